@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.25)
+
+include(cmake/PreferClang.cmake)
+project(Topos VERSION 0.1.0 LANGUAGES C CXX
+  DESCRIPTION "Differentiates tensor programs in MLIR and compiles them for CPUs")
+
+option(TOPOS_BUILD_TOOLS "Build topos-opt and the other tools" ON)
+option(TOPOS_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TOPOS_BUILD_EXAMPLES "Build the examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TOPOS_PRECOMPILE_HEADERS "Precompile the upstream headers" ON)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+if(PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+endif()
+
+include(cmake/Upstream.cmake)
+include(cmake/AddTopos.cmake)
+
+add_subdirectory(lib)
+if(TOPOS_BUILD_TOOLS)
+  add_subdirectory(tools)
+endif()
+if(TOPOS_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+  add_subdirectory(benchmarks)
+endif()
+if(TOPOS_BUILD_TESTS)
+  add_subdirectory(test)
+endif()

@@ -1,0 +1,29 @@
+//===- Pipelines.h - The named pipelines ------------------------*- C++ -*-===//
+
+#ifndef TOPOS_PIPELINES_PIPELINES_H
+#define TOPOS_PIPELINES_PIPELINES_H
+
+#include "topos/Codegen/Options.h"
+
+namespace mlir {
+class OpPassManager;
+} // namespace mlir
+
+namespace topos {
+
+/// Refines shapes and expands derivative requests, which is all that the
+/// interpreter needs. Nothing is folded or merged before differentiation.
+void buildPreparationPipeline(mlir::OpPassManager &pm);
+
+/// `--topos-to-affine`: from any valid module to affine loops over vectors.
+void buildToAffinePipeline(mlir::OpPassManager &pm,
+                           const CodegenOptions &options);
+
+/// `--topos-to-llvm`: from any valid module to the LLVM dialect. Each public
+/// function becomes a `topos_program`, as topos/Runtime/Program.h describes.
+void buildToLLVMPipeline(mlir::OpPassManager &pm,
+                         const CodegenOptions &options);
+
+} // namespace topos
+
+#endif // TOPOS_PIPELINES_PIPELINES_H

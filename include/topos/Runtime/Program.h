@@ -1,0 +1,86 @@
+/*===- Program.h - How generated code and the runtime meet --------*- C -*-===*\
+|*                                                                            *|
+|* `--topos-to-llvm` turns each public function NAME into a constant          *|
+|* `topos_program` whose symbol is "NAME.program". Its code calls only the    *|
+|* `topos_rt_` functions below, and libc, libm and libmvec.                   *|
+|*                                                                            *|
+\*===----------------------------------------------------------------------===*/
+
+#ifndef TOPOS_RUNTIME_PROGRAM_H
+#define TOPOS_RUNTIME_PROGRAM_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/// The state of one call of a program. Generated code only passes it on.
+typedef struct topos_call topos_call;
+
+/// What `buffers` points at for a tensor whose type has a dynamic extent. The
+/// caller fills it for an argument. The program fills it for a result, with
+/// `data` from `topos_rt_allocate`.
+typedef struct topos_dynamic_buffer {
+  void *data;
+  int64_t extents[16];
+} topos_dynamic_buffer;
+
+/// One kernel launch in a profiled program.
+typedef struct topos_kernel_info {
+  /// Such as "contraction 128x256x784".
+  const char *description;
+  /// "file:line:column", or empty.
+  const char *location;
+  /// Floating-point operations in one launch.
+  int64_t flops;
+} topos_kernel_info;
+
+typedef struct topos_program {
+  /// Runs the function, and returns early once `call` has failed.
+  ///
+  /// `buffers` has one pointer per argument, then one per result. Data is
+  /// row-major and aligned to its element; i1 takes a byte, index eight, and a
+  /// scalar is passed like a rank-0 tensor. Arguments may overlap each other,
+  /// and nothing else may overlap. A result marked `topos.in_place = N` is
+  /// written over argument N, and its own pointer is ignored.
+  ///
+  /// `workspace` has `workspace_bytes`; `scratch` is the calling thread's.
+  void (*entry)(void **buffers, void *workspace, void *scratch,
+                topos_call *call);
+  /// Shared by all threads and aligned to 64 bytes, of which it is a multiple.
+  int64_t workspace_bytes;
+  /// Needed by each thread, likewise aligned and rounded.
+  int64_t scratch_bytes;
+  /// Zero unless the program was compiled for profiling.
+  int64_t kernel_count;
+  const topos_kernel_info *kernels;
+} topos_program;
+
+/// One task of a kernel. `scratch` belongs to the thread that runs it.
+typedef void (*topos_task)(void *closure, int64_t index, void *scratch);
+
+/// Runs tasks 0 to `count` - 1 in any order on any threads, and waits for them.
+/// Neighbouring tasks touch neighbouring data, so a thread should take a range.
+void topos_rt_parallel_for(topos_call *call, topos_task task, void *closure,
+                           int64_t count);
+
+/// Fails the call because a run-time check did not hold. "{}" in `message`
+/// stands for `value`.
+void topos_rt_fail(topos_call *call, const char *message, int64_t value);
+
+/// Storage sized at run time, aligned to 64 bytes. Returns null, having failed
+/// the call, if `bytes` is negative or cannot be had. What is not released
+/// lives until the call's dynamic results have been read.
+void *topos_rt_allocate(topos_call *call, int64_t bytes);
+void topos_rt_release(topos_call *call, void *storage);
+
+/// Bracket a launch in a profiled program; `kernel` indexes its `kernels`.
+void topos_rt_kernel_begin(topos_call *call, int64_t kernel);
+void topos_rt_kernel_end(topos_call *call, int64_t kernel);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* TOPOS_RUNTIME_PROGRAM_H */

@@ -1,0 +1,5 @@
+topos_add_library(Pipelines
+  SOURCES
+    Registration.cpp
+  LINK
+)

@@ -1,0 +1,20 @@
+# ruff: noqa: F821  (lit provides `config`)
+import os
+
+import lit.formats
+
+config.name = "Topos"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".mlir", ".test"]
+config.excludes = ["Inputs", "unit"]
+config.test_source_root = os.path.join(config.topos_source_dir, "test")
+config.test_exec_root = os.path.join(config.topos_binary_dir, "test")
+
+config.environment["PATH"] = os.pathsep.join(
+    [
+        os.path.join(config.topos_binary_dir, "bin"),
+        config.llvm_tools_dir,
+        config.environment["PATH"],
+    ]
+)
+config.substitutions.append(("%llvm_libs", config.llvm_library_dir))

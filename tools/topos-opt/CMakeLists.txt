@@ -1,0 +1,1 @@
+topos_add_executable(topos-opt SOURCES topos-opt.cpp LINK ToposPipelines)
