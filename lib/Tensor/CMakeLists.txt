@@ -1,0 +1,4 @@
+topos_add_library(Tensor
+  SOURCES
+    Tensor.cpp
+)

@@ -1,0 +1,84 @@
+//===- CompiledFunction.h - Just-in-time compilation ------------*- C++ -*-===//
+
+#ifndef TOPOS_EXECUTION_COMPILEDFUNCTION_H
+#define TOPOS_EXECUTION_COMPILEDFUNCTION_H
+
+#include "topos/Codegen/Options.h"
+#include "topos/Execution/Signature.h"
+#include "topos/Tensor/Tensor.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "llvm/Support/Error.h"
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace topos {
+
+struct CompileOptions : CodegenOptions {
+  /// The function to compile. Empty is `main`, or the only public function.
+  std::string entry;
+  /// If not empty, one per argument: the function is specialized on these.
+  std::vector<TensorSpec> argumentSpecs;
+};
+
+/// What one kernel launch cost in a profiled call.
+struct KernelProfile {
+  std::string description;
+  /// "file:line:column", or empty.
+  std::string location;
+  /// Totals over all launches.
+  int64_t launches = 0;
+  int64_t flops = 0;
+  double seconds = 0;
+};
+
+struct CallOptions {
+  /// Zero is `TOPOS_NUM_THREADS`, or else the CPUs that the process may use.
+  int threads = 0;
+  /// If the function was compiled with `profile`, the call adds its costs here.
+  std::vector<KernelProfile> *profile = nullptr;
+};
+
+/// One function as machine code. It is immutable and needs neither its module
+/// nor its MLIR context any more. Copies share the code, and any number of
+/// threads may call it at once.
+class CompiledFunction {
+public:
+  /// Compiles a copy of `module`, whose context needs `registerDialects`. An
+  /// error holds the text of the diagnostics.
+  static llvm::Expected<CompiledFunction>
+  compile(mlir::ModuleOp module, const CompileOptions &options = {});
+
+  const Signature &getSignature() const;
+
+  /// The bytes of temporary storage that one call on `threads` threads uses.
+  size_t getWorkspaceSize(int threads = 0) const;
+
+  /// Checks the arguments, then calls the function. Results are new tensors,
+  /// but for one marked `topos.in_place`: that is its argument, overwritten.
+  llvm::Expected<std::vector<Tensor>>
+  call(llvm::ArrayRef<Tensor> arguments, const CallOptions &options = {}) const;
+
+  /// Calls a function whose signature is static, checking and allocating
+  /// nothing; workspaces are kept from call to call.
+  ///
+  /// `buffers` has one pointer per argument, then one per result, each to
+  /// row-major data aligned to its element. That of an in-place result is
+  /// ignored. Whatever is written must overlap nothing else.
+  llvm::Error invoke(void *const *buffers,
+                     const CallOptions &options = {}) const;
+
+private:
+  struct Impl;
+  explicit CompiledFunction(std::shared_ptr<const Impl> impl);
+
+  std::shared_ptr<const Impl> impl;
+};
+
+} // namespace topos
+
+#endif // TOPOS_EXECUTION_COMPILEDFUNCTION_H

@@ -1,0 +1,169 @@
+//===- Tensor.cpp - Tensors in host memory --------------------------------===//
+
+#include "topos/Tensor/Tensor.h"
+
+#include "llvm/ADT/APFloat.h"
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/bit.h"
+#include "llvm/Support/ErrorHandling.h"
+#include "llvm/Support/MathExtras.h"
+
+#include <array>
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+using namespace llvm;
+using namespace topos;
+
+namespace {
+struct ElementInfo {
+  StringLiteral name;
+  size_t bytes;
+};
+} // namespace
+
+/// Indexed by ElementType.
+static constexpr std::array<ElementInfo, 13> kElementInfos = {{{"f16", 2},
+                                                               {"bf16", 2},
+                                                               {"f32", 4},
+                                                               {"f64", 8},
+                                                               {"i1", 1},
+                                                               {"i8", 1},
+                                                               {"i16", 2},
+                                                               {"i32", 4},
+                                                               {"i64", 8},
+                                                               {"ui8", 1},
+                                                               {"ui16", 2},
+                                                               {"ui32", 4},
+                                                               {"ui64", 8}}};
+
+size_t topos::getByteWidth(ElementType type) {
+  return kElementInfos[static_cast<size_t>(type)].bytes;
+}
+
+StringRef topos::stringifyElementType(ElementType type) {
+  return kElementInfos[static_cast<size_t>(type)].name;
+}
+
+std::optional<ElementType> topos::symbolizeElementType(StringRef name) {
+  for (auto [index, info] : enumerate(kElementInfos))
+    if (info.name == name)
+      return static_cast<ElementType>(index);
+  return std::nullopt;
+}
+
+bool TensorSpec::isStatic() const { return !is_contained(shape, kDynamic); }
+
+bool TensorSpec::accepts(const TensorSpec &other) const {
+  return elementType == other.elementType &&
+         equal(shape, other.shape, [](int64_t wanted, int64_t given) {
+           return wanted == kDynamic || wanted == given;
+         });
+}
+
+Expected<size_t> TensorSpec::computeByteSize() const {
+  if (shape.size() > kMaxRank)
+    return createStringError("rank " + Twine(shape.size()) +
+                             " is above the limit of " + Twine(kMaxRank));
+  auto bytes = static_cast<int64_t>(getByteWidth(elementType));
+  for (int64_t extent : shape) {
+    if (extent < 0)
+      return createStringError(str() + " has a negative or unknown extent");
+    if (MulOverflow(bytes, extent, bytes))
+      return createStringError(str() + " is too large: over 2^63 bytes");
+  }
+  return bytes;
+}
+
+std::string TensorSpec::str() const {
+  std::string text;
+  for (int64_t extent : shape)
+    text += (extent == kDynamic ? "?" : std::to_string(extent)) + "x";
+  return text + stringifyElementType(elementType).str();
+}
+
+Tensor::Tensor(TensorSpec spec, std::shared_ptr<void> storage)
+    : spec(std::move(spec)), numElements(product_of(this->spec.shape)),
+      storage(std::move(storage)) {}
+
+Expected<Tensor> Tensor::allocate(TensorSpec spec) {
+  Expected<size_t> bytes = spec.computeByteSize();
+  if (!bytes)
+    return bytes.takeError();
+  void *data = std::aligned_alloc(
+      kAlignment, alignTo(std::max<size_t>(*bytes, 1), kAlignment));
+  if (!data)
+    return createStringError("cannot allocate " + Twine(*bytes) +
+                             " bytes for " + spec.str());
+  return Tensor(std::move(spec), std::shared_ptr<void>(data, std::free));
+}
+
+Expected<Tensor> Tensor::zeros(TensorSpec spec) {
+  Expected<Tensor> tensor = allocate(std::move(spec));
+  if (tensor)
+    std::memset(tensor->getData(), 0, tensor->getByteSize());
+  return tensor;
+}
+
+Expected<Tensor> Tensor::clone() const {
+  return copyOf(spec, getData(), getByteSize());
+}
+
+Expected<Tensor> Tensor::copyOf(TensorSpec spec, const void *data,
+                                size_t byteSize) {
+  Expected<size_t> needed = spec.computeByteSize();
+  if (!needed)
+    return needed.takeError();
+  if (*needed != byteSize)
+    return createStringError(spec.str() + " takes " + Twine(*needed) +
+                             " bytes, but " + Twine(byteSize) + " were given");
+  Expected<Tensor> tensor = allocate(std::move(spec));
+  if (tensor && byteSize != 0)
+    std::memcpy(tensor->getData(), data, byteSize);
+  return tensor;
+}
+
+Tensor Tensor::borrow(TensorSpec spec, void *data,
+                      const std::shared_ptr<void> &owner) {
+  assert(spec.isStatic() && "a tensor's extents are known");
+  return {std::move(spec), std::shared_ptr<void>(owner, data)};
+}
+
+Tensor Tensor::reshape(ArrayRef<int64_t> shape) const {
+  assert(product_of(shape) == numElements && "the volume must not change");
+  return {{spec.elementType, shape}, storage};
+}
+
+double Tensor::getAsDouble(int64_t position) const {
+  switch (spec.elementType) {
+  case ElementType::F16:
+    return APFloat(APFloat::IEEEhalf(),
+                   APInt(16, getValues<uint16_t>()[position]))
+        .convertToDouble();
+  case ElementType::BF16:
+    return bit_cast<float>(uint32_t{getValues<uint16_t>()[position]} << 16);
+  case ElementType::F32:
+    return getValues<float>()[position];
+  case ElementType::F64:
+    return getValues<double>()[position];
+  case ElementType::I8:
+    return getValues<int8_t>()[position];
+  case ElementType::I16:
+    return getValues<int16_t>()[position];
+  case ElementType::I32:
+    return getValues<int32_t>()[position];
+  case ElementType::I64:
+    return static_cast<double>(getValues<int64_t>()[position]);
+  case ElementType::I1:
+  case ElementType::U8:
+    return getValues<uint8_t>()[position];
+  case ElementType::U16:
+    return getValues<uint16_t>()[position];
+  case ElementType::U32:
+    return getValues<uint32_t>()[position];
+  case ElementType::U64:
+    return static_cast<double>(getValues<uint64_t>()[position]);
+  }
+  llvm_unreachable("unknown element type");
+}
