@@ -1,0 +1,36 @@
+# Each target does its own set-up on Debian 12. With another MLIR 22, use CMake directly.
+
+JOBS ?= $(shell nproc)
+PYTHON = .venv/bin/python
+LIT = $$(llvm-config-22 --bindir)/lit
+
+.PHONY: setup configure build test demo lint bench soak
+
+setup:
+	@utils/setup.sh
+
+configure: setup
+	@test -f build/build.ninja || cmake -S . -B build -G Ninja
+
+build: configure
+	cmake --build build -j $(JOBS)
+
+test: build
+	$(LIT) -sv -j $(JOBS) build/test
+	@set -e; for suite in build/unittests/*Tests; do echo $$suite; $$suite --gtest_brief=1; done
+	$(PYTHON) -m pytest -n $(JOBS)
+
+demo: configure
+	cmake --build build -j $(JOBS) --target fashion-mnist
+	build/bin/fashion-mnist
+
+# `make lint FILES="lib/Tape python"` checks only those files and folders.
+lint: build
+	utils/lint.sh $(FILES)
+
+bench: build
+	$(PYTHON) benchmarks/run.py
+
+# The random-program tests, with many more programs than `make test` has time for.
+soak: build
+	$(PYTHON) -m pytest -n $(JOBS) -m soak --soak
