@@ -1,4 +1,8 @@
 topos_add_library(Tensor
   SOURCES
+    Npy.cpp
+    OutputFiles.cpp
+    Safetensors.cpp
     Tensor.cpp
+    Text.cpp
 )

@@ -5,12 +5,15 @@
 #include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/bit.h"
+#include "llvm/Support/Alignment.h"
 #include "llvm/Support/ErrorHandling.h"
 #include "llvm/Support/MathExtras.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <cstring>
+#include <sys/mman.h>
 #include <utility>
 
 using namespace llvm;
@@ -83,6 +86,22 @@ std::string TensorSpec::str() const {
   return text + stringifyElementType(elementType).str();
 }
 
+static void *allocateStorage(size_t bytes) {
+  size_t size = alignTo(std::max<size_t>(bytes, 1), Tensor::kAlignment);
+  void *data = std::aligned_alloc(Tensor::kAlignment, size);
+#ifdef MADV_HUGEPAGE
+  // A kernel that strides through a large tensor outruns the TLB on small
+  // pages.
+  constexpr size_t kHugePage = 2 << 20;
+  if (data && size >= 2 * kHugePage) {
+    size_t skipped = offsetToAlignedAddr(data, Align(kHugePage));
+    madvise(static_cast<char *>(data) + skipped,
+            alignDown(size - skipped, kHugePage), MADV_HUGEPAGE);
+  }
+#endif
+  return data;
+}
+
 Tensor::Tensor(TensorSpec spec, std::shared_ptr<void> storage)
     : spec(std::move(spec)), numElements(product_of(this->spec.shape)),
       storage(std::move(storage)) {}
@@ -91,8 +110,7 @@ Expected<Tensor> Tensor::allocate(TensorSpec spec) {
   Expected<size_t> bytes = spec.computeByteSize();
   if (!bytes)
     return bytes.takeError();
-  void *data = std::aligned_alloc(
-      kAlignment, alignTo(std::max<size_t>(*bytes, 1), kAlignment));
+  void *data = allocateStorage(*bytes);
   if (!data)
     return createStringError("cannot allocate " + Twine(*bytes) +
                              " bytes for " + spec.str());

@@ -1,0 +1,120 @@
+//===- OutputFiles.cpp - Files written whole or not at all ----------------===//
+//
+// llvm::writeToOutput would do for one file, but it installs signal handlers,
+// which a library must not, and it replaces links and devices.
+//
+//===----------------------------------------------------------------------===//
+
+#include "topos/Tensor/OutputFiles.h"
+
+#include "llvm/ADT/SmallString.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/Process.h"
+
+#include <system_error>
+#include <utility>
+
+using namespace llvm;
+using namespace topos;
+namespace fs = llvm::sys::fs;
+
+static Error cannotWrite(StringRef path, const Twine &reason) {
+  return createStringError("cannot write '" + path + "': " + reason);
+}
+
+/// Takes the stream's error, which would otherwise be fatal.
+static Error takeError(raw_fd_ostream &stream, StringRef path) {
+  std::error_code error = stream.error();
+  stream.clear_error();
+  return error ? cannotWrite(path, error.message()) : Error::success();
+}
+
+/// The file that `path` leads to, through links, whether or not it exists.
+static std::string resolve(StringRef path) {
+  SmallString<128> resolved;
+  if (!fs::real_path(path, resolved))
+    return std::string(resolved);
+  StringRef folder = sys::path::parent_path(path);
+  if (fs::real_path(folder.empty() ? "." : folder, resolved))
+    return path.str();
+  sys::path::append(resolved, sys::path::filename(path));
+  return std::string(resolved);
+}
+
+OutputFiles::~OutputFiles() {
+  for (const Pending &file : pending)
+    if (!file.temporary.empty())
+      consumeError(errorCodeToError(fs::remove(file.temporary)));
+}
+
+Error OutputFiles::add(StringRef path, Writer write, bool executable) {
+  if (path.empty())
+    return cannotWrite(path, "the name is empty");
+  fs::file_status status;
+  bool exists = path != "-" && !fs::status(path, status);
+  if (exists && fs::is_directory(status))
+    return cannotWrite(path, "it is a folder");
+  if (path == "-" || (exists && !fs::is_regular_file(status))) {
+    raw_string_ostream stream(
+        pending.emplace_back(Pending{path.str(), "", ""}).contents);
+    write(stream);
+    return Error::success();
+  }
+  if (exists && !fs::can_write(path))
+    return cannotWrite(path, "it is read-only");
+
+  std::string destination = resolve(path);
+  for (const Pending &file : pending)
+    if (file.path == destination)
+      return cannotWrite(path, "it is named as two different outputs");
+
+  SmallString<128> temporary(sys::path::parent_path(destination));
+  sys::path::append(temporary,
+                    ".topos-" + Twine(sys::Process::getProcessId()) + "-" +
+                        Twine::utohexstr(sys::Process::GetRandomNumber()));
+  int descriptor = -1;
+  if (std::error_code error = fs::openFileForWrite(
+          temporary, descriptor, fs::CD_CreateNew, fs::OF_None,
+          executable ? fs::all_all : fs::all_read | fs::all_write))
+    return cannotWrite(path, error.message());
+  pending.push_back({std::move(destination), std::string(temporary), ""});
+
+  raw_fd_ostream stream(descriptor, /*shouldClose=*/true);
+  // Some file systems have no permissions, which is no reason to fail.
+  if (exists)
+    consumeError(
+        errorCodeToError(fs::setPermissions(descriptor, status.permissions())));
+  write(stream);
+  stream.close();
+  return takeError(stream, path);
+}
+
+Error OutputFiles::commit() {
+  // Streams go first, as they are what can still fail.
+  for (const Pending &file : pending) {
+    if (!file.temporary.empty())
+      continue;
+    std::error_code error;
+    raw_fd_ostream stream(file.path, error);
+    if (error)
+      return cannotWrite(file.path, error.message());
+    stream << file.contents;
+    stream.flush();
+    if (Error failure = takeError(stream, file.path))
+      return failure;
+  }
+  for (const Pending &file : pending)
+    if (!file.temporary.empty())
+      if (std::error_code error = fs::rename(file.temporary, file.path))
+        return cannotWrite(file.path, error.message());
+  pending.clear();
+  return Error::success();
+}
+
+Error OutputFiles::write(StringRef path, Writer write) {
+  OutputFiles files;
+  if (Error error = files.add(path, write))
+    return error;
+  return files.commit();
+}
