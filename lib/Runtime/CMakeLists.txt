@@ -1,0 +1,13 @@
+topos_add_library(Runtime NO_UPSTREAM
+  SOURCES
+    Call.c
+    Export.c
+    Float16.c
+    Pool.c
+    Team.c
+    ThreadCount.c
+  LINK
+    $<$<PLATFORM_ID:Linux>:pthread>
+)
+target_compile_features(ToposRuntime PRIVATE c_std_11)
+target_compile_definitions(ToposRuntime PRIVATE _GNU_SOURCE)

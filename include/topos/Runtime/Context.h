@@ -1,0 +1,52 @@
+/*===- Context.h - What a host tells compiled code ----------------*- C -*-===*/
+
+#ifndef TOPOS_RUNTIME_CONTEXT_H
+#define TOPOS_RUNTIME_CONTEXT_H
+
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* What a compiled function returns. After an error, results are undefined. */
+enum {
+  TOPOS_OK = 0,
+  /* A run-time check failed, such as that of an index. */
+  TOPOS_ERROR_CHECK = 1,
+  TOPOS_ERROR_OUT_OF_MEMORY = 2,
+  /* A buffer is null, or the context is wrong. Nothing ran. */
+  TOPOS_ERROR_INVALID_CALL = 3,
+  /* The code needs instructions that this CPU lacks. Nothing ran. */
+  TOPOS_ERROR_UNSUPPORTED_CPU = 4
+};
+
+/* Any field may be zero, and a null context is one that is all zeros. Calls
+   that run at once must not share a workspace or a message. */
+typedef struct topos_context {
+  /* The most threads that work on a call, counting the caller. Zero is
+     TOPOS_NUM_THREADS, or else the CPUs that the process may use. */
+  int threads;
+
+  /* Replaces the built-in pool. It must call work(data, i) once for each i from
+     0 to count - 1, in any order and on any threads, and return when all have
+     returned. `count` is at most `threads`, and `pool` is the field below. */
+  void (*parallel_for)(void *pool, void (*work)(void *data, int i), void *data,
+                       int count);
+  void *pool;
+
+  /* Temporary storage, of any alignment and at least the size that the function
+     asks for at this thread count. If null, each call allocates its own. */
+  void *workspace;
+  size_t workspace_size;
+
+  /* Receives the reason for an error, cut to fit and null-terminated. */
+  char *message;
+  size_t message_size;
+} topos_context;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* TOPOS_RUNTIME_CONTEXT_H */

@@ -1,0 +1,48 @@
+/*===- Invoke.h - Running a program -------------------------------*- C -*-===*/
+
+#ifndef TOPOS_RUNTIME_INVOKE_H
+#define TOPOS_RUNTIME_INVOKE_H
+
+#include "topos/Runtime/Context.h"
+#include "topos/Runtime/Program.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/// A larger thread count is taken as this.
+enum { TOPOS_MAX_THREADS = 256 };
+
+typedef struct topos_kernel_cost {
+  int64_t launches;
+  int64_t nanoseconds;
+} topos_kernel_cost;
+
+/// What a caller may see of a call beyond its buffers. Any field may be null.
+typedef struct topos_observer {
+  /// One per kernel of the program, which the call adds to.
+  topos_kernel_cost *costs;
+  /// Runs after a call that succeeded, while its dynamic results are alive.
+  void (*read_results)(void *data);
+  void *data;
+} topos_observer;
+
+/// The number of threads that a context's `threads` stands for.
+int topos_thread_count(int threads);
+
+/// The size of a context's workspace, or SIZE_MAX if it is beyond counting.
+size_t topos_workspace_size(const topos_program *program, int threads);
+
+/// Runs `program` in the default floating-point environment, and returns
+/// TOPOS_OK or an error code. `context` and `observer` may be null.
+int topos_invoke(const topos_program *program, void *const *buffers,
+                 const topos_context *context, const topos_observer *observer);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* TOPOS_RUNTIME_INVOKE_H */

@@ -1,0 +1,235 @@
+/*===- Call.c - One call of a program, and the services it uses -----------===*/
+
+#include "Libc.h"
+#include "Processor.h"
+#include "Team.h"
+#include "topos/Runtime/Invoke.h"
+
+#include <stdbool.h>
+
+/// The header of storage from `topos_rt_allocate`, in a circular list.
+typedef struct Allocation {
+  _Alignas(kCacheLine) struct Allocation *previous;
+  struct Allocation *next;
+} Allocation;
+
+struct topos_call {
+  Team team;
+  Lane ownLane;
+  Allocation allocations;
+  atomic_flag allocationsLocked;
+  const topos_context *context;
+  int threads;
+  bool hasHired;
+  atomic_int status;
+  topos_kernel_cost *costs;
+};
+
+/// Writes `message` for the host, with `value` in place of the first "{}".
+static void report(const topos_context *context, const char *message,
+                   int64_t value) {
+  if (!context->message || context->message_size == 0)
+    return;
+  int length = 0;
+  while (message[length] &&
+         (message[length] != '{' || message[length + 1] != '}'))
+    ++length;
+  if (message[length])
+    snprintf(context->message, context->message_size, "%.*s%lld%s", length,
+             message, (long long)value, message + length + 2);
+  else
+    snprintf(context->message, context->message_size, "%s", message);
+}
+
+/// The first failure is the one that the host hears of.
+static void fail(topos_call *call, int status, const char *message,
+                 int64_t value) {
+  int expected = TOPOS_OK;
+  if (atomic_compare_exchange_strong(&call->status, &expected, status))
+    report(call->context, message, value);
+}
+
+void topos_rt_fail(topos_call *call, const char *message, int64_t value) {
+  fail(call, TOPOS_ERROR_CHECK, message, value);
+}
+
+//===----------------------------------------------------------------------===//
+// Threads
+//===----------------------------------------------------------------------===//
+
+static void runLaneForHost(void *team, int position) {
+  FloatEnvironment floats = enterDefaultFloats();
+  toposRunLane(((Team *)team)->lanes[position]);
+  restoreFloats(floats);
+}
+
+static void runOnHost(topos_call *call, topos_task task, void *closure,
+                      int64_t count) {
+  Team *team = &call->team;
+  Lane lanes[call->threads];
+  for (team->size = 0; team->size < call->threads; ++team->size)
+    team->lanes[team->size] = &lanes[team->size];
+  int width = toposShareTasks(team, task, closure, count);
+  call->context->parallel_for(call->context->pool, runLaneForHost, team, width);
+}
+
+void topos_rt_parallel_for(topos_call *call, topos_task task, void *closure,
+                           int64_t count) {
+  Team *team = &call->team;
+  if (count > 1 && call->threads > 1) {
+    if (call->context->parallel_for) {
+      runOnHost(call, task, closure, count);
+      return;
+    }
+    if (team->size == 1) {
+      toposHireWorkers(team, call->threads);
+      call->hasHired = true;
+    }
+    if (team->size > 1) {
+      toposRunWorkers(team, toposShareTasks(team, task, closure, count));
+      return;
+    }
+  }
+  for (int64_t index = 0; index < count; ++index)
+    task(closure, index, team->scratch);
+}
+
+//===----------------------------------------------------------------------===//
+// Storage sized at run time
+//===----------------------------------------------------------------------===//
+
+static void lockAllocations(topos_call *call) {
+  while (atomic_flag_test_and_set(&call->allocationsLocked))
+    sched_yield();
+}
+
+void *topos_rt_allocate(topos_call *call, int64_t bytes) {
+  if (bytes < 0) {
+    fail(
+        call, TOPOS_ERROR_OUT_OF_MEMORY,
+        "cannot allocate a tensor: an extent is negative or its size overflows",
+        0);
+    return NULL;
+  }
+  size_t lines = 1 + ((size_t)bytes + kCacheLine - 1) / kCacheLine;
+  Allocation *allocation = aligned_alloc(kCacheLine, lines * kCacheLine);
+  if (!allocation) {
+    fail(call, TOPOS_ERROR_OUT_OF_MEMORY, "cannot allocate {} bytes", bytes);
+    return NULL;
+  }
+  lockAllocations(call);
+  *allocation = (Allocation){&call->allocations, call->allocations.next};
+  allocation->previous->next = allocation->next->previous = allocation;
+  atomic_flag_clear(&call->allocationsLocked);
+  return allocation + 1;
+}
+
+void topos_rt_release(topos_call *call, void *storage) {
+  if (!storage)
+    return;
+  Allocation *allocation = (Allocation *)storage - 1;
+  lockAllocations(call);
+  allocation->previous->next = allocation->next;
+  allocation->next->previous = allocation->previous;
+  atomic_flag_clear(&call->allocationsLocked);
+  free(allocation);
+}
+
+static void releaseAll(topos_call *call) {
+  for (Allocation *next = call->allocations.next; next != &call->allocations;) {
+    Allocation *allocation = next;
+    next = allocation->next;
+    free(allocation);
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// Profiling
+//===----------------------------------------------------------------------===//
+
+void topos_rt_kernel_begin(topos_call *call, int64_t kernel) {
+  if (call->costs)
+    call->costs[kernel].nanoseconds -= readClockNanoseconds();
+}
+
+void topos_rt_kernel_end(topos_call *call, int64_t kernel) {
+  if (!call->costs)
+    return;
+  call->costs[kernel].nanoseconds += readClockNanoseconds();
+  ++call->costs[kernel].launches;
+}
+
+//===----------------------------------------------------------------------===//
+// Invocation
+//===----------------------------------------------------------------------===//
+
+size_t topos_workspace_size(const topos_program *program, int threads) {
+  int64_t bytes = 0;
+  if (__builtin_mul_overflow(program->scratch_bytes,
+                             topos_thread_count(threads), &bytes) ||
+      __builtin_add_overflow(bytes, program->workspace_bytes, &bytes))
+    return SIZE_MAX;
+  // One more line leaves room to align whatever the host gives.
+  return bytes == 0 ? 0 : (size_t)bytes + kCacheLine;
+}
+
+static void run(topos_call *call, const topos_program *program,
+                void *const *buffers, char *workspace) {
+  if (workspace)
+    workspace += -(uintptr_t)workspace % kCacheLine;
+  call->team.lanes[0] = &call->ownLane;
+  call->team.size = 1;
+  call->team.scratch = workspace ? workspace + program->workspace_bytes : NULL;
+  call->team.scratchBytes = program->scratch_bytes;
+
+  FloatEnvironment floats = enterDefaultFloats();
+  program->entry((void **)buffers, workspace, call->team.scratch, call);
+  restoreFloats(floats);
+  if (call->hasHired)
+    toposDismissWorkers(&call->team);
+}
+
+int topos_invoke(const topos_program *program, void *const *buffers,
+                 const topos_context *context, const topos_observer *observer) {
+  static const topos_context defaults;
+  if (!context)
+    context = &defaults;
+  if (context->threads < 0) {
+    report(context, "the thread count is {}, which is negative",
+           context->threads);
+    return TOPOS_ERROR_INVALID_CALL;
+  }
+
+  int threads = topos_thread_count(context->threads);
+  size_t size = topos_workspace_size(program, threads);
+  int64_t reportedSize = size > INT64_MAX ? INT64_MAX : (int64_t)size;
+  if (context->workspace && context->workspace_size < size) {
+    report(context, "workspace_size is below the {} bytes that the call needs",
+           reportedSize);
+    return TOPOS_ERROR_INVALID_CALL;
+  }
+  void *ownWorkspace = NULL;
+  if (!context->workspace && size != 0 &&
+      (size == SIZE_MAX || !(ownWorkspace = aligned_alloc(kCacheLine, size)))) {
+    report(context, "cannot allocate a workspace of {} bytes", reportedSize);
+    return TOPOS_ERROR_OUT_OF_MEMORY;
+  }
+
+  // Field by field: clearing the whole team would double the cost of a call.
+  topos_call call;
+  call.allocations = (Allocation){&call.allocations, &call.allocations};
+  atomic_flag_clear_explicit(&call.allocationsLocked, memory_order_relaxed);
+  call.context = context;
+  call.threads = threads;
+  call.hasHired = false;
+  atomic_init(&call.status, TOPOS_OK);
+  call.costs = observer ? observer->costs : NULL;
+
+  run(&call, program, buffers,
+      ownWorkspace ? ownWorkspace : context->workspace);
+  if (call.status == TOPOS_OK && observer && observer->read_results)
+    observer->read_results(observer->data);
+  releaseAll(&call);
+  free(ownWorkspace);
+  return call.status;
+}

@@ -1,0 +1,65 @@
+/*===- Export.c - The checks in front of an exported function -------------===*/
+
+#include "Libc.h"
+#include "Support.h"
+#include "topos/Runtime/Invoke.h"
+
+#include <stdatomic.h>
+
+#if defined(__x86_64__)
+
+#include <cpuid.h>
+
+bool toposHasCpuFeature(const ToposCpuFeature *feature) {
+  unsigned words[4] = {0};
+  if (feature->savedState != 0) {
+    __get_cpuid(1, &words[0], &words[1], &words[2], &words[3]);
+    if (!(words[2] & bit_OSXSAVE))
+      return false;
+    __asm__("xgetbv" : "=a"(words[0]), "=d"(words[3]) : "c"(0));
+    if (feature->savedState & ~(uint64_t)words[0])
+      return false;
+  }
+  return __get_cpuid_count(feature->leaf, feature->subleaf, &words[0],
+                           &words[1], &words[2], &words[3]) &&
+         (words[feature->word] >> feature->bit & 1);
+}
+
+#else
+
+bool toposHasCpuFeature(const ToposCpuFeature *feature) {
+  return getauxval(feature->word ? AT_HWCAP2 : AT_HWCAP) >> feature->bit & 1;
+}
+
+#endif
+
+static int refuse(const topos_context *context, int status, const char *what,
+                  const char *name) {
+  if (context && context->message && context->message_size != 0)
+    snprintf(context->message, context->message_size, "%s%s", what, name);
+  return status;
+}
+
+int toposCallExport(const ToposExport *entry, void *const *buffers,
+                    const topos_context *context) {
+  // Asking the CPU takes microseconds in a virtual machine, so ask once.
+  static _Atomic(const ToposCpuFeature *) present;
+  if (atomic_load_explicit(&present, memory_order_relaxed) != entry->features) {
+    for (const ToposCpuFeature *each = entry->features; each->name; ++each)
+      if (!toposHasCpuFeature(each))
+        return refuse(context, TOPOS_ERROR_UNSUPPORTED_CPU,
+                      "the code was compiled for another CPU: this one lacks ",
+                      each->name);
+    present = entry->features;
+  }
+
+  void *all[entry->bufferCount + 1];
+  for (int64_t i = 0, given = 0; i < entry->bufferCount; ++i) {
+    const char *name = entry->bufferNames[i];
+    all[i] = name && buffers ? buffers[given++] : NULL;
+    if (name && !all[i])
+      return refuse(context, TOPOS_ERROR_INVALID_CALL,
+                    "a null pointer was passed for ", name);
+  }
+  return topos_invoke(entry->program, all, context, NULL);
+}

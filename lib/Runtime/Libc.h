@@ -1,0 +1,71 @@
+/*===- Libc.h - All that the runtime takes from the C library -----*- C -*-===*\
+|*                                                                            *|
+|* The copy of the runtime that goes into exported models is built for every  *|
+|* target, and a machine has headers only for its own. That copy is built     *|
+|* freestanding, against these declarations, which hold on 64-bit Linux with  *|
+|* glibc or musl.                                                             *|
+|*                                                                            *|
+\*===----------------------------------------------------------------------===*/
+
+#ifndef TOPOS_LIB_RUNTIME_LIBC_H
+#define TOPOS_LIB_RUNTIME_LIBC_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#if __STDC_HOSTED__
+
+#include <pthread.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/auxv.h>
+#include <time.h>
+
+#else
+
+// Opaque types are as large as the largest that a C library makes them.
+typedef struct {
+  long opaque[16];
+} sem_t, sigset_t, cpu_set_t;
+typedef unsigned long pthread_t;
+typedef struct FILE FILE;
+struct timespec {
+  long tv_sec, tv_nsec;
+};
+enum { CLOCK_MONOTONIC = 1, SIG_SETMASK = 2, AT_HWCAP = 16, AT_HWCAP2 = 26 };
+enum { SIGILL = 4, SIGBUS = 7, SIGFPE = 8, SIGSEGV = 11, SIGPROF = 27 };
+
+void *aligned_alloc(size_t, size_t);
+int clock_gettime(int, struct timespec *);
+int fclose(FILE *);
+char *fgets(char *, int, FILE *);
+FILE *fopen(const char *, const char *);
+void free(void *);
+unsigned long getauxval(unsigned long);
+char *getenv(const char *);
+int pthread_atfork(void (*)(void), void (*)(void), void (*)(void));
+int pthread_create(pthread_t *, const void *, void *(*)(void *), void *);
+int pthread_join(pthread_t, void **);
+int pthread_sigmask(int, const sigset_t *, sigset_t *);
+int sched_getaffinity(int, size_t, cpu_set_t *);
+int sched_yield(void);
+int sem_init(sem_t *, int, unsigned);
+int sem_post(sem_t *);
+int sem_wait(sem_t *);
+int sigdelset(sigset_t *, int);
+int sigfillset(sigset_t *);
+int snprintf(char *, size_t, const char *, ...);
+long strtol(const char *, char **, int);
+
+#endif
+
+static inline int64_t readClockNanoseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+#endif /* TOPOS_LIB_RUNTIME_LIBC_H */

@@ -1,0 +1,57 @@
+/*===- Support.h - What only the compiler asks of the runtime -----*- C -*-===*/
+
+#ifndef TOPOS_LIB_RUNTIME_SUPPORT_H
+#define TOPOS_LIB_RUNTIME_SUPPORT_H
+
+#include "topos/Runtime/Context.h"
+#include "topos/Runtime/Program.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/// The conversions that LLVM calls where the CPU has no instruction for them.
+/// A 16-bit float travels in the low bits of a floating-point register, which
+/// `float` expresses in any C compiler.
+float toposF32ToBF16(float value);
+float toposF64ToBF16(double value);
+float toposF32ToF16(float value);
+float toposF64ToF16(double value);
+float toposF16ToF32(float half);
+double toposF16ToF64(float half);
+
+/// One bit by which a CPU announces a feature. On x86-64, `word` is a register
+/// (EAX to EDX) of CPUID's answer for `leaf` and `subleaf`. On AArch64 it picks
+/// AT_HWCAP or AT_HWCAP2.
+typedef struct ToposCpuFeature {
+  const char *name;
+  uint32_t leaf, subleaf, word, bit;
+  /// The bits of XCR0 for the registers that the system must save.
+  uint64_t savedState;
+} ToposCpuFeature;
+
+bool toposHasCpuFeature(const ToposCpuFeature *feature);
+
+/// An entry point of an exported model.
+typedef struct ToposExport {
+  const topos_program *program;
+  /// The features that its code may use, up to one with a null name.
+  const ToposCpuFeature *features;
+  /// The name of each of the program's buffers. That of an in-place result is
+  /// null, as the host passes none for it.
+  const char *const *bufferNames;
+  int64_t bufferCount;
+} ToposExport;
+
+/// Checks the CPU and the buffers, then invokes the program.
+int toposCallExport(const ToposExport *entry, void *const *buffers,
+                    const topos_context *context);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* TOPOS_LIB_RUNTIME_SUPPORT_H */
