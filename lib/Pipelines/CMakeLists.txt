@@ -2,4 +2,5 @@ topos_add_library(Pipelines
   SOURCES
     Registration.cpp
   LINK
+    ToposDialect
 )

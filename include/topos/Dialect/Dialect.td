@@ -1,0 +1,70 @@
+//===- Dialect.td - The topos dialect and its type ---------*- tablegen -*-===//
+
+#ifndef TOPOS_DIALECT_DIALECT_TD
+#define TOPOS_DIALECT_DIALECT_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/DialectBase.td"
+
+def Topos_Dialect : Dialect {
+  let name = "topos";
+  let cppNamespace = "::topos";
+  let summary = "A small set of tensor ops that is closed under differentiation";
+  let description = [{
+    Values are builtin tensors of rank 0 to 16, without an encoding. Nothing
+    broadcasts or converts implicitly, and an extent of 0 is refused. Source may
+    hold `?` extents and unranked tensors; `--topos-infer-shapes` refines them,
+    and ops are differentiated and lowered with static shapes.
+
+    The floating types are f16, bf16, f32 and f64. A 16-bit float widens to f32,
+    is computed in f32, and is rounded to nearest even once per op. Integer
+    arithmetic wraps. A signless integer counts as signed, and an i1 as 0 or 1.
+
+    An op whose operands and result share a type prints it once. It also accepts
+    `: (A, B) -> R`, and prints that while the types differ.
+
+    The dialect defines these attributes for the ops of other dialects:
+
+    | Attribute | On | Meaning |
+    |---|---|---|
+    | `topos.parameter = "name"` | a function argument | a trainable value, bound by its name |
+    | `topos.in_place = N` | a function result | it is written over argument N |
+    | `topos.unreached` | a function result | a gradient of zeros, which nothing reached |
+    | `topos.checkpoint` | a call or an `scf.for` | recompute it in the backward sweep |
+    | `topos.custom_vjp = @rule` | a function | `@rule(arguments, results, seeds)` returns a cotangent per floating argument |
+  }];
+
+  let dependentDialects = [
+    "::mlir::affine::AffineDialect",
+    "::mlir::arith::ArithDialect",
+    "::mlir::tensor::TensorDialect"
+  ];
+  let hasConstantMaterializer = 1;
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
+  let useDefaultTypePrinterParser = 1;
+
+  let extraClassDeclaration = [{
+  private:
+    void registerOps();
+  }];
+}
+
+def Topos_SelectionType : TypeDef<Topos_Dialect, "Selection"> {
+  let mnemonic = "selection";
+  let summary = "selection";
+  let description = [{
+    A one-hot matrix of `count` rows and `vocab` columns, stored as one index per
+    row. Every index lies in [0, `vocab`). Either extent may be `?`.
+
+    ```mlir
+    !topos.selection<4x5>
+    ```
+  }];
+  let parameters = (ins "int64_t":$count, "int64_t":$vocab);
+  let hasCustomAssemblyFormat = 1;
+  let genVerifyDecl = 1;
+}
+
+#endif // TOPOS_DIALECT_DIALECT_TD

@@ -1,0 +1,29 @@
+//===- Passes.td - Passes on the topos dialect -------------*- tablegen -*-===//
+
+#ifndef TOPOS_DIALECT_PASSES_TD
+#define TOPOS_DIALECT_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def InferShapesPass : Pass<"topos-infer-shapes", "::mlir::ModuleOp"> {
+  let summary = "Refines `?` extents and unranked tensors from the arguments";
+  let description = [{
+    Carries what is known about each public function's arguments forward, through
+    topos ops, `tensor` and `linalg` ops, `scf` regions, calls and derivative
+    requests, to the function's results. An op that cannot take a refined operand
+    gets it through a `tensor.cast`.
+
+    A callee with a generic signature is copied once for each distinct list of
+    argument types. A loop carry is refined only as far as every iteration
+    agrees. Shapes that turn out not to fit are an error at the op, with a note
+    for each call that led there.
+
+    No arithmetic on tensors is folded or merged, so gradients keep their bits.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect",
+    "::mlir::tensor::TensorDialect"
+  ];
+}
+
+#endif // TOPOS_DIALECT_PASSES_TD

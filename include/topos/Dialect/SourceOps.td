@@ -1,0 +1,47 @@
+//===- SourceOps.td - Constants and random numbers ---------*- tablegen -*-===//
+
+#ifndef TOPOS_DIALECT_SOURCEOPS_TD
+#define TOPOS_DIALECT_SOURCEOPS_TD
+
+include "topos/Dialect/OpBase.td"
+
+def Topos_LeafOp : Topos_Op<"leaf", [Pure, ConstantLike]> {
+  let summary = "A constant";
+  let description = [{
+    The tensor that `value` holds, which is a `dense` or `dense_resource`
+    attribute. No gradient flows into it.
+
+    ```mlir
+    %y = topos.leaf dense<[1.0, 2.0]> : tensor<2xf32>
+    ```
+  }];
+  let arguments = (ins ElementsAttr:$value);
+  let results = (outs Topos_AnyTensor:$result);
+  let hasFolder = 1;
+  let hasCustomAssemblyFormat = 1;
+  let hasVerifier = 1;
+}
+
+def Topos_RandomOp : Topos_Op<"random"> {
+  let summary = "Uniform random numbers from a key";
+  let description = [{
+    Floats uniform in [0, 1), or integers of 32 or 64 random bits. The key is
+    two 32-bit integers. The element at row-major position i depends on the key
+    and i alone.
+
+    The bits come from the Philox4x32-10 stream: word j is word j mod 4 of the
+    block whose counter is j / 4. A 64-bit element takes words 2i and 2i + 1,
+    low word first, and any other takes word i. A float with a precision of p
+    bits is the top p of those bits times 2^-p.
+
+    ```mlir
+    %y = topos.random %key shape [2, 3] : tensor<2xi32> -> tensor<2x3xf32>
+    ```
+  }];
+  let arguments = (ins Topos_AnyTensor:$key, DenseI64ArrayAttr:$shape,
+                       TypeAttr:$element_type);
+  let results = (outs Topos_AnyTensor:$result);
+  let assemblyFormat = Topos_TypedResultFormat<"$key `shape` $shape">.text;
+}
+
+#endif // TOPOS_DIALECT_SOURCEOPS_TD

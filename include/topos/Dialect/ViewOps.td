@@ -1,0 +1,89 @@
+//===- ViewOps.td - Ops that rearrange elements ------------*- tablegen -*-===//
+
+#ifndef TOPOS_DIALECT_VIEWOPS_TD
+#define TOPOS_DIALECT_VIEWOPS_TD
+
+include "topos/Dialect/OpBase.td"
+
+def Topos_BroadcastOp : Topos_Op<"broadcast"> {
+  let summary = "Repeats one element";
+  let description = [{
+    Fills `shape` with the one element of `input`, which may have any rank.
+
+    ```mlir
+    %y = topos.broadcast %x shape [2, 3] : tensor<f32> -> tensor<2x3xf32>
+    ```
+  }];
+  let arguments = (ins Topos_AnyTensor:$input, DenseI64ArrayAttr:$shape);
+  let results = (outs Topos_AnyTensor:$result);
+  let assemblyFormat = Topos_Format<"$input `shape` $shape">.text;
+  let hasFolder = 1;
+}
+
+def Topos_BroadcastAlongOp : Topos_Op<"broadcast_along"> {
+  let summary = "Repeats along a new axis";
+  let description = [{
+    Inserts an axis of `extent` at position `axis`, from 0 to the rank, and
+    repeats `input` along it.
+
+    ```mlir
+    %y = topos.broadcast_along %x axis 0 extent 2 : tensor<3xf32> -> tensor<2x3xf32>
+    ```
+  }];
+  let arguments = (ins Topos_AnyTensor:$input, Topos_IntAttr:$axis,
+                       Topos_IntAttr:$extent);
+  let results = (outs Topos_AnyTensor:$result);
+  let assemblyFormat = Topos_Format<
+      "$input `axis` $axis `extent` $extent">.text;
+  let hasFolder = 1;
+}
+
+def Topos_ReshapeOp : Topos_Op<"reshape"> {
+  let summary = "Changes the shape";
+  let description = [{
+    The same elements in row-major order under `shape`, which has the same
+    volume.
+
+    ```mlir
+    %y = topos.reshape %x shape [3, 2] : tensor<2x3xf32> -> tensor<3x2xf32>
+    ```
+  }];
+  let arguments = (ins Topos_AnyTensor:$input, DenseI64ArrayAttr:$shape);
+  let results = (outs Topos_AnyTensor:$result);
+  let assemblyFormat = Topos_Format<"$input `shape` $shape">.text;
+  let hasFolder = 1;
+}
+
+def Topos_PermuteOp : Topos_Op<"permute"> {
+  let summary = "Reorders the axes";
+  let description = [{
+    Axis i of the result is axis `order[i]` of `input`. `order` names each axis
+    once.
+
+    ```mlir
+    %y = topos.permute %x order [1, 0] : tensor<2x3xf32> -> tensor<3x2xf32>
+    ```
+  }];
+  let arguments = (ins Topos_AnyTensor:$input, DenseI64ArrayAttr:$order);
+  let results = (outs Topos_AnyTensor:$result);
+  let assemblyFormat = Topos_Format<"$input `order` $order">.text;
+  let hasFolder = 1;
+}
+
+def Topos_ConcatOp : Topos_Op<"concat"> {
+  let summary = "Joins tensors along an axis";
+  let description = [{
+    Its operands, one after another along `axis`. There is at least one, and
+    they agree in element type, in rank and in every other extent.
+
+    ```mlir
+    %y = topos.concat %a, %b axis 0 : tensor<2xf32>, tensor<3xf32> -> tensor<5xf32>
+    ```
+  }];
+  let arguments = (ins Variadic<Topos_AnyTensor>:$inputs, Topos_IntAttr:$axis);
+  let results = (outs Topos_AnyTensor:$result);
+  let assemblyFormat = Topos_Format<"$inputs `axis` $axis">.text;
+  let hasFolder = 1;
+}
+
+#endif // TOPOS_DIALECT_VIEWOPS_TD

@@ -1,0 +1,37 @@
+//===- Interpreter.h - The executable specification -------------*- C++ -*-===//
+//
+// Plain loops over host tensors, which share no code with the lowering. What
+// they compute defines the `exact` numerics mode.
+//
+// A scalar is a tensor of rank 0, an `index` an i64, and a selection a tensor
+// of i64 indices.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef TOPOS_INTERPRETER_INTERPRETER_H
+#define TOPOS_INTERPRETER_INTERPRETER_H
+
+#include "topos/Tensor/Tensor.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/Support/Error.h"
+
+#include <vector>
+
+namespace topos {
+
+/// Runs a verified function whose requests have been expanded and whose topos
+/// ops have static shapes. Results are new tensors, but for one marked
+/// `topos.in_place`: that is its argument, overwritten once all has succeeded.
+llvm::Expected<std::vector<Tensor>> interpret(mlir::func::FuncOp function,
+                                              llvm::ArrayRef<Tensor> arguments);
+
+/// Runs one verified op on a value per operand. The operands are not written
+/// to, and a result may share its storage with one.
+llvm::Expected<std::vector<Tensor>> evaluate(mlir::Operation *op,
+                                             llvm::ArrayRef<Tensor> operands);
+
+} // namespace topos
+
+#endif // TOPOS_INTERPRETER_INTERPRETER_H
