@@ -1,0 +1,209 @@
+//===- MachineCode.cpp - From a prepared function to objects --------------===//
+
+#include "MachineCode.h"
+#include "Runtime/Support.h"
+#include "topos/Execution/Diagnostics.h"
+#include "topos/Pipelines/Pipelines.h"
+#include "topos/Runtime/Invoke.h"
+
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/Bitcode/BitcodeReader.h"
+#include "llvm/Bitcode/BitcodeWriter.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/ThreadPool.h"
+#include "llvm/Target/TargetMachine.h"
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+using namespace llvm;
+using namespace topos;
+
+/// A thread of its own pays for about this many instructions.
+static constexpr size_t kInstructionsPerThread = 500;
+
+ArrayRef<Libcall> topos::getLibcalls() {
+#define TOPOS_LIBCALL(name, function)                                          \
+  {                                                                            \
+    name, #function, reinterpret_cast<void (*)()>(function)                    \
+  }
+  static const Libcall libcalls[] = {
+      TOPOS_LIBCALL("__truncsfbf2", toposF32ToBF16),
+      TOPOS_LIBCALL("__truncdfbf2", toposF64ToBF16),
+      TOPOS_LIBCALL("__truncsfhf2", toposF32ToF16),
+      TOPOS_LIBCALL("__truncdfhf2", toposF64ToF16),
+      TOPOS_LIBCALL("__extendhfsf2", toposF16ToF32),
+      TOPOS_LIBCALL("__extendhfdf2", toposF16ToF64)};
+#undef TOPOS_LIBCALL
+  return libcalls;
+}
+
+static void runPasses(Module &module, TargetMachine &machine,
+                      StringRef pipeline) {
+  LoopAnalysisManager loops;
+  FunctionAnalysisManager functions;
+  CGSCCAnalysisManager components;
+  ModuleAnalysisManager modules;
+  PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(components);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, components, modules);
+  ModulePassManager passes;
+  cantFail(builder.parsePassPipeline(passes, pipeline));
+  passes.run(module, modules);
+}
+
+void topos::makeLocal(Module &module) {
+  for (GlobalValue &value : module.global_values()) {
+    if (value.isDeclaration() || value.hasAppendingLinkage())
+      continue;
+    value.setName("topos.local." + value.getName());
+    value.setLinkage(GlobalValue::InternalLinkage);
+  }
+}
+
+Expected<std::unique_ptr<Module>>
+topos::lowerToLLVMIR(mlir::ModuleOp module, StringRef entry,
+                     const CodegenOptions &options, const Target &target,
+                     LLVMContext &context) {
+  mlir::MLIRContext *mlirContext = module.getContext();
+  mlir::registerBuiltinDialectTranslation(*mlirContext);
+  mlir::registerLLVMDialectTranslation(*mlirContext);
+  mlir::PassManager passes(mlirContext);
+  buildToLLVMPipeline(passes, options);
+
+  std::unique_ptr<Module> result;
+  if (Error error = captureErrors(mlirContext, [&] {
+        if (succeeded(passes.run(module)))
+          result = mlir::translateModuleToLLVMIR(module, context, "topos");
+        return success(result != nullptr);
+      }))
+    return error;
+
+  GlobalVariable *program = result->getNamedGlobal((entry + ".program").str());
+  if (!program)
+    return createStringError("no program was generated for @" + entry);
+  makeLocal(*result);
+  program->setName(kProgramSymbol);
+  program->setLinkage(GlobalValue::ExternalLinkage);
+  for (Function &function : *result)
+    function.setDoesNotThrow();
+
+  std::unique_ptr<TargetMachine> machine = target.createMachine();
+  result->setTargetTriple(machine->getTargetTriple());
+  result->setDataLayout(machine->createDataLayout());
+  runPasses(*result, *machine, "always-inline,globaldce");
+  return result;
+}
+
+void topos::optimize(Module &module, TargetMachine &machine) {
+  runPasses(module, machine,
+            "function(sroa,early-cse,instcombine<no-verify-fixpoint>,"
+            "simplifycfg,loop-mssa(loop-rotate,licm),early-cse,simplifycfg)");
+}
+
+Expected<std::string> topos::emitObject(Module &module,
+                                        TargetMachine &machine) {
+  SmallString<0> object;
+  raw_svector_ostream stream(object);
+  legacy::PassManager passes;
+  if (machine.addPassesToEmitFile(passes, stream, nullptr,
+                                  CodeGenFileType::ObjectFile))
+    return createStringError("LLVM cannot write objects for " +
+                             machine.getTargetTriple().str());
+  passes.run(module);
+  return std::string(object);
+}
+
+static Expected<std::string> compileWhole(Module &module,
+                                          const topos::Target &target) {
+  std::unique_ptr<TargetMachine> machine = target.createMachine();
+  optimize(module, *machine);
+  return emitObject(module, *machine);
+}
+
+/// Compiles the functions that `owners` gives to `part`. Part 0 has the data.
+static Expected<std::string> compilePart(MemoryBufferRef bitcode,
+                                         const StringMap<size_t> &owners,
+                                         size_t part,
+                                         const topos::Target &target) {
+  LLVMContext context;
+  std::unique_ptr<Module> module =
+      cantFail(getLazyBitcodeModule(bitcode, context));
+  for (Function &function : *module)
+    if (!function.isDeclaration() && owners.at(function.getName()) != part)
+      function.deleteBody();
+  cantFail(module->materializeAll());
+  for (GlobalVariable &variable : module->globals())
+    if (part != 0 && variable.hasInitializer())
+      variable.setLinkage(GlobalValue::AvailableExternallyLinkage);
+  return compileWhole(*module, target);
+}
+
+/// Deals the functions out, largest first, each to the part that has least.
+/// Returns the number of parts.
+static size_t partition(Module &module, StringMap<size_t> &owners) {
+  SmallVector<std::pair<size_t, StringRef>> sizes;
+  for (Function &function : module)
+    if (!function.isDeclaration())
+      sizes.emplace_back(function.getInstructionCount(), function.getName());
+  sort(sizes, std::greater<>());
+
+  size_t parts =
+      std::min({sum_of(make_first_range(sizes)) / kInstructionsPerThread,
+                sizes.size(), size_t(topos_thread_count(0))});
+  SmallVector<size_t> loads(std::max<size_t>(parts, 1));
+  for (auto [size, name] : sizes) {
+    size_t *lightest = min_element(loads);
+    *lightest += size;
+    owners[name] = lightest - loads.begin();
+  }
+  return loads.size();
+}
+
+Expected<std::vector<std::string>>
+topos::compileToObjects(Module &module, const Target &target) {
+  // The parts refer to each other, and may be loaded far apart.
+  for (GlobalValue &value : module.global_values()) {
+    if (!value.hasLocalLinkage())
+      continue;
+    value.setLinkage(GlobalValue::ExternalLinkage);
+    value.setDSOLocal(false);
+  }
+  StringMap<size_t> owners;
+  std::vector<std::string> objects(partition(module, owners));
+  if (objects.size() == 1) {
+    if (Error error = compileWhole(module, target).moveInto(objects.front()))
+      return error;
+    return objects;
+  }
+
+  // Threads cannot share an LLVM context, so each reads the module anew.
+  SmallString<0> bitcode;
+  raw_svector_ostream stream(bitcode);
+  WriteBitcodeToFile(module, stream);
+  Error errors = Error::success();
+  std::mutex errorsMutex;
+  auto compile = [&](size_t part) {
+    Error error = compilePart({bitcode, "topos"}, owners, part, target)
+                      .moveInto(objects[part]);
+    std::scoped_lock lock(errorsMutex);
+    errors = joinErrors(std::move(errors), std::move(error));
+  };
+  DefaultThreadPool threads(hardware_concurrency(objects.size() - 1));
+  for (size_t part = 1; part < objects.size(); ++part)
+    threads.async(compile, part);
+  compile(0);
+  threads.wait();
+  if (errors)
+    return errors;
+  return objects;
+}

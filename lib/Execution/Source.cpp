@@ -1,0 +1,83 @@
+//===- Source.cpp - Reading MLIR that users wrote -------------------------===//
+
+#include "topos/Execution/Source.h"
+#include "topos/Execution/Diagnostics.h"
+
+#include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/Parser/Parser.h"
+#include "llvm/Support/ConvertUTF.h"
+#include "llvm/Support/FileSystem.h"
+
+#include <string>
+#include <utility>
+
+using namespace mlir;
+using namespace topos;
+using llvm::Error;
+using llvm::Expected;
+using llvm::MemoryBuffer;
+
+/// Returns a copy, which is aligned and null-terminated as the parsers need.
+static Expected<std::unique_ptr<MemoryBuffer>>
+normalize(llvm::MemoryBufferRef source) {
+  StringRef text = source.getBuffer();
+  StringRef name = source.getBufferIdentifier();
+  if (isBytecode(source))
+    return MemoryBuffer::getMemBufferCopy(text, name);
+
+  // This is what redirection writes in Windows PowerShell.
+  std::string converted;
+  ArrayRef<char> bytes(text.data(), text.size());
+  if (llvm::hasUTF16ByteOrderMark(bytes)) {
+    if (!llvm::convertUTF16ToUTF8String(bytes, converted))
+      return llvm::createStringError("'" + name + "' is not valid UTF-16");
+    text = converted;
+  }
+  text.consume_front("\xEF\xBB\xBF");
+  // MLIR takes a null for a space, and would misread what is not text at all.
+  if (text.contains('\0'))
+    return llvm::createStringError("'" + name +
+                                   "' is neither MLIR text nor MLIR bytecode");
+  if (Error error = checkSourceLimits({text, name}))
+    return error;
+  return MemoryBuffer::getMemBufferCopy(text, name);
+}
+
+Expected<std::unique_ptr<MemoryBuffer>> topos::readSource(StringRef path) {
+  auto file = MemoryBuffer::getFileOrSTDIN(path);
+  if (!file)
+    return llvm::createStringError("cannot read '" + path +
+                                   "': " + file.getError().message());
+  // A diagnostic opens its file again, which would block on a pipe.
+  std::string name = (*file)->getBufferIdentifier().str();
+  if (path != "-" && !llvm::sys::fs::is_regular_file(path))
+    name = "<" + name + ">";
+  return normalize({(*file)->getBuffer(), name});
+}
+
+static Expected<OwningOpRef<ModuleOp>>
+parse(Expected<std::unique_ptr<MemoryBuffer>> source, MLIRContext &context) {
+  if (!source)
+    return source.takeError();
+  // Shared, since resources in bytecode go on pointing into the buffer.
+  auto sources = std::make_shared<llvm::SourceMgr>();
+  sources->AddNewSourceBuffer(std::move(*source), SMLoc());
+  OwningOpRef<ModuleOp> module;
+  auto runParser = [&] {
+    module = parseSourceFile<ModuleOp>(sources, &context);
+    return success(static_cast<bool>(module));
+  };
+  if (Error error = captureErrors(&context, runParser, sources.get()))
+    return error;
+  return module;
+}
+
+Expected<OwningOpRef<ModuleOp>> topos::parseModule(llvm::MemoryBufferRef source,
+                                                   MLIRContext &context) {
+  return parse(normalize(source), context);
+}
+
+Expected<OwningOpRef<ModuleOp>> topos::readModule(StringRef path,
+                                                  MLIRContext &context) {
+  return parse(readSource(path), context);
+}

@@ -1,0 +1,47 @@
+//===- Tool.h - What every command-line tool does ---------------*- C++ -*-===//
+
+#ifndef TOPOS_TOOLS_COMMON_TOOL_H
+#define TOPOS_TOOLS_COMMON_TOOL_H
+
+#include "topos/Codegen/Options.h"
+
+#include "mlir/IR/DialectRegistry.h"
+#include "llvm/ADT/STLFunctionalExtras.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/Error.h"
+
+#include <string>
+
+namespace topos {
+
+/// Runs a tool's `body` with every dialect, and returns the exit status. An
+/// error is printed unless its text is empty. A failure of any kind, a crash
+/// included, ends in status 1.
+int runTool(int argc, char **argv, llvm::StringRef name,
+            llvm::function_ref<llvm::Error(mlir::DialectRegistry &)> body);
+
+/// The flags of the tools that generate code.
+struct CodegenFlags {
+  /// Parses the command line, whose help shows only the flags in `category`.
+  void parse(int argc, char **argv, llvm::StringRef overview);
+
+  llvm::cl::OptionCategory category{"Options"};
+  llvm::cl::opt<std::string> file{llvm::cl::Positional, llvm::cl::Required,
+                                  llvm::cl::desc("<MLIR file, or ->"),
+                                  llvm::cl::cat(category)};
+  llvm::cl::opt<Numerics> numerics{
+      "numerics", llvm::cl::desc("What floating-point results promise"),
+      llvm::cl::values(
+          clEnumValN(Numerics::Fast, "fast",
+                     "Reordered sums, FMA and vector math (default)"),
+          clEnumValN(Numerics::Exact, "exact", "The interpreter's bits")),
+      llvm::cl::init(Numerics::Fast), llvm::cl::cat(category)};
+  llvm::cl::opt<std::string> cpu{
+      "cpu", llvm::cl::value_desc("name"),
+      llvm::cl::desc("The CPU to generate code for (default: this machine's)"),
+      llvm::cl::cat(category)};
+};
+
+} // namespace topos
+
+#endif // TOPOS_TOOLS_COMMON_TOOL_H

@@ -1,1 +1,0 @@
-topos_add_executable(topos-opt SOURCES topos-opt.cpp LINK ToposPipelines)

@@ -1,0 +1,43 @@
+//===- Reports.h - What --check, --bench and --profile print ----*- C++ -*-===//
+
+#ifndef TOPOS_TOOLS_TOPOS_RUN_REPORTS_H
+#define TOPOS_TOOLS_TOPOS_RUN_REPORTS_H
+
+#include "topos/Execution/CompiledFunction.h"
+#include "topos/Tensor/Tensor.h"
+
+#include "llvm/ADT/STLFunctionalExtras.h"
+#include "llvm/Support/Error.h"
+
+#include <chrono>
+
+namespace topos {
+
+class Stopwatch {
+public:
+  double getMilliseconds() const {
+    return std::chrono::duration<double, std::milli>(Clock::now() - start)
+        .count();
+  }
+
+private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start = Clock::now();
+};
+
+/// Prints the largest difference between the engines' results. Returns whether
+/// they have the same bits, any NaN being as good as another.
+bool reportDifference(llvm::ArrayRef<Tensor> compiled,
+                      llvm::ArrayRef<Tensor> interpreted);
+
+/// Repeats `reset` and `run` for half a second, and returns the median time of
+/// `run` in milliseconds.
+llvm::Expected<double> measureMedian(llvm::function_ref<void()> reset,
+                                     llvm::function_ref<llvm::Error()> run);
+
+/// Prints the cost of each kernel in one of `calls` calls, the largest first.
+void reportProfile(std::vector<KernelProfile> profile, int64_t calls);
+
+} // namespace topos
+
+#endif // TOPOS_TOOLS_TOPOS_RUN_REPORTS_H
