@@ -9,3 +9,4 @@ topos_add_executable(topos-opt SOURCES topos-opt/topos-opt.cpp LINK ToposToolCom
 topos_add_executable(topos-run
   SOURCES topos-run/Reports.cpp topos-run/topos-run.cpp
   LINK ToposToolCommon ToposInterpreter)
+topos_add_executable(topos-compile SOURCES topos-compile/topos-compile.cpp LINK ToposToolCommon)

@@ -53,13 +53,25 @@ int toposCallExport(const ToposExport *entry, void *const *buffers,
     present = entry->features;
   }
 
-  void *all[entry->bufferCount + 1];
-  for (int64_t i = 0, given = 0; i < entry->bufferCount; ++i) {
-    const char *name = entry->bufferNames[i];
-    all[i] = name && buffers ? buffers[given++] : NULL;
-    if (name && !all[i])
+  void *slots[entry->slotCount + 1];
+  for (int64_t i = 0; i < entry->slotCount; ++i)
+    slots[i] = NULL;
+  for (int64_t i = 0; entry->buffers[i].name; ++i) {
+    if (!buffers || !buffers[i])
       return refuse(context, TOPOS_ERROR_INVALID_CALL,
-                    "a null pointer was passed for ", name);
+                    "a null pointer was passed for ", entry->buffers[i].name);
+    slots[entry->slots[i]] = buffers[i];
   }
-  return topos_invoke(entry->program, all, context, NULL);
+  return topos_invoke(entry->program, slots, context, NULL);
+}
+
+int toposInitializeExport(const ToposExport *entry, void *const *buffers) {
+  for (int64_t i = 0; entry->buffers[i].name; ++i)
+    if (entry->initialValues[i] && (!buffers || !buffers[i]))
+      return TOPOS_ERROR_INVALID_CALL;
+  for (int64_t i = 0; entry->buffers[i].name; ++i)
+    if (entry->initialValues[i])
+      __builtin_memcpy(buffers[i], entry->initialValues[i],
+                       entry->buffers[i].bytes);
+  return TOPOS_OK;
 }

@@ -40,15 +40,20 @@ typedef struct ToposExport {
   const topos_program *program;
   /// The features that its code may use, up to one with a null name.
   const ToposCpuFeature *features;
-  /// The name of each of the program's buffers. That of an in-place result is
-  /// null, as the host passes none for it.
-  const char *const *bufferNames;
-  int64_t bufferCount;
+  /// What the host passes, up to one with a null name.
+  const topos_buffer_info *buffers;
+  /// For each of those: its initial value or null, and its place among the
+  /// program's `slotCount` arguments and results.
+  const void *const *initialValues;
+  const int64_t *slots;
+  int64_t slotCount;
 } ToposExport;
 
 /// Checks the CPU and the buffers, then invokes the program.
 int toposCallExport(const ToposExport *entry, void *const *buffers,
                     const topos_context *context);
+
+int toposInitializeExport(const ToposExport *entry, void *const *buffers);
 
 #ifdef __cplusplus
 }

@@ -1,9 +1,10 @@
-/*===- Context.h - What a host tells compiled code ----------------*- C -*-===*/
+/*===- Context.h - What compiled code and its host share ----------*- C -*-===*/
 
 #ifndef TOPOS_RUNTIME_CONTEXT_H
 #define TOPOS_RUNTIME_CONTEXT_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -44,6 +45,20 @@ typedef struct topos_context {
   char *message;
   size_t message_size;
 } topos_context;
+
+/* Whether an exported function reads a buffer, writes it, or updates it. */
+enum { TOPOS_IN = 1, TOPOS_OUT = 2, TOPOS_IN_OUT = 3 };
+
+typedef struct topos_buffer_info {
+  const char *name;
+  /* The element type, such as "f32", "bf16", "i32" or "ui8". */
+  const char *type;
+  const int64_t *shape;
+  size_t bytes;
+  int rank;
+  int direction;
+  int is_parameter;
+} topos_buffer_info;
 
 #ifdef __cplusplus
 }
