@@ -2,5 +2,6 @@ topos_add_library(Pipelines
   SOURCES
     Registration.cpp
   LINK
+    ToposDerivatives
     ToposDialect
 )

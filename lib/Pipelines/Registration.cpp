@@ -2,6 +2,8 @@
 
 #include "topos/Pipelines/Registration.h"
 
+#include "topos/Derivatives/Passes.h"
+#include "topos/Derivatives/Rules.h"
 #include "topos/Dialect/Dialect.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -11,7 +13,8 @@ using namespace mlir;
 
 void topos::registerDialects(DialectRegistry &registry) {
   registry.insert<ToposDialect>();
+  registerAllDerivatives(registry);
   registry.insert<func::FuncDialect>();
 }
 
-void topos::registerPasses() {}
+void topos::registerPasses() { registerDerivativesPasses(); }

@@ -1,0 +1,39 @@
+//===- Arithmetic.h - The ops in which derivatives add up -------*- C++ -*-===//
+
+#ifndef TOPOS_AUTODIFF_ARITHMETIC_H
+#define TOPOS_AUTODIFF_ARITHMETIC_H
+
+#include "mlir/IR/Builders.h"
+
+namespace topos {
+
+/// Builds the constants and sums that a sweep needs, so that a derivative stays
+/// in the dialects of its function. This base class uses arith and tensor ops.
+class Arithmetic {
+public:
+  virtual ~Arithmetic() = default;
+
+  /// Builds a value of `type`, a float or a vector or tensor of floats, whose
+  /// entries are all `value`. `extents` has one index per dynamic extent.
+  virtual mlir::Value createSplat(mlir::OpBuilder &builder, mlir::Location loc,
+                                  mlir::Type type, mlir::ValueRange extents,
+                                  double value) const;
+
+  /// Builds the sum of two values of one such type.
+  virtual mlir::Value createAdd(mlir::OpBuilder &builder, mlir::Location loc,
+                                mlir::Value lhs, mlir::Value rhs) const;
+
+  /// Builds the zero cotangent of `primal`, whose type may be any that has one.
+  mlir::Value createZero(mlir::OpBuilder &builder, mlir::Location loc,
+                         mlir::Value primal) const;
+};
+
+/// Picks the arithmetic for a block whose calls have been inlined.
+using ArithmeticChooser = const Arithmetic &(*)(mlir::Block &);
+
+/// Picks linalg ops for a block that has some, and otherwise the base class.
+const Arithmetic &chooseUpstreamArithmetic(mlir::Block &block);
+
+} // namespace topos
+
+#endif // TOPOS_AUTODIFF_ARITHMETIC_H

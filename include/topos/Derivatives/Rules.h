@@ -1,0 +1,29 @@
+//===- Rules.h - The derivative rules that Topos provides -------*- C++ -*-===//
+
+#ifndef TOPOS_DERIVATIVES_RULES_H
+#define TOPOS_DERIVATIVES_RULES_H
+
+#include "topos/Autodiff/Arithmetic.h"
+
+#include "mlir/IR/DialectRegistry.h"
+
+namespace topos {
+
+/// Each attaches the rules of one dialect, for when that dialect is loaded.
+void registerArithDerivatives(mlir::DialectRegistry &registry);
+void registerFuncDerivatives(mlir::DialectRegistry &registry);
+void registerLinalgDerivatives(mlir::DialectRegistry &registry);
+void registerMathDerivatives(mlir::DialectRegistry &registry);
+void registerSCFDerivatives(mlir::DialectRegistry &registry);
+void registerTensorDerivatives(mlir::DialectRegistry &registry);
+void registerToposDerivatives(mlir::DialectRegistry &registry);
+
+/// All of the above.
+void registerAllDerivatives(mlir::DialectRegistry &registry);
+
+/// Picks topos ops for a block that has some, and otherwise upstream's.
+const Arithmetic &chooseArithmetic(mlir::Block &block);
+
+} // namespace topos
+
+#endif // TOPOS_DERIVATIVES_RULES_H

@@ -1,0 +1,306 @@
+//===- Activity.cpp - Which values a derivative passes through ------------===//
+//
+// The ops describe a graph of where derivatives flow. What is reachable both
+// from `wrt` and, against the edges, from the outputs is active. Loops are just
+// cycles in that graph, so there is no iteration to a fixed point.
+//
+//===----------------------------------------------------------------------===//
+
+#include "topos/Autodiff/Activity.h"
+
+#include "topos/Autodiff/Interfaces.h"
+
+#include "mlir/Analysis/AliasAnalysis/LocalAliasAnalysis.h"
+#include "mlir/IR/BuiltinDialect.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+#include "mlir/Transforms/RegionUtils.h"
+#include "llvm/ADT/SetVector.h"
+
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <utility>
+#include <vector>
+
+using namespace mlir;
+using namespace topos;
+
+static bool isIntegral(Value value) {
+  return getElementTypeOrSelf(value).isIntOrIndex();
+}
+
+/// Whether `value` may refer to memory, as far as its type tells.
+static bool mayBeBuffer(Value value) {
+  Type type = value.getType();
+  return isa<BaseMemRefType, OpaqueType>(type) ||
+         (!isa<BuiltinDialect>(type.getDialect()) &&
+          !isa<DifferentiableTypeInterface>(type));
+}
+
+static bool mayWrite(Operation *op, Value buffer) {
+  auto effects = getEffectsRecursively(op);
+  return !effects || llvm::any_of(*effects, [&](const auto &effect) {
+    // A nested op may write through a view that the region made.
+    return isa<MemoryEffects::Write>(effect.getEffect()) &&
+           (!effect.getValue() || effect.getValue() == buffer ||
+            op->getNumRegions() != 0);
+  });
+}
+
+namespace {
+/// A node is a value, or an op that mixes all of its inputs.
+using Node = uint32_t;
+using EdgeId = uint32_t;
+
+struct Edge {
+  Node from;
+  Node to;
+  Operation *owner;
+};
+
+/// What a search reached, and by which edge it first got there.
+class Reach {
+public:
+  Reach(size_t nodeCount, ArrayRef<Edge> edges, ArrayRef<Node> roots,
+        Node Edge::*tail, Node Edge::*head);
+
+  bool contains(Node node) const { return arrivals[node] != kUnreached; }
+  bool isRoot(Node node) const { return arrivals[node] == kRoot; }
+  EdgeId getArrival(Node node) const { return arrivals[node]; }
+
+private:
+  static constexpr EdgeId kUnreached = std::numeric_limits<EdgeId>::max();
+  static constexpr EdgeId kRoot = kUnreached - 1;
+  std::vector<EdgeId> arrivals;
+};
+
+class FlowGraph final : public Flow {
+public:
+  explicit FlowGraph(Block &block);
+
+  void connect(ValueRange from, ValueRange to) override;
+  void connectToResults(ValueRange from) override;
+  void assumeWorst() override;
+
+  Node getNode(Value value);
+  SmallVector<Node> getNodes(ValueRange range) {
+    return llvm::map_to_vector(range, [&](Value v) { return getNode(v); });
+  }
+
+  /// In program order of their owners, but for those through memory.
+  std::vector<Edge> edges;
+  /// The value of each node, or null for an op.
+  std::vector<Value> values;
+  /// The ops that have asked for the worst to be assumed.
+  DenseSet<Operation *> opaqueOps;
+
+private:
+  struct Access {
+    Value buffer;
+    Node node;
+    Operation *op;
+    /// Orders accesses, except within one op of the block: that may be a loop.
+    size_t position;
+  };
+
+  Node mix(ValueRange inputs);
+  void addEdge(Node from, Node to) { edges.push_back({from, to, current}); }
+  void connectThroughMemory();
+
+  DenseMap<Value, Node> nodes;
+  SmallVector<Access> reads, writes;
+  Operation *current = nullptr;
+  size_t position = 0;
+};
+} // namespace
+
+Reach::Reach(size_t nodeCount, ArrayRef<Edge> edges, ArrayRef<Node> roots,
+             Node Edge::*tail, Node Edge::*head)
+    : arrivals(nodeCount, kUnreached) {
+  // One linked list of outgoing edges per node.
+  std::vector<EdgeId> first(nodeCount, kUnreached), next(edges.size());
+  for (auto [id, edge] : llvm::enumerate(edges))
+    next[id] = std::exchange(first[edge.*tail], id);
+
+  std::vector<Node> queue(roots.begin(), roots.end());
+  for (Node root : roots)
+    arrivals[root] = kRoot;
+  for (size_t done = 0; done < queue.size(); ++done) {
+    for (EdgeId id = first[queue[done]]; id != kUnreached; id = next[id]) {
+      Node node = edges[id].*head;
+      if (contains(node))
+        continue;
+      arrivals[node] = id;
+      queue.push_back(node);
+    }
+  }
+}
+
+FlowGraph::FlowGraph(Block &block) {
+  block.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    current = op;
+    position += op->getBlock() == &block;
+    if (auto rules = dyn_cast<DifferentiableOpInterface>(op))
+      rules.describeFlow(*this);
+    else if (!op->hasTrait<OpTrait::IsTerminator>())
+      assumeWorst();
+    return opaqueOps.contains(op) ? WalkResult::skip() : WalkResult::advance();
+  });
+  connectThroughMemory();
+}
+
+Node FlowGraph::getNode(Value value) {
+  auto [entry, isNew] = nodes.try_emplace(value, values.size());
+  if (isNew)
+    values.push_back(value);
+  return entry->second;
+}
+
+void FlowGraph::connect(ValueRange from, ValueRange to) {
+  for (auto [source, target] : llvm::zip_equal(from, to))
+    addEdge(getNode(source), getNode(target));
+}
+
+/// Goes through a node of the op's own, to keep the edge count linear.
+Node FlowGraph::mix(ValueRange inputs) {
+  Node mixer = values.size();
+  values.emplace_back();
+  for (Value input : inputs)
+    addEdge(getNode(input), mixer);
+  for (Value result : current->getResults()) {
+    if (!isIntegral(result)) {
+      addEdge(mixer, getNode(result));
+      continue;
+    }
+    // An integer matters only if it holds the bits of an active float. Follow
+    // it, so that casting it back is an error instead of a zero.
+    for (Value input : llvm::make_filter_range(inputs, isIntegral))
+      if (!getElementTypeOrSelf(result).isInteger(1))
+        addEdge(getNode(input), getNode(result));
+  }
+  return mixer;
+}
+
+void FlowGraph::connectToResults(ValueRange from) { mix(from); }
+
+void FlowGraph::assumeWorst() {
+  opaqueOps.insert(current);
+  SetVector<Value> inputs(current->operand_begin(), current->operand_end());
+  getUsedValuesDefinedAbove(current->getRegions(), inputs);
+  Node mixer = mix(inputs.getArrayRef());
+  for (Value buffer : llvm::make_filter_range(inputs, mayBeBuffer)) {
+    reads.push_back({buffer, mixer, current, position});
+    if (mayWrite(current, buffer))
+      writes.push_back(reads.back());
+  }
+}
+
+void FlowGraph::connectThroughMemory() {
+  LocalAliasAnalysis aliases;
+  for (const Access &write : writes)
+    for (const Access &read : reads)
+      if (write.position <= read.position && write.op != read.op &&
+          !aliases.alias(write.buffer, read.buffer).isNo())
+        edges.push_back({write.node, read.node, write.op});
+}
+
+namespace {
+/// The graph and both searches, from which an error can trace a path.
+struct Paths {
+  Paths(Block &block, ValueRange wrt, ValueRange outputs)
+      : graph(block), sources(graph.getNodes(wrt)),
+        sinks(graph.getNodes(outputs)), varied(graph.values.size(), graph.edges,
+                                               sources, &Edge::from, &Edge::to),
+        useful(graph.values.size(), graph.edges, sinks, &Edge::to,
+               &Edge::from) {}
+
+  bool isActive(const Edge &edge) const {
+    return varied.contains(edge.from) && useful.contains(edge.to);
+  }
+  LogicalResult check(const Edge &edge) const;
+  LogicalResult refuse(const Edge &edge, const Twine &reason) const;
+
+  FlowGraph graph;
+  SmallVector<Node> sources, sinks;
+  Reach varied, useful;
+};
+} // namespace
+
+LogicalResult Paths::refuse(const Edge &edge, const Twine &reason) const {
+  InFlightDiagnostic error = emitError(edge.owner->getLoc())
+                             << "cannot differentiate '"
+                             << edge.owner->getName() << "': " << reason;
+
+  SetVector<Operation *> steps;
+  Node source = edge.from;
+  while (!varied.isRoot(source)) {
+    const Edge &arrival = graph.edges[varied.getArrival(source)];
+    if (arrival.owner != edge.owner)
+      steps.insert(arrival.owner);
+    source = arrival.from;
+  }
+  Value origin = graph.values[source];
+  Diagnostic &note = error.attachNote(origin.getLoc());
+  note << "it is active because it lies on a path to the output from ";
+  if (auto argument = dyn_cast<BlockArgument>(origin))
+    note << "argument " << argument.getArgNumber();
+  else
+    note << "this value";
+
+  constexpr size_t kStepsShown = 4;
+  for (Operation *op :
+       llvm::reverse(steps.getArrayRef().take_front(kStepsShown)))
+    error.attachNote(op->getLoc())
+        << "the path runs through '" << op->getName() << "'";
+  return error;
+}
+
+LogicalResult Paths::check(const Edge &edge) const {
+  auto rules = dyn_cast<DifferentiableOpInterface>(edge.owner);
+  if (!rules)
+    return refuse(edge, llvm::any_of(edge.owner->getOperandTypes(),
+                                     llvm::IsaPred<BaseMemRefType>)
+                            ? "derivatives cannot pass through a memref"
+                            : "it has no derivative rule");
+  for (Node node : {edge.from, edge.to}) {
+    Value value = graph.values[node];
+    if (!value || getCotangentType(value.getType()))
+      continue;
+    std::string type;
+    llvm::raw_string_ostream(type) << value.getType();
+    return refuse(edge, "type '" + type + "' cannot carry a derivative");
+  }
+  return success();
+}
+
+FailureOr<Activity> Activity::analyze(Block &block, ValueRange wrt,
+                                      ValueRange outputs) {
+  Paths paths(block, wrt, outputs);
+  Activity activity;
+  for (const Edge &edge : paths.graph.edges) {
+    if (!paths.isActive(edge))
+      continue;
+    auto rules = dyn_cast<DifferentiableOpInterface>(edge.owner);
+    if (activity.ops.insert(edge.owner).second && rules)
+      if (StringRef obstacle = rules.getObstacle(); !obstacle.empty())
+        return paths.refuse(edge, obstacle);
+    if (failed(paths.check(edge)))
+      return failure();
+  }
+  for (auto [node, value] : llvm::enumerate(paths.graph.values))
+    if (value && paths.varied.contains(node) && paths.useful.contains(node))
+      activity.values.insert(value);
+  return activity;
+}
+
+SmallVector<Value> Activity::getActiveCaptures(Operation *op) const {
+  SetVector<Value> captures;
+  visitUsedValuesDefinedAbove(op->getRegions(), [&](OpOperand *use) {
+    Operation *user = use->getOwner();
+    if (isActive(use->get()) &&
+        (isActive(user) || user->hasTrait<OpTrait::IsTerminator>()))
+      captures.insert(use->get());
+  });
+  return captures.takeVector();
+}

@@ -1,0 +1,157 @@
+//===- Inlining.cpp - Inlining that changes no op -------------------------===//
+
+#include "topos/Autodiff/Inlining.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/IRMapping.h"
+
+#include <algorithm>
+
+using namespace mlir;
+using namespace topos;
+
+namespace {
+class Inliner {
+public:
+  Inliner(SymbolTableCollection &symbolTables, InliningOptions options)
+      : symbolTables(symbolTables), options(options) {}
+
+  LogicalResult run(Block &block);
+
+private:
+  /// A block whose size is being added up.
+  struct Visit {
+    explicit Visit(Block &block) : block(&block) {
+      block.walk([&](Operation *op) {
+        ++size;
+        if (auto call = dyn_cast<func::CallOp>(op))
+          calls.push_back(call);
+      });
+    }
+
+    Block *block;
+    SmallVector<func::CallOp> calls;
+    int64_t size = 0;
+  };
+
+  Block *getBody(func::CallOp call);
+  FailureOr<int64_t> measure(const Visit &root);
+  void inlineCall(func::CallOp call, Block &body,
+                  SmallVectorImpl<func::CallOp> &worklist);
+
+  SymbolTableCollection &symbolTables;
+  InliningOptions options;
+  /// At least one body on each cycle of calls.
+  DenseSet<Block *> recursive;
+};
+} // namespace
+
+/// Returns the block to put in place of `call`, or null to leave the call.
+Block *Inliner::getBody(func::CallOp call) {
+  auto callee = symbolTables.lookupNearestSymbolFrom<func::FuncOp>(
+      call, call.getCalleeAttr());
+  if (!callee || !callee.getBody().hasOneBlock() ||
+      !isa<func::ReturnOp>(callee.front().back()) ||
+      (options.keepCustomRules && callee->hasAttr(kCustomVjpMark)) ||
+      recursive.contains(&callee.front()))
+    return nullptr;
+  return &callee.front();
+}
+
+/// Finds the recursion, and returns the op count after inlining. The count
+/// stops just past the limit, since it can be exponential in the size of the
+/// module.
+FailureOr<int64_t> Inliner::measure(const Visit &root) {
+  constexpr int64_t kInProgress = -1;
+  DenseMap<Block *, int64_t> sizes = {{root.block, kInProgress}};
+  SmallVector<Visit> stack = {root};
+  while (!stack.empty()) {
+    Visit &visit = stack.back();
+    if (visit.calls.empty()) {
+      sizes[visit.block] = visit.size;
+      stack.pop_back();
+      continue;
+    }
+    func::CallOp call = visit.calls.back();
+    if (Block *body = getBody(call)) {
+      auto [entry, isNew] = sizes.try_emplace(body, kInProgress);
+      if (isNew) {
+        stack.emplace_back(*body);
+        continue;
+      }
+      if (entry->second != kInProgress)
+        visit.size = std::min(visit.size + entry->second, kMaxOpCount + 1);
+      else if (options.refuseRecursion)
+        return emitError(call.getLoc())
+               << "recursion is not supported: " << call.getCalleeAttr()
+               << " is called while it runs";
+      else
+        recursive.insert(body);
+    }
+    visit.calls.pop_back();
+  }
+  return sizes[root.block];
+}
+
+void Inliner::inlineCall(func::CallOp call, Block &body,
+                         SmallVectorImpl<func::CallOp> &worklist) {
+  OpBuilder builder(call);
+  scf::ExecuteRegionOp checkpoint;
+  if (options.keepCheckpoints && call->hasAttr(kCheckpointMark)) {
+    checkpoint = scf::ExecuteRegionOp::create(
+        builder, call.getLoc(), call.getResultTypes(), /*no_inline=*/true);
+    checkpoint->setAttr(kCheckpointMark, builder.getUnitAttr());
+    builder.createBlock(&checkpoint.getRegion());
+  }
+
+  IRMapping mapping;
+  mapping.map(body.getArguments(), call.getOperands());
+  for (Operation &op : body.without_terminator())
+    builder.clone(op, mapping)->walk([&](func::CallOp nested) {
+      worklist.push_back(nested);
+    });
+  SmallVector<Value> results =
+      llvm::map_to_vector(body.getTerminator()->getOperands(),
+                          [&](Value value) { return mapping.lookup(value); });
+
+  if (checkpoint) {
+    scf::YieldOp::create(builder, call.getLoc(), results);
+    results = checkpoint.getResults();
+  }
+  call.replaceAllUsesWith(results);
+  call.erase();
+}
+
+LogicalResult Inliner::run(Block &block) {
+  Visit root(block);
+  FailureOr<int64_t> size = measure(root);
+  if (failed(size))
+    return failure();
+  if (*size > kMaxOpCount)
+    return emitError(block.getParentOp()->getLoc())
+           << "inlining its calls would take this function past the limit of "
+           << kMaxOpCount << " ops";
+
+  while (!root.calls.empty()) {
+    func::CallOp call = root.calls.pop_back_val();
+    if (Block *body = getBody(call))
+      inlineCall(call, *body, root.calls);
+  }
+  return success();
+}
+
+LogicalResult topos::inlineCalls(Block &block,
+                                 SymbolTableCollection &symbolTables,
+                                 InliningOptions options) {
+  return Inliner(symbolTables, options).run(block);
+}
+
+void topos::inlineRegionOp(Operation *op, ValueRange arguments) {
+  Block &body = op->getRegion(0).front();
+  Operation *terminator = body.getTerminator();
+  IRRewriter rewriter(op);
+  rewriter.inlineBlockBefore(&body, op, arguments);
+  rewriter.replaceOp(op, terminator->getOperands());
+  rewriter.eraseOp(terminator);
+}
