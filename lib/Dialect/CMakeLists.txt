@@ -18,6 +18,10 @@ topos_add_library(Dialect
     Attributes.cpp
     Dialect.cpp
     ElementwiseOps.cpp
+    InferShapes/Functions.cpp
+    InferShapes/LocalRules.cpp
+    InferShapes/Refinement.cpp
+    InferShapes/Regions.cpp
     Ops.cpp
     ReductionOps.cpp
     RequestOps.cpp

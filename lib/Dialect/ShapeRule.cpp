@@ -249,21 +249,43 @@ LogicalResult ShapeRule::reify(OpBuilder &builder, Operation *op,
   return success();
 }
 
-llvm::Expected<Operation *> topos::detail::tryCreate(OpBuilder &builder,
-                                                     OperationState &state) {
+/// Checks what a rule relies on: that no operand or attribute is missing.
+static LogicalResult verifyArity(Operation *op) {
+  for (StringAttr attribute : op->getName().getAttributeNames())
+    if (!op->getAttr(attribute))
+      return op->emitOpError("requires a valid attribute ") << attribute;
+  if (op->hasTrait<OpTrait::OneOperand>())
+    return OpTrait::impl::verifyOneOperand(op);
+  if (op->hasTrait<OpTrait::NOperands<2>::Impl>())
+    return OpTrait::impl::verifyNOperands(op, 2);
+  if (op->hasTrait<OpTrait::NOperands<3>::Impl>())
+    return OpTrait::impl::verifyNOperands(op, 3);
+  return success();
+}
+
+llvm::Expected<Operation *> topos::tryCreate(OpBuilder &builder,
+                                             OperationState &state) {
   std::string message;
   ScopedDiagnosticHandler handler(
       builder.getContext(),
       [&](Diagnostic &diagnostic) { message = diagnostic.str(); });
 
+  std::optional<RegisteredOperationName> name = state.name.getRegisteredInfo();
+  if (!name || !isa<ToposDialect>(name->getDialect()) ||
+      !name->hasInterface<InferTypeOpInterface>())
+    return llvm::createStringError("'" + state.name.getStringRef() +
+                                   "' is not a topos op with a shape rule");
+
+  state.types.assign(1, builder.getNoneType());
   Operation *op = Operation::create(state);
   SmallVector<Type, 1> types;
-  if (succeeded(cast<InferTypeOpInterface>(op).inferReturnTypes(
+  if (succeeded(verifyArity(op)) &&
+      succeeded(cast<InferTypeOpInterface>(op).inferReturnTypes(
           op->getContext(), op->getLoc(), op->getOperands(),
           op->getRawDictionaryAttrs(), op->getPropertiesStorage(), {},
           types))) {
     op->getResult(0).setType(types.front());
-    if (succeeded(op->getName().verifyInvariants(op)))
+    if (succeeded(name->verifyInvariants(op)))
       return builder.insert(op);
   }
   op->erase();

@@ -2,6 +2,7 @@ topos_add_library(Pipelines
   SOURCES
     Registration.cpp
   LINK
+    ToposConversion
     ToposDerivatives
     ToposDialect
 )

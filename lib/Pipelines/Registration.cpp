@@ -2,9 +2,11 @@
 
 #include "topos/Pipelines/Registration.h"
 
+#include "topos/Conversion/Passes.h"
 #include "topos/Derivatives/Passes.h"
 #include "topos/Derivatives/Rules.h"
 #include "topos/Dialect/Dialect.h"
+#include "topos/Dialect/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/DialectRegistry.h"
@@ -17,4 +19,8 @@ void topos::registerDialects(DialectRegistry &registry) {
   registry.insert<func::FuncDialect>();
 }
 
-void topos::registerPasses() { registerDerivativesPasses(); }
+void topos::registerPasses() {
+  registerDialectPasses();
+  registerConversionPasses();
+  registerDerivativesPasses();
+}

@@ -30,9 +30,6 @@ struct CheckResource : mlir::SideEffects::Resource::Base<CheckResource> {
 namespace detail {
 struct Shape;
 class ShapeRule;
-
-llvm::Expected<mlir::Operation *> tryCreate(mlir::OpBuilder &builder,
-                                            mlir::OperationState &state);
 } // namespace detail
 } // namespace topos
 
@@ -41,16 +38,20 @@ llvm::Expected<mlir::Operation *> tryCreate(mlir::OpBuilder &builder,
 
 namespace topos {
 
+/// Creates the topos op that `state` describes, inferring its result type. If
+/// the op would be invalid, inserts nothing and returns the verifier's message.
+llvm::Expected<mlir::Operation *> tryCreate(mlir::OpBuilder &builder,
+                                            mlir::OperationState &state);
+
 /// Like `Op::create(builder, location, arguments...)`, which infers the result
-/// type, for arguments that may be wrong. Where that would abort or make an
-/// invalid op, this inserts nothing and returns the verifier's message.
+/// type, for arguments that may be wrong.
 template <typename Op, typename... Arguments>
 llvm::Expected<Op> tryCreate(mlir::OpBuilder &builder, mlir::Location location,
                              Arguments &&...arguments) {
   mlir::OperationState state(location, Op::getOperationName());
   mlir::Type placeholder = builder.getNoneType();
   Op::build(builder, state, placeholder, std::forward<Arguments>(arguments)...);
-  llvm::Expected<mlir::Operation *> op = detail::tryCreate(builder, state);
+  llvm::Expected<mlir::Operation *> op = tryCreate(builder, state);
   if (!op)
     return op.takeError();
   return mlir::cast<Op>(*op);

@@ -1,0 +1,34 @@
+//===- Passes.td - Lowering of the topos dialect -----------*- tablegen -*-===//
+
+#ifndef TOPOS_CONVERSION_PASSES_TD
+#define TOPOS_CONVERSION_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def ConvertToposToLinalgPass
+    : Pass<"convert-topos-to-linalg", "::mlir::ModuleOp"> {
+  let summary = "Lowers topos ops to linalg on tensors";
+  let description = [{
+    Leaves only upstream dialects. Topos ops must have static shapes, and requests
+    must have been expanded. Nothing is fused, and no fast-math flag is set: run
+    in the order of their loops, the ops give the interpreter's bits.
+
+    A run-time check becomes a `cf.assert` on one `arith.cmpi`. The `{}` in its
+    message stands for the comparison's left operand.
+
+    Two kinds of type change throughout the module, in signatures too. A
+    selection becomes a tensor of its indices, in i32 if every index below
+    `vocab` fits and in i64 otherwise. Signed and unsigned integers become
+    signless, as `arith` requires; their bytes stay the same.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect",
+    "::mlir::cf::ControlFlowDialect",
+    "::mlir::linalg::LinalgDialect",
+    "::mlir::math::MathDialect",
+    "::mlir::scf::SCFDialect",
+    "::mlir::tensor::TensorDialect"
+  ];
+}
+
+#endif // TOPOS_CONVERSION_PASSES_TD

@@ -1,0 +1,41 @@
+//===- Lowering.h - One function per family of ops --------------*- C++ -*-===//
+
+#ifndef TOPOS_LIB_CONVERSION_LOWERING_H
+#define TOPOS_LIB_CONVERSION_LOWERING_H
+
+#include "LinalgBuilder.h"
+
+namespace topos::lowering {
+
+/// The upstream type that stands for a static `type`.
+mlir::Type lowerType(mlir::Type type);
+
+inline mlir::RankedTensorType getLoweredResultType(mlir::Operation *op) {
+  return mlir::cast<mlir::RankedTensorType>(
+      lowerType(op->getResult(0).getType()));
+}
+
+/// Each builds the value of `op` from operands of the lowered types, or returns
+/// null if the op is not of its family.
+mlir::Value lowerElementwise(LinalgBuilder &b, mlir::Operation *op,
+                             mlir::ValueRange operands);
+mlir::Value lowerReduction(LinalgBuilder &b, mlir::Operation *op,
+                           mlir::ValueRange operands);
+mlir::Value lowerRows(LinalgBuilder &b, mlir::Operation *op,
+                      mlir::ValueRange operands);
+mlir::Value lowerSource(LinalgBuilder &b, mlir::Operation *op,
+                        mlir::ValueRange operands);
+mlir::Value lowerView(LinalgBuilder &b, mlir::Operation *op,
+                      mlir::ValueRange operands);
+
+/// Converts a scalar as `topos.convert` does. The types are those before
+/// lowering, which still say whether an integer is unsigned.
+mlir::Value convertScalar(LinalgBuilder &b, mlir::Value value, mlir::Type from,
+                          mlir::Type to);
+
+/// `value` with elements of the lowered type.
+mlir::ElementsAttr lowerElements(mlir::ElementsAttr value);
+
+} // namespace topos::lowering
+
+#endif // TOPOS_LIB_CONVERSION_LOWERING_H

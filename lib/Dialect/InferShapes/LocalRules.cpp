@@ -1,0 +1,227 @@
+//===- LocalRules.cpp - Refines one op by its operands --------------------===//
+
+#include "InferShapes/Refinement.h"
+#include "topos/Dialect/Dialect.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <optional>
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::refinement;
+
+/// Upstream verifiers catch most shapes that turn out not to fit.
+static LogicalResult reverify(Operation *op) {
+  return op->getName().verifyInvariants(op);
+}
+
+static LogicalResult refineToposOp(InferTypeOpInterface op) {
+  absorbCasts(op->getOpOperands());
+  SmallVector<Type, 1> types(op->getResultTypes());
+  if (failed(op.refineReturnTypes(
+          op->getContext(), op->getLoc(), op->getOperands(),
+          op->getRawDictionaryAttrs(), op->getPropertiesStorage(), {}, types)))
+    return failure();
+  refine(op->getResult(0), types.front());
+  return success();
+}
+
+/// Folds the integer arithmetic that extents are computed with.
+static void foldInteger(Operation *op) {
+  SmallVector<Attribute> constants(op->getNumOperands());
+  for (auto [operand, constant] : llvm::zip(op->getOperands(), constants))
+    if (!matchPattern(operand, m_Constant(&constant)) &&
+        !isa<tensor::DimOp, tensor::RankOp>(op))
+      return;
+  SmallVector<OpFoldResult, 1> folded;
+  if (failed(op->fold(constants, folded)) || folded.empty())
+    return;
+  OpBuilder builder(op);
+  Value value = dyn_cast<Value>(folded.front());
+  if (auto number =
+          dyn_cast_if_present<IntegerAttr>(dyn_cast<Attribute>(folded.front())))
+    value = arith::ConstantOp::materialize(
+        builder, number, op->getResult(0).getType(), op->getLoc());
+  if (!value)
+    return;
+  op->getResult(0).replaceAllUsesWith(value);
+  op->erase();
+}
+
+/// Replaces each `?` of `shape` whose value in `sizes` is a constant, and drops
+/// that value from `sizes`. Returns the new shape.
+static SmallVector<int64_t> absorbSizes(ArrayRef<int64_t> shape,
+                                        MutableOperandRange sizes) {
+  SmallVector<int64_t> refined(shape);
+  unsigned position = 0;
+  for (int64_t &extent : refined) {
+    if (ShapedType::isStatic(extent))
+      continue;
+    std::optional<int64_t> size = getConstantIntValue(sizes[position].get());
+    if (size && *size >= 0) {
+      extent = *size;
+      sizes.erase(position);
+    } else {
+      ++position;
+    }
+  }
+  return refined;
+}
+
+/// For an op that is given a size for each `?` of its result.
+static LogicalResult refineSized(Operation *op, MutableOperandRange sizes) {
+  auto type = cast<RankedTensorType>(op->getResult(0).getType());
+  refine(op->getResult(0), type.clone(absorbSizes(type.getShape(), sizes)));
+  return success();
+}
+
+/// Absorbs a slice's constant sizes, and returns the `type` of its window with
+/// them. The window may lack axes of extent 1, but has every `?`.
+template <typename Op>
+static Type absorbSliceSizes(Op op, RankedTensorType type) {
+  ArrayRef<int64_t> before = op.getStaticSizes();
+  op.setStaticSizes(absorbSizes(before, op.getSizesMutable()));
+  SmallVector<int64_t> shape(type.getShape());
+  auto *open = shape.begin();
+  for (auto [old, size] : llvm::zip_equal(before, op.getStaticSizes())) {
+    if (ShapedType::isDynamic(old)) {
+      open = std::find(open, shape.end(), ShapedType::kDynamic);
+      *open++ = size;
+    }
+  }
+  return type.clone(shape);
+}
+
+static LogicalResult refineOp(tensor::ExtractSliceOp op) {
+  absorbCasts(op.getSourceMutable());
+  refine(op, absorbSliceSizes(op, op.getType()));
+  return reverify(op);
+}
+
+static LogicalResult refineOp(tensor::InsertSliceOp op) {
+  absorbCasts(op.getDestMutable());
+  refine(op, op.getDest().getType());
+  if (failed(castOperand(op.getSourceMutable(),
+                         absorbSliceSizes(op, op.getSourceType()))))
+    return failure();
+  return reverify(op);
+}
+
+static LogicalResult refineOp(tensor::CastOp op) {
+  absorbCasts(op.getSourceMutable());
+  Type source = op.getSource().getType();
+  if (source == op.getType()) {
+    op.replaceAllUsesWith(op.getSource());
+    op.erase();
+    return success();
+  }
+  // A cast that only forgets is left for its users to absorb.
+  return meetTypes(source, op.getType()) == source ? success()
+                                                   : refineBy(op, source);
+}
+
+static LogicalResult refineOp(tensor::CollapseShapeOp op) {
+  absorbCasts(op.getSrcMutable());
+  refine(op, tensor::CollapseShapeOp::inferCollapsedType(
+                 op.getSrcType(), op.getReassociationIndices()));
+  return success();
+}
+
+static LogicalResult refineOp(tensor::ExpandShapeOp op) {
+  op.setStaticOutputShape(
+      absorbSizes(op.getStaticOutputShape(), op.getOutputShapeMutable()));
+  if (failed(refineBy(op, op.getResultType().clone(op.getStaticOutputShape()))))
+    return failure();
+  return castOperand(op.getSrcMutable(),
+                     tensor::CollapseShapeOp::inferCollapsedType(
+                         op.getResultType(), op.getReassociationIndices()));
+}
+
+static LogicalResult refineOp(tensor::PadOp op) {
+  absorbCasts(op.getSourceMutable());
+  op.setStaticLow(absorbSizes(op.getStaticLow(), op.getLowMutable()));
+  op.setStaticHigh(absorbSizes(op.getStaticHigh(), op.getHighMutable()));
+  return refineBy(op, tensor::PadOp::inferResultType(op.getSourceType(),
+                                                     op.getStaticLow(),
+                                                     op.getStaticHigh()));
+}
+
+static LogicalResult refineOp(tensor::ConcatOp op) {
+  absorbCasts(op->getOpOperands());
+  if (failed(reverify(op)))
+    return failure();
+  return refineBy(
+      op, tensor::ConcatOp::inferResultType(static_cast<int64_t>(op.getDim()),
+                                            op.getOperandTypes()));
+}
+
+static LogicalResult refineOp(linalg::LinalgOp op) {
+  absorbCasts(op->getOpOperands());
+  for (OpResult result : op->getResults())
+    refine(result, op.getTiedOpOperand(result)->get().getType());
+  return reverify(op);
+}
+
+/// For an `arith` or `math` op, whose tensors all have one shape.
+static LogicalResult refineElementwise(Operation *op) {
+  absorbCasts(op->getOpOperands());
+  auto shared = cast<TensorType>(op->getResult(0).getType());
+  for (Type type : op->getOperandTypes()) {
+    auto tensor = dyn_cast<RankedTensorType>(type);
+    if (Type met = tensor ? meetTypes(shared, shared.clone(tensor.getShape()))
+                          : shared)
+      shared = cast<TensorType>(met);
+  }
+  auto reshaped = [&](Type type) -> Type {
+    auto tensor = dyn_cast<TensorType>(type);
+    return tensor && shared.hasRank() ? tensor.clone(shared.getShape()) : type;
+  };
+  for (OpOperand &operand : op->getOpOperands())
+    if (failed(castOperand(operand, reshaped(operand.get().getType()))))
+      return failure();
+  for (Value result : op->getResults())
+    refine(result, reshaped(result.getType()));
+  return success();
+}
+
+static LogicalResult refineOtherOp(Operation *op) {
+  if (op->getNumResults() == 0)
+    return success();
+  Type type = op->getResult(0).getType();
+  if (isa<TensorType>(type) && op->hasTrait<OpTrait::Elementwise>() &&
+      op->hasTrait<OpTrait::Tensorizable>())
+    return refineElementwise(op);
+  if (isa<tensor::DimOp, tensor::RankOp, tensor::ExtractOp>(op))
+    absorbCasts(op->getOpOperands());
+  if (op->getNumResults() == 1 && op->getNumOperands() > 0 &&
+      op->getNumRegions() == 0 && type.isIntOrIndex())
+    foldInteger(op);
+  return success();
+}
+
+LogicalResult refinement::refineLocally(Operation *op) {
+  if (isa_and_present<ToposDialect>(op->getDialect()))
+    return refineToposOp(cast<InferTypeOpInterface>(op));
+  return TypeSwitch<Operation *, LogicalResult>(op)
+      .Case<tensor::CastOp, tensor::CollapseShapeOp, tensor::ConcatOp,
+            tensor::ExpandShapeOp, tensor::ExtractSliceOp,
+            tensor::InsertSliceOp, tensor::PadOp, linalg::LinalgOp>(
+          [](auto op) { return refineOp(op); })
+      .Case<tensor::EmptyOp, tensor::SplatOp>(
+          [](auto op) { return refineSized(op, op.getDynamicSizesMutable()); })
+      .Case([](tensor::GenerateOp op) {
+        return refineSized(op, op.getDynamicExtentsMutable());
+      })
+      .Case<tensor::InsertOp, linalg::SoftmaxOp>([](auto op) {
+        absorbCasts(op->getOpOperands());
+        for (Value result : op->getResults())
+          refine(result, op.getDpsInitsMutable()[0].get().getType());
+        return reverify(op);
+      })
+      .Default(refineOtherOp);
+}
