@@ -1,0 +1,13 @@
+topos_add_library(Interpreter
+  SOURCES
+    ArithOps.cpp
+    Arithmetic.cpp
+    Elements.cpp
+    Interpreter.cpp
+    Random.cpp
+    TensorOps.cpp
+    ToposOps.cpp
+  LINK
+    ToposDialect
+    ToposTensor
+)
