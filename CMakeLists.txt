@@ -7,6 +7,9 @@ project(Topos VERSION 0.1.0 LANGUAGES C CXX
 option(TOPOS_BUILD_TOOLS "Build topos-opt and the other tools" ON)
 option(TOPOS_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TOPOS_BUILD_EXAMPLES "Build the examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+if(NOT SKBUILD)
+  option(TOPOS_INSTALL "Install the tools, libraries and CMake package" ${PROJECT_IS_TOP_LEVEL})
+endif()
 option(TOPOS_PRECOMPILE_HEADERS "Precompile the upstream headers" ON)
 
 set(CMAKE_CXX_STANDARD 17)
@@ -21,6 +24,10 @@ endif()
 
 include(cmake/Upstream.cmake)
 include(cmake/AddTopos.cmake)
+if(TOPOS_INSTALL)
+  include(GNUInstallDirs)
+  include(cmake/Install.cmake)
+endif()
 
 add_subdirectory(lib)
 if(TOPOS_BUILD_TOOLS)

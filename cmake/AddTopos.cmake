@@ -26,6 +26,15 @@ function(topos_use_upstream target)
   endif()
 endfunction()
 
+# Installs `target`, which users of the package know as Topos::<name>.
+function(topos_install target name)
+  if(TOPOS_INSTALL)
+    set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} INSTALL_RPATH_USE_LINK_PATH ON)
+    install(TARGETS ${target} EXPORT ToposTargets LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}
+      INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  endif()
+endfunction()
+
 # topos_add_library(Layer SOURCES ... [LINK ...] [DEPENDS ...] [NO_UPSTREAM])
 # Declares ToposLayer and its alias Topos::Layer. Internal headers are included
 # by their path from the layer's folder.
@@ -43,6 +52,7 @@ function(topos_add_library layer)
   if(ARG_DEPENDS)
     add_dependencies(${target} ${ARG_DEPENDS})
   endif()
+  topos_install(${target} ${layer})
 endfunction()
 
 # topos_add_executable(name SOURCES ... [LINK ...])

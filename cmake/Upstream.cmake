@@ -1,32 +1,10 @@
-# Finds MLIR 22 and defines ToposUpstream, through which every layer gets it.
+# Defines ToposUpstream, through which every layer gets MLIR.
 
-if(NOT MLIR_DIR)
-  find_program(TOPOS_LLVM_CONFIG NAMES llvm-config-22 llvm-config)
-  if(TOPOS_LLVM_CONFIG)
-    execute_process(COMMAND ${TOPOS_LLVM_CONFIG} --prefix
-      OUTPUT_VARIABLE llvm_prefix OUTPUT_STRIP_TRAILING_WHITESPACE)
-  endif()
-endif()
-find_package(MLIR REQUIRED CONFIG HINTS ${llvm_prefix})
-if(NOT LLVM_VERSION_MAJOR EQUAL 22)
-  message(FATAL_ERROR "Topos needs MLIR 22, but ${MLIR_DIR} holds MLIR "
-    "${LLVM_PACKAGE_VERSION}. Point MLIR_DIR at <prefix>/lib/cmake/mlir of an MLIR 22.")
-endif()
-
-# MLIR identifies a trait by the compiler's spelling of its name. gcc and clang
-# spell it differently, and with a mismatch hasTrait<>() is silently false.
-get_target_property(mlir_ir_archive MLIRIR LOCATION)
-file(STRINGS ${mlir_ir_archive} clang_spelling LIMIT_COUNT 1
-  REGEX "getTypeName[A-Za-z]*\\(\\) \\[DesiredTypeName = ")
-if(clang_spelling AND NOT CMAKE_CXX_COMPILER_ID MATCHES "Clang")
-  message(FATAL_ERROR "This MLIR was built with clang, so Topos must be too, not with "
-    "${CMAKE_CXX_COMPILER_ID}. Configure a new build folder with -DCMAKE_CXX_COMPILER=clang++-22.")
-elseif(NOT clang_spelling AND CMAKE_CXX_COMPILER_ID MATCHES "Clang")
-  message(FATAL_ERROR "This MLIR was built with gcc, so Topos must be too, not with clang. "
-    "Configure a new build folder with -DCMAKE_CXX_COMPILER=g++.")
-endif()
+include(${CMAKE_CURRENT_LIST_DIR}/FindUpstream.cmake)
 
 add_library(ToposUpstream INTERFACE)
+add_library(Topos::Upstream ALIAS ToposUpstream)
+target_compile_features(ToposUpstream INTERFACE cxx_std_17)
 target_include_directories(ToposUpstream SYSTEM INTERFACE
   $<BUILD_INTERFACE:${MLIR_INCLUDE_DIRS}> $<BUILD_INTERFACE:${LLVM_INCLUDE_DIRS}>)
 if(NOT LLVM_ENABLE_RTTI)

@@ -10,3 +10,20 @@ topos_add_executable(topos-run
   SOURCES topos-run/Reports.cpp topos-run/topos-run.cpp
   LINK ToposToolCommon ToposInterpreter)
 topos_add_executable(topos-compile SOURCES topos-compile/topos-compile.cpp LINK ToposToolCommon)
+topos_add_executable(topos-lsp-server
+  SOURCES topos-lsp-server/topos-lsp-server.cpp
+  LINK ToposToolCommon)
+foreach(tool topos-opt topos-run topos-compile topos-lsp-server)
+  topos_install(${tool} ${tool})
+endforeach()
+
+# A plugin needs the same shared MLIR as the mlir-opt that loads it.
+if(TARGET MLIR AND TARGET LLVM)
+  add_library(ToposPlugin MODULE plugin/Plugin.cpp)
+  topos_set_flags(ToposPlugin)
+  topos_use_upstream(ToposPlugin)
+  target_compile_definitions(ToposPlugin PRIVATE TOPOS_VERSION="${Topos_VERSION}")
+  target_link_libraries(ToposPlugin PRIVATE ToposPipelines)
+  set_target_properties(ToposPlugin PROPERTIES PREFIX "")
+  topos_install(ToposPlugin Plugin)
+endif()
