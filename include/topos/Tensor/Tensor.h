@@ -128,6 +128,8 @@ public:
     return numElements * getByteWidth(spec.elementType);
   }
   void *getData() const { return storage.get(); }
+  /// Whether no other tensor shares the storage.
+  bool isUnique() const { return storage.use_count() == 1; }
 
   /// The elements as `T`, which must have their width: read f16 and bf16 as
   /// `uint16_t`.
