@@ -1,0 +1,52 @@
+set(generated lib/Codegen/Kernel)
+topos_tablegen(ToposKernelIncGen lib/Codegen/Kernel/KernelOps.td
+  ${generated}/KernelDialect.h.inc -gen-dialect-decls
+  ${generated}/KernelDialect.cpp.inc -gen-dialect-defs
+  ${generated}/KernelInterfaces.h.inc -gen-op-interface-decls
+  ${generated}/KernelInterfaces.cpp.inc -gen-op-interface-defs
+  ${generated}/KernelOps.h.inc -gen-op-decls
+  ${generated}/KernelOps.cpp.inc -gen-op-defs
+)
+topos_tablegen(ToposCodegenPassesIncGen include/topos/Codegen/Passes.td
+  include/topos/Codegen/Passes.h.inc "-gen-pass-decls -name Codegen"
+)
+
+topos_add_library(Codegen
+  SOURCES
+    Buffers/AssignBuffers.cpp
+    Buffers/Destinations.cpp
+    Buffers/LaunchBufferization.cpp
+    Buffers/PlanWorkspace.cpp
+    Buffers/ReleaseBuffers.cpp
+    Emit/ContractionEmitter.cpp
+    Emit/ContractionPlan.cpp
+    Emit/EmitKernels.cpp
+    Emit/Evaluator.cpp
+    Emit/Loops.cpp
+    Emit/MapEmitter.cpp
+    Emit/Vectors.cpp
+    Group/Fuse.cpp
+    Group/Group.cpp
+    Group/MergeNests.cpp
+    Group/SplitReductions.cpp
+    Kernel/Access.cpp
+    Kernel/Inline.cpp
+    Kernel/KernelOps.cpp
+    Kernel/Nest.cpp
+    Kernel/Reduction.cpp
+    Normalize/BuildNests.cpp
+    Normalize/Decompose.cpp
+    Normalize/Normalize.cpp
+    Stages.cpp
+    Target.cpp
+    ToLLVM/BindRuntime.cpp
+    ToLLVM/ConvertToLLVM.cpp
+    ToLLVM/LowerMath.cpp
+    ToLLVM/RuntimeBuilder.cpp
+  DEPENDS
+    ToposCodegenPassesIncGen
+    ToposKernelIncGen
+)
+target_include_directories(ToposCodegen SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+# The stable_sort of libstdc++ 12 calls a function that its own headers deprecate.
+target_compile_options(ToposCodegen PRIVATE -Wno-deprecated-declarations)

@@ -1,7 +1,9 @@
 topos_add_library(Pipelines
   SOURCES
+    Pipelines.cpp
     Registration.cpp
   LINK
+    ToposCodegen
     ToposConversion
     ToposDerivatives
     ToposDialect

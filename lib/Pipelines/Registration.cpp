@@ -2,25 +2,59 @@
 
 #include "topos/Pipelines/Registration.h"
 
+#include "topos/Codegen/Passes.h"
 #include "topos/Conversion/Passes.h"
 #include "topos/Derivatives/Passes.h"
 #include "topos/Derivatives/Rules.h"
 #include "topos/Dialect/Dialect.h"
 #include "topos/Dialect/Passes.h"
+#include "topos/Pipelines/Pipelines.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/DialectRegistry.h"
+#include "mlir/Pass/PassOptions.h"
+#include "mlir/Pass/PassRegistry.h"
 
 using namespace mlir;
+using namespace topos;
 
 void topos::registerDialects(DialectRegistry &registry) {
   registry.insert<ToposDialect>();
   registerAllDerivatives(registry);
-  registry.insert<func::FuncDialect>();
+  registerCodegenDialects(registry);
+}
+
+namespace {
+struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
+  Option<Numerics> numerics{*this, "numerics", llvm::cl::desc("fast or exact"),
+                            llvm::cl::init(Numerics::Fast),
+                            getNumericsValues()};
+  Option<std::string> cpu{
+      *this, "cpu", llvm::cl::desc("An LLVM CPU name (default: the host)")};
+  Option<std::string> triple{
+      *this, "target",
+      llvm::cl::desc("An LLVM target triple (default: the host)")};
+};
+} // namespace
+
+static void registerPipeline(StringRef name, StringRef summary,
+                             void (*build)(OpPassManager &,
+                                           const CodegenOptions &)) {
+  PassPipelineRegistration<PipelineOptions>(
+      name, summary,
+      [build](OpPassManager &pm, const PipelineOptions &options) {
+        build(pm, {options.numerics, options.cpu, options.triple});
+      });
 }
 
 void topos::registerPasses() {
   registerDialectPasses();
   registerConversionPasses();
   registerDerivativesPasses();
+  registerCodegenPasses();
+  registerPipeline("topos-to-affine",
+                   "Differentiate, and compile to affine loops over vectors",
+                   buildToAffinePipeline);
+  registerPipeline("topos-to-llvm",
+                   "Differentiate, and compile to the LLVM dialect",
+                   buildToLLVMPipeline);
 }

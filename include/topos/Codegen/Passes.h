@@ -1,0 +1,44 @@
+//===- Passes.h - The code generator's passes -------------------*- C++ -*-===//
+
+#ifndef TOPOS_CODEGEN_PASSES_H
+#define TOPOS_CODEGEN_PASSES_H
+
+#include "topos/Codegen/Options.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/Pass.h"
+#include "llvm/Support/CommandLine.h"
+
+namespace topos {
+
+/// The spellings of `Numerics`, for a command-line or pass option.
+inline llvm::cl::ValuesClass getNumericsValues() {
+  return llvm::cl::values(
+      clEnumValN(Numerics::Fast, "fast",
+                 "May reorder sums and use vector math"),
+      clEnumValN(Numerics::Exact, "exact", "Gives the interpreter's bits"));
+}
+
+#define GEN_PASS_DECL
+#include "topos/Codegen/Passes.h.inc"
+
+/// Declares `registerCodegenPasses`.
+#define GEN_PASS_REGISTRATION
+#include "topos/Codegen/Passes.h.inc"
+
+/// Registers the dialects and interface models that these passes need.
+void registerCodegenDialects(mlir::DialectRegistry &registry);
+
+/// Adds the four stages, from upstream ops on tensors to affine loops over
+/// vectors. Calls must have been inlined.
+void addLinalgToAffinePasses(mlir::OpPassManager &pm,
+                             const CodegenOptions &options);
+
+/// Adds the passes that take those loops to the LLVM dialect.
+void addAffineToLLVMPasses(mlir::OpPassManager &pm,
+                           const CodegenOptions &options);
+
+} // namespace topos
+
+#endif // TOPOS_CODEGEN_PASSES_H

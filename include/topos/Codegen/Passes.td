@@ -1,0 +1,167 @@
+//===- Passes.td - The code generator's passes -------------*- tablegen -*-===//
+
+#ifndef TOPOS_CODEGEN_PASSES_TD
+#define TOPOS_CODEGEN_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+defvar numericsOption =
+    Option<"numerics", "numerics", "::topos::Numerics", "::topos::Numerics::Fast",
+           "fast (the default) or exact", "::topos::getNumericsValues()">;
+defvar targetOptions = [
+  numericsOption,
+  Option<"cpu", "cpu", "std::string", "", "An LLVM CPU name (default: the host)">,
+  Option<"triple", "target", "std::string", "",
+         "An LLVM target triple (default: the host)">,
+];
+
+//===----------------------------------------------------------------------===//
+// Normalize
+//===----------------------------------------------------------------------===//
+
+def DecomposePass : Pass<"topos-decompose", "::mlir::func::FuncOp"> {
+  let summary = "Reduce tensor code to linalg.generic and slices";
+  let description = [{
+    Generalizes named linalg ops and elementwise ops on tensors, decomposes
+    softmax, pack, pad, concat, gather, generate and splat, and turns a counted
+    `scf.while` into `scf.for`.
+  }];
+  let dependentDialects = [
+    "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
+    "::mlir::bufferization::BufferizationDialect",
+    "::mlir::linalg::LinalgDialect", "::mlir::tensor::TensorDialect",
+  ];
+}
+
+def NormalizePass : Pass<"topos-normalize", "::mlir::func::FuncOp"> {
+  let summary = "Build loop nests, and compose views into their readers";
+  let description = [{
+    Replaces each generic, slice, reshape and splat of static size with a
+    `kernel.nest`, which addresses tensors by row-major position. A nest that
+    only copies (a transpose, broadcast, slice, window or reshape) then becomes
+    strides of the nests that read it, whose loops are split where a reshape
+    merged them. A view stays a copy where that is not possible, or where its
+    source is updated in place first.
+
+    Dynamic extents and bodies that cannot be vectorized stay in linalg.
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// Group
+//===----------------------------------------------------------------------===//
+
+def FusePass : Pass<"topos-fuse", "::mlir::func::FuncOp"> {
+  let summary = "Compute elementwise results inside their readers";
+  let description = [{
+    Inlines an elementwise nest into all of its readers if no element is then
+    computed twice. A nest of a few instructions on one large operand may be
+    recomputed up to four times. A body grows to at most 192 ops.
+  }];
+}
+
+def MergeNestsPass : Pass<"topos-merge-nests", "::mlir::func::FuncOp"> {
+  let summary = "Run nests over one space in one loop";
+  let description = [{
+    Merges a nest with an earlier one that writes, or also reads, a tensor in
+    the same order. An elementwise nest thereby becomes the epilogue of a
+    contraction or a reduction, and siblings such as an optimizer's updates
+    become one pass over memory.
+  }];
+}
+
+def SplitReductionsPass : Pass<"topos-split-reductions", "::mlir::func::FuncOp"> {
+  let summary = "Reduce long axes block by block";
+  let description = [{
+    Splits a long reduction into partial results and a nest that combines them,
+    which bounds the rounding error and gives threads work to share. The blocks
+    depend on the shape alone. With `numerics=exact`, floating-point sums and
+    products are left whole.
+  }];
+  let options = [numericsOption];
+}
+
+def GroupPass : Pass<"topos-group", "::mlir::func::FuncOp"> {
+  let summary = "Wrap nests in kernels";
+  let description = [{
+    Puts each nest into a `kernel.launch`: an isolated, destination-passing op
+    that becomes one function and one fork of the threads.
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// Assign buffers
+//===----------------------------------------------------------------------===//
+
+def AssignBuffersPass : Pass<"topos-assign-buffers", "::mlir::ModuleOp"> {
+  let summary = "Bufferize around kernels, into the caller's buffers";
+  let description = [{
+    Gives each result of static size an argument that receives it, and computes
+    it there. A result marked `topos.in_place = N` goes over argument N, after
+    that argument's last reader and after every run-time check. A tensor that a
+    loop carries keeps one buffer. Calls must have been inlined.
+  }];
+}
+
+def PlanWorkspacePass : Pass<"topos-plan-workspace", "::mlir::func::FuncOp"> {
+  let summary = "Place temporaries at offsets in one workspace";
+  let description = [{
+    Replaces each allocation of static size with a view of a new last argument.
+    Temporaries share bytes unless they are live together.
+  }];
+}
+
+def ReleaseBuffersPass : Pass<"topos-release-buffers", "::mlir::ModuleOp"> {
+  let summary = "Free the allocations that the workspace cannot hold";
+  let description = [{
+    Runs upstream's ownership-based deallocation, if any allocation is left.
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// Emit
+//===----------------------------------------------------------------------===//
+
+def EmitKernelsPass : Pass<"topos-emit-kernels", "::mlir::ModuleOp"> {
+  let summary = "Emit each kernel as a function of affine loops over vectors";
+  let description = [{
+    Contractions get register tiles and packed panels; all other nests are
+    vectorized along the loop that suits their strides. A kernel that is long
+    enough is cut into tasks for the threads. Equal kernels are emitted once.
+    Linalg ops that are still there become plain loops.
+  }];
+  let options = targetOptions;
+}
+
+def BindRuntimePass : Pass<"topos-bind-runtime", "::mlir::ModuleOp"> {
+  let summary = "Give functions the runtime's calling conventions";
+  let description = [{
+    Turns each public function NAME into the constant `NAME.program`, as
+    `topos/Runtime/Program.h` describes. Kernels become tasks of the thread pool.
+    A failed `cf.assert` or allocation fails the call and returns. Control flow
+    must have been lowered to the `cf` dialect.
+  }];
+  let options = [
+    Option<"profile", "profile", "bool", "false", "Time each kernel">,
+  ];
+}
+
+def LowerMathPass : Pass<"topos-lower-math", "::mlir::ModuleOp"> {
+  let summary = "Lower elementary functions and 16-bit floats";
+  let description = [{
+    With `numerics=exact` every elementary function calls libm. Otherwise exp,
+    log, tanh and erf of f32 become polynomials, and the rest call libmvec where
+    the target has it. An op on bf16 or f16 computes in f32 and rounds once.
+  }];
+  let options = targetOptions;
+}
+
+def ConvertToLLVMPass : Pass<"topos-convert-to-llvm", "::mlir::ModuleOp"> {
+  let summary = "Convert what is left to the LLVM dialect";
+  let description = [{
+    Applies upstream's conversions in one walk, and reports an op that none of
+    them takes.
+  }];
+}
+
+#endif // TOPOS_CODEGEN_PASSES_TD

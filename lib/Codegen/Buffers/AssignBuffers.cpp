@@ -1,0 +1,370 @@
+//===- AssignBuffers.cpp - From tensors to buffers ------------------------===//
+
+#include "topos/Codegen/Passes.h"
+
+#include "Buffers/Destinations.h"
+#include "Kernel/KernelOps.h"
+
+#include "mlir/Analysis/SliceAnalysis.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace topos {
+#define GEN_PASS_DEF_ASSIGNBUFFERSPASS
+#include "topos/Codegen/Passes.h.inc"
+} // namespace topos
+
+using namespace mlir;
+using namespace topos::kernel;
+
+constexpr StringLiteral kInPlaceAttr = "topos.in_place";
+
+static MemRefType getBufferType(Type type) {
+  if (auto shaped = dyn_cast<ShapedType>(type);
+      shaped && !isa<VectorType>(type))
+    return MemRefType::get(shaped.getShape(), shaped.getElementType());
+  return MemRefType::get({}, type);
+}
+
+//===----------------------------------------------------------------------===//
+// Run-time checks
+//===----------------------------------------------------------------------===//
+
+static bool mayFail(Operation *op) {
+  return op->walk([](cf::AssertOp) { return WalkResult::interrupt(); })
+      .wasInterrupted();
+}
+
+/// Moves the checks that need no kernel's result ahead of all kernels, and
+/// returns the last op of `block` that can fail, or null.
+static Operation *hoistChecks(Block &block) {
+  auto launches = block.getOps<LaunchOp>();
+  Operation *barrier = launches.empty() ? nullptr : *launches.begin();
+  Operation *last = nullptr;
+  for (Operation &check : llvm::make_early_inc_range(block)) {
+    if (!mayFail(&check))
+      continue;
+    last = &check;
+    if (!barrier || !barrier->isBeforeInBlock(&check))
+      continue;
+
+    SetVector<Operation *> slice;
+    slice.insert(&check);
+    bool isMovable = check.getNumResults() == 0;
+    for (size_t next = 0; isMovable && next < slice.size(); ++next) {
+      Operation *op = slice[next];
+      SetVector<Value> operands(op->operand_begin(), op->operand_end());
+      getUsedValuesDefinedAbove(op->getRegions(), operands);
+      for (Value operand : operands) {
+        isMovable &= !isa<BaseMemRefType>(operand.getType());
+        Operation *definition = operand.getDefiningOp();
+        if (!definition || definition->isBeforeInBlock(barrier))
+          continue;
+        isMovable &=
+            !isa<LaunchOp>(definition) && isMemoryEffectFree(definition);
+        slice.insert(definition);
+      }
+    }
+    // Checks keep their order, so that the first to fail stays the same.
+    if (!isMovable) {
+      barrier = check.getNextNode();
+      continue;
+    }
+    SmallVector<Operation *> ops = slice.takeVector();
+    llvm::sort(
+        ops, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+    for (Operation *op : ops)
+      op->moveBefore(barrier);
+  }
+  return last;
+}
+
+/// Whether an op up to `check` may write to the storage of `tensor`.
+static bool mayBeWrittenBefore(Value tensor, Operation *check) {
+  return check && llvm::any_of(tensor.getUses(), [&](OpOperand &use) {
+           Operation *user = use.getOwner();
+           auto launch = dyn_cast<LaunchOp>(user);
+           if (isa<tensor::ExtractOp, tensor::DimOp>(user) ||
+               (launch && !launch.isDpsInit(&use)))
+             return false;
+           // Any other op may give an alias, through which a later op writes.
+           user = check->getBlock()->findAncestorOpInBlock(*user);
+           return !check->isBeforeInBlock(user);
+         });
+}
+
+//===----------------------------------------------------------------------===//
+// Loops
+//===----------------------------------------------------------------------===//
+
+/// Gives each carried tensor storage of its own, and computes its next value
+/// there.
+static void prepareCarries(scf::ForOp loop) {
+  OpBuilder builder(loop);
+  DenseSet<Value> seen;
+  for (auto [init, carried, yielded] :
+       llvm::zip_equal(loop.getInitArgsMutable(), loop.getRegionIterArgs(),
+                       loop.getYieldedValues())) {
+    auto type = dyn_cast<RankedTensorType>(carried.getType());
+    if (!type)
+      continue;
+    if (auto empty = init.get().getDefiningOp<tensor::EmptyOp>())
+      init.set(builder.clone(*empty)->getResult(0));
+    else if (!seen.insert(init.get()).second)
+      init.set(bufferization::AllocTensorOp::create(
+          builder, loop.getLoc(), type, ValueRange(), init.get()));
+    if (type.hasStaticShape())
+      computeInto(yielded, carried);
+  }
+}
+
+/// Keeps each carried buffer in one place, so that no iteration allocates.
+static void pinCarries(scf::ForOp loop) {
+  SmallVector<BufferCopy> copies;
+  SmallVector<unsigned> pinned;
+  for (auto [index, init, carried, yielded] :
+       llvm::enumerate(loop.getInitArgs(), loop.getRegionIterArgs(),
+                       loop.getYieldedValues())) {
+    auto type = dyn_cast<MemRefType>(carried.getType());
+    if (type && (type.hasStaticShape() || yielded == carried))
+      pinned.push_back(index);
+  }
+  for (unsigned index : pinned) {
+    Value init = loop.getInitArgs()[index];
+    loop.getRegionIterArg(index).replaceAllUsesWith(init);
+    loop.getResult(index).replaceAllUsesWith(init);
+  }
+  Operation *yield = loop.getBody()->getTerminator();
+  for (unsigned index : pinned) {
+    copies.push_back({yield->getOperand(index), loop.getInitArgs()[index]});
+    yield->setOperand(index, loop.getRegionIterArg(index));
+  }
+  OpBuilder builder(yield);
+  emitSimultaneousCopies(builder, loop.getLoc(), copies);
+}
+
+/// Sees through a branch that gives the same buffer either way.
+static void forwardCommonResults(scf::IfOp branch) {
+  for (auto [index, result] : llvm::enumerate(branch.getResults()))
+    if (Value value = branch.thenYield().getOperand(index);
+        value == branch.elseYield().getOperand(index))
+      result.replaceAllUsesWith(value);
+}
+
+//===----------------------------------------------------------------------===//
+// Functions
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// Bufferizes one function, whose results go to its caller's buffers.
+class FunctionBufferizer {
+public:
+  explicit FunctionBufferizer(func::FuncOp function)
+      : function(function), builder(function.getLoc(), function) {}
+
+  LogicalResult run(bufferization::BufferizationState &state) {
+    if (failed(checkSignature()))
+      return failure();
+    Block &body = function.front();
+    lastCheck = hoistChecks(body);
+    convertArguments();
+    convertResults();
+
+    function.walk([&](scf::ForOp loop) {
+      if (llvm::any_of(loop.getResultTypes(), llvm::IsaPred<BaseMemRefType>))
+        loop->setAttr(kCarriesBuffersAttr, builder.getUnitAttr());
+      prepareCarries(loop);
+    });
+    if (failed(bufferize(state)))
+      return failure();
+    function.walk([](Operation *op) {
+      if (auto branch = dyn_cast<scf::IfOp>(op))
+        forwardCommonResults(branch);
+      else if (isa<scf::ForOp>(op) && !op->removeAttr(kCarriesBuffersAttr))
+        pinCarries(cast<scf::ForOp>(op));
+    });
+    deliverResults();
+    return success();
+  }
+
+private:
+  /// Marks loops whose author carries memrefs, and so decides where they live.
+  static constexpr StringLiteral kCarriesBuffersAttr = "kernel.carries_buffers";
+
+  LogicalResult checkSignature() {
+    if (!function.getBody().hasOneBlock())
+      return function.emitError("cannot compile unstructured control flow; "
+                                "raise it with --lift-cf-to-scf");
+    for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
+                                              function.getResultTypes())) {
+      auto buffer = dyn_cast<MemRefType>(type);
+      bool isRanked = isa<RankedTensorType>(type) ||
+                      (buffer && buffer.getLayout().isIdentity());
+      if (!(isRanked ? getElementTypeOrSelf(type) : type).isIntOrIndexOrFloat())
+        return function.emitError("cannot pass a value of type ")
+               << type << " to or from a compiled function";
+    }
+    return success();
+  }
+
+  Value wrapInTensor(Value buffer, Type type) {
+    builder.setInsertionPointToStart(&function.front());
+    return bufferization::ToTensorOp::create(builder, type, buffer,
+                                             /*restrict=*/true);
+  }
+
+  static void makeWritable(Value tensor) {
+    tensor.getDefiningOp<bufferization::ToTensorOp>().setWritable(true);
+  }
+
+  void convertArguments() {
+    for (BlockArgument argument : function.getArguments()) {
+      Type type = argument.getType();
+      tensors.emplace_back();
+      if (!isa<TensorType>(type))
+        continue;
+      argument.setType(getBufferType(type));
+      tensors.back() = wrapInTensor(argument, type);
+      argument.replaceAllUsesExcept(tensors.back(),
+                                    tensors.back().getDefiningOp());
+    }
+  }
+
+  /// Picks each result's buffer, and makes the function return buffers for now.
+  void convertResults() {
+    Block &body = function.front();
+    Operation *terminator = body.getTerminator();
+    for (auto [index, operand] : llvm::enumerate(terminator->getOpOperands())) {
+      Value value = operand.get();
+      MemRefType type = getBufferType(value.getType());
+      bool isTensor = isa<TensorType>(value.getType());
+      auto inPlace =
+          function.getResultAttrOfType<IntegerAttr>(index, kInPlaceAttr);
+      if (inPlace && tensors[inPlace.getInt()]) {
+        Value donated = tensors[inPlace.getInt()];
+        targets.push_back(body.getArgument(inPlace.getInt()));
+        // A failed check must leave the argument as it was.
+        if (!mayBeWrittenBefore(donated, lastCheck)) {
+          makeWritable(donated);
+          computeInto(value, donated, lastCheck);
+        }
+      } else if (type.hasStaticShape()) {
+        targets.push_back(body.addArgument(type, value.getLoc()));
+        if (isTensor) {
+          Value destination = wrapInTensor(targets.back(), value.getType());
+          makeWritable(destination);
+          computeInto(value, destination);
+        }
+      } else {
+        targets.emplace_back();
+      }
+    }
+    builder.setInsertionPoint(terminator);
+    for (OpOperand &operand : terminator->getOpOperands())
+      if (isa<TensorType>(operand.get().getType()))
+        operand.set(bufferization::ToBufferOp::create(
+            builder, getBufferType(operand.get().getType()), operand.get(),
+            /*read_only=*/true));
+  }
+
+  LogicalResult bufferize(bufferization::BufferizationState &state) {
+    bufferization::OneShotBufferizationOptions options;
+    options.allowReturnAllocsFromLoops = true;
+    options.unknownTypeConverterFn = [](TensorType type, Attribute space,
+                                        const auto &) {
+      return bufferization::getMemRefTypeWithStaticIdentityLayout(type, space);
+    };
+    options.opFilter.denyOperation([](Operation *op) {
+      return isa<func::FuncOp, func::ReturnOp>(op) ||
+             op->getParentOfType<LaunchOp>();
+    });
+    // Nests are left as they are. Other leftovers are reported below.
+    options.allowUnknownOps = true;
+    if (failed(bufferization::runOneShotBufferize(function, options, state)))
+      return failure();
+
+    WalkResult result = function.walk<WalkOrder::PreOrder>([](Operation *op) {
+      if (isa<LaunchOp, bufferization::ToTensorOp, bufferization::ToBufferOp>(
+              op))
+        return WalkResult::skip();
+      if (llvm::none_of(op->getOperandTypes(), llvm::IsaPred<TensorType>) &&
+          llvm::none_of(op->getResultTypes(), llvm::IsaPred<TensorType>))
+        return WalkResult::advance();
+      op->emitOpError("cannot be compiled: it has no lowering on buffers");
+      return WalkResult::interrupt();
+    });
+    return failure(result.wasInterrupted());
+  }
+
+  /// Copies what is not in its place yet, and sets the final signature.
+  void deliverResults() {
+    Block &body = function.front();
+    Operation *terminator = body.getTerminator();
+    builder.setInsertionPoint(terminator);
+    SmallVector<DictionaryAttr> argumentAttrs;
+    function.getAllArgAttrs(argumentAttrs);
+    SmallVector<BufferCopy> copies;
+    SmallVector<Value> returned;
+    SmallVector<int64_t> returnedIndices;
+    for (auto [index, value, target] :
+         llvm::enumerate(terminator->getOperands(), targets)) {
+      if (!target) {
+        returned.push_back(cloneBuffer(builder, builder.getLoc(), value));
+        returnedIndices.push_back(index);
+        continue;
+      }
+      if (isa<MemRefType>(value.getType()))
+        copies.push_back({value, target});
+      else
+        memref::StoreOp::create(builder, value, target);
+      if (cast<BlockArgument>(target).getArgNumber() >= tensors.size())
+        argumentAttrs.push_back(builder.getDictionaryAttr(
+            {{kResultAttr, builder.getI64IntegerAttr(index)}}));
+    }
+    emitSimultaneousCopies(builder, builder.getLoc(), copies);
+    terminator->setOperands(returned);
+
+    // Their attributes describe tensors, which the arguments no longer are.
+    std::fill_n(argumentAttrs.begin(), tensors.size(),
+                builder.getDictionaryAttr({}));
+    function.removeResAttrsAttr();
+    function.setFunctionType(builder.getFunctionType(
+        body.getArgumentTypes(), terminator->getOperandTypes()));
+    function.setAllArgAttrs(argumentAttrs);
+    if (!returned.empty())
+      function->setAttr(kReturnedAttr,
+                        builder.getDenseI64ArrayAttr(returnedIndices));
+  }
+
+  func::FuncOp function;
+  ImplicitLocOpBuilder builder;
+  Operation *lastCheck = nullptr;
+  /// For each argument, its contents as a tensor, or null if it was none.
+  SmallVector<Value> tensors;
+  /// For each result, the buffer that gets it, or null if its size is dynamic.
+  SmallVector<Value> targets;
+};
+
+struct AssignBuffersPass
+    : topos::impl::AssignBuffersPassBase<AssignBuffersPass> {
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry.insert<bufferization::BufferizationDialect, linalg::LinalgDialect,
+                    memref::MemRefDialect, scf::SCFDialect>();
+  }
+
+  void runOnOperation() override {
+    bufferization::BufferizationState state;
+    for (auto function : llvm::to_vector(getOperation().getOps<func::FuncOp>()))
+      if (!function.isDeclaration() &&
+          failed(FunctionBufferizer(function).run(state)))
+        return signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,285 @@
+//===- ContractionPlan.cpp - How to tile a contraction --------------------===//
+
+#include "Emit/ContractionPlan.h"
+
+#include "Emit/Emitters.h"
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::kernel;
+
+/// Two FMA units with a latency of four cycles.
+constexpr double kFmasPerCycle = 2;
+constexpr double kFmaLatency = 4;
+/// Each row of a tile is a stream of loads to keep track of.
+constexpr int64_t kMaxRows = 14;
+/// Rows that repay copying a panel, and that make its cost negligible.
+constexpr int64_t kRowsToPack = 32;
+constexpr int64_t kRowsToAmortize = 256;
+
+/// The loads that `value` is computed from.
+static SmallVector<LoadOp> findLoads(NestOp nest, Value value) {
+  SetVector<Operation *> slice;
+  SmallVector<LoadOp> loads;
+  slice.insert(value.getDefiningOp());
+  for (size_t next = 0; next < slice.size(); ++next) {
+    if (auto load = dyn_cast<LoadOp>(slice[next]))
+      loads.push_back(load);
+    for (Value operand : slice[next]->getOperands())
+      if (operand.getParentBlock() == nest.getBody())
+        slice.insert(operand.getDefiningOp());
+  }
+  return loads;
+}
+
+namespace {
+/// Plans a contraction for one choice of column loop.
+class Planner {
+public:
+  Planner(const KernelFrame &frame, NestOp nest, const Variance &variance,
+          ReduceOp reduce, Value a, Value b, unsigned columnLoop)
+      : frame(frame), nest(nest), variance(variance),
+        extents(nest.getExtents()), loadsOfA(findLoads(nest, a)),
+        loadsOfB(findLoads(nest, b)), plan{reduce,
+                                           a,
+                                           b,
+                                           {},
+                                           columnLoop,
+                                           {},
+                                           {},
+                                           getVectorWidth(nest, frame.target),
+                                           1,
+                                           1,
+                                           false,
+                                           std::nullopt,
+                                           Grid(extents),
+                                           Grid(extents)} {
+    classifyLoops();
+    double perStep = chooseTile();
+    choosePacking();
+    cycles = estimateCycles(perStep);
+  }
+
+  double getCycles() const { return cycles; }
+
+  /// Whether this is a set of dot products along B's rows, with nothing to
+  /// reuse.
+  bool isDotProduct() const {
+    return plan.rowLoops.empty() && !isContiguous(loadsOfB, plan.columnLoop);
+  }
+
+  ContractionPlan finish() {
+    if (plan.packs)
+      plan.chunks.limit(
+          plan.depthLoops, getPanelDepth(),
+          plan.transposedLoop == plan.depthLoops.back() ? plan.width : 1);
+    // A chunk that is cut across the transposed loop must hold whole tiles.
+    if (plan.transposedLoop && plan.transposedLoop != plan.depthLoops.back() &&
+        plan.chunks.getSize(*plan.transposedLoop) !=
+            extents[*plan.transposedLoop])
+      plan.transposedLoop = std::nullopt;
+    cutTasks();
+    return std::move(plan);
+  }
+
+private:
+  bool isContiguous(ArrayRef<LoadOp> loads, unsigned loop) const {
+    return llvm::all_of(loads, [&](LoadOp load) {
+      return estimateLoadCycles(load.getStrides()[loop], plan.width) == 1 &&
+             !(variance.of(load.getOffset()) & loopBit(loop));
+    });
+  }
+
+  int64_t getVectorBytes() {
+    return plan.width * getStorageBytes(plan.b.getType());
+  }
+
+  /// The steps in depth of a panel that leaves most of L2 to A and C.
+  int64_t getPanelDepth() {
+    return frame.target.l2CacheBytes / 4 / (plan.vectors * getVectorBytes());
+  }
+
+  void classifyLoops() {
+    for (unsigned loop : llvm::seq(nest.getNumLoops())) {
+      if (loop >= nest.getNumParallel())
+        plan.depthLoops.push_back(loop);
+      else if (!(variance.of(plan.b) & loopBit(loop)))
+        plan.rowLoops.push_back(loop);
+      else if (loop != plan.columnLoop)
+        plan.batchLoops.push_back(loop);
+    }
+    // Tile the innermost row loop that can fill a tile, or else the longest.
+    if (!plan.rowLoops.empty()) {
+      auto *tiled = llvm::max_element(llvm::reverse(plan.rowLoops),
+                                      [&](unsigned x, unsigned y) {
+                                        return std::min(extents[x], kMaxRows) <
+                                               std::min(extents[y], kMaxRows);
+                                      })
+                        .base() -
+                    1;
+      std::rotate(tiled, tiled + 1, plan.rowLoops.end());
+    }
+    // Walk the depth in the order in which A lies in memory.
+    if (frame.numerics == Numerics::Fast && !loadsOfA.empty()) {
+      ArrayRef<int64_t> strides = loadsOfA.front().getStrides();
+      llvm::stable_sort(plan.depthLoops, [&](unsigned x, unsigned y) {
+        return std::abs(strides[x]) > std::abs(strides[y]);
+      });
+    }
+  }
+
+  /// The cycles of one step in depth, for all tiles of one row loop.
+  double estimateStep(int64_t rows, int64_t vectors) const {
+    auto forTile = [](int64_t r, int64_t v) {
+      if (r == 0 || v == 0)
+        return 0.0;
+      auto fmas = static_cast<double>(r * v),
+           loads = static_cast<double>(r + v);
+      // B streams from L2, at a vector every other cycle.
+      return std::max({fmas / kFmasPerCycle, loads / 2, kFmaLatency,
+                       2.0 * static_cast<double>(v)}) +
+             (0.05 * loads);
+    };
+    int64_t allRows = plan.rowLoops.empty() ? 1 : extents[plan.rowLoops.back()];
+    int64_t allVectors =
+        llvm::divideCeilSigned(extents[plan.columnLoop], plan.width);
+    auto forPanel = [&](int64_t v) {
+      int64_t fullTiles = allRows / rows;
+      return (static_cast<double>(fullTiles) * forTile(rows, v)) +
+             forTile(allRows % rows, v);
+    };
+    int64_t fullPanels = allVectors / vectors;
+    return (static_cast<double>(fullPanels) * forPanel(vectors)) +
+           forPanel(allVectors % vectors);
+  }
+
+  double chooseTile() {
+    int64_t allRows = plan.rowLoops.empty() ? 1 : extents[plan.rowLoops.back()];
+    int64_t allVectors =
+        llvm::divideCeilSigned(extents[plan.columnLoop], plan.width);
+    // One register holds A, and without FMA another holds the product.
+    bool fuses = frame.numerics == Numerics::Fast && frame.target.hasFma;
+    int64_t registers = frame.target.vectorRegisters - (fuses ? 1 : 2);
+    double best = std::numeric_limits<double>::infinity();
+    for (int64_t rows = 1; rows <= std::min(allRows, kMaxRows); ++rows) {
+      for (int64_t vectors = 1;
+           vectors <= allVectors && (rows + 1) * vectors <= registers;
+           ++vectors) {
+        // Every remainder is another loop nest to compile.
+        double cycles = estimateStep(rows, vectors) *
+                        (allRows % rows == 0 ? 1 : 1.01) *
+                        (allVectors % vectors == 0 ? 1 : 1.02);
+        if (cycles < best) {
+          best = cycles;
+          plan.rows = rows;
+          plan.vectors = vectors;
+        }
+      }
+    }
+    return best;
+  }
+
+  void choosePacking() {
+    int64_t reuse = plan.tasks.getNumPoints(plan.rowLoops);
+    if (!isContiguous(loadsOfB, plan.columnLoop)) {
+      plan.packs = true;
+      for (unsigned loop : plan.depthLoops)
+        if (isContiguous(loadsOfB, loop) && 2 * extents[loop] >= plan.width)
+          plan.transposedLoop = loop;
+      return;
+    }
+    // A panel that is dense already, or that fits L1 as it lies, stays there.
+    auto load = plan.b.getDefiningOp<LoadOp>();
+    bool isDense =
+        load && plan.getColumns() >= extents[plan.columnLoop] &&
+        load.getStrides()[plan.depthLoops.back()] <= plan.getColumns() &&
+        plan.tasks.getNumPoints(plan.depthLoops) <= getPanelDepth();
+    plan.packs = !isDense && reuse >= (load ? kRowsToPack : 2 * plan.rows);
+  }
+
+  double estimateCycles(double perStep) {
+    auto count = [&](ArrayRef<unsigned> loops) {
+      return static_cast<double>(plan.tasks.getNumPoints(loops));
+    };
+    double depth = count(plan.depthLoops), rows = count(plan.rowLoops);
+    auto vectors = static_cast<double>(
+        llvm::divideCeilSigned(extents[plan.columnLoop], plan.width));
+    double total =
+        perStep * depth * rows / count(ArrayRef(plan.rowLoops).take_back());
+    if (plan.packs)
+      for (LoadOp load : loadsOfB)
+        total += depth * vectors *
+                 (plan.transposedLoop
+                      ? kTransposedLoadCycles
+                      : estimateLoadCycles(load.getStrides()[plan.columnLoop],
+                                           plan.width));
+    for (Operation &op : *nest.getBody()) {
+      if (variance.isInner(&op))
+        continue;
+      double each = 0.5 * static_cast<double>(estimateInstructions(&op));
+      if (auto store = dyn_cast<StoreOp>(op))
+        each = estimateStoreCycles(store.getStrides()[plan.columnLoop],
+                                   plan.width);
+      else if (auto load = dyn_cast<LoadOp>(op))
+        each =
+            estimateLoadCycles(load.getStrides()[plan.columnLoop], plan.width);
+      total += each * rows * vectors;
+    }
+    return total * count(plan.batchLoops);
+  }
+
+  void cutTasks() {
+    Grid &tasks = plan.tasks;
+    int64_t wanted = frame.getWantedTasks(cycles);
+    auto cutRows = [&](int64_t pieces) {
+      for (unsigned loop : plan.rowLoops)
+        tasks.cutTowards(loop, pieces,
+                         loop == plan.rowLoops.back() ? plan.rows : 1);
+    };
+    for (unsigned loop : plan.batchLoops)
+      tasks.cutTowards(loop, wanted);
+
+    // Rows go first, as in the kernels around this one, so that a thread finds
+    // them in its own cache. But each piece of rows packs B again.
+    int64_t rows = tasks.getNumPoints(plan.rowLoops);
+    int64_t rowPieces = static_cast<int64_t>(
+        llvm::bit_floor(static_cast<uint64_t>(std::max<int64_t>(
+            1, rows / (plan.packs ? kRowsToAmortize : kRowsToPack)))));
+    cutRows(std::min(wanted, tasks.getNumPieces() * rowPieces));
+    if (plan.chunks.getNumPieces() > 1)
+      tasks.limit(plan.rowLoops, 2 * kRowsToAmortize, plan.rows);
+    tasks.cutTowards(plan.columnLoop, wanted, plan.getColumns());
+    cutRows(std::min<int64_t>(wanted, tasks.getNumPieces() % 2 == 0 ? 2 : 4));
+  }
+
+  const KernelFrame &frame;
+  NestOp nest;
+  const Variance &variance;
+  ArrayRef<int64_t> extents;
+  SmallVector<LoadOp> loadsOfA, loadsOfB;
+  ContractionPlan plan;
+  double cycles;
+};
+} // namespace
+
+std::optional<ContractionPlan>
+ContractionPlan::choose(const KernelFrame &frame, NestOp nest,
+                        const Variance &variance) {
+  std::optional<Contraction> contraction = Contraction::match(nest, variance);
+  if (!contraction || getVectorWidth(nest, frame.target) == 1)
+    return std::nullopt;
+  std::optional<Planner> best;
+  for (unsigned loop : llvm::seq(nest.getNumParallel())) {
+    auto [a, b] = contraction->factors;
+    if (variance.of(a) & loopBit(loop))
+      std::swap(a, b);
+    if ((variance.of(a) & loopBit(loop)) || !(variance.of(b) & loopBit(loop)))
+      continue;
+    Planner planner(frame, nest, variance, contraction->reduce, a, b, loop);
+    if (!best || planner.getCycles() <= best->getCycles())
+      best.emplace(std::move(planner));
+  }
+  if (!best || (best->isDotProduct() && frame.numerics == Numerics::Fast))
+    return std::nullopt;
+  return best->finish();
+}

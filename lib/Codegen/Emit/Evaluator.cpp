@@ -1,0 +1,253 @@
+//===- Evaluator.cpp - Emits a nest's scalar code on vectors --------------===//
+
+#include "Emit/Evaluator.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::kernel;
+
+/// A task is at least this long, which is several forks and joins.
+constexpr double kTaskCycles = 8000;
+constexpr int64_t kMaxTasks = 64;
+
+//===----------------------------------------------------------------------===//
+// KernelFrame
+//===----------------------------------------------------------------------===//
+
+Value KernelFrame::allocateScratch(Type element, int64_t count) {
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(scratch.getParentBlock());
+  Value view = memref::ViewOp::create(
+      builder, MemRefType::get(count, getStorageType(element)), scratch,
+      arith::ConstantIndexOp::create(builder, scratchInUse), ValueRange());
+  scratchInUse += static_cast<int64_t>(
+      llvm::alignTo(count * getStorageBytes(element), kBufferAlignment));
+  scratchBytes = std::max(scratchBytes, scratchInUse);
+  return view;
+}
+
+int64_t KernelFrame::getWantedTasks(double cycles) const {
+  if (!task)
+    return 1;
+  // A power of two is shared evenly by the usual thread counts.
+  return static_cast<int64_t>(llvm::bit_floor(static_cast<uint64_t>(
+      std::clamp<double>(cycles / kTaskCycles, 1, kMaxTasks))));
+}
+
+void KernelFrame::distribute(NestOp nest, const Grid &pieces,
+                             function_ref<void(MutableArrayRef<Span>)> body) {
+  auto emitPiece = [&](const Index &number, int64_t) {
+    SmallVector<Span> spans =
+        llvm::map_to_vector(nest.getExtents(), Span::whole);
+    pieces.select(builder, number, spans);
+    body(spans);
+  };
+  if (!task)
+    return forEachTile(builder, Span::whole(pieces.getNumPieces()), 1,
+                       emitPiece);
+  numTasks = pieces.getNumPieces();
+  emitPiece(task, 1);
+}
+
+/// Whether `op` can trap on the zeros that unused lanes hold.
+static bool mayTrap(Operation &op) {
+  return isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp,
+             arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp>(op) &&
+         !matchPattern(op.getOperand(1), m_Constant());
+}
+
+int64_t kernel::getVectorWidth(NestOp nest, const Target &target) {
+  // Narrow floats are computed in f32.
+  int64_t widest = sizeof(float);
+  for (Operation &op : *nest.getBody()) {
+    if (mayTrap(op))
+      return 1;
+    for (Type type : op.getResultTypes())
+      if (isa<FloatType>(type))
+        widest = std::max(widest, getStorageBytes(type));
+  }
+  return target.vectorBytes / widest;
+}
+
+//===----------------------------------------------------------------------===//
+// Evaluator
+//===----------------------------------------------------------------------===//
+
+static Value toStorage(ImplicitLocOpBuilder &builder, Value value) {
+  if (!getElementTypeOrSelf(value).isInteger(1))
+    return value;
+  auto vector = dyn_cast<VectorType>(value.getType());
+  Type byte = builder.getI8Type();
+  return arith::ExtUIOp::create(builder, vector ? vector.clone(byte) : byte,
+                                value);
+}
+
+static Value fromStorage(ImplicitLocOpBuilder &builder, Value stored,
+                         Type element) {
+  if (!element.isInteger(1))
+    return stored;
+  return arith::CmpIOp::create(
+      builder, arith::CmpIPredicate::ne, stored,
+      arith::ConstantOp::create(builder,
+                                builder.getZeroAttr(stored.getType())));
+}
+
+Evaluator::Evaluator(KernelFrame &frame, NestOp nest, const Variance &variance,
+                     Point point, unsigned loop, Lanes lanes)
+    : frame(frame), nest(nest), variance(variance), point(std::move(point)),
+      loop(loop), lanes(lanes) {}
+
+bool Evaluator::varies(Value value) const {
+  return lanes.width > 1 && (variance.of(value) & loopBit(loop));
+}
+
+int64_t Evaluator::getStride(const Access &access) const {
+  return lanes.width > 1 ? access.strides[loop] : 0;
+}
+
+SmallVector<Value> Evaluator::getInputs(Operation *op) {
+  assert((!isa<CarryOp, ReduceOp>(op)) && "the emitter binds these");
+  if (auto reload = dyn_cast<ReloadOp>(op))
+    return nest.getStore(reload.getIndex())
+        .getOffsetMutable()
+        .getAsOperandRange();
+  return op->getOperands();
+}
+
+Value Evaluator::evaluate(Value value) {
+  // A body may be too deep to recurse over.
+  SmallVector<Value> pending = {value};
+  while (!pending.empty()) {
+    Value next = pending.back();
+    if (known.contains(next)) {
+      pending.pop_back();
+    } else if (next.getParentBlock() != nest.getBody()) {
+      known[next] = frame.values.lookup(next);
+    } else {
+      size_t before = pending.size();
+      for (Value input : llvm::reverse(getInputs(next.getDefiningOp())))
+        if (!known.contains(input))
+          pending.push_back(input);
+      if (pending.size() == before)
+        emit(next.getDefiningOp());
+    }
+  }
+  return known.lookup(value);
+}
+
+Value Evaluator::evaluateLanes(Value value) {
+  return broadcast(frame.builder, evaluate(value), lanes.width);
+}
+
+Address Evaluator::locate(Value tensor, const Access &access, Value offset) {
+  Address address{frame.values.lookup(tensor),
+                  kernel::evaluate(access, point).materialize(frame.builder),
+                  getStride(access)};
+  if (!offset)
+    return address;
+  Value distance = evaluate(offset);
+  if (isa<VectorType>(distance.getType()))
+    address.offsets = distance;
+  else
+    address.base = arith::AddIOp::create(frame.builder, distance, address.base);
+  return address;
+}
+
+Value Evaluator::read(Value result, const Address &address) {
+  bool isUniform = address.stride == 0 && !address.offsets;
+  return fromStorage(
+      frame.builder,
+      loadLanes(frame.builder, address, isUniform ? Lanes() : lanes),
+      result.getType());
+}
+
+void Evaluator::emit(Operation *op) {
+  ImplicitLocOpBuilder &builder = frame.builder;
+  Value result = op->getResult(0);
+  if (auto load = dyn_cast<LoadOp>(op))
+    return bind(result, read(result, locate(load.getTensor(), load.getAccess(),
+                                            load.getOffset())));
+  if (auto reload = dyn_cast<ReloadOp>(op)) {
+    StoreOp store = nest.getStore(reload.getIndex());
+    return bind(result,
+                read(result, locate(store.getTensor(), store.getAccess(),
+                                    store.getOffset())));
+  }
+  if (auto index = dyn_cast<IndexOp>(op)) {
+    Value first =
+        kernel::evaluate(index.getAccess(), point).materialize(builder);
+    if (int64_t stride = getStride(index.getAccess()))
+      first = arith::AddIOp::create(
+          builder, broadcast(builder, first, lanes.width),
+          createRamp(builder, builder.getIndexType(), lanes.width, stride));
+    return bind(result, first);
+  }
+
+  Lanes shape = varies(result) ? lanes : Lanes();
+  IRMapping operands;
+  for (Value operand : op->getOperands())
+    operands.map(operand,
+                 broadcast(builder, known.lookup(operand), shape.width));
+  Operation *clone = builder.clone(*op, operands);
+  for (auto [scalar, emitted] :
+       llvm::zip_equal(op->getResults(), clone->getResults())) {
+    emitted.setType(shape.getType(scalar.getType()));
+    bind(scalar, emitted);
+  }
+}
+
+void Evaluator::emitStores(bool inner) {
+  SmallVector<std::pair<Value, Address>> writes;
+  for (StoreOp store : nest.getStores())
+    if (variance.isInner(store) == inner)
+      writes.emplace_back(
+          toStorage(frame.builder, evaluateLanes(store.getValue())),
+          locate(store.getTensor(), store.getAccess(), store.getOffset()));
+  for (const auto &[value, address] : writes)
+    storeLanes(frame.builder, value, address, lanes);
+}
+
+Values kernel::evaluateTransposed(KernelFrame &frame, NestOp nest,
+                                  const Variance &variance, Value value,
+                                  const Point &point, unsigned along,
+                                  Lanes lanes, unsigned across,
+                                  int64_t acrossCount) {
+  Values rows;
+  for (int64_t step : llvm::seq(acrossCount)) {
+    Point row = point;
+    row[across] = row[across] + step;
+    rows.push_back(Evaluator(frame, nest, variance, row, along, lanes)
+                       .evaluateLanes(value));
+  }
+  Value filler = rows.back();
+  rows.resize(lanes.width, filler);
+  rows = transpose(frame.builder, rows);
+  rows.truncate(lanes.count);
+  return rows;
+}
+
+//===----------------------------------------------------------------------===//
+// VectorArray
+//===----------------------------------------------------------------------===//
+
+VectorArray::VectorArray(KernelFrame &frame, Type element, int64_t width,
+                         int64_t count)
+    : builder(&frame.builder), element(element),
+      buffer(frame.allocateScratch(element, width * count)), width(width) {}
+
+Value VectorArray::load(const Index &number) const {
+  return fromStorage(*builder,
+                     loadLanes(*builder,
+                               {buffer, (number * width).materialize(*builder)},
+                               {width, width}),
+                     element);
+}
+
+void VectorArray::store(Value vector, const Index &number) const {
+  storeLanes(*builder, toStorage(*builder, vector),
+             {buffer, (number * width).materialize(*builder)}, {width, width});
+}

@@ -1,0 +1,106 @@
+//===- Evaluator.h - Emits a nest's scalar code on vectors ------*- C++ -*-===//
+
+#ifndef TOPOS_LIB_CODEGEN_EMIT_EVALUATOR_H
+#define TOPOS_LIB_CODEGEN_EMIT_EVALUATOR_H
+
+#include "Emit/Vectors.h"
+#include "Kernel/Nest.h"
+#include "topos/Codegen/Options.h"
+#include "topos/Codegen/Target.h"
+
+namespace topos::kernel {
+
+/// The function that a kernel's nests are emitted into.
+struct KernelFrame {
+  /// Returns a flat buffer in the running thread's scratch.
+  mlir::Value allocateScratch(mlir::Type element, int64_t count);
+
+  /// Cuts a kernel that is estimated at `cycles` into tasks that repay a fork.
+  int64_t getWantedTasks(double cycles) const;
+
+  /// Emits `body` for each of the `pieces` of a nest: as tasks if there are
+  /// any, and else in a loop.
+  void distribute(NestOp nest, const Grid &pieces,
+                  llvm::function_ref<void(llvm::MutableArrayRef<Span>)> body);
+
+  mlir::ImplicitLocOpBuilder &builder;
+  const Target &target;
+  Numerics numerics;
+  /// The running task's number. Null if the kernel's blocks are its tasks, in
+  /// which case each nest runs whole.
+  mlir::Value task;
+  mlir::Value scratch;
+  /// The flat buffer behind each tensor, and the value of each captured scalar.
+  mlir::IRMapping values = {};
+  int64_t numTasks = 1;
+  int64_t scratchInUse = 0;
+  int64_t scratchBytes = 0;
+};
+
+/// How many lanes the widest type of `nest` leaves in a register.
+int64_t getVectorWidth(NestOp nest, const Target &target);
+
+/// Computes values of a nest's body at one point, on demand and once each. A
+/// value is a vector along `loop` if it varies with it, and else a scalar.
+class Evaluator {
+public:
+  Evaluator(KernelFrame &frame, NestOp nest, const Variance &variance,
+            Point point, unsigned loop = 0, Lanes lanes = {});
+
+  /// Supplies a carry or a reduction's result, or anything known already.
+  void bind(mlir::Value value, mlir::Value emitted) { known[value] = emitted; }
+  mlir::Value evaluate(mlir::Value value);
+  /// Returns `value` in all lanes, whether or not it varies.
+  mlir::Value evaluateLanes(mlir::Value value);
+  /// Emits the stores that are inside the ordered loops, or those outside. All
+  /// loads come first, since an output may be an input's buffer.
+  void emitStores(bool inner);
+
+  Lanes getLanes() const { return lanes; }
+
+private:
+  bool varies(mlir::Value value) const;
+  int64_t getStride(const Access &access) const;
+  llvm::SmallVector<mlir::Value> getInputs(mlir::Operation *op);
+  Address locate(mlir::Value tensor, const Access &access, mlir::Value offset);
+  mlir::Value read(mlir::Value result, const Address &address);
+  void emit(mlir::Operation *op);
+
+  KernelFrame &frame;
+  NestOp nest;
+  const Variance &variance;
+  Point point;
+  unsigned loop;
+  Lanes lanes;
+  llvm::SmallDenseMap<mlir::Value, mlir::Value, 8> known;
+};
+
+/// Evaluates `value` with vectors along `point[along]`, for `acrossCount` steps
+/// of the loop `across`, and returns one vector along `across` per used lane.
+/// This is how to read what is contiguous along another loop than the wanted
+/// one.
+Values evaluateTransposed(KernelFrame &frame, NestOp nest,
+                          const Variance &variance, mlir::Value value,
+                          const Point &point, unsigned along, Lanes lanes,
+                          unsigned across, int64_t acrossCount);
+
+/// Vectors of one type in the thread's scratch, by number.
+class VectorArray {
+public:
+  VectorArray() = default;
+  VectorArray(KernelFrame &frame, mlir::Type element, int64_t width,
+              int64_t count);
+
+  mlir::Value load(const Index &number) const;
+  void store(mlir::Value vector, const Index &number) const;
+
+private:
+  mlir::ImplicitLocOpBuilder *builder = nullptr;
+  mlir::Type element;
+  mlir::Value buffer;
+  int64_t width = 0;
+};
+
+} // namespace topos::kernel
+
+#endif // TOPOS_LIB_CODEGEN_EMIT_EVALUATOR_H

@@ -1,0 +1,209 @@
+//===- Loops.cpp - Affine loops over pieces of a loop space ---------------===//
+
+#include "Emit/Loops.h"
+
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::kernel;
+
+//===----------------------------------------------------------------------===//
+// Index
+//===----------------------------------------------------------------------===//
+
+Index Index::operator+(const Index &other) const {
+  Index sum = *this;
+  sum.constant += other.constant;
+  for (const auto &term : other.terms) {
+    auto *same = llvm::find_if(sum.terms, [&](const auto &known) {
+      return known.first == term.first;
+    });
+    if (same == sum.terms.end())
+      sum.terms.push_back(term);
+    else if ((same->second += term.second) == 0)
+      sum.terms.erase(same);
+  }
+  return sum;
+}
+
+Index Index::operator*(int64_t factor) const {
+  if (factor == 0)
+    return {};
+  Index product = *this;
+  product.constant *= factor;
+  for (auto &term : product.terms)
+    term.second *= factor;
+  return product;
+}
+
+AffineExpr Index::getExpr(MLIRContext *context, Values &operands) const {
+  AffineExpr sum = getAffineConstantExpr(0, context);
+  for (auto [value, factor] : terms) {
+    size_t position = llvm::find(operands, value) - operands.begin();
+    if (position == operands.size())
+      operands.push_back(value);
+    sum = sum + getAffineDimExpr(position, context) * factor;
+  }
+  return sum + constant;
+}
+
+Value Index::materialize(ImplicitLocOpBuilder &builder) const {
+  if (terms.empty())
+    return arith::ConstantIndexOp::create(builder, constant);
+  if (terms.size() == 1 && terms[0].second == 1 && constant == 0)
+    return terms[0].first;
+  Values operands;
+  AffineExpr expr = getExpr(builder.getContext(), operands);
+  return affine::AffineApplyOp::create(
+      builder, AffineMap::get(operands.size(), 0, expr), operands);
+}
+
+Index kernel::evaluate(const Access &access, const Point &point) {
+  Index position = access.start;
+  for (auto [stride, index] : llvm::zip_equal(access.strides, point))
+    position = position + index * stride;
+  return position;
+}
+
+//===----------------------------------------------------------------------===//
+// Loops
+//===----------------------------------------------------------------------===//
+
+/// Emits a loop over tiles at offsets into `span`, from `lower` up to the least
+/// of `uppers`.
+static Values emitLoop(ImplicitLocOpBuilder &builder, const Span &span,
+                       const Index &lower, ArrayRef<Index> uppers, int64_t tile,
+                       ValueRange carried, TileBuilder body) {
+  MLIRContext *context = builder.getContext();
+  auto getMap = [&](ArrayRef<Index> bounds, Values &operands) {
+    SmallVector<AffineExpr> exprs;
+    for (const Index &bound : bounds)
+      exprs.push_back(bound.getExpr(context, operands));
+    return AffineMap::get(operands.size(), 0, exprs, context);
+  };
+  Values lowerOperands, upperOperands;
+  AffineMap lowerMap = getMap(lower, lowerOperands);
+  AffineMap upperMap = getMap(uppers, upperOperands);
+  auto loop = affine::AffineForOp::create(
+      builder, lowerOperands, lowerMap, upperOperands, upperMap, tile, carried,
+      [](OpBuilder &, Location, Value, ValueRange) {});
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(loop.getBody());
+  affine::AffineYieldOp::create(builder,
+                                body(span.begin + Index(loop.getInductionVar()),
+                                     tile, loop.getRegionIterArgs()));
+  return loop.getResults();
+}
+
+Values kernel::forEachTile(ImplicitLocOpBuilder &builder, const Span &span,
+                           int64_t tile, ValueRange carried, TileBuilder body) {
+  Values values = carried;
+  if (span.extent % span.size == 0) {
+    int64_t full = span.size - (span.size % tile);
+    if (full == tile)
+      values = body(span.begin, tile, values);
+    else if (full != 0)
+      values = emitLoop(builder, span, 0, Index(full), tile, values, body);
+    if (full != span.size)
+      values = body(span.begin + full, span.size - full, values);
+    return values;
+  }
+
+  // The last span is shorter, and only it can have a remainder. The loop for
+  // that runs once there, and never elsewhere.
+  int64_t remainder = span.extent % tile;
+  Index fullEnd = Index(span.extent - remainder) - span.begin;
+  values = emitLoop(builder, span, 0, {span.size, fullEnd}, tile, values, body);
+  if (remainder != 0)
+    values = emitLoop(builder, span, fullEnd, {span.size, fullEnd + remainder},
+                      remainder, values, body);
+  return values;
+}
+
+void kernel::forEachTile(ImplicitLocOpBuilder &builder, const Span &span,
+                         int64_t tile,
+                         function_ref<void(const Index &, int64_t)> body) {
+  forEachTile(builder, span, tile, {},
+              [&](const Index &begin, int64_t count, ValueRange) {
+                body(begin, count);
+                return Values();
+              });
+}
+
+Values kernel::forEachPoint(ImplicitLocOpBuilder &builder,
+                            ArrayRef<unsigned> loops, ArrayRef<Span> spans,
+                            Point &point, ValueRange carried,
+                            PointBuilder body) {
+  if (loops.empty())
+    return body(carried);
+  return forEachTile(builder, spans[loops.front()], 1, carried,
+                     [&](const Index &index, int64_t, ValueRange values) {
+                       point[loops.front()] = index;
+                       return forEachPoint(builder, loops.drop_front(), spans,
+                                           point, values, body);
+                     });
+}
+
+void kernel::forEachPoint(ImplicitLocOpBuilder &builder,
+                          ArrayRef<unsigned> loops, ArrayRef<Span> spans,
+                          Point &point, function_ref<void()> body) {
+  forEachPoint(builder, loops, spans, point, {}, [&](ValueRange) {
+    body();
+    return Values();
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Grid
+//===----------------------------------------------------------------------===//
+
+void Grid::cut(unsigned loop, int64_t wanted, int64_t granule) {
+  int64_t size = static_cast<int64_t>(
+      llvm::alignTo(llvm::divideCeilSigned(sizes[loop], wanted), granule));
+  if (size >= sizes[loop])
+    return;
+  sizes[loop] = size;
+  if (!llvm::is_contained(order, loop))
+    order.push_back(loop);
+}
+
+void Grid::limit(ArrayRef<unsigned> loops, int64_t limit, int64_t granule) {
+  for (unsigned loop : loops)
+    cut(loop, llvm::divideCeilSigned(getNumPoints(loops), limit),
+        loop == loops.back() ? granule : 1);
+}
+
+int64_t Grid::getNumPoints(ArrayRef<unsigned> loops) const {
+  int64_t points = 1;
+  for (unsigned loop : loops)
+    points *= sizes[loop];
+  return points;
+}
+
+int64_t Grid::getNumPieces() const {
+  int64_t pieces = 1;
+  for (unsigned loop : order)
+    pieces *= getNumPieces(loop);
+  return pieces;
+}
+
+void Grid::select(ImplicitLocOpBuilder &builder, const Index &number,
+                  MutableArrayRef<Span> spans) const {
+  int64_t period = getNumPieces();
+  for (unsigned loop : order) {
+    Index piece = number;
+    if (order.size() > 1) {
+      Values operands;
+      AffineExpr expr = number.getExpr(builder.getContext(), operands);
+      if (loop != order.front())
+        expr = expr % period;
+      period /= getNumPieces(loop);
+      piece = Index(affine::AffineApplyOp::create(
+          builder, AffineMap::get(operands.size(), 0, expr.floorDiv(period)),
+          operands));
+    }
+    spans[loop] = {piece * sizes[loop], sizes[loop], extents[loop]};
+  }
+}

@@ -1,0 +1,188 @@
+//===- Vectors.cpp - Moves vectors to, from and among registers -----------===//
+
+#include "Emit/Vectors.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::kernel;
+
+Type Lanes::getType(Type element) const {
+  return width == 1 ? element : VectorType::get(width, element);
+}
+
+Type kernel::getStorageType(Type type) {
+  return type.isInteger(1) ? IntegerType::get(type.getContext(), 8) : type;
+}
+
+Value kernel::broadcast(ImplicitLocOpBuilder &builder, Value value,
+                        int64_t width) {
+  if (width == 1 || isa<VectorType>(value.getType()))
+    return value;
+  return builder.createOrFold<vector::BroadcastOp>(
+      VectorType::get(width, value.getType()), value);
+}
+
+Value kernel::createRamp(ImplicitLocOpBuilder &builder, Type type,
+                         int64_t width, int64_t stride) {
+  SmallVector<Attribute> values;
+  for (int64_t lane : llvm::seq(width))
+    values.push_back(builder.getIntegerAttr(type, lane * stride));
+  return arith::ConstantOp::create(
+      builder, DenseElementsAttr::get(VectorType::get(width, type), values));
+}
+
+Value kernel::createMask(ImplicitLocOpBuilder &builder, Lanes lanes) {
+  SmallVector<bool> used(lanes.count, true);
+  used.resize(lanes.width, false);
+  return arith::ConstantOp::create(builder, builder.getBoolVectorAttr(used));
+}
+
+//===----------------------------------------------------------------------===//
+// Memory
+//===----------------------------------------------------------------------===//
+
+static Value getLaneOffsets(ImplicitLocOpBuilder &builder,
+                            const Address &address, int64_t width) {
+  // Narrow offsets let one instruction gather a whole register.
+  bool isNarrow = !address.offsets && llvm::isInt<32>(address.stride * width);
+  Value ramp = createRamp(
+      builder, isNarrow ? Type(builder.getI32Type()) : builder.getIndexType(),
+      width, address.stride);
+  return address.offsets
+             ? builder.createOrFold<arith::AddIOp>(address.offsets, ramp)
+             : ramp;
+}
+
+static Value shift(ImplicitLocOpBuilder &builder, Value base,
+                   int64_t distance) {
+  return builder.createOrFold<arith::AddIOp>(
+      base, arith::ConstantIndexOp::create(builder, distance));
+}
+
+static Value loadContiguous(ImplicitLocOpBuilder &builder, Value buffer,
+                            Value base, Lanes lanes) {
+  auto type = VectorType::get(lanes.width, getElementTypeOrSelf(buffer));
+  if (lanes.count == lanes.width)
+    return vector::LoadOp::create(builder, type, buffer, base);
+  return vector::MaskedLoadOp::create(
+      builder, type, buffer, base, createMask(builder, lanes),
+      arith::ConstantOp::create(builder, builder.getZeroAttr(type)));
+}
+
+/// Loads all that lies between the first lane and the last, and picks the
+/// lanes.
+static Value loadAndShuffle(ImplicitLocOpBuilder &builder,
+                            const Address &address, Lanes lanes) {
+  int64_t reach = (lanes.count - 1) * address.stride;
+  int64_t lowest = std::min<int64_t>(reach, 0), length = std::abs(reach) + 1;
+  Value result;
+  for (int64_t begin = 0; begin < length; begin += lanes.width) {
+    Value piece = loadContiguous(
+        builder, address.buffer, shift(builder, address.base, lowest + begin),
+        {lanes.width, std::min(lanes.width, length - begin)});
+    auto mask = llvm::to_vector(llvm::seq(lanes.width));
+    for (int64_t lane : llvm::seq(lanes.count)) {
+      int64_t source = (lane * address.stride) - lowest - begin;
+      if (source >= 0 && source < lanes.width)
+        mask[lane] = lanes.width + source;
+    }
+    result = vector::ShuffleOp::create(builder, result ? result : piece, piece,
+                                       mask);
+  }
+  return result;
+}
+
+Value kernel::loadLanes(ImplicitLocOpBuilder &builder, const Address &address,
+                        Lanes lanes) {
+  if (lanes.width == 1)
+    return memref::LoadOp::create(builder, address.buffer, address.base);
+  if (!address.offsets && (address.stride == 1 || lanes.count == 1))
+    return loadContiguous(builder, address.buffer, address.base, lanes);
+  if (!address.offsets && std::abs(address.stride) <= kMaxShuffledStride)
+    return loadAndShuffle(builder, address, lanes);
+  auto type =
+      VectorType::get(lanes.width, getElementTypeOrSelf(address.buffer));
+  return vector::GatherOp::create(
+      builder, type, address.buffer, address.base,
+      getLaneOffsets(builder, address, lanes.width), createMask(builder, lanes),
+      arith::ConstantOp::create(builder, builder.getZeroAttr(type)));
+}
+
+void kernel::storeLanes(ImplicitLocOpBuilder &builder, Value value,
+                        const Address &address, Lanes lanes) {
+  if (lanes.width == 1) {
+    memref::StoreOp::create(builder, value, address.buffer, address.base);
+  } else if (address.offsets) {
+    vector::ScatterOp::create(builder, Type(), address.buffer, address.base,
+                              getLaneOffsets(builder, address, lanes.width),
+                              createMask(builder, lanes), value);
+  } else if (address.stride != 1) {
+    // Scatter instructions are no faster than this, where they exist at all.
+    for (int64_t lane : llvm::seq(lanes.count))
+      memref::StoreOp::create(
+          builder, vector::ExtractOp::create(builder, value, lane),
+          address.buffer, shift(builder, address.base, lane * address.stride));
+  } else if (lanes.count == lanes.width) {
+    vector::StoreOp::create(builder, value, address.buffer, address.base);
+  } else {
+    vector::MaskedStoreOp::create(builder, address.buffer, address.base,
+                                  createMask(builder, lanes), value);
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// Shuffles
+//===----------------------------------------------------------------------===//
+
+/// Swaps the odd runs of `size` lanes in `a` with the even runs in `b`.
+static std::pair<Value, Value> swapRuns(ImplicitLocOpBuilder &builder, Value a,
+                                        Value b, int64_t size) {
+  int64_t width = cast<VectorType>(a.getType()).getNumElements();
+  SmallVector<int64_t> even, odd;
+  for (int64_t lane : llvm::seq(width)) {
+    even.push_back((lane & size) ? width + lane - size : lane);
+    odd.push_back(even.back() + size);
+  }
+  return {vector::ShuffleOp::create(builder, a, b, even),
+          vector::ShuffleOp::create(builder, a, b, odd)};
+}
+
+Values kernel::transpose(ImplicitLocOpBuilder &builder, Values rows) {
+  for (size_t size = rows.size() / 2; size != 0; size /= 2)
+    for (size_t row = 0; row < rows.size(); ++row)
+      if (!(row & size))
+        std::tie(rows[row], rows[row + size]) = swapRuns(
+            builder, rows[row], rows[row + size], static_cast<int64_t>(size));
+  return rows;
+}
+
+Value kernel::reduceRows(ImplicitLocOpBuilder &builder, Values rows,
+                         Combine combine) {
+  for (size_t size = rows.size() / 2; size != 0; size /= 2) {
+    for (size_t row = 0; row < size; ++row) {
+      auto [even, odd] = swapRuns(builder, rows[row], rows[row + size],
+                                  static_cast<int64_t>(size));
+      rows[row] = combine(even, odd);
+    }
+  }
+  return rows.front();
+}
+
+Value kernel::reduceLanes(ImplicitLocOpBuilder &builder, Value vector,
+                          Combine combine) {
+  int64_t width = cast<VectorType>(vector.getType()).getNumElements();
+  for (int64_t half = width / 2; half != 0; half /= 2) {
+    auto take = [&](int64_t begin) -> Value {
+      return vector::ShuffleOp::create(
+          builder, vector, vector,
+          llvm::to_vector(llvm::seq(begin, begin + half)));
+    };
+    Value low = take(0);
+    vector = combine(low, take(half));
+  }
+  return vector::ExtractOp::create(builder, vector, 0);
+}

@@ -1,0 +1,67 @@
+//===- Vectors.h - Moves vectors to, from and among registers ---*- C++ -*-===//
+
+#ifndef TOPOS_LIB_CODEGEN_EMIT_VECTORS_H
+#define TOPOS_LIB_CODEGEN_EMIT_VECTORS_H
+
+#include "Emit/Loops.h"
+
+namespace topos::kernel {
+
+/// The largest stride that is read by loading everything and shuffling.
+inline constexpr int64_t kMaxShuffledStride = 4;
+
+/// A vector of `width` lanes, of which the first `count` are in use. Width 1
+/// stands for a scalar.
+struct Lanes {
+  int64_t width = 1;
+  int64_t count = 1;
+
+  mlir::Type getType(mlir::Type element) const;
+};
+
+/// The type that holds `type` in a buffer. A vector of i1 would be packed.
+mlir::Type getStorageType(mlir::Type type);
+
+/// Returns `value` in every lane, unless it is a vector already.
+mlir::Value broadcast(mlir::ImplicitLocOpBuilder &builder, mlir::Value value,
+                      int64_t width);
+
+/// The vector of `type` whose lane i is `i · stride`.
+mlir::Value createRamp(mlir::ImplicitLocOpBuilder &builder, mlir::Type type,
+                       int64_t width, int64_t stride);
+
+/// True in the lanes that are in use.
+mlir::Value createMask(mlir::ImplicitLocOpBuilder &builder, Lanes lanes);
+
+/// Where a vector's lanes are in a flat buffer: lane i is at
+/// `base + i · stride + offsets[i]`. `offsets` may be null.
+struct Address {
+  mlir::Value buffer;
+  mlir::Value base;
+  int64_t stride = 1;
+  mlir::Value offsets = nullptr;
+};
+
+/// These touch no memory for the lanes that are not in use.
+mlir::Value loadLanes(mlir::ImplicitLocOpBuilder &builder,
+                      const Address &address, Lanes lanes);
+void storeLanes(mlir::ImplicitLocOpBuilder &builder, mlir::Value value,
+                const Address &address, Lanes lanes);
+
+/// Transposes as many vectors as each has lanes.
+Values transpose(mlir::ImplicitLocOpBuilder &builder, Values rows);
+
+using Combine = llvm::function_ref<mlir::Value(mlir::Value, mlir::Value)>;
+
+/// Combines the lanes of `vector` into a scalar.
+mlir::Value reduceLanes(mlir::ImplicitLocOpBuilder &builder, mlir::Value vector,
+                        Combine combine);
+
+/// Does so for as many vectors as each has lanes: lane i of the result comes
+/// from `rows[i]`. That takes three instructions a row.
+mlir::Value reduceRows(mlir::ImplicitLocOpBuilder &builder, Values rows,
+                       Combine combine);
+
+} // namespace topos::kernel
+
+#endif // TOPOS_LIB_CODEGEN_EMIT_VECTORS_H

@@ -1,0 +1,394 @@
+//===- BuildNests.cpp - From linalg and tensor ops to nests ---------------===//
+
+#include "Normalize/BuildNests.h"
+
+#include "Kernel/Nest.h"
+
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Affine/Utils.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace topos::kernel;
+
+//===----------------------------------------------------------------------===//
+// What a nest can hold
+//===----------------------------------------------------------------------===//
+
+static bool isSupportedScalar(Type type) {
+  if (auto integer = dyn_cast<IntegerType>(type))
+    return integer.isSignless() &&
+           llvm::is_contained({1U, 8U, 16U, 32U, 64U}, integer.getWidth());
+  return isa<IndexType, BFloat16Type, Float16Type, Float32Type, Float64Type>(
+      type);
+}
+
+/// Whether a nest can address `value`, which takes static strides.
+static bool hasStaticStrides(Value value) {
+  auto type = dyn_cast<RankedTensorType>(value.getType());
+  if (!type || !isSupportedScalar(type.getElementType()))
+    return false;
+  ArrayRef<int64_t> shape = type.getShape();
+  if (!shape.empty() && type.isDynamicDim(0))
+    shape = shape.drop_front();
+  return llvm::all_of(shape, [](int64_t extent) { return extent > 0; });
+}
+
+static bool isStatic(Value value) {
+  return hasStaticStrides(value) &&
+         cast<ShapedType>(value.getType()).hasStaticShape();
+}
+
+static bool isSupportedInBody(Operation &op) {
+  if (auto extract = dyn_cast<tensor::ExtractOp>(op))
+    return hasStaticStrides(extract.getTensor());
+  if (!llvm::all_of(op.getOperandTypes(), isSupportedScalar) ||
+      !llvm::all_of(op.getResultTypes(), isSupportedScalar))
+    return false;
+  return isa<arith::ConstantOp, affine::AffineApplyOp, linalg::IndexOp,
+             linalg::YieldOp>(op) ||
+         (isa_and_nonnull<arith::ArithDialect, math::MathDialect>(
+              op.getDialect()) &&
+          OpTrait::hasElementwiseMappableTraits(&op));
+}
+
+//===----------------------------------------------------------------------===//
+// NestBuilder
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// A place in a tensor: a linear part, and whatever is not linear.
+struct Position {
+  Access access;
+  Value offset;
+};
+
+/// Builds the nest that replaces one op.
+class NestBuilder : public ImplicitLocOpBuilder {
+public:
+  NestBuilder(Operation *op, ArrayRef<int64_t> extents, unsigned numOrdered = 0)
+      : ImplicitLocOpBuilder(op->getLoc(), op), op(op),
+        nest(startNest(*this, op->getLoc(), extents, numOrdered)) {}
+
+  Value getLoop(unsigned loop) {
+    return IndexOp::create(*this,
+                           Access::loop(loop, nest.getNumLoops()).strides, 0);
+  }
+
+  Position getOrigin() { return {Access::zero(nest.getNumLoops()), {}}; }
+
+  /// The position of `tensor[indices]`.
+  Position locate(Value tensor, ValueRange indices) {
+    Position position = getOrigin();
+    for (auto [index, stride] : llvm::zip_equal(indices, getStrides(tensor)))
+      addIndex(position, index, stride);
+    return position;
+  }
+
+  /// The positions of a slice of `tensor`, with a loop for each of its axes.
+  Position locate(Value tensor, OffsetSizeAndStrideOpInterface slice) {
+    SmallVector<Value> indices;
+    for (auto [axis, offset, step] :
+         llvm::enumerate(slice.getMixedOffsets(), slice.getMixedStrides()))
+      indices.push_back(arith::AddIOp::create(
+          *this, materialize(offset),
+          arith::MulIOp::create(*this, getLoop(axis), materialize(step))));
+    return locate(tensor, indices);
+  }
+
+  Position getRowMajor() { return {Access::rowMajor(nest.getExtents()), {}}; }
+
+  Value load(Value tensor, const Position &position) {
+    return createLoad(*this, getLoc(), tensor, position.access,
+                      position.offset);
+  }
+
+  /// Adds a result: `destination`, with `value` at `position`.
+  void store(Value value, Value destination, const Position &position) {
+    stores.push_back(createStore(*this, getLoc(), value, destination,
+                                 position.access, position.offset));
+  }
+
+  /// Adds a result that has `value` at each point of the nest.
+  void storeAll(Value value) {
+    store(value, createEmpty(op->getResult(0).getType()), getRowMajor());
+  }
+
+  void finish() {
+    nest = finishNest(nest, stores);
+    // What is overwritten whole need not be computed first.
+    for (StoreOp store : nest.getStores())
+      if (isComplete(store))
+        store.getTensorMutable().assign(createEmpty(store.getType()));
+    op->replaceAllUsesWith(nest);
+    op->erase();
+  }
+
+private:
+  static SmallVector<int64_t, 6> getStrides(Value tensor) {
+    return Access::rowMajor(cast<ShapedType>(tensor.getType()).getShape())
+        .strides;
+  }
+
+  Value materialize(OpFoldResult index) {
+    if (std::optional<int64_t> constant = getConstantIntValue(index))
+      return arith::ConstantIndexOp::create(*this, *constant);
+    return cast<Value>(index);
+  }
+
+  Value createEmpty(Type type) {
+    OpBuilder outside(nest);
+    return tensor::EmptyOp::create(outside, getLoc(), type, ValueRange());
+  }
+
+  /// Adds `index · scale`, with as much of it as possible in the linear part.
+  void addIndex(Position &position, Value index, int64_t scale,
+                unsigned depth = 32) {
+    if (std::optional<int64_t> constant = getConstantIntValue(index)) {
+      position.access.start += *constant * scale;
+      return;
+    }
+    Operation *term = index.getDefiningOp();
+    if (depth != 0 && index.getParentBlock() == nest.getBody()) {
+      if (auto linear = dyn_cast<IndexOp>(term))
+        return position.access.add(linear.getAccess(), scale);
+      if (isa<arith::AddIOp, arith::SubIOp>(term)) {
+        addIndex(position, term->getOperand(0), scale, depth / 2);
+        return addIndex(position, term->getOperand(1),
+                        isa<arith::SubIOp>(term) ? -scale : scale, depth / 2);
+      }
+      if (isa<arith::MulIOp>(term))
+        for (unsigned side : {0, 1})
+          if (auto factor = getConstantIntValue(term->getOperand(side)))
+            return addIndex(position, term->getOperand(1 - side),
+                            scale * *factor, depth - 1);
+    }
+    Value scaled = createOrFold<arith::MulIOp>(
+        index, arith::ConstantIndexOp::create(*this, scale));
+    position.offset =
+        position.offset ? arith::AddIOp::create(*this, position.offset, scaled)
+                        : scaled;
+  }
+
+  Operation *op;
+  NestOp nest;
+  SmallVector<Value> stores;
+};
+} // namespace
+
+//===----------------------------------------------------------------------===//
+// linalg.generic
+//===----------------------------------------------------------------------===//
+
+/// The loops of `op` that alone decide an axis of every output. Iterator types
+/// cannot say this: `d0 * 2 + d1` overlaps even where both are called parallel.
+static LoopSet getIndependentLoops(linalg::GenericOp op) {
+  LoopSet independent = firstLoops(op.getNumLoops());
+  for (OpOperand &output : op.getDpsInitsMutable()) {
+    LoopSet deciding = 0;
+    for (AffineExpr axis : op.getMatchingIndexingMap(&output).getResults()) {
+      LoopSet used = 0;
+      bool linear = true;
+      axis.walk([&](AffineExpr part) {
+        if (auto dim = dyn_cast<AffineDimExpr>(part))
+          used |= loopBit(dim.getPosition());
+        else if (isa<AffineBinaryOpExpr>(part))
+          linear &= part.getKind() == AffineExprKind::Add ||
+                    part.getKind() == AffineExprKind::Mul;
+      });
+      if (linear && llvm::has_single_bit(used))
+        deciding |= used;
+    }
+    independent &= deciding;
+  }
+  return independent;
+}
+
+static bool isSupported(linalg::GenericOp op) {
+  auto isStaticOrScalar = [](Value operand) {
+    return isStatic(operand) || isSupportedScalar(operand.getType());
+  };
+  return op.getNumResults() != 0 && op.getNumLoops() < 48 &&
+         llvm::all_of(op->getOperands(), isStaticOrScalar) &&
+         llvm::all_of(*op.getBody(), isSupportedInBody) &&
+         llvm::all_of(
+             op.getIndexingMapsArray(),
+             [](AffineMap map) { return map.getNumSymbols() == 0; });
+}
+
+static void cloneScalarBody(linalg::GenericOp op, ValueRange loops,
+                            NestBuilder &builder, IRMapping &mapping) {
+  auto remap = [&](ValueRange values) {
+    return llvm::map_to_vector(
+        values, [&](Value value) { return mapping.lookupOrDefault(value); });
+  };
+  for (Operation &scalar : op.getBody()->without_terminator()) {
+    if (auto index = dyn_cast<linalg::IndexOp>(scalar)) {
+      mapping.map(index.getResult(), loops[index.getDim()]);
+    } else if (auto extract = dyn_cast<tensor::ExtractOp>(scalar)) {
+      Value tensor = extract.getTensor();
+      mapping.map(
+          extract.getResult(),
+          builder.load(tensor,
+                       builder.locate(tensor, remap(extract.getIndices()))));
+    } else if (auto apply = dyn_cast<affine::AffineApplyOp>(scalar)) {
+      mapping.map(apply.getResult(),
+                  affine::expandAffineExpr(builder, apply.getLoc(),
+                                           apply.getAffineMap().getResult(0),
+                                           remap(apply.getDimOperands()),
+                                           remap(apply.getSymbolOperands())));
+    } else {
+      builder.clone(scalar, mapping);
+    }
+  }
+}
+
+static void buildFromGeneric(linalg::GenericOp op) {
+  if (!isSupported(op))
+    return;
+  LoopSet independent = getIndependentLoops(op);
+  auto order = llvm::to_vector(llvm::seq(op.getNumLoops()));
+  std::stable_partition(order.begin(), order.end(), [&](unsigned loop) {
+    return independent & loopBit(loop);
+  });
+  unsigned numParallel = llvm::popcount(independent);
+  NestBuilder builder(op,
+                      LoopMap::select(op.getStaticLoopRanges(), order).extents,
+                      op.getNumLoops() - numParallel);
+  SmallVector<Value> loops(order.size());
+  for (auto [position, loop] : llvm::enumerate(order))
+    loops[loop] = builder.getLoop(position);
+
+  auto locate = [&](OpOperand &operand) {
+    SmallVector<Value> indices;
+    for (AffineExpr axis : op.getMatchingIndexingMap(&operand).getResults())
+      indices.push_back(
+          affine::expandAffineExpr(builder, op.getLoc(), axis, loops, {}));
+    return builder.locate(operand.get(), indices);
+  };
+  IRMapping mapping;
+  for (OpOperand *input : op.getDpsInputOperands())
+    mapping.map(op.getMatchingBlockArgument(input),
+                op.isScalar(input)
+                    ? input->get()
+                    : builder.load(input->get(), locate(*input)));
+
+  // Outputs that stay put along the ordered loops accumulate in registers.
+  SmallVector<Position> outputs =
+      llvm::map_to_vector(op.getDpsInitsMutable(), locate);
+  bool inRegisters = llvm::all_of(outputs, [&](const Position &position) {
+    return !position.offset &&
+           !(position.access.getLoops() & ~firstLoops(numParallel));
+  });
+  SmallVector<Value> previous;
+  for (auto [init, position] : llvm::zip_equal(op.getDpsInits(), outputs))
+    previous.push_back(
+        inRegisters
+            ? Value(CarryOp::create(builder, builder.load(init, position)))
+            : ReloadOp::create(builder, getElementTypeOrSelf(init),
+                               previous.size()));
+  mapping.map(op.getRegionOutputArgs(), previous);
+
+  cloneScalarBody(op, loops, builder, mapping);
+  for (auto [yielded, carry, init, position] :
+       llvm::zip_equal(op.getBody()->getTerminator()->getOperands(), previous,
+                       op.getDpsInits(), outputs)) {
+    Value value = mapping.lookupOrDefault(yielded);
+    builder.store(inRegisters ? ReduceOp::create(builder, carry, value) : value,
+                  init, position);
+  }
+  builder.finish();
+}
+
+/// Whether `op` writes some element twice without reading it. A nest tells an
+/// update by its reload, so it could not keep those writes in order.
+static bool overwritesBlindly(linalg::GenericOp op) {
+  if (op.getNumLoops() >= 64 ||
+      getIndependentLoops(op) == firstLoops(op.getNumLoops()))
+    return false;
+  return llvm::any_of(op.getRegionOutputArgs(),
+                      [](Value output) { return output.use_empty(); });
+}
+
+//===----------------------------------------------------------------------===//
+// Tensor ops
+//===----------------------------------------------------------------------===//
+
+static void buildFromExtractSlice(tensor::ExtractSliceOp op) {
+  if (!isStatic(op.getResult()) || !hasStaticStrides(op.getSource()) ||
+      !op.getSizes().empty())
+    return;
+  NestBuilder builder(op, op.getStaticSizes());
+  builder.storeAll(
+      builder.load(op.getSource(), builder.locate(op.getSource(), op)));
+  builder.finish();
+}
+
+static void buildFromInsertSlice(tensor::InsertSliceOp op) {
+  if (!isStatic(op.getSource()) || !hasStaticStrides(op.getDest()) ||
+      !op.getSizes().empty())
+    return;
+  NestBuilder builder(op, op.getStaticSizes());
+  builder.store(builder.load(op.getSource(), builder.getRowMajor()),
+                op.getDest(), builder.locate(op.getDest(), op));
+  builder.finish();
+}
+
+/// Handles the ops that keep every element's bits and row-major position.
+static void buildFromReshape(Operation *op) {
+  Value source = op->getOperand(0);
+  if (!isStatic(op->getResult(0)) || !isStatic(source))
+    return;
+  auto type = cast<ShapedType>(op->getResult(0).getType());
+  NestBuilder builder(op, type.getNumElements());
+  Value element = builder.load(source, builder.getRowMajor());
+  if (element.getType() != type.getElementType())
+    element = arith::BitcastOp::create(builder, type.getElementType(), element);
+  builder.storeAll(element);
+  builder.finish();
+}
+
+static void buildFromConstant(arith::ConstantOp op) {
+  auto splat = dyn_cast<SplatElementsAttr>(op.getValue());
+  if (!splat || !isStatic(op))
+    return;
+  NestBuilder builder(op, splat.getNumElements());
+  builder.storeAll(
+      arith::ConstantOp::create(builder, splat.getSplatValue<TypedAttr>()));
+  builder.finish();
+}
+
+static void buildFromElements(tensor::FromElementsOp op) {
+  if (!isStatic(op) || !llvm::all_equal(op.getElements()))
+    return;
+  NestBuilder builder(op, op.getType().getNumElements());
+  builder.storeAll(op.getElements().front());
+  builder.finish();
+}
+
+void topos::kernel::buildNests(Operation *root) {
+  SmallVector<Operation *> ops;
+  root->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    ops.push_back(op);
+    return isa<linalg::LinalgOp, NestOp, LaunchOp>(op) ? WalkResult::skip()
+                                                       : WalkResult::advance();
+  });
+  for (Operation *op : ops)
+    llvm::TypeSwitch<Operation *>(op)
+        .Case([](linalg::GenericOp generic) {
+          if (!overwritesBlindly(generic))
+            buildFromGeneric(generic);
+        })
+        .Case(buildFromExtractSlice)
+        .Case(buildFromInsertSlice)
+        .Case(buildFromConstant)
+        .Case(buildFromElements)
+        .Case<tensor::BitcastOp, tensor::CastOp, tensor::CollapseShapeOp,
+              tensor::ExpandShapeOp, tensor::ReshapeOp>(buildFromReshape);
+}

@@ -1,0 +1,90 @@
+//===- Normalize.cpp - Builds nests, and makes views free -----------------===//
+
+#include "topos/Codegen/Passes.h"
+
+#include "Kernel/Inline.h"
+#include "Kernel/Nest.h"
+#include "Normalize/BuildNests.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
+
+namespace topos {
+#define GEN_PASS_DEF_NORMALIZEPASS
+#include "topos/Codegen/Passes.h.inc"
+} // namespace topos
+
+using namespace mlir;
+using namespace topos::kernel;
+
+/// Moves scalar constants into the body, so that a kernel sees their values.
+static void sinkConstants(NestOp nest) {
+  auto builder = OpBuilder::atBlockBegin(nest.getBody());
+  for (Operation &op : *nest.getBody())
+    for (OpOperand &operand : op.getOpOperands())
+      if (auto constant = operand.get().getDefiningOp<arith::ConstantOp>();
+          constant && constant->getBlock() != nest.getBody() &&
+          !isa<ShapedType>(constant.getType()))
+        operand.set(builder.clone(*constant)->getResult(0));
+}
+
+/// Folds arithmetic on constants, so that such a nest becomes a constant too.
+static void foldConstants(NestOp nest) {
+  for (Operation &op : *nest.getBody()) {
+    if (op.getNumOperands() == 0 ||
+        !llvm::all_of(op.getOperands(), [](Value operand) {
+          return matchPattern(operand, m_Constant());
+        }))
+      continue;
+    SmallVector<Value> folded;
+    if (succeeded(OpBuilder(&op).tryFold(&op, folded)) && !folded.empty())
+      op.replaceAllUsesWith(folded);
+  }
+}
+
+/// Composes the view `nest` into every nest that reads it.
+static void composeIntoReaders(NestOp nest) {
+  for (LoadOp load : getDistinctLoads(nest.getResult(0)))
+    if (canInline(nest, load))
+      inlineProducer(nest, load);
+}
+
+/// Gives each op that updates the constant `nest` a fill of its own, which is
+/// cheaper than the copy that sharing one would need.
+static void refillForUpdaters(NestOp nest) {
+  for (OpOperand &use : llvm::make_early_inc_range(nest->getUses())) {
+    Operation *user = use.getOwner();
+    if (isa<StoreOp>(user))
+      user = user->getParentOp();
+    else if (!isa<LoopLikeOpInterface, DestinationStyleOpInterface>(user))
+      continue;
+    Value fill = OpBuilder(user).clone(*nest)->getResult(0);
+    use.set(fill);
+  }
+}
+
+namespace {
+struct NormalizePass : topos::impl::NormalizePassBase<NormalizePass> {
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry
+        .insert<arith::ArithDialect, KernelDialect, tensor::TensorDialect>();
+  }
+
+  void runOnOperation() override {
+    buildNests(getOperation());
+    for (NestOp nest : collectNests(getOperation())) {
+      sinkConstants(nest);
+      foldConstants(nest);
+      simplify(nest);
+      if (!isView(nest) || !isPointwise(nest))
+        continue;
+      composeIntoReaders(nest);
+      if (nest.getOps<LoadOp>().empty())
+        refillForUpdaters(nest);
+    }
+    removeDeadResults(getOperation());
+  }
+};
+} // namespace

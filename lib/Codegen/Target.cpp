@@ -1,0 +1,115 @@
+//===- Target.cpp - The machine that code is generated for ----------------===//
+
+#include "topos/Codegen/Target.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Config/Targets.h"
+#include "llvm/MC/MCSubtargetInfo.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/TargetParser/Host.h"
+#include "llvm/TargetParser/X86TargetParser.h"
+
+using namespace llvm;
+
+/// Naming the back ends keeps all others out of a statically linked program.
+static bool initializeBackEnds() {
+#define INITIALIZE(Name)                                                       \
+  LLVMInitialize##Name##TargetInfo();                                          \
+  LLVMInitialize##Name##Target();                                              \
+  LLVMInitialize##Name##TargetMC();                                            \
+  LLVMInitialize##Name##AsmPrinter();                                          \
+  LLVMInitialize##Name##AsmParser();
+#if LLVM_HAS_X86_TARGET
+  INITIALIZE(X86)
+#endif
+#if LLVM_HAS_AARCH64_TARGET
+  INITIALIZE(AArch64)
+#endif
+#undef INITIALIZE
+  return true;
+}
+
+static const llvm::Target *findBackEnd(const Triple &triple) {
+  [[maybe_unused]] static const bool initialized = initializeBackEnds();
+  std::string ignored;
+  return triple.isX86_64() || triple.isAArch64(64)
+             ? TargetRegistry::lookupTarget(triple, ignored)
+             : nullptr;
+}
+
+static std::string getHostFeatures() {
+  SmallVector<std::string> features;
+  for (const auto &feature : sys::getHostCPUFeatures())
+    features.push_back((feature.second ? "+" : "-") + feature.first().str());
+  llvm::sort(features);
+  return join(features, ",");
+}
+
+static void describeRegisters(topos::Target &target, const Triple &triple,
+                              const MCSubtargetInfo &cpu) {
+  constexpr int64_t kKiB = 1024;
+  target.l1CacheBytes = 32 * kKiB;
+  target.l2CacheBytes = 512 * kKiB;
+  if (triple.isAArch64()) {
+    target.vectorRegisters = 32;
+    target.hasFma = true;
+    return;
+  }
+  target.hasFma = cpu.checkFeatures("+fma");
+  char abi = 'b';
+  if (cpu.checkFeatures("+avx512f")) {
+    target.vectorBytes = 64;
+    target.vectorRegisters = 32;
+    target.l2CacheBytes = 1024 * kKiB;
+    abi = 'e';
+  } else if (cpu.checkFeatures("+avx")) {
+    target.vectorBytes = 32;
+    abi = cpu.checkFeatures("+avx2") ? 'd' : 'c';
+  }
+  if (triple.isOSLinux() && triple.isGNUEnvironment())
+    target.vectorAbi = abi;
+}
+
+Expected<topos::Target> topos::Target::get(StringRef cpu, StringRef triple) {
+  Triple host(sys::getProcessTriple());
+  Triple wanted = triple.empty() ? host : Triple(Triple::normalize(triple));
+  const llvm::Target *backEnd = findBackEnd(wanted);
+  if (!backEnd)
+    return createStringError("cannot generate code for the target '" + triple +
+                             "'; x86_64 and aarch64 are supported");
+
+  Target target;
+  target.triple = wanted.str();
+  target.cpu = cpu;
+  if (cpu.empty() || cpu == "native") {
+    // Each query of the host takes a trip through the hypervisor, if any.
+    static const std::string hostCpu = sys::getHostCPUName().str();
+    static const std::string hostFeatures = getHostFeatures();
+    bool isHost = wanted.getArch() == host.getArch();
+    target.cpu = isHost ? hostCpu : wanted.isX86() ? "x86-64" : "generic";
+    target.features = isHost ? hostFeatures : "";
+  } else {
+    std::unique_ptr<MCSubtargetInfo> generic(
+        backEnd->createMCSubtargetInfo(wanted, "", ""));
+    if (!generic->isCPUStringValid(cpu) ||
+        (wanted.isX86() &&
+         X86::parseArchX86(cpu, /*Only64Bit=*/true) == X86::CK_None))
+      return createStringError("unknown CPU '" + cpu + "' for the target '" +
+                               target.triple + "'");
+  }
+  std::unique_ptr<MCSubtargetInfo> info(
+      backEnd->createMCSubtargetInfo(wanted, target.cpu, target.features));
+  describeRegisters(target, wanted, *info);
+  return target;
+}
+
+std::unique_ptr<TargetMachine> topos::Target::createMachine() const {
+  TargetOptions options;
+  options.AllowFPOpFusion = FPOpFusion::Strict;
+  Triple parsed(triple);
+  return std::unique_ptr<TargetMachine>(
+      findBackEnd(parsed)->createTargetMachine(parsed, cpu, features, options,
+                                               Reloc::PIC_));
+}

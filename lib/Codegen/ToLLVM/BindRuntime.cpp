@@ -1,0 +1,338 @@
+//===- BindRuntime.cpp - Gives functions the runtime's conventions --------===//
+
+#include "topos/Codegen/Passes.h"
+
+#include "Kernel/KernelOps.h"
+#include "ToLLVM/RuntimeBuilder.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace topos {
+#define GEN_PASS_DEF_BINDRUNTIMEPASS
+#include "topos/Codegen/Passes.h.inc"
+} // namespace topos
+
+using namespace mlir;
+using namespace topos::kernel;
+
+/// Replaces the arguments of `function` with ones of `types`. `unpack` computes
+/// each old argument from the new ones.
+static void
+changeArguments(RuntimeBuilder &builder, func::FuncOp function, TypeRange types,
+                function_ref<Value(BlockArgument, ValueRange)> unpack) {
+  Block &body = function.front();
+  unsigned numOld = body.getNumArguments();
+  body.addArguments(types,
+                    SmallVector<Location>(types.size(), function.getLoc()));
+  builder.setLoc(function.getLoc());
+  builder.setInsertionPointToStart(&body);
+  for (BlockArgument old : body.getArguments().take_front(numOld))
+    if (!old.use_empty())
+      old.replaceAllUsesWith(
+          unpack(old, body.getArguments().drop_front(numOld)));
+  body.eraseArguments(0, numOld);
+  function.removeArgAttrsAttr();
+  function.setFunctionType(builder.getFunctionType(types, {}));
+  function.setPrivate();
+  function->setAttr("llvm.linkage", builder.getAttr<LLVM::LinkageAttr>(
+                                        LLVM::Linkage::Internal));
+}
+
+/// Makes `kernel` a `topos_task`, whose closure has a slot for each operand.
+static void bindKernel(RuntimeBuilder &builder, func::FuncOp kernel) {
+  Type pointer = builder.getPointerType();
+  auto unpack = [&](BlockArgument old, ValueRange arguments) -> Value {
+    if (old.getArgNumber() == 0)
+      return arith::IndexCastOp::create(builder, old.getType(), arguments[1]);
+    Value data = arguments[2];
+    auto type = dyn_cast<MemRefType>(old.getType());
+    if (old.getArgNumber() >= 2)
+      data = builder.loadScalar(
+          type ? pointer : old.getType(),
+          builder.getSlot(arguments[0], old.getArgNumber() - 2));
+    if (!type)
+      return data;
+    // A kernel never asks for the length of a flat buffer.
+    SmallVector<Value> extents;
+    if (!type.hasStaticShape())
+      extents.push_back(arith::ConstantIndexOp::create(builder, 0));
+    return builder.createBuffer(type, data, extents);
+  };
+  changeArguments(builder, kernel, {pointer, builder.getI64Type(), pointer},
+                  unpack);
+  kernel->setAttr("passthrough",
+                  builder.getStrArrayAttr({"noinline", "nounwind"}));
+}
+
+static std::string describeLocation(Location loc) {
+  auto file = loc->findInstanceOf<FileLineColLoc>();
+  return file ? llvm::formatv("{0}:{1}:{2}", file.getFilename().getValue(),
+                              file.getLine(), file.getColumn())
+              : std::string();
+}
+
+namespace {
+/// Turns one public function into the entry of a `topos_program`.
+class EntryBinder {
+public:
+  EntryBinder(RuntimeBuilder &builder, func::FuncOp function, bool profile)
+      : builder(builder), function(function), profile(profile) {}
+
+  void run() {
+    std::string name = function.getSymName().str();
+    SmallVector<Operation *> ops;
+    int64_t closureSlots = 0;
+    function.walk([&](Operation *op) {
+      if (isa<CallOp>(op))
+        closureSlots = std::max<int64_t>(closureSlots, op->getNumOperands());
+      if (isa<CallOp, cf::AssertOp, memref::AllocOp, memref::DeallocOp,
+              func::ReturnOp>(op))
+        ops.push_back(op);
+    });
+
+    unpackBuffers();
+    closure = LLVM::AllocaOp::create(builder, builder.getPointerType(),
+                                     builder.getI64Type(),
+                                     builder.getInteger(closureSlots));
+    for (Operation *op : ops) {
+      builder.setLoc(op->getLoc());
+      builder.setInsertionPoint(op);
+      llvm::TypeSwitch<Operation *>(op)
+          .Case<CallOp, cf::AssertOp, memref::AllocOp, memref::DeallocOp,
+                func::ReturnOp>([&](auto known) { lower(known); });
+      op->erase();
+    }
+    function->removeAttr(kReturnedAttr);
+
+    // The plain name might be that of a function in the C library.
+    builder.getSymbols().remove(function);
+    function.setSymName(name + ".entry");
+    builder.getSymbols().insert(function);
+    builder.defineProgram(name + ".program", function, workspaceBytes,
+                          scratchBytes, kernels);
+  }
+
+private:
+  Value getBuffers() { return function.getArgument(0); }
+  Value getScratch() { return function.getArgument(2); }
+  Value getCall() { return function.getArgument(3); }
+
+  Value loadPointer(Value base, int64_t slot) {
+    return builder.loadScalar(builder.getPointerType(),
+                              builder.getSlot(base, slot));
+  }
+
+  void unpackBuffers() {
+    for (unsigned index : llvm::seq(function.getNumArguments())) {
+      if (function.getArgAttr(index, kWorkspaceAttr))
+        workspaceBytes = cast<MemRefType>(function.getArgumentTypes()[index])
+                             .getNumElements();
+      else if (!function.getArgAttr(index, kResultAttr))
+        ++numArguments;
+    }
+    auto unpack = [&](BlockArgument old, ValueRange arguments) {
+      int64_t slot = old.getArgNumber();
+      auto type = dyn_cast<MemRefType>(old.getType());
+      if (function.getArgAttr(slot, kWorkspaceAttr))
+        return builder.createBuffer(type, arguments[1]);
+      if (auto result =
+              function.getArgAttrOfType<IntegerAttr>(slot, kResultAttr))
+        slot = numArguments + result.getInt();
+      Value data = loadPointer(arguments[0], slot);
+      if (!type)
+        return builder.loadScalar(old.getType(), data);
+      if (type.hasStaticShape())
+        return builder.createBuffer(type, data);
+      SmallVector<Value> extents;
+      for (int64_t axis : llvm::seq(type.getRank()))
+        if (type.isDynamicDim(axis))
+          extents.push_back(builder.loadScalar(
+              builder.getIndexType(), builder.getSlot(data, 1 + axis)));
+      return builder.createBuffer(type, loadPointer(data, 0), extents);
+    };
+    changeArguments(builder, function,
+                    SmallVector<Type>(4, builder.getPointerType()), unpack);
+  }
+
+  /// Continues if `condition` holds, and else runs `report` and returns.
+  void returnUnless(Value condition, function_ref<void()> report) {
+    Block *current = builder.getBlock();
+    Block *rest = current->splitBlock(builder.getInsertionPoint());
+    Block *failed = builder.createBlock(&function.getBody(), function.end());
+    report();
+    func::ReturnOp::create(builder);
+    builder.setInsertionPointToEnd(current);
+    cf::CondBranchOp::create(builder, condition, rest, failed);
+    builder.setInsertionPointToStart(rest);
+  }
+
+  void lower(CallOp call) {
+    auto kernel = builder.getSymbols().lookup<func::FuncOp>(call.getCallee());
+    scratchBytes = std::max(
+        scratchBytes,
+        kernel->getAttrOfType<IntegerAttr>(kScratchBytesAttr).getInt());
+    for (auto [slot, operand] : llvm::enumerate(call.getInputs()))
+      builder.storeScalar(isa<MemRefType>(operand.getType())
+                              ? builder.getData(operand)
+                              : operand,
+                          builder.getSlot(closure, static_cast<int64_t>(slot)));
+
+    auto mark = [&](StringRef event) {
+      if (profile)
+        builder.callRuntime(
+            event, {getCall(),
+                    builder.getInteger(static_cast<int64_t>(kernels.size()))});
+    };
+    mark("kernel_begin");
+    if (call.getTasks() == 1)
+      func::CallOp::create(
+          builder, kernel,
+          ValueRange{closure, builder.getInteger(0), getScratch()});
+    else
+      builder.callRuntime(
+          "parallel_for",
+          {getCall(), builder.getAddress(kernel), closure,
+           builder.getInteger(static_cast<int64_t>(call.getTasks()))});
+    mark("kernel_end");
+    if (profile)
+      kernels.push_back({call.getDescription().str(),
+                         describeLocation(call.getLoc()),
+                         static_cast<int64_t>(call.getFlops())});
+  }
+
+  Value toInteger(Value value) {
+    if (value.getType().isIndex())
+      return arith::IndexCastOp::create(builder, builder.getI64Type(), value);
+    if (value.getType().getIntOrFloatBitWidth() < 64)
+      return arith::ExtSIOp::create(builder, builder.getI64Type(), value);
+    return builder.createOrFold<arith::TruncIOp>(builder.getI64Type(), value);
+  }
+
+  void lower(cf::AssertOp check) {
+    returnUnless(check.getArg(), [&] {
+      // The message may show the left side of the comparison that failed.
+      auto comparison = check.getArg().getDefiningOp<arith::CmpIOp>();
+      Value shown = comparison ? comparison.getLhs() : builder.getInteger(0);
+      if (!shown.getType().isInteger(64))
+        shown = toInteger(shown);
+      builder.callRuntime(
+          "fail", {getCall(), builder.getString(check.getMsg()), shown});
+    });
+  }
+
+  void lower(memref::AllocOp alloc) {
+    // A size that overflows becomes -1, which the runtime refuses.
+    Value bytes =
+        builder.getInteger(getStorageBytes(alloc.getType().getElementType()));
+    Value zero = builder.getInteger(0), overflow = zero;
+    for (OpFoldResult extent : alloc.getMixedSizes()) {
+      auto product = arith::MulUIExtendedOp::create(
+          builder, bytes,
+          isa<Value>(extent)
+              ? toInteger(cast<Value>(extent))
+              : builder.getInteger(
+                    cast<IntegerAttr>(cast<Attribute>(extent)).getInt()));
+      bytes = product.getLow();
+      overflow = arith::OrIOp::create(builder, overflow, product.getHigh());
+    }
+    bytes = arith::SelectOp::create(
+        builder,
+        arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, overflow,
+                              zero),
+        bytes, builder.getInteger(-1));
+
+    Type pointer = builder.getPointerType();
+    Value data = builder.callRuntime("allocate", {getCall(), bytes}, pointer);
+    returnUnless(LLVM::ICmpOp::create(builder, LLVM::ICmpPredicate::ne, data,
+                                      LLVM::ZeroOp::create(builder, pointer)),
+                 [] {});
+    alloc.replaceAllUsesWith(
+        builder.createBuffer(alloc.getType(), data, alloc.getDynamicSizes()));
+  }
+
+  void lower(memref::DeallocOp dealloc) {
+    builder.callRuntime("release",
+                        {getCall(), builder.getData(dealloc.getMemref())});
+  }
+
+  void lower(func::ReturnOp op) {
+    auto indices = function->getAttrOfType<DenseI64ArrayAttr>(kReturnedAttr);
+    for (auto [position, buffer] : llvm::enumerate(op.getOperands())) {
+      Value descriptor =
+          loadPointer(getBuffers(), numArguments + indices[position]);
+      builder.storeScalar(builder.getData(buffer), descriptor);
+      for (int64_t axis :
+           llvm::seq(cast<MemRefType>(buffer.getType()).getRank()))
+        builder.storeScalar(memref::DimOp::create(builder, buffer, axis),
+                            builder.getSlot(descriptor, 1 + axis));
+    }
+    func::ReturnOp::create(builder);
+  }
+
+  RuntimeBuilder &builder;
+  func::FuncOp function;
+  bool profile;
+  /// The slots in which every kernel gets its operands.
+  Value closure;
+  int64_t numArguments = 0;
+  int64_t workspaceBytes = 0;
+  int64_t scratchBytes = 0;
+  SmallVector<KernelInfo> kernels;
+};
+} // namespace
+
+/// Checks that the earlier stages have left `function` in the expected form.
+static LogicalResult checkBindable(func::FuncOp function) {
+  if (llvm::any_of(function.getArgumentTypes(), llvm::IsaPred<TensorType>) ||
+      (function.getNumResults() != 0 && !function->hasAttr(kReturnedAttr)))
+    return function.emitError(
+        "has no buffers; run --topos-assign-buffers first");
+  WalkResult result = function.walk([&](Operation *op) {
+    auto alloc = dyn_cast<memref::AllocOp>(op);
+    if (alloc && !alloc.getType().getLayout().isIdentity())
+      return WalkResult(op->emitOpError("must allocate a row-major buffer"));
+    if ((alloc || isa<cf::AssertOp>(op)) && op->getParentOp() != function)
+      return WalkResult(
+          op->emitOpError("cannot leave the function from within ")
+          << op->getParentOp()->getName());
+    return WalkResult::advance();
+  });
+  return failure(result.wasInterrupted());
+}
+
+namespace {
+struct BindRuntimePass : topos::impl::BindRuntimePassBase<BindRuntimePass> {
+  using BindRuntimePassBase::BindRuntimePassBase;
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry.insert<arith::ArithDialect, cf::ControlFlowDialect,
+                    LLVM::LLVMDialect, memref::MemRefDialect>();
+  }
+
+  void runOnOperation() override {
+    SmallVector<func::FuncOp> entries, kernels;
+    for (auto function : getOperation().getOps<func::FuncOp>()) {
+      if (function->hasAttr(kScratchBytesAttr))
+        kernels.push_back(function);
+      else if (function.isPublic())
+        entries.push_back(function);
+    }
+    for (func::FuncOp entry : entries)
+      if (failed(checkBindable(entry)))
+        return signalPassFailure();
+
+    RuntimeBuilder builder(getOperation());
+    for (func::FuncOp kernel : kernels)
+      bindKernel(builder, kernel);
+    for (func::FuncOp entry : entries)
+      EntryBinder(builder, entry, profile).run();
+    for (func::FuncOp kernel : kernels)
+      kernel->removeAttr(kScratchBytesAttr);
+  }
+};
+} // namespace

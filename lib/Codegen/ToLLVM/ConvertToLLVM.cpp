@@ -1,0 +1,79 @@
+//===- ConvertToLLVM.cpp - Upstream's conversions, in one walk ------------===//
+
+#include "topos/Codegen/Passes.h"
+
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ComplexToLLVM/ComplexToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
+#include "mlir/Conversion/IndexToLLVM/IndexToLLVM.h"
+#include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
+#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Transforms/DialectConversion.h"
+
+namespace topos {
+#define GEN_PASS_DEF_CONVERTTOLLVMPASS
+#include "topos/Codegen/Passes.h.inc"
+} // namespace topos
+
+using namespace mlir;
+
+/// Reports the first op that is not in the LLVM dialect. A cast is only the
+/// trace of such an op, so it is the last resort.
+static LogicalResult checkConverted(ModuleOp module) {
+  Operation *left = nullptr;
+  module.getRegion().walk([&](Operation *op) {
+    if (!isa_and_nonnull<LLVM::LLVMDialect>(op->getDialect()) &&
+        (!left || isa<UnrealizedConversionCastOp>(left)))
+      left = op;
+  });
+  if (left)
+    return left->emitOpError("cannot be compiled: it has no lowering to LLVM");
+  return success();
+}
+
+namespace {
+struct ConvertToLLVMPass
+    : topos::impl::ConvertToLLVMPassBase<ConvertToLLVMPass> {
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry.insert<LLVM::LLVMDialect>();
+  }
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    LLVMTypeConverter converter(&getContext());
+    SymbolTableCollection symbols;
+    RewritePatternSet patterns(&getContext());
+    arith::populateArithToLLVMConversionPatterns(converter, patterns);
+    cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
+    index::populateIndexToLLVMConversionPatterns(converter, patterns);
+    ub::populateUBToLLVMConversionPatterns(converter, patterns);
+    populateComplexToLLVMConversionPatterns(converter, patterns);
+    populateFinalizeMemRefToLLVMConversionPatterns(converter, patterns,
+                                                   &symbols);
+    populateFuncToLLVMConversionPatterns(converter, patterns, &symbols);
+    populateMathToLLVMConversionPatterns(converter, patterns);
+    populateVectorToLLVMConversionPatterns(converter, patterns);
+
+    // Nothing here is ever undone, and keeping the means to is slow.
+    ConversionConfig config;
+    config.allowPatternRollback = false;
+    if (failed(applyPartialConversion(module,
+                                      LLVMConversionTarget(getContext()),
+                                      std::move(patterns), config)))
+      return signalPassFailure();
+
+    SmallVector<UnrealizedConversionCastOp> casts;
+    module.walk(
+        [&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
+    reconcileUnrealizedCasts(casts);
+    if (failed(checkConverted(module)))
+      signalPassFailure();
+  }
+};
+} // namespace
