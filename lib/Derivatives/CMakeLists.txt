@@ -4,11 +4,21 @@ topos_tablegen(ToposDerivativesPassesIncGen include/topos/Derivatives/Passes.td
 
 topos_add_library(Derivatives
   SOURCES
+    Arith.cpp
     AutodiffPass.cpp
     Func.cpp
     InlineCallsPass.cpp
+    Iteration.cpp
+    Linalg.cpp
+    LinalgBody.cpp
+    LinalgSweeps.cpp
+    LoopResiduals.cpp
+    LoopRewrites.cpp
+    Math.cpp
     Models.cpp
     Registration.cpp
+    SCF.cpp
+    Tensor.cpp
     Topos.cpp
     ToposElementwise.cpp
   LINK

@@ -3,6 +3,11 @@
 #include "topos/Derivatives/Rules.h"
 
 void topos::registerAllDerivatives(mlir::DialectRegistry &registry) {
+  registerArithDerivatives(registry);
   registerFuncDerivatives(registry);
+  registerLinalgDerivatives(registry);
+  registerMathDerivatives(registry);
+  registerSCFDerivatives(registry);
+  registerTensorDerivatives(registry);
   registerToposDerivatives(registry);
 }

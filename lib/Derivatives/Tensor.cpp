@@ -1,0 +1,386 @@
+//===- Tensor.cpp - Rules of the tensor dialect ---------------------------===//
+
+#include "Iteration.h"
+#include "Models.h"
+#include "topos/Derivatives/Rules.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/IRMapping.h"
+
+#include <optional>
+#include <utility>
+
+using namespace mlir;
+using namespace mlir::tensor;
+using namespace topos;
+
+template <typename Op, typename... Arguments>
+static Value emit(Sweep &sweep, Arguments &&...arguments) {
+  return Op::create(sweep.getBuilder(), sweep.getLoc(),
+                    std::forward<Arguments>(arguments)...);
+}
+
+static SmallVector<OpFoldResult> getExtents(Sweep &sweep, Value tensor) {
+  return createExtents(sweep.getBuilder(), sweep.getLoc(), tensor);
+}
+
+static RankedTensorType getTensorCotangentType(Value tensor) {
+  return cast<RankedTensorType>(getCotangentType(tensor.getType()));
+}
+
+/// Returns the slice of `whole` that has the extents of `part`.
+static Value extractLike(Sweep &sweep, Value whole, Value part,
+                         ArrayRef<OpFoldResult> offsets) {
+  SmallVector<OpFoldResult> strides(offsets.size(),
+                                    sweep.getBuilder().getIndexAttr(1));
+  return emit<ExtractSliceOp>(sweep, whole, offsets, getExtents(sweep, part),
+                              strides);
+}
+
+static OpFoldResult add(OpBuilder &builder, Location loc, OpFoldResult a,
+                        OpFoldResult b) {
+  std::optional<int64_t> left = getConstantIntValue(a),
+                         right = getConstantIntValue(b);
+  if (left && right)
+    return builder.getIndexAttr(*left + *right);
+  Value lhs = getValueOrCreateConstantIndexOp(builder, loc, a);
+  return builder.createOrFold<arith::AddIOp>(
+      loc, lhs, getValueOrCreateConstantIndexOp(builder, loc, b));
+}
+
+namespace {
+/// The part of a tensor that an op reads or replaces: one entry or a slice.
+class Part {
+public:
+  Part(ReverseSweep &sweep, ValueRange indices)
+      : sweep(sweep), indices(llvm::map_to_vector(
+                          indices, [&](Value i) { return sweep.read(i); })) {}
+
+  Part(ReverseSweep &sweep, OffsetSizeAndStrideOpInterface op, Value slice)
+      : sweep(sweep), sliceType(getTensorCotangentType(slice)),
+        offsets(op.getMixedOffsets()), sizes(op.getMixedSizes()),
+        strides(op.getMixedStrides()) {
+    for (Value operand : op->getOperands())
+      if (operand.getType().isIndex())
+        sweep.read(operand);
+  }
+
+  Value extract(Value whole) const {
+    if (!sliceType)
+      return emit<ExtractOp>(sweep, whole, indices);
+    return emit<ExtractSliceOp>(sweep, sliceType, whole, offsets, sizes,
+                                strides);
+  }
+
+  Value insert(Value part, Value whole) const {
+    if (!sliceType)
+      return emit<InsertOp>(sweep, part, whole, indices);
+    return emit<InsertSliceOp>(sweep, part, whole, offsets, sizes, strides);
+  }
+
+private:
+  ReverseSweep &sweep;
+  SmallVector<Value> indices;
+  RankedTensorType sliceType;
+  SmallVector<OpFoldResult> offsets, sizes, strides;
+};
+} // namespace
+
+static Part getPart(ExtractOp op, ReverseSweep &sweep) {
+  return {sweep, op.getIndices()};
+}
+static Part getPart(InsertOp op, ReverseSweep &sweep) {
+  return {sweep, op.getIndices()};
+}
+static Part getPart(ExtractSliceOp op, ReverseSweep &sweep) {
+  return {sweep, op, op.getResult()};
+}
+static Part getPart(InsertSliceOp op, ReverseSweep &sweep) {
+  return {sweep, op, op.getSource()};
+}
+
+//===----------------------------------------------------------------------===//
+// Linear ops of one floating operand, each given by its transpose
+//===----------------------------------------------------------------------===//
+
+static Value transpose(CastOp, Value g, Sweep &) { return g; }
+
+static Value transpose(ExpandShapeOp op, Value g, Sweep &sweep) {
+  return emit<CollapseShapeOp>(sweep, g, op.getReassociationIndices());
+}
+
+static Value transpose(CollapseShapeOp op, Value g, Sweep &sweep) {
+  return emit<ExpandShapeOp>(sweep, getTensorCotangentType(op.getSrc()), g,
+                             op.getReassociationIndices(),
+                             getExtents(sweep, op.getSrc()));
+}
+
+static Value transpose(ReshapeOp op, Value g, Sweep &sweep) {
+  SmallVector<Value> extents = getValueOrCreateConstantIndexOp(
+      sweep.getBuilder(), sweep.getLoc(), getExtents(sweep, op.getSource()));
+  auto shapeType = RankedTensorType::get(static_cast<int64_t>(extents.size()),
+                                         sweep.getBuilder().getIndexType());
+  return emit<ReshapeOp>(sweep, getTensorCotangentType(op.getSource()), g,
+                         emit<FromElementsOp>(sweep, shapeType, extents));
+}
+
+static Value transpose(SplatOp op, Value g, Sweep &sweep) {
+  OpBuilder &builder = sweep.getBuilder();
+  Value zero = createZerosLike(builder, sweep.getLoc(), op.getInput());
+  Iteration iteration(builder, sweep.getLoc(), IterationSpace(g));
+  Value total = iteration.finishAdding(
+      iteration.load(g), zero,
+      AffineMap::get(op.getType().getRank(), 0, op.getContext()));
+  return emit<ExtractOp>(sweep, total, ValueRange());
+}
+
+//===----------------------------------------------------------------------===//
+// Ops that are differentiated as others
+//===----------------------------------------------------------------------===//
+
+/// Builds a tensor like `empty` whose entries `body` computes from their
+/// indices.
+static Value tabulate(OpBuilder &builder, Location loc, Value empty,
+                      function_ref<Value(ValueRange)> body) {
+  IterationSpace space(empty);
+  Iteration iteration(builder, loc, space);
+  Value entry = body(
+      iteration.getIndices(builder.getMultiDimIdentityMap(space.getRank())));
+  return iteration.finishWriting(entry, empty);
+}
+
+/// Builds the tensor that the region of a `generate` or a `pad` describes.
+static Value tabulateRegion(Operation *op, ValueRange dynamicExtents,
+                            RewriterBase &rewriter) {
+  Value empty = EmptyOp::create(rewriter, op->getLoc(),
+                                op->getResult(0).getType(), dynamicExtents);
+  return tabulate(rewriter, op->getLoc(), empty, [&](ValueRange indices) {
+    Block &body = op->getRegion(0).front();
+    IRMapping mapping;
+    mapping.map(body.getArguments(), indices);
+    for (Operation &nested : body.without_terminator())
+      rewriter.clone(nested, mapping);
+    return mapping.lookupOrDefault(body.getTerminator()->getOperand(0));
+  });
+}
+
+static Value getYielded(Operation *op) {
+  return op->getRegion(0).front().getTerminator()->getOperand(0);
+}
+
+static void expandGather(GatherOp op, RewriterBase &rewriter) {
+  Location loc = op.getLoc();
+  ArrayRef<int64_t> gathered = op.getGatherDims();
+  int64_t batchRank = op.getIndicesType().getRank() - 1;
+  int64_t sourceRank = op.getSourceType().getRank();
+  bool keepsAxes = op.getResultType().getRank() == batchRank + sourceRank;
+
+  SmallVector<OpFoldResult> extents =
+      getMixedSizes(rewriter, loc, op.getIndices());
+  extents.pop_back();
+  for (int64_t axis : llvm::seq(sourceRank)) {
+    if (!llvm::is_contained(gathered, axis))
+      extents.push_back(getMixedSize(rewriter, loc, op.getSource(), axis));
+    else if (keepsAxes)
+      extents.push_back(rewriter.getIndexAttr(1));
+  }
+  Value empty = EmptyOp::create(rewriter, loc, extents,
+                                op.getResultType().getElementType());
+
+  Value result = tabulate(rewriter, loc, empty, [&](ValueRange point) -> Value {
+    SmallVector<Value> indices;
+    auto own = point.begin() + batchRank;
+    int64_t coordinate = 0;
+    for (int64_t axis : llvm::seq(sourceRank)) {
+      if (!llvm::is_contained(gathered, axis)) {
+        indices.push_back(*own++);
+        continue;
+      }
+      own += keepsAxes ? 1 : 0;
+      SmallVector<Value> where(point.take_front(batchRank));
+      where.push_back(
+          arith::ConstantIndexOp::create(rewriter, loc, coordinate++));
+      indices.push_back(getValueOrCreateCastToIndexLike(
+          rewriter, loc, rewriter.getIndexType(),
+          ExtractOp::create(rewriter, loc, op.getIndices(), where)));
+    }
+    return ExtractOp::create(rewriter, loc, op.getSource(), indices);
+  });
+  rewriter.replaceOp(op,
+                     rewriter.createOrFold<CastOp>(loc, op.getType(), result));
+}
+
+namespace {
+template <typename Op>
+struct TransposeRule : LinearRule<TransposeRule<Op>, Op> {
+  bool isView(Operation *) const { return true; }
+  /// The other operands give only the result's extents.
+  void getReads(Operation *, const Activity &, SmallVectorImpl<Value> &) const {
+  }
+
+  LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
+    sweep.contribute(op->getOperand(0),
+                     transpose(cast<Op>(op), getSeed(op, sweep), sweep));
+    return success();
+  }
+};
+
+template <typename Model, typename Op>
+struct PartRule : LinearRule<Model, Op> {
+  StringRef getObstacle(Operation *op) const {
+    auto slice = dyn_cast<OffsetSizeAndStrideOpInterface>(op);
+    if (slice && llvm::is_contained(slice.getStaticStrides(), 0))
+      return "it has a stride of 0";
+    return {};
+  }
+};
+
+template <typename Op>
+struct ExtractRule : PartRule<ExtractRule<Op>, Op> {
+  bool isView(Operation *) const { return true; }
+
+  LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
+    Part part = getPart(cast<Op>(op), sweep);
+    Value whole = op->getOperand(0), sum = getSeed(op, sweep);
+    if (Value held = sweep.getCotangent(whole))
+      sum = sweep.createAdd(op->getResult(0), part.extract(held), sum);
+    sweep.setCotangent(whole,
+                       part.insert(sum, sweep.getCotangentOrZero(whole)));
+    return success();
+  }
+};
+
+template <typename Op>
+struct InsertRule : PartRule<InsertRule<Op>, Op> {
+  LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
+    Part part = getPart(cast<Op>(op), sweep);
+    Value g = getSeed(op, sweep);
+    Value source = op->getOperand(0), destination = op->getOperand(1);
+    if (sweep.isActive(source))
+      sweep.contribute(source, part.extract(g));
+    if (sweep.isActive(destination))
+      sweep.contribute(destination, part.insert(sweep.createZero(source), g));
+    return success();
+  }
+};
+
+struct FromElementsRule : LinearRule<FromElementsRule, FromElementsOp> {
+  bool isView(Operation *) const { return true; }
+
+  LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
+    SmallVector<int64_t> strides =
+        computeStrides(cast<FromElementsOp>(op).getType().getShape());
+    for (auto [position, element] : llvm::enumerate(op->getOperands())) {
+      if (!sweep.isActive(element))
+        continue;
+      SmallVector<Value> indices = llvm::map_to_vector(
+          delinearize(static_cast<int64_t>(position), strides),
+          [&](int64_t i) { return emit<arith::ConstantIndexOp>(sweep, i); });
+      sweep.contribute(element,
+                       emit<ExtractOp>(sweep, getSeed(op, sweep), indices));
+    }
+    return success();
+  }
+};
+
+struct ConcatRule : LinearRule<ConcatRule, ConcatOp> {
+  LogicalResult reverse(Operation *raw, ReverseSweep &sweep) const {
+    auto op = cast<ConcatOp>(raw);
+    OpBuilder &builder = sweep.getBuilder();
+    Location loc = sweep.getLoc();
+    SmallVector<OpFoldResult> offsets(op.getRank(), builder.getIndexAttr(0));
+    OpFoldResult &start = offsets[op.getDim()];
+    Value previous;
+    for (Value part : op.getInputs()) {
+      if (previous)
+        start = add(builder, loc, start,
+                    getMixedSize(builder, loc, previous, op.getDim()));
+      previous = part;
+      if (sweep.isActive(part))
+        sweep.contribute(part,
+                         extractLike(sweep, getSeed(op, sweep), part, offsets));
+    }
+    return success();
+  }
+};
+
+struct GenerateRule : Rule<GenerateRule, GenerateOp> {
+  void describeFlow(Operation *op, Flow &flow) const {
+    flow.connectToResults(getYielded(op));
+  }
+  bool needsDecomposition(Operation *, const Activity &) const { return true; }
+  void decompose(Operation *op, RewriterBase &rewriter) const {
+    rewriter.replaceOp(op, tabulateRegion(op, op->getOperands(), rewriter));
+  }
+};
+
+struct PadRule : Rule<PadRule, PadOp> {
+  void describeFlow(Operation *op, Flow &flow) const {
+    flow.connectToResults({op->getOperand(0), getYielded(op)});
+  }
+
+  bool needsDecomposition(Operation *op, const Activity &activity) const {
+    return activity.isActive(getYielded(op));
+  }
+
+  void decompose(Operation *raw, RewriterBase &rewriter) const {
+    auto op = cast<PadOp>(raw);
+    Location loc = op.getLoc();
+    SmallVector<OpFoldResult> low = op.getMixedLowPad(),
+                              high = op.getMixedHighPad(),
+                              inner =
+                                  getMixedSizes(rewriter, loc, op.getSource());
+    SmallVector<Value> extents;
+    for (int64_t axis : llvm::seq(op.getType().getRank()))
+      if (op.getType().isDynamicDim(axis))
+        extents.push_back(getValueOrCreateConstantIndexOp(
+            rewriter, loc,
+            add(rewriter, loc, add(rewriter, loc, low[axis], inner[axis]),
+                high[axis])));
+    SmallVector<OpFoldResult> strides(low.size(), rewriter.getIndexAttr(1));
+    rewriter.replaceOpWithNewOp<InsertSliceOp>(
+        op, op.getSource(), tabulateRegion(op, extents, rewriter), low, inner,
+        strides);
+  }
+
+  void getReads(Operation *op, const Activity &,
+                SmallVectorImpl<Value> &reads) const {
+    llvm::append_range(reads, cast<PadOp>(op).getLow());
+  }
+
+  LogicalResult reverse(Operation *raw, ReverseSweep &sweep) const {
+    auto op = cast<PadOp>(raw);
+    sweep.contribute(op.getSource(),
+                     extractLike(sweep, getSeed(op, sweep), op.getSource(),
+                                 op.getMixedLowPad()));
+    return success();
+  }
+
+  LogicalResult forward(Operation *raw, ForwardSweep &sweep) const {
+    auto op = cast<PadOp>(raw);
+    Value tangent = sweep.getTangentOrZero(op.getSource());
+    Value zero = sweep.createZero(op.getType().getElementType());
+    sweep.setTangent(op, emit<PadOp>(sweep, getTensorCotangentType(op), tangent,
+                                     op.getMixedLowPad(), op.getMixedHighPad(),
+                                     zero));
+    return success();
+  }
+};
+} // namespace
+
+void topos::registerTensorDerivatives(DialectRegistry &registry) {
+  registry.addExtension(+[](MLIRContext *context, TensorDialect *) {
+    attachToEach<TransposeRule, CastOp, ExpandShapeOp, CollapseShapeOp,
+                 ReshapeOp, SplatOp>(*context);
+    attachToEach<ExtractRule, ExtractOp, ExtractSliceOp>(*context);
+    attachToEach<InsertRule, InsertOp, InsertSliceOp>(*context);
+    attachToEach<ZeroRule, EmptyOp, DimOp, RankOp>(*context);
+    attachRules<FromElementsRule, ConcatRule, GenerateRule, PadRule,
+                CompositeRule<GatherOp, expandGather>, BitcastRule<BitcastOp>>(
+        *context);
+  });
+}
