@@ -74,6 +74,12 @@ int topos::runTool(int argc, char **argv, StringRef name,
   return EXIT_FAILURE;
 }
 
+CodegenFlags::CodegenFlags() {
+  // A shared LLVM registers this name for its link-time optimizer.
+  if (cl::Option *taken = cl::getRegisteredOptions().lookup("threads"))
+    taken->removeArgument();
+}
+
 void CodegenFlags::parse(int argc, char **argv, StringRef overview) {
   cl::HideUnrelatedOptions(category);
   cl::ParseCommandLineOptions(argc, argv, overview);

@@ -4,6 +4,7 @@
 #define TOPOS_TOOLS_COMMON_TOOL_H
 
 #include "topos/Codegen/Options.h"
+#include "topos/Codegen/Passes.h"
 
 #include "mlir/IR/DialectRegistry.h"
 #include "llvm/ADT/STLFunctionalExtras.h"
@@ -22,6 +23,8 @@ int runTool(int argc, char **argv, llvm::StringRef name,
 
 /// The flags of the tools that generate code.
 struct CodegenFlags {
+  CodegenFlags();
+
   /// Parses the command line, whose help shows only the flags in `category`.
   void parse(int argc, char **argv, llvm::StringRef overview);
 
@@ -31,11 +34,8 @@ struct CodegenFlags {
                                   llvm::cl::cat(category)};
   llvm::cl::opt<Numerics> numerics{
       "numerics", llvm::cl::desc("What floating-point results promise"),
-      llvm::cl::values(
-          clEnumValN(Numerics::Fast, "fast",
-                     "Reordered sums, FMA and vector math (default)"),
-          clEnumValN(Numerics::Exact, "exact", "The interpreter's bits")),
-      llvm::cl::init(Numerics::Fast), llvm::cl::cat(category)};
+      getNumericsValues(), llvm::cl::init(Numerics::Fast),
+      llvm::cl::cat(category)};
   llvm::cl::opt<std::string> cpu{
       "cpu", llvm::cl::value_desc("name"),
       llvm::cl::desc("The CPU to generate code for (default: this machine's)"),
