@@ -177,6 +177,11 @@ LogicalResult ShapeRule::refineType(SmallVectorImpl<Type> &results) const {
   return checkLimits(refined);
 }
 
+LogicalResult ShapeRule::verify(Type declared) const {
+  SmallVector<Type, 1> results{declared};
+  return refineType(results);
+}
+
 LogicalResult
 ShapeRule::inferComponents(const ValueShapeRange &operandShapes,
                            SmallVectorImpl<ShapedTypeComponents> &shapes) {

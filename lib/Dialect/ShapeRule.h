@@ -70,7 +70,14 @@ public:
             properties, infer};
   }
 
-  // The interface methods, in terms of the rule.
+  template <typename Op>
+  static ShapeRule of(Op op) {
+    return of<Op>(op.getContext(), op.getLoc(), op->getOperands(),
+                  op->getRawDictionaryAttrs(), op->getPropertiesStorage());
+  }
+
+  // The verifier and the interface methods, in terms of the rule.
+  mlir::LogicalResult verify(mlir::Type declared) const;
   mlir::LogicalResult inferType(llvm::SmallVectorImpl<mlir::Type> &types) const;
   mlir::LogicalResult
   refineType(llvm::SmallVectorImpl<mlir::Type> &types) const;

@@ -30,13 +30,6 @@ FailureOr<Shape> LeafOp::inferShape(Adaptor op, const ShapeRule &rule) {
   return Shape::get(type.getElementType(), type.getShape());
 }
 
-LogicalResult LeafOp::verify() {
-  if (getType() != getValue().getType())
-    return emitOpError("result type is ")
-           << getType() << ", but the value has " << getValue().getType();
-  return success();
-}
-
 OpFoldResult LeafOp::fold(FoldAdaptor) { return getValue(); }
 
 FailureOr<Shape> RandomOp::inferShape(Adaptor op, const ShapeRule &rule) {

@@ -192,6 +192,8 @@ Expected<Tensor> interpreter::readConstant(Attribute value, TensorSpec spec) {
 }
 
 Expected<Tensor> interpreter::makeWritable(Tensor tensor) {
+  if (tensor.isUnique())
+    return tensor;
   return tensor.clone();
 }
 

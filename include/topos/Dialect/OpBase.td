@@ -57,6 +57,8 @@ class Topos_Op<string mnemonic, list<Trait> traits = [Pure]>
                                   ["inferReturnTypeComponents"]>,
         DeclareOpInterfaceMethods<ReifyRankedShapedTypeOpInterface,
                                   ["reifyResultShapes"]>]> {
+  let hasVerifier = 1;
+
   let extraClassDeclaration = [{
     static bool isCompatibleReturnTypes(::mlir::TypeRange lhs,
                                         ::mlir::TypeRange rhs) {
@@ -70,6 +72,10 @@ class Topos_Op<string mnemonic, list<Trait> traits = [Pure]>
   }];
 
   let extraClassDefinition = [{
+    ::llvm::LogicalResult $cppClass::verify() {
+      return detail::ShapeRule::of(*this).verify(getResult().getType());
+    }
+
     ::llvm::LogicalResult $cppClass::inferReturnTypes(
         ::mlir::MLIRContext *context, std::optional<::mlir::Location> location,
         ::mlir::ValueRange operands, ::mlir::DictionaryAttr attributes,
@@ -102,10 +108,7 @@ class Topos_Op<string mnemonic, list<Trait> traits = [Pure]>
 
     ::llvm::LogicalResult $cppClass::reifyResultShapes(
         ::mlir::OpBuilder &builder, ::mlir::ReifiedRankedShapedTypeDims &shapes) {
-      return detail::ShapeRule::of<$cppClass>(
-                 getContext(), std::nullopt, (*this)->getOperands(),
-                 (*this)->getRawDictionaryAttrs(), (*this)->getPropertiesStorage())
-          .reify(builder, *this, shapes);
+      return detail::ShapeRule::of(*this).reify(builder, *this, shapes);
     }
   }];
 }

@@ -5,7 +5,9 @@
 
 include "topos/Dialect/OpBase.td"
 
-def Topos_LeafOp : Topos_Op<"leaf", [Pure, ConstantLike]> {
+def Topos_LeafOp : Topos_Op<"leaf", [Pure, ConstantLike,
+    PredOpTrait<"value and result have the same type",
+                CPred<"getValue().getType() == getType()">>]> {
   let summary = "A constant";
   let description = [{
     The tensor that `value` holds, which is a `dense` or `dense_resource`
@@ -19,7 +21,6 @@ def Topos_LeafOp : Topos_Op<"leaf", [Pure, ConstantLike]> {
   let results = (outs Topos_AnyTensor:$result);
   let hasFolder = 1;
   let hasCustomAssemblyFormat = 1;
-  let hasVerifier = 1;
 }
 
 def Topos_RandomOp : Topos_Op<"random"> {

@@ -68,6 +68,7 @@ LogicalResult Refiner::visitFunction(func::FuncOp function) {
     function.setFunctionType(function.getFunctionType().clone(
         function.getArgumentTypes(), exit.getOperandTypes()));
   }
+  eraseUnusedCasts(function);
   return success();
 }
 

@@ -57,6 +57,13 @@ void refinement::absorbCasts(MutableArrayRef<OpOperand> operands) {
   }
 }
 
+void refinement::eraseUnusedCasts(Operation *root) {
+  root->walk([](Operation *op) {
+    if (op->use_empty() && isWidening(op))
+      op->erase();
+  });
+}
+
 LogicalResult refinement::castOperand(OpOperand &operand, Type type) {
   absorbCasts(operand);
   Operation *op = operand.getOwner();

@@ -23,6 +23,9 @@ mlir::LogicalResult refineBy(mlir::Value value, mlir::Type type);
 /// Makes the operands the most static values that they are casts of.
 void absorbCasts(llvm::MutableArrayRef<mlir::OpOperand> operands);
 
+/// Erases the casts in `root` whose users have all gone.
+void eraseUnusedCasts(mlir::Operation *root);
+
 /// Casts `operand` to `type`, or reports that its value cannot have that type.
 mlir::LogicalResult castOperand(mlir::OpOperand &operand, mlir::Type type);
 
