@@ -1,3 +1,4 @@
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
+configure_file(support/settings.json.in settings.json @ONLY)
 
 add_subdirectory(unit)

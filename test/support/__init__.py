@@ -1,5 +1,6 @@
 """Drives the built tools from tests, with NumPy arrays in and out."""
 
+import json
 import os
 import subprocess
 import tempfile
@@ -63,6 +64,19 @@ def tool(
     if done.returncode:
         raise ToolError(errors)
     return str(done.stdout.decode())
+
+
+def setting(name: str) -> str:
+    """What the build was configured with: a key of settings.json.in."""
+    return str(json.loads((BUILD / "test" / "settings.json").read_text())[name])
+
+
+def command(*words: str | Path, env: Mapping[str, str] | None = None, **options: Any) -> str:
+    """Runs any other program, which must succeed, and returns its output."""
+    environment = {**os.environ, **(env or {})}
+    done = subprocess.run(words, capture_output=True, text=True, env=environment, **options)
+    assert done.returncode == 0, f"{words} gave {done.returncode}:\n{done.stdout}{done.stderr}"
+    return str(done.stdout)
 
 
 def opt(module: str, *flags: str) -> str:
