@@ -1,0 +1,15 @@
+topos_add_library(Tape
+  SOURCES
+    Evaluation.cpp
+    Express.cpp
+    Module.cpp
+    Recorder.cpp
+    Slice.cpp
+    Tape.cpp
+    TapeState.cpp
+    TapeValue.cpp
+  LINK
+    ToposDerivatives
+    ToposExecution
+    ToposInterpreter
+)

@@ -1,0 +1,113 @@
+//===- Recorder.h - Builds a function one op at a time ----------*- C++ -*-===//
+//
+// What `Tape` and the Python package both record through.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef TOPOS_TAPE_RECORDER_H
+#define TOPOS_TAPE_RECORDER_H
+
+#include "topos/Autodiff/Differentiator.h"
+#include "topos/Tensor/Tensor.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/OwningOpRef.h"
+#include "llvm/Support/Error.h"
+
+#include <cstdint>
+#include <memory>
+
+namespace topos {
+
+/// A copy of `tensor` as the value of a `topos.leaf`.
+mlir::ElementsAttr toElementsAttr(const Tensor &tensor,
+                                  mlir::MLIRContext *context);
+
+/// Appends ops with static shapes to one function. What returns an error has
+/// appended nothing. Operands must be values of that function, and callees must
+/// be finished functions of the same module.
+class Recorder {
+public:
+  /// Starts the public function of a new module. Without a `context`, which
+  /// must outlive the recorder, it makes one.
+  explicit Recorder(llvm::StringRef name, mlir::MLIRContext *context = nullptr);
+
+  /// Starts a private function of the same module, for this one to call.
+  Recorder nest(llvm::StringRef name) const;
+
+  mlir::MLIRContext *getContext() const;
+  /// Holds the finished functions.
+  mlir::ModuleOp getModule() const;
+  mlir::func::FuncOp getFunction() const { return function; }
+  mlir::Block &getBlock() const { return getFunction().front(); }
+  mlir::OpBuilder getBuilder() const;
+
+  llvm::Expected<mlir::Value> addArgument(const TensorSpec &spec,
+                                          mlir::Location location);
+
+  /// Records a copy of `tensor` as a `topos.leaf`.
+  llvm::Expected<mlir::Value> recordLeaf(const Tensor &tensor,
+                                         mlir::Location location);
+
+  /// Records a topos op other than a request, such as "topos.add". Its shape
+  /// rule gives the result type.
+  llvm::Expected<mlir::Value>
+  record(llvm::StringRef name, mlir::ValueRange operands,
+         llvm::ArrayRef<mlir::NamedAttribute> attributes,
+         mlir::Location location);
+
+  llvm::Expected<mlir::Operation *> recordCall(mlir::func::FuncOp callee,
+                                               mlir::ValueRange arguments,
+                                               mlir::Location location);
+
+  /// Records `topos.grad`, `topos.vjp` or `topos.jvp`. `directions` are the
+  /// seeds or the tangents.
+  llvm::Expected<mlir::Operation *>
+  recordRequest(DerivativeMode mode, mlir::func::FuncOp callee,
+                mlir::ValueRange arguments, llvm::ArrayRef<int64_t> wrt,
+                mlir::ValueRange directions, mlir::Location location);
+
+  struct Scan {
+    /// Takes the carries, one row of each sequence and the invariants. Returns
+    /// the next carries, then one row of each output.
+    mlir::func::FuncOp body;
+    mlir::ValueRange carries;
+    /// Each has `length` rows.
+    mlir::ValueRange sequences;
+    mlir::ValueRange invariants;
+    int64_t length = 0;
+    /// Whether to go from the last row to the first.
+    bool reverse = false;
+  };
+
+  /// Records an `scf.for` that gives the last carries, then the outputs.
+  llvm::Expected<mlir::Operation *> recordScan(const Scan &scan,
+                                               mlir::Location location);
+
+  /// Adds to the module a copy of `entry`, which lives in the same context,
+  /// specialized on `argumentSpecs`. Returns the copy, to be called.
+  llvm::Expected<mlir::func::FuncOp>
+  include(mlir::func::FuncOp entry, llvm::ArrayRef<TensorSpec> argumentSpecs);
+
+  /// Runs `steps`, and erases the ops that they appended if they fail.
+  llvm::Error recordAtomically(llvm::function_ref<llvm::Error()> steps);
+
+  /// Returns `results` from the function, and adds it to the module, under a
+  /// new name if its own is taken. Nothing may be recorded afterwards.
+  mlir::func::FuncOp finish(mlir::ValueRange results);
+
+private:
+  struct Program;
+  Recorder(std::shared_ptr<Program> program, llvm::StringRef name);
+
+  std::shared_ptr<Program> program;
+  /// Owns the function until the module does.
+  mlir::OwningOpRef<mlir::func::FuncOp> unfinished;
+  mlir::func::FuncOp function;
+};
+
+} // namespace topos
+
+#endif // TOPOS_TAPE_RECORDER_H

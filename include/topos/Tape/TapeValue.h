@@ -1,0 +1,186 @@
+//===- TapeValue.h - A value on a tape, and its ops -------------*- C++ -*-===//
+
+#ifndef TOPOS_TAPE_TAPEVALUE_H
+#define TOPOS_TAPE_TAPEVALUE_H
+
+#include "topos/Dialect/Ops.h"
+#include "topos/Tape/TapeError.h"
+#include "topos/Tensor/Tensor.h"
+
+#include "mlir/IR/Value.h"
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <utility>
+
+namespace topos {
+class Tape;
+class TapeOperand;
+
+namespace detail {
+struct TapeState;
+} // namespace detail
+
+/// A line of C++. As a default argument it is the caller's, so that errors,
+/// diagnostics and profiles name the line that recorded an op.
+struct CallSite {
+  CallSite(const char *file = __builtin_FILE(),
+           unsigned line = __builtin_LINE())
+      : file(file), line(line) {}
+
+  const char *file;
+  unsigned line;
+};
+
+/// Names a value without keeping its tape alive. `Tape::resolve` finds it.
+class Symbol {
+public:
+  /// Names nothing.
+  Symbol() = default;
+
+  bool operator==(Symbol other) const {
+    return tape == other.tape && node == other.node;
+  }
+  bool operator!=(Symbol other) const { return !(*this == other); }
+
+private:
+  friend struct detail::TapeState;
+  Symbol(uint64_t tape, unsigned node) : tape(tape), node(node) {}
+
+  uint64_t tape = 0;
+  unsigned node = 0;
+};
+
+/// A value on a tape, which it keeps alive, or the reason why there is none.
+///
+/// An op that does not fit its operands records nothing and gives an invalid
+/// value, whose error names the line. Ops on an invalid value pass that first
+/// error on, and so does every call of a tape that is given one.
+class TapeValue {
+public:
+  /// An invalid value that belongs to no tape.
+  TapeValue() = default;
+  /// An invalid value that carries `error`, which must be a failure.
+  explicit TapeValue(llvm::Error error);
+
+  explicit operator bool() const { return state != nullptr; }
+  /// A `TapeError` if the value is invalid, and otherwise success.
+  llvm::Error check() const;
+
+  /// For an invalid value these give a rank-0 spec, a symbol that names
+  /// nothing, and null. A selection's spec is that of its i64 indices.
+  TensorSpec getSpec() const;
+  Symbol getSymbol() const;
+  mlir::Value getIR() const { return value; }
+
+  llvm::Expected<Tape> getTape() const;
+
+  // One method per op; the dialect's reference says what each computes.
+
+  TapeValue add(const TapeOperand &rhs) const;
+  TapeValue sub(const TapeOperand &rhs) const;
+  TapeValue mul(const TapeOperand &rhs) const;
+  TapeValue div(const TapeOperand &rhs) const;
+  TapeValue powf(const TapeOperand &exponent) const;
+  TapeValue maximum(const TapeOperand &rhs) const;
+  TapeValue step(const TapeOperand &threshold) const;
+  TapeValue compare(Predicate predicate, const TapeOperand &rhs) const;
+  TapeValue neg(CallSite site = {}) const;
+  /// With this value as the mask. At most one choice may be a number.
+  TapeValue where(const TapeOperand &onTrue, const TapeOperand &onFalse) const;
+  TapeValue convert(ElementType type, CallSite site = {}) const;
+  TapeValue detach(CallSite site = {}) const;
+
+  TapeValue map(MapKind kind, CallSite site = {}) const;
+  TapeValue exp(CallSite site = {}) const { return map(MapKind::Exp, site); }
+  TapeValue ln(CallSite site = {}) const { return map(MapKind::Ln, site); }
+  TapeValue sqrt(CallSite site = {}) const { return map(MapKind::Sqrt, site); }
+  TapeValue tanh(CallSite site = {}) const { return map(MapKind::Tanh, site); }
+  TapeValue sin(CallSite site = {}) const { return map(MapKind::Sin, site); }
+  TapeValue cos(CallSite site = {}) const { return map(MapKind::Cos, site); }
+  TapeValue erf(CallSite site = {}) const { return map(MapKind::Erf, site); }
+  TapeValue log1p(CallSite site = {}) const {
+    return map(MapKind::Log1p, site);
+  }
+  TapeValue expm1(CallSite site = {}) const {
+    return map(MapKind::Expm1, site);
+  }
+  TapeValue erfDerivative(CallSite site = {}) const {
+    return map(MapKind::ErfDerivative, site);
+  }
+
+  TapeValue matmul(const TapeValue &rhs, CallSite site = {}) const;
+  TapeValue sum(CallSite site = {}) const;
+  TapeValue sumAlong(int64_t axis, CallSite site = {}) const;
+  TapeValue maxAlong(int64_t axis, CallSite site = {}) const;
+  TapeValue argmaxAlong(int64_t axis, ElementType type = ElementType::I32,
+                        CallSite site = {}) const;
+  TapeValue logSoftmax(int64_t axis, CallSite site = {}) const;
+  TapeValue logsumexp(int64_t axis, CallSite site = {}) const;
+
+  TapeValue broadcast(llvm::ArrayRef<int64_t> shape, CallSite site = {}) const;
+  TapeValue broadcastAlong(int64_t axis, int64_t extent,
+                           CallSite site = {}) const;
+  /// These take the shape, or the extent of `axis`, from `like`.
+  TapeValue broadcastLike(const TapeValue &like, CallSite site = {}) const;
+  TapeValue broadcastAlongLike(int64_t axis, const TapeValue &like,
+                               CallSite site = {}) const;
+  TapeValue reshape(llvm::ArrayRef<int64_t> shape, CallSite site = {}) const;
+  TapeValue permute(llvm::ArrayRef<int64_t> order, CallSite site = {}) const;
+  /// This value, then `others`.
+  TapeValue concat(llvm::ArrayRef<TapeValue> others, int64_t axis,
+                   CallSite site = {}) const;
+
+  TapeValue narrow(int64_t axis, int64_t start, int64_t len,
+                   CallSite site = {}) const;
+  TapeValue pad(int64_t axis, int64_t start, int64_t fullExtent,
+                CallSite site = {}) const;
+  TapeValue narrowAt(int64_t axis, const TapeValue &start, int64_t len,
+                     CallSite site = {}) const;
+  TapeValue updateAt(int64_t axis, const TapeValue &start,
+                     const TapeValue &update, CallSite site = {}) const;
+  TapeValue unfold(int64_t axis, int64_t size, int64_t step, int64_t dilation,
+                   CallSite site = {}) const;
+  TapeValue fold(int64_t axis, int64_t size, int64_t step, int64_t dilation,
+                 int64_t extent, CallSite site = {}) const;
+
+  TapeValue selection(int64_t vocab, CallSite site = {}) const;
+  TapeValue oneHot(ElementType type, CallSite site = {}) const;
+  TapeValue gather(const TapeValue &selection, CallSite site = {}) const;
+  TapeValue scatter(const TapeValue &selection, CallSite site = {}) const;
+  /// With this value as the key.
+  TapeValue random(const TensorSpec &spec, CallSite site = {}) const;
+
+private:
+  friend struct detail::TapeState;
+  TapeValue(std::shared_ptr<detail::TapeState> state, mlir::Value value)
+      : state(std::move(state)), value(value) {}
+
+  std::shared_ptr<detail::TapeState> state;
+  mlir::Value value;
+  std::shared_ptr<const TapeError> error;
+};
+
+/// What an elementwise op takes: a value, or a number that fills the type of
+/// the value that it meets.
+class TapeOperand {
+public:
+  TapeOperand(TapeValue value, CallSite site = {})
+      : value(std::move(value)), site(site) {}
+  TapeOperand(double number, CallSite site = {}) : number(number), site(site) {}
+
+  TapeValue value;
+  std::optional<double> number;
+  CallSite site;
+};
+
+TapeValue operator+(const TapeOperand &lhs, const TapeOperand &rhs);
+TapeValue operator-(const TapeOperand &lhs, const TapeOperand &rhs);
+TapeValue operator*(const TapeOperand &lhs, const TapeOperand &rhs);
+TapeValue operator/(const TapeOperand &lhs, const TapeOperand &rhs);
+TapeValue operator-(const TapeOperand &operand);
+
+} // namespace topos
+
+#endif // TOPOS_TAPE_TAPEVALUE_H

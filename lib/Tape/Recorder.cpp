@@ -1,0 +1,341 @@
+//===- Recorder.cpp - Builds a function one op at a time ------------------===//
+
+#include "topos/Tape/Recorder.h"
+
+#include "topos/Dialect/Ops.h"
+#include "topos/Execution/Entry.h"
+#include "topos/Pipelines/Registration.h"
+#include "topos/Tensor/BuiltinTypes.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/SymbolTable.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace topos;
+using llvm::Error;
+using llvm::Expected;
+
+ElementsAttr topos::toElementsAttr(const Tensor &tensor, MLIRContext *context) {
+  RankedTensorType type = toBuiltinType(tensor.getSpec(), context);
+  // An attribute packs an i1 into a bit, where a tensor gives it a byte.
+  if (tensor.getElementType() == ElementType::I1)
+    return DenseElementsAttr::get(type,
+                                  ArrayRef<bool>(tensor.getValues<bool>()));
+  return DenseElementsAttr::getFromRawBuffer(
+      type,
+      {static_cast<const char *>(tensor.getData()), tensor.getByteSize()});
+}
+
+/// What the recorders of one module share.
+struct Recorder::Program {
+  explicit Program(MLIRContext *borrowed)
+      : ownContext(borrowed ? nullptr
+                            : std::make_unique<MLIRContext>(
+                                  MLIRContext::Threading::DISABLED)),
+        context(borrowed ? borrowed : ownContext.get()),
+        module(ModuleOp::create(UnknownLoc::get(context))), symbols(*module) {
+    DialectRegistry registry;
+    registerDialects(registry);
+    context->appendDialectRegistry(registry);
+    context->loadDialect<ToposDialect, func::FuncDialect, scf::SCFDialect>();
+  }
+
+  std::unique_ptr<MLIRContext> ownContext;
+  MLIRContext *context;
+  OwningOpRef<ModuleOp> module;
+  SymbolTable symbols;
+  /// Kept free for the public function, which is the last to be finished.
+  std::string entryName;
+};
+
+Recorder::Recorder(StringRef name, MLIRContext *context)
+    : Recorder(std::make_shared<Program>(context), name) {
+  program->entryName = name;
+}
+
+Recorder::Recorder(std::shared_ptr<Program> shared, StringRef name)
+    : program(std::move(shared)) {
+  Builder builder(getContext());
+  function = func::FuncOp::create(builder.getUnknownLoc(), name,
+                                  builder.getFunctionType({}, {}));
+  function.addEntryBlock();
+  unfinished = function;
+}
+
+Recorder Recorder::nest(StringRef name) const {
+  Recorder nested(program, name == program->entryName ? (name + "_0").str()
+                                                      : name.str());
+  nested.function.setPrivate();
+  return nested;
+}
+
+MLIRContext *Recorder::getContext() const { return program->context; }
+
+ModuleOp Recorder::getModule() const { return *program->module; }
+
+OpBuilder Recorder::getBuilder() const {
+  OpBuilder builder(getContext());
+  builder.setInsertionPointToEnd(&getBlock());
+  return builder;
+}
+
+static Error checkSpec(const TensorSpec &spec) {
+  if (llvm::is_contained(spec.shape, 0))
+    return llvm::createStringError("a tensor may not be empty, but this is " +
+                                   spec.str());
+  return spec.computeByteSize().takeError();
+}
+
+Expected<Value> Recorder::addArgument(const TensorSpec &spec,
+                                      Location location) {
+  if (Error error = checkSpec(spec))
+    return error;
+  // `finish` sets the function's type; doing so here would be quadratic.
+  return getBlock().addArgument(toBuiltinType(spec, getContext()), location);
+}
+
+Expected<Value> Recorder::recordLeaf(const Tensor &tensor, Location location) {
+  if (Error error = checkSpec(tensor.getSpec()))
+    return error;
+  return record(LeafOp::getOperationName(), {},
+                {{"value", toElementsAttr(tensor, getContext())}}, location);
+}
+
+Expected<Value> Recorder::record(StringRef name, ValueRange operands,
+                                 ArrayRef<NamedAttribute> attributes,
+                                 Location location) {
+  auto known = RegisteredOperationName::lookup(name, getContext());
+  if (!known || !isa<ToposDialect>(known->getDialect()) ||
+      !known->hasInterface<InferTypeOpInterface>())
+    return llvm::createStringError("'" + name + "' is not a plain topos op");
+
+  OpBuilder builder = getBuilder();
+  OperationState state(location, *known, operands, builder.getNoneType(),
+                       attributes);
+  Expected<Operation *> op = topos::tryCreate(builder, state);
+  if (!op)
+    return op.takeError();
+  return (*op)->getResult(0);
+}
+
+/// Fails unless `values`, which are the `role` of `callee`, have `types`.
+static Error checkTypes(func::FuncOp callee, StringRef role, TypeRange values,
+                        TypeRange types) {
+  if (llvm::equal(values, types))
+    return Error::success();
+  std::string message;
+  llvm::raw_string_ostream stream(message);
+  stream << "the " << role << " of '" << callee.getName() << "' must be (";
+  llvm::interleaveComma(types, stream);
+  stream << "), not (";
+  llvm::interleaveComma(values, stream);
+  stream << ")";
+  return llvm::createStringError(message);
+}
+
+Expected<Operation *> Recorder::recordCall(func::FuncOp callee,
+                                           ValueRange arguments,
+                                           Location location) {
+  if (Error error = checkTypes(callee, "arguments", arguments.getTypes(),
+                               callee.getArgumentTypes()))
+    return error;
+  OpBuilder builder = getBuilder();
+  return func::CallOp::create(builder, location, callee, arguments);
+}
+
+static bool isFloating(Type type) {
+  return isa<FloatType>(getElementTypeOrSelf(type));
+}
+
+Expected<Operation *>
+Recorder::recordRequest(DerivativeMode mode, func::FuncOp callee,
+                        ValueRange arguments, ArrayRef<int64_t> wrt,
+                        ValueRange directions, Location location) {
+  if (Error error = checkTypes(callee, "arguments", arguments.getTypes(),
+                               callee.getArgumentTypes()))
+    return error;
+  SmallVector<Type> inputs;
+  for (int64_t position : wrt) {
+    if (static_cast<uint64_t>(position) >= arguments.size() ||
+        !isFloating(arguments[position].getType()))
+      return llvm::createStringError("'" + callee.getName() +
+                                     "' has no floating argument " +
+                                     Twine(position));
+    inputs.push_back(arguments[position].getType());
+  }
+  SmallVector<Type> outputs =
+      llvm::filter_to_vector(callee.getResultTypes(), isFloating);
+
+  OpBuilder builder = getBuilder();
+  SmallVector<Type> types(callee.getResultTypes());
+  llvm::append_range(types, mode == DerivativeMode::Jvp ? outputs : inputs);
+  StringRef name = callee.getName();
+  switch (mode) {
+  case DerivativeMode::Grad:
+    return GradOp::create(builder, location, types, name, arguments, wrt);
+  case DerivativeMode::Vjp:
+    if (Error error =
+            checkTypes(callee, "seeds", directions.getTypes(), outputs))
+      return error;
+    return VjpOp::create(builder, location, types, name, arguments, wrt,
+                         directions);
+  case DerivativeMode::Jvp:
+    if (Error error =
+            checkTypes(callee, "tangents", directions.getTypes(), inputs))
+      return error;
+    return JvpOp::create(builder, location, types, name, arguments, wrt,
+                         directions);
+  case DerivativeMode::Split:
+    break;
+  }
+  return llvm::createStringError("no op requests a split derivative");
+}
+
+/// The type of `length` values of type `row`, one after another.
+static RankedTensorType getSequenceType(int64_t length, Type row) {
+  return RankedTensorType::Builder(cast<RankedTensorType>(row))
+      .insertDim(length, 0);
+}
+
+static Error checkScan(const Recorder::Scan &scan) {
+  func::FuncOp body = scan.body;
+  size_t carryCount = scan.carries.size();
+  if (scan.length < 1 || body.getNumResults() < carryCount ||
+      body.getNumArguments() < carryCount + scan.sequences.size())
+    return llvm::createStringError(
+        "a scan needs a positive length, and a body that takes each carry and "
+        "sequence and returns each carry");
+  for (Type row : body.getResultTypes().drop_front(carryCount))
+    if (Error error =
+            checkSpec(*toTensorSpec(getSequenceType(scan.length, row))))
+      return error;
+
+  SmallVector<Type> given(scan.carries.getTypes());
+  llvm::append_range(given, scan.sequences.getTypes());
+  llvm::append_range(given, scan.invariants.getTypes());
+  SmallVector<Type> wanted(body.getArgumentTypes());
+  for (Type &row :
+       MutableArrayRef(wanted).slice(carryCount, scan.sequences.size()))
+    row = getSequenceType(scan.length, row);
+  if (Error error = checkTypes(body, "operands", given, wanted))
+    return error;
+  return checkTypes(body, "carries",
+                    body.getResultTypes().take_front(carryCount),
+                    scan.carries.getTypes());
+}
+
+/// Builds one iteration, and returns the next carries and outputs.
+static scf::ValueVector buildScanStep(OpBuilder &builder, Location location,
+                                      const Recorder::Scan &scan, Value row,
+                                      ValueRange held) {
+  auto shapeOf = [](Value value) {
+    return cast<RankedTensorType>(value.getType()).getShape();
+  };
+  size_t carryCount = scan.carries.size();
+  SmallVector<Value> arguments(held.take_front(carryCount));
+  for (Value sequence : scan.sequences) {
+    Value window = NarrowAtOp::create(builder, location, sequence, row,
+                                      /*axis=*/0, /*len=*/1);
+    arguments.push_back(ReshapeOp::create(builder, location, window,
+                                          shapeOf(sequence).drop_front()));
+  }
+  llvm::append_range(arguments, scan.invariants);
+
+  auto call = func::CallOp::create(builder, location, scan.body, arguments);
+  scf::ValueVector next(call.getResults());
+  for (size_t i = carryCount; i < next.size(); ++i) {
+    Value window =
+        ReshapeOp::create(builder, location, next[i],
+                          getSequenceType(1, next[i].getType()).getShape());
+    next[i] =
+        UpdateAtOp::create(builder, location, held[i], window, row, /*axis=*/0);
+  }
+  return next;
+}
+
+Expected<Operation *> Recorder::recordScan(const Scan &scan,
+                                           Location location) {
+  if (Error error = checkScan(scan))
+    return error;
+
+  OpBuilder builder = getBuilder();
+  func::FuncOp body = scan.body;
+  SmallVector<Value> initial(scan.carries);
+  for (Type row : body.getResultTypes().drop_front(initial.size())) {
+    TypedAttr zeros = builder.getZeroAttr(getSequenceType(scan.length, row));
+    initial.push_back(
+        LeafOp::create(builder, location, cast<ElementsAttr>(zeros)));
+  }
+
+  auto index = [&](int64_t value) -> Value {
+    return arith::ConstantIndexOp::create(builder, location, value);
+  };
+  Value first = index(0);
+  Value end = index(scan.length);
+  Value one = index(1);
+  Value last = scan.reverse ? index(scan.length - 1) : Value();
+  return scf::ForOp::create(
+      builder, location, first, end, one, initial,
+      [&](OpBuilder &inner, Location, Value row, ValueRange held) {
+        if (last)
+          row = arith::SubIOp::create(inner, location, last, row);
+        scf::YieldOp::create(inner, location,
+                             buildScanStep(inner, location, scan, row, held));
+      });
+}
+
+Expected<func::FuncOp> Recorder::include(func::FuncOp entry,
+                                         ArrayRef<TensorSpec> argumentSpecs) {
+  Expected<PreparedEntry> copy = prepareEntry(entry, argumentSpecs);
+  if (!copy)
+    return copy.takeError();
+  FunctionType type = copy->function.getFunctionType();
+  if (!llvm::all_of(
+          llvm::concat<const Type>(type.getInputs(), type.getResults()),
+          [](Type part) {
+            return isa<TensorType>(part) && isStaticType(part) &&
+                   toTensorSpec(part);
+          }))
+    return llvm::createStringError(llvm::formatv(
+        "only a function of static tensors can be recorded, and '{0}' is {1}",
+        entry.getName(), type));
+  // Recorded values are immutable, so nothing is written in place.
+  copy->function.removeResAttrsAttr();
+  copy->function.setPrivate();
+
+  SymbolTable symbols(*copy->module);
+  for (auto symbol : copy->module->getOps<SymbolOpInterface>())
+    if ((program->symbols.lookup(symbol.getName()) ||
+         symbol.getName() == program->entryName) &&
+        failed(symbols.renameToUnique(symbol, &program->symbols)))
+      return llvm::createStringError("cannot rename '" + symbol.getName() +
+                                     "'");
+  for (auto symbol :
+       llvm::make_early_inc_range(copy->module->getOps<SymbolOpInterface>())) {
+    symbol->remove();
+    program->symbols.insert(symbol);
+  }
+  return copy->function;
+}
+
+Error Recorder::recordAtomically(function_ref<Error()> steps) {
+  Block &block = getBlock();
+  Operation *lastKept = block.empty() ? nullptr : &block.back();
+  Error error = steps();
+  if (error)
+    while (!block.empty() && &block.back() != lastKept)
+      block.back().erase();
+  return error;
+}
+
+func::FuncOp Recorder::finish(ValueRange results) {
+  OpBuilder builder = getBuilder();
+  func::ReturnOp::create(builder, function.getLoc(), results);
+  function.setType(builder.getFunctionType(getBlock().getArgumentTypes(),
+                                           results.getTypes()));
+  program->symbols.insert(unfinished.release());
+  return function;
+}

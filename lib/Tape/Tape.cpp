@@ -1,0 +1,252 @@
+//===- Tape.cpp - Recording on a tape, and compiling it -------------------===//
+
+#include "topos/Tape/Tape.h"
+
+#include "Slice.h"
+#include "TapeState.h"
+#include "topos/Tape/Express.h"
+
+#include "llvm/ADT/DenseSet.h"
+
+using namespace mlir;
+using namespace topos;
+using llvm::Error;
+using llvm::Expected;
+using topos::detail::invalidArgument;
+using topos::detail::Slice;
+using topos::detail::TapeState;
+
+Tape::Tape(MLIRContext *context)
+    : state(std::make_shared<TapeState>(context)) {}
+
+static Error checkNotNull(const Tensor &tensor) {
+  return tensor ? Error::success()
+                : llvm::createStringError("the tensor is null");
+}
+
+TapeValue Tape::leaf(const Tensor &tensor, CallSite site) {
+  return state->record(site, [&](Location location) -> Expected<Value> {
+    if (Error error = checkNotNull(tensor))
+      return error;
+    return state->recorder.recordLeaf(tensor, location);
+  });
+}
+
+TapeValue Tape::parameter(StringRef name, const Tensor &initial,
+                          CallSite site) {
+  if (Error error = state->checkParameterName(name))
+    return TapeValue(std::move(error));
+  TapeValue source = input(initial, site);
+  if (source)
+    state->parameterNames[source.getIR()] =
+        state->takenNames.insert(name).first->getKey();
+  return source;
+}
+
+TapeValue Tape::input(const Tensor &initial, CallSite site) {
+  return state->record(site, [&](Location location) -> Expected<Value> {
+    if (Error error = checkNotNull(initial))
+      return error;
+    Expected<Tensor> copy = initial.clone();
+    if (!copy)
+      return copy.takeError();
+    Expected<Value> source =
+        state->recorder.addArgument(initial.getSpec(), location);
+    if (source)
+      state->sources[*source] = std::move(*copy);
+    return source;
+  });
+}
+
+TapeValue Tape::input(const TensorSpec &spec, CallSite site) {
+  return state->record(site, [&](Location location) {
+    return state->recorder.addArgument(spec, location);
+  });
+}
+
+TapeValue Tape::resolve(Symbol symbol) const { return state->resolve(symbol); }
+
+Recorder &Tape::getRecorder() const { return state->recorder; }
+
+TapeValue Tape::adopt(Value value) const {
+  if (value && value.getParentBlock() == &state->recorder.getBlock())
+    return state->wrap(value);
+  return TapeValue(llvm::make_error<TapeError>(
+      TapeError::Kind::UnknownNode, "the IR value is not on this tape"));
+}
+
+Expected<std::vector<TapeValue>> Tape::replay(func::FuncOp function,
+                                              ArrayRef<TapeValue> arguments) {
+  if (Error error = state->unwrap(arguments).takeError())
+    return error;
+  if (!function.getBody().hasOneBlock() || function.front().empty() ||
+      !isa<func::ReturnOp>(function.front().back()))
+    return invalidArgument("'" + function.getName() +
+                           "' must be one block that ends in a return");
+  Block &body = function.front();
+  if (body.getNumArguments() != arguments.size())
+    return invalidArgument("'" + function.getName() + "' takes " +
+                           Twine(body.getNumArguments()) + " arguments, not " +
+                           Twine(arguments.size()));
+
+  DenseMap<Value, TapeValue> replayed;
+  for (auto [from, to] : llvm::zip_equal(body.getArguments(), arguments))
+    replayed[from] = to;
+  std::vector<TapeValue> operands;
+  Error error = state->recorder.recordAtomically([&]() -> Error {
+    for (Operation &op : body) {
+      if (Error error = detail::checkOperands(&op))
+        return error;
+      operands.clear();
+      for (Value operand : op.getOperands())
+        operands.push_back(replayed.lookup(operand));
+      if (&op == &body.back())
+        break;
+      TapeValue result = express(&op, *this, operands);
+      if (!result)
+        return result.check();
+      replayed[op.getResult(0)] = result;
+    }
+    return Error::success();
+  });
+  if (error)
+    return error;
+  return operands;
+}
+
+Expected<std::vector<TapeValue>> Tape::gradients(const TapeValue &output,
+                                                 ArrayRef<TapeValue> wrt) {
+  Value seeded;
+  SmallVector<Value> primals;
+  if (Error error = state->unwrap(output).moveInto(seeded))
+    return error;
+  if (Error error = state->unwrap(wrt).moveInto(primals))
+    return error;
+  if (Error error = detail::checkScalarOutput(seeded))
+    return error;
+  if (!llvm::all_of(wrt, [](const TapeValue &value) {
+        return isFloat(value.getSpec().elementType);
+      }))
+    return invalidArgument("only floating values have gradients");
+  // The sweep would replace calls and loops, under the values that name them.
+  for (Operation &op : state->recorder.getBlock()) {
+    if (Error error = detail::checkOperands(&op))
+      return error;
+    if (op.getNumRegions() != 0 || isa<SymbolUserOpInterface>(op))
+      return invalidArgument("cannot record gradients on a tape that holds '" +
+                             op.getName().getStringRef() + "'");
+  }
+
+  std::vector<TapeValue> gradients;
+  Error error = state->recorder.recordAtomically([&]() -> Error {
+    Expected<Value> seed =
+        state->recordSplat(seeded.getType(), 1, seeded.getLoc());
+    if (!seed)
+      return seed.takeError();
+    OpBuilder builder = state->recorder.getBuilder();
+    Expected<SmallVector<Value>> cotangents = detail::differentiate(
+        builder.getContext(), [&](Differentiator &sweeps) {
+          return sweeps.pullBack(builder, seeded, *seed, primals);
+        });
+    if (!cotangents)
+      return cotangents.takeError();
+    for (auto [primal, cotangent] : llvm::zip_equal(primals, *cotangents)) {
+      if (!cotangent)
+        if (Error error =
+                state->recordSplat(primal.getType(), 0, primal.getLoc())
+                    .moveInto(cotangent))
+          return error;
+      gradients.push_back(state->wrap(cotangent));
+    }
+    return Error::success();
+  });
+  if (error)
+    return error;
+  return gradients;
+}
+
+/// Marks the results of `function` that are written over its arguments, whose
+/// positions are `positions`.
+static Error markInPlace(func::FuncOp function, const TapeState &state,
+                         const DenseMap<Value, unsigned> &positions,
+                         ArrayRef<Tape::Output> outputs) {
+  Builder builder(function);
+  SmallVector<DictionaryAttr> marks(outputs.size(),
+                                    builder.getDictionaryAttr({}));
+  DenseSet<Value> overwritten;
+  for (auto [index, output] : llvm::enumerate(outputs)) {
+    if (!output.over)
+      continue;
+    Expected<Value> over = state.unwrap(*output.over);
+    if (!over)
+      return over.takeError();
+    if (!positions.contains(*over) || !overwritten.insert(*over).second)
+      return invalidArgument("output " + Twine(index) +
+                             " must be written over an argument of its own");
+    if (over->getType() != output.value.getIR().getType())
+      return invalidArgument(
+          "output " + Twine(index) + " is " + output.value.getSpec().str() +
+          ", so it cannot be written over " + output.over->getSpec().str());
+    marks[index] = builder.getDictionaryAttr(NamedAttribute(
+        attr::kInPlace, builder.getI64IntegerAttr(positions.at(*over))));
+  }
+  function.setAllResultAttrs(marks);
+  return Error::success();
+}
+
+static void markParameters(func::FuncOp function, const TapeState &state,
+                           ValueRange arguments) {
+  Builder builder(function);
+  function.setAllArgAttrs(llvm::map_to_vector(arguments, [&](Value argument) {
+    NamedAttrList marks;
+    if (StringRef name = state.parameterNames.lookup(argument); !name.empty())
+      marks.set(attr::kParameter, builder.getStringAttr(name));
+    return marks.getDictionary(builder.getContext());
+  }));
+}
+
+Expected<OwningOpRef<ModuleOp>> Tape::toModule(StringRef name,
+                                               ArrayRef<TapeValue> arguments,
+                                               ArrayRef<Output> outputs) const {
+  SmallVector<Value> inputs;
+  if (Error error = state->unwrap(arguments).moveInto(inputs))
+    return error;
+  DenseMap<Value, unsigned> positions;
+  for (Value input : inputs)
+    if (!positions.try_emplace(input, positions.size()).second)
+      return invalidArgument("argument " + Twine(positions.size()) +
+                             " repeats an earlier one");
+  SmallVector<Value> results;
+  for (const Output &output : outputs)
+    if (Error error =
+            state->unwrap(output.value).moveInto(results.emplace_back()))
+      return error;
+
+  Expected<Slice> slice = Slice::find(
+      results, [&](Value value) { return positions.contains(value); });
+  if (!slice)
+    return slice.takeError();
+  for (Value input : slice->inputs)
+    if (!positions.contains(input))
+      return invalidArgument("the outputs need " + state->describe(input) +
+                             ", which is not among the arguments");
+
+  OwningOpRef<ModuleOp> module =
+      slice->outline(state->recorder, name, inputs, results);
+  auto function = cast<func::FuncOp>(module->getBody()->back());
+  markParameters(function, *state, inputs);
+  if (Error error = markInPlace(function, *state, positions, outputs))
+    return error;
+  return module;
+}
+
+Expected<CompiledFunction> Tape::compile(ArrayRef<TapeValue> arguments,
+                                         ArrayRef<Output> outputs,
+                                         const CodegenOptions &options) const {
+  Expected<OwningOpRef<ModuleOp>> module = toModule("main", arguments, outputs);
+  if (!module)
+    return module.takeError();
+  CompileOptions compileOptions;
+  static_cast<CodegenOptions &>(compileOptions) = options;
+  return CompiledFunction::compile(**module, compileOptions);
+}
