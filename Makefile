@@ -10,7 +10,8 @@ setup:
 	@utils/setup.sh
 
 configure: setup
-	@test -f build/build.ninja || cmake -S . -B build -G Ninja
+	@test -f build/build.ninja || cmake -S . -B build -G Ninja \
+		-DTOPOS_BUILD_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(PYTHON)"
 
 build: configure
 	cmake --build build -j $(JOBS)

@@ -44,3 +44,7 @@ if ! command -v apt-get >/dev/null; then
 fi
 install_missing_packages
 update_venv
+# With this, .venv imports the package that `make build` makes.
+for folder in .venv/lib/python*/site-packages; do
+  echo ../../../../build/python >"$folder/topos.pth"
+done

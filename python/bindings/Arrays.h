@@ -1,0 +1,55 @@
+//===- Arrays.h - NumPy arrays as host tensors ------------------*- C++ -*-===//
+//
+// Through NumPy's own C API: it knows bf16, which the buffer protocol does not,
+// and costs a tenth as much per array.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef TOPOS_PYTHON_ARRAYS_H
+#define TOPOS_PYTHON_ARRAYS_H
+
+#include "Errors.h"
+#include "topos/Tensor/Tensor.h"
+
+namespace topos::python {
+
+void importNumpy();
+
+ElementType toElementType(nb::handle dtype);
+nb::object toDtype(ElementType type);
+
+/// A NumPy array that is row-major, aligned and in the host's byte order.
+class Array {
+public:
+  /// Copies `object`, an array or a scalar, only if it is not such an array.
+  explicit Array(nb::handle object);
+  /// The elements are uninitialized.
+  static Array allocate(const TensorSpec &spec);
+  /// Shares the storage of `tensor`.
+  static Array of(const Tensor &tensor);
+
+  Array copy() const;
+
+  char *getData() const;
+  size_t getByteSize() const;
+  bool isWritable() const;
+  bool matches(const TensorSpec &spec) const;
+  TensorSpec getSpec() const;
+  /// Must not outlive the array.
+  Tensor borrow() const { return Tensor::borrow(getSpec(), getData()); }
+
+  const nb::object &getObject() const { return object; }
+
+private:
+  Array() = default;
+
+  nb::object object;
+};
+
+/// Bytes that are equal for two lists just if their entries have equal types
+/// and shapes, or None if an entry is neither an array nor a scalar.
+nb::object computeSignature(const nb::list &leaves);
+
+} // namespace topos::python
+
+#endif // TOPOS_PYTHON_ARRAYS_H

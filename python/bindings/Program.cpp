@@ -1,0 +1,286 @@
+//===- Program.cpp - A finished function, and its machine code ------------===//
+
+#include "Program.h"
+
+#include "Arrays.h"
+#include "topos/Dialect/Ops.h"
+#include "topos/Execution/CompiledFunction.h"
+#include "topos/Execution/Entry.h"
+#include "topos/Execution/Export.h"
+#include "topos/Execution/Source.h"
+#include "topos/Interpreter/Interpreter.h"
+#include "topos/Pipelines/Registration.h"
+#include "topos/Tape/Recorder.h"
+#include "topos/Tensor/BuiltinTypes.h"
+
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/BitVector.h"
+#include "llvm/ADT/StringMap.h"
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+using namespace topos;
+using namespace topos::python;
+using mlir::ModuleOp;
+using mlir::func::FuncOp;
+
+namespace {
+/// The arrays of one call. What the function writes over is the caller's own
+/// array if that is safe, and otherwise a copy.
+class Arguments {
+public:
+  Arguments(const nb::list &leaves, const Signature &signature);
+
+  std::vector<Tensor> borrow() const;
+  /// Converts the results of a call on `borrow()`.
+  nb::list wrap(llvm::ArrayRef<Tensor> results) const;
+
+  llvm::SmallVector<Array, 32> arrays;
+
+private:
+  void protectFromWrites();
+
+  const Signature &signature;
+};
+
+class Executable {
+public:
+  Executable(CompiledFunction function, int threads)
+      : function(std::move(function)),
+        isStatic(this->function.getSignature().isStatic()), options{threads} {}
+
+  nb::list call(const nb::list &leaves) const;
+
+  CompiledFunction function;
+  bool isStatic;
+  CallOptions options;
+};
+} // namespace
+
+Arguments::Arguments(const nb::list &leaves, const Signature &signature)
+    : signature(signature) {
+  for (nb::handle leaf : leaves)
+    arrays.emplace_back(leaf);
+  if (!llvm::equal(arrays, signature.arguments,
+                   [](const Array &array, const Signature::Argument &argument) {
+                     return array.matches(argument.spec);
+                   }))
+    check(signature.checkArguments(borrow()));
+  protectFromWrites();
+}
+
+void Arguments::protectFromWrites() {
+  if (llvm::none_of(signature.results, [](const Signature::Result &result) {
+        return result.inPlace.has_value();
+      }))
+    return;
+
+  // In order of address, an array overlaps another just if it starts before an
+  // earlier one ends, or ends after the next one starts.
+  struct Span {
+    uintptr_t begin, end;
+    size_t argument;
+  };
+  llvm::SmallVector<Span, 32> spans;
+  for (auto [argument, array] : llvm::enumerate(arrays)) {
+    auto begin = reinterpret_cast<uintptr_t>(array.getData());
+    spans.push_back({begin, begin + array.getByteSize(), argument});
+  }
+  llvm::sort(spans, [](Span lhs, Span rhs) { return lhs.begin < rhs.begin; });
+  llvm::SmallVector<bool, 32> overlaps(arrays.size());
+  uintptr_t reach = 0;
+  for (auto [i, span] : llvm::enumerate(spans)) {
+    overlaps[span.argument] =
+        span.begin < reach ||
+        (i + 1 < spans.size() && spans[i + 1].begin < span.end);
+    reach = std::max(reach, span.end);
+  }
+
+  for (const Signature::Result &result : signature.results) {
+    if (!result.inPlace)
+      continue;
+    Array &array = arrays[*result.inPlace];
+    if (overlaps[*result.inPlace] || !array.isWritable())
+      array = array.copy();
+  }
+}
+
+std::vector<Tensor> Arguments::borrow() const {
+  std::vector<Tensor> tensors;
+  for (const Array &array : arrays)
+    tensors.push_back(array.borrow());
+  return tensors;
+}
+
+nb::list Arguments::wrap(llvm::ArrayRef<Tensor> results) const {
+  nb::list wrapped;
+  for (auto [tensor, result] : llvm::zip_equal(results, signature.results))
+    wrapped.append(
+        (result.inPlace ? arrays[*result.inPlace] : Array::of(tensor))
+            .getObject());
+  return wrapped;
+}
+
+nb::list Executable::call(const nb::list &leaves) const {
+  const Signature &signature = function.getSignature();
+  Arguments arguments(leaves, signature);
+  if (!isStatic) {
+    std::vector<Tensor> tensors = arguments.borrow();
+    return arguments.wrap(
+        take(withoutGil([&] { return function.call(tensors, options); }),
+             PyExc_RuntimeError));
+  }
+
+  llvm::SmallVector<void *, 64> buffers;
+  for (const Array &array : arguments.arrays)
+    buffers.push_back(array.getData());
+  nb::list results;
+  for (const Signature::Result &result : signature.results) {
+    Array array = result.inPlace ? arguments.arrays[*result.inPlace]
+                                 : Array::allocate(result.spec);
+    buffers.push_back(array.getData());
+    results.append(array.getObject());
+  }
+  check(withoutGil([&] { return function.invoke(buffers.data(), options); }),
+        PyExc_RuntimeError);
+  return results;
+}
+
+static Program parse(const nb::bytes &source, const std::string &entry) {
+  struct Parsed {
+    mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
+    mlir::OwningOpRef<ModuleOp> module;
+  };
+  auto parsed = std::make_shared<Parsed>();
+  mlir::DialectRegistry registry;
+  registerDialects(registry);
+  parsed->context.appendDialectRegistry(registry);
+  parsed->module = take(
+      parseModule({llvm::StringRef(source.c_str(), source.size()), "<string>"},
+                  parsed->context));
+  FuncOp function = take(findEntry(*parsed->module, entry));
+  return {std::move(parsed), function};
+}
+
+static std::string print(Program &program, bool withLocations) {
+  return program.use([&](FuncOp entry) {
+    std::string text;
+    llvm::raw_string_ostream stream(text);
+    entry->getParentOp()->print(
+        stream, mlir::OpPrintingFlags().enableDebugInfo(withLocations));
+    return text;
+  });
+}
+
+/// The element type of each argument, or None where the host has no such type.
+static nb::list getArgumentTypes(Program &program) {
+  nb::list dtypes;
+  for (mlir::Type type :
+       program.use([](FuncOp entry) { return entry.getArgumentTypes(); })) {
+    std::optional<ElementType> element =
+        topos::toElementType(mlir::getElementTypeOrSelf(type));
+    dtypes.append(element ? toDtype(*element) : nb::none());
+  }
+  return dtypes;
+}
+
+static std::vector<TensorSpec> getSpecs(const nb::list &leaves) {
+  std::vector<TensorSpec> specs;
+  for (nb::handle leaf : leaves)
+    specs.push_back(Array(leaf).getSpec());
+  return specs;
+}
+
+static Executable compile(Program &program, bool isExact, int threads,
+                          const nb::list &examples) {
+  CompileOptions options;
+  options.numerics = isExact ? Numerics::Exact : Numerics::Fast;
+  options.argumentSpecs = getSpecs(examples);
+  return {take(program.use([&](FuncOp entry) {
+            options.entry = entry.getName();
+            return CompiledFunction::compile(entry->getParentOfType<ModuleOp>(),
+                                             options);
+          })),
+          threads};
+}
+
+static nb::list interpretProgram(Program &program, const nb::list &leaves) {
+  PreparedEntry prepared =
+      take(program.use([](FuncOp entry) { return prepareEntry(entry); }));
+  Signature signature = take(Signature::get(prepared.function));
+  Arguments arguments(leaves, signature);
+  std::vector<Tensor> tensors = arguments.borrow();
+  return arguments.wrap(take(program.use([&](FuncOp) {
+    return interpret(prepared.function, tensors);
+  }),
+                             PyExc_RuntimeError));
+}
+
+/// Turns the last arguments of `function` into constants.
+static void embed(FuncOp function, llvm::ArrayRef<Tensor> constants) {
+  auto builder = mlir::OpBuilder::atBlockBegin(&function.front());
+  llvm::BitVector embedded(function.getNumArguments());
+  for (auto [argument, tensor] : llvm::zip(
+           function.getArguments().take_back(constants.size()), constants)) {
+    argument.replaceAllUsesWith(
+        LeafOp::create(builder, argument.getLoc(),
+                       toElementsAttr(tensor, builder.getContext())));
+    embedded.set(argument.getArgNumber());
+  }
+  (void)function.eraseArguments(embedded);
+}
+
+static void exportProgram(Program &program, const std::string &library,
+                          const std::string &header, const std::string &name,
+                          const std::string &cpu, bool isExact,
+                          const nb::list &captured, const nb::dict &initial) {
+  std::vector<Array> arrays;
+  auto borrow = [&](nb::handle object) {
+    return arrays.emplace_back(object).borrow();
+  };
+  std::vector<Tensor> constants;
+  for (nb::handle object : captured)
+    constants.push_back(borrow(object));
+  llvm::StringMap<Tensor> parameters;
+  for (auto [key, object] : initial)
+    parameters[nb::cast<std::string>(key)] = borrow(object);
+
+  ExportOptions options;
+  options.libraryPath = library;
+  options.headerPath = header;
+  options.cpu = cpu;
+  options.numerics = isExact ? Numerics::Exact : Numerics::Fast;
+  if (!parameters.empty())
+    options.getParameter = [&](llvm::StringRef key) {
+      return parameters.lookup(key);
+    };
+  check(program.use([&](FuncOp entry) -> llvm::Error {
+    llvm::Expected<PreparedEntry> copy = prepareEntry(entry);
+    if (!copy)
+      return copy.takeError();
+    if (!name.empty() && name != entry.getName()) {
+      if (copy->module->lookupSymbol(name))
+        return llvm::createStringError("the name '" + name + "' is taken");
+      copy->function.setName(name);
+    }
+    embed(copy->function, constants);
+    return exportLibrary(*copy->module, options);
+  }));
+}
+
+void python::bindProgram(nb::module_ &module) {
+  nb::class_<Executable>(module, "Executable")
+      .def("__call__", &Executable::call)
+      .def_prop_ro("workspace_bytes", [](const Executable &self) {
+        return self.function.getWorkspaceSize(self.options.threads);
+      });
+
+  nb::class_<Program>(module, "Program")
+      .def_static("parse", &parse)
+      .def("mlir", &print)
+      .def("argument_dtypes", &getArgumentTypes)
+      .def("compile", &compile)
+      .def("export", &exportProgram)
+      .def("interpret", &interpretProgram);
+}

@@ -1,0 +1,194 @@
+"""The transforms that differentiate. Each records a request, which the compiler expands."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from topos import _trees
+from topos._core import Mode
+from topos._eager import operation
+from topos._elementwise import stop_gradient
+from topos._host import describe, is_float
+from topos._module import module_mask
+from topos._promotion import conform, to_shape
+from topos._shapes import zeros, zeros_like
+from topos._tracer import Tracer
+from topos._tracing import Closure, active, lift, symbol_name, trace_closure, wrap_like
+from topos._trees import Structure, Tree
+
+
+def floating(values: Sequence[Tracer]) -> list[int]:
+    return [position for position, value in enumerate(values) if is_float(value.dtype)]
+
+
+def complete(nodes: Sequence[int], values: Sequence[Tracer]) -> list[Any]:
+    """`nodes` are the derivatives of the floating `values`. The others get zeros."""
+    derivatives = iter(wrap_like(nodes, [values[position] for position in floating(values)]))
+    return [next(derivatives) if is_float(value.dtype) else zeros_like(value) for value in values]
+
+
+def conform_floating(given: Sequence[Any], values: Sequence[Tracer], what: str) -> list[Tracer]:
+    return [conform(given[position], values[position], what) for position in floating(values)]
+
+
+class _Differentiable:
+    """`function`, recorded on `primals`. Its auxiliary result, if any, takes no part."""
+
+    def __init__(
+        self, name: str, function: Callable[..., Any], primals: Sequence[Tree], has_aux: bool
+    ) -> None:
+        leaves, self.structure = _trees.flatten(tuple(primals))
+        self.inputs = [lift(leaf) for leaf in leaves]
+        self.wrt = floating(self.inputs)
+        self._has_aux = has_aux
+        self.closure: Closure = trace_closure(
+            name, self.inputs, lambda inputs: self._run(function, inputs)
+        )
+        self.outputs = self.closure.results[: self.output_structure.num_leaves]
+
+    def _run(self, function: Callable[..., Any], inputs: list[Tracer]) -> list[Any]:
+        output, aux = function(*self.structure.unflatten(inputs)), None
+        if self._has_aux:
+            if not isinstance(output, tuple | list) or len(output) != 2:
+                raise TypeError("with has_aux, the function must return a pair (output, aux)")
+            output, aux = output
+        outputs, structure = _trees.flatten(output)
+        self.output_structure: Structure = structure
+        self._aux, self._aux_structure = _trees.flatten(aux)
+        return [*outputs, *stop_gradient([x for x in self._aux if isinstance(x, Tracer)])]
+
+    def split(self, results: list[Tracer]) -> tuple[Tree, Tree]:
+        """The output and the auxiliary result, in which what was not traced stays as it is."""
+        traced = iter(results[len(self.outputs) :])
+        aux = (next(traced) if isinstance(leaf, Tracer) else leaf for leaf in self._aux)
+        output = self.output_structure.unflatten(results[: len(self.outputs)])
+        return output, self._aux_structure.unflatten(aux)
+
+
+def _check_differentiable(primals: Tree) -> None:
+    for leaf, in_module in zip(_trees.leaves(primals), module_mask(primals), strict=True):
+        if in_module is None and not is_float(lift(leaf).dtype):
+            raise TypeError(
+                f"cannot differentiate with respect to {describe(lift(leaf))}; make it a float, "
+                "or leave it out of `argnums`"
+            )
+
+
+def value_and_grad(
+    f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., tuple[Any, Any]]:
+    """Like `grad`, but the new function returns `(f(...), gradient)`."""
+    numbers = to_shape(argnums)
+
+    @operation
+    @functools.wraps(f, updated=())
+    def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        if not all(-len(args) <= number < len(args) for number in numbers):
+            raise TypeError(f"argnums is {argnums}, but there are {len(args)} positional arguments")
+        positions = [number % len(args) for number in numbers]
+        if len(set(positions)) != len(positions):
+            raise ValueError(f"argnums {argnums} names an argument twice")
+        primals = [args[position] for position in positions]
+        _check_differentiable(primals)
+
+        def of_primals(*values: Tree) -> Any:
+            chosen = dict(zip(positions, values, strict=True))
+            return f(*(chosen.get(position, arg) for position, arg in enumerate(args)), **kwargs)
+
+        recorded = _Differentiable(symbol_name(f), of_primals, primals, has_aux)
+        _check_scalar(recorded)
+        results, nodes = recorded.closure.request(Mode.GRAD, recorded.inputs, recorded.wrt)
+        gradients: Any = recorded.structure.unflatten(complete(nodes, recorded.inputs))
+        value, aux = recorded.split(results)
+        return (value, aux) if has_aux else value, gradients if np.ndim(argnums) else gradients[0]
+
+    return differentiated
+
+
+def _check_scalar(recorded: _Differentiable) -> None:
+    if not recorded.output_structure.is_leaf():
+        raise TypeError(
+            f"grad needs a function that returns one number, not {recorded.output_structure}; "
+            "to return more, pass has_aux=True"
+        )
+    (output,) = recorded.outputs
+    if output.size != 1 or not is_float(output.dtype):
+        raise TypeError(
+            f"grad needs a function that returns one float, not {describe(output)}; "
+            "reduce it with .sum() or .mean(), or use vjp"
+        )
+
+
+def grad(
+    f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """The gradient of `f`, which returns one number, with respect to the arguments `argnums`.
+
+    It has their structure. With `has_aux`, `f` returns `(number, aux)`, and the new function
+    `(gradient, aux)`.
+    """
+    both = value_and_grad(f, argnums, has_aux)
+
+    @functools.wraps(f, updated=())
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        value, gradients = both(*args, **kwargs)
+        return (gradients, value[1]) if has_aux else gradients
+
+    return gradient
+
+
+def _pull_back(recorded: _Differentiable, cotangent: Tree) -> Tree:
+    given = _trees.flatten_like(recorded.output_structure, cotangent, "the cotangent")
+    aux = recorded.closure.results[len(recorded.outputs) :]
+    seeds = conform_floating(given, recorded.outputs, "a cotangent")
+    seeds += [lift(zeros(aux[position].shape, aux[position].dtype)) for position in floating(aux)]
+    _, nodes = recorded.closure.request(Mode.VJP, recorded.inputs, recorded.wrt, seeds)
+    return recorded.structure.unflatten(complete(nodes, recorded.inputs))
+
+
+def vjp(f: Callable[..., Any], *primals: Tree, has_aux: bool = False) -> tuple[Any, ...]:
+    """Returns `f(*primals)`, and a function from its cotangent to a tuple of theirs.
+
+    With `has_aux`, `f` returns a pair, whose second entry comes third.
+    """
+
+    def record(values: Sequence[Tree]) -> _Differentiable:
+        return _Differentiable(symbol_name(f), f, values, has_aux)
+
+    if active.get() is not None:
+        recorded = record(primals)
+        output, aux = _call(recorded)
+        pullback: Callable[[Tree], Tree] = functools.partial(_pull_back, recorded)
+    else:
+        # No trace lasts until the pullback is called, so it records `f` anew.
+        kept = _trees.map(
+            lambda leaf: leaf.copy() if isinstance(leaf, np.ndarray) else leaf, primals
+        )
+        output, aux = operation(lambda values: _call(record(values)))(kept)
+        pullback = functools.partial(
+            operation(lambda values, cotangent: _pull_back(record(values), cotangent)), kept
+        )
+    return (output, pullback, aux) if has_aux else (output, pullback)
+
+
+def _call(recorded: _Differentiable) -> tuple[Tree, Tree]:
+    return recorded.split(recorded.closure.call(recorded.inputs))
+
+
+@operation
+def jvp(
+    f: Callable[..., Any], primals: Sequence[Tree], tangents: Sequence[Tree], has_aux: bool = False
+) -> tuple[Any, ...]:
+    """Returns `f(*primals)` and its derivative along `tangents`, then any auxiliary result."""
+    if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
+        raise TypeError("jvp takes its primals and its tangents as tuples: jvp(f, (x,), (dx,))")
+    recorded = _Differentiable(symbol_name(f), f, primals, has_aux)
+    given = _trees.flatten_like(recorded.structure, tuple(tangents), "the tangents")
+    directions = conform_floating(given, recorded.inputs, "a tangent")
+    results, nodes = recorded.closure.request(Mode.JVP, recorded.inputs, recorded.wrt, directions)
+    output, aux = recorded.split(results)
+    slopes = complete(nodes, results)[: len(recorded.outputs)]
+    tangent = recorded.output_structure.unflatten(slopes)
+    return (output, tangent, aux) if has_aux else (output, tangent)

@@ -1,0 +1,341 @@
+"""Functions of each element. Their operands broadcast as NumPy's do."""
+
+import math
+from typing import Literal, get_args
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from topos import _trees
+from topos._eager import operation
+from topos._host import BOOL, F64, I64, is_float, is_integer
+from topos._promotion import (
+    align,
+    arithmetic_dtype,
+    broadcast_shapes,
+    cast,
+    common_dtype,
+    default_dtype,
+    expand,
+    strengthen,
+    to_float,
+    to_operand,
+)
+from topos._tracer import Tracer
+from topos._tracing import Array, ArrayLike, lift, record
+from topos._trees import Tree
+
+Predicate = Literal["eq", "ne", "lt", "le", "gt", "ge"]
+
+# Up to this, a whole exponent is a few multiplications, which are faster and closer than powf.
+_LARGEST_UNROLLED_EXPONENT = 8
+
+
+def _arithmetic(op: str, *operands: Tracer) -> Tracer:
+    dtype = operands[0].dtype
+    if dtype == BOOL:
+        raise TypeError(f"{op}: booleans cannot be negated or subtracted; use `~`, `^` or .astype")
+    wide = arithmetic_dtype(dtype)
+    return cast(record(op, *(cast(operand, wide) for operand in operands)), dtype)
+
+
+@operation
+def add(a: ArrayLike, b: ArrayLike) -> Array:
+    """`a + b`."""
+    a, b = align("add", a, b)
+    return logical_or(a, b) if a.dtype == BOOL else _arithmetic("add", a, b)
+
+
+@operation
+def subtract(a: ArrayLike, b: ArrayLike) -> Array:
+    """`a - b`."""
+    return _arithmetic("sub", *align("subtract", a, b))
+
+
+@operation
+def multiply(a: ArrayLike, b: ArrayLike) -> Array:
+    """`a * b`."""
+    a, b = align("multiply", a, b)
+    return logical_and(a, b) if a.dtype == BOOL else _arithmetic("mul", a, b)
+
+
+@operation
+def divide(a: ArrayLike, b: ArrayLike) -> Array:
+    """`a / b`. Integers become float32."""
+    return record("div", *align("divide", a, b, floating=True))
+
+
+@operation
+def negative(x: ArrayLike) -> Array:
+    """`-x`."""
+    return _arithmetic("neg", lift(x))
+
+
+@operation
+def square(x: ArrayLike) -> Array:
+    """`x * x`."""
+    return multiply(x, x)
+
+
+@operation
+def powf(a: ArrayLike, b: ArrayLike) -> Array:
+    """`a` to the power `b`, as C's `pow`."""
+    return record("powf", *align("powf", a, b, floating=True))
+
+
+@operation
+def power(a: ArrayLike, b: ArrayLike) -> Array:
+    """`a ** b`. A small whole exponent that is a Python number is multiplied out."""
+    if not isinstance(b, int | float | np.integer) or not math.isfinite(b) or b != int(b):
+        return powf(a, b)
+    base, exponent = align("power", a, b)[0], int(b)
+    if exponent < 0 or (is_float(base.dtype) and not 0 < exponent <= _LARGEST_UNROLLED_EXPONENT):
+        return powf(a, b)
+    # 16-bit floats would be rounded after each product.
+    if exponent > 2 and is_float(base.dtype) and base.dtype.itemsize == 2:
+        return powf(a, b)
+    result = base if exponent else align("power", 1, base)[0]
+    for bit in f"{exponent:b}"[1:]:
+        result = result * result * base if bit == "1" else result * result
+    return result
+
+
+@operation
+def floor(x: ArrayLike) -> Array:
+    """The largest whole number that is not above `x`. Its gradient is 0."""
+    x = record("detach", x)
+    if not is_float(x.dtype):
+        return x
+    wide = cast(x, F64)
+    truncated = cast(cast(wide, I64), F64)
+    rounded = lift(where(truncated > wide, truncated - 1, truncated))
+    # Large values, infinities and NaN stay, and so does the sign of a zero.
+    return where((abs(wide) < 2.0**52) & (x != 0), cast(rounded, x.dtype), x)
+
+
+@operation
+def floor_divide(a: ArrayLike, b: ArrayLike) -> Array:
+    """`a // b`: exact for integers, where dividing by 0 gives 0, and `floor(a / b)` for floats."""
+    a, b = align("floor_divide", a, b)
+    if is_float(a.dtype):
+        return floor(a / b)
+    if a.dtype == np.uint64 or a.dtype == BOOL:
+        raise TypeError(f"floor_divide: convert {a.dtype} to int64 first")
+    dtype, is_zero = a.dtype, b == 0
+    a, b = cast(a, I64), cast(lift(where(is_zero, 1, b)), I64)
+
+    def estimate(rest: Tracer) -> Tracer:
+        return cast(cast(rest, F64) / cast(b, F64), I64)
+
+    # The dialect divides only floats. An f64 has 53 bits, so divide again what is left over.
+    quotient = estimate(a)
+    quotient = quotient + estimate(a - quotient * b)
+    rest = a - quotient * b
+    quotient = quotient - ((rest != 0) & ((rest < 0) != (b < 0)))
+    return where(is_zero, 0, cast(quotient, dtype))
+
+
+@operation
+def remainder(a: ArrayLike, b: ArrayLike) -> Array:
+    """`a % b`, which is `a - (a // b) * b`; 0 for an integer `b` of 0."""
+    a, b = align("remainder", a, b)
+    rest = a - (a // b) * b
+    return where(b == 0, 0, rest) if is_integer(a.dtype) else rest
+
+
+@operation
+def maximum(a: ArrayLike, b: ArrayLike) -> Array:
+    """The larger, or NaN if either is. At a tie, the gradient goes to `a`."""
+    a, b = align("maximum", a, b)
+    return record("maximum", a, b) if is_float(a.dtype) else where(a >= b, a, b)
+
+
+@operation
+def minimum(a: ArrayLike, b: ArrayLike) -> Array:
+    """The smaller, or NaN if either is. At a tie, the gradient goes to `a`."""
+    a, b = align("minimum", a, b)
+    return -record("maximum", -a, -b) if is_float(a.dtype) else where(a <= b, a, b)
+
+
+@operation
+def clip(x: ArrayLike, min: ArrayLike | None = None, max: ArrayLike | None = None) -> Array:
+    """`x`, kept between `min` and `max`."""
+    if min is not None:
+        x = maximum(x, min)
+    return lift(x) if max is None else minimum(x, max)
+
+
+@operation
+def abs(x: ArrayLike) -> Array:
+    """The absolute value. Its slope at 0 is 1."""
+    x = lift(x)
+    # Adding 0 turns -0 into +0.
+    return x if x.dtype == BOOL else where(x >= 0, x + 0, -x)
+
+
+@operation
+def step(a: ArrayLike, b: ArrayLike = 0) -> Array:
+    """1 where `a >= b`, and 0 elsewhere. No gradient flows through it."""
+    return record("step", *align("step", a, b, floating=True))
+
+
+@operation
+def exp(x: ArrayLike) -> Array:
+    """e to the power `x`."""
+    return record("map", to_float(x), kind="exp")
+
+
+@operation
+def log(x: ArrayLike) -> Array:
+    """The natural logarithm."""
+    return record("map", to_float(x), kind="ln")
+
+
+@operation
+def sqrt(x: ArrayLike) -> Array:
+    """The square root."""
+    return record("map", to_float(x), kind="sqrt")
+
+
+@operation
+def tanh(x: ArrayLike) -> Array:
+    """The hyperbolic tangent."""
+    return record("map", to_float(x), kind="tanh")
+
+
+@operation
+def sin(x: ArrayLike) -> Array:
+    """The sine."""
+    return record("map", to_float(x), kind="sin")
+
+
+@operation
+def cos(x: ArrayLike) -> Array:
+    """The cosine."""
+    return record("map", to_float(x), kind="cos")
+
+
+@operation
+def log1p(x: ArrayLike) -> Array:
+    """`log(1 + x)`, accurate near 0."""
+    return record("map", to_float(x), kind="log1p")
+
+
+@operation
+def expm1(x: ArrayLike) -> Array:
+    """`exp(x) - 1`, accurate near 0."""
+    return record("map", to_float(x), kind="expm1")
+
+
+@operation
+def erf(x: ArrayLike) -> Array:
+    """The error function."""
+    return record("map", to_float(x), kind="erf")
+
+
+@operation
+def erf_derivative(x: ArrayLike) -> Array:
+    """`2 / sqrt(pi) * exp(-x * x)`."""
+    return record("map", to_float(x), kind="erf_derivative")
+
+
+@operation
+def compare(predicate: Predicate, a: ArrayLike, b: ArrayLike) -> Array:
+    """Whether "eq", "ne", "lt", "le", "gt" or "ge" holds. Of NaN, only "ne" does."""
+    if predicate not in get_args(Predicate):
+        raise ValueError(f"the predicate must be one of {get_args(Predicate)}, not {predicate!r}")
+    return record("compare", *align("compare", a, b), predicate=predicate)
+
+
+def equal(a: ArrayLike, b: ArrayLike) -> Array:
+    """`a == b`."""
+    return compare("eq", a, b)
+
+
+def not_equal(a: ArrayLike, b: ArrayLike) -> Array:
+    """`a != b`."""
+    return compare("ne", a, b)
+
+
+def less(a: ArrayLike, b: ArrayLike) -> Array:
+    """`a < b`."""
+    return compare("lt", a, b)
+
+
+def less_equal(a: ArrayLike, b: ArrayLike) -> Array:
+    """`a <= b`."""
+    return compare("le", a, b)
+
+
+def greater(a: ArrayLike, b: ArrayLike) -> Array:
+    """`a > b`."""
+    return compare("gt", a, b)
+
+
+def greater_equal(a: ArrayLike, b: ArrayLike) -> Array:
+    """`a >= b`."""
+    return compare("ge", a, b)
+
+
+def isnan(x: ArrayLike) -> Array:
+    """Whether `x` is NaN."""
+    return not_equal(x, x)
+
+
+@operation
+def isfinite(x: ArrayLike) -> Array:
+    """Whether `x` is neither NaN nor infinite."""
+    return abs(to_float(x)) < math.inf
+
+
+def _truth(x: ArrayLike) -> Tracer:
+    return cast(lift(x), BOOL)
+
+
+@operation
+def logical_and(a: ArrayLike, b: ArrayLike) -> Array:
+    """Whether both are true."""
+    return where(a, _truth(b), False)
+
+
+@operation
+def logical_or(a: ArrayLike, b: ArrayLike) -> Array:
+    """Whether either is true."""
+    return where(a, True, _truth(b))
+
+
+@operation
+def logical_xor(a: ArrayLike, b: ArrayLike) -> Array:
+    """Whether just one is true."""
+    return _truth(a) != _truth(b)
+
+
+@operation
+def logical_not(x: ArrayLike) -> Array:
+    """Whether `x` is false."""
+    return where(x, False, True)
+
+
+@operation
+def where(condition: ArrayLike, a: ArrayLike, b: ArrayLike) -> Array:
+    """`a` where `condition` is not 0, and `b` elsewhere. The gradient follows the choice."""
+    mask = lift(condition)
+    choices = [to_operand(a), to_operand(b)]
+    dtype = common_dtype("where", choices)
+    if not mask.weak and all(not isinstance(c, Tracer) or c.weak for c in choices):
+        dtype = default_dtype(dtype.type(0))
+    on_true, on_false = (cast(choice, dtype) for choice in choices)
+    shape = broadcast_shapes("where", mask.shape, on_true.shape, on_false.shape)
+    return record("where", *(expand(value, shape) for value in (mask, on_true, on_false)))
+
+
+@operation
+def convert(x: ArrayLike, dtype: DTypeLike) -> Array:
+    """`x` as `dtype`. From a float to an integer it truncates and saturates."""
+    return strengthen(cast(lift(x), np.dtype(dtype)))
+
+
+@operation
+def stop_gradient(x: Tree) -> Tree:
+    """`x`, an array or a tree of them, with no gradient flowing through it."""
+    return _trees.map(lambda leaf: record("detach", leaf), x)

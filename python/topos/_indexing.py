@@ -1,0 +1,296 @@
+"""Subscripts, and the functions that pick entries by index.
+
+An index that is known only when the function runs is checked then. One outside its axis, a
+negative one included, is an error that names it.
+"""
+
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import optree
+from numpy.typing import DTypeLike
+
+from topos._eager import operation
+from topos._host import BOOL, I64, HostArray, Shape, to_host
+from topos._promotion import (
+    broadcast_shapes,
+    permuted,
+    reshaped,
+    to_axis,
+    to_indices,
+    to_shape,
+)
+from topos._shapes import moveaxis, narrow, narrow_at, unfold, update_at
+from topos._tracer import Tracer
+from topos._tracing import Array, ArrayLike, current, lift
+from topos._trees import NAMESPACE
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A one-hot array that is stored as its indices."""
+
+    indices: ArrayLike
+    vocab: int
+
+
+optree.register_pytree_node(
+    Selection,  # type: ignore[arg-type]
+    lambda chosen: ([chosen.indices], chosen.vocab),  # type: ignore[attr-defined]
+    lambda vocab, children: Selection(*children, vocab),  # type: ignore[call-arg,arg-type,return-value]
+    namespace=NAMESPACE,
+)
+
+
+def selection(indices: ArrayLike, vocab: int) -> Selection:
+    """Pairs `indices` with their bound, for `gather`, `scatter` and `one_hot`."""
+    return Selection(indices, operator.index(vocab))
+
+
+def _select(indices: ArrayLike | Selection, vocab: int | None) -> tuple[int, Shape]:
+    """Records a selection. Returns its node, and the shape of its indices."""
+    if isinstance(indices, Selection):
+        indices, vocab = indices.indices, indices.vocab
+    if vocab is None:
+        raise TypeError("plain indices need a `vocab`")
+    values = to_indices(indices)
+    flat = reshaped(values, [values.size])
+    return current().record_node(
+        "selection", [flat.node], vocab=operator.index(vocab)
+    ), values.shape
+
+
+def _record_rows(op: str, nodes: list[int], **attributes: object) -> Tracer:
+    trace = current()
+    rows = trace.wrap(trace.record_node(op, nodes, **attributes))
+    trace.work += rows.size
+    return rows
+
+
+@operation
+def gather(table: ArrayLike, indices: ArrayLike | Selection) -> Array:
+    """The rows of `table` that `indices`, of any rank, name."""
+    table = lift(table)
+    chosen, shape = _select(indices, len(table))
+    return reshaped(_record_rows("gather", [table.node, chosen]), shape + table.shape[1:])
+
+
+@operation
+def scatter(rows: ArrayLike, indices: ArrayLike | Selection, vocab: int | None = None) -> Array:
+    """The transpose of `gather`: `vocab` rows of zeros, with each of `rows` added at its index."""
+    rows = lift(rows)
+    chosen, shape = _select(indices, vocab)
+    if rows.shape[: len(shape)] != shape:
+        raise ValueError(f"scatter: rows of {rows.shape} do not go with indices of {shape}")
+    flat = reshaped(rows, (math.prod(shape), *rows.shape[len(shape) :]))
+    return _record_rows("scatter", [flat.node, chosen])
+
+
+@operation
+def one_hot(
+    indices: ArrayLike | Selection, vocab: int | None = None, dtype: DTypeLike = np.float32
+) -> Array:
+    """A new last axis of `vocab` entries, with 1 at each index and 0 elsewhere."""
+    chosen, shape = _select(indices, vocab)
+    rows = _record_rows("one_hot", [chosen], element_type=np.dtype(dtype))
+    return reshaped(rows, shape + rows.shape[1:])
+
+
+@operation
+def take(x: ArrayLike, indices: ArrayLike, axis: int | None = None) -> Array:
+    """`gather` along any axis, or from the flattened `x`."""
+    x, indices = lift(x), lift(indices)
+    if axis is None:
+        return gather(x.ravel(), indices)
+    axis = to_axis(axis, x.ndim)
+    rows = gather(moveaxis(x, axis, 0), indices)
+    return moveaxis(rows, range(indices.ndim), range(axis, axis + indices.ndim))
+
+
+def _gather_points(x: Tracer, coordinates: Sequence[Array]) -> Tracer:
+    """Indexes the leading axes of `x` together. Coordinates on the host have been checked."""
+    if len(coordinates) == 1:
+        return lift(gather(x, coordinates[0]))
+    broadcast_shapes("indexing", *(coordinate.shape for coordinate in coordinates))
+    extents = x.shape[: len(coordinates)]
+    flat: ArrayLike = 0
+    for axis, coordinate in enumerate(coordinates):
+        stride = math.prod(extents[axis + 1 :])
+        if isinstance(coordinate, Tracer):
+            # Looking the offset up checks the index against its own axis.
+            offset = gather(np.arange(extents[axis], dtype=I64) * stride, coordinate)
+        else:
+            offset = lift(coordinate.astype(I64) * stride)
+        flat = offset + flat if axis else offset
+    return lift(gather(reshaped(x, (math.prod(extents), *x.shape[len(extents) :])), flat))
+
+
+@operation
+def take_along_axis(x: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> Array:
+    """For each position on the other axes, the entries of `axis` that `indices` name."""
+    x, indices = lift(x), to_indices(indices)
+    if axis is None:
+        x, axis = x.ravel(), 0
+    axis = to_axis(axis, x.ndim)
+    if indices.ndim != x.ndim or any(
+        position != axis and extent != count and 1 not in (extent, count)
+        for position, (extent, count) in enumerate(zip(x.shape, indices.shape, strict=True))
+    ):
+        raise ValueError(f"indices of {indices.shape} do not fit {x.shape} along axis {axis}")
+    coordinates: list[Array] = list(np.indices(x.shape, sparse=True))
+    coordinates[axis] = indices
+    return _gather_points(x, coordinates)
+
+
+def _starts(x: Tracer, start_indices: Sequence[ArrayLike] | Array, sizes: Shape) -> list[Any]:
+    """A start per axis, or None where the window is the whole axis."""
+    starts = list(start_indices)
+    if len(starts) != x.ndim or len(sizes) != x.ndim:
+        raise ValueError(f"a window of {sizes} at {len(starts)} indices does not fit {x.shape}")
+    return [
+        None if isinstance(start, int) and start == 0 and size == extent else start
+        for start, size, extent in zip(starts, sizes, x.shape, strict=True)
+    ]
+
+
+def _window(x: ArrayLike, axis: int, start: Any, size: int) -> Array:
+    return (narrow if isinstance(start, int) else narrow_at)(x, axis, start, size)
+
+
+@operation
+def dynamic_slice(
+    x: ArrayLike, start_indices: Sequence[ArrayLike] | Array, slice_sizes: Sequence[int]
+) -> Array:
+    """A window at indices that may be traced. One out of bounds is an error, never clamped."""
+    window: Array = lift(x)
+    sizes = to_shape(slice_sizes)
+    for axis, start in enumerate(_starts(lift(x), start_indices, sizes)):
+        if start is not None:
+            window = _window(window, axis, start, sizes[axis])
+    return window
+
+
+@operation
+def dynamic_update_slice(
+    x: ArrayLike, update: ArrayLike, start_indices: Sequence[ArrayLike] | Array
+) -> Array:
+    """`x` with `update` in place of the window at those indices."""
+    x, update = lift(x), lift(update)
+    if update.dtype != x.dtype:
+        raise TypeError(f"cannot update {x.dtype} {x.shape} with {update.dtype} {update.shape}")
+    starts = _starts(x, start_indices, update.shape)
+    axes = [axis for axis, start in enumerate(starts) if start is not None]
+    # An op replaces a window of one axis, so narrow the others first and put each back.
+    frames: list[Array] = [x]
+    for axis in axes[:-1]:
+        frames.append(_window(frames[-1], axis, starts[axis], update.shape[axis]))
+    result: Array = update
+    for axis in reversed(axes):
+        result = update_at(frames.pop(), result, axis, starts[axis])
+    return result
+
+
+def _slice(x: Tracer, axis: int, cut: slice) -> Tracer:
+    chosen = range(x.shape[axis])[cut]
+    if not chosen:
+        raise ValueError(f"{cut} of axis {axis} of {x.shape} is empty, and no array may be")
+    if chosen == range(x.shape[axis]):
+        return x
+    if len(chosen) == 1 or chosen.step == 1:
+        return lift(narrow(x, axis, chosen.start, len(chosen)))
+    if chosen.step < 0:
+        return lift(take(x, np.asarray(chosen), axis))
+    span = narrow(x, axis, chosen.start, chosen[-1] - chosen.start + 1)
+    return lift(unfold(span, axis, 1, chosen.step)).squeeze(axis + 1)
+
+
+def _parse_entry(entry: Any) -> list[Any]:
+    """Turns an entry of a subscript into None, `...`, a slice, or arrays of indices."""
+    if entry is None or entry is ... or isinstance(entry, slice):
+        return [entry]
+    if isinstance(entry, Tracer):
+        if entry.dtype == BOOL:
+            raise TypeError(
+                "a traced mask would select a number of entries that is not known; "
+                "use topos.where(mask, x, 0)"
+            )
+        return [to_indices(entry)]
+    array = to_host(entry)
+    if array.dtype == BOOL and array.ndim > 0:
+        return [_Masked(found, n) for found, n in zip(array.nonzero(), array.shape, strict=True)]
+    if array.dtype.kind not in "iu":
+        raise IndexError(f"an index must be an integer, a slice, None or `...`, not {entry!r}")
+    return [array]
+
+
+@dataclass
+class _Masked:
+    """The true positions along one axis of a mask on the host."""
+
+    indices: HostArray
+    extent: int
+
+
+def _expand_subscript(subscript: Any, shape: Shape) -> tuple[list[Any], bool]:
+    """Returns an entry per axis and per None, and whether the index arrays stand together."""
+    entries = subscript if isinstance(subscript, tuple) else (subscript,)
+    entries = [parsed for entry in entries for parsed in _parse_entry(entry)]
+    arrays = [i for i, e in enumerate(entries) if isinstance(e, Tracer | np.ndarray | _Masked)]
+    adjacent = not arrays or arrays[-1] - arrays[0] == len(arrays) - 1
+
+    ellipses = [position for position, entry in enumerate(entries) if entry is ...]
+    missing = len(shape) - sum(entry is not None and entry is not ... for entry in entries)
+    if len(ellipses) > 1:
+        raise IndexError("a subscript may hold only one `...`")
+    if missing < 0:
+        raise IndexError(f"{len(shape) - missing} indices are too many for {shape}")
+    at = ellipses[0] if ellipses else len(entries)
+    return [*entries[:at], *[slice(None)] * missing, *entries[at + 1 :]], adjacent
+
+
+def _check_on_host(entry: HostArray | _Masked, extent: int) -> HostArray:
+    if isinstance(entry, _Masked):
+        if entry.extent != extent:
+            raise IndexError(f"a mask of {entry.extent} entries does not fit an axis of {extent}")
+        return entry.indices
+    outside = entry[(entry < -extent) | (entry >= extent)]
+    if outside.size:
+        raise IndexError(f"index {outside[0]} is outside an axis of {extent}")
+    return np.asarray(entry.astype(I64) % extent)
+
+
+@operation
+def subscript(x: ArrayLike, index: Any) -> Array:
+    """`x[index]`, by NumPy's rules."""
+    x = lift(x)
+    entries, adjacent = _expand_subscript(index, x.shape)
+    extents = iter(x.shape)
+    x = reshaped(x, [1 if entry is None else next(extents) for entry in entries])
+
+    coordinates: dict[int, Array] = {}
+    picked: list[int] = []
+    for axis, entry in enumerate(entries):
+        if isinstance(entry, slice):
+            x = _slice(x, axis, entry)
+        elif entry is not None:
+            picked.append(axis)
+            if not isinstance(entry, Tracer):
+                entry = _check_on_host(entry, x.shape[axis])
+            if entry.ndim == 0:
+                x = lift(_window(x, axis, entry if isinstance(entry, Tracer) else int(entry), 1))
+            else:
+                coordinates[axis] = entry
+
+    rest = [axis for axis in range(x.ndim) if axis not in picked]
+    if not coordinates:
+        return reshaped(x, [x.shape[axis] for axis in rest])
+    single = [axis for axis in picked if axis not in coordinates]
+    kept = [x.shape[axis] for axis in [*coordinates, *rest]]
+    x = reshaped(permuted(x, [*single, *coordinates, *rest]), kept)
+    points = _gather_points(x, list(coordinates.values()))
+    rank, first = points.ndim - len(rest), picked[0] if adjacent else 0
+    return moveaxis(points, range(rank), range(first, first + rank))

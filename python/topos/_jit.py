@@ -1,0 +1,334 @@
+"""Records a function once per signature, and runs it compiled or interpreted."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import operator
+import os
+import types
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Sequence
+from pathlib import Path
+from typing import Any, Generic, Literal, NamedTuple, ParamSpec, TypeVar, overload
+
+import optree
+
+from topos import _core, _trees
+from topos._cache import Cache
+from topos._eager import operation, restore_scalars
+from topos._host import HostArray, Scalar, is_data, to_host
+from topos._module import module_mask
+from topos._promotion import ShapeLike, to_shape
+from topos._tracer import Tracer
+from topos._tracing import Array, Closure, Trace, active, close, lift, symbol_name
+from topos._trees import NAMESPACE, Structure
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Numerics = Literal["fast", "exact"]
+Runner = Callable[[list[Any]], list[HostArray]]
+
+CACHE_SIZE = 64
+
+
+class Engine(NamedTuple):
+    exact: bool
+    threads: int
+
+    @staticmethod
+    def of(numerics: Numerics, threads: int | None) -> Engine:
+        if numerics not in ("fast", "exact"):
+            raise ValueError(f'numerics must be "fast" or "exact", not {numerics!r}')
+        if threads is not None and not 0 < operator.index(threads) < 2**31:
+            raise ValueError(f"threads must be positive, not {threads}")
+        return Engine(numerics == "exact", threads or 0)
+
+
+class Lowered:
+    """A function as it was recorded for one signature."""
+
+    def __init__(
+        self, program: _core.Program, closure: Closure, parameters: dict[str, Any], exact: bool
+    ) -> None:
+        self._program, self._closure = program, closure
+        self._parameters, self._exact = parameters, exact
+
+    @property
+    def mlir(self) -> str:
+        """The module as text. Large arrays that the function closes over are its last arguments."""
+        return self.as_text()
+
+    def as_text(self, *, debug_info: bool = False) -> str:
+        """`mlir`; with `debug_info`, each op names the line of Python that recorded it."""
+        return self._program.mlir(debug_info)
+
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        header: str | os.PathLike[str] | None = None,
+        name: str | None = None,
+        cpu: str = "native",
+    ) -> None:
+        """Writes a `.o`, `.a` or `.so` that needs only the C library, and its C header.
+
+        The header goes beside the library by default. The C function is called `name`, or what
+        the Python one is. Arrays that it closes over are embedded, and `NAME_init` writes the
+        values that the parameters of its module arguments have now.
+        """
+        self._program.export(
+            os.fspath(path),
+            os.fspath(Path(path).with_suffix(".h") if header is None else header),
+            name or "",
+            cpu,
+            self._exact,
+            self._closure.captured,
+            self._parameters,
+        )
+
+
+class _Specialization(NamedTuple):
+    run: Runner
+    captured: list[Array]
+    structure: Structure
+    # Empty unless some result is a scalar.
+    results: list[Tracer]
+
+
+class Jitted(Generic[P, R]):
+    """What `jit` and `interpret` return."""
+
+    def __init__(
+        self, f: Callable[P, R], donate: ShapeLike, static: ShapeLike, engine: Engine | None
+    ) -> None:
+        if not callable(f):
+            raise TypeError(f"expected a function, not {type(f).__name__}")
+        functools.update_wrapper(self, f, updated=())
+        self._function: Callable[..., R] = f
+        self._donate, self._static = to_shape(donate), to_shape(static)
+        self._engine = engine
+        self._cache: Cache[Hashable, _Specialization] = Cache(CACHE_SIZE)
+        self._signature = _signature_of(f)
+        _check_positions(self._signature, self._donate, self._static)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        # This runs once per training step, so it is kept short and flat.
+        if kwargs or self._static:
+            tree, constants = self._separate(args, kwargs)
+        else:
+            tree, constants = args, None
+        leaves, structure = optree.tree_flatten(tree, namespace=NAMESPACE)
+        signature = _core.signature(leaves)
+        if signature is None or active.get() is not None:
+            if active.get() is not None or any(isinstance(leaf, Tracer) for leaf in leaves):
+                return operation(self._inline)(tree, constants)
+            leaves = _to_host_leaves(tree)
+            signature = _core.signature(leaves)
+
+        key = (signature, structure, constants)
+        run, captured, result_structure, results = self._cache.find(key) or self._cache.get(
+            key, lambda: self._specialize(tree, constants)
+        )
+        arrays: Any = run(leaves + captured if captured else leaves)
+        if results:
+            arrays = restore_scalars(arrays, results)
+        return result_structure.unflatten(arrays)  # type: ignore[return-value]
+
+    def lower(self, *args: P.args, **kwargs: P.kwargs) -> Lowered:
+        """Records the function for these arguments, without compiling or running it."""
+        return self._record(*self._separate(args, kwargs))
+
+    def cache_size(self) -> int:
+        """How many signatures are compiled. At most 64 are kept."""
+        return len(self._cache)
+
+    def clear_cache(self) -> None:
+        """Drops the compiled code."""
+        self._cache.clear()
+
+    def _separate(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
+        """Returns the arguments to trace, with None for the static ones and with the keyword
+        arguments last, and what the compiled code depends on besides their types."""
+        if kwargs and self._signature:
+            bound = self._signature.bind(*args, **kwargs)
+            args, kwargs = bound.args, bound.kwargs
+        places: dict[int | str, Any] = {**dict(enumerate(args)), **kwargs}  # type: ignore[dict-item]
+        constants = []
+        for place in places:
+            if self._position(place) in self._static:
+                constants.append((place, type(places[place]), _hashable(place, places[place])))
+                places[place] = None
+        return tuple(places.values()), (tuple(kwargs), tuple(constants))
+
+    def _position(self, place: int | str) -> int | None:
+        if isinstance(place, int):
+            return place
+        names = list(self._signature.parameters) if self._signature else []
+        return names.index(place) if place in names else None
+
+    @staticmethod
+    def _places(tree: Sequence[Any], constants: Any) -> list[int | str]:
+        keywords = constants[0] if constants else ()
+        return [*range(len(tree) - len(keywords)), *keywords]
+
+    def _call_function(self, tree: Sequence[Any], constants: Any) -> R:
+        values = dict(zip(self._places(tree, constants), tree, strict=True))
+        values |= {place: value for place, _, value in (constants[1] if constants else ())}
+        args = [value for place, value in values.items() if isinstance(place, int)]
+        return self._function(*args, **{k: v for k, v in values.items() if isinstance(k, str)})
+
+    def _inline(self, tree: Sequence[Any], constants: Any) -> R:
+        return self._call_function(_trees.map(lift, tree), constants)
+
+    def _record(self, tree: Sequence[Any], constants: Any) -> Lowered:
+        trace = Trace(_core.Graph(symbol_name(self._function)))
+        names: list[str] = []
+        donated: list[bool] = []
+        for place, argument in zip(self._places(tree, constants), tree, strict=True):
+            own = _trees.leaf_names({self._name(place): argument})
+            names += own
+            donated += [self._position(place) in self._donate] * len(own)
+
+        leaves = _to_host_leaves(tree, names)
+        inputs = []
+        for name, leaf in zip(names, leaves, strict=True):
+            array = to_host(leaf)
+            inputs.append(trace.argument(array.dtype, array.shape, isinstance(leaf, Scalar), name))
+        structure = _trees.flatten(tree)[1]
+        closure = close(trace, lambda: self._call_function(structure.unflatten(inputs), constants))
+
+        parameters = {i: names[i] for i, flag in enumerate(module_mask(tree)) if flag}
+        in_place = _pair_donations(inputs, donated, closure.results)
+        return Lowered(
+            closure.function.program(parameters, in_place),
+            closure,
+            {name: leaves[position] for position, name in parameters.items()},
+            self._engine is None or self._engine.exact,
+        )
+
+    def _name(self, place: int | str) -> str:
+        if isinstance(place, str):
+            return place
+        parameters = list(self._signature.parameters.values()) if self._signature else []
+        if place < len(parameters) and parameters[place].kind in _POSITIONAL:
+            return parameters[place].name
+        return f"arg{place}"
+
+    def _specialize(self, tree: Sequence[Any], constants: Any) -> _Specialization:
+        lowered = self._record(tree, constants)
+        program, closure = lowered._program, lowered._closure
+        run: Runner = program.compile(*self._engine, []) if self._engine else program.interpret
+        has_scalars = any(result.weak for result in closure.results)
+        return _Specialization(
+            run, closure.captured, closure.structure, closure.results if has_scalars else []
+        )
+
+
+_POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+
+
+def _signature_of(f: Callable[..., Any]) -> inspect.Signature | None:
+    try:
+        return inspect.signature(f)
+    except ValueError:
+        return None
+
+
+def _check_positions(
+    signature: inspect.Signature | None, donate: Sequence[int], static: Sequence[int]
+) -> None:
+    if both := set(donate) & set(static):
+        raise ValueError(f"argument {min(both)} cannot be both donated and static")
+    kinds = [parameter.kind for parameter in signature.parameters.values()] if signature else []
+    is_open = not signature or inspect.Parameter.VAR_POSITIONAL in kinds
+    for position in (*donate, *static):
+        if position < 0 or not (is_open or position < len(kinds)):
+            raise ValueError(f"the function has no argument at position {position}")
+
+
+def _hashable(place: int | str, value: Any) -> Hashable:
+    try:
+        hash(value)
+    except TypeError:
+        raise TypeError(
+            f"the static argument {place!r} must be hashable, which {type(value).__name__} is not"
+        ) from None
+    return value  # type: ignore[no-any-return]
+
+
+def _to_host_leaves(tree: Any, names: Sequence[str] = ()) -> list[Any]:
+    leaves = _trees.leaves(tree)
+    for position, leaf in enumerate(leaves):
+        if isinstance(leaf, Tracer):
+            raise leaf.trace.misuse_error()
+        if not is_data(leaf):
+            raise TypeError(
+                f"argument {(names or _trees.leaf_names(tree))[position]} is a "
+                f"{type(leaf).__name__}, not an array or a number; list its position in `static`"
+            )
+    return [leaf if isinstance(leaf, Scalar) else to_host(leaf) for leaf in leaves]
+
+
+def _pair_donations(
+    inputs: Sequence[Tracer], donated: Sequence[bool], results: Sequence[Tracer]
+) -> dict[int, int]:
+    """For each result that is written over an argument, the position of that argument."""
+    free: defaultdict[Hashable, deque[int]] = defaultdict(deque)
+    for position, value in enumerate(inputs):
+        if donated[position] and not value.weak:
+            free[value.dtype, value.shape].append(position)
+    return {
+        position: free[result.dtype, result.shape].popleft()
+        for position, result in enumerate(results)
+        if free[result.dtype, result.shape] and not result.weak
+    }
+
+
+@overload
+def jit(
+    f: Callable[P, R],
+    *,
+    donate: ShapeLike = (),
+    static: ShapeLike = (),
+    numerics: Numerics = "fast",
+    threads: int | None = None,
+) -> Jitted[P, R]: ...
+
+
+@overload
+def jit(
+    *,
+    donate: ShapeLike = (),
+    static: ShapeLike = (),
+    numerics: Numerics = "fast",
+    threads: int | None = None,
+) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
+
+
+def jit(
+    f: Callable[..., Any] | None = None,
+    *,
+    donate: ShapeLike = (),
+    static: ShapeLike = (),
+    numerics: Numerics = "fast",
+    threads: int | None = None,
+) -> Any:
+    """Compiles `f` once for each combination of shapes, types and static values.
+
+    `static` lists the positions of arguments that stay Python values. The arrays at the positions
+    in `donate` are paired in order with results of the same shape and type, updated in place and
+    returned. `numerics="exact"` gives the bits of `interpret`. Without `f`, it is a decorator.
+    """
+    decorate = functools.partial(
+        Jitted, donate=donate, static=static, engine=Engine.of(numerics, threads)
+    )
+    return decorate if f is None else decorate(f)
+
+
+def interpret(f: Callable[P, R], *, static: ShapeLike = ()) -> Jitted[P, R]:
+    """Like `jit`, but runs `f` in the reference interpreter, which defines the right bits."""
+    return Jitted(f, (), static, None)

@@ -1,0 +1,193 @@
+"""NumPy's broadcasting and the rules for mixed types, recorded as explicit ops."""
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import SupportsIndex, TypeAlias
+
+import numpy as np
+
+from topos._host import (
+    BOOL,
+    F32,
+    F64,
+    I32,
+    I64,
+    DType,
+    Scalar,
+    Shape,
+    describe,
+    is_float,
+    is_integer,
+    to_host,
+)
+from topos._tracer import Tracer
+from topos._tracing import ArrayLike, current, lift, record
+
+ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+
+# A scalar stays in Python until its type is known, so that it is rounded only once.
+Operand: TypeAlias = Tracer | Scalar
+
+
+def to_shape(shape: ShapeLike) -> Shape:
+    if isinstance(shape, Iterable) and np.ndim(shape) > 0:  # type: ignore[arg-type]
+        return tuple(operator.index(extent) for extent in shape)
+    return (operator.index(shape),)  # type: ignore[arg-type]
+
+
+def to_axis(axis: SupportsIndex, rank: int) -> int:
+    position = operator.index(axis)
+    if not -rank <= position < rank:
+        raise np.exceptions.AxisError(position, rank)
+    return position % rank
+
+
+def to_axes(axes: ShapeLike | None, rank: int) -> list[int]:
+    """None stands for all."""
+    if axes is None:
+        return list(range(rank))
+    positions = [to_axis(axis, rank) for axis in to_shape(axes)]
+    if len(set(positions)) != len(positions):
+        raise ValueError(f"the axes {axes} name one twice")
+    return positions
+
+
+def to_operand(value: ArrayLike) -> Operand:
+    return value if isinstance(value, Scalar) else lift(value)
+
+
+def _dtype(value: Operand) -> DType:
+    return value.dtype if isinstance(value, Tracer) else to_host(value).dtype
+
+
+def _kind(dtype: DType) -> int:
+    """Booleans give way to integers, and integers to floats."""
+    return 2 if is_float(dtype) else int(dtype != BOOL)
+
+
+def _is_weak(value: Operand) -> bool:
+    return not isinstance(value, Tracer) or value.weak
+
+
+def _shape(value: Operand) -> Shape:
+    return value.shape if isinstance(value, Tracer) else ()
+
+
+def common_dtype(name: str, values: Sequence[Operand], *, floating: bool = False) -> DType:
+    """Arrays of the highest kind decide. Two float types are never mixed silently."""
+    kind = 2 if floating else max(_kind(_dtype(value)) for value in values)
+    highest = [value for value in values if _kind(_dtype(value)) == kind]
+    arrays = [value for value in highest if not _is_weak(value)]
+    if not arrays and not all(_is_weak(value) for value in values):
+        return array_dtype(kind)
+    if not arrays:
+        # Python's own numbers, which are 64 bits wide, give way to NumPy's narrower ones.
+        narrow = [_dtype(value) for value in highest if _dtype(value) not in (F64, I64)]
+        return max(narrow, key=lambda dtype: dtype.itemsize, default=(BOOL, I64, F64)[kind])
+
+    dtype = _dtype(arrays[0])
+    for other in arrays[1:]:
+        if _dtype(other) == dtype:
+            continue
+        if kind == 2 or is_float(np.promote_types(dtype, _dtype(other))):
+            raise TypeError(
+                f"{name}: cannot mix {describe(arrays[0])} and {describe(other)}; "
+                "convert one with .astype"
+            )
+        dtype = np.promote_types(dtype, _dtype(other))
+    return dtype
+
+
+def array_dtype(kind: int) -> DType:
+    return (BOOL, I32, F32)[kind]
+
+
+def default_dtype(value: Operand) -> DType:
+    """The type of an array that is filled with `value`."""
+    dtype = _dtype(value)
+    return array_dtype(_kind(dtype)) if _is_weak(value) and dtype in (F64, I64) else dtype
+
+
+def cast(value: Operand, dtype: DType) -> Tracer:
+    if not isinstance(value, Tracer):
+        # As a Python integer, a value that does not fit is refused instead of wrapped.
+        number = value.item() if isinstance(value, np.integer) else value
+        return current().constant(np.asarray(number, dtype), weak=True)
+    return value if value.dtype == dtype else record("convert", value, element_type=dtype)
+
+
+def strengthen(value: Tracer) -> Tracer:
+    """The same value as an array, which keeps its type."""
+    return value.trace.wrap(value.node) if value.weak else value
+
+
+def reshaped(value: Tracer, shape: Sequence[int]) -> Tracer:
+    return value if value.shape == tuple(shape) else record("reshape", value, shape=shape)
+
+
+def permuted(value: Tracer, order: Sequence[int]) -> Tracer:
+    if list(order) == list(range(value.ndim)):
+        return value
+    return record("permute", value, order=order)
+
+
+def broadcast_shapes(name: str, *shapes: Shape) -> Shape:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        listed = " and ".join(str(shape) for shape in shapes)
+        raise ValueError(f"{name}: the shapes {listed} do not broadcast") from None
+
+
+def expand(value: Tracer, shape: Shape) -> Tracer:
+    """Broadcasts to a `shape` that is known to fit."""
+    if value.shape == shape:
+        return value
+    if value.size == 1:
+        return record("broadcast", value, shape=shape)
+    padded = (1,) * (len(shape) - value.ndim) + value.shape
+    repeated = [axis for axis, extent in enumerate(shape) if padded[axis] != extent]
+    value = reshaped(value, [extent for axis, extent in enumerate(shape) if axis not in repeated])
+    for axis in repeated:
+        value = record("broadcast_along", value, axis=axis, extent=shape[axis])
+    return value
+
+
+def align(name: str, *values: ArrayLike, floating: bool = False) -> list[Tracer]:
+    """Gives `values` one type and one shape."""
+    operands = [to_operand(value) for value in values]
+    shape = broadcast_shapes(name, *(_shape(operand) for operand in operands))
+    dtype = common_dtype(name, operands, floating=floating)
+    return [expand(cast(operand, dtype), shape) for operand in operands]
+
+
+def conform(value: ArrayLike, model: Tracer, what: str) -> Tracer:
+    """Checks that `value`, the `what` of `model`, is like it. A scalar takes its type."""
+    operand = to_operand(value)
+    if _is_weak(operand) and _kind(_dtype(operand)) <= _kind(model.dtype):
+        operand = cast(operand, model.dtype)
+    found = lift(operand)
+    if model.weak and _kind(found.dtype) == _kind(model.dtype):
+        found = cast(found, model.dtype)
+    if found.shape != model.shape or found.dtype != model.dtype:
+        error = ValueError if found.shape != model.shape else TypeError
+        raise error(f"{what} must be {describe(model)}, not {describe(found)}")
+    return found
+
+
+def to_float(value: ArrayLike) -> Tracer:
+    return align("", value, floating=True)[0]
+
+
+def to_indices(value: ArrayLike) -> Tracer:
+    indices = lift(value)
+    if not is_integer(indices.dtype):
+        raise TypeError(f"indices must be integers, not {describe(indices)}")
+    return cast(indices, I32 if np.can_cast(indices.dtype, I32) else I64)
+
+
+def arithmetic_dtype(dtype: DType) -> DType:
+    """A type that the dialect adds in, and whose low bits are those of an integer `dtype`."""
+    if is_float(dtype):
+        return dtype
+    return I32 if dtype.itemsize <= 4 else I64

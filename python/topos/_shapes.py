@@ -1,0 +1,273 @@
+"""Functions that make arrays, or rearrange their elements. Axes may be negative."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from operator import index
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from topos._eager import operation
+from topos._promotion import (
+    ShapeLike,
+    broadcast_shapes,
+    cast,
+    common_dtype,
+    default_dtype,
+    expand,
+    permuted,
+    reshaped,
+    strengthen,
+    to_axes,
+    to_axis,
+    to_indices,
+    to_operand,
+    to_shape,
+)
+from topos._tracer import Tracer
+from topos._tracing import Array, ArrayLike, lift, record
+from topos._trees import leaves
+
+
+@operation
+def asarray(x: ArrayLike, dtype: DTypeLike | None = None) -> Array:
+    """`x` as a traced value, or outside a trace as a copy that is aligned for vector code."""
+    if isinstance(x, list | tuple) and any(isinstance(leaf, Tracer) for leaf in leaves(x)):
+        x = stack([asarray(row) if isinstance(row, list | tuple) else row for row in x])
+    value = lift(x)
+    return strengthen(value if dtype is None else cast(value, np.dtype(dtype)))
+
+
+@operation
+def full(shape: ShapeLike, fill_value: ArrayLike, dtype: DTypeLike | None = None) -> Array:
+    """An array of `fill_value`. A Python float gives float32, and an integer int32."""
+    value = to_operand(fill_value)
+    typed = cast(value, default_dtype(value) if dtype is None else np.dtype(dtype))
+    return broadcast_to(typed, shape)
+
+
+def zeros(shape: ShapeLike, dtype: DTypeLike = np.float32) -> Array:
+    """An array of 0."""
+    return full(shape, 0, dtype)
+
+
+def ones(shape: ShapeLike, dtype: DTypeLike = np.float32) -> Array:
+    """An array of 1."""
+    return full(shape, 1, dtype)
+
+
+@operation
+def zeros_like(x: ArrayLike) -> Array:
+    """An array of 0 with the shape and type of `x`."""
+    return zeros(lift(x).shape, lift(x).dtype)
+
+
+@operation
+def ones_like(x: ArrayLike) -> Array:
+    """An array of 1 with the shape and type of `x`."""
+    return ones(lift(x).shape, lift(x).dtype)
+
+
+def arange(*bounds: float, dtype: DTypeLike | None = None) -> Array:
+    """As NumPy's, for bounds that are not traced, but of int32 or float32 by default."""
+    values: Any = np.arange(*bounds)
+    return asarray(values.astype(default_dtype(values.dtype.type(0)) if dtype is None else dtype))
+
+
+@operation
+def reshape(x: ArrayLike, shape: ShapeLike) -> Array:
+    """The same elements in row-major order. One extent may be -1."""
+    x, wanted = lift(x), to_shape(shape)
+    known = math.prod(extent for extent in wanted if extent != -1)
+    extents = [x.size // known if extent == -1 and known else extent for extent in wanted]
+    if wanted.count(-1) > 1 or math.prod(extents) != x.size:
+        raise ValueError(f"cannot reshape {x.shape} to {wanted}")
+    return reshaped(x, extents)
+
+
+@operation
+def transpose(x: ArrayLike, axes: ShapeLike | None = None) -> Array:
+    """Axis i of the result is axis `axes[i]` of `x`. By default the axes are reversed."""
+    x = lift(x)
+    order = to_axes(axes, x.ndim)
+    if len(order) != x.ndim:
+        raise ValueError(f"the axes {axes} do not order those of {x.shape}")
+    return permuted(x, order[::-1] if axes is None else order)
+
+
+@operation
+def swapaxes(x: ArrayLike, axis1: int, axis2: int) -> Array:
+    """`x` with two axes exchanged."""
+    x = lift(x)
+    order = list(range(x.ndim))
+    first, second = to_axis(axis1, x.ndim), to_axis(axis2, x.ndim)
+    order[first], order[second] = second, first
+    return permuted(x, order)
+
+
+@operation
+def moveaxis(x: ArrayLike, source: ShapeLike, destination: ShapeLike) -> Array:
+    """`x` with the axes `source` at `destination`, and the others in their order."""
+    x = lift(x)
+    sources, destinations = to_axes(source, x.ndim), to_axes(destination, x.ndim)
+    order = [axis for axis in range(x.ndim) if axis not in sources]
+    for position, axis in sorted(zip(destinations, sources, strict=True)):
+        order.insert(position, axis)
+    return permuted(x, order)
+
+
+@operation
+def expand_dims(x: ArrayLike, axis: ShapeLike) -> Array:
+    """`x` with new axes of extent 1."""
+    x = lift(x)
+    shape = list(x.shape)
+    for position in sorted(to_axes(axis, x.ndim + len(to_shape(axis)))):
+        shape.insert(position, 1)
+    return reshaped(x, shape)
+
+
+@operation
+def squeeze(x: ArrayLike, axis: ShapeLike | None = None) -> Array:
+    """`x` without the given axes of extent 1, or without all such axes."""
+    x = lift(x)
+    dropped = [position for position in to_axes(axis, x.ndim) if x.shape[position] == 1]
+    if axis is not None and len(dropped) != len(to_shape(axis)):
+        raise ValueError(f"cannot squeeze axis {axis} of {x.shape}, whose extent is not 1")
+    return reshaped(x, [n for position, n in enumerate(x.shape) if position not in dropped])
+
+
+@operation
+def broadcast(x: ArrayLike, shape: ShapeLike) -> Array:
+    """Fills `shape` with the one element of `x`."""
+    return record("broadcast", x, shape=to_shape(shape))
+
+
+@operation
+def broadcast_along(x: ArrayLike, axis: int, extent: int) -> Array:
+    """Repeats `x` along a new `axis`."""
+    x = lift(x)
+    return record("broadcast_along", x, axis=to_axis(axis, x.ndim + 1), extent=index(extent))
+
+
+@operation
+def broadcast_to(x: ArrayLike, shape: ShapeLike) -> Array:
+    """`x` broadcast to `shape`, by NumPy's rules."""
+    x, shape = lift(x), to_shape(shape)
+    if broadcast_shapes("broadcast_to", x.shape, shape) != shape:
+        raise ValueError(f"cannot broadcast {x.shape} to {shape}")
+    return strengthen(expand(x, shape))
+
+
+def _unify(name: str, arrays: Sequence[ArrayLike] | Array) -> list[Tracer]:
+    operands = [to_operand(array) for array in arrays]
+    if not operands:
+        raise ValueError(f"{name} needs at least one array")
+    dtype = common_dtype(name, operands)
+    return [cast(operand, dtype) for operand in operands]
+
+
+@operation
+def concatenate(arrays: Sequence[ArrayLike] | Array, axis: int = 0) -> Array:
+    """Joins `arrays` along an axis that they have."""
+    parts = _unify("concatenate", arrays)
+    axis = to_axis(axis, parts[0].ndim)
+    others = [(part.ndim, part.shape[:axis], part.shape[axis + 1 :]) for part in parts]
+    for part, rest in zip(parts, others, strict=True):
+        if rest != others[0]:
+            raise ValueError(f"cannot join {parts[0].shape} and {part.shape} along axis {axis}")
+    return record("concat", *parts, axis=axis)
+
+
+@operation
+def stack(arrays: Sequence[ArrayLike] | Array, axis: int = 0) -> Array:
+    """Joins `arrays`, which have one shape, along a new axis."""
+    parts = _unify("stack", arrays)
+    for part in parts:
+        if part.shape != parts[0].shape:
+            raise ValueError(f"cannot stack {parts[0].shape} and {part.shape}")
+    return concatenate([expand_dims(part, axis) for part in parts], axis)
+
+
+@operation
+def split(x: ArrayLike, indices_or_sections: ShapeLike, axis: int = 0) -> list[Array]:
+    """Cuts `x` into that many equal parts, or before each of those indices."""
+    x = lift(x)
+    extent = x.shape[to_axis(axis, x.ndim)]
+    cuts = to_shape(indices_or_sections)
+    if np.ndim(indices_or_sections) == 0:  # type: ignore[arg-type]
+        if cuts[0] < 1 or extent % cuts[0]:
+            raise ValueError(f"cannot split axis {axis} of {x.shape} into {cuts[0]} equal parts")
+        cuts = tuple(range(0, extent, extent // cuts[0]))[1:]
+    parts = [range(extent)[start:stop] for start, stop in itertools.pairwise((0, *cuts, extent))]
+    return [narrow(x, axis, part.start, len(part)) for part in parts]
+
+
+def _along(op: str, x: ArrayLike, axis: int, *operands: ArrayLike, **sizes: int) -> Tracer:
+    x = lift(x)
+    attributes = {name: index(size) for name, size in sizes.items()}
+    return record(op, x, *operands, axis=to_axis(axis, x.ndim), **attributes)
+
+
+@operation
+def narrow(x: ArrayLike, axis: int, start: int, len: int) -> Array:
+    """`len` entries of `axis`, from `start`."""
+    return _along("narrow", x, axis, start=start, len=len)
+
+
+@operation
+def narrow_at(x: ArrayLike, axis: int, start: ArrayLike, len: int) -> Array:
+    """`narrow` from a `start` that may be traced. One out of bounds is an error."""
+    return _along("narrow_at", x, axis, to_indices(start), len=len)
+
+
+@operation
+def update_at(x: ArrayLike, update: ArrayLike, axis: int, start: ArrayLike) -> Array:
+    """`x` with `update` in place of the entries of `axis` from `start`."""
+    return _along("update_at", x, axis, update, to_indices(start))
+
+
+@operation
+def pad_along(x: ArrayLike, axis: int, start: int, full_extent: int) -> Array:
+    """Zeros whose `axis` has `full_extent` entries, with `x` placed at `start`."""
+    return _along("pad", x, axis, start=start, full_extent=full_extent)
+
+
+@operation
+def pad(x: ArrayLike, pad_width: int | Sequence[Any], *, constant_values: ArrayLike = 0) -> Array:
+    """Surrounds `x` with a constant: `pad_width` gives (before, after) for each axis."""
+    x = lift(x)
+    widths = np.asarray(pad_width)
+    if widths.dtype.kind not in "iu" or (widths < 0).any():
+        raise ValueError(f"pad widths must be whole and not negative, but they are {pad_width}")
+    broadcast_shapes("pad", widths.shape, (x.ndim, 2))
+    is_zero = isinstance(constant_values, int | float) and constant_values == 0
+    for axis, (before, after) in enumerate(np.broadcast_to(widths, (x.ndim, 2)).tolist()):
+        if not before and not after:
+            continue
+        if is_zero:
+            x = pad_along(x, axis, before, before + x.shape[axis] + after)
+            continue
+        head, tail = (
+            [full((*x.shape[:axis], width, *x.shape[axis + 1 :]), constant_values, x.dtype)]
+            if width
+            else []
+            for width in (before, after)
+        )
+        x = concatenate([*head, x, *tail], axis)
+    return x
+
+
+@operation
+def unfold(x: ArrayLike, axis: int, size: int, step: int = 1, dilation: int = 1) -> Array:
+    """Windows: `axis` becomes (count, size), with `y[w, j] = x[w * step + j * dilation]`."""
+    return _along("unfold", x, axis, size=size, step=step, dilation=dilation)
+
+
+@operation
+def fold(x: ArrayLike, axis: int, size: int, step: int, dilation: int, extent: int) -> Array:
+    """The transpose of `unfold`: adds the windows at `axis` onto one axis of `extent`."""
+    # A negative axis counts in the result, so that it means what it did in `unfold`.
+    axis = to_axis(axis, lift(x).ndim - 1)
+    return _along("fold", x, axis, size=size, step=step, dilation=dilation, extent=extent)

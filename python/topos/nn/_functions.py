@@ -1,0 +1,206 @@
+"""Activations, normalization, attention and losses."""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from topos import random
+from topos._contractions import matmul
+from topos._eager import operation
+from topos._elementwise import erf, exp, log1p, maximum, sqrt, stop_gradient, tanh, where
+from topos._host import BOOL, describe, widened
+from topos._indexing import one_hot
+from topos._promotion import broadcast_shapes, cast, to_float, to_indices
+from topos._reductions import log_softmax, softmax
+from topos._shapes import broadcast_to
+from topos._tracer import Tracer
+from topos._tracing import Array, ArrayLike, lift
+
+Reduction = Literal["mean", "sum", "none"]
+
+
+@operation
+def relu(x: ArrayLike) -> Array:
+    """`max(x, 0)`. Its slope at 0 is 0."""
+    return maximum(0, x)
+
+
+@operation
+def gelu(x: ArrayLike, approximate: bool | Literal["none", "tanh"] = False) -> Array:
+    """`x` times the normal distribution function; with `approximate`, its tanh form."""
+    if approximate not in (False, True, "none", "tanh"):
+        raise ValueError(f'approximate must be a bool, "none" or "tanh", not {approximate!r}')
+    x = to_float(x)
+    if approximate in (True, "tanh"):
+        return 0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+    return 0.5 * x * (1 + erf(x * math.sqrt(0.5)))
+
+
+def _decay(x: Tracer) -> Array:
+    """`exp(-|x|)`, which cannot overflow. At 0 it is the branch of `x >= 0`, to every order."""
+    return exp(where(x >= 0, -x, x))
+
+
+@operation
+def sigmoid(x: ArrayLike) -> Array:
+    """`1 / (1 + exp(-x))`, with finite values and gradients everywhere."""
+    x = to_float(x)
+    decay = _decay(x)
+    return where(x >= 0, 1, decay) / (1 + decay)
+
+
+@operation
+def silu(x: ArrayLike) -> Array:
+    """`x * sigmoid(x)`."""
+    return lift(x) * sigmoid(x)
+
+
+@operation
+def softplus(x: ArrayLike) -> Array:
+    """`log(1 + exp(x))`, with finite values and gradients everywhere."""
+    x = to_float(x)
+    return maximum(x, 0) + log1p(_decay(x))
+
+
+def _feature_axes(x: Tracer, *parameters: ArrayLike | None) -> range:
+    """As many of the last axes as the parameters have, and at least one."""
+    shapes = [lift(parameter).shape for parameter in parameters if parameter is not None]
+    for shape in shapes:
+        if shape and shape != x.shape[-len(shape) :]:
+            raise ValueError(f"a scale or shift of {shape} does not fit the last axes of {x.shape}")
+    return range(-max([1, *map(len, shapes)]), 0)
+
+
+def affine(x: Array, scale: ArrayLike | None, shift: ArrayLike | None) -> Array:
+    scaled = x if scale is None else lift(x) * scale
+    return scaled if shift is None else lift(scaled) + shift
+
+
+def _divide_by_rms(x: Tracer, axes: range, eps: ArrayLike) -> Tracer:
+    return x * (1 / sqrt((x * x).mean(axes, keepdims=True) + eps))
+
+
+@operation
+def layer_norm(
+    x: ArrayLike, scale: ArrayLike | None = None, shift: ArrayLike | None = None, eps: float = 1e-5
+) -> Array:
+    """Gives the last axes, as many as `scale` has, mean 0 and variance 1; scales and shifts."""
+    x = to_float(x)
+    axes = _feature_axes(x, scale, shift)
+    wide = cast(x, widened(x.dtype))
+    normalized = _divide_by_rms(wide - wide.mean(axes, keepdims=True), axes, eps)
+    return affine(cast(normalized, x.dtype), scale, shift)
+
+
+@operation
+def rms_norm(x: ArrayLike, scale: ArrayLike | None = None, eps: float = 1e-5) -> Array:
+    """Divides the last axes by their root mean square; then scales."""
+    x = to_float(x)
+    normalized = _divide_by_rms(cast(x, widened(x.dtype)), _feature_axes(x, scale), eps)
+    return affine(cast(normalized, x.dtype), scale, None)
+
+
+def _masked_softmax(scores: Tracer) -> Tracer:
+    """A softmax that gives zeros for a row of -inf."""
+    wide = cast(scores, widened(scores.dtype))
+    top = stop_gradient(wide.max(-1, keepdims=True))
+    is_empty = top == -math.inf
+    weights = lift(exp(wide - where(is_empty, 0, top)))
+    return cast(weights / where(is_empty, 1, weights.sum(-1, keepdims=True)), scores.dtype)
+
+
+@operation
+def attention(
+    q: ArrayLike,
+    k: ArrayLike,
+    v: ArrayLike,
+    mask: ArrayLike | None = None,
+    causal: bool = False,
+    scale: ArrayLike | None = None,
+) -> Array:
+    """`softmax(scale * q @ k.mT) @ v` on [..., time, depth]. `scale` is `depth ** -0.5` by default.
+
+    A query attends to a key where `mask` is true. `causal` aligns the last query with the last
+    key. A query that attends to nothing gives zeros, and zero gradients.
+    """
+    q, k, v = to_float(q), to_float(k), to_float(v)
+    if min(q.ndim, k.ndim, v.ndim) < 2 or q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:
+        raise ValueError(
+            f"attention: queries of {q.shape}, keys of {k.shape} and values of {v.shape} do not fit"
+        )
+    scores = (q @ k.mT) * (q.shape[-1] ** -0.5 if scale is None else scale)
+    queries, keys = scores.shape[-2:]
+    if causal:
+        latest = np.arange(keys - queries, keys, dtype=np.int32)[:, None]
+        scores = lift(where(lift(np.arange(keys, dtype=np.int32)) <= latest, scores, -math.inf))
+    if mask is not None:
+        mask = lift(mask)
+        if mask.dtype != BOOL:
+            raise TypeError(f"attention: the mask must be boolean, not {describe(mask)}")
+        broadcast_shapes("attention", mask.shape, scores.shape)
+        scores = lift(where(mask, scores, -math.inf))
+    may_be_empty = mask is not None or (causal and queries > keys)
+    return matmul(_masked_softmax(scores) if may_be_empty else softmax(scores), v)
+
+
+def _reduce(losses: Tracer, reduction: Reduction, count: Array | None = None) -> Array:
+    if reduction == "none":
+        return losses
+    if reduction == "sum":
+        return losses.sum()
+    if reduction != "mean":
+        raise ValueError(f'reduction must be "mean", "sum" or "none", not {reduction!r}')
+    if count is None:
+        return losses.mean()
+    return cast(cast(losses, widened(losses.dtype)).sum() / count, losses.dtype)
+
+
+@operation
+def cross_entropy(
+    logits: ArrayLike,
+    labels: ArrayLike,
+    ignore_index: int | None = None,
+    reduction: Reduction = "mean",
+) -> Array:
+    """`-log_softmax(logits)[label]`, for logits of [..., classes] and integer labels of [...].
+
+    Labels equal to `ignore_index` count for nothing; the mean of none is 0.
+    """
+    logits, labels = to_float(logits), to_indices(labels)
+    if logits.ndim == 0 or logits.shape[:-1] != labels.shape:
+        raise ValueError(
+            f"cross_entropy: labels of {labels.shape} do not fit logits of {logits.shape}"
+        )
+    counted = None if ignore_index is None else labels != ignore_index
+    if counted is not None:
+        # Whatever an ignored row holds, even NaN, must not reach the gradient.
+        logits, labels = lift(where(counted[..., None], logits, 0)), lift(where(counted, labels, 0))
+    is_label = one_hot(labels, logits.shape[-1], BOOL)
+    losses = -lift(where(is_label, log_softmax(logits), 0)).sum(-1)
+    if counted is None:
+        return _reduce(losses, reduction)
+    return _reduce(lift(where(counted, losses, 0)), reduction, maximum(counted.sum(), 1))
+
+
+@operation
+def mse(predictions: ArrayLike, targets: ArrayLike, reduction: Reduction = "mean") -> Array:
+    """The squared error. The shapes must be equal, unless the target is one number."""
+    predictions, shape = to_float(predictions), lift(targets).shape
+    if shape and shape != predictions.shape:
+        raise ValueError(f"mse: targets of {shape} do not fit predictions of {predictions.shape}")
+    return _reduce((predictions - targets) ** 2, reduction)
+
+
+def check_rate(rate: object) -> None:
+    if isinstance(rate, int | float) and not 0 <= rate <= 1:
+        raise ValueError(f"the dropout rate must be between 0 and 1, not {rate}")
+
+
+@operation
+def dropout(x: ArrayLike, rate: float | Array, key: ArrayLike) -> Array:
+    """Sets each entry to 0 with probability `rate`, and scales the rest to keep the mean."""
+    check_rate(rate)
+    x, kept = to_float(x), 1 - lift(rate)
+    scale = cast(1 / lift(where(kept > 0, to_float(kept), 1)), x.dtype)
+    return where(random.bernoulli(key, kept, x.shape), x * broadcast_to(scale, x.shape), 0)

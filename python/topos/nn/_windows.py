@@ -1,0 +1,117 @@
+"""Convolution and pooling, on images of [batch, channels, height, width].
+
+A size, stride, padding or dilation is one integer, or a pair for the height and the width.
+"""
+
+import functools
+import math
+
+from topos._eager import operation
+from topos._elementwise import maximum
+from topos._host import Shape
+from topos._promotion import ShapeLike, to_float, to_shape
+from topos._shapes import moveaxis, narrow, pad, unfold
+from topos._tracer import Tracer
+from topos._tracing import Array, ArrayLike, lift
+
+
+def to_pair(name: str, value: ShapeLike, least: int = 1) -> Shape:
+    numbers = to_shape(value)
+    if len(numbers) not in (1, 2) or min(numbers) < least:
+        raise ValueError(f"{name} must be one or two integers of at least {least}, not {value}")
+    return (numbers[0], numbers[-1])
+
+
+def _windows(
+    x: Tracer,
+    size: Shape,
+    stride: ShapeLike,
+    padding: ShapeLike,
+    dilation: ShapeLike = 1,
+    fill: float = 0,
+) -> Tracer:
+    """[..., height, width] becomes [..., rows, size[0], columns, size[1]]."""
+    steps, gaps = to_pair("stride", stride), to_pair("dilation", dilation)
+    margins = to_pair("padding", padding, least=0)
+    if x.ndim < 2 or any(
+        gaps[i] * (size[i] - 1) >= x.shape[i - 2] + 2 * margins[i] for i in (0, 1)
+    ):
+        raise ValueError(
+            f"a window of {size} with dilation {gaps} does not fit {x.shape} with padding {margins}"
+        )
+    widths = [(0, 0)] * (x.ndim - 2) + [(margin, margin) for margin in margins]
+    rows = unfold(pad(x, widths, constant_values=fill), -2, size[0], steps[0], gaps[0])
+    return lift(unfold(rows, -1, size[1], steps[1], gaps[1]))
+
+
+@operation
+def conv2d(
+    x: ArrayLike,
+    w: ArrayLike,
+    b: ArrayLike | None = None,
+    stride: ShapeLike = 1,
+    padding: ShapeLike = 0,
+    dilation: ShapeLike = 1,
+    groups: int = 1,
+) -> Array:
+    """Correlates `x` with `w` of [outputs, channels / groups, height, width], and adds `b`."""
+    x, w = to_float(x), to_float(w)
+    if (
+        x.ndim not in (3, 4)
+        or w.ndim != 4
+        or x.shape[-3] != w.shape[1] * groups
+        or w.shape[0] % groups
+    ):
+        raise ValueError(f"conv2d: weights of {w.shape} in {groups} groups do not fit {x.shape}")
+    if b is not None and lift(b).shape != w.shape[:1]:
+        raise ValueError(f"conv2d: a bias of {lift(b).shape} does not fit weights of {w.shape}")
+    if x.ndim == 3:
+        return conv2d(x[None], w, b, stride, padding, dilation, groups)[0]
+
+    windows = _windows(x, w.shape[2:], stride, padding, dilation)
+    batch, _, rows, height, columns, width = windows.shape
+    outputs, depth = len(w), math.prod(w.shape[1:])
+    # Channels go last in each patch, where they are contiguous in an image that a product made.
+    if groups == 1:
+        patches = windows.transpose(0, 2, 4, 3, 5, 1).reshape(-1, depth)
+        y = patches @ w.transpose(2, 3, 1, 0).reshape(depth, outputs)
+    else:
+        windows = windows.reshape(batch, groups, -1, rows, height, columns, width)
+        patches = windows.transpose(1, 0, 3, 5, 4, 6, 2).reshape(groups, -1, depth)
+        filters = w.reshape(groups, -1, *w.shape[1:]).transpose(0, 3, 4, 2, 1)
+        y = (patches @ filters.reshape(groups, depth, -1)).swapaxes(0, 1).reshape(-1, outputs)
+    if b is not None:
+        y = y + b
+    return moveaxis(y.reshape(batch, rows, columns, outputs), -1, 1)
+
+
+def _pool_windows(
+    x: ArrayLike, size: ShapeLike, stride: ShapeLike | None, padding: ShapeLike, fill: float
+) -> Tracer:
+    extents = to_pair("size", size)
+    if any(2 * p > n for p, n in zip(to_pair("padding", padding, 0), extents, strict=True)):
+        raise ValueError(f"padding {padding} is more than half of the pool size {size}")
+    return _windows(to_float(x), extents, size if stride is None else stride, padding, fill=fill)
+
+
+def _earliest_max(x: Tracer, axis: int) -> Tracer:
+    """Unlike `max`, a chain of `maximum` gives a tie's whole gradient to its first entry."""
+    entries = [narrow(x, axis, offset, 1).squeeze(axis) for offset in range(x.shape[axis])]
+    return lift(functools.reduce(maximum, entries))
+
+
+@operation
+def max_pool(
+    x: ArrayLike, size: ShapeLike, stride: ShapeLike | None = None, padding: ShapeLike = 0
+) -> Array:
+    """The maximum of each window; `stride` is `size` by default. Ties go to the earliest entry."""
+    windows = _pool_windows(x, size, stride, padding, fill=-math.inf)
+    return _earliest_max(_earliest_max(windows, -1), -2)
+
+
+@operation
+def avg_pool(
+    x: ArrayLike, size: ShapeLike, stride: ShapeLike | None = None, padding: ShapeLike = 0
+) -> Array:
+    """The mean of each window, in which padding counts as zeros."""
+    return _pool_windows(x, size, stride, padding, fill=0).mean((-3, -1))
