@@ -17,4 +17,6 @@ config.environment["PATH"] = os.pathsep.join(
         config.environment["PATH"],
     ]
 )
+plugin = os.path.join(config.topos_binary_dir, "lib", "ToposPlugin.so")
+config.substitutions.append(("%plugin", plugin))
 config.substitutions.append(("%llvm_libs", config.llvm_library_dir))
