@@ -16,6 +16,7 @@ configure: setup
 build: configure
 	cmake --build build -j $(JOBS)
 
+test: export TOPOS_CACHE_SIZE = 0
 test: build
 	$(LIT) -sv -j $(JOBS) build/test
 	@set -e; for suite in build/unittests/*Tests; do echo $$suite; $$suite --gtest_brief=1; done

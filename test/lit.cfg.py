@@ -10,6 +10,7 @@ config.excludes = ["Inputs", "unit"]
 config.test_source_root = os.path.join(config.topos_source_dir, "test")
 config.test_exec_root = os.path.join(config.topos_binary_dir, "test")
 
+config.environment["TOPOS_CACHE_SIZE"] = "0"
 config.environment["PATH"] = os.pathsep.join(
     [
         os.path.join(config.topos_binary_dir, "bin"),

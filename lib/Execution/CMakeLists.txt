@@ -41,6 +41,7 @@ add_custom_command(OUTPUT Embedded.cpp
 
 topos_add_library(Execution
   SOURCES
+    CodeCache.cpp
     CompiledFunction.cpp
     CpuFeatures.cpp
     Diagnostics.cpp
@@ -61,5 +62,7 @@ topos_add_library(Execution
     ToposRuntime
     ToposTensor
 )
+# The cache of compiled code tells one compiler from another by this.
+target_link_options(ToposExecution INTERFACE LINKER:--build-id)
 # For the part of the runtime that only the compiler uses.
 target_include_directories(ToposExecution PRIVATE ${Topos_SOURCE_DIR}/lib)

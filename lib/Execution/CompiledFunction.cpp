@@ -1,6 +1,7 @@
 //===- CompiledFunction.cpp - Just-in-time compilation --------------------===//
 
 #include "topos/Execution/CompiledFunction.h"
+#include "CodeCache.h"
 #include "CpuFeatures.h"
 #include "LoadedProgram.h"
 #include "MachineCode.h"
@@ -35,9 +36,9 @@ struct CompiledFunction::Impl {
 CompiledFunction::CompiledFunction(std::shared_ptr<const Impl> impl)
     : impl(std::move(impl)) {}
 
-static Expected<std::vector<std::string>>
-generateCode(PreparedEntry entry, const CodegenOptions &options,
-             const topos::Target &target) {
+static Expected<Objects> generateCode(PreparedEntry entry,
+                                      const CodegenOptions &options,
+                                      const topos::Target &target) {
   LLVMContext context;
   std::string name = entry.function.getName().str();
   Expected<std::unique_ptr<Module>> module =
@@ -68,8 +69,13 @@ CompiledFunction::compile(mlir::ModuleOp module,
   if (Error error = Signature::get(entry->function).moveInto(impl->signature))
     return error;
   impl->isStatic = impl->signature.isStatic();
-  Expected<std::vector<std::string>> objects =
-      generateCode(std::move(*entry), options, *target);
+  auto generate = [&] {
+    return generateCode(std::move(*entry), options, *target);
+  };
+  Expected<Objects> objects =
+      options.useCache
+          ? compileThroughCache(*entry->module, options, *target, generate)
+          : generate();
   if (!objects)
     return objects.takeError();
   if (Error error = loadProgram(*objects).moveInto(impl->program))

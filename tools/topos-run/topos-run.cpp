@@ -154,6 +154,7 @@ static Expected<Runner> makeRunner(const Flags &flags, Engine engine,
   options.numerics = flags.numerics;
   options.cpu = flags.cpu;
   options.profile = flags.profile;
+  options.useCache = !flags.bench;
   for (const Tensor &argument : arguments)
     options.argumentSpecs.push_back(argument.getSpec());
 

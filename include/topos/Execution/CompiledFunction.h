@@ -23,6 +23,8 @@ struct CompileOptions : CodegenOptions {
   std::string entry;
   /// If not empty, one per argument: the function is specialized on these.
   std::vector<TensorSpec> argumentSpecs;
+  /// Whether to look in, and add to, the cache of machine code on disk.
+  bool useCache = true;
 };
 
 /// What one kernel launch cost in a profiled call.

@@ -62,6 +62,7 @@ Expected<CompiledFunction> compile(StringRef entry,
   mlir::MLIRContext context(registry, mlir::MLIRContext::Threading::DISABLED);
   auto module = cantFail(parseModule({kModule, "test.mlir"}, context));
   options.entry = entry;
+  options.useCache = false;
   return CompiledFunction::compile(*module, options);
 }
 

@@ -1,0 +1,30 @@
+//===- CodeCache.h - Machine code kept on disk ------------------*- C++ -*-===//
+
+#ifndef TOPOS_LIB_EXECUTION_CODECACHE_H
+#define TOPOS_LIB_EXECUTION_CODECACHE_H
+
+#include "topos/Codegen/Options.h"
+#include "topos/Codegen/Target.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "llvm/ADT/STLFunctionalExtras.h"
+#include "llvm/Support/Error.h"
+
+#include <string>
+#include <vector>
+
+namespace topos {
+
+using Objects = std::vector<std::string>;
+
+/// Returns the objects that some process made earlier of this very module, or
+/// else calls `compile` and keeps what it returns. A cache that is damaged or
+/// cannot be written is no error; only a wrong TOPOS_CACHE_SIZE is.
+llvm::Expected<Objects>
+compileThroughCache(mlir::ModuleOp module, const CodegenOptions &options,
+                    const Target &target,
+                    llvm::function_ref<llvm::Expected<Objects>()> compile);
+
+} // namespace topos
+
+#endif // TOPOS_LIB_EXECUTION_CODECACHE_H
