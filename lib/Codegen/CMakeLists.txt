@@ -35,6 +35,7 @@ topos_add_library(Codegen
     Kernel/Nest.cpp
     Kernel/Reduction.cpp
     Normalize/BuildNests.cpp
+    Normalize/ChooseLayouts.cpp
     Normalize/Decompose.cpp
     Normalize/Normalize.cpp
     Stages.cpp

@@ -78,6 +78,7 @@ void topos::addLinalgToAffinePasses(OpPassManager &pm,
   onTensors.addPass(createDecomposePass());
   onTensors.addPass(createNormalizePass());
   onTensors.addPass(createFusePass());
+  onTensors.addPass(createChooseLayoutsPass());
   onTensors.addPass(createMergeNestsPass());
   onTensors.addPass(createSplitReductionsPass({options.numerics}));
   onTensors.addPass(createGroupPass());

@@ -60,6 +60,15 @@ def FusePass : Pass<"topos-fuse", "::mlir::func::FuncOp"> {
   }];
 }
 
+def ChooseLayoutsPass : Pass<"topos-choose-layouts", "::mlir::func::FuncOp"> {
+  let summary = "Pick the contiguous axis of each temporary";
+  let description = [{
+    A tensor that only nests use gets the contiguous axis that its writer reads
+    along, so that no transposition is needed. A contraction's result gets the
+    one that suits its first reader. The tensor's type stays as it is.
+  }];
+}
+
 def MergeNestsPass : Pass<"topos-merge-nests", "::mlir::func::FuncOp"> {
   let summary = "Run nests over one space in one loop";
   let description = [{

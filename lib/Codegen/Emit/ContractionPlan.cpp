@@ -17,6 +17,8 @@ constexpr int64_t kMaxRows = 14;
 constexpr int64_t kRowsToPack = 32;
 constexpr int64_t kRowsToAmortize = 256;
 
+constexpr int64_t kPageBytes = 4096;
+
 /// The loads that `value` is computed from.
 static SmallVector<LoadOp> findLoads(NestOp nest, Value value) {
   SetVector<Operation *> slice;
@@ -96,7 +98,16 @@ private:
 
   /// The steps in depth of a panel that leaves most of L2 to A and C.
   int64_t getPanelDepth() {
-    return frame.target.l2CacheBytes / 4 / (plan.vectors * getVectorBytes());
+    int64_t bytesPerStep = 2 * plan.vectors * getVectorBytes();
+    // At a stride of a large power of two, A can use only a few sets of a
+    // cache.
+    for (LoadOp load : loadsOfA)
+      if (int64_t stride = std::abs(load.getStrides()[plan.depthLoops.back()]))
+        bytesPerStep =
+            std::max(bytesPerStep,
+                     std::min(kPageBytes, (stride & -stride) *
+                                              getStorageBytes(load.getType())));
+    return frame.target.l2CacheBytes / 2 / bytesPerStep;
   }
 
   void classifyLoops() {

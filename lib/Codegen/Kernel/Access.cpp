@@ -76,6 +76,16 @@ std::optional<int64_t> Access::getDenseSize(ArrayRef<int64_t> extents) const {
   return size;
 }
 
+bool Access::isInjective(ArrayRef<int64_t> extents) const {
+  int64_t reach = 0;
+  for (unsigned loop : getLoopsByStride()) {
+    if (extents[loop] != 1 && std::abs(strides[loop]) <= reach)
+      return false;
+    reach += std::abs(strides[loop]) * (extents[loop] - 1);
+  }
+  return countPoints(extents, ~getLoops()) == 1;
+}
+
 LoopMap::LoopMap(unsigned numOld, ArrayRef<int64_t> extents)
     : oldLoops(numOld, Access::zero(extents.size())), extents(extents) {}
 

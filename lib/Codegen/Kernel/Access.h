@@ -39,6 +39,9 @@ struct Access {
   /// reached along two loops.
   std::optional<int64_t> getDenseSize(llvm::ArrayRef<int64_t> extents) const;
 
+  /// Whether no two points reach the same position. May miss some that do not.
+  bool isInjective(llvm::ArrayRef<int64_t> extents) const;
+
   bool operator==(const Access &other) const {
     return start == other.start && strides == other.strides;
   }

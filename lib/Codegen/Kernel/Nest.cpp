@@ -280,6 +280,12 @@ static void coalesceLoops(NestOp nest) {
 
 void kernel::simplify(NestOp nest) {
   eraseDeadOps(nest);
+  // Windows that do not overlap update nothing twice.
+  if (isUpdate(nest) && llvm::all_of(nest.getStores(), [&](StoreOp store) {
+        return !store.getOffset() &&
+               store.getAccess().isInjective(nest.getExtents());
+      }))
+    nest.setOrdered(0);
   coalesceLoops(nest);
   eraseTrivialReductions(nest);
   eraseRepeatedOps(nest);

@@ -51,16 +51,13 @@ static bool isNarrowFloat(Type type) {
 /// marks its casts as removable, which would change the bits.
 static void widen(Operation *op) {
   if (!isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) ||
-      isa<arith::ConstantOp, arith::SelectOp, arith::BitcastOp>(op))
+      isa<arith::BitcastOp, arith::ConstantOp, arith::ExtFOp, arith::SelectOp,
+          arith::TruncFOp>(op))
     return;
   ImplicitLocOpBuilder builder(op->getLoc(), op);
   auto getWide = [&](Type type) {
     return withElement(type, builder.getF32Type());
   };
-  bool isCast = isa<arith::ExtFOp, arith::TruncFOp>(op);
-  if (isCast && (getElementTypeOrSelf(op->getOperand(0)).isF32() ||
-                 getElementTypeOrSelf(op->getResult(0)).isF32()))
-    return;
 
   for (OpOperand &operand : op->getOpOperands())
     if (isNarrowFloat(operand.get().getType()))
