@@ -5,6 +5,8 @@ os.environ["TOPOS_CACHE_SIZE"] = "0"
 
 
 def pytest_addoption(parser):
+    parser.addoption("--programs", type=int, help="how many random programs to draw")
+    parser.addoption("--first-seed", type=int, default=0, help="the first random program's seed")
     parser.addoption(
         "--soak", action="store_true", help="draw many more cases in the tests marked soak"
     )

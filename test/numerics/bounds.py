@@ -1,0 +1,270 @@
+"""Encloses every result that the `fast` mode may give, by interval arithmetic in NumPy.
+
+The intervals widen only where that mode is allowed to differ: by the worst error of a sum in any
+order, by 6 ULP for vector math, and by the rounding that a 16-bit float may skip. So a program's
+tolerance follows from its own conditioning, and holds across comparisons and cancellation.
+"""
+
+import itertools
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from numerics import reference
+from numerics.ir import Array, Function, Statement, dtype_of, is_float, shape_of
+from numerics.reference import evaluate_wide, widen
+
+# The mode's 6, and 2 for the error of NumPy's own f64 functions.
+MATH_ULPS = 8
+
+
+@dataclass
+class Bounds:
+    """Per element: a range, or NaN at both ends for a NaN, or all of the type for anything."""
+
+    low: Array
+    high: Array
+
+    @staticmethod
+    def point(x: Array) -> "Bounds":
+        return Bounds(widen(x), widen(x))
+
+    @staticmethod
+    def hull(candidates: Sequence[Array]) -> "Bounds":
+        stack = np.stack(candidates)
+        bounds = Bounds(np.asarray(stack.min(0)), np.asarray(stack.max(0)))
+        return bounds.forget(np.isnan(stack).any(0) & ~np.isnan(stack).all(0))
+
+    @property
+    def is_nan(self) -> Array:
+        return np.asarray(np.isnan(self.low))
+
+    @property
+    def is_point(self) -> Array:
+        return np.asarray((self.low == self.high) | self.is_nan)
+
+    @property
+    def is_unknown(self) -> Array:
+        return np.asarray(~self.is_point & (np.isinf(self.low) | np.isinf(self.high)))
+
+    @property
+    def may_be_zero(self) -> Array:
+        return np.asarray((self.low <= 0) & (self.high >= 0))
+
+    def forget(self, where: Array | bool) -> "Bounds":
+        dtype = self.low.dtype
+        extremes = np.array([-np.inf, np.inf])
+        low, high = reference.convert(extremes, dtype) if dtype.kind != "b" else (False, True)
+        where = where | self.is_unknown
+        return Bounds(np.where(where, low, self.low), np.where(where, high, self.high))
+
+    def loosen(self, error: Array) -> "Bounds":
+        error = np.where(np.isfinite(self.low) & np.isfinite(self.high), error, 0)
+        ends = (np.asarray(end, self.low.dtype) for end in (self.low - error, self.high + error))
+        return Bounds(*ends).forget(False)
+
+    def contains(self, x: Array) -> Array:
+        x = widen(x)
+        inside = (self.low <= x) & (x <= self.high)
+        return np.asarray(inside | self.is_unknown | (self.is_nan & np.isnan(x)))
+
+
+def corners(function: Callable[..., Array], *operands: Bounds) -> Bounds:
+    """For a function that is monotonic in each operand. Rounding is, so it costs nothing."""
+    ends = itertools.product(*((x.low, x.high) for x in operands))
+    bounds = Bounds.hull([np.asarray(function(*corner)) for corner in ends])
+    return bounds.forget(np.any([x.is_unknown for x in operands], 0))
+
+
+def approximate(bounds: Bounds) -> Bounds:
+    """Allows for vector math, which may also flush to zero, and overflow an ULP early or late."""
+    limits = np.finfo(bounds.low.dtype)
+    magnitude = np.maximum(abs(bounds.low), abs(bounds.high))
+    return bounds.loosen(MATH_ULPS * limits.eps * magnitude + limits.tiny)
+
+
+def apply_map(kind: str, x: Bounds) -> Bounds:
+    if kind == "erf_derivative":
+        exponent = corners(lambda a, b: -(a * b), x, x)
+        scale = x.low.dtype.type(2 / np.sqrt(np.pi))
+        return corners(lambda y: scale * y, apply_map("exp", exponent))
+    bounds = corners(lambda a: reference.apply_map(kind, a), x)
+    if kind in ("sin", "cos"):
+        bounds = bounds.loosen(x.high - x.low)
+    return approximate(bounds)
+
+
+def accumulate(function: Callable[..., Array], *operands: Bounds) -> Bounds:
+    """For sums of the elements of one operand, or of products of the elements of two."""
+
+    def apply(part: Callable[[Bounds], Array]) -> Array:
+        parts = (np.nan_to_num(part(x).astype(np.float64), posinf=0, neginf=0) for x in operands)
+        return np.asarray(function(*parts))
+
+    count = apply(lambda x: np.ones(x.low.shape))
+
+    def has_term(test: Callable[[Bounds], Array]) -> Array:
+        return np.asarray(apply(lambda x: ~test(x)) < count)
+
+    def middle(x: Bounds) -> Array:
+        return np.where(x.is_point, x.low, x.low.astype(np.float64) / 2 + x.high / 2)
+
+    limits = np.finfo(operands[0].low.dtype)
+    magnitude = apply(lambda x: np.maximum(abs(x.low), abs(x.high)))
+    error = magnitude - apply(lambda x: abs(middle(x)))
+    # A sum of n terms is within n half-ULPs of their magnitude, and so is the one in f64 here.
+    error += (count + 4) * (2 * limits.eps * magnitude + limits.smallest_subnormal)
+    # Small whole numbers add up exactly in any order.
+    is_whole = ~has_term(lambda x: ~x.is_point | (x.low != np.round(x.low)))
+    error = np.where(is_whole & (magnitude < 1 / limits.eps), 0, error)
+    total = np.where(has_term(lambda x: x.is_nan), np.nan, apply(middle)).astype(limits.dtype)
+    overflows = has_term(lambda x: np.isinf(x.low)) | ~(magnitude < limits.max / 2)
+    return Bounds.point(total).loosen(error).forget(overflows)
+
+
+def reduce_max(x: Bounds, axis: int) -> Bounds:
+    return Bounds(x.low.max(axis, keepdims=True), x.high.max(axis, keepdims=True)).forget(
+        x.is_unknown.any(axis, keepdims=True)
+    )
+
+
+def subtract(a: Bounds, b: Bounds) -> Bounds:
+    return corners(np.subtract, a, move(lambda y: np.broadcast_to(y, a.low.shape), b))
+
+
+def log_sum_of_shifted(x: Bounds, shift: Bounds, axis: int) -> Bounds:
+    terms = apply_map("exp", subtract(x, shift))
+    return apply_map("ln", accumulate(lambda y: y.sum(axis, keepdims=True), terms))
+
+
+def move(function: Callable[..., Array], *operands: Bounds) -> Bounds:
+    return Bounds(function(*(x.low for x in operands)), function(*(x.high for x in operands)))
+
+
+def enclose_wide(op: Statement, operands: Sequence[Bounds]) -> Bounds:
+    name = op.name.removeprefix("topos.")
+    dtype = widen(np.zeros((), dtype_of(op.types[0]))).dtype
+
+    def evaluate(*arrays: Array) -> Array:
+        return evaluate_wide(op, *arrays).astype(dtype)
+
+    if name == "leaf":
+        return Bounds.point(evaluate())
+    x, last = operands[0], operands[-1]
+    is_uncertain = ~x.is_point | ~last.is_point if x.low.shape == last.low.shape else None
+    takes_indices = name in ("one_hot", "gather", "scatter", "narrow_at", "update_at", "random")
+    if takes_indices and not last.is_point.all():
+        return Bounds.point(np.zeros(shape_of(op.types[0]), dtype)).forget(True)
+
+    match name:
+        case "add" | "sub" | "mul" | "neg" | "convert" if not is_float(x.low.dtype):
+            return corners(evaluate, *operands).forget(is_uncertain)
+        case "sum" | "sum_along" | "fold" | "scatter" if not is_float(dtype):
+            return move(evaluate, *operands).forget(not x.is_point.all())
+        case "convert" if dtype.kind == "b":
+            return corners(evaluate, x).forget(is_uncertain & x.may_be_zero)
+        case "convert" if is_float(dtype):
+            return corners(lambda y: y.astype(dtype), x)
+        case "compare" if op.head.split()[0] in ("eq", "ne"):
+            overlaps = (x.low <= last.high) & (last.low <= x.high)
+            return corners(evaluate, *operands).forget(is_uncertain & overlaps)
+        case "add" | "sub" | "mul" | "neg" | "maximum" | "step" | "compare" | "convert":
+            return corners(evaluate, *operands)
+        case "div":
+            # The sign of a zero is not tracked.
+            return corners(evaluate, *operands).forget(last.may_be_zero)
+        case "powf":
+            is_singular = x.may_be_zero | ((x.low < 0) & ~last.is_point)
+            return approximate(corners(evaluate, *operands)).forget(is_singular)
+        case "map":
+            return apply_map(op.head.split()[0], x)
+        case "where":
+            is_open = ~x.is_point & x.may_be_zero
+            masks = [np.where(is_open, value, x.low != 0) for value in (False, True)]
+            picks = [move(lambda a, b, m=m: np.where(m, a, b), *operands[1:]) for m in masks]
+            return Bounds.hull([end for pick in picks for end in (pick.low, pick.high)])
+        case "matmul":
+            return accumulate(np.matmul, *operands)
+        case "sum" | "sum_along" | "fold" | "scatter":
+            return accumulate(lambda y: evaluate_wide(op, y, *(i.low for i in operands[1:])), x)
+        case "max_along":
+            return move(lambda y: y.squeeze(op.number("axis")), reduce_max(x, op.number("axis")))
+        case "argmax_along":
+            axis = op.number("axis")
+            is_candidate = ~(x.high < x.low.max(axis, keepdims=True))
+            is_open = (is_candidate.sum(axis) > 1) & (is_candidate & ~x.is_point).any(axis)
+            return Bounds.point(evaluate(x.low)).forget(is_open | x.is_unknown.any(axis))
+        case "log_softmax":
+            shift = reduce_max(x, op.number("axis"))
+            return subtract(subtract(x, shift), log_sum_of_shifted(x, shift, op.number("axis")))
+        case "logsumexp":
+            axis = op.number("axis")
+            shift = reduce_max(x, axis)
+            total = corners(np.add, shift, log_sum_of_shifted(x, shift, axis))
+            return move(lambda y: y.squeeze(axis), total.forget(np.isinf(shift.low)))
+    return move(evaluate, *operands)
+
+
+def enclose_op(op: Statement, operands: Sequence[Bounds]) -> Bounds:
+    with np.errstate(all="ignore"):
+        bounds = enclose_wide(op, operands)
+        dtype = dtype_of(op.types[0])
+        if dtype == bounds.low.dtype:
+            return bounds
+        ends = [bounds.low, bounds.high]
+        return Bounds.hull([*ends, *(widen(end.astype(dtype)) for end in ends)])
+
+
+def enclose_upstream(op: Statement, values: dict[str, Bounds]) -> Bounds:
+    """For the ops with which the derivative of a loop counts, and saves its values."""
+    operands = [values[name] for name in op.operands]
+    shape, dtype = shape_of(op.types[0]), dtype_of(op.types[0])
+    if op.name == "arith.constant":
+        return Bounds.point(reference.leaf(op))
+    if op.name == "tensor.empty":
+        return Bounds.point(np.zeros(shape, dtype))
+    arithmetic = {"addi": np.add, "subi": np.subtract, "muli": np.multiply, "minsi": np.minimum}
+    if op.name.startswith("arith."):
+        return move(arithmetic[op.name.removeprefix("arith.")], *operands)
+
+    starts, sizes, _ = (
+        [int(values[word].low if word in values else word) for word in entries.split(", ")]
+        for entries in re.findall(r"\[(.*?)\]", op.head)
+    )
+    window = tuple(slice(start, start + size) for start, size in zip(starts, sizes, strict=True))
+    if op.name == "tensor.extract_slice":
+        return move(lambda x: x[window].reshape(shape), operands[0])
+    assert op.name == "tensor.insert_slice", op.line
+
+    def insert(part: Array, whole: Array) -> Array:
+        whole = whole.copy()
+        whole[window] = part.reshape(sizes)
+        return whole
+
+    return move(insert, *operands[:2])
+
+
+def enclose_block(block: Sequence[Statement], values: dict[str, Bounds]) -> None:
+    for op in block:
+        if op.name == "scf.for":
+            counter, *range_ = op.operands[:4]
+            carries = [values[name] for name in op.operands[5::2]]
+            for i in range(*(int(values[name].low) for name in range_)):
+                values[counter] = Bounds.point(np.array(i))
+                values.update(zip(op.operands[4::2], carries, strict=True))
+                enclose_block(op.body, values)
+                carries = [values[name] for name in op.body[-1].operands] if carries else []
+            values.update(zip(op.results, carries, strict=True))
+        elif op.name.startswith("topos."):
+            values[op.results[0]] = enclose_op(op, [values[name] for name in op.operands])
+        elif op.name != "scf.yield":
+            values[op.results[0]] = enclose_upstream(op, values)
+
+
+def enclose(function: Function, inputs: Sequence[Array]) -> list[Bounds]:
+    """The bounds of the results of a function that has no calls or requests."""
+    values = dict(zip(function.arguments, map(Bounds.point, inputs), strict=True))
+    enclose_block(function.body, values)
+    return [values[output.name] for output in function.outputs]
