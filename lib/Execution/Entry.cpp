@@ -46,6 +46,8 @@ Expected<func::FuncOp> topos::findEntry(ModuleOp module, StringRef name) {
   if (!name.empty())
     return createStringError("there is no function @" + name.ltrim('@') + "; " +
                              choice);
+  if (candidates.empty())
+    return createStringError(choice);
   if (candidates.size() != 1)
     return createStringError("there is no @main, so name the entry; " + choice);
   return candidates.front();
