@@ -13,6 +13,7 @@ topos_tablegen(ToposCodegenPassesIncGen include/topos/Codegen/Passes.td
 
 topos_add_library(Codegen
   SOURCES
+    Buffers/Arena.cpp
     Buffers/AssignBuffers.cpp
     Buffers/Destinations.cpp
     Buffers/LaunchBufferization.cpp
@@ -25,9 +26,14 @@ topos_add_library(Codegen
     Emit/Loops.cpp
     Emit/MapEmitter.cpp
     Emit/Vectors.cpp
+    Group/BlockNests.cpp
+    Group/Blocks.cpp
     Group/Fuse.cpp
     Group/Group.cpp
+    Group/HoistPacking.cpp
+    Group/Launch.cpp
     Group/MergeNests.cpp
+    Group/Split.cpp
     Group/SplitReductions.cpp
     Kernel/Access.cpp
     Kernel/Inline.cpp
@@ -37,6 +43,7 @@ topos_add_library(Codegen
     Normalize/BuildNests.cpp
     Normalize/ChooseLayouts.cpp
     Normalize/Decompose.cpp
+    Normalize/JoinPads.cpp
     Normalize/Normalize.cpp
     Stages.cpp
     Target.cpp

@@ -80,6 +80,10 @@ void topos::addLinalgToAffinePasses(OpPassManager &pm,
   onTensors.addPass(createFusePass());
   onTensors.addPass(createChooseLayoutsPass());
   onTensors.addPass(createMergeNestsPass());
+  onTensors.addPass(
+      createBlockNestsPass({options.numerics, options.cpu, options.triple}));
+  onTensors.addPass(
+      createHoistPackingPass({options.numerics, options.cpu, options.triple}));
   onTensors.addPass(createSplitReductionsPass({options.numerics}));
   onTensors.addPass(createGroupPass());
 
@@ -96,6 +100,7 @@ void topos::addLinalgToAffinePasses(OpPassManager &pm,
 void topos::addAffineToLLVMPasses(OpPassManager &pm,
                                   const CodegenOptions &options) {
   OpPassManager &functions = pm.nest<func::FuncOp>();
+  functions.addPass(memref::createExpandOpsPass());
   functions.addPass(memref::createExpandStridedMetadataPass());
   functions.addPass(createLowerAffinePass());
   functions.addPass(createCSEPass());

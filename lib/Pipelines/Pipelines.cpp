@@ -27,7 +27,10 @@ void topos::buildToAffinePipeline(OpPassManager &pm,
   // inlined only after it.
   pm.addPass(createInlineCallsPass({/*keepCheckpoints=*/true}));
   pm.addPass(createSymbolDCEPass());
-  pm.addPass(createCanonicalizerPass());
+  // That pattern gives a carried tensor its first shape, even if the loop
+  // changes it.
+  pm.addPass(createCanonicalizerPass(
+      GreedyRewriteConfig(), {"(anonymous namespace)::ForOpTensorCastFolder"}));
   pm.addPass(createConvertToposToLinalgPass());
   pm.addPass(createCSEPass());
   pm.addPass(createInlineCallsPass());

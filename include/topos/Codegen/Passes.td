@@ -24,7 +24,8 @@ def DecomposePass : Pass<"topos-decompose", "::mlir::func::FuncOp"> {
   let description = [{
     Generalizes named linalg ops and elementwise ops on tensors, decomposes
     softmax, pack, pad, concat, gather, generate and splat, and turns a counted
-    `scf.while` into `scf.for`.
+    `scf.while` into `scf.for`. A sum of pads that do not overlap, which is the
+    gradient of a split, becomes insertions into one tensor.
   }];
   let dependentDialects = [
     "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
@@ -79,6 +80,29 @@ def MergeNestsPass : Pass<"topos-merge-nests", "::mlir::func::FuncOp"> {
   }];
 }
 
+def BlockNestsPass : Pass<"topos-block-nests", "::mlir::func::FuncOp"> {
+  let summary = "Run nests that share an outer axis block by block";
+  let description = [{
+    Where tensors too large for the cache pass between nests along a common
+    outermost axis, such as images or sequences, puts those nests into one
+    `kernel.launch` that runs them all for one block of that axis after another.
+    Tensors that do not leave the launch shrink to one block, in per-thread
+    scratch. With `numerics=fast`, a sum over that axis joins too, and its
+    partial results are added up afterwards.
+  }];
+  let options = targetOptions;
+}
+
+def HoistPackingPass : Pass<"topos-hoist-packing", "::mlir::func::FuncOp"> {
+  let summary = "Pack a contraction's operand ahead of the loop that repeats it";
+  let description = [{
+    A contraction copies one operand into contiguous panels. Where every
+    iteration of an `scf.for`, or every block of a launch, would do that for the
+    same tensor, a nest before it makes the panels once.
+  }];
+  let options = targetOptions;
+}
+
 def SplitReductionsPass : Pass<"topos-split-reductions", "::mlir::func::FuncOp"> {
   let summary = "Reduce long axes block by block";
   let description = [{
@@ -94,7 +118,8 @@ def GroupPass : Pass<"topos-group", "::mlir::func::FuncOp"> {
   let summary = "Wrap nests in kernels";
   let description = [{
     Puts each nest into a `kernel.launch`: an isolated, destination-passing op
-    that becomes one function and one fork of the threads.
+    that becomes one function. Outside a blocked launch it is also one fork of
+    the threads.
   }];
 }
 

@@ -80,8 +80,12 @@ static Operation *hoistChecks(Block &block) {
     SmallVector<Operation *> ops = slice.takeVector();
     llvm::sort(
         ops, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
-    for (Operation *op : ops)
-      op->moveBefore(barrier);
+    for (Operation *op : ops) {
+      if (op == barrier)
+        barrier = op->getNextNode();
+      else
+        op->moveBefore(barrier);
+    }
   }
   return last;
 }

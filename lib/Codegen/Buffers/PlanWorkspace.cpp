@@ -2,6 +2,7 @@
 
 #include "topos/Codegen/Passes.h"
 
+#include "Buffers/Arena.h"
 #include "Kernel/KernelOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -9,9 +10,6 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
-
-#include <map>
-#include <queue>
 
 namespace topos {
 #define GEN_PASS_DEF_PLANWORKSPACEPASS
@@ -74,52 +72,6 @@ private:
   BufferViewFlowAnalysis aliases;
   DenseMap<Operation *, Interval> intervals;
 };
-
-/// Hands out offsets, from the smallest gap that fits.
-class Arena {
-public:
-  int64_t allocate(int64_t bytes) {
-    auto best = gaps.end();
-    for (auto gap = gaps.begin(); gap != gaps.end(); ++gap)
-      if (gap->second >= bytes &&
-          (best == gaps.end() || gap->second < best->second))
-        best = gap;
-    // Failing that, a gap at the end needs the least growth.
-    if (best == gaps.end() && !gaps.empty() &&
-        gaps.rbegin()->first + gaps.rbegin()->second == size)
-      best = std::prev(gaps.end());
-
-    int64_t offset = size;
-    if (best != gaps.end()) {
-      offset = best->first;
-      if (best->second > bytes)
-        gaps.emplace(offset + bytes, best->second - bytes);
-      gaps.erase(best);
-    }
-    size = std::max(size, offset + bytes);
-    return offset;
-  }
-
-  void release(int64_t offset, int64_t bytes) {
-    auto next = gaps.lower_bound(offset);
-    if (next != gaps.end() && next->first == offset + bytes) {
-      bytes += next->second;
-      next = gaps.erase(next);
-    }
-    if (next != gaps.begin() &&
-        std::prev(next)->first + std::prev(next)->second == offset)
-      std::prev(next)->second += bytes;
-    else
-      gaps.emplace(offset, bytes);
-  }
-
-  int64_t getSize() const { return size; }
-
-private:
-  /// The length of each gap, by its offset.
-  std::map<int64_t, int64_t> gaps;
-  int64_t size = 0;
-};
 } // namespace
 
 static SmallVector<Temporary> findTemporaries(func::FuncOp function) {
@@ -136,9 +88,7 @@ static SmallVector<Temporary> findTemporaries(func::FuncOp function) {
     uint64_t bytes = llvm::SaturatingMultiply<uint64_t>(
         countPoints(type.getShape()), getStorageBytes(type.getElementType()));
     bytes = std::clamp<uint64_t>(bytes, 1, kMaxWorkspaceBytes);
-    temporaries.push_back(
-        {alloc, static_cast<int64_t>(llvm::alignTo(bytes, kBufferAlignment)),
-         *live});
+    temporaries.push_back({alloc, static_cast<int64_t>(bytes), *live});
   });
   llvm::stable_sort(temporaries, [](const Temporary &a, const Temporary &b) {
     return a.live.begin < b.live.begin;
@@ -163,15 +113,9 @@ struct PlanWorkspacePass
 
     Arena arena;
     SmallVector<int64_t> offsets;
-    using Expiry = std::pair<int64_t, size_t>;
-    std::priority_queue<Expiry, std::vector<Expiry>, std::greater<>> live;
-    for (auto [index, temporary] : llvm::enumerate(temporaries)) {
-      for (; !live.empty() && live.top().first < temporary.live.begin;
-           live.pop())
-        arena.release(offsets[live.top().second],
-                      temporaries[live.top().second].bytes);
-      offsets.push_back(arena.allocate(temporary.bytes));
-      live.emplace(temporary.live.end, index);
+    for (Temporary &temporary : temporaries) {
+      offsets.push_back(arena.allocate(temporary.bytes, temporary.live.begin,
+                                       temporary.live.end));
       if (arena.getSize() >= kMaxWorkspaceBytes) {
         temporary.alloc.emitError("a temporary of type ")
             << temporary.alloc.getType() << " needs a workspace of over "

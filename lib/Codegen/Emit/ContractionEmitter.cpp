@@ -214,7 +214,30 @@ private:
     });
   }
 
+  /// Asks for what the epilogue of `tile` will touch, to arrive during its
+  /// depth. The hardware does not foresee such short pieces of many rows.
+  void prefetchEpilogue(Tile tile) {
+    SmallVector<MemoryOpInterface> distant;
+    for (auto op : nest.getOps<MemoryOpInterface>())
+      if (!variance.isInner(op) &&
+          op.getAccess().strides[plan.columnLoop] == 1 &&
+          variance.of(op->getResult(0)) == getParallelLoops(nest) &&
+          2 * countBytes(op.getTensor()) > frame.target.l2CacheBytes)
+        distant.push_back(op);
+    if (distant.empty())
+      return;
+    forEachTile(builder, Span::whole(tile.rows), 1,
+                [&](const Index &row, int64_t) {
+                  for (int64_t vector : llvm::seq(countVectors(tile.columns))) {
+                    Evaluator evaluator = atAccumulator(tile, row, vector);
+                    for (MemoryOpInterface op : distant)
+                      evaluator.prefetch(op);
+                  }
+                });
+  }
+
   void emitTile(Tile tile) {
+    prefetchEpilogue(tile);
     Values totals;
     forEachAccumulator(tile, [&](int64_t row, int64_t vector) {
       totals.push_back(atAccumulator(tile, row, vector)
@@ -294,9 +317,10 @@ private:
 LogicalResult kernel::emitContraction(KernelFrame &frame, NestOp nest) {
   Variance variance(nest);
   std::optional<ContractionPlan> plan =
-      ContractionPlan::choose(frame, nest, variance);
+      ContractionPlan::choose(nest, variance, frame.target, frame.numerics);
   if (!plan)
     return failure();
+  plan->cutTasks(frame.getWantedTasks(plan->cycles));
   ContractionEmitter(frame, nest, variance, *plan).emit();
   return success();
 }

@@ -38,9 +38,10 @@ namespace {
 /// Plans a contraction for one choice of column loop.
 class Planner {
 public:
-  Planner(const KernelFrame &frame, NestOp nest, const Variance &variance,
-          ReduceOp reduce, Value a, Value b, unsigned columnLoop)
-      : frame(frame), nest(nest), variance(variance),
+  Planner(const Target &target, Numerics numerics, NestOp nest,
+          const Variance &variance, ReduceOp reduce, Value a, Value b,
+          unsigned columnLoop)
+      : target(target), numerics(numerics), nest(nest), variance(variance),
         extents(nest.getExtents()), loadsOfA(findLoads(nest, a)),
         loadsOfB(findLoads(nest, b)), plan{reduce,
                                            a,
@@ -49,7 +50,7 @@ public:
                                            columnLoop,
                                            {},
                                            {},
-                                           getVectorWidth(nest, frame.target),
+                                           getVectorWidth(nest, target),
                                            1,
                                            1,
                                            false,
@@ -59,10 +60,10 @@ public:
     classifyLoops();
     double perStep = chooseTile();
     choosePacking();
-    cycles = estimateCycles(perStep);
+    plan.cycles = estimateCycles(perStep);
   }
 
-  double getCycles() const { return cycles; }
+  double getCycles() const { return plan.cycles; }
 
   /// Whether this is a set of dot products along B's rows, with nothing to
   /// reuse.
@@ -80,7 +81,6 @@ public:
         plan.chunks.getSize(*plan.transposedLoop) !=
             extents[*plan.transposedLoop])
       plan.transposedLoop = std::nullopt;
-    cutTasks();
     return std::move(plan);
   }
 
@@ -107,7 +107,7 @@ private:
             std::max(bytesPerStep,
                      std::min(kPageBytes, (stride & -stride) *
                                               getStorageBytes(load.getType())));
-    return frame.target.l2CacheBytes / 2 / bytesPerStep;
+    return target.l2CacheBytes / 2 / bytesPerStep;
   }
 
   void classifyLoops() {
@@ -131,7 +131,7 @@ private:
       std::rotate(tiled, tiled + 1, plan.rowLoops.end());
     }
     // Walk the depth in the order in which A lies in memory.
-    if (frame.numerics == Numerics::Fast && !loadsOfA.empty()) {
+    if (numerics == Numerics::Fast && !loadsOfA.empty()) {
       ArrayRef<int64_t> strides = loadsOfA.front().getStrides();
       llvm::stable_sort(plan.depthLoops, [&](unsigned x, unsigned y) {
         return std::abs(strides[x]) > std::abs(strides[y]);
@@ -169,8 +169,8 @@ private:
     int64_t allVectors =
         llvm::divideCeilSigned(extents[plan.columnLoop], plan.width);
     // One register holds A, and without FMA another holds the product.
-    bool fuses = frame.numerics == Numerics::Fast && frame.target.hasFma;
-    int64_t registers = frame.target.vectorRegisters - (fuses ? 1 : 2);
+    bool fuses = numerics == Numerics::Fast && target.hasFma;
+    int64_t registers = target.vectorRegisters - (fuses ? 1 : 2);
     double best = std::numeric_limits<double>::infinity();
     for (int64_t rows = 1; rows <= std::min(allRows, kMaxRows); ++rows) {
       for (int64_t vectors = 1;
@@ -239,45 +239,22 @@ private:
     return total * count(plan.batchLoops);
   }
 
-  void cutTasks() {
-    Grid &tasks = plan.tasks;
-    int64_t wanted = frame.getWantedTasks(cycles);
-    auto cutRows = [&](int64_t pieces) {
-      for (unsigned loop : plan.rowLoops)
-        tasks.cutTowards(loop, pieces,
-                         loop == plan.rowLoops.back() ? plan.rows : 1);
-    };
-    for (unsigned loop : plan.batchLoops)
-      tasks.cutTowards(loop, wanted);
-
-    // Rows go first, as in the kernels around this one, so that a thread finds
-    // them in its own cache. But each piece of rows packs B again.
-    int64_t rows = tasks.getNumPoints(plan.rowLoops);
-    int64_t rowPieces = static_cast<int64_t>(
-        llvm::bit_floor(static_cast<uint64_t>(std::max<int64_t>(
-            1, rows / (plan.packs ? kRowsToAmortize : kRowsToPack)))));
-    cutRows(std::min(wanted, tasks.getNumPieces() * rowPieces));
-    if (plan.chunks.getNumPieces() > 1)
-      tasks.limit(plan.rowLoops, 2 * kRowsToAmortize, plan.rows);
-    tasks.cutTowards(plan.columnLoop, wanted, plan.getColumns());
-    cutRows(std::min<int64_t>(wanted, tasks.getNumPieces() % 2 == 0 ? 2 : 4));
-  }
-
-  const KernelFrame &frame;
+  const Target &target;
+  Numerics numerics;
   NestOp nest;
   const Variance &variance;
   ArrayRef<int64_t> extents;
   SmallVector<LoadOp> loadsOfA, loadsOfB;
   ContractionPlan plan;
-  double cycles;
 };
 } // namespace
 
-std::optional<ContractionPlan>
-ContractionPlan::choose(const KernelFrame &frame, NestOp nest,
-                        const Variance &variance) {
+std::optional<ContractionPlan> ContractionPlan::choose(NestOp nest,
+                                                       const Variance &variance,
+                                                       const Target &target,
+                                                       Numerics numerics) {
   std::optional<Contraction> contraction = Contraction::match(nest, variance);
-  if (!contraction || getVectorWidth(nest, frame.target) == 1)
+  if (!contraction || getVectorWidth(nest, target) == 1)
     return std::nullopt;
   std::optional<Planner> best;
   for (unsigned loop : llvm::seq(nest.getNumParallel())) {
@@ -286,11 +263,33 @@ ContractionPlan::choose(const KernelFrame &frame, NestOp nest,
       std::swap(a, b);
     if ((variance.of(a) & loopBit(loop)) || !(variance.of(b) & loopBit(loop)))
       continue;
-    Planner planner(frame, nest, variance, contraction->reduce, a, b, loop);
+    Planner planner(target, numerics, nest, variance, contraction->reduce, a, b,
+                    loop);
     if (!best || planner.getCycles() <= best->getCycles())
       best.emplace(std::move(planner));
   }
-  if (!best || (best->isDotProduct() && frame.numerics == Numerics::Fast))
+  if (!best || (best->isDotProduct() && numerics == Numerics::Fast))
     return std::nullopt;
   return best->finish();
+}
+
+void ContractionPlan::cutTasks(int64_t wanted) {
+  auto cutRows = [&](int64_t pieces) {
+    for (unsigned loop : rowLoops)
+      tasks.cutTowards(loop, pieces, loop == rowLoops.back() ? rows : 1);
+  };
+  for (unsigned loop : batchLoops)
+    tasks.cutTowards(loop, wanted);
+
+  // Rows go first, as in the kernels around this one, so that a thread finds
+  // them in its own cache. But each piece of rows packs B again.
+  int64_t allRows = tasks.getNumPoints(rowLoops);
+  int64_t rowPieces = static_cast<int64_t>(
+      llvm::bit_floor(static_cast<uint64_t>(std::max<int64_t>(
+          1, allRows / (packs ? kRowsToAmortize : kRowsToPack)))));
+  cutRows(std::min(wanted, tasks.getNumPieces() * rowPieces));
+  if (chunks.getNumPieces() > 1)
+    tasks.limit(rowLoops, 2 * kRowsToAmortize, rows);
+  tasks.cutTowards(columnLoop, wanted, getColumns());
+  cutRows(std::min<int64_t>(wanted, tasks.getNumPieces() % 2 == 0 ? 2 : 4));
 }

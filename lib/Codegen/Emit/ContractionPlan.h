@@ -14,8 +14,13 @@ namespace topos::kernel {
 /// row.
 struct ContractionPlan {
   /// Returns no plan if the map emitter would do as well.
-  static std::optional<ContractionPlan>
-  choose(const KernelFrame &frame, NestOp nest, const Variance &variance);
+  static std::optional<ContractionPlan> choose(NestOp nest,
+                                               const Variance &variance,
+                                               const Target &target,
+                                               Numerics numerics);
+
+  /// Cuts the result into about `wanted` tasks.
+  void cutTasks(int64_t wanted);
 
   int64_t getColumns() const { return vectors * width; }
 
@@ -42,6 +47,8 @@ struct ContractionPlan {
   /// Cuts the depth so that a panel stays in cache. Between two chunks the
   /// accumulators wait in scratch, so the order of the sum is kept.
   Grid chunks;
+  /// An estimate, for one thread.
+  double cycles = 0;
 };
 
 } // namespace topos::kernel

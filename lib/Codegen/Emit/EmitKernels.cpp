@@ -2,8 +2,10 @@
 
 #include "topos/Codegen/Passes.h"
 
+#include "Buffers/Arena.h"
 #include "Emit/Emitters.h"
 #include "Kernel/Reduction.h"
+#include "PassTarget.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -41,20 +43,24 @@ static StringRef getKind(NestOp nest) {
 }
 
 static std::string describe(LaunchOp launch) {
+  SmallVector<NestOp> nests = collectNests(launch);
+  NestOp largest = *llvm::max_element(nests, [](NestOp a, NestOp b) {
+    return countPoints(a.getExtents()) < countPoints(b.getExtents());
+  });
   std::string text;
   llvm::raw_string_ostream stream(text);
   if (launch.getBlocks() > 1)
     stream << launch.getBlocks() << " blocks of ";
-  llvm::interleaveComma(launch.getOps<NestOp>(), stream, [&](NestOp nest) {
-    stream << getKind(nest) << (nest.getNumLoops() == 0 ? "" : " ");
-    llvm::interleave(nest.getExtents(), stream, "x");
-  });
+  stream << getKind(largest) << (largest.getNumLoops() == 0 ? "" : " ");
+  llvm::interleave(largest.getExtents(), stream, "x");
+  if (nests.size() > 1)
+    stream << " and " << nests.size() - 1 << " more";
   return text;
 }
 
 static int64_t countFlops(LaunchOp launch) {
   uint64_t flops = 0;
-  for (NestOp nest : launch.getOps<NestOp>()) {
+  for (NestOp nest : collectNests(launch)) {
     Variance variance(nest);
     for (Operation &op : *nest.getBody())
       if (isa<arith::ArithDialect, math::MathDialect>(op.getDialect()) &&
@@ -80,28 +86,21 @@ static Type getParameterType(Type type) {
                          getStorageType(tensor.getElementType()));
 }
 
-static void emitNests(KernelFrame &frame, LaunchOp launch) {
-  for (Operation &op : launch.getBody()->without_terminator()) {
-    if (auto empty = dyn_cast<tensor::EmptyOp>(op)) {
-      frame.values.map(empty,
-                       frame.allocateScratch(empty.getType().getElementType(),
-                                             empty.getType().getNumElements()));
-      continue;
-    }
-    auto nest = dyn_cast<NestOp>(op);
-    if (!nest) {
-      frame.builder.clone(op, frame.values);
-      continue;
-    }
-    frame.builder.setLoc(nest.getLoc());
-    int64_t kept = frame.scratchInUse;
-    if (failed(emitContraction(frame, nest)))
-      emitMap(frame, nest);
-    frame.scratchInUse = kept;
-    for (auto [result, store] :
-         llvm::zip_equal(nest.getResults(), nest.getStores()))
-      frame.values.map(result, frame.values.lookup(store.getTensor()));
-  }
+/// The tensor in the buffer of a step's `output`, after all steps that write
+/// it.
+static Value getLastVersion(OpOperand &output) {
+  Value version = cast<LaunchOp>(output.getOwner()).getTiedOpResult(&output);
+  for (OpOperand &use : version.getUses())
+    if (auto step = dyn_cast<LaunchOp>(use.getOwner());
+        step && step.isDpsInit(&use))
+      return getLastVersion(use);
+  return version;
+}
+
+static void emitNest(KernelFrame &frame, NestOp nest) {
+  frame.builder.setLoc(nest.getLoc());
+  if (failed(emitContraction(frame, nest)))
+    emitMap(frame, nest);
 }
 
 namespace {
@@ -111,11 +110,10 @@ public:
   KernelEmitter(ModuleOp module, const Target &target, Numerics numerics)
       : symbols(module), target(target), numerics(numerics) {}
 
-  void emitCall(LaunchOp launch) {
+  void emitCall(OpBuilder &builder, LaunchOp launch, ValueRange operands) {
     Kernel kernel = findOrEmit(launch);
-    OpBuilder builder(launch);
     CallOp::create(builder, launch.getLoc(), kernel.function.getSymName(),
-                   kernel.numTasks, launch.getOperands(), describe(launch),
+                   kernel.numTasks, operands, describe(launch),
                    countFlops(launch));
   }
 
@@ -124,7 +122,13 @@ private:
     LaunchOp launch;
     func::FuncOp function;
     int64_t numTasks;
+    int64_t scratchBytes;
   };
+
+  /// Whether `launch` is one step of a block, and so runs on one thread.
+  static bool isStep(LaunchOp launch) {
+    return isa<LaunchOp>(launch->getParentOp());
+  }
 
   Kernel findOrEmit(LaunchOp launch) {
     llvm::hash_code hash = llvm::hash_value(launch.getBlocks());
@@ -135,14 +139,15 @@ private:
                                     OperationEquivalence::ignoreHashValue,
                                     OperationEquivalence::IgnoreLocations));
     });
-    SmallVector<Kernel, 1> &candidates = kernels[hash];
-    for (Kernel &kernel : candidates)
+    for (Kernel &kernel : kernels[hash])
       if (kernel.launch.getBlocks() == launch.getBlocks() &&
+          isStep(kernel.launch) == isStep(launch) &&
           OperationEquivalence::isRegionEquivalentTo(
               &kernel.launch.getRegion(), &launch.getRegion(),
               OperationEquivalence::IgnoreLocations))
         return kernel;
-    return candidates.emplace_back(emit(launch));
+    Kernel kernel = emit(launch);
+    return kernels[hash].emplace_back(kernel);
   }
 
   Kernel emit(LaunchOp launch) {
@@ -161,19 +166,66 @@ private:
     symbols.insert(function);
     builder.setInsertionPointToStart(function.addEntryBlock());
 
-    bool isBlocked = launch.getBlocks() > 1;
     Value task = function.getArgument(0);
-    KernelFrame frame{builder, target, numerics, isBlocked ? Value() : task,
-                      function.getArgument(1)};
+    KernelFrame frame{builder, target, numerics,
+                      isStep(launch) ? Value() : task, function.getArgument(1)};
     frame.values.map(launch.getBody()->getArgument(0), task);
     frame.values.map(operands, function.getArguments().drop_front(2));
-    emitNests(frame, launch);
+    frame.numTasks = static_cast<int64_t>(launch.getBlocks());
+    emitBody(frame, launch);
     func::ReturnOp::create(builder);
     function->setAttr(kScratchBytesAttr,
                       builder.getI64IntegerAttr(frame.scratchBytes));
-    return {launch, function,
-            isBlocked ? static_cast<int64_t>(launch.getBlocks())
-                      : frame.numTasks};
+    return {launch, function, frame.numTasks, frame.scratchBytes};
+  }
+
+  void emitBody(KernelFrame &frame, LaunchOp launch) {
+    placeBlockTensors(frame, launch);
+    for (Operation &op : launch.getBody()->without_terminator()) {
+      if (auto nest = dyn_cast<NestOp>(op)) {
+        emitNest(frame, nest);
+      } else if (auto step = dyn_cast<LaunchOp>(op)) {
+        Values operands =
+            llvm::map_to_vector(step.getOperands(), [&](Value operand) {
+              return frame.values.lookup(operand);
+            });
+        emitCall(frame.builder, step, operands);
+        frame.values.map(step.getResults(),
+                         ArrayRef(operands).take_back(step.getNumResults()));
+      } else if (!isa<tensor::EmptyOp>(op)) {
+        frame.builder.clone(op, frame.values);
+      }
+    }
+  }
+
+  /// Gives scratch to the tensors that the steps of a block pass on. It lies
+  /// behind what the steps need for themselves.
+  void placeBlockTensors(KernelFrame &frame, LaunchOp launch) {
+    DenseMap<Operation *, int64_t> times;
+    int64_t base = 0;
+    for (auto [time, step] : llvm::enumerate(launch.getOps<LaunchOp>())) {
+      times[step] = static_cast<int64_t>(time);
+      base = std::max(base, findOrEmit(step).scratchBytes);
+    }
+    Arena arena;
+    for (LaunchOp step : launch.getOps<LaunchOp>()) {
+      for (OpOperand &output : step.getOutputsMutable()) {
+        auto empty = output.get().getDefiningOp<tensor::EmptyOp>();
+        if (!empty)
+          continue;
+        Value final = getLastVersion(output);
+        int64_t last = times[final.getDefiningOp()];
+        for (Operation *user : final.getUsers())
+          last = std::max(last, times[user]);
+        RankedTensorType type = empty.getType();
+        frame.values.map(
+            empty,
+            frame.viewScratch(
+                type.getElementType(), type.getNumElements(),
+                base + arena.allocate(countBytes(empty), times[step], last)));
+      }
+    }
+    frame.scratchBytes = base + arena.getSize();
   }
 
   SymbolTable symbols;
@@ -226,11 +278,9 @@ struct EmitKernelsPass : topos::impl::EmitKernelsPassBase<EmitKernelsPass> {
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    llvm::Expected<Target> target = Target::get(cpu, triple);
-    if (!target) {
-      emitError(module.getLoc(), llvm::toString(target.takeError()));
+    FailureOr<Target> target = getTarget(getOperation(), cpu, triple);
+    if (failed(target))
       return signalPassFailure();
-    }
 
     IRRewriter rewriter(module);
     module.walk(
@@ -243,14 +293,18 @@ struct EmitKernelsPass : topos::impl::EmitKernelsPassBase<EmitKernelsPass> {
       return signalPassFailure();
 
     SmallVector<LaunchOp> launches;
-    module.walk([&](LaunchOp launch) { launches.push_back(launch); });
+    module.walk<WalkOrder::PreOrder>([&](LaunchOp launch) {
+      launches.push_back(launch);
+      return WalkResult::skip();
+    });
     KernelEmitter emitter(module, *target, numerics);
     for (LaunchOp launch : launches) {
       if (launch.getNumResults() != 0) {
         launch.emitOpError("has no buffers; run --topos-assign-buffers first");
         return signalPassFailure();
       }
-      emitter.emitCall(launch);
+      rewriter.setInsertionPoint(launch);
+      emitter.emitCall(rewriter, launch, launch.getOperands());
     }
     for (LaunchOp launch : launches)
       launch.erase();

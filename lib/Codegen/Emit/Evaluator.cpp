@@ -18,15 +18,18 @@ constexpr int64_t kMaxTasks = 64;
 // KernelFrame
 //===----------------------------------------------------------------------===//
 
-Value KernelFrame::allocateScratch(Type element, int64_t count) {
+Value KernelFrame::viewScratch(Type element, int64_t count, int64_t offset) {
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(scratch.getParentBlock());
-  Value view = memref::ViewOp::create(
+  return memref::ViewOp::create(
       builder, MemRefType::get(count, getStorageType(element)), scratch,
-      arith::ConstantIndexOp::create(builder, scratchInUse), ValueRange());
-  scratchInUse += static_cast<int64_t>(
+      arith::ConstantIndexOp::create(builder, offset), ValueRange());
+}
+
+Value KernelFrame::allocateScratch(Type element, int64_t count) {
+  Value view = viewScratch(element, count, scratchBytes);
+  scratchBytes += static_cast<int64_t>(
       llvm::alignTo(count * getStorageBytes(element), kBufferAlignment));
-  scratchBytes = std::max(scratchBytes, scratchInUse);
   return view;
 }
 
@@ -143,8 +146,10 @@ Value Evaluator::evaluateLanes(Value value) {
   return broadcast(frame.builder, evaluate(value), lanes.width);
 }
 
-Address Evaluator::locate(Value tensor, const Access &access, Value offset) {
-  Address address{frame.values.lookup(tensor),
+Address Evaluator::locate(MemoryOpInterface op) {
+  Access access = op.getAccess();
+  Value offset = op.getOffset();
+  Address address{frame.values.lookup(op.getTensor()),
                   kernel::evaluate(access, point).materialize(frame.builder),
                   getStride(access)};
   if (!offset)
@@ -169,13 +174,10 @@ void Evaluator::emit(Operation *op) {
   ImplicitLocOpBuilder &builder = frame.builder;
   Value result = op->getResult(0);
   if (auto load = dyn_cast<LoadOp>(op))
-    return bind(result, read(result, locate(load.getTensor(), load.getAccess(),
-                                            load.getOffset())));
+    return bind(result, read(result, locate(load)));
   if (auto reload = dyn_cast<ReloadOp>(op)) {
     StoreOp store = nest.getStore(reload.getIndex());
-    return bind(result,
-                read(result, locate(store.getTensor(), store.getAccess(),
-                                    store.getOffset())));
+    return bind(result, read(result, locate(store)));
   }
   if (auto index = dyn_cast<IndexOp>(op)) {
     Value first =
@@ -206,9 +208,16 @@ void Evaluator::emitStores(bool inner) {
     if (variance.isInner(store) == inner)
       writes.emplace_back(
           toStorage(frame.builder, evaluateLanes(store.getValue())),
-          locate(store.getTensor(), store.getAccess(), store.getOffset()));
+          locate(store));
   for (const auto &[value, address] : writes)
     storeLanes(frame.builder, value, address, lanes);
+}
+
+void Evaluator::prefetch(MemoryOpInterface op) {
+  Address address = locate(op);
+  memref::PrefetchOp::create(frame.builder, address.buffer, address.base,
+                             /*isWrite=*/isa<StoreOp>(op), /*localityHint=*/2,
+                             /*isDataCache=*/true);
 }
 
 Values kernel::evaluateTransposed(KernelFrame &frame, NestOp nest,

@@ -12,7 +12,9 @@ namespace topos::kernel {
 
 /// The function that a kernel's nests are emitted into.
 struct KernelFrame {
-  /// Returns a flat buffer in the running thread's scratch.
+  /// Returns a flat buffer in the running thread's scratch, at `offset` bytes
+  /// or behind all others.
+  mlir::Value viewScratch(mlir::Type element, int64_t count, int64_t offset);
   mlir::Value allocateScratch(mlir::Type element, int64_t count);
 
   /// Cuts a kernel that is estimated at `cycles` into tasks that repay a fork.
@@ -26,14 +28,13 @@ struct KernelFrame {
   mlir::ImplicitLocOpBuilder &builder;
   const Target &target;
   Numerics numerics;
-  /// The running task's number. Null if the kernel's blocks are its tasks, in
-  /// which case each nest runs whole.
+  /// The running task's number. Null in one step of a block, whose nest runs
+  /// whole.
   mlir::Value task;
   mlir::Value scratch;
   /// The flat buffer behind each tensor, and the value of each captured scalar.
   mlir::IRMapping values = {};
   int64_t numTasks = 1;
-  int64_t scratchInUse = 0;
   int64_t scratchBytes = 0;
 };
 
@@ -56,13 +57,16 @@ public:
   /// loads come first, since an output may be an input's buffer.
   void emitStores(bool inner);
 
+  /// Asks the cache for the first lane of a load or a store.
+  void prefetch(MemoryOpInterface op);
+
   Lanes getLanes() const { return lanes; }
 
 private:
   bool varies(mlir::Value value) const;
   int64_t getStride(const Access &access) const;
   llvm::SmallVector<mlir::Value> getInputs(mlir::Operation *op);
-  Address locate(mlir::Value tensor, const Access &access, mlir::Value offset);
+  Address locate(MemoryOpInterface op);
   mlir::Value read(mlir::Value result, const Address &address);
   void emit(mlir::Operation *op);
 

@@ -195,19 +195,14 @@ static bool areNearby(NestOp earlier, NestOp later) {
   return true;
 }
 
-static int64_t countElements(Value tensor) {
-  auto type = cast<ShapedType>(tensor.getType());
-  return type.hasStaticShape() ? type.getNumElements() : 0;
-}
-
 /// Whether running `nest` later keeps no more memory alive than it frees.
 static bool isCheapToDelay(NestOp nest) {
   int64_t balance = 0;
   for (Value result : nest.getResults())
-    balance += countElements(result);
+    balance += countBytes(result);
   for (LoadOp load : nest.getOps<LoadOp>())
     if (!isa<BlockArgument>(load.getTensor()))
-      balance -= countElements(load.getTensor());
+      balance -= countBytes(load.getTensor());
   return balance >= 0;
 }
 
@@ -320,8 +315,7 @@ static NestOp mergeOnce(NestOp nest) {
     auto producer = load.getTensor().getDefiningOp<NestOp>();
     if (!producer)
       continue;
-    StoreOp store =
-        producer.getStore(cast<OpResult>(load.getTensor()).getResultNumber());
+    StoreOp store = getStore(load.getTensor());
     if (NestOp merged =
             tryMerge({producer, store.getAccess()}, {nest, load.getAccess()}))
       return merged;

@@ -7,7 +7,7 @@
 
 #include "topos/Codegen/Passes.h"
 
-#include "Kernel/Nest.h"
+#include "Group/Split.h"
 #include "Kernel/Reduction.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -36,7 +36,8 @@ static int64_t getBlockLimit(NestOp nest) {
   if (isContraction(nest)) {
     // Only a deep contraction has too few results to share among threads.
     int64_t results = countPoints(extents, getParallelLoops(nest));
-    bool isDeep = terms >= 4 * kMaxChain && results / terms <= terms / 16;
+    bool isDeep = !isa<LaunchOp>(nest->getParentOp()) &&
+                  terms >= 4 * kMaxChain && results / terms <= terms / 16;
     return isDeep ? std::max(kMaxChain,
                              llvm::divideCeilSigned(terms, kContractionBlocks))
                   : terms;
@@ -51,151 +52,21 @@ static int64_t getBlockLimit(NestOp nest) {
   return isRow ? kMaxChain * kRowAccumulators : kMaxChain;
 }
 
+/// Splits `nest` into blocks of at most `limit` terms, and returns the nest
+/// that combines them.
+static NestOp split(NestOp nest, int64_t limit) {
+  ArrayRef<int64_t> extents = nest.getExtents();
+  unsigned loop = nest.getNumLoops() - 1;
+  for (; extents[loop] <= limit; --loop)
+    limit /= extents[loop];
+  // A size that divides the loop saves the nest for the remainder.
+  for (int64_t size = limit; 2 * size > limit; --size)
+    if (extents[loop] % size == 0)
+      return splitReduction(nest, loop, size).total;
+  return splitReduction(nest, loop, limit).total;
+}
+
 namespace {
-/// Splits one nest into partial reductions, and a nest that combines them.
-class Splitter {
-public:
-  Splitter(NestOp nest, int64_t limit)
-      : nest(nest), variance(nest), builder(nest),
-        numParallel(nest.getNumParallel()), cutLoop(nest.getNumLoops() - 1),
-        extents(nest.getExtents()) {
-    for (; extents[cutLoop] <= limit; --cutLoop)
-      limit /= extents[cutLoop];
-    // A size that divides the loop saves the nest for the remainder.
-    blockSize = limit;
-    for (int64_t size = limit; 2 * size > limit; --size) {
-      if (extents[cutLoop] % size == 0) {
-        blockSize = size;
-        break;
-      }
-    }
-  }
-
-  /// Returns the combining nest.
-  NestOp run() {
-    int64_t extent = extents[cutLoop];
-    SmallVector<int64_t> shape(
-        extents.slice(numParallel, cutLoop - numParallel));
-    shape.push_back(llvm::divideCeilSigned(extent, blockSize));
-    int64_t numBlocks = countPoints(shape);
-    llvm::append_range(shape, extents.take_front(numParallel));
-    partialLayout = Access::rowMajor(shape);
-
-    for (ReduceOp reduce : nest.getOps<ReduceOp>())
-      destinations.push_back(tensor::EmptyOp::create(builder, nest.getLoc(),
-                                                     shape, reduce.getType()));
-    for (StoreOp store : nest.getStores())
-      if (variance.isInner(store))
-        destinations.push_back(store.getTensor());
-
-    reduceBlocks(0, extent / blockSize, blockSize);
-    if (extent % blockSize != 0)
-      reduceBlocks(extent / blockSize, 1, extent % blockSize);
-    return combineBlocks(numBlocks);
-  }
-
-private:
-  /// Reduces `count` blocks of `size` along the cut loop, from block `first`.
-  /// The loops are: those before the cut, the block, the parallel ones, the
-  /// rest.
-  void reduceBlocks(int64_t first, int64_t count, int64_t size) {
-    auto order = llvm::to_vector(llvm::seq(numParallel, cutLoop + 1));
-    unsigned blockLoop = order.size() - 1;
-    llvm::append_range(order, llvm::seq(numParallel));
-    unsigned insideLoop = order.size();
-    llvm::append_range(order, llvm::seq(cutLoop, nest.getNumLoops()));
-    LoopMap map = LoopMap::select(extents, order);
-    map.extents[blockLoop] = count;
-    map.extents[insideLoop] = size;
-    map.oldLoops[cutLoop].strides[blockLoop] = blockSize;
-    map.oldLoops[cutLoop].start = first * blockSize;
-
-    Access partial = partialLayout;
-    partial.strides.resize(order.size());
-    partial.start = first * partial.strides[blockLoop];
-
-    NestOp blocks = startNest(builder, nest.getLoc(), map.extents,
-                              order.size() - insideLoop);
-    IRMapping mapping;
-    cloneBody(builder, nest, map, mapping);
-    SmallVector<Value> stores;
-    for (ReduceOp reduce : nest.getOps<ReduceOp>()) {
-      auto carry = mapping.lookup(reduce.getCarry()).getDefiningOp<CarryOp>();
-      OpBuilder before(carry);
-      carry.setOperand(arith::ConstantOp::create(before, carry.getLoc(),
-                                                 getCombiner(reduce).identity));
-      stores.push_back(createStore(builder, reduce.getLoc(),
-                                   mapping.lookup(reduce.getResult()),
-                                   destinations[stores.size()], partial));
-    }
-    for (StoreOp store : nest.getStores()) {
-      if (!variance.isInner(store))
-        continue;
-      auto clone = cast<StoreOp>(mapping.lookup(store.getOperation()));
-      clone.getTensorMutable().assign(destinations[stores.size()]);
-      stores.push_back(clone);
-    }
-    destinations = finishNest(blocks, stores).getResults();
-    builder.setInsertionPoint(nest);
-  }
-
-  NestOp combineBlocks(int64_t numBlocks) {
-    SmallVector<int64_t> space(extents.take_front(numParallel));
-    Access partial = Access::rowMajor(space);
-    partial.strides.push_back(countPoints(space));
-    space.push_back(numBlocks);
-    LoopMap map(nest.getNumLoops(), space);
-    for (unsigned loop : llvm::seq(numParallel))
-      map.oldLoops[loop].strides[loop] = 1;
-
-    NestOp total = startNest(builder, nest.getLoc(), space, 1);
-    IRMapping mapping;
-    cloneBody(builder, nest, map, mapping);
-    ArrayRef<Value> filled = destinations;
-    for (ReduceOp reduce : nest.getOps<ReduceOp>()) {
-      auto clone = cast<ReduceOp>(mapping.lookup(reduce.getOperation()));
-      builder.setInsertionPoint(clone);
-      clone.getNextMutable().assign(getCombiner(reduce).combine(
-          builder, clone.getCarry(),
-          createLoad(builder, reduce.getLoc(), filled.consume_front(),
-                     partial)));
-    }
-    SmallVector<Value> replaced, stores;
-    for (auto [result, store] :
-         llvm::zip_equal(nest.getResults(), nest.getStores())) {
-      if (variance.isInner(store)) {
-        result.replaceAllUsesWith(filled.consume_front());
-        continue;
-      }
-      replaced.push_back(result);
-      stores.push_back(mapping.lookup(store.getResult()));
-    }
-    total = finishNest(total, stores);
-    for (auto [old, result] : llvm::zip_equal(replaced, total.getResults()))
-      old.replaceAllUsesWith(result);
-    nest.erase();
-    return total;
-  }
-
-  static Combiner getCombiner(ReduceOp reduce) {
-    std::optional<Combiner> combiner = Combiner::match(reduce);
-    assert(combiner && "only reductions that may be reordered are split");
-    return *combiner;
-  }
-
-  NestOp nest;
-  Variance variance;
-  OpBuilder builder;
-  unsigned numParallel;
-  /// The ordered loop that is cut into blocks. Those before it become parallel.
-  unsigned cutLoop;
-  int64_t blockSize;
-  ArrayRef<int64_t> extents;
-  Access partialLayout;
-  /// The partial results, then the results that are stored at every point.
-  SmallVector<Value> destinations;
-};
-
 struct SplitReductionsPass
     : topos::impl::SplitReductionsPassBase<SplitReductionsPass> {
   using SplitReductionsPassBase::SplitReductionsPassBase;
@@ -210,7 +81,7 @@ struct SplitReductionsPass
         int64_t limit = getBlockLimit(nest);
         if (countPoints(nest.getExtents(), getOrderedLoops(nest)) <= limit)
           break;
-        nest = Splitter(nest, limit).run();
+        nest = split(nest, limit);
       }
     }
   }

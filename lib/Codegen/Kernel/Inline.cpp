@@ -4,8 +4,6 @@
 
 #include "Kernel/Nest.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 
 using namespace mlir;
@@ -97,18 +95,12 @@ void kernel::inlineProducer(NestOp producer, LoadOp load) {
   OpBuilder builder(load);
   IRMapping mapping;
   cloneBody(builder, producer, composition->writer, mapping);
-  if (Value shift = load.getOffset()) {
-    for (LoadOp source : producer.getOps<LoadOp>()) {
-      if (source.getAccess().getLoops() == 0)
-        continue;
-      auto clone = cast<LoadOp>(mapping.lookup(source.getOperation()));
-      builder.setInsertionPoint(clone);
-      clone.getOffsetMutable().assign(
-          clone.getOffset() ? arith::AddIOp::create(builder, load.getLoc(),
-                                                    clone.getOffset(), shift)
-                            : shift);
-    }
-  }
+  if (Value shift = load.getOffset())
+    for (LoadOp source : producer.getOps<LoadOp>())
+      if (source.getAccess().getLoops() != 0)
+        addOffset(
+            cast<AccessOpInterface>(mapping.lookup(source.getOperation())),
+            shift);
   auto store =
       cast<StoreOp>(mapping.lookup(producer.getStore(0).getOperation()));
   load.replaceAllUsesWith(store.getValue());

@@ -39,6 +39,17 @@ def Kernel_AccessOpInterface : OpInterface<"AccessOpInterface"> {
   let verify = [{ return ::topos::kernel::verifyAccess($_op); }];
 }
 
+def Kernel_MemoryOpInterface
+    : OpInterface<"MemoryOpInterface", [Kernel_AccessOpInterface]> {
+  let cppNamespace = "::topos::kernel";
+  let description = "A load or a store, at its access plus an optional offset.";
+  let methods = [
+    InterfaceMethod<"", "::mlir::Value", "getTensor">,
+    InterfaceMethod<"", "::mlir::Value", "getOffset">,
+    InterfaceMethod<"", "::mlir::MutableOperandRange", "getOffsetMutable">,
+  ];
+}
+
 class Kernel_AccessOp<string mnemonic, list<Trait> traits = []>
     : Kernel_Op<mnemonic,
                 traits # [HasParent<"NestOp">, Kernel_AccessOpInterface]> {
@@ -98,7 +109,7 @@ def Kernel_IndexOp : Kernel_AccessOp<"index", [Pure]> {
 }
 
 def Kernel_LoadOp : Kernel_AccessOp<"load", [
-    Pure, ElementOf<"tensor", "result">]> {
+    Pure, Kernel_MemoryOpInterface, ElementOf<"tensor", "result">]> {
   let summary = "Reads the element at `strides · loops + start + offset`";
   let arguments = !con((ins AnyRankedTensor:$tensor, Optional<Index>:$offset),
                        access);
@@ -115,7 +126,8 @@ def Kernel_ReloadOp : Kernel_Op<"reload", [Pure, HasParent<"NestOp">]> {
 }
 
 def Kernel_StoreOp : Kernel_AccessOp<"store", [
-    Pure, ElementOf<"tensor", "value">, AllTypesMatch<["tensor", "result"]>]> {
+    Pure, Kernel_MemoryOpInterface, ElementOf<"tensor", "value">,
+    AllTypesMatch<["tensor", "result"]>]> {
   let summary = "Replaces an element of the destination `tensor`";
   let description = [{
     A store of what depends on a `kernel.reduce` runs once, after the ordered

@@ -30,6 +30,20 @@ OpResult kernel::getStoredResult(StoreOp store) {
       store.getResult().use_begin()->getOperandNumber());
 }
 
+StoreOp kernel::getStore(Value result) {
+  return result.getDefiningOp<NestOp>().getStore(
+      cast<OpResult>(result).getResultNumber());
+}
+
+int64_t kernel::countBytes(Value tensor) {
+  auto type = cast<ShapedType>(tensor.getType());
+  if (!type.hasStaticShape())
+    return 0;
+  // Sums and small multiples of such sizes must not overflow either.
+  return std::min(countPoints(type.getShape()), int64_t{1} << 48) *
+         getStorageBytes(type.getElementType());
+}
+
 bool kernel::isComplete(StoreOp store) {
   RankedTensorType type = store.getTensor().getType();
   NestOp nest = getNest(store);
@@ -162,6 +176,20 @@ Value kernel::createStore(OpBuilder &builder, Location loc, Value value,
                           Value tensor, const Access &access, Value offset) {
   return StoreOp::create(builder, loc, value, tensor, offset, access.strides,
                          access.start);
+}
+
+void kernel::addOffset(AccessOpInterface op, Value offset) {
+  OpBuilder builder(op);
+  if (auto index = dyn_cast<IndexOp>(*op)) {
+    builder.setInsertionPointAfter(op);
+    auto sum = arith::AddIOp::create(builder, op.getLoc(), index, offset);
+    return index.getResult().replaceAllUsesExcept(sum, sum);
+  }
+  MutableOperandRange operand = cast<MemoryOpInterface>(*op).getOffsetMutable();
+  if (!operand.empty())
+    offset =
+        arith::AddIOp::create(builder, op.getLoc(), operand[0].get(), offset);
+  operand.assign(offset);
 }
 
 void kernel::cloneBody(OpBuilder &builder, NestOp nest, const LoopMap &map,

@@ -36,6 +36,12 @@ llvm::SmallVector<NestOp> collectNests(mlir::Operation *root);
 /// The result of its nest that `store` gives.
 mlir::OpResult getStoredResult(StoreOp store);
 
+/// The store that gives `result`, which is a result of a nest.
+StoreOp getStore(mlir::Value result);
+
+/// The size of `tensor`, or 0 if that is not static.
+int64_t countBytes(mlir::Value tensor);
+
 /// Whether `store` writes every element of its destination exactly once.
 bool isComplete(StoreOp store);
 
@@ -87,6 +93,9 @@ mlir::Value createLoad(mlir::OpBuilder &builder, mlir::Location loc,
 mlir::Value createStore(mlir::OpBuilder &builder, mlir::Location loc,
                         mlir::Value value, mlir::Value tensor,
                         const Access &access, mlir::Value offset = {});
+
+/// Adds `offset`, which must dominate `op`, to the function that `op` holds.
+void addOffset(AccessOpInterface op, mlir::Value offset);
 
 /// Clones the body of `nest`, less its terminator, into the space of `map`.
 void cloneBody(mlir::OpBuilder &builder, NestOp nest, const LoopMap &map,

@@ -67,10 +67,9 @@ static std::optional<Temporary> findTemporary(StoreOp last) {
     Value earlier = store.getTensor();
     if (earlier.getDefiningOp<tensor::EmptyOp>())
       return temporary;
-    auto writer = earlier.getDefiningOp<NestOp>();
-    if (!writer)
+    if (!earlier.getDefiningOp<NestOp>())
       return std::nullopt;
-    store = writer.getStore(cast<OpResult>(earlier).getResultNumber());
+    store = getStore(earlier);
   }
 }
 

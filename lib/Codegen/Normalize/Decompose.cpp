@@ -2,6 +2,8 @@
 
 #include "topos/Codegen/Passes.h"
 
+#include "Normalize/JoinPads.h"
+
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -125,6 +127,8 @@ struct DecomposePass : topos::impl::DecomposePassBase<DecomposePass> {
   void runOnOperation() override {
     // Whatever is left takes the untuned path, so not converging is no error.
     (void)applyPatternsGreedily(getOperation(), patterns);
+    if (topos::kernel::joinPads(getOperation()))
+      (void)applyPatternsGreedily(getOperation(), patterns);
   }
 
   FrozenRewritePatternSet patterns;

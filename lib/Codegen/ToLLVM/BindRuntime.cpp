@@ -43,6 +43,29 @@ changeArguments(RuntimeBuilder &builder, func::FuncOp function, TypeRange types,
                                         LLVM::Linkage::Internal));
 }
 
+/// Makes room on the stack for the closure of any call in `function`.
+static Value allocateClosure(RuntimeBuilder &builder, func::FuncOp function) {
+  int64_t slots = 0;
+  function.walk([&](CallOp call) {
+    slots = std::max<int64_t>(slots, call->getNumOperands());
+  });
+  if (slots == 0)
+    return nullptr;
+  return LLVM::AllocaOp::create(builder, builder.getPointerType(),
+                                builder.getI64Type(),
+                                builder.getInteger(slots));
+}
+
+/// Fills `closure` for `call`, and returns the kernel.
+static func::FuncOp prepareCall(RuntimeBuilder &builder, CallOp call,
+                                Value closure) {
+  for (auto [slot, operand] : llvm::enumerate(call.getInputs()))
+    builder.storeScalar(
+        isa<MemRefType>(operand.getType()) ? builder.getData(operand) : operand,
+        builder.getSlot(closure, static_cast<int64_t>(slot)));
+  return builder.getSymbols().lookup<func::FuncOp>(call.getCallee());
+}
+
 /// Makes `kernel` a `topos_task`, whose closure has a slot for each operand.
 static void bindKernel(RuntimeBuilder &builder, func::FuncOp kernel) {
   Type pointer = builder.getPointerType();
@@ -67,6 +90,17 @@ static void bindKernel(RuntimeBuilder &builder, func::FuncOp kernel) {
                   unpack);
   kernel->setAttr("passthrough",
                   builder.getStrArrayAttr({"noinline", "nounwind"}));
+
+  // The steps of a block have one task each.
+  Value closure = allocateClosure(builder, kernel);
+  kernel.walk([&](CallOp step) {
+    builder.setInsertionPoint(step);
+    func::FuncOp callee = prepareCall(builder, step, closure);
+    func::CallOp::create(
+        builder, step.getLoc(), callee.getSymName(), TypeRange(),
+        ValueRange{closure, builder.getInteger(0), kernel.getArgument(2)});
+    step.erase();
+  });
 }
 
 static std::string describeLocation(Location loc) {
@@ -86,19 +120,14 @@ public:
   void run() {
     std::string name = function.getSymName().str();
     SmallVector<Operation *> ops;
-    int64_t closureSlots = 0;
     function.walk([&](Operation *op) {
-      if (isa<CallOp>(op))
-        closureSlots = std::max<int64_t>(closureSlots, op->getNumOperands());
       if (isa<CallOp, cf::AssertOp, memref::AllocOp, memref::DeallocOp,
               func::ReturnOp>(op))
         ops.push_back(op);
     });
 
     unpackBuffers();
-    closure = LLVM::AllocaOp::create(builder, builder.getPointerType(),
-                                     builder.getI64Type(),
-                                     builder.getInteger(closureSlots));
+    closure = allocateClosure(builder, function);
     for (Operation *op : ops) {
       builder.setLoc(op->getLoc());
       builder.setInsertionPoint(op);
@@ -172,15 +201,10 @@ private:
   }
 
   void lower(CallOp call) {
-    auto kernel = builder.getSymbols().lookup<func::FuncOp>(call.getCallee());
+    func::FuncOp kernel = prepareCall(builder, call, closure);
     scratchBytes = std::max(
         scratchBytes,
         kernel->getAttrOfType<IntegerAttr>(kScratchBytesAttr).getInt());
-    for (auto [slot, operand] : llvm::enumerate(call.getInputs()))
-      builder.storeScalar(isa<MemRefType>(operand.getType())
-                              ? builder.getData(operand)
-                              : operand,
-                          builder.getSlot(closure, static_cast<int64_t>(slot)));
 
     auto mark = [&](StringRef event) {
       if (profile)

@@ -8,7 +8,7 @@
 #include "topos/Codegen/Passes.h"
 
 #include "Emit/Vectors.h"
-#include "topos/Codegen/Target.h"
+#include "PassTarget.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
@@ -247,11 +247,9 @@ struct LowerMathPass : topos::impl::LowerMathPassBase<LowerMathPass> {
   }
 
   void runOnOperation() override {
-    llvm::Expected<Target> target = Target::get(cpu, triple);
-    if (!target) {
-      emitError(getOperation().getLoc(), llvm::toString(target.takeError()));
+    FailureOr<Target> target = getTarget(getOperation(), cpu, triple);
+    if (failed(target))
       return signalPassFailure();
-    }
     bool isFast = numerics == Numerics::Fast;
 
     RewritePatternSet basics(&getContext());

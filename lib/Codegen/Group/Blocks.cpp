@@ -1,0 +1,227 @@
+//===- Blocks.cpp - Nests that run block by block -------------------------===//
+
+#include "Group/Blocks.h"
+
+#include "Kernel/Inline.h"
+#include "Kernel/Reduction.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::kernel;
+
+/// Fewer blocks than this would not share evenly among threads.
+constexpr int64_t kMinBlocks = 4;
+/// A block of a contraction needs this many rows to repay reading its other
+/// operand again, unless that is small.
+constexpr int64_t kMinRows = 96;
+/// The search ends this many ops after the last nest that joined.
+constexpr unsigned kMaxGap = 48;
+constexpr size_t kMaxNests = 64;
+
+/// Whether iteration i of `loop` stays within the ith part of the tensor.
+static bool isOutermost(MemoryOpInterface op, unsigned loop) {
+  ArrayRef<int64_t> extents = getNest(op).getExtents();
+  auto type = cast<ShapedType>(op.getTensor().getType());
+  Access within = op.getAccess();
+  int64_t stride = std::exchange(within.strides[loop], 0);
+  auto [least, greatest] = within.getBounds(extents);
+  return !op.getOffset() && type.hasStaticShape() && least >= 0 &&
+         greatest < stride && stride * extents[loop] == type.getNumElements();
+}
+
+std::optional<unsigned>
+kernel::findBlockLoop(NestOp nest, function_ref<bool(Value)> isShared) {
+  Variance variance(nest);
+  unsigned last =
+      std::min(nest.getNumParallel() + !isUpdate(nest), nest.getNumLoops());
+  for (unsigned loop : llvm::seq(last)) {
+    bool reduces = loop == nest.getNumParallel();
+    auto readsBlock = [&](LoadOp load) {
+      return !isShared(load.getTensor()) || isOutermost(load, loop);
+    };
+    auto writesBlock = [&](StoreOp store) {
+      return (reduces && !variance.isInner(store)) || isOutermost(store, loop);
+    };
+    if (llvm::all_of(nest.getOps<LoadOp>(), readsBlock) &&
+        llvm::all_of(nest.getStores(), writesBlock))
+      return loop;
+  }
+  return std::nullopt;
+}
+
+namespace {
+/// The block counts that suit a set of nests.
+struct BlockRange {
+  /// Every count divides this.
+  int64_t multiple = 0;
+  int64_t least = kMinBlocks;
+  int64_t most = std::numeric_limits<int64_t>::max();
+
+  /// The smallest such count that is at least `wanted`, or else the largest.
+  std::optional<int64_t> choose(int64_t wanted) const {
+    std::optional<int64_t> chosen;
+    int64_t limit = std::min({most, multiple, 4 * std::max(least, wanted)});
+    for (int64_t count = least; count <= limit && chosen < wanted; ++count)
+      // A few blocks of an odd number would leave one of two threads idle.
+      if (multiple % count == 0 && (count % 2 == 0 || count > 4 * kMinBlocks))
+        chosen = count;
+    return chosen;
+  }
+};
+
+class GroupFinder {
+public:
+  GroupFinder(const Target &target, Numerics numerics)
+      : cacheBytes(target.l2CacheBytes), numerics(numerics) {}
+
+  BlockGroup find(NestOp seed) {
+    if (!tryAdd(seed))
+      return {};
+    SmallVector<Operation *> waiting;
+    unsigned gap = 0;
+    for (Operation *op = seed->getNextNode();
+         op && gap < kMaxGap && group.nests.size() < kMaxNests;
+         op = op->getNextNode()) {
+      gap += !isa<tensor::EmptyOp>(op);
+      SetVector<Value> operands(op->operand_begin(), op->operand_end());
+      getUsedValuesDefinedAbove(op->getRegions(), operands);
+      bool isLate = llvm::any_of(
+          operands, [&](Value value) { return late.contains(value); });
+      if (!isLate && llvm::none_of(operands, [&](Value value) {
+            return shared.contains(value);
+          }))
+        continue;
+      if (auto nest = dyn_cast<NestOp>(op); nest && !isLate && tryAdd(nest)) {
+        group.deferred.append(std::exchange(waiting, {}));
+        gap = 0;
+        continue;
+      }
+      if (!isMemoryEffectFree(op) || op->hasTrait<OpTrait::IsTerminator>())
+        break;
+      // What waits for the group keeps its operands in memory until then.
+      for (Value operand : operands)
+        if (shared.contains(operand) && kept.insert(operand).second)
+          keptBytes += countBytes(operand);
+      if (keptBytes > 8 * cacheBytes)
+        break;
+      waiting.push_back(op);
+      late.insert(op->result_begin(), op->result_end());
+    }
+    // Data that fits the threads' caches whole stays there without our help.
+    if (group.nests.size() < 2 || 2 * largestBytes <= cacheBytes)
+      return {};
+    group.blocks =
+        range.choose(std::max<int64_t>(16, 8 * largestBytes / cacheBytes))
+            .value_or(1);
+    return std::move(group);
+  }
+
+private:
+  /// Whether `nest` may be meant to overwrite an argument, which blocks would
+  /// prevent.
+  static bool mayUpdateArgument(NestOp nest) {
+    return llvm::any_of(nest->getUses(), [&](OpOperand &use) {
+      return use.getOwner()->hasTrait<OpTrait::IsTerminator>() &&
+             llvm::any_of(nest.getOps<LoadOp>(), [&](LoadOp load) {
+               return isa<BlockArgument>(load.getTensor()) &&
+                      load.getTensor().getType() == use.get().getType();
+             });
+    });
+  }
+
+  /// Narrows `range` to the counts that suit cutting `nest` along `loop`.
+  void constrain(BlockRange &range, NestOp nest, unsigned loop) {
+    ArrayRef<int64_t> extents = nest.getExtents();
+    range.multiple = std::gcd(range.multiple, extents[loop]);
+    int64_t sharedBytes = 0;
+    for (LoadOp load : nest.getOps<LoadOp>()) {
+      int64_t bytes = countBytes(load.getTensor());
+      if (shared.contains(load.getTensor())) {
+        sharedBytes += bytes;
+        range.least = std::max(range.least, 2 * bytes / cacheBytes);
+      } else if (load.getStrides()[loop] == 0 && 64 * bytes > cacheBytes &&
+                 nest.getOrdered() != 0 &&
+                 (load.getAccess().getLoops() & getOrderedLoops(nest))) {
+        int64_t rows = countPoints(extents, ~load.getAccess().getLoops());
+        range.most = std::min(range.most, rows / kMinRows);
+      }
+    }
+    // Partial results must be small beside what they save reading again.
+    if (loop >= nest.getNumParallel())
+      for (ReduceOp reduce : nest.getOps<ReduceOp>())
+        range.most = std::min(
+            range.most, sharedBytes / 4 / getStorageBytes(reduce.getType()) /
+                            countPoints(extents, getParallelLoops(nest)));
+  }
+
+  bool tryAdd(NestOp nest) {
+    std::optional<unsigned> loop = findBlockLoop(
+        nest, [&](Value tensor) { return shared.contains(tensor); });
+    bool reduces = loop >= nest.getNumParallel();
+    if (!loop || mayUpdateArgument(nest) ||
+        (reduces && !mayReorderReductions(nest, numerics)))
+      return false;
+    BlockRange narrowed = range;
+    constrain(narrowed, nest, *loop);
+
+    // A destination's earlier version must be part of the group, too.
+    SmallVector<NestOp> fills;
+    for (StoreOp store : nest.getStores()) {
+      Value destination = store.getTensor();
+      if (destination.getDefiningOp<tensor::EmptyOp>())
+        continue;
+      auto fill = destination.getDefiningOp<NestOp>();
+      if (!fill || !destination.hasOneUse())
+        return false;
+      if (shared.contains(destination))
+        continue;
+      if (fill->getBlock() != nest->getBlock() || !isPointwise(fill) ||
+          fill.getNumLoops() != 1 || !fill.getOps<LoadOp>().empty())
+        return false;
+      fills.push_back(fill);
+    }
+    if (!narrowed.choose(1) || llvm::any_of(group.nests, [&](NestOp member) {
+          return llvm::any_of(member.getOps<LoadOp>(), [&](LoadOp load) {
+            return isUpdatedBefore(load.getTensor(), nest);
+          });
+        }))
+      return false;
+
+    range = narrowed;
+    for (LoadOp load : nest.getOps<LoadOp>())
+      if (shared.contains(load.getTensor()))
+        largestBytes = std::max(largestBytes, countBytes(load.getTensor()));
+    llvm::append_range(group.nests, fills);
+    group.nests.push_back(nest);
+    Variance variance(nest);
+    for (auto [result, store] :
+         llvm::zip_equal(nest.getResults(), nest.getStores()))
+      (reduces && !variance.isInner(store) ? late : shared).insert(result);
+    return true;
+  }
+
+  int64_t cacheBytes;
+  Numerics numerics;
+  BlockGroup group;
+  BlockRange range;
+  /// The tensors that the group gives block by block.
+  DenseSet<Value> shared;
+  /// The values that exist only once the whole group has run.
+  DenseSet<Value> late;
+  /// The shared tensors that ops outside the group wait for.
+  DenseSet<Value> kept;
+  int64_t keptBytes = 0;
+  /// The largest tensor that one nest of the group passes to another.
+  int64_t largestBytes = 0;
+};
+} // namespace
+
+BlockGroup kernel::findBlockGroup(NestOp seed, const Target &target,
+                                  Numerics numerics) {
+  return GroupFinder(target, numerics).find(seed);
+}

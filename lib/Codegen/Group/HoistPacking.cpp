@@ -1,0 +1,116 @@
+//===- HoistPacking.cpp - Packs a shared operand only once ----------------===//
+
+#include "topos/Codegen/Passes.h"
+
+#include "Emit/ContractionPlan.h"
+#include "PassTarget.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+namespace topos {
+#define GEN_PASS_DEF_HOISTPACKINGPASS
+#include "topos/Codegen/Passes.h.inc"
+} // namespace topos
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::kernel;
+
+/// The outermost loop or blocked launch that repeats `nest` with one `tensor`.
+/// Sets `tensor` to its name out there.
+static Operation *findRepeater(NestOp nest, Value &tensor) {
+  Operation *repeater = nullptr, *parent = nest->getParentOp();
+  if (auto launch = dyn_cast<LaunchOp>(parent)) {
+    auto argument = dyn_cast<BlockArgument>(tensor);
+    if (!argument)
+      return nullptr;
+    tensor = launch->getOperand(argument.getArgNumber() - 1);
+    repeater = launch;
+    parent = launch->getParentOp();
+  }
+  for (; isa<scf::ForOp>(parent) &&
+         cast<scf::ForOp>(parent).isDefinedOutsideOfLoop(tensor);
+       parent = parent->getParentOp())
+    repeater = parent;
+  return repeater;
+}
+
+static void hoistPacking(NestOp nest, const ContractionPlan &plan) {
+  auto load = plan.b.getDefiningOp<LoadOp>();
+  if (!load || load.getOffset())
+    return;
+  Value source = load.getTensor();
+  Operation *repeater = findRepeater(nest, source);
+  int64_t columns = nest.getExtents()[plan.columnLoop];
+  bool hasPanels =
+      columns > plan.getColumns() && columns % plan.getColumns() == 0;
+  if (!repeater || plan.chunks.getNumPieces() > 1 ||
+      (!hasPanels && load.getStrides()[plan.columnLoop] == 1))
+    return;
+
+  // Panel after panel, each with the columns of one step in depth together.
+  SmallVector<unsigned> order = plan.batchLoops;
+  llvm::append_range(order, plan.depthLoops);
+  order.push_back(plan.columnLoop);
+  if (hasPanels) {
+    LoopMap split = LoopMap::identity(nest.getExtents());
+    split.split(plan.columnLoop, plan.getColumns());
+    reindex(nest, split);
+    for (unsigned &loop : order)
+      loop += loop >= plan.columnLoop;
+    order.insert(order.begin(), plan.columnLoop);
+  }
+  LoopMap copyLoops = LoopMap::select(nest.getExtents(), order);
+  // Overlapping windows would grow by being packed.
+  if (countPoints(copyLoops.extents) * getStorageBytes(load.getType()) >
+      countBytes(source))
+    return simplify(nest);
+
+  OpBuilder builder(repeater);
+  Location loc = nest.getLoc();
+  Value empty =
+      tensor::EmptyOp::create(builder, loc, copyLoops.extents, load.getType());
+  Access packed = Access::rowMajor(copyLoops.extents);
+  NestOp copy = startNest(builder, loc, copyLoops.extents, 0);
+  Value element =
+      createLoad(builder, loc, source, copyLoops.apply(load.getAccess()));
+  Value panels =
+      finishNest(copy, createStore(builder, loc, element, empty, packed))
+          .getResult(0);
+
+  if (auto launch = dyn_cast<LaunchOp>(nest->getParentOp())) {
+    launch.getInputsMutable().append(panels);
+    panels = launch.getBody()->insertArgument(launch.getInputs().size(),
+                                              panels.getType(), loc);
+  }
+  Access access = Access::zero(nest.getNumLoops());
+  for (auto [loop, stride] : llvm::zip_equal(order, packed.strides))
+    access.strides[loop] = stride;
+  load.getTensorMutable().assign(panels);
+  load.setAccess(access);
+}
+
+namespace {
+struct HoistPackingPass : topos::impl::HoistPackingPassBase<HoistPackingPass> {
+  using HoistPackingPassBase::HoistPackingPassBase;
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry.insert<tensor::TensorDialect>();
+  }
+
+  void runOnOperation() override {
+    FailureOr<Target> target = getTarget(getOperation(), cpu, triple);
+    if (failed(target))
+      return signalPassFailure();
+    for (NestOp nest : collectNests(getOperation())) {
+      if (nest->getParentOp() == getOperation())
+        continue;
+      std::optional<ContractionPlan> plan =
+          ContractionPlan::choose(nest, Variance(nest), *target, numerics);
+      if (plan && plan->packs)
+        hoistPacking(nest, *plan);
+    }
+  }
+};
+} // namespace
