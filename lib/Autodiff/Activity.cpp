@@ -14,7 +14,6 @@
 #include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
-#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/SetVector.h"
 
 #include <cstdint>
@@ -36,6 +35,19 @@ static bool mayBeBuffer(Value value) {
   return isa<BaseMemRefType, OpaqueType>(type) ||
          (!isa<BuiltinDialect>(type.getDialect()) &&
           !isa<DifferentiableTypeInterface>(type));
+}
+
+/// Visits the uses, below `op`, of values from outside it. Upstream's function
+/// for this misses a forward value that a backward block uses before it is
+/// saved.
+static void forEachCapture(Operation *op,
+                           function_ref<void(OpOperand &)> visit) {
+  for (Region &region : op->getRegions())
+    region.walk<WalkOrder::PreOrder>([&](Operation *nested) {
+      for (OpOperand &use : nested->getOpOperands())
+        if (!region.isAncestor(use.get().getParentRegion()))
+          visit(use);
+    });
 }
 
 static bool mayWrite(Operation *op, Value buffer) {
@@ -187,7 +199,7 @@ void FlowGraph::connectToResults(ValueRange from) { mix(from); }
 void FlowGraph::assumeWorst() {
   opaqueOps.insert(current);
   SetVector<Value> inputs(current->operand_begin(), current->operand_end());
-  getUsedValuesDefinedAbove(current->getRegions(), inputs);
+  forEachCapture(current, [&](OpOperand &use) { inputs.insert(use.get()); });
   Node mixer = mix(inputs.getArrayRef());
   for (Value buffer : llvm::make_filter_range(inputs, mayBeBuffer)) {
     reads.push_back({buffer, mixer, current, position});
@@ -296,11 +308,11 @@ FailureOr<Activity> Activity::analyze(Block &block, ValueRange wrt,
 
 SmallVector<Value> Activity::getActiveCaptures(Operation *op) const {
   SetVector<Value> captures;
-  visitUsedValuesDefinedAbove(op->getRegions(), [&](OpOperand *use) {
-    Operation *user = use->getOwner();
-    if (isActive(use->get()) &&
+  forEachCapture(op, [&](OpOperand &use) {
+    Operation *user = use.getOwner();
+    if (isActive(use.get()) &&
         (isActive(user) || user->hasTrait<OpTrait::IsTerminator>()))
-      captures.insert(use->get());
+      captures.insert(use.get());
   });
   return captures.takeVector();
 }

@@ -1,15 +1,11 @@
 //===- Functions.cpp - Derivatives of whole functions ---------------------===//
-//
-// A derivative starts as a function that only calls the original. The sweeps
-// inline that call like any other, so the original is never touched.
-//
-//===----------------------------------------------------------------------===//
 
 #include "topos/Autodiff/Differentiator.h"
 #include "topos/Autodiff/Inlining.h"
 #include "topos/Autodiff/Interfaces.h"
 #include "topos/Autodiff/Residuals.h"
 
+#include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/SmallBitVector.h"
 
 #include <iterator>
@@ -142,8 +138,19 @@ LogicalResult DerivativeBuilder::start(StringRef suffix) {
     body->addArgument(type, primal.isExternal()
                                 ? loc
                                 : primal.getArgument(position).getLoc());
-  auto call = func::CallOp::create(builder, loc, primal, body->getArguments());
-  ret = func::ReturnOp::create(builder, loc, call.getResults());
+  if (primal.getBody().hasOneBlock() && !primal->hasAttr(kCustomVjpMark) &&
+      isa<func::ReturnOp>(primal.front().back())) {
+    IRMapping mapping;
+    mapping.map(primal.getArguments(), body->getArguments());
+    for (Operation &op : primal.front())
+      builder.clone(op, mapping);
+  } else {
+    // The rule of the call applies a custom rule, or says what is in the way.
+    auto call =
+        func::CallOp::create(builder, loc, primal, body->getArguments());
+    func::ReturnOp::create(builder, loc, call.getResults());
+  }
+  ret = cast<func::ReturnOp>(body->back());
   builder.setInsertionPoint(ret);
   updateType(function);
   if (ArrayAttr attributes = primal.getArgAttrsAttr())
@@ -268,8 +275,15 @@ Differentiator::addDerivative(func::FuncOp function, DerivativeMode mode,
     }
     llvm_unreachable("unknown mode");
   };
-  if (succeeded(build()))
-    return derivative.functions;
-  derivative.discard();
-  return failure();
+  if (failed(build())) {
+    derivative.discard();
+    return failure();
+  }
+  // Folding the arithmetic on loop bounds leaves these behind.
+  for (func::FuncOp added : derivative.functions)
+    added.walk([](Operation *op) {
+      if (op->hasTrait<OpTrait::ConstantLike>() && op->use_empty())
+        op->erase();
+    });
+  return derivative.functions;
 }

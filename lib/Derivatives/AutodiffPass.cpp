@@ -1,12 +1,12 @@
 //===- AutodiffPass.cpp - Expands derivative requests ---------------------===//
 
+#include "Models.h"
 #include "topos/Autodiff/Differentiator.h"
 #include "topos/Autodiff/Interfaces.h"
 #include "topos/Derivatives/Passes.h"
 #include "topos/Derivatives/Rules.h"
 #include "topos/Dialect/Ops.h"
 
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/ADT/SCCIterator.h"
 #include "llvm/ADT/StringSwitch.h"
@@ -133,19 +133,6 @@ LogicalResult RequestExpander::refuseRecursion() {
   return success();
 }
 
-static Value castTo(OpBuilder &builder, Location loc, Type type, Value value) {
-  if (value.getType() == type)
-    return value;
-  return tensor::CastOp::create(builder, loc, type, value);
-}
-
-static bool canCast(TypeRange from, TypeRange to) {
-  return llvm::equal(from, to, [](Type source, Type target) {
-    return source == target ||
-           tensor::CastOp::areCastCompatible(source, target);
-  });
-}
-
 LogicalResult RequestExpander::expand(const Request &request) {
   func::FuncOp &derivative =
       derivatives[{request.callee, request.mode, request.wrt}];
@@ -166,13 +153,11 @@ LogicalResult RequestExpander::expand(const Request &request) {
                           << derivative.getFunctionType();
 
   OpBuilder builder(op);
-  SmallVector<Value> operands;
-  for (auto [operand, type] :
-       llvm::zip_equal(op->getOperands(), derivative.getArgumentTypes()))
-    operands.push_back(castTo(builder, loc, type, operand));
-  auto call = func::CallOp::create(builder, loc, derivative, operands);
-  for (auto [from, to] : llvm::zip_equal(op->getResults(), call.getResults()))
-    from.replaceAllUsesWith(castTo(builder, loc, from.getType(), to));
+  auto call = func::CallOp::create(
+      builder, loc, derivative,
+      castAll(builder, loc, op->getOperands(), derivative.getArgumentTypes()));
+  op->replaceAllUsesWith(
+      castAll(builder, loc, call.getResults(), op->getResultTypes()));
   op->erase();
   return success();
 }

@@ -7,6 +7,8 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
+#include <iterator>
+
 using namespace mlir;
 using namespace topos;
 
@@ -38,13 +40,16 @@ static FailureOr<func::CallOp> callRule(func::CallOp call, ValueRange seeds,
       });
   FunctionType expected = sweep.getBuilder().getFunctionType(
       ValueRange(operands).getTypes(), cotangentTypes);
-  if (rule.getFunctionType() != expected)
+  if (!canCast(expected.getInputs(), rule.getArgumentTypes()) ||
+      !canCast(rule.getResultTypes(), expected.getResults()))
     return emitError(rule.getLoc())
            << "the custom rule " << name << " of " << call.getCalleeAttr()
            << " must have type " << expected << ", but has type "
            << rule.getFunctionType();
-  return func::CallOp::create(sweep.getBuilder(), sweep.getLoc(), rule,
-                              operands);
+  OpBuilder &builder = sweep.getBuilder();
+  return func::CallOp::create(
+      builder, sweep.getLoc(), rule,
+      castAll(builder, sweep.getLoc(), operands, rule.getArgumentTypes()));
 }
 
 namespace {
@@ -99,18 +104,31 @@ struct CallRule : Rule<CallRule, func::CallOp> {
         llvm::map_to_vector(getFloating(op->getOperands()), [&](Value operand) {
           return sweep.getTangent(operand);
         });
+    OpBuilder &builder = sweep.getBuilder();
+    tangents =
+        castAll(builder, sweep.getLoc(), tangents, rule->getResultTypes());
     unsigned firstSeed = op->getNumOperands() + op->getNumResults();
     Differentiator::Derivatives transposed =
         sweep.getDifferentiator().pullBackOp(
-            sweep.getBuilder(), *rule, tangents,
+            builder, *rule, tangents,
             [&](unsigned position) { return position >= firstSeed; });
     if (failed(transposed))
       return failure();
     for (auto [result, tangent] :
          llvm::zip_equal(results, llvm::drop_begin(*transposed, firstSeed)))
       sweep.setTangent(result, tangent);
-    if ((*rule)->use_empty())
-      rule->erase();
+
+    // Nothing needs the rule's value at zero.
+    auto isTangent = [&](Value value) {
+      return llvm::any_of(
+          results, [&](Value y) { return sweep.getTangent(y) == value; });
+    };
+    SmallVector<Operation *> added(llvm::make_pointer_range(llvm::make_range(
+        std::next(op->getIterator()), builder.getInsertionPoint())));
+    for (Operation *candidate : llvm::reverse(added))
+      if (candidate->use_empty() &&
+          llvm::none_of(candidate->getResults(), isTangent))
+        candidate->erase();
     return success();
   }
 };

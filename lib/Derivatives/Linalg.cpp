@@ -12,35 +12,6 @@
 using namespace mlir;
 using namespace topos;
 
-/// Returns the values of the body whose contents its derivative needs.
-static DenseSet<Value> findBodyReads(const LinalgBody &body,
-                                     const Activity &activity) {
-  DenseSet<Value> needed, reused;
-  for (const Output &output : body.outputs) {
-    if (output.update == Update::Write)
-      reused.insert(output.term);
-    if (output.update == Update::Extremum && activity.isActive(output.result))
-      needed.insert(output.term);
-  }
-  for (Operation &op :
-       llvm::reverse(body.op.getBlock()->without_terminator())) {
-    bool isActive = activity.isActive(&op);
-    if (isActive) {
-      SmallVector<Value> reads;
-      cast<DifferentiableOpInterface>(op).getReads(activity, reads);
-      needed.insert_range(reads);
-    }
-    bool isRecomputed = llvm::any_of(op.getResults(), [&](Value result) {
-      return needed.contains(result) && !reused.contains(result);
-    });
-    if (isRecomputed || (isActive && op.getNumRegions() != 0))
-      op.walk([&](Operation *nested) {
-        needed.insert_range(nested->getOperands());
-      });
-  }
-  return needed;
-}
-
 namespace {
 /// The rule of `linalg.generic` and, through their bodies, of the named ops.
 struct StructuredRule : Rule<StructuredRule, linalg::LinalgOp> {
@@ -124,7 +95,7 @@ struct StructuredRule : Rule<StructuredRule, linalg::LinalgOp> {
   void getReads(Operation *op, const Activity &activity,
                 SmallVectorImpl<Value> &reads) const {
     LinalgBody body(cast<linalg::LinalgOp>(op));
-    DenseSet<Value> needed = findBodyReads(body, activity);
+    DenseSet<Value> needed = body.findReads(activity);
     for (OpOperand &operand : op->getOpOperands())
       if (Value argument = body.getArgument(operand);
           argument && needed.contains(argument))

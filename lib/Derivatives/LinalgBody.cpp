@@ -2,6 +2,8 @@
 
 #include "LinalgBody.h"
 
+#include "topos/Autodiff/Interfaces.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
@@ -195,4 +197,61 @@ BlockArgument LinalgBody::getArgument(OpOperand &operand) const {
   unsigned position = operand.getOperandNumber();
   return position < body.getNumArguments() ? body.getArgument(position)
                                            : BlockArgument();
+}
+
+SmallVector<Source> LinalgBody::getSources(const Activity &activity) const {
+  SmallVector<Source> sources;
+  for (OpOperand &operand : op->getOpOperands()) {
+    Value argument = getArgument(operand);
+    if (argument && activity.isActive(argument) &&
+        (op.isDpsInput(&operand) ||
+         space.isInjective(op.getMatchingIndexingMap(&operand))))
+      sources.push_back({operand.get(), &operand});
+  }
+  for (Value capture : activity.getActiveCaptures(op))
+    sources.push_back({capture});
+  return sources;
+}
+
+ValueSet LinalgBody::findReads(const Activity &activity) const {
+  Block &body = *op.getBlock();
+  ValueSet roots;
+  for (const Source &source : getSources(activity))
+    roots.insert(source.operand ? getArgument(*source.operand) : source.value);
+  ValueSet varied = findDependents(body, roots);
+
+  // Only the ops between the sources and the terms are differentiated. What is
+  // written to a result is read from there, and all else is computed again.
+  ValueSet seeded, needed, written;
+  for (const Output &output : outputs) {
+    if (output.update == Update::Write)
+      written.insert(output.term);
+    if (!activity.isActive(output.result))
+      continue;
+    seeded.insert(output.term);
+    if (output.update == Update::Extremum)
+      needed.insert(output.term);
+  }
+  for (Operation &nested : llvm::reverse(body.without_terminator())) {
+    auto addInputsTo = [&](ValueSet &set) {
+      nested.walk(
+          [&](Operation *user) { set.insert_range(user->getOperands()); });
+    };
+    if (activity.isActive(&nested) &&
+        llvm::any_of(nested.getResults(), [&](Value result) {
+          return seeded.contains(result) && varied.contains(result);
+        })) {
+      addInputsTo(seeded);
+      SmallVector<Value> reads;
+      cast<DifferentiableOpInterface>(nested).getReads(activity, reads);
+      needed.insert_range(reads);
+      if (nested.getNumRegions() != 0)
+        addInputsTo(needed);
+    }
+    if (llvm::any_of(nested.getResults(), [&](Value result) {
+          return needed.contains(result) && !written.contains(result);
+        }))
+      addInputsTo(needed);
+  }
+  return needed;
 }

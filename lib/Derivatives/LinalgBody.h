@@ -4,6 +4,7 @@
 #define TOPOS_DERIVATIVES_LINALGBODY_H
 
 #include "Iteration.h"
+#include "topos/Autodiff/Activity.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 
@@ -36,12 +37,24 @@ struct Output {
   bool startsAtIdentity = false;
 };
 
+/// Something that the body depends on: an operand, or else a captured value.
+struct Source {
+  mlir::Value value;
+  mlir::OpOperand *operand = nullptr;
+};
+
 /// A structured op on tensors, with one `Output` per result.
 struct LinalgBody {
   explicit LinalgBody(mlir::linalg::LinalgOp op);
 
   /// The argument of the body for `operand`, or null if the op gives it none.
   mlir::BlockArgument getArgument(mlir::OpOperand &operand) const;
+
+  /// Returns the active sources. An accumulator is not one.
+  llvm::SmallVector<Source> getSources(const Activity &activity) const;
+
+  /// Returns the values of the body whose contents its derivative needs.
+  llvm::DenseSet<mlir::Value> findReads(const Activity &activity) const;
 
   mutable mlir::linalg::LinalgOp op;
   IterationSpace space;

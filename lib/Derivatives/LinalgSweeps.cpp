@@ -38,12 +38,6 @@ static Term keepWhere(Term condition, Term value) {
 }
 
 namespace {
-/// Something that the body depends on: an operand, or else a captured value.
-struct Source {
-  Value value;
-  OpOperand *operand = nullptr;
-};
-
 /// A copy of the body of an op, to be turned into the body of a derivative.
 class BodyCopy : public Iteration {
 public:
@@ -104,9 +98,10 @@ class StructuredSweep {
 protected:
   StructuredSweep(const LinalgBody &body, Sweep &sweep)
       : body(body), sweep(sweep), builder(sweep.getBuilder()),
-        loc(sweep.getLoc()) {}
+        loc(sweep.getLoc()), sources(body.getSources(sweep.getActivity())) {}
 
-  SmallVector<Source> getSources() const;
+  Value overwrite(BodyCopy &copy, Value entry, const Output &output,
+                  Value rest);
   Value keepInitialTies(const Output &output, Value tensor);
   Value divideAmongTies(const Output &output, Value tensor);
 
@@ -114,22 +109,38 @@ protected:
   Sweep &sweep;
   OpBuilder &builder;
   Location loc;
+  SmallVector<Source> sources;
 };
 } // namespace
 
-/// Returns the active sources. An accumulator is not one.
-SmallVector<Source> StructuredSweep::getSources() const {
-  SmallVector<Source> sources;
-  for (OpOperand &operand : body.op->getOpOperands()) {
-    Value argument = body.getArgument(operand);
-    if (argument && sweep.isActive(argument) &&
-        (body.op.isDpsInput(&operand) ||
-         body.space.isInjective(body.op.getMatchingIndexingMap(&operand))))
-      sources.push_back({operand.get(), &operand});
-  }
-  for (Value capture : sweep.getActivity().getActiveCaptures(body.op))
-    sources.push_back({capture});
-  return sources;
+/// Finishes `copy` as a tensor that holds `entry` wherever the op writes to
+/// `output`, and `rest` elsewhere. Either may be null, for zeros.
+Value StructuredSweep::overwrite(BodyCopy &copy, Value entry,
+                                 const Output &output, Value rest) {
+  Value init = output.init->get();
+  if (!entry)
+    entry = copy.settle(sweep.createZero(getElementTypeOrSelf(init)));
+  OpBuilder outside(copy.getBlock().getParentOp());
+  if (body.space.isBijective(output.map, init.getType()))
+    return copy.finishWriting(entry, createEmptyLike(outside, loc, init),
+                              output.map);
+
+  // Upstream drops the contents of an output that the body does not read, even
+  // where no point writes. So add, instead of writing over `rest`.
+  Value written =
+      copy.finishAdding(entry, createZerosLike(outside, loc, init), output.map);
+  if (!rest)
+    return written;
+  Value marks = createZerosLike(builder, loc, init);
+  Iteration marking(builder, loc, body.space);
+  Term zero(sweep, sweep.createZero(getElementTypeOrSelf(init)));
+  marks = marking.finishAdding(zero.constant(1), marks, output.map);
+  return mapEntries(
+      builder, loc, {marks, written, rest}, [&](ArrayRef<Value> at) {
+        Term mark(sweep, at[0]);
+        return Value(where(compare(Comparison::OEQ, mark, mark.constant(1)),
+                           at[1], at[2]));
+      });
 }
 
 /// Returns `tensor` where the initial value ties for the extremum, else 0.
@@ -304,17 +315,12 @@ LogicalResult StructuredReverse::sendToInit(const Output &output) {
   bool isRead = argument && sweep.isActive(argument);
   if (!isRead && (writesAll || !g))
     return success();
-  Value base = writesAll ? createEmptyLike(builder, loc, init)
-               : g       ? g
-                         : createZerosLike(builder, loc, init);
   BodyCopy copy(body, sweep);
   FailureOr<Value> entry =
       isRead ? differentiate(copy, {init, output.init}) : Value();
   if (failed(entry))
     return failure();
-  if (!*entry)
-    entry = copy.settle(sweep.createZero(getElementTypeOrSelf(init)));
-  reverse.contribute(init, copy.finishWriting(*entry, base, output.map));
+  reverse.contribute(init, overwrite(copy, *entry, output, g));
   return success();
 }
 
@@ -330,7 +336,6 @@ LogicalResult StructuredReverse::run() {
     widest = widest ? getWider(widest, element) : element;
   }
 
-  SmallVector<Source> sources = getSources();
   for (const Source &source : sources)
     if (source.operand && body.op.isDpsInput(source.operand) &&
         failed(sendByAdding(source)))
@@ -359,7 +364,7 @@ namespace {
 class StructuredForward : StructuredSweep {
 public:
   StructuredForward(const LinalgBody &body, ForwardSweep &sweep)
-      : StructuredSweep(body, sweep), forward(sweep), sources(getSources()) {}
+      : StructuredSweep(body, sweep), forward(sweep) {}
 
   FailureOr<Value> pushWritten(const Output &output);
   FailureOr<Value> pushAccumulated(const Output &output);
@@ -369,7 +374,6 @@ private:
                                  const Output &output);
 
   ForwardSweep &forward;
-  SmallVector<Source> sources;
 };
 } // namespace
 
@@ -396,17 +400,12 @@ FailureOr<Value> StructuredForward::differentiate(BodyCopy &copy,
 }
 
 FailureOr<Value> StructuredForward::pushWritten(const Output &output) {
-  Value init = output.init->get();
-  Value base = body.space.isBijective(output.map, init.getType())
-                   ? createEmptyLike(builder, loc, init)
-                   : forward.getTangentOrZero(init);
   BodyCopy copy(body, sweep);
   FailureOr<Value> entry = differentiate(copy, sources, output);
   if (failed(entry))
     return failure();
-  if (!*entry)
-    entry = sweep.createZero(getElementTypeOrSelf(init));
-  return copy.finishWriting(copy.settle(*entry), base, output.map);
+  return overwrite(copy, *entry ? copy.settle(*entry) : Value(), output,
+                   forward.getTangent(output.init->get()));
 }
 
 /// Adds each source's part in an op of its own, which keeps a contraction one.

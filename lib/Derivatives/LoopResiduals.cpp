@@ -26,6 +26,8 @@ using namespace mlir;
 using namespace topos;
 
 bool topos::canSave(Type type) {
+  if (isa<DifferentiableTypeInterface>(type) && !isa<TensorType>(type))
+    return TensorType::isValidElementType(type);
   return isa<RankedTensorType, FloatType, IntegerType, IndexType, VectorType,
              ComplexType>(type);
 }
@@ -122,7 +124,7 @@ static bool traceExtent(Extent extent, SmallVectorImpl<Extent> &origins) {
     return isa<RankedTensorType>(dim.getSource().getType());
   }
   if (!isa<TensorType>(value.getType()))
-    return false;
+    return isa<arith::MaxSIOp, arith::MinSIOp>(op) && follow(op->getOperands());
   if (auto empty = dyn_cast<tensor::EmptyOp>(op))
     return follow(empty.getDynamicSize(axis));
   if (auto splat = dyn_cast<tensor::SplatOp>(op))

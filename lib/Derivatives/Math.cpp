@@ -116,10 +116,21 @@ static Partials partials(FPowIOp) {
   return {{A | B, base}, {}};
 }
 
-static void expandClamp(ClampFOp op, RewriterBase &rewriter) {
-  Value capped = arith::MinimumFOp::create(rewriter, op.getLoc(), op.getValue(),
-                                           op.getMax());
-  rewriter.replaceOpWithNewOp<arith::MaximumFOp>(op, capped, op.getMin());
+/// Lowerings of this op disagree on the order of its bounds. Sharing g among
+/// the operands that equal the result is right for all of them.
+static Partials partials(ClampFOp) {
+  static constexpr auto share = [](Point at, Term own, Term g) {
+    auto isChosen = [&](Term x) { return compare(Comparison::UEQ, x, at.y()); };
+    auto count = [&](Term x) {
+      return x.create<arith::UIToFPOp>(x.getType(), Value(isChosen(x)));
+    };
+    Term ties = count(at.a()) + count(at.b()) + count(at.c());
+    return where(isChosen(own), g / ties, g.constant(0));
+  };
+  constexpr unsigned all = A | B | C | Y;
+  return {{all, [](Point at, Term g) { return share(at, at.a(), g); }},
+          {all, [](Point at, Term g) { return share(at, at.b(), g); }},
+          {all, [](Point at, Term g) { return share(at, at.c(), g); }}};
 }
 
 static void expandSincos(SincosOp op, RewriterBase &rewriter) {
@@ -137,10 +148,9 @@ void topos::registerMathDerivatives(DialectRegistry &registry) {
                  Log1pOp, SqrtOp, RsqrtOp, CbrtOp, SinOp, CosOp, TanOp, AsinOp,
                  AcosOp, AtanOp, SinhOp, CoshOp, TanhOp, AsinhOp, AcoshOp,
                  AtanhOp, ErfOp, ErfcOp, AbsFOp, CopySignOp, FmaOp, Atan2Op,
-                 PowFOp, FPowIOp>(*context);
+                 PowFOp, FPowIOp, ClampFOp>(*context);
     attachToEach<ZeroRule, CeilOp, FloorOp, RoundOp, RoundEvenOp, TruncOp>(
         *context);
-    attachRules<CompositeRule<ClampFOp, expandClamp>,
-                CompositeRule<SincosOp, expandSincos>>(*context);
+    CompositeRule<SincosOp, expandSincos>::attach(*context);
   });
 }

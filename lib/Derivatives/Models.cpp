@@ -29,6 +29,21 @@ Value topos::dropEncoding(Sweep &sweep, Value value) {
                                 type.dropEncoding(), value);
 }
 
+bool topos::canCast(TypeRange from, TypeRange to) {
+  return llvm::equal(from, to, [](Type source, Type target) {
+    return source == target ||
+           tensor::CastOp::areCastCompatible(source, target);
+  });
+}
+
+SmallVector<Value> topos::castAll(OpBuilder &builder, Location loc,
+                                  SmallVector<Value> values, TypeRange types) {
+  for (auto [value, type] : llvm::zip_equal(values, types))
+    if (value && value.getType() != type)
+      value = tensor::CastOp::create(builder, loc, type, value);
+  return values;
+}
+
 Operation *topos::findMemoryAccess(Operation *root) {
   Operation *access = nullptr;
   root->walk([&](Operation *op) {

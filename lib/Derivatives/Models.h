@@ -91,6 +91,14 @@ inline mlir::Value getSeed(mlir::Operation *op, const ReverseSweep &sweep) {
 /// Casts `value` to its type without an encoding, which derivatives never have.
 mlir::Value dropEncoding(Sweep &sweep, mlir::Value value);
 
+/// Whether the types differ at most in what they say about tensors' shapes.
+bool canCast(mlir::TypeRange from, mlir::TypeRange to);
+/// Casts those of `values` that are neither null nor of their type already.
+llvm::SmallVector<mlir::Value> castAll(mlir::OpBuilder &builder,
+                                       mlir::Location loc,
+                                       llvm::SmallVector<mlir::Value> values,
+                                       mlir::TypeRange types);
+
 /// Returns the first op, at or below `root`, that takes a memref. Running such
 /// code again later need not give the same values.
 mlir::Operation *findMemoryAccess(mlir::Operation *root);

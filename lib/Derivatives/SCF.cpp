@@ -84,8 +84,13 @@ static LogicalResult pushThroughBodies(Operation *op,
 /// Builds a value of `type` that nothing will read.
 static Value createPlaceholder(OpBuilder &builder, Location loc, Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
-  if (!tensor)
-    return arith::ConstantOp::create(builder, loc, builder.getZeroAttr(type));
+  if (!tensor) {
+    if (TypedAttr zero = builder.getZeroAttr(type))
+      return arith::ConstantOp::create(builder, loc, zero);
+    Value empty =
+        createPlaceholder(builder, loc, RankedTensorType::get({}, type));
+    return tensor::ExtractOp::create(builder, loc, empty, ValueRange());
+  }
   SmallVector<Value> extents;
   if (!tensor.hasStaticShape())
     extents.assign(tensor.getNumDynamicDims(),

@@ -113,19 +113,30 @@ static Value transpose(ExpandShapeOp op, Value g, Sweep &sweep) {
   return emit<CollapseShapeOp>(sweep, g, op.getReassociationIndices());
 }
 
-static Value transpose(CollapseShapeOp op, Value g, Sweep &sweep) {
-  return emit<ExpandShapeOp>(sweep, getTensorCotangentType(op.getSrc()), g,
-                             op.getReassociationIndices(),
-                             getExtents(sweep, op.getSrc()));
+static Value reshapeLike(Value source, Value g, Sweep &sweep) {
+  SmallVector<Value> extents = getValueOrCreateConstantIndexOp(
+      sweep.getBuilder(), sweep.getLoc(), getExtents(sweep, source));
+  auto shapeType = RankedTensorType::get(static_cast<int64_t>(extents.size()),
+                                         sweep.getBuilder().getIndexType());
+  return emit<ReshapeOp>(sweep, getTensorCotangentType(source), g,
+                         emit<FromElementsOp>(sweep, shapeType, extents));
 }
 
 static Value transpose(ReshapeOp op, Value g, Sweep &sweep) {
-  SmallVector<Value> extents = getValueOrCreateConstantIndexOp(
-      sweep.getBuilder(), sweep.getLoc(), getExtents(sweep, op.getSource()));
-  auto shapeType = RankedTensorType::get(static_cast<int64_t>(extents.size()),
-                                         sweep.getBuilder().getIndexType());
-  return emit<ReshapeOp>(sweep, getTensorCotangentType(op.getSource()), g,
-                         emit<FromElementsOp>(sweep, shapeType, extents));
+  return reshapeLike(op.getSource(), g, sweep);
+}
+
+static Value transpose(CollapseShapeOp op, Value g, Sweep &sweep) {
+  // Upstream's lowering crashes on an axis that expands into two dynamic ones.
+  SmallVector<ReassociationIndices> groups = op.getReassociationIndices();
+  auto isDynamic = [&](int64_t axis) {
+    return op.getSrcType().isDynamicDim(axis);
+  };
+  for (const ReassociationIndices &group : groups)
+    if (llvm::count_if(group, isDynamic) > 1)
+      return reshapeLike(op.getSrc(), g, sweep);
+  return emit<ExpandShapeOp>(sweep, getTensorCotangentType(op.getSrc()), g,
+                             groups, getExtents(sweep, op.getSrc()));
 }
 
 static Value transpose(SplatOp op, Value g, Sweep &sweep) {

@@ -6,6 +6,9 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Interfaces/CallInterfaces.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
+#include "llvm/ADT/DenseSet.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSwitch.h"
 
 using namespace mlir;
 using namespace topos;
@@ -59,14 +62,20 @@ static LogicalResult verifyCustomVjp(FunctionOpInterface function,
          << FunctionType::get(function.getContext(), inputs, *cotangents);
 }
 
-/// Whether an earlier entry of `dictionaries` than `position` has `attribute`.
-static bool isRepeated(ArrayAttr dictionaries, unsigned position,
-                       NamedAttribute attribute) {
-  return llvm::any_of(
-      dictionaries.getValue().take_front(position), [&](Attribute entry) {
-        return cast<DictionaryAttr>(entry).get(attribute.getName()) ==
-               attribute.getValue();
-      });
+/// A value that two of `dictionaries` have under `name`. Only the first entry
+/// that has the name looks for one, which keeps verification linear.
+static Attribute findRepeated(ArrayAttr dictionaries, unsigned position,
+                              StringAttr name) {
+  while (position-- > 0)
+    if (cast<DictionaryAttr>(dictionaries[position]).contains(name))
+      return {};
+  DenseSet<Attribute> seen;
+  for (auto dictionary : dictionaries.getAsRange<DictionaryAttr>()) {
+    Attribute value = dictionary.get(name);
+    if (value && !seen.insert(value).second)
+      return value;
+  }
+  return {};
 }
 
 static LogicalResult verifyParameter(FunctionOpInterface function,
@@ -76,8 +85,9 @@ static LogicalResult verifyParameter(FunctionOpInterface function,
   if (!name || name.empty())
     return function.emitError() << attr::kParameter << " of argument "
                                 << argument << " must be a non-empty string";
-  if (isRepeated(function.getAllArgAttrs(), argument, attribute))
-    return function.emitError("two parameters are named ") << name;
+  if (Attribute repeated = findRepeated(function.getAllArgAttrs(), argument,
+                                        attribute.getName()))
+    return function.emitError("two parameters are named ") << repeated;
   return success();
 }
 
@@ -96,16 +106,18 @@ static LogicalResult verifyInPlace(FunctionOpInterface function,
     return function.emitError("result ")
            << result << " cannot be written over argument " << argument << ": "
            << resultType << " and " << argumentType << " differ";
-  if (isRepeated(function.getAllResultAttrs(), result, attribute))
+  if (auto repeated = dyn_cast_if_present<IntegerAttr>(findRepeated(
+          function.getAllResultAttrs(), result, attribute.getName())))
     return function.emitError("two results are written over argument ")
-           << argument;
+           << llvm::toString(repeated.getValue(), /*Radix=*/10,
+                             /*Signed=*/true);
   return success();
 }
 
 LogicalResult ToposDialect::verifyOperationAttribute(Operation *op,
                                                      NamedAttribute attribute) {
   if (attribute.getName() == attr::kCheckpoint &&
-      isa<CallOpInterface, scf::ForOp>(op))
+      isa<CallOpInterface, scf::ForOp, scf::ExecuteRegionOp>(op))
     return verifyUnit(op, attribute);
   auto function = dyn_cast<FunctionOpInterface>(op);
   if (attribute.getName() == attr::kCustomVjp && function && op->getParentOp())

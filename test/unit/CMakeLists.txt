@@ -11,6 +11,7 @@ foreach(layer IN LISTS layers)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   if(sources)
     topos_add_executable(${layer}Tests SOURCES ${sources} LINK Topos${layer} GTest::gtest_main)
+    target_compile_definitions(${layer}Tests PRIVATE TOPOS_SOURCE_DIR="${Topos_SOURCE_DIR}")
     set_target_properties(${layer}Tests PROPERTIES
       RUNTIME_OUTPUT_DIRECTORY ${Topos_BINARY_DIR}/unittests)
   endif()

@@ -1,0 +1,183 @@
+// RUN: topos-opt %s -split-input-file -allow-unregistered-dialect -verify-diagnostics --topos-autodiff='func=f wrt=0 mode=vjp'
+// RUN: topos-opt %s -split-input-file -allow-unregistered-dialect -verify-diagnostics --topos-autodiff='func=f wrt=0 mode=jvp'
+
+// expected-note @below {{it is active because it lies on a path to the output from argument 0}}
+func.func @f(%x: f32) -> f32 {
+  // expected-note @below {{the path runs through 'math.exp'}}
+  %e = math.exp %x : f32
+  %y = call @inner(%e) : (f32) -> f32
+  return %y : f32
+}
+
+func.func @inner(%x: f32) -> f32 {
+  // expected-note @below {{the path runs through 'arith.negf'}}
+  %n = arith.negf %x : f32
+  // expected-error @below {{cannot differentiate 'other.op': it has no derivative rule}}
+  %y = "other.op"(%n) : (f32) -> f32
+  return %y : f32
+}
+
+// -----
+
+// expected-note @below {{from argument 0}}
+func.func @f(%x: f32) -> f32 {
+  // expected-error @below {{cannot differentiate 'other.region': it has no derivative rule}}
+  %y = "other.region"() ({ "other.yield"(%x) : (f32) -> () }) : () -> f32
+  return %y : f32
+}
+
+// -----
+
+// expected-note @below {{from argument 0}}
+func.func @f(%x: f32, %i: index) -> f32 {
+  %buffer = memref.alloc() : memref<4xf32>
+  %view = memref.cast %buffer : memref<4xf32> to memref<?xf32>
+  // expected-error @below {{cannot differentiate 'memref.store': derivatives cannot pass through a memref}}
+  memref.store %x, %view[%i] : memref<?xf32>
+  %y = memref.load %buffer[%i] : memref<4xf32>
+  return %y : f32
+}
+
+// -----
+
+// The load comes first, but sees the store of the trip before.
+// expected-note @below {{from argument 0}}
+func.func @f(%x: f32, %buffer: memref<f32>, %n: index, %zero: f32) -> f32 {
+  %y = scf.for %i = %n to %n step %n iter_args(%h = %zero) -> f32 {
+    // expected-error @below {{'memref.load': derivatives cannot pass through a memref}}
+    %old = memref.load %buffer[] : memref<f32>
+    // expected-note @below {{the path runs through 'memref.store'}}
+    memref.store %x, %buffer[] : memref<f32>
+    scf.yield %old : f32
+  }
+  return %y : f32
+}
+
+// -----
+
+// expected-note @below {{from argument 0}}
+func.func @f(%x: f32, %buffer: memref<f32>) -> f32 {
+  // expected-error @below {{'linalg.fill': derivatives cannot pass through a memref}}
+  linalg.fill ins(%x : f32) outs(%buffer : memref<f32>)
+  %y = memref.load %buffer[] : memref<f32>
+  return %y : f32
+}
+
+// -----
+
+// expected-note @below {{from argument 0}}
+func.func @f(%x: f32, %limit: f32) -> f32 {
+  // expected-error @below {{cannot differentiate 'scf.while': its trip count depends on the data that it computes}}
+  %y = scf.while (%h = %x) : (f32) -> f32 {
+    %go = arith.cmpf olt, %h, %limit : f32
+    scf.condition(%go) %h : f32
+  } do {
+  ^bb0(%h: f32):
+    %next = math.exp %h : f32
+    scf.yield %next : f32
+  }
+  return %y : f32
+}
+
+// -----
+
+// expected-note @below {{from argument 0}}
+func.func @f(%x: f32) -> f32 {
+  %y = call @again(%x) : (f32) -> f32 // expected-error {{cannot differentiate 'func.call': the callee is recursive}}
+  return %y : f32
+}
+
+func.func @again(%x: f32) -> f32 {
+  %y = call @again(%x) : (f32) -> f32
+  return %y : f32
+}
+
+// -----
+
+// expected-note @below {{from argument 0}}
+func.func @f(%x: f32) -> f32 {
+  %y = call @f(%x) : (f32) -> f32 // expected-error {{cannot differentiate 'func.call': the callee is recursive}}
+  return %y : f32
+}
+
+// -----
+
+func.func @f(%x: f32) -> f32 {
+  // expected-error @below {{recursion is not supported: @f needs its own derivative}}
+  %r:2 = topos.grad @f(%x) wrt [0] : (f32) -> (f32, f32)
+  return %r#1 : f32
+}
+
+// -----
+
+func.func private @external(f32) -> f32
+
+// expected-note @below {{from argument 0}}
+func.func @f(%x: f32) -> f32 {
+  // expected-error @below {{the callee has no body, and no 'topos.custom_vjp' rule}}
+  %y = call @external(%x) : (f32) -> f32
+  return %y : f32
+}
+
+// -----
+
+// expected-error @below {{the callee has unstructured control flow}}
+// expected-note @below {{from argument 0}}
+func.func @f(%x: f32) -> f32 {
+  cf.br ^next
+^next:
+  return %x : f32
+}
+
+// -----
+
+// expected-note @below {{from argument 0}}
+func.func @f(%x: f32, %mask: i32) -> f32 {
+  // expected-error @below {{cannot differentiate 'arith.bitcast': it reinterprets bits that later become a float again}}
+  %bits = arith.bitcast %x : f32 to i32
+  %rounded = arith.andi %bits, %mask : i32
+  %y = arith.bitcast %rounded : i32 to f32
+  return %y : f32
+}
+
+// -----
+
+// expected-note @below {{from argument 0}}
+func.func @f(%x: tensor<2xf32>) -> tensor<2xf32> {
+  // expected-error @below {{cannot differentiate 'tensor.cast': type 'tensor<*xf32>' cannot carry a derivative}}
+  %unranked = tensor.cast %x : tensor<2xf32> to tensor<*xf32>
+  %y = tensor.cast %unranked : tensor<*xf32> to tensor<2xf32>
+  return %y : tensor<2xf32>
+}
+
+// -----
+
+// expected-note @below {{from argument 0}}
+func.func @f(%x: f32) -> f32 {
+  // expected-error @below {{cannot differentiate 'other.box': it has no derivative rule}}
+  %box = "other.box"(%x) : (f32) -> !other.box
+  %y = "other.unbox"(%box) : (!other.box) -> f32
+  return %y : f32
+}
+
+// -----
+
+// expected-note @below {{from argument 0}}
+func.func @f(%x: tensor<?xf32>) -> tensor<?xf32> {
+  // expected-error @below {{cannot differentiate 'topos.neg': its shapes are not static}}
+  %y = topos.neg %x : tensor<?xf32>
+  return %y : tensor<?xf32>
+}
+
+// -----
+
+// expected-note @below {{from argument 0}}
+func.func @f(%x: tensor<2xf32>) -> tensor<2xf32> {
+  // expected-note @below {{the path runs through 'linalg.map'}}
+  %y = linalg.map ins(%x : tensor<2xf32>) outs(%x : tensor<2xf32>) (%u: f32, %unused: f32) {
+    // expected-error @below {{cannot differentiate 'other.op'}}
+    %v = "other.op"(%u) : (f32) -> f32
+    linalg.yield %v : f32
+  }
+  return %y : tensor<2xf32>
+}
