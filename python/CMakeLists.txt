@@ -25,6 +25,7 @@ target_link_options(ToposPython PRIVATE
   LINKER:--gc-sections LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/bindings/exports.map)
 
 if(SKBUILD)
+  target_link_options(ToposPython PRIVATE $<$<BOOL:${TOPOS_HAS_LLD_22}>:LINKER:--icf=all>)
   install(TARGETS ToposPython LIBRARY DESTINATION topos)
   return()
 endif()

@@ -71,7 +71,7 @@ def save(path: str | os.PathLike[str], tree: Tree) -> None:
 
 def _read(path: str | os.PathLike[str]) -> dict[str, HostArray]:
     try:
-        with safetensors.safe_open(os.fspath(path), framework="numpy") as file:  # type: ignore[no-untyped-call]
+        with safetensors.safe_open(os.fspath(path), framework="numpy") as file:
             arrays = {name: _aligned(file.get_tensor(name)) for name in file.keys()}  # noqa: SIM118
             ties = json.loads((file.metadata() or {}).get(_TIES, "{}"))
         return arrays | {name: arrays[first] for name, first in ties.items()}

@@ -1,14 +1,13 @@
 """Lets whatever can be recorded also run by itself, outside `jit`."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from topos import _core, _trees
 from topos._cache import Cache
-from topos._host import HostArray
 from topos._tracer import Tracer
-from topos._tracing import Array, Trace, active, close, symbol_name
+from topos._tracing import Trace, active, close, symbol_name
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -54,13 +53,7 @@ def _evaluate(name: str, body: Callable[[], Any]) -> Any:
     else:
         executable = _executables.get(program.mlir(True), lambda: program.compile(True, 0, []))
         arrays = executable(closure.captured)
-    for position, array in zip(traced, restore_scalars(arrays, closure.results), strict=True):
-        leaves[position] = array
+    for position, array in zip(traced, arrays, strict=True):
+        # What was made of scalars alone comes back as one, and still takes the type it meets.
+        leaves[position] = array[()] if leaves[position].weak else array
     return structure.unflatten(leaves)
-
-
-def restore_scalars(arrays: Sequence[HostArray], results: Sequence[Tracer]) -> list[Array]:
-    """What was made of scalars alone comes back as one, and still takes the type it meets."""
-    return [
-        array[()] if result.weak else array for array, result in zip(arrays, results, strict=True)
-    ]

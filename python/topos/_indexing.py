@@ -54,7 +54,7 @@ def selection(indices: ArrayLike, vocab: int) -> Selection:
 def _select(indices: ArrayLike | Selection, vocab: int | None) -> tuple[int, Shape]:
     """Records a selection. Returns its node, and the shape of its indices."""
     if isinstance(indices, Selection):
-        indices, vocab = indices.indices, indices.vocab
+        return _select(indices.indices, indices.vocab)
     if vocab is None:
         raise TypeError("plain indices need a `vocab`")
     values = to_indices(indices)
@@ -237,8 +237,8 @@ class _Masked:
 
 def _expand_subscript(subscript: Any, shape: Shape) -> tuple[list[Any], bool]:
     """Returns an entry per axis and per None, and whether the index arrays stand together."""
-    entries = subscript if isinstance(subscript, tuple) else (subscript,)
-    entries = [parsed for entry in entries for parsed in _parse_entry(entry)]
+    given = subscript if isinstance(subscript, tuple) else (subscript,)
+    entries = [parsed for entry in given for parsed in _parse_entry(entry)]
     arrays = [i for i, e in enumerate(entries) if isinstance(e, Tracer | np.ndarray | _Masked)]
     adjacent = not arrays or arrays[-1] - arrays[0] == len(arrays) - 1
 

@@ -12,17 +12,15 @@ from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any, Generic, Literal, NamedTuple, ParamSpec, TypeVar, overload
 
-import optree
-
 from topos import _core, _trees
 from topos._cache import Cache
-from topos._eager import operation, restore_scalars
+from topos._eager import operation
 from topos._host import HostArray, Scalar, is_data, to_host
 from topos._module import module_mask
 from topos._promotion import ShapeLike, to_shape
 from topos._tracer import Tracer
 from topos._tracing import Array, Closure, Trace, active, close, lift, symbol_name
-from topos._trees import NAMESPACE, Structure
+from topos._trees import Structure
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -92,8 +90,8 @@ class _Specialization(NamedTuple):
     run: Runner
     captured: list[Array]
     structure: Structure
-    # Empty unless some result is a scalar.
-    results: list[Tracer]
+    # The results that were made of scalars alone, and go back as scalars.
+    scalars: list[int]
 
 
 class Jitted(Generic[P, R]):
@@ -109,6 +107,7 @@ class Jitted(Generic[P, R]):
         self._donate, self._static = to_shape(donate), to_shape(static)
         self._engine = engine
         self._cache: Cache[Hashable, _Specialization] = Cache(CACHE_SIZE)
+        self._only_structure: Structure | None = None
         self._signature = _signature_of(f)
         _check_positions(self._signature, self._donate, self._static)
 
@@ -121,21 +120,32 @@ class Jitted(Generic[P, R]):
             tree, constants = self._separate(args, kwargs)
         else:
             tree, constants = args, None
-        leaves, structure = optree.tree_flatten(tree, namespace=NAMESPACE)
-        signature = _core.signature(leaves)
+        # Checking a tree against the one structure seen so far is far cheaper than exploring it.
+        structure, signature = self._only_structure, None
+        if structure is not None:
+            try:
+                leaves: list[Any] = structure.flatten_up_to(tree)
+                signature = _core.signature(leaves)
+            except ValueError:
+                pass
         if signature is None or active.get() is not None:
+            leaves, structure = _trees.flatten(tree)
             if active.get() is not None or any(isinstance(leaf, Tracer) for leaf in leaves):
                 return operation(self._inline)(tree, constants)
-            leaves = _to_host_leaves(tree)
             signature = _core.signature(leaves)
+            if signature is None:
+                leaves = _to_host_leaves(leaves, lambda: self._describe(tree, constants)[0])
+                signature = _core.signature(leaves)
+            if structure != self._only_structure:
+                self._only_structure = None if self._cache else structure
 
         key = (signature, structure, constants)
-        run, captured, result_structure, results = self._cache.find(key) or self._cache.get(
+        run, captured, result_structure, scalars = self._cache.find(key) or self._cache.get(
             key, lambda: self._specialize(tree, constants)
         )
         arrays: Any = run(leaves + captured if captured else leaves)
-        if results:
-            arrays = restore_scalars(arrays, results)
+        for position in scalars:
+            arrays[position] = arrays[position][()]
         return result_structure.unflatten(arrays)  # type: ignore[return-value]
 
     def lower(self, *args: P.args, **kwargs: P.kwargs) -> Lowered:
@@ -182,24 +192,30 @@ class Jitted(Generic[P, R]):
         return self._function(*args, **{k: v for k, v in values.items() if isinstance(k, str)})
 
     def _inline(self, tree: Sequence[Any], constants: Any) -> R:
-        return self._call_function(_trees.map(lift, tree), constants)
+        leaves, structure = _trees.flatten(tree)
+        traced: Any = structure.unflatten(map(lift, leaves))
+        return self._call_function(traced, constants)
 
-    def _record(self, tree: Sequence[Any], constants: Any) -> Lowered:
-        trace = Trace(_core.Graph(symbol_name(self._function)))
+    def _describe(self, tree: Sequence[Any], constants: Any) -> tuple[list[str], list[bool]]:
+        """For each leaf, its name and whether it is donated."""
         names: list[str] = []
         donated: list[bool] = []
         for place, argument in zip(self._places(tree, constants), tree, strict=True):
             own = _trees.leaf_names({self._name(place): argument})
             names += own
             donated += [self._position(place) in self._donate] * len(own)
+        return names, donated
 
-        leaves = _to_host_leaves(tree, names)
+    def _record(self, tree: Sequence[Any], constants: Any) -> Lowered:
+        trace = Trace(_core.Graph(symbol_name(self._function)))
+        names, donated = self._describe(tree, constants)
+        leaves = _to_host_leaves(_trees.leaves(tree), lambda: names)
         inputs = []
         for name, leaf in zip(names, leaves, strict=True):
             array = to_host(leaf)
             inputs.append(trace.argument(array.dtype, array.shape, isinstance(leaf, Scalar), name))
-        structure = _trees.flatten(tree)[1]
-        closure = close(trace, lambda: self._call_function(structure.unflatten(inputs), constants))
+        traced: Any = _trees.flatten(tree)[1].unflatten(inputs)
+        closure = close(trace, lambda: self._call_function(traced, constants))
 
         parameters = {i: names[i] for i, flag in enumerate(module_mask(tree)) if flag}
         in_place = _pair_donations(inputs, donated, closure.results)
@@ -222,10 +238,8 @@ class Jitted(Generic[P, R]):
         lowered = self._record(tree, constants)
         program, closure = lowered._program, lowered._closure
         run: Runner = program.compile(*self._engine, []) if self._engine else program.interpret
-        has_scalars = any(result.weak for result in closure.results)
-        return _Specialization(
-            run, closure.captured, closure.structure, closure.results if has_scalars else []
-        )
+        scalars = [position for position, result in enumerate(closure.results) if result.weak]
+        return _Specialization(run, closure.captured, closure.structure, scalars)
 
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
@@ -260,14 +274,13 @@ def _hashable(place: int | str, value: Any) -> Hashable:
     return value  # type: ignore[no-any-return]
 
 
-def _to_host_leaves(tree: Any, names: Sequence[str] = ()) -> list[Any]:
-    leaves = _trees.leaves(tree)
+def _to_host_leaves(leaves: list[Any], get_names: Callable[[], list[str]]) -> list[Any]:
     for position, leaf in enumerate(leaves):
         if isinstance(leaf, Tracer):
             raise leaf.trace.misuse_error()
         if not is_data(leaf):
             raise TypeError(
-                f"argument {(names or _trees.leaf_names(tree))[position]} is a "
+                f"argument {get_names()[position]} is a "
                 f"{type(leaf).__name__}, not an array or a number; list its position in `static`"
             )
     return [leaf if isinstance(leaf, Scalar) else to_host(leaf) for leaf in leaves]

@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from topos import _core, _trees
-from topos._host import DType, HostArray, Scalar, Shape, to_host
+from topos._host import DType, HostArray, Scalar, Shape, describe, to_host
 from topos._tracer import Tracer
 from topos._trees import Structure, Tree
 
@@ -105,7 +105,7 @@ class Trace:
             return self.argument_like(outer)
         if isinstance(value, Tracer):
             raise value.trace.misuse_error()
-        self.captured.append(np.require(array, requirements="CA"))
+        self.captured.append(np.require(array, requirements=["C", "A"]))
         return self.argument(array.dtype, array.shape)
 
     def misuse_error(self) -> Exception:
@@ -117,7 +117,11 @@ class Trace:
 
     def record(self, op: str, *operands: ArrayLike, **attributes: object) -> Tracer:
         values = [self.lift(operand) for operand in operands]
-        node = self.record_node(op, [value.node for value in values], **attributes)
+        try:
+            node = self.record_node(op, [value.node for value in values], **attributes)
+        except ValueError as error:
+            given = " and ".join(describe(value) for value in values)
+            raise ValueError(f"{error}; it was given {given}") from None
         result = self.wrap(node, weak=all(value.weak for value in values))
         size = max(result.size, values[0].size)
         self.work += result.size * values[0].shape[-1] if op == "matmul" else size
@@ -125,6 +129,11 @@ class Trace:
 
     def record_node(self, op: str, operands: list[int], **attributes: object) -> int:
         return self.graph.record(op, operands, attributes, call_site())
+
+    def finish(self, results: Sequence[Tracer]) -> _core.Function:
+        # This reference cycle would keep the MLIR context until the next full collection.
+        self._lifted.clear()
+        return self.graph.finish([result.node for result in results])
 
 
 def current() -> Trace:
@@ -192,7 +201,7 @@ def close(trace: Trace, body: Callable[[], Tree]) -> Closure:
     with trace.activated():
         leaves, structure = _trees.flatten(body())
         results = [trace.lift(leaf) for leaf in leaves]
-    function = trace.graph.finish([result.node for result in results])
+    function = trace.finish(results)
     work = trace.work + sum(math.prod(result.shape) for result in results)
     return Closure(function, trace.captured, results, structure, work)
 

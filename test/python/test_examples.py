@@ -1,0 +1,80 @@
+"""Short runs of the examples. The full ones take minutes."""
+
+import json
+import re
+import runpy
+import sys
+
+import numpy as np
+import pytest
+
+import topos
+from support import SOURCE, command, tool
+from support.package import assert_close, mpirun, normal
+
+EXAMPLES = SOURCE / "examples/python"
+
+
+def figure(label, output):
+    return float(re.search(rf"{label}: ([\d.]+)", output)[1])
+
+
+def run_example(name, folder, *arguments, launcher=()):
+    plot = folder / "loss.png"
+    output = command(*launcher, sys.executable, EXAMPLES / name, "--plot", plot, *arguments)
+    assert plot.read_bytes().startswith(b"\x89PNG")
+    return output
+
+
+def test_the_cpp_demo_learns_in_one_epoch():
+    assert figure("test accuracy", tool("fashion-mnist", "--epochs=1")) > 84
+
+
+def test_the_cpp_demos_step_updates_in_place():
+    text = tool("fashion-mnist", "--print-mlir")
+    assert text.count("topos.parameter") == 6 and text.count("topos.in_place") == 3 * 6 + 2
+
+
+def test_the_cnn_learns_alike_on_one_rank_and_on_two(tmp_path):
+    alone, shared = (
+        figure("test accuracy", run_example("cnn.py", tmp_path, "--epochs=0.05", launcher=launcher))
+        for launcher in ([], mpirun(2))
+    )
+    assert alone > 65 and shared == pytest.approx(alone, abs=1)
+
+
+def test_the_transformer_learns_a_text(tmp_path):
+    (tmp_path / "text").write_text("tópos " * 100, encoding="utf-8")
+    output = run_example("char_transformer.py", tmp_path, tmp_path / "text", "--steps=60")
+    assert output.count("tópos") > 25
+
+
+def test_the_pinn_approaches_the_exact_solution(tmp_path):
+    assert figure("largest error", run_example("pinn.py", tmp_path, "--steps=1000")) < 0.02
+
+
+def test_gpt2s_cache_gives_the_logits_of_one_pass(tmp_path):
+    width = 8
+    shapes = {"wte.weight": (11, width), "wpe.weight": (9, width)}
+    for name, shape in {
+        "ln_1": (width,),
+        "ln_2": (width,),
+        "attn.c_attn": (width, 3 * width),
+        "attn.c_proj": (width, width),
+        "mlp.c_fc": (width, 4 * width),
+        "mlp.c_proj": (4 * width, width),
+    }.items():
+        for layer in range(2):
+            shapes |= {f"h.{layer}.{name}.weight": shape, f"h.{layer}.{name}.bias": shape[-1:]}
+    shapes |= {"ln_f.weight": (width,), "ln_f.bias": (width,)}
+    weights = {n: normal(*shape, seed=i, dtype="f") for i, (n, shape) in enumerate(shapes.items())}
+    topos.save(tmp_path / "model.safetensors", weights)
+    config = {"n_embd": width, "n_head": 2, "n_layer": 2, "n_positions": 9}
+    (tmp_path / "config.json").write_text(json.dumps(config | {"layer_norm_epsilon": 1e-5}))
+    model = runpy.run_path(EXAMPLES / "gpt2.py")["Gpt2"](tmp_path)
+
+    tokens = np.array([3, 1, 4, *model.generate([3, 1, 4], 6, temperature=5)])
+    assert model.advance.cache_size() == 2
+    cache = model.empty_cache(9)
+    stepwise = [model.advance(cache, tokens[[position]], position)[1] for position in range(9)]
+    assert_close(np.concatenate(stepwise), model.advance(model.empty_cache(9), tokens, 0)[1], 1e-3)
