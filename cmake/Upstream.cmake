@@ -12,7 +12,12 @@ if(NOT LLVM_ENABLE_RTTI)
 endif()
 
 # Static and shared copies of MLIR in one process link, then abort: take one kind.
-if(TARGET MLIR AND TARGET LLVM)
+if(SKBUILD)
+  # A wheel carries its own. These go by path, as the targets insist on the shared LLVM.
+  file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
+  target_link_libraries(ToposUpstream INTERFACE "$<LINK_GROUP:RESCAN,${archives}>"
+    $<$<BOOL:${LLVM_ENABLE_ZLIB}>:z> $<$<BOOL:${LLVM_ENABLE_ZSTD}>:zstd>)
+elseif(TARGET MLIR AND TARGET LLVM)
   target_link_libraries(ToposUpstream INTERFACE MLIR LLVM)
 else()
   set(mlir_libraries ${MLIR_ALL_LIBS})
