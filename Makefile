@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 PYTHON = .venv/bin/python
 LIT = $$(llvm-config-22 --bindir)/lit
 
-.PHONY: setup configure build test demo lint bench soak
+.PHONY: setup configure build test demo lint docs bench soak check-gpt2 check-wheel
 
 setup:
 	@utils/setup.sh
@@ -30,9 +30,22 @@ demo: configure
 lint: build
 	utils/lint.sh $(FILES)
 
+# Rewrites the references in docs/ from TableGen and from the Python source.
+docs: build
+	$(PYTHON) utils/generate_docs.py
+
 bench: build
 	$(PYTHON) benchmarks/run.py
 
 # The random-program tests, with many more programs than `make test` has time for.
 soak: build
 	$(PYTHON) -m pytest -n $(JOBS) -m soak --soak
+
+# These two download much and take minutes, so `make test` leaves them out.
+check-gpt2: build
+	peers=$$(cd benchmarks && ../$(PYTHON) -c 'import peers; print(peers.find_or_install())') && \
+	$$peers -m pip install --quiet optree safetensors transformers && \
+	PYTHONPATH=build/python $$peers examples/python/gpt2_check.py
+
+check-wheel: setup
+	utils/check_wheel.sh
