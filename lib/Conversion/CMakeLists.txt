@@ -9,6 +9,7 @@ topos_add_library(Conversion
     Reductions.cpp
     Rows.cpp
     Sources.cpp
+    SparseUpdates.cpp
     ToposToLinalg.cpp
     Views.cpp
   LINK

@@ -13,10 +13,9 @@ using namespace mlir;
 using namespace topos;
 using namespace topos::lowering;
 
-/// Builds a loop whose body gets each row's number, its index, and the carries.
-static ValueRange
-forEachRow(LinalgBuilder &b, Value indices, ValueRange carries,
-           function_ref<scf::ValueVector(Value, Value, ValueRange)> body) {
+ValueRange lowering::forEachRow(
+    LinalgBuilder &b, Value indices, ValueRange carries,
+    function_ref<SmallVector<Value>(Value, Value, ValueRange)> body) {
   Value zero = b.index(0);
   Value count = b.index(getTensorType(indices).getDimSize(0));
   Value one = b.index(1);
@@ -32,7 +31,7 @@ static Value checkIndices(LinalgBuilder &b, Value indices, int64_t vocab,
                           RankedTensorType type) {
   forEachRow(b, indices, {}, [&](Value, Value index, ValueRange) {
     b.checkBelow(index, vocab, "index {} is outside [0, " + Twine(vocab) + ")");
-    return scf::ValueVector();
+    return SmallVector<Value>();
   });
   if (indices.getType() == type)
     return indices;
@@ -60,8 +59,8 @@ static Value oneHot(LinalgBuilder &b, Value indices, RankedTensorType type) {
   });
 }
 
-static Value gather(LinalgBuilder &b, Value table, Value indices,
-                    RankedTensorType type) {
+Value lowering::gather(LinalgBuilder &b, Value table, Value indices,
+                       RankedTensorType type) {
   return b.map(type, byRow(b, indices, type), [&](ValueRange x) {
     SmallVector<Value> position{b.toIndex(x[0])};
     for (int64_t axis = 1; axis < type.getRank(); ++axis)
@@ -70,8 +69,8 @@ static Value gather(LinalgBuilder &b, Value table, Value indices,
   });
 }
 
-static Value scatter(LinalgBuilder &b, Value rows, Value indices,
-                     RankedTensorType type) {
+Value lowering::scatter(LinalgBuilder &b, Value rows, Value indices,
+                        RankedTensorType type) {
   Type element = type.getElementType();
   Value zeros = b.fill(type.getShape(), b.constant(getComputeType(element), 0));
   auto addRow = [&](Value row, Value index, ValueRange table) {
@@ -80,7 +79,8 @@ static Value scatter(LinalgBuilder &b, Value rows, Value indices,
     Value total = b.update({term}, held, {}, [&](ValueRange x) {
       return b.add(x[1], b.widen(x[0]));
     });
-    return scf::ValueVector{b.insertWindow(total, table[0], /*axis=*/0, index)};
+    return SmallVector<Value>{
+        b.insertWindow(total, table[0], /*axis=*/0, index)};
   };
   return b.round(forEachRow(b, indices, zeros, addRow)[0], element);
 }

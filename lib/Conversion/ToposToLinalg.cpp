@@ -45,7 +45,7 @@ Type lowering::lowerType(Type type) {
   return tensor.clone(lowerType(tensor.getElementType()));
 }
 
-static Value castTo(LinalgBuilder &b, Type type, Value value) {
+Value lowering::castTo(LinalgBuilder &b, Type type, Value value) {
   if (value.getType() == type)
     return value;
   return UnrealizedConversionCastOp::create(b, type, value).getResult(0);
@@ -119,12 +119,10 @@ namespace {
 struct ConvertToposToLinalgPass
     : topos::impl::ConvertToposToLinalgPassBase<ConvertToposToLinalgPass> {
   void runOnOperation() override {
-    SmallVector<Operation *> ops;
     bool mustLowerTypes = false;
     Operation *obstacle = nullptr;
     getOperation().walk([&](Operation *op) {
       if (isa_and_present<ToposDialect>(op->getDialect())) {
-        ops.push_back(op);
         mustLowerTypes |= bool(findTypeToLower(op));
       } else if (!acceptsLoweredTypes(op) && findTypeToLower(op)) {
         obstacle = op;
@@ -136,9 +134,13 @@ struct ConvertToposToLinalgPass
       return signalPassFailure();
     }
 
-    for (Operation *op : ops)
-      if (failed(lowerOp(op)))
-        return signalPassFailure();
+    lowerSparseUpdates(getOperation());
+    WalkResult walk = getOperation().walk([](Operation *op) -> WalkResult {
+      return isa_and_present<ToposDialect>(op->getDialect()) ? lowerOp(op)
+                                                             : success();
+    });
+    if (walk.wasInterrupted())
+      return signalPassFailure();
     if (!obstacle)
       getOperation().walk(lowerTypesOf);
   }

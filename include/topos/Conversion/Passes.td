@@ -10,11 +10,15 @@ def ConvertToposToLinalgPass
   let summary = "Lowers topos ops to linalg on tensors";
   let description = [{
     Leaves only upstream dialects. Topos ops must have static shapes, and requests
-    must have been expanded. Nothing is fused, and no fast-math flag is set: run
-    in the order of their loops, the ops give the interpreter's bits.
+    must have been expanded. No fast-math flag is set: run in the order of their
+    loops, the ops give the interpreter's bits.
 
     A run-time check becomes a `cf.assert` on one `arith.cmpi`. The `{}` in its
     message stands for the comparison's left operand.
+
+    A step along a scatter, `table - rate * scatter(rows, selection)` with one
+    rate for all elements, touches only the selected rows if they are at most a
+    quarter of the table. The bits are the same.
 
     Two kinds of type change throughout the module, in signatures too. A
     selection becomes a tensor of its indices, in i32 if every index below
