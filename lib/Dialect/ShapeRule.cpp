@@ -55,6 +55,17 @@ LogicalResult Shape::meet(const Shape &other) {
   return success();
 }
 
+std::optional<int64_t> topos::detail::getByteSize(ShapedType type) {
+  Type element = type.getElementType();
+  int64_t bytes = element.isIntOrFloat()
+                      ? llvm::divideCeil(element.getIntOrFloatBitWidth(), 8)
+                      : sizeof(int64_t);
+  for (int64_t size : type.getShape())
+    if (ShapedType::isStatic(size) && llvm::MulOverflow(bytes, size, bytes))
+      return std::nullopt;
+  return bytes;
+}
+
 //===----------------------------------------------------------------------===//
 // What a rule is written with
 //===----------------------------------------------------------------------===//
@@ -128,16 +139,10 @@ LogicalResult ShapeRule::checkLimits(Type type) const {
     return fail("rank ", tensor.getRank(), " is above the limit of ", kMaxRank);
   if (tensor.getEncoding())
     return fail("does not take a tensor with an encoding: ", type);
-  Type element = tensor.getElementType();
-  int64_t bytes = element.isIntOrFloat()
-                      ? llvm::divideCeil(element.getIntOrFloatBitWidth(), 8)
-                      : sizeof(int64_t);
-  for (int64_t size : tensor.getShape()) {
-    if (size == 0)
-      return fail("does not take an extent of 0: ", type);
-    if (ShapedType::isStatic(size) && llvm::MulOverflow(bytes, size, bytes))
-      return fail(type, " is too large: its size in bytes overflows 64 bits");
-  }
+  if (llvm::is_contained(tensor.getShape(), 0))
+    return fail("does not take an extent of 0: ", type);
+  if (!getByteSize(tensor))
+    return fail(type, " is too large: its size in bytes overflows 64 bits");
   return success();
 }
 

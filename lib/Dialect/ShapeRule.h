@@ -52,6 +52,9 @@ struct Shape {
   bool isSelection = false;
 };
 
+/// The bytes that the static extents of `type` take, unless that overflows.
+std::optional<int64_t> getByteSize(mlir::ShapedType type);
+
 /// An op's `inferShape`, bound to operands and attributes. It may run before
 /// the op exists or has been verified.
 class ShapeRule {

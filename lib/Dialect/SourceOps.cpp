@@ -2,6 +2,8 @@
 
 #include "ShapeRule.h"
 
+#include "mlir/IR/DialectResourceBlobManager.h"
+
 using namespace mlir;
 using namespace topos;
 using namespace topos::detail;
@@ -27,6 +29,12 @@ FailureOr<Shape> LeafOp::inferShape(Adaptor op, const ShapeRule &rule) {
           op.getValue()) ||
       !isa<RankedTensorType>(type) || !type.hasStaticShape())
     return rule.fail("value must be a dense tensor with a static shape");
+  auto resource = dyn_cast<DenseResourceElementsAttr>(op.getValue());
+  const AsmResourceBlob *blob =
+      resource ? resource.getRawHandle().getBlob() : nullptr;
+  if (blob && getByteSize(type) != static_cast<int64_t>(blob->getData().size()))
+    return rule.fail("a resource of ", blob->getData().size(),
+                     " bytes cannot be a ", type);
   return Shape::get(type.getElementType(), type.getShape());
 }
 

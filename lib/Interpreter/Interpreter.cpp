@@ -235,6 +235,8 @@ Expected<Tensors> Interpreter::run(Operation *op, Tensors operands) {
     Region &taken = op->getRegion(readInteger(operands[0]) ? 0 : 1);
     return taken.empty() ? Tensors() : run(taken.front(), {});
   }
+  if (isa<scf::ExecuteRegionOp>(op))
+    return run(op->getRegion(0).front(), {});
   if (auto check = dyn_cast<cf::AssertOp>(op)) {
     if (!readInteger(operands[0]))
       return llvm::createStringError(check.getMsg());

@@ -438,3 +438,13 @@ func.func private @f(!topos.selection<4x5x6>)
 
 // expected-error @+1 {{a selection's extents must be positive}}
 func.func private @f(!topos.selection<4x0>)
+
+// -----
+
+func.func @f() {
+  // expected-error @+1 {{a resource of 4 bytes cannot be a 'tensor<2xf32>'}}
+  %0 = topos.leaf dense_resource<weights> : tensor<2xf32>
+  return
+}
+
+{-# dialect_resources: {builtin: {weights: "0x040000000000803F"}} #-}

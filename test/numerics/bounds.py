@@ -19,6 +19,20 @@ from numerics.reference import evaluate_wide, widen
 # The mode's 6, and 2 for the error of NumPy's own f64 functions.
 MATH_ULPS = 8
 
+# What loops and their derivatives count with.
+SCALAR_OPS: dict[str, Callable[..., Array]] = {
+    "arith.addi": np.add,
+    "arith.subi": np.subtract,
+    "arith.muli": np.multiply,
+    "arith.divsi": np.divide,
+    "arith.maxsi": np.maximum,
+    "arith.minsi": np.minimum,
+    "math.sqrt": np.sqrt,
+    **dict.fromkeys(
+        ["arith.index_cast", "arith.sitofp", "arith.fptosi", "tensor.extract"], np.copy
+    ),
+}
+
 
 @dataclass
 class Bounds:
@@ -224,10 +238,9 @@ def enclose_upstream(op: Statement, values: dict[str, Bounds]) -> Bounds:
     if op.name == "arith.constant":
         return Bounds.point(reference.leaf(op))
     if op.name == "tensor.empty":
-        return Bounds.point(np.zeros(shape, dtype))
-    arithmetic = {"addi": np.add, "subi": np.subtract, "muli": np.multiply, "minsi": np.minimum}
-    if op.name.startswith("arith."):
-        return move(arithmetic[op.name.removeprefix("arith.")], *operands)
+        return Bounds.point(np.zeros([int(x.low) for x in operands] + list(shape), dtype))
+    if op.name in SCALAR_OPS:
+        return move(lambda *x: np.asarray(SCALAR_OPS[op.name](*x)).astype(dtype), *operands)
 
     starts, sizes, _ = (
         [int(values[word].low if word in values else word) for word in entries.split(", ")]
@@ -257,6 +270,9 @@ def enclose_block(block: Sequence[Statement], values: dict[str, Bounds]) -> None
                 enclose_block(op.body, values)
                 carries = [values[name] for name in op.body[-1].operands] if carries else []
             values.update(zip(op.results, carries, strict=True))
+        elif op.name == "scf.execute_region":
+            enclose_block(op.body, values)
+            values.update(zip(op.results, map(values.get, op.body[-1].operands), strict=True))
         elif op.name.startswith("topos."):
             values[op.results[0]] = enclose_op(op, [values[name] for name in op.operands])
         elif op.name != "scf.yield":

@@ -1,15 +1,19 @@
 """Compares the engines on a program, and shrinks one on which they disagree."""
 
+import os
 import random
+import re
+import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 from numerics.bounds import enclose
-from numerics.generator import Program
-from numerics.ir import NAME, Array, Function, Output, Statement, is_float
+from numerics.generator import Program, generate
+from numerics.ir import NAME, Array, Function, Output, Statement, dtype_of, is_float, shape_of
 from support import ToolError, cpu_features, opt, run
 
 THREADS = (1, 2, 5)
@@ -49,7 +53,7 @@ def compare_bits(actual: Sequence[Array], expected: Sequence[Array]) -> str | No
 
 
 def expand(program: Program) -> Function:
-    flags = ("--topos-autodiff", "--topos-inline-calls")
+    flags = ("--topos-autodiff", "--topos-inline-calls", "--mlir-print-unique-ssa-ids")
     return Function.parse(opt(program.text, *flags))
 
 
@@ -69,12 +73,18 @@ class Check:
     cpu: str
     threads: tuple[int, ...]
 
+    def run(self, program: Program) -> list[list[Array]]:
+        """The results on each thread count. A cache of their own saves compiling each time."""
+        with (
+            tempfile.TemporaryDirectory() as cache,
+            mock.patch.dict(os.environ, TOPOS_CACHE_DIR=cache, TOPOS_CACHE_SIZE="1g"),
+        ):
+            options = {"numerics": self.numerics, "cpu": self.cpu}
+            return [run(program.text, *program.inputs, threads=n, **options) for n in self.threads]
+
     def find_problem(self, program: Program) -> str | None:
         try:
-            first, *others = (
-                run(program.text, *program.inputs, numerics=self.numerics, cpu=self.cpu, threads=n)
-                for n in self.threads
-            )
+            first, *others = self.run(program)
         except (ToolError, AssertionError) as error:
             return f"fails: {error}"
         for threads, results in zip(self.threads[1:], others, strict=True):
@@ -87,12 +97,11 @@ class Check:
         return problem and f"differs from the interpreter: {problem}"
 
 
-def draw_checks(seed: int, is_large: bool) -> list[Check]:
-    """Small programs are never split, so they run on one thread count only."""
+def draw_checks(seed: int) -> list[Check]:
     draw = random.Random(seed)
     return [
         Check("exact", draw.choice(CPUS), (draw.choice(THREADS),)),
-        Check("fast", draw.choice(CPUS), THREADS if is_large else (draw.choice(THREADS),)),
+        Check("fast", draw.choice(CPUS), THREADS),
     ]
 
 
@@ -101,57 +110,76 @@ def draw_checks(seed: int, is_large: bool) -> list[Check]:
 Values = dict[str, Array]
 
 
+def prune_block(block: Sequence[Statement], needed: set[str | None]) -> list[Statement]:
+    kept: list[Statement] = []
+    for op in reversed(block):
+        if not op.results or needed.intersection(op.results):
+            kept.insert(0, replace(op, body=prune_block(op.body, needed)))
+            needed.update(op.operands)
+    return kept
+
+
 def prune(function: Function) -> Function:
     """Without the ops and arguments that no output needs."""
     needed = {name for output in function.outputs for name in (output.name, output.in_place)}
-    body: list[Statement] = []
-    for op in reversed(function.body):
-        if needed.intersection(op.results):
-            body.insert(0, op)
-            needed.update(NAME.findall(" ".join(op.lines())))
+    body = prune_block(function.body, needed)
     arguments = {name: type_ for name, type_ in function.arguments.items() if name in needed}
     return Function(arguments, body, function.outputs)
 
 
-def list_tensors(function: Function) -> list[Output]:
-    values = (pair for op in function.body for pair in zip(op.results, op.types, strict=False))
-    return [Output(name, type_) for name, type_ in values if type_.startswith("tensor")]
+def list_tensors(block: Sequence[Statement]) -> list[Output]:
+    values = (pair for op in block for pair in zip(op.results, op.types, strict=False))
+    return [Output(name, type_) for name, type_ in values if re.fullmatch(r"tensor<\w+>", type_)]
+
+
+def cut(block: list[Statement]) -> Iterator[tuple[list[Statement], list[Output]]]:
+    """The block without one op, at any depth, and the values that it then lacks."""
+    for position, op in reversed(list(enumerate(block))):
+        before, after = block[:position], block[position + 1 :]
+        if op.results and len(values := list_tensors([op])) == len(op.results):
+            yield before + after, values
+        for body, values in cut(op.body):
+            yield [*before, replace(op, body=body), *after], values
 
 
 def simplify(function: Function) -> Iterator[Function]:
     """Candidates that end earlier, or start later: an op's results become arguments."""
     outputs = function.outputs
-    tensors = list_tensors(function)
     yield replace(function, outputs=[replace(output, in_place=None) for output in outputs])
-    for output in [*outputs, *tensors]:
+    for output in [*outputs, *list_tensors(function.body)]:
         yield replace(function, outputs=[output])
     for position in range(len(outputs) if len(outputs) > 2 else 0):
         yield replace(function, outputs=outputs[:position] + outputs[position + 1 :])
-    for op in reversed(function.body):
-        cut = {value.name: value.type for value in tensors if value.name in op.results}
-        if cut and len(cut) == len(op.results):
-            body = [other for other in function.body if other is not op]
-            yield Function(function.arguments | cut, body, outputs)
+    for body, values in cut(function.body):
+        yield Function(function.arguments | {v.name: v.type for v in values}, body, outputs)
+
+
+def invent(type_: str) -> Array:
+    """For a value from inside a loop, which had many. Zero is safe as an index."""
+    shape, dtype = shape_of(type_), dtype_of(type_)
+    end = 9 if is_float(dtype) or len(shape) > 1 else 1
+    return np.asarray(np.random.default_rng(shape).integers(end, size=shape), dtype)
 
 
 def to_program(function: Function, values: Values) -> Program:
-    text = function.text()
     # An argument that was one of several results cannot keep its name.
-    for name in sorted(function.arguments, key=len, reverse=True):
-        text = text.replace(name, name.replace("#", "_"))
-    return Program(text, [values[name] for name in function.arguments])
+    renamed = {name: f"%in{position}" for position, name in enumerate(function.arguments)}
+    text = NAME.sub(lambda name: renamed.get(name[0], name[0]), function.text())
+    inputs = function.arguments.items()
+    return Program(text, [values[n] if n in values else invent(type_) for n, type_ in inputs])
 
 
 def shrink(program: Program, check: Check) -> Program:
     """A program with the same kind of problem, from which no single step can be removed."""
 
     def kind(candidate: Program) -> str:
-        return (check.find_problem(candidate) or "").partition(":")[0]
+        problem = check.find_problem(candidate) or ""
+        return problem.partition(":")[0] + " ".join(re.findall(r"error: ([a-z' .]+)", problem))
 
     wanted = kind(program)
     try:
         function = expand(program)
-        tensors = list_tensors(function)
+        tensors = list_tensors(function.body)
         probe = replace(function, outputs=tensors).text()
         arrays = run(probe, *program.inputs, engine="interpreter")
     except (ToolError, AssertionError):
@@ -170,6 +198,16 @@ def shrink(program: Program, check: Check) -> Program:
                 break
         else:
             return program
+
+
+def find_failure(seeds: Sequence[int]) -> tuple[Program, Check] | None:
+    """Checks the programs of `seeds` at once. If that fails, one of them alone likely will."""
+    batch = generate(*seeds)
+    for check in draw_checks(seeds[0]):
+        if check.find_problem(batch):
+            culprit = next(filter(check.find_problem, map(generate, seeds)), batch)
+            return shrink(culprit, check), check
+    return None
 
 
 def save(program: Program, check: Check, folder: Path) -> str:

@@ -1,48 +1,25 @@
 """Draws a valid program, and inputs for it, from a seed."""
 
 import math
-import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import ml_dtypes
-import numpy as np
+from numerics.builder import (
+    ELEMENTS,
+    FLOATS,
+    MAPS,
+    NUMBERS,
+    Builder,
+    Style,
+    Value,
+    names,
+    replace,
+    types,
+)
+from numerics.ir import Array, Function, Output, Statement
+from numerics.reference import PREDICATES
 
-from numerics.ir import TYPE, Array, Function, Output, Shape, Statement, is_float, shape_of, tensor
-from numerics.reference import FUNCTIONS, PREDICATES
-from support import DTYPES, element_type
-
-FLOATS = ("f32", "f64", "bf16", "f16")
-NUMBERS = (*FLOATS, "i32", "i64")
-ELEMENTS = tuple(DTYPES)
-MAPS = (*FUNCTIONS, "erf_derivative")
-
-# 1, primes, and either side of each vector width.
-EXTENTS = (1, 1, 2, 2, 3, 3, 4, 5, 5, 7, 8, 9, 13, 15, 16, 17, 31, 32, 33, 63, 64, 65)
-LARGE_EXTENTS = (*EXTENTS, 97, 127, 128, 129, 250, 256, 257, 301, 512, 1031, 4099, 70001)
 MAX_RANK = 6
-
-
-def special_values(dtype: np.dtype) -> Array:
-    if not is_float(dtype):
-        limits = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        return np.array([0, 1, *limits], dtype)
-    info = ml_dtypes.finfo(dtype)
-    values = np.array([0, 1, np.inf, info.max, info.tiny, info.smallest_subnormal], dtype)
-    return np.concatenate([values, -values, np.array([np.nan], dtype)])
-
-
-@dataclass(frozen=True)
-class Value:
-    name: str
-    shape: Shape
-    element: str
-
-    @property
-    def type(self) -> str:
-        if self.element == "selection":
-            return "!topos.selection<{}x{}>".format(*self.shape)
-        return "index" if self.element == "index" else tensor(self.shape, self.element)
 
 
 @dataclass
@@ -50,178 +27,9 @@ class Program:
     text: str
     inputs: list[Array]
 
-    @property
-    def is_large(self) -> bool:
-        """Whether it has a tensor that could be worth splitting across threads."""
-        tensors = (type_ for type_ in TYPE.findall(self.text) if type_.startswith("tensor"))
-        return any(math.prod(shape_of(type_)) > 8000 for type_ in tensors)
 
-
-def replace(shape: Shape, axis: int, *extents: int, count: int = 1) -> Shape:
-    return (*shape[:axis], *extents, *shape[axis + count :])
-
-
-def names(values: Sequence[Value]) -> str:
-    return ", ".join(value.name for value in values)
-
-
-def types(values: Sequence[Value]) -> str:
-    return ", ".join(value.type for value in values)
-
-
-class Style:
-    """The choices that hold throughout a program, and its source of all others."""
-
-    def __init__(self, seed: int) -> None:
-        self.random = random.Random(seed)
-        self.numbers = np.random.default_rng(seed)
-        is_large = self.random.random() < 0.2
-        self.extents = LARGE_EXTENTS if is_large else EXTENTS
-        self.max_volume = 300_000 if is_large else 5_000
-        self.element = self.random.choice([*["f32"] * 5, "f64", "f64", "bf16", "bf16", "f16"])
-        # Whole numbers add up exactly, so that even `fast` has a single right answer.
-        self.values = self.random.choice(["whole", "whole", "normal", "normal", "special"])
-        self.functions: list[str] = []
-
-    def array(self, shape: Shape, element: str) -> Array:
-        dtype = DTYPES[element]
-        if self.values == "whole" or not is_float(dtype):
-            array = self.numbers.integers(-3, 4, shape).astype(dtype)
-        else:
-            array = self.numbers.normal(0.5, 1.5, shape).astype(dtype)
-        if self.values == "special":
-            is_special = self.numbers.random(shape) < self.random.choice([0.002, 0.05, 0.5])
-            array = np.where(is_special, self.numbers.choice(special_values(dtype), shape), array)
-        return np.asarray(array, dtype)
-
-
-class Builder:
-    """Builds one function. Each `draw_` method adds an op that uses the value it is given."""
-
-    def __init__(self, style: Style, depth: int = 0) -> None:
-        self.style, self.random, self.depth = style, style.random, depth
-        self.inputs: dict[Value, Array] = {}
-        self.block: list[Statement] = []
-        self.visible: list[Value] = []
-        self.unused: dict[Value, None] = {}
-        self.counter: tuple[Value, int] | None = None
-        self.count = 0
-
-    # Values.
-
-    def chance(self, probability: float) -> bool:
-        return self.random.random() < probability
-
-    def new(self, shape: Sequence[int], element: str) -> Value:
-        self.count += 1
-        return Value(f"%v{self.count}", tuple(shape), element)
-
-    def define(self, value: Value, operands: Sequence[Value] = ()) -> Value:
-        for operand in operands:
-            self.unused.pop(operand, None)
-        if value.element in ELEMENTS:
-            self.visible.append(value)
-            self.unused[value] = None
-        return value
-
-    def input(self, array: Array) -> Value:
-        value = self.new(array.shape, element_type(array.dtype))
-        self.inputs[value] = array
-        self.visible.insert(0, value)
-        return value
-
-    def indices(self, shape: Shape, end: int) -> Value:
-        dtype = self.random.choice([np.int32, np.int64])
-        return self.input(np.asarray(self.style.numbers.integers(0, end, shape), dtype))
-
-    def index(self, number: int) -> Value:
-        value = self.new((), "index")
-        self.block.append(Statement.parse(f"{value.name} = arith.constant {number} : index"))
-        return value
-
-    def op(
-        self, head: str, operands: Sequence[Value], shape: Sequence[int], element: str | None = None
-    ) -> Value:
-        """Adds the op whose text is `head`, with `{}` for its operands."""
-        result = self.new(shape, element or operands[0].element)
-        inputs = [value.name for value in operands], [value.type for value in operands]
-        self.block.append(Statement.of(result.name, head, *inputs, result.type))
-        return self.define(result, operands)
-
-    def extent(self, other_extents: Sequence[int] = ()) -> int:
-        room = max(1, self.style.max_volume // math.prod(other_extents))
-        return self.random.choice([extent for extent in self.style.extents if extent <= room])
-
-    def shape(self) -> Shape:
-        extents: list[int] = []
-        for _ in range(self.random.choice([0, 1, 1, 2, 2, 2, 2, 3, 3, 4])):
-            extents.append(self.extent(extents))
-        return tuple(self.random.sample(extents, len(extents)))
-
-    def element(self, allowed: Sequence[str]) -> str:
-        return self.random.choice(allowed) if self.chance(0.4) else self.style.element
-
-    def pick(self) -> Value:
-        """Mostly a recent value, which makes chains, and sometimes any, which makes reuse."""
-        if not self.visible or self.chance(0.08):
-            return self.make(self.shape(), self.element(ELEMENTS))
-        return self.random.choice(self.visible[-2:] if self.chance(0.7) else self.visible)
-
-    def make(self, shape: Shape, element: str) -> Value:
-        """A value of this type: one that exists, a chain of views, a constant or an input."""
-        known = [value for value in self.visible if value.type == tensor(shape, element)]
-        if known and self.chance(0.5):
-            return self.random.choice(known)
-        if shape and self.chance(0.5):
-            return self.make_view(shape, element)
-        if self.chance(0.2):
-            array = self.style.array(shape if math.prod(shape) < 50 else (), element)
-            if element == "i1" or self.chance(0.5):
-                array = array.reshape(-1)[:1]
-            text = str(array[0]).lower() if element == "i1" else f'"0x{array.tobytes().hex()}"'
-            return self.op(f"leaf dense<{text}>", [], shape, element)
-        return self.input(self.style.array(shape, element))
-
-    def make_view(self, shape: Shape, element: str) -> Value:
-        axis = self.random.randrange(len(shape))
-        match self.random.choice(["permute", "permute", "broadcast", "narrow", "fit"]):
-            case "permute":
-                order = self.random.sample(range(len(shape)), len(shape))
-                x = self.make(tuple(shape[order.index(i)] for i in range(len(shape))), element)
-                return self.op(f"permute {{}} order {order}", [x], shape)
-            case "broadcast":
-                x = self.make(replace(shape, axis), element)
-                return self.op(f"broadcast_along {{}} axis {axis} extent {shape[axis]}", [x], shape)
-            case "narrow":
-                x = self.make(
-                    replace(shape, axis, shape[axis] + self.random.randint(0, 2)), element
-                )
-                return self.resize(x, axis, shape[axis])
-        return self.fit(self.pick(), shape, element)
-
-    def convert(self, x: Value, element: str) -> Value:
-        return self.op("convert {}", [x], x.shape, element)
-
-    def among(self, x: Value, allowed: Sequence[str]) -> Value:
-        return x if x.element in allowed else self.convert(x, self.element(allowed))
-
-    def reshape(self, x: Value, shape: Sequence[int]) -> Value:
-        return self.op(f"reshape {{}} shape {list(shape)}", [x], shape)
-
-    def resize(self, x: Value, axis: int, extent: int) -> Value:
-        start = self.random.randint(0, abs(x.shape[axis] - extent))
-        name, keyword = ("narrow", "len") if extent <= x.shape[axis] else ("pad", "full_extent")
-        head = f"{name} {{}} axis {axis} start {start} {keyword} {extent}"
-        return self.op(head, [x], replace(x.shape, axis, extent))
-
-    def fit(self, x: Value, shape: Shape, element: str) -> Value:
-        """A value of this type that depends on `x`."""
-        if x.element != element:
-            x = self.convert(x, element)
-        if x.shape == shape:
-            return x
-        flat = self.reshape(x, [math.prod(x.shape)])
-        return self.reshape(self.resize(flat, 0, math.prod(shape)), shape)
+class Generator(Builder):
+    """Each `draw_` method adds ops that use the value it is given, and returns their result."""
 
     def with_axis(self, x: Value) -> tuple[Value, int]:
         x = x if x.shape else self.draw_broadcast(x)
@@ -283,11 +91,7 @@ class Builder:
         if not x.shape or self.chance(0.2):
             return self.op("sum {}", [x], ())
         x, axis = self.with_axis(x)
-        total = self.op(f"sum_along {{}} axis {axis}", [x], replace(x.shape, axis))
-        if self.chance(0.7):
-            return total
-        head = f"broadcast_along {{}} axis {axis} extent {x.shape[axis]}"
-        return self.op("sub {}", [x, self.op(head, [total], x.shape)], x.shape)
+        return self.op(f"sum_along {{}} axis {axis}", [x], replace(x.shape, axis))
 
     def draw_float_reduction(self, x: Value) -> Value:
         x, axis = self.with_axis(self.among(x, FLOATS))
@@ -302,9 +106,7 @@ class Builder:
         if math.prod(x.shape) == 1 and self.chance(0.5):
             shape = self.shape() or (1,)
             return self.op(f"broadcast {{}} shape {list(shape)}", [x], shape)
-        axis, extent = self.random.randint(0, len(x.shape)), self.extent(x.shape)
-        shape = replace(x.shape, axis, extent, count=0)
-        return self.op(f"broadcast_along {{}} axis {axis} extent {extent}", [x], shape)
+        return self.repeat(x, self.random.randint(0, len(x.shape)), self.extent(x.shape))
 
     def draw_reshape(self, x: Value) -> Value:
         """Merges a run of axes, and splits it anew."""
@@ -313,9 +115,6 @@ class Builder:
         factor = self.random.choice([n for n in range(1, 130) if volume % n == 0])
         parts = self.random.choice([[volume], self.random.sample([factor, volume // factor], 2)])
         return self.reshape(x, replace(x.shape, axis, *parts, count=count))
-
-    def permute(self, x: Value, order: Sequence[int]) -> Value:
-        return self.op(f"permute {{}} order {list(order)}", [x], [x.shape[i] for i in order])
 
     def draw_permute(self, x: Value) -> Value:
         return self.permute(x, self.random.sample(range(len(x.shape)), len(x.shape)))
@@ -369,9 +168,10 @@ class Builder:
 
     def draw_convolution(self, x: Value) -> Value:
         """Windows over images, which a matmul or a maximum then combines."""
-        side = 28 if self.style.extents is LARGE_EXTENTS else 9
-        shape = tuple(self.random.randint(1, limit) for limit in (4, side // 2, side, side))
-        x = self.fit(x, x.shape if len(x.shape) == 4 else shape, self.element(FLOATS))
+        ranges = [(8, 24), (1, 17), (12, 24), (12, 24)] if self.style.is_large else [(1, 7)] * 4
+        if len(x.shape) != 4:
+            x = self.fit(x, tuple(self.random.randint(*ends) for ends in ranges), x.element)
+        x = self.among(x, FLOATS)
         for axis in (3, 2):
             if self.chance(0.5):
                 x = self.resize(x, axis, x.shape[axis] + 2)
@@ -385,7 +185,46 @@ class Builder:
         filters = self.extent([max(patches)])
         weights = self.make((patches[1], filters), x.element)
         y = self.op("matmul {}", [x, weights], (patches[0], filters))
-        return self.permute(self.reshape(y, (images, height, width, filters)), [0, 3, 1, 2])
+        y = self.permute(self.reshape(y, (images, height, width, filters)), [0, 3, 1, 2])
+        is_deep = math.prod(y.shape) < self.style.max_volume and self.chance(0.5)
+        return self.draw_convolution(self.draw_float_binary(y)) if is_deep else y
+
+    # Layers, whose ops the code generator groups.
+
+    def draw_dense(self, x: Value) -> Value:
+        y = self.draw_matmul(x)
+        bias = self.make(y.shape[-1:], y.element)
+        for extent in reversed(y.shape[:-1]):
+            bias = self.repeat(bias, 0, extent)
+        y = self.op("add {}", [y, bias], y.shape)
+        return self.op(
+            "maximum {}", [y, self.op("leaf dense<0.0>", [], y.shape, y.element)], y.shape
+        )
+
+    def draw_attention(self, x: Value) -> Value:
+        scores = self.draw_matmul(x)
+        y = self.op(f"log_softmax {{}} axis {len(scores.shape) - 1}", [scores], scores.shape)
+        return self.draw_matmul(self.op("map exp {}", [y], y.shape))
+
+    def draw_normalization(self, x: Value) -> Value:
+        x, axis = self.with_axis(self.among(x, NUMBERS))
+        for name in self.random.choices(["sub", "mul", "add"], k=self.random.randint(1, 2)):
+            terms = self.op("mul {}", [x, x], x.shape) if self.chance(0.5) else x
+            total = self.op(f"sum_along {{}} axis {axis}", [terms], replace(x.shape, axis))
+            x = self.op(f"{name} {{}}", [x, self.repeat(total, axis, x.shape[axis])], x.shape)
+        return x
+
+    def draw_sum_of_pads(self, x: Value) -> Value:
+        """The gradient of a split. The parts may also overlap, or leave a gap."""
+        x, axis = self.with_axis(self.among(x, NUMBERS))
+        other = self.make(replace(x.shape, axis, self.extent(replace(x.shape, axis))), x.element)
+        start = x.shape[axis] + self.random.choice([0, 0, 0, -1, 1])
+        shape = replace(x.shape, axis, start + other.shape[axis])
+        pads = [
+            self.op(f"pad {{}} axis {axis} start {at} full_extent {shape[axis]}", [part], shape)
+            for part, at in ((x, 0), (other, start))
+        ]
+        return self.op("add {}", self.random.sample(pads, 2), shape)
 
     # Rows.
 
@@ -405,6 +244,19 @@ class Builder:
         x = self.among(x, NUMBERS)
         return self.op("scatter {}", [x, self.selection(x.shape[0], rows)], shape)
 
+    def draw_sparse_update(self, x: Value) -> Value:
+        """A step of gradient descent on an embedding."""
+        x, _ = self.with_axis(self.among(x, FLOATS))
+        count = self.random.randint(1, max(1, x.shape[0] // 4))
+        rows = self.make(replace(x.shape, 0, count), x.element)
+        step = self.op("scatter {}", [rows, self.selection(count, x.shape[0])], x.shape)
+        if self.chance(0.8):
+            rate = self.make((), x.element)
+            rate = self.op(f"broadcast {{}} shape {list(x.shape)}", [rate], x.shape)
+            step = self.op("mul {}", self.random.sample([rate, step], 2), x.shape)
+        operands = [x, step] if self.chance(0.7) else [step, x]
+        return self.op(self.random.choice(["sub {}", "add {}"]), operands, x.shape)
+
     # Loops, calls and requests.
 
     def define_all(self, line: str, like: Sequence[Value], operands: Sequence[Value]) -> Value:
@@ -415,10 +267,17 @@ class Builder:
             last = self.define(Value(f"{name}#{position}", value.shape, value.element), operands)
         return last
 
+    def checkpoint(self) -> str:
+        return " {topos.checkpoint}" if self.chance(0.3) else ""
+
     def draw_loop(self, x: Value) -> Value:
         initial = [x, *(self.pick() for _ in range(self.random.randint(0, 2)))]
         low, trips, step = (self.random.randint(*ends) for ends in ((0, 1), (0, 4), (1, 2)))
-        bounds = [self.index(number) for number in (low, low + trips * step, step)]
+        bounds = [
+            self.index(low),
+            self.index(low + trips * step, self.chance(0.2)),
+            self.index(step),
+        ]
         counter = self.new((), "index")
         carries = [self.new(value.shape, value.element) for value in initial]
 
@@ -437,17 +296,18 @@ class Builder:
         line = f"scf.for {range_} iter_args({pairs}) -> ({types(carries)}) {{"
         result = self.define_all(line, carries, initial)
         self.block[-1].body = body
+        self.block[-1].end += self.checkpoint()
         return result
 
     def draw_request(self, x: Value) -> Value:
         x = self.among(x, FLOATS)
-        callee = Builder(self.style, self.depth + 1)
+        callee = Generator(self.style, self.depth + 1)
         y = callee.input(self.style.array(x.shape, x.element))
         y = callee.among(callee.chain(y, self.random.randint(1, 5)), FLOATS)
         kind = self.random.choice(["call", "grad", "grad", "vjp", "vjp", "jvp"])
         if kind == "grad":
             y = callee.op("sum {}", [y], ())
-        name = f"@f{len(self.style.functions)}"
+        name = f"@s{self.style.seed}f{len(self.style.functions)}"
         self.style.functions.append(
             callee.function([Output(y.name, y.type)]).text(f"private {name}")
         )
@@ -469,7 +329,10 @@ class Builder:
         }[kind]
         extra = [self.make(value.shape, value.element) for value in given]
         line = f"{name}({names(arguments)})"
-        line = f"func.call {line}" if kind == "call" else f"topos.{kind} {line} wrt {positions}"
+        if kind == "call":
+            line = f"func.call {line}{self.checkpoint()}"
+        else:
+            line = f"topos.{kind} {line} wrt {positions}"
         line += f" {keyword}({names(extra)})" if keyword else ""
         line += f" : ({types(arguments + extra)}) -> ({types([y, *returned])})"
         return self.define_all(line, [y, *returned], arguments + extra)
@@ -477,6 +340,7 @@ class Builder:
     # Whole functions.
 
     def draw(self, x: Value) -> Value:
+        layers = 3 if self.style.is_large else 1
         inexact = 0.3 if self.style.values == "whole" else 3
         nested = {0: 1.5, 1: 0.7}.get(self.depth, 0)
         grows = len(x.shape) < MAX_RANK and math.prod(x.shape) <= self.style.max_volume
@@ -498,10 +362,15 @@ class Builder:
             self.draw_run_time_window: 3 if self.counter else 1,
             self.draw_unfold: 1.5 * grows,
             self.draw_fold: 1,
-            self.draw_convolution: 1 * grows,
-            self.draw_rows: 1.5,
+            self.draw_convolution: layers * grows,
+            self.draw_dense: layers * grows,
+            self.draw_attention: layers * inexact / 4 * grows,
+            self.draw_normalization: layers * 1.5,
+            self.draw_sum_of_pads: 0.7 * grows,
+            self.draw_rows: 2,
+            self.draw_sparse_update: 1,
             self.draw_loop: nested,
-            self.draw_request: 2 * nested,
+            self.draw_request: (1 + layers) * nested,
         }
         return self.random.choices(list(weights), list(weights.values()))[0](x)
 
@@ -509,9 +378,6 @@ class Builder:
         for _ in range(length):
             x = self.draw(x)
         return x
-
-    def function(self, outputs: list[Output]) -> Function:
-        return Function({value.name: value.type for value in self.inputs}, self.block, outputs)
 
     def outputs(self) -> list[Output]:
         """The unused values, and some others: these may repeat, or be arguments."""
@@ -525,11 +391,18 @@ class Builder:
         return outputs
 
 
-def generate(seed: int) -> Program:
-    style = Style(seed)
-    main = Builder(style)
-    main.input(style.array(main.shape(), style.element))
-    for _ in range(style.random.randint(2, 12)):
-        main.draw(main.pick())
-    text = "".join([*style.functions, main.function(main.outputs()).text()])
-    return Program(text, list(main.inputs.values()))
+def generate(*seeds: int) -> Program:
+    """One program per seed, side by side in one function, so that one process runs them all."""
+    functions, inputs, main = [], [], Function({}, [], [])
+    for seed in seeds:
+        style = Style(seed)
+        part = Generator(style)
+        part.input(style.array(part.shape(), style.element))
+        for _ in range(style.random.randint(2, 6 if style.is_large else 12)):
+            part.draw(part.pick())
+        main.outputs += part.outputs()
+        main.arguments |= {value.name: value.type for value in part.inputs}
+        main.body += part.block
+        functions += style.functions
+        inputs += part.inputs.values()
+    return Program("".join([*functions, main.text()]), inputs)

@@ -55,6 +55,7 @@ class Statement:
     types: list[str]
     line: str
     body: list["Statement"] = field(default_factory=list)
+    end: str = "}"
 
     @staticmethod
     def parse(line: str) -> "Statement":
@@ -62,7 +63,7 @@ class Statement:
         assert match, line
         result, count, name, rest = match.groups()
         results = [f"{result}#{i}" for i in range(int(count))] if count else [result] * bool(result)
-        head, _, types = rest.partition(" -> " if name == "scf.for" else " : ")
+        head, _, types = rest.partition(" -> " if line.endswith("{") else " : ")
         result_types = TYPE.findall(re.split(" -> | to | into ", types)[-1])
         return Statement(results, name, head, result_types, line.strip())
 
@@ -88,18 +89,17 @@ class Statement:
         for statement in self.body:
             yield from (f"  {line}" for line in statement.lines())
         if self.line.endswith("{"):
-            yield "}"
+            yield self.end
 
 
-def parse_block(lines: Iterator[str]) -> list[Statement]:
+def parse_block(lines: Iterator[str]) -> tuple[list[Statement], str]:
+    """The statements up to a closing brace, and the line of that brace."""
     block = []
-    for line in lines:
-        if line.strip().startswith("}"):
-            break
+    while not (line := next(lines).strip()).startswith("}"):
         block.append(Statement.parse(line))
         if line.endswith("{"):
-            block[-1].body = parse_block(lines)
-    return block
+            block[-1].body, block[-1].end = parse_block(lines)
+    return block, line
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ class Function:
         lines = iter(module[module.index("func.func @main(") :].splitlines())
         before, _, after = next(lines).partition(") -> ")
         arguments = dict(zip(NAME.findall(before), TYPE.findall(before), strict=True))
-        *body, end = parse_block(lines)
+        (*body, end), _ = parse_block(lines)
         marks = re.findall(r"tensor<[^>]*>(?: \{topos.in_place = (\d+))?", after)
         targets = [list(arguments)[int(mark)] if mark else None for mark in marks]
         return Function(arguments, body, list(map(Output, end.operands, end.types, targets)))

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from numerics.batch import ENGINES
+from numerics.differential import compare_bits
 from support import ToolError, bfloat16, run, tensor_type
 
 INF, NAN = np.inf, np.nan
@@ -194,3 +195,26 @@ def test_results_that_are_arguments_or_repeat(engine):
       }"""
     a, b = f32(1, 2, 3), f32(4, 6, 8)
     assert_array_equal(run(module, a, b, **engine), [a, a - b, a - b, 2 * a - b, b])
+
+
+@pytest.mark.parametrize("step", ["sub", "add"])
+def test_a_sparse_update_has_the_dense_bits(engine, step):
+    module = f"""
+      !table = tensor<16x2xf32>
+      func.func @main(%table: !table, %rows: tensor<3x2xf32>, %indices: tensor<3xi32>,
+                      %rate: tensor<f32>) -> (!table {{topos.in_place = 0}}) {{
+        %s = topos.selection %indices vocab 16 : tensor<3xi32> -> !topos.selection<3x16>
+        %sums = topos.scatter %rows, %s : tensor<3x2xf32>, !topos.selection<3x16> -> !table
+        %rates = topos.broadcast %rate shape [16, 2] : tensor<f32> -> !table
+        %term = topos.mul %rates, %sums : !table
+        %y = topos.{step} %table, %term : !table
+        return %y : !table
+      }}"""
+    table = np.resize(f32(-0.0, 0, 1.5, INF, NAN), (16, 2))
+    rows, indices = f32([1, 2], [3, -0.0], [5, 6]), np.array([1, 5, 1], np.int32)
+    sums = np.zeros_like(table)
+    np.add.at(sums, indices, rows)
+    for rate in f32(0.1, -0.1, INF):
+        with np.errstate(invalid="ignore"):
+            expected = table - rate * sums if step == "sub" else table + rate * sums
+        assert compare_bits(run(module, table, rows, indices, rate, **engine), [expected]) is None

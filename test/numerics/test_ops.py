@@ -6,8 +6,8 @@ import pytest
 from numerics import reference
 from numerics.batch import ENGINES, Case, count_ulps, run_cases
 from numerics.bounds import Bounds, enclose_op
+from numerics.builder import ELEMENTS, FLOATS, MAPS, NUMBERS, special_values
 from numerics.differential import describe, has_same_bits
-from numerics.generator import ELEMENTS, FLOATS, MAPS, NUMBERS, special_values
 from numerics.ir import is_float, list_op_names, tensor
 from support import DTYPES
 

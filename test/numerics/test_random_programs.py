@@ -4,51 +4,83 @@ neither depends on the thread count. A failure is shrunk and saved.
     pytest test/numerics/test_random_programs.py --first-seed=1000 --programs=500
 """
 
+import re
+
 import numpy as np
 import pytest
 
 from numerics.batch import ENGINES
 from numerics.bounds import enclose
-from numerics.differential import Check, draw_checks, expand, save, shrink
+from numerics.differential import Check, compare_bits, expand, find_failure, save, shrink
 from numerics.generator import Program, generate
 from numerics.ir import list_op_names
 from support import BUILD, run
 
+BATCH_SIZE = 10
+
 
 def pytest_generate_tests(metafunc):
-    if "seed" in metafunc.fixturenames:
+    if "seeds" in metafunc.fixturenames:
         option = metafunc.config.getoption
-        count = option("--programs") or (20_000 if option("--soak") else 60)
-        metafunc.parametrize("seed", range(option("--first-seed"), option("--first-seed") + count))
+        count = option("--programs") or (20_000 if option("--soak") else 100)
+        seeds = range(option("--first-seed"), option("--first-seed") + count)
+        batches = [seeds[start : start + BATCH_SIZE] for start in range(0, count, BATCH_SIZE)]
+        metafunc.parametrize("seeds", batches, ids=lambda batch: f"{batch[0]}-{batch[-1]}")
 
 
 @pytest.mark.soak
-def test_engines_agree(seed):
-    program = generate(seed)
-    for check in draw_checks(seed, program.is_large):
-        if problem := check.find_problem(program):
-            small = shrink(program, check)
-            command = save(small, check, BUILD / "failures" / str(seed))
-            problem = check.find_problem(small) or problem
-            pytest.fail(f"{check.numerics} {problem}\n{small.text}{command}", pytrace=False)
+def test_engines_agree(seeds):
+    if failure := find_failure(seeds):
+        program, check = failure
+        command = save(program, check, BUILD / "failures" / str(seeds[0]))
+        problem = check.find_problem(program)
+        pytest.fail(f"{check.numerics} {problem}\n{program.text}{command}", pytrace=False)
+
+
+def forget_shapes(text, is_ranked):
+    """The program with no static shape but those of its constants."""
+
+    def forget(type_):
+        if type_[0].startswith("!"):
+            return "!topos.selection<?x?>"
+        if is_ranked or type_[0] == "tensor<i64>":
+            return re.sub(r"\d+x", "?x", type_[0])
+        return re.sub(r"<(\d+x)*", "<*x", type_[0])
+
+    lines = []
+    for line in text.splitlines():
+        generic = re.sub(r"tensor<.*?>|!topos.selection<.*?>", forget, line)
+        if "topos.leaf" in line:
+            name, *_, type_ = line.split()
+            cast = f"{name} = tensor.cast {name}_ : {type_} to {generic.split()[-1]}"
+            generic = f"{line.replace(name, name + '_')}\n{cast}"
+        lines.append(generic)
+    return "\n".join(lines)
+
+
+@pytest.mark.parametrize("is_ranked", [True, False])
+def test_shape_inference_restores_programs(is_ranked):
+    program = generate(*range(30))
+    texts = program.text, forget_shapes(program.text, is_ranked)
+    expected, actual = (run(text, *program.inputs, **ENGINES["interpreter"]) for text in texts)
+    assert compare_bits(actual, expected) is None
 
 
 def test_the_generator_draws_every_op():
-    text = "".join(generate(seed).text for seed in range(60))
+    text = generate(*range(100)).text
     wanted = [f"{name} " for name in list_op_names()] + ["topos.in_place", "scf.for"]
     assert [name for name in wanted if name not in text] == []
 
 
 def test_the_bounds_hold_the_interpreter_and_little_else():
     """Bounds that said nothing would let any result of `fast` pass."""
-    caught = []
-    for program in map(generate, range(20)):
-        results = run(program.text, *program.inputs, **ENGINES["interpreter"])
-        for bounds, result in zip(enclose(expand(program), program.inputs), results, strict=True):
-            assert bounds.contains(result).all()
-            with np.errstate(all="ignore"):
-                x = np.nan_to_num(result.astype(np.float64), posinf=0, neginf=0)
-                caught.append((~bounds.contains(np.asarray(x * 1.01 + 0.01))).mean())
+    program, caught = generate(*range(30)), []
+    results = run(program.text, *program.inputs, **ENGINES["interpreter"])
+    for bounds, result in zip(enclose(expand(program), program.inputs), results, strict=True):
+        assert bounds.contains(result).all()
+        with np.errstate(all="ignore"):
+            x = np.nan_to_num(result.astype(np.float64), posinf=0, neginf=0)
+            caught.append((~bounds.contains(np.asarray(x * 1.01 + 0.01))).mean())
     assert np.mean(caught) > 0.8
 
 

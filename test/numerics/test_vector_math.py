@@ -5,8 +5,8 @@ import pytest
 import scipy.special
 
 from numerics.batch import Case, count_ulps, run_cases
+from numerics.builder import special_values
 from numerics.differential import CPUS
-from numerics.generator import special_values
 from numerics.reference import FUNCTIONS
 from support import DTYPES, tensor_type
 
