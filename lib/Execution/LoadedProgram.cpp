@@ -56,9 +56,9 @@ topos::loadProgram(ArrayRef<std::string> objects) {
   if (Error error = createLinker().moveInto(jit))
     return error;
   // The cause of a failed link comes this way; the look-up only says it failed.
-  auto causes = std::make_shared<std::string>();
+  auto cause = std::make_shared<std::string>();
   jit->getExecutionSession().setErrorReporter(
-      [causes](Error error) { *causes += toString(std::move(error)) + "; "; });
+      [cause](Error error) { *cause = toString(std::move(error)); });
 
   if (Error error = defineRuntime(*jit))
     return error;
@@ -67,9 +67,11 @@ topos::loadProgram(ArrayRef<std::string> objects) {
             jit->addObjectFile(MemoryBuffer::getMemBufferCopy(object)))
       return createStringError(toString(std::move(error)));
   Expected<ExecutorAddr> address = jit->lookup(kProgramSymbol);
-  if (!address)
-    return createStringError("cannot link the generated code: " + *causes +
-                             toString(address.takeError()));
+  if (!address) {
+    std::string failure = toString(address.takeError());
+    return createStringError("cannot link the generated code: " +
+                             (cause->empty() ? failure : *cause));
+  }
   return std::shared_ptr<const topos_program>(
       jit, address->toPtr<const topos_program *>());
 }

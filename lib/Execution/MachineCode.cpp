@@ -12,6 +12,8 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/Bitcode/BitcodeWriter.h"
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/DiagnosticPrinter.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Passes/PassBuilder.h"
@@ -119,7 +121,22 @@ Expected<std::string> topos::emitObject(Module &module,
                                   CodeGenFileType::ObjectFile))
     return createStringError("LLVM cannot write objects for " +
                              machine.getTargetTriple().str());
+
+  // Without a handler, an error would end the process.
+  std::string errors;
+  module.getContext().setDiagnosticHandlerCallBack(
+      [](const DiagnosticInfo *diagnostic, void *text) {
+        raw_string_ostream errorStream(*static_cast<std::string *>(text));
+        DiagnosticPrinterRawOStream printer(errorStream);
+        if (diagnostic->getSeverity() == DS_Error)
+          diagnostic->print(printer);
+      },
+      &errors);
   passes.run(module);
+  module.getContext().setDiagnosticHandlerCallBack(nullptr);
+  if (!errors.empty())
+    return createStringError("LLVM cannot generate the code: " +
+                             StringRef(errors).rtrim());
   return std::string(object);
 }
 

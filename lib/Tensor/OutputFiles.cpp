@@ -30,6 +30,12 @@ static Error takeError(raw_fd_ostream &stream, StringRef path) {
   return error ? cannotWrite(path, error.message()) : Error::success();
 }
 
+/// Whoever opened such a file would not see another that took its place.
+static bool isOpenDescriptor(StringRef path) {
+  return path == "-" || path == "/dev/stdout" || path == "/dev/stderr" ||
+         path.starts_with("/dev/fd/");
+}
+
 /// The file that `path` leads to, through links, whether or not it exists.
 static std::string resolve(StringRef path) {
   SmallString<128> resolved;
@@ -55,7 +61,7 @@ Error OutputFiles::add(StringRef path, Writer write, bool executable) {
   bool exists = path != "-" && !fs::status(path, status);
   if (exists && fs::is_directory(status))
     return cannotWrite(path, "it is a folder");
-  if (path == "-" || (exists && !fs::is_regular_file(status))) {
+  if (isOpenDescriptor(path) || (exists && !fs::is_regular_file(status))) {
     raw_string_ostream stream(
         pending.emplace_back(Pending{path.str(), "", ""}).contents);
     write(stream);

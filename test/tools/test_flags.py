@@ -33,6 +33,7 @@ func.func @select(%i: tensor<1xi32>) -> tensor<1x3xf32> {
 }
 func.func @memory(%x: memref<2xf32>) { return }
 func.func private @declared()
+func.func @dangling() { call @declared() : () -> () return }
 """
 SQUARE = ["--entry=square", "--input=f32=3"]
 
@@ -82,6 +83,7 @@ WRONG_FLAGS = {
     "no @main, so name the entry; the public functions are @square, @total": [],
     "no function @sqare; the public functions are @square": ["--entry=sqare"],
     "@declared has no body": ["--entry=declared"],
+    r"Symbols not found: \[ declared \]\n": ["--entry=dangling"],
     "@square needs 1 --input, but got 0": ["--entry=square"],
     "@square needs 1 --input, but got 2": [*SQUARE, "--input=f32=1"],
     "@square needs 1 --output, one per result, but got 2": [*SQUARE, "--output=a", "--output=b"],

@@ -8,6 +8,7 @@
 #include "mlir/InitAllPasses.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 
+#include <string>
 #include <utility>
 
 using namespace llvm;
@@ -24,17 +25,17 @@ static Error optimize(int argc, char **argv, mlir::DialectRegistry &registry) {
     if (Error error = topos::readSource(inputPath).moveInto(source))
       return error;
 
-  bool passed = false;
-  auto run = [&](raw_ostream &output) {
-    passed = succeeded(
-        mlir::MlirOptMain(output, std::move(source), registry, config));
-  };
-  topos::OutputFiles files;
+  // Standard output gets what there is even on failure, as tests of diagnostics
+  // expect. A file gets all or nothing.
+  std::string text;
+  raw_string_ostream buffer(text);
+  raw_ostream *output = &buffer;
   if (outputPath == "-")
-    run(outs());
-  else if (Error error = files.add(outputPath, run))
-    return error;
-  return passed ? files.commit() : createStringError("");
+    output = &outs();
+  if (failed(mlir::MlirOptMain(*output, std::move(source), registry, config)))
+    return createStringError("");
+  return topos::OutputFiles::write(outputPath,
+                                   [&](raw_ostream &file) { file << text; });
 }
 
 int main(int argc, char **argv) {

@@ -32,7 +32,7 @@ LibraryBuilder::LibraryBuilder(const Target &target, LLVMContext &context)
 Error LibraryBuilder::addRuntime() {
   const Triple &triple = module.getTargetTriple();
   bool isX86 = triple.getArch() == Triple::x86_64 && !triple.isX32();
-  if (!triple.isOSLinux() || !(isX86 || triple.getArch() == Triple::aarch64))
+  if (!triple.isOSLinux() || (!isX86 && triple.getArch() != Triple::aarch64))
     return createStringError("cannot export for " + triple.str() +
                              ": the targets are x86_64-linux-gnu and "
                              "aarch64-linux-gnu");
