@@ -279,11 +279,14 @@ Differentiator::addDerivative(func::FuncOp function, DerivativeMode mode,
     derivative.discard();
     return failure();
   }
-  // Folding the arithmetic on loop bounds leaves these behind.
-  for (func::FuncOp added : derivative.functions)
-    added.walk([](Operation *op) {
+  for (func::FuncOp added : derivative.functions) {
+    added.walk([&](Operation *op) {
+      // Folding the arithmetic on loop bounds leaves constants behind.
       if (op->hasTrait<OpTrait::ConstantLike>() && op->use_empty())
         op->erase();
+      else
+        ++addedOpCount;
     });
+  }
   return derivative.functions;
 }

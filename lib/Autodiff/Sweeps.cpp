@@ -2,6 +2,7 @@
 
 #include "topos/Autodiff/Sweeps.h"
 
+#include "topos/Autodiff/Differentiator.h"
 #include "topos/Autodiff/Inlining.h"
 #include "topos/Autodiff/Interfaces.h"
 
@@ -21,7 +22,7 @@ Sweep::Sweep(Differentiator &differentiator, const Arithmetic &arithmetic,
     : differentiator(differentiator), arithmetic(arithmetic),
       activity(std::move(activity)),
       builder(block.getParentOp()->getContext(), this),
-      loc(block.getParentOp()->getLoc()) {
+      loc(block.getParentOp()->getLoc()), opCount(differentiator.addedOpCount) {
   block.walk([&](Operation *) { ++opCount; });
 }
 
@@ -105,7 +106,7 @@ LogicalResult Sweep::runRule(Operation *op,
   if (failed(rule()))
     return failure();
   if (opCount > kMaxOpCount)
-    return emitError(loc) << "the derivative exceeds the limit of "
+    return emitError(loc) << "the derivatives exceed the limit of "
                           << kMaxOpCount << " ops";
   loc = outer;
   return success();

@@ -34,7 +34,7 @@ bool topos::canSave(Type type) {
 
 bool topos::mustRecompute(Operation *op) {
   return !llvm::all_of(op->getResultTypes(), canSave) &&
-         !findMemoryAccess(op) &&
+         getEffectsRecursively(op).has_value() && !findMemoryAccess(op) &&
          llvm::none_of(op->getResultTypes(), llvm::IsaPred<BaseMemRefType>);
 }
 

@@ -42,7 +42,7 @@ mlir::scf::ForOp createCountedLoop(mlir::OpBuilder &builder, mlir::Location loc,
 /// Whether values of `type` can be kept in a tensor.
 bool canSave(mlir::Type type);
 
-/// Whether `op` has to be done again, because its results cannot be saved.
+/// Whether the results of `op` cannot be saved, but it can be done again.
 bool mustRecompute(mlir::Operation *op);
 
 /// Reports the first of `residuals` that cannot be saved.

@@ -87,8 +87,12 @@ public:
   mlir::SymbolTableCollection &getSymbolTables() { return symbolTables; }
 
 private:
+  friend class Sweep;
+
   ArithmeticChooser choose;
   mlir::SymbolTableCollection symbolTables;
+  /// The size of the functions added so far, which share one limit.
+  int64_t addedOpCount = 0;
 };
 
 } // namespace topos

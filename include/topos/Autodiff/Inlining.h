@@ -13,7 +13,7 @@
 
 namespace topos {
 
-/// The most ops that a function may have after inlining and differentiation.
+/// The most ops in a function after inlining, and in all derivatives together.
 inline constexpr int64_t kMaxOpCount = 5'000'000;
 
 /// The attributes that steer differentiation, and the one that it sets.

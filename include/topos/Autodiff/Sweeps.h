@@ -68,7 +68,7 @@ private:
   mlir::OpBuilder builder;
   mlir::Location loc;
   llvm::DenseMap<mlir::Value, mlir::Value> derivatives;
-  int64_t opCount = 0;
+  int64_t opCount;
 };
 
 /// Holds a running total of the cotangent of each active value.
