@@ -5,6 +5,8 @@
 #include "Kernel/KernelOps.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
+#include "mlir/Conversion/ComplexToStandard/ComplexToStandard.h"
+#include "mlir/Conversion/MathToFuncs/MathToFuncs.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/IR/ValueBoundsOpInterfaceImpl.h"
@@ -76,6 +78,7 @@ void topos::addLinalgToAffinePasses(OpPassManager &pm,
                                     const CodegenOptions &options) {
   OpPassManager &onTensors = pm.nest<func::FuncOp>();
   onTensors.addPass(createDecomposePass());
+  onTensors.addPass(createConvertComplexToStandardPass());
   onTensors.addPass(createNormalizePass());
   onTensors.addPass(createFusePass());
   onTensors.addPass(createChooseLayoutsPass());
@@ -109,5 +112,6 @@ void topos::addAffineToLLVMPasses(OpPassManager &pm,
   pm.addPass(createBindRuntimePass({options.profile}));
   pm.addPass(
       createLowerMathPass({options.numerics, options.cpu, options.triple}));
+  pm.addPass(createConvertMathToFuncs());
   pm.addPass(createConvertToLLVMPass());
 }

@@ -24,8 +24,6 @@ namespace topos {
 using namespace mlir;
 using namespace topos::kernel;
 
-constexpr StringLiteral kInPlaceAttr = "topos.in_place";
-
 static MemRefType getBufferType(Type type) {
   if (auto shaped = dyn_cast<ShapedType>(type);
       shaped && !isa<VectorType>(type))

@@ -130,9 +130,13 @@ private:
                     1;
       std::rotate(tiled, tiled + 1, plan.rowLoops.end());
     }
-    // Walk the depth in the order in which A lies in memory.
-    if (numerics == Numerics::Fast && !loadsOfA.empty()) {
-      ArrayRef<int64_t> strides = loadsOfA.front().getStrides();
+    // Walk the depth in the order in which the larger operand lies in memory.
+    auto loads = llvm::to_vector(llvm::concat<LoadOp>(loadsOfA, loadsOfB));
+    if (numerics == Numerics::Fast && !loads.empty()) {
+      ArrayRef<int64_t> strides =
+          llvm::max_element(loads, [](LoadOp x, LoadOp y) {
+            return countBytes(x.getTensor()) < countBytes(y.getTensor());
+          })->getStrides();
       llvm::stable_sort(plan.depthLoops, [&](unsigned x, unsigned y) {
         return std::abs(strides[x]) > std::abs(strides[y]);
       });

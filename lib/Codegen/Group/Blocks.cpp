@@ -16,6 +16,7 @@ using namespace topos::kernel;
 
 /// Fewer blocks than this would not share evenly among threads.
 constexpr int64_t kMinBlocks = 4;
+constexpr int64_t kUsualBlocks = 16;
 /// A block of a contraction needs this many rows to repay reading its other
 /// operand again, unless that is small.
 constexpr int64_t kMinRows = 96;
@@ -116,33 +117,19 @@ public:
     if (group.nests.size() < 2 || 2 * largestBytes <= cacheBytes)
       return {};
     group.blocks =
-        range.choose(std::max<int64_t>(16, 8 * largestBytes / cacheBytes))
+        range.choose(std::max(kUsualBlocks, 8 * largestBytes / cacheBytes))
             .value_or(1);
     return std::move(group);
   }
 
 private:
-  /// Whether `nest` may be meant to overwrite an argument, which blocks would
-  /// prevent.
-  static bool mayUpdateArgument(NestOp nest) {
-    return llvm::any_of(nest->getUses(), [&](OpOperand &use) {
-      return use.getOwner()->hasTrait<OpTrait::IsTerminator>() &&
-             llvm::any_of(nest.getOps<LoadOp>(), [&](LoadOp load) {
-               return isa<BlockArgument>(load.getTensor()) &&
-                      load.getTensor().getType() == use.get().getType();
-             });
-    });
-  }
-
   /// Narrows `range` to the counts that suit cutting `nest` along `loop`.
   void constrain(BlockRange &range, NestOp nest, unsigned loop) {
     ArrayRef<int64_t> extents = nest.getExtents();
     range.multiple = std::gcd(range.multiple, extents[loop]);
-    int64_t sharedBytes = 0;
     for (LoadOp load : nest.getOps<LoadOp>()) {
       int64_t bytes = countBytes(load.getTensor());
       if (shared.contains(load.getTensor())) {
-        sharedBytes += bytes;
         range.least = std::max(range.least, 2 * bytes / cacheBytes);
       } else if (load.getStrides()[loop] == 0 && 64 * bytes > cacheBytes &&
                  nest.getOrdered() != 0 &&
@@ -151,23 +138,38 @@ private:
         range.most = std::min(range.most, rows / kMinRows);
       }
     }
-    // Partial results must be small beside what they save reading again.
-    if (loop >= nest.getNumParallel())
-      for (ReduceOp reduce : nest.getOps<ReduceOp>())
-        range.most = std::min(
-            range.most, sharedBytes / 4 / getStorageBytes(reduce.getType()) /
-                            countPoints(extents, getParallelLoops(nest)));
+  }
+
+  /// The most blocks whose partial results are small beside the shared tensors
+  /// that `nest` would otherwise read again.
+  int64_t countAffordablePartials(NestOp nest) {
+    int64_t sharedBytes = 0, resultBytes = 0;
+    for (LoadOp load : nest.getOps<LoadOp>())
+      if (shared.contains(load.getTensor()))
+        sharedBytes += countBytes(load.getTensor());
+    for (ReduceOp reduce : nest.getOps<ReduceOp>())
+      resultBytes += getStorageBytes(reduce.getType());
+    return sharedBytes / 8 / resultBytes /
+           countPoints(nest.getExtents(), getParallelLoops(nest));
   }
 
   bool tryAdd(NestOp nest) {
     std::optional<unsigned> loop = findBlockLoop(
         nest, [&](Value tensor) { return shared.contains(tensor); });
     bool reduces = loop >= nest.getNumParallel();
-    if (!loop || mayUpdateArgument(nest) ||
-        (reduces && !mayReorderReductions(nest, numerics)))
+    // Blocks would keep a nest from overwriting what it reads.
+    if (!loop || !(reduces ? mayReorderReductions(nest, numerics)
+                           : getReplacedTensors(nest).empty()))
       return false;
     BlockRange narrowed = range;
     constrain(narrowed, nest, *loop);
+    if (reduces) {
+      // Blocks that are too large to suit later nests are no bargain.
+      int64_t affordable = countAffordablePartials(nest);
+      if (affordable < std::min(kUsualBlocks, range.most))
+        return false;
+      narrowed.most = std::min(narrowed.most, affordable);
+    }
 
     // A destination's earlier version must be part of the group, too.
     SmallVector<NestOp> fills;

@@ -225,11 +225,6 @@ static bool canHoist(NestOp earlier, NestOp later) {
   if (!areNearby(earlier, later) ||
       !llvm::all_of(later.getStores(), isComplete))
     return false;
-  // A result that leaves the block may be written over an argument, which is
-  // possible only after that argument's last reader.
-  bool leaves = llvm::any_of(later->getUsers(), [](Operation *user) {
-    return user->hasTrait<OpTrait::IsTerminator>();
-  });
   auto isBetween = [&](Operation *op) {
     op = later->getBlock()->findAncestorOpInBlock(*op);
     return op && earlier->isBeforeInBlock(op) && op->isBeforeInBlock(later);
@@ -240,10 +235,12 @@ static bool canHoist(NestOp earlier, NestOp later) {
       return;
     if (Operation *definition = use->get().getDefiningOp())
       available &= !isBetween(definition);
-    else if (leaves && isa<TensorType>(use->get().getType()))
-      available &= llvm::none_of(use->get().getUsers(), isBetween);
   });
-  return available;
+  // A tensor can be overwritten only after its last reader.
+  return available &&
+         llvm::all_of(getReplacedTensors(later), [&](Value tensor) {
+           return llvm::none_of(tensor.getUsers(), isBetween);
+         });
 }
 
 //===----------------------------------------------------------------------===//

@@ -4,7 +4,8 @@
 
 #include "Kernel/Nest.h"
 
-#include "mlir/Interfaces/LoopLikeInterface.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 using namespace topos;
@@ -36,6 +37,23 @@ bool kernel::isUpdatedBefore(Value tensor, Operation *reader) {
     Operation *other = tensor.getParentBlock()->findAncestorOpInBlock(*updater);
     return !top || !other || top == other || other->isBeforeInBlock(top);
   });
+}
+
+SmallVector<Value> kernel::getReplacedTensors(NestOp nest) {
+  SmallVector<Value> replaced;
+  for (OpOperand &use : nest->getUses()) {
+    if (!use.getOwner()->hasTrait<OpTrait::IsTerminator>())
+      continue;
+    unsigned index = use.getOperandNumber();
+    Operation *parent = use.getOwner()->getParentOp();
+    if (auto loop = dyn_cast<scf::ForOp>(parent))
+      replaced.push_back(loop.getRegionIterArg(index));
+    else if (auto function = dyn_cast<func::FuncOp>(parent))
+      if (auto argument =
+              function.getResultAttrOfType<IntegerAttr>(index, kInPlaceAttr))
+        replaced.push_back(function.getArgument(argument.getInt()));
+  }
+  return replaced;
 }
 
 bool kernel::canMoveReads(NestOp source, NestOp target,

@@ -14,6 +14,9 @@ bool isPointwise(NestOp nest);
 /// it there would force a copy of the whole tensor.
 bool isUpdatedBefore(mlir::Value tensor, mlir::Operation *reader);
 
+/// The donated arguments and carried tensors that results of `nest` replace.
+llvm::SmallVector<mlir::Value> getReplacedTensors(NestOp nest);
+
 /// Whether the loads of `source` can move into the later `target` without
 /// forcing such a copy. `composition` relates their loops, where that is known.
 bool canMoveReads(NestOp source, NestOp target, const Composition *composition);

@@ -19,6 +19,8 @@ namespace topos::kernel {
 mlir::LogicalResult verifyAccess(mlir::Operation *op);
 void registerBufferizationModels(mlir::DialectRegistry &registry);
 
+/// On a function's result: the argument that it is written over.
+inline constexpr llvm::StringLiteral kInPlaceAttr = "topos.in_place";
 /// On an emitted kernel: the scratch that each of its threads needs.
 inline constexpr llvm::StringLiteral kScratchBytesAttr = "kernel.scratch_bytes";
 /// On the argument of a function that holds its temporaries.

@@ -83,7 +83,7 @@ public:
 private:
   /// The slices of `tensor` that are not zeros, if it is known to be such.
   Slices findSlices(Value tensor) {
-    if (!tensor.hasOneUse())
+    if (!llvm::all_equal(tensor.getUsers()))
       return {};
     auto slice = tensor.getDefiningOp<tensor::InsertSliceOp>();
     if (!slice)

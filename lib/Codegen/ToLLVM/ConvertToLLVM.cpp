@@ -2,13 +2,14 @@
 
 #include "topos/Codegen/Passes.h"
 
+#include "ToLLVM/TypeConverter.h"
+
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ComplexToLLVM/ComplexToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
 #include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
 #include "mlir/Conversion/IndexToLLVM/IndexToLLVM.h"
 #include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
-#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
 #include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
@@ -46,7 +47,7 @@ struct ConvertToLLVMPass
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    LLVMTypeConverter converter(&getContext());
+    topos::kernel::StorageTypeConverter converter(&getContext());
     SymbolTableCollection symbols;
     RewritePatternSet patterns(&getContext());
     arith::populateArithToLLVMConversionPatterns(converter, patterns);
@@ -63,6 +64,8 @@ struct ConvertToLLVMPass
     // Nothing here is ever undone, and keeping the means to is slow.
     ConversionConfig config;
     config.allowPatternRollback = false;
+    // A folder would misread a bf16 constant, whose type is an integer by then.
+    config.foldingMode = DialectConversionFoldingMode::Never;
     if (failed(applyPartialConversion(module,
                                       LLVMConversionTarget(getContext()),
                                       std::move(patterns), config)))

@@ -47,14 +47,43 @@ static bool isNarrowFloat(Type type) {
   return isa<BFloat16Type, Float16Type>(getElementTypeOrSelf(type));
 }
 
+/// Rounds f64 to f32 towards an odd last bit, which keeps just what a second
+/// rounding needs to give the result of a single one.
+static Value roundToOdd(ImplicitLocOpBuilder &builder, Value exact) {
+  Type single = withElement(exact.getType(), builder.getF32Type());
+  Type word = withElement(single, builder.getI32Type());
+  Value nearest = arith::TruncFOp::create(builder, single, exact);
+  Value magnitude = math::AbsFOp::create(builder, exact);
+  Value rounded = math::AbsFOp::create(
+      builder, arith::ExtFOp::create(builder, exact.getType(), nearest));
+  auto compare = [&](arith::CmpFPredicate predicate) {
+    return arith::ExtUIOp::create(
+        builder, word,
+        arith::CmpFOp::create(builder, predicate, rounded, magnitude));
+  };
+  Value bits = arith::BitcastOp::create(builder, word, nearest);
+  bits =
+      arith::SubIOp::create(builder, bits, compare(arith::CmpFPredicate::OGT));
+  bits =
+      arith::OrIOp::create(builder, bits, compare(arith::CmpFPredicate::ONE));
+  return arith::BitcastOp::create(builder, single, bits);
+}
+
 /// Makes `op` compute in f32, and round its result once. Upstream's emulation
 /// marks its casts as removable, which would change the bits.
 static void widen(Operation *op) {
-  if (!isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) ||
-      isa<arith::BitcastOp, arith::ConstantOp, arith::ExtFOp, arith::SelectOp,
-          arith::TruncFOp>(op))
+  if (!isa_and_nonnull<arith::ArithDialect, math::MathDialect>(
+          op->getDialect()) ||
+      isa<arith::BitcastOp, arith::ConstantOp, arith::SelectOp>(op))
     return;
   ImplicitLocOpBuilder builder(op->getLoc(), op);
+  if (isa<arith::TruncFOp>(op)) {
+    if (getElementTypeOrSelf(op->getOperand(0)).isF64())
+      op->setOperand(0, roundToOdd(builder, op->getOperand(0)));
+    return;
+  }
+  if (isa<arith::ExtFOp>(op) && getElementTypeOrSelf(op->getResult(0)).isF32())
+    return;
   auto getWide = [&](Type type) {
     return withElement(type, builder.getF32Type());
   };
@@ -241,6 +270,8 @@ struct LowerMathPass : topos::impl::LowerMathPassBase<LowerMathPass> {
   void expand(ArrayRef<Operation *> ops, RewritePatternSet patterns) {
     GreedyRewriteConfig config;
     config.setStrictness(GreedyRewriteStrictness::ExistingAndNewOps);
+    // Folding would merge the two steps of a cast from bf16 to f64 again.
+    config.enableFolding(false);
     config.setScope(&getOperation().getRegion());
     if (!ops.empty())
       (void)applyOpPatternsGreedily(ops, std::move(patterns), config);

@@ -3,7 +3,8 @@
 #ifndef TOPOS_LIB_CODEGEN_TOLLVM_RUNTIMEBUILDER_H
 #define TOPOS_LIB_CODEGEN_TOLLVM_RUNTIMEBUILDER_H
 
-#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "ToLLVM/TypeConverter.h"
+
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/Builders.h"
 
@@ -61,7 +62,7 @@ private:
                                       llvm::function_ref<mlir::Value()> build);
 
   mlir::SymbolTable symbols;
-  mlir::LLVMTypeConverter converter;
+  StorageTypeConverter converter;
   llvm::StringMap<mlir::LLVM::GlobalOp> strings;
 };
 

@@ -1,0 +1,107 @@
+// Code that no emitter takes still runs, and gives the right answer.
+
+// RUN: topos-run %s --entry=branches --input=2xf32=1,2 --input=i1=1 | FileCheck %s --check-prefix=THEN
+// RUN: topos-run %s --entry=branches --input=2xf32=1,2 --input=i1=0 | FileCheck %s --check-prefix=ELSE
+// THEN: 2xf32=-1,-2
+// ELSE: 2xf32=1,2
+func.func @branches(%x: tensor<2xf32>, %negate: i1) -> tensor<2xf32> {
+  cf.cond_br %negate, ^negative, ^done(%x : tensor<2xf32>)
+^negative:
+  %0 = arith.negf %x : tensor<2xf32>
+  cf.br ^done(%0 : tensor<2xf32>)
+^done(%result: tensor<2xf32>):
+  return %result : tensor<2xf32>
+}
+
+// RUN: topos-run %s --entry=doubling --input=2xf32=1,3 | FileCheck %s --check-prefix=WHILE
+// WHILE: 2xf32=128,384
+func.func @doubling(%x: tensor<2xf32>) -> tensor<2xf32> {
+  %c0 = arith.constant 0 : index
+  %limit = arith.constant 100.0 : f32
+  %0 = scf.while (%value = %x) : (tensor<2xf32>) -> tensor<2xf32> {
+    %first = tensor.extract %value[%c0] : tensor<2xf32>
+    %small = arith.cmpf olt, %first, %limit : f32
+    scf.condition(%small) %value : tensor<2xf32>
+  } do {
+  ^bb0(%value: tensor<2xf32>):
+    %twice = arith.addf %value, %value : tensor<2xf32>
+    scf.yield %twice : tensor<2xf32>
+  }
+  return %0 : tensor<2xf32>
+}
+
+// RUN: topos-run %s --entry=growing --input=1xf32=1 | FileCheck %s --check-prefix=GROW
+// GROW: 3xf32=1,-1,1
+func.func @growing(%x: tensor<?xf32>) -> tensor<?xf32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %0 = scf.for %i = %c0 to %c2 step %c1 iter_args(%so_far = %x) -> tensor<?xf32> {
+    %negated = arith.negf %so_far : tensor<?xf32>
+    %longer = tensor.concat dim(0) %negated, %x : (tensor<?xf32>, tensor<?xf32>) -> tensor<?xf32>
+    scf.yield %longer : tensor<?xf32>
+  }
+  return %0 : tensor<?xf32>
+}
+
+// RUN: topos-run %s --entry=fibonacci --input=2xi32=0,2 --input=2xi32=1,1 | FileCheck %s --check-prefix=SWAP
+// SWAP: 2xi32=55,123
+func.func @fibonacci(%a: tensor<2xi32>, %b: tensor<2xi32>) -> tensor<2xi32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c10 = arith.constant 10 : index
+  %0:2 = scf.for %i = %c0 to %c10 step %c1 iter_args(%x = %a, %y = %b)
+      -> (tensor<2xi32>, tensor<2xi32>) {
+    %sum = arith.addi %x, %y : tensor<2xi32>
+    scf.yield %y, %sum : tensor<2xi32>, tensor<2xi32>
+  }
+  return %0#0 : tensor<2xi32>
+}
+
+// Maps with floordiv, mod and negative strides.
+// RUN: topos-run %s --entry=odd_maps --input=2x3xf32=1,2,3,4,5,6 | FileCheck %s --check-prefix=MAPS
+// MAPS: 6xf32=3,2,1,6,5,4
+func.func @odd_maps(%x: tensor<2x3xf32>) -> tensor<6xf32> {
+  %empty = tensor.empty() : tensor<6xf32>
+  %0 = linalg.generic {
+      indexing_maps = [affine_map<(i) -> (i floordiv 3, 2 - i mod 3)>, affine_map<(i) -> (i)>],
+      iterator_types = ["parallel"]}
+      ins(%x : tensor<2x3xf32>) outs(%empty : tensor<6xf32>) {
+  ^bb0(%in: f32, %out: f32):
+    linalg.yield %in : f32
+  } -> tensor<6xf32>
+  return %0 : tensor<6xf32>
+}
+
+// RUN: topos-run %s --entry=powers --input=3xi32=2,-3,5 | FileCheck %s --check-prefix=POWERS
+// POWERS: 3xi32=8,-27,125
+// POWERS: 3xf32=4,-0.125,32
+func.func @powers(%x: tensor<3xi32>) -> (tensor<3xi32>, tensor<3xf32>) {
+  %three = arith.constant dense<3> : tensor<3xi32>
+  %minus_two = arith.constant dense<[-2.0, -2.0, 2.0]> : tensor<3xf32>
+  %0 = math.ipowi %x, %three : tensor<3xi32>
+  %1 = math.fpowi %minus_two, %x : tensor<3xf32>, tensor<3xi32>
+  return %0, %1 : tensor<3xi32>, tensor<3xf32>
+}
+
+// RUN: topos-run %s --entry=parallel_loop --input=4xf32=1,2,3,4 | FileCheck %s --check-prefix=FORALL
+// FORALL: 4xf32=-1,-2,-3,-4
+func.func @parallel_loop(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %empty = tensor.empty() : tensor<4xf32>
+  %0 = scf.forall (%i) = (0) to (4) step (2) shared_outs(%out = %empty) -> tensor<4xf32> {
+    %pair = tensor.extract_slice %x[%i] [2] [1] : tensor<4xf32> to tensor<2xf32>
+    %negated = arith.negf %pair : tensor<2xf32>
+    scf.forall.in_parallel {
+      tensor.parallel_insert_slice %negated into %out[%i] [2] [1] : tensor<2xf32> into tensor<4xf32>
+    }
+  }
+  return %0 : tensor<4xf32>
+}
+
+// RUN: topos-run %s --entry=magnitude --input=f32=3 --input=f32=4 | FileCheck %s --check-prefix=COMPLEX
+// COMPLEX: f32=5
+func.func @magnitude(%re: f32, %im: f32) -> f32 {
+  %z = complex.create %re, %im : complex<f32>
+  %0 = complex.abs %z : complex<f32>
+  return %0 : f32
+}
