@@ -14,8 +14,8 @@
 #include <stdbool.h>
 
 /// A lane's state. The hirer moves it to Offered or Retired, and from Offered
-/// back to Idle. The worker makes every other move.
-enum { kIdle, kAsleep, kOffered, kRunning, kRetired };
+/// back to Idle. The worker moves it to Running, and from there to Idle.
+enum { kIdle, kOffered, kRunning, kRetired };
 
 /// A waiting thread holds its CPU for this long, then lets others run on it...
 static const int64_t kSpinNanoseconds = 50000;
@@ -28,6 +28,8 @@ typedef struct Worker {
   atomic_bool hired;
   bool started;
   pthread_t thread;
+  /// Whoever clears this posts `alarm`, unless it is the worker itself.
+  atomic_bool asleep;
   sem_t alarm;
 } Worker;
 
@@ -60,8 +62,25 @@ static void keepWaiting(Wait *wait) {
     sched_yield();
 }
 
-static bool changeState(Lane *lane, int from, int to) {
-  return atomic_compare_exchange_strong(&lane->state, &from, to);
+/// Returns the state that it found.
+static int changeState(Lane *lane, int from, int to) {
+  atomic_compare_exchange_strong(&lane->state, &from, to);
+  return from;
+}
+
+static void sleepUnlessTold(Worker *worker) {
+  worker->asleep = true;
+  if (worker->lane.state != kIdle && atomic_exchange(&worker->asleep, false))
+    return;
+  while (sem_wait(&worker->alarm) != 0) {
+  }
+}
+
+/// Follows a fence, so that either this sees the worker asleep or it sees the
+/// new state.
+static void wake(Worker *worker) {
+  if (worker->asleep && atomic_exchange(&worker->asleep, false))
+    sem_post(&worker->alarm);
 }
 
 static void *runWorker(void *argument) {
@@ -69,29 +88,24 @@ static void *runWorker(void *argument) {
   Lane *lane = &worker->lane;
   enterDefaultFloats();
   for (Wait wait = {0, 0, 0};;) {
-    int state = atomic_load_explicit(&lane->state, memory_order_relaxed);
+    // Looking first would fetch the line twice: to read it, and to write it.
+    int state = changeState(lane, kOffered, kRunning);
     if (state == kRetired)
       return NULL;
-    if (state == kOffered && changeState(lane, kOffered, kRunning)) {
+    if (state == kOffered) {
       toposRunLane(lane);
       atomic_store_explicit(&lane->state, kIdle, memory_order_release);
     } else if (wait.elapsed < kAwakeNanoseconds) {
       keepWaiting(&wait);
       continue;
-    } else if (changeState(lane, kIdle, kAsleep)) {
-      while (sem_wait(&worker->alarm) != 0) {
-      }
+    } else {
+      sleepUnlessTold(worker);
     }
     wait = (Wait){0, 0, 0};
   }
 }
 
 static Worker *getWorker(Lane *lane) { return (Worker *)lane; }
-
-static void tell(Worker *worker, int state) {
-  if (atomic_exchange(&worker->lane.state, state) == kAsleep)
-    sem_post(&worker->alarm);
-}
 
 /// A forked child has none of its parent's threads.
 static void forgetWorkers(void) {
@@ -106,6 +120,7 @@ static bool startWorker(Worker *worker) {
   if (!atomic_exchange(&toposPool.watchesForks, true))
     pthread_atfork(NULL, NULL, forgetWorkers);
   worker->lane.state = kIdle;
+  worker->asleep = false;
   sem_init(&worker->alarm, 0, 0);
 
   // Signals sent to the process are for the host's threads.
@@ -152,8 +167,13 @@ void toposDismissWorkers(const Team *team) {
 }
 
 void toposRunWorkers(const Team *team, int width) {
+  // Plain stores, so that all the lines move at once.
   for (int i = 1; i < width; ++i)
-    tell(getWorker(team->lanes[i]), kOffered);
+    atomic_store_explicit(&team->lanes[i]->state, kOffered,
+                          memory_order_release);
+  atomic_thread_fence(memory_order_seq_cst);
+  for (int i = 1; i < width; ++i)
+    wake(getWorker(team->lanes[i]));
   toposRunLane(team->lanes[0]);
 
   Wait wait = {0, 0, 0};
@@ -173,7 +193,8 @@ __attribute__((destructor)) static void retireWorkers(void) {
     if (!hire(worker))
       continue;
     if (worker->started) {
-      tell(worker, kRetired);
+      worker->lane.state = kRetired;
+      wake(worker);
       pthread_join(worker->thread, NULL);
       worker->started = false;
       --toposPool.startedCount;

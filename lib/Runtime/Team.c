@@ -53,7 +53,9 @@ void toposRunLane(Lane *lane) {
   void *scratch =
       team->scratch ? team->scratch + position * team->scratchBytes : NULL;
 
-  for (int visited = 0; visited < width; ++visited) {
+  // With a task each, only the caller looks round, for a worker that is late.
+  int visits = launch.count == width && position != 0 ? 1 : width;
+  for (int visited = 0; visited < visits; ++visited) {
     Lane *source = team->lanes[position];
     for (int64_t chunk; (chunk = takeChunk(source, visited == 0)) >= 0;) {
       int64_t first = chunk * launch.grain;
