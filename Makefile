@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 PYTHON = .venv/bin/python
 LIT = $$(llvm-config-22 --bindir)/lit
 
-.PHONY: setup configure build test demo lint docs bench soak check-gpt2 check-wheel
+.PHONY: setup configure build test demo lint docs bench soak check-gpt2 check-wheel sanitize
 
 setup:
 	@utils/setup.sh
@@ -43,9 +43,13 @@ soak: build
 
 # These two download much and take minutes, so `make test` leaves them out.
 check-gpt2: build
-	peers=$$(cd benchmarks && ../$(PYTHON) -c 'import peers; print(peers.find_or_install())') && \
-	$$peers -m pip install --quiet optree safetensors transformers && \
-	PYTHONPATH=build/python $$peers examples/python/gpt2_check.py
+	cd benchmarks && ../$(PYTHON) -c 'import peers; peers.find_or_install()'
+	build/peers/bin/python -m venv --system-site-packages build/transformers
+	build/transformers/bin/python -m pip install --quiet 'optree>=0.20' safetensors transformers
+	PYTHONPATH=build/python build/transformers/bin/python examples/python/gpt2_check.py
 
 check-wheel: setup
 	utils/check_wheel.sh
+
+sanitize: setup
+	JOBS=$(JOBS) utils/sanitize.sh

@@ -147,7 +147,7 @@ nb::object python::computeSignature(const nb::list &leaves) {
   llvm::SmallVector<int64_t, 256> words;
   for (nb::handle leaf : leaves) {
     PyObject *object = leaf.ptr();
-    if (PyArray_Check(object)) {
+    if (PyArray_CheckExact(object)) {
       llvm::ArrayRef<int64_t> shape = getShape(asArray(leaf));
       words.append({getTypeNumber(PyArray_DESCR(asArray(leaf))),
                     static_cast<int64_t>(shape.size())});

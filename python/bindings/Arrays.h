@@ -47,7 +47,7 @@ private:
 };
 
 /// Bytes that are equal for two lists just if their entries have equal types
-/// and shapes, or None if an entry is neither an array nor a scalar.
+/// and shapes, or None if an entry is neither a plain array nor a scalar.
 nb::object computeSignature(const nb::list &leaves);
 
 } // namespace topos::python

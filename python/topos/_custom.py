@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from topos import _trees
 from topos._core import Mode
-from topos._derivatives import complete, floating
+from topos._derivatives import complete, conform_floating, floating
 from topos._eager import operation
-from topos._promotion import conform, to_shape
+from topos._promotion import to_shape
 from topos._shapes import zeros_like
 from topos._tracer import Tracer
 from topos._tracing import (
@@ -112,10 +112,7 @@ class custom_vjp:
         flat: list[Any] = []
         for part, tree in zip(parts, given, strict=True):
             flat += [None] * part.num_leaves if tree is None else part.flatten_up_to(tree)
-        return [
-            conform(zeros_like(inputs[i]) if flat[i] is None else flat[i], inputs[i], "a cotangent")
-            for i in floating(inputs)
-        ]
+        return conform_floating(flat, inputs, "a cotangent")
 
 
 def _are_same(lhs: Sequence[object], rhs: Sequence[object]) -> bool:

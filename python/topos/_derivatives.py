@@ -30,7 +30,9 @@ def complete(nodes: Sequence[int], values: Sequence[Tracer]) -> list[Any]:
 
 
 def conform_floating(given: Sequence[Any], values: Sequence[Tracer], what: str) -> list[Tracer]:
-    return [conform(given[position], values[position], what) for position in floating(values)]
+    """Checks the derivative that is `given` for each floating value. None stands for zeros."""
+    pairs = [(given[position], values[position]) for position in floating(values)]
+    return [conform(zeros(x.shape, x.dtype) if d is None else d, x, what) for d, x in pairs]
 
 
 class _Differentiable:
@@ -140,10 +142,9 @@ def grad(
 
 
 def _pull_back(recorded: _Differentiable, cotangent: Tree) -> Tree:
-    given = _trees.flatten_like(recorded.output_structure, cotangent, "the cotangent")
+    given: list[Any] = recorded.output_structure.flatten_up_to(cotangent)
     aux = recorded.closure.results[len(recorded.outputs) :]
-    seeds = conform_floating(given, recorded.outputs, "a cotangent")
-    seeds += [lift(zeros(aux[position].shape, aux[position].dtype)) for position in floating(aux)]
+    seeds = conform_floating(given + [None] * len(aux), recorded.closure.results, "a cotangent")
     _, nodes = recorded.closure.request(Mode.VJP, recorded.inputs, recorded.wrt, seeds)
     return recorded.structure.unflatten(complete(nodes, recorded.inputs))
 
@@ -189,6 +190,6 @@ def jvp(
     directions = conform_floating(given, recorded.inputs, "a tangent")
     results, nodes = recorded.closure.request(Mode.JVP, recorded.inputs, recorded.wrt, directions)
     output, aux = recorded.split(results)
-    slopes = complete(nodes, results)[: len(recorded.outputs)]
-    tangent = recorded.output_structure.unflatten(slopes)
+    slopes = complete(nodes, results) if recorded.wrt else [zeros_like(y) for y in results]
+    tangent = recorded.output_structure.unflatten(slopes[: len(recorded.outputs)])
     return (output, tangent, aux) if has_aux else (output, tangent)

@@ -7,13 +7,10 @@ from typing import Any, ParamSpec, TypeVar
 from topos import _core, _trees
 from topos._cache import Cache
 from topos._tracer import Tracer
-from topos._tracing import Trace, active, close, symbol_name
+from topos._tracing import WORTH_COMPILING, Trace, active, close, symbol_name
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
-# Beyond this the interpreter takes longer than compiling does. Both give the same bits.
-_MOST_INTERPRETED_WORK = 30_000_000
 
 _executables: Cache[str, _core.Executable] = Cache(32)
 
@@ -48,10 +45,10 @@ def _evaluate(name: str, body: Callable[[], Any]) -> Any:
     closure = close(trace, lambda: [leaves[position] for position in traced])
 
     program = closure.function.program({}, {})
-    if closure.work <= _MOST_INTERPRETED_WORK:
+    if closure.work < WORTH_COMPILING:
         arrays = program.interpret(closure.captured)
     else:
-        executable = _executables.get(program.mlir(True), lambda: program.compile(True, 0, []))
+        executable = _executables.get(program.mlir(True), lambda: program.compile(False, 0, []))
         arrays = executable(closure.captured)
     for position, array in zip(traced, arrays, strict=True):
         # What was made of scalars alone comes back as one, and still takes the type it meets.

@@ -85,7 +85,10 @@ def powf(a: ArrayLike, b: ArrayLike) -> Array:
 
 @operation
 def power(a: ArrayLike, b: ArrayLike) -> Array:
-    """`a ** b`. A small whole exponent that is a Python number is multiplied out."""
+    """`a ** b`. A small whole exponent that is a Python number is multiplied out.
+
+    Only such an exponent keeps integers whole; any other makes them float32.
+    """
     if not isinstance(b, int | float | np.integer) or not math.isfinite(b) or b != int(b):
         return powf(a, b)
     base, exponent = align("power", a, b)[0], int(b)
@@ -244,7 +247,12 @@ def compare(predicate: Predicate, a: ArrayLike, b: ArrayLike) -> Array:
     """Whether "eq", "ne", "lt", "le", "gt" or "ge" holds. Of NaN, only "ne" does."""
     if predicate not in get_args(Predicate):
         raise ValueError(f"the predicate must be one of {get_args(Predicate)}, not {predicate!r}")
-    return record("compare", *align("compare", a, b), predicate=predicate)
+    try:
+        operands = align("compare", a, b)
+    except OverflowError:
+        # As in NumPy, narrow integers may be compared with a number that they cannot hold.
+        operands = align("compare", convert(a, I64), convert(b, I64))
+    return record("compare", *operands, predicate=predicate)
 
 
 def equal(a: ArrayLike, b: ArrayLike) -> Array:

@@ -280,7 +280,7 @@ def _to_host_leaves(leaves: list[Any], get_names: Callable[[], list[str]]) -> li
             raise leaf.trace.misuse_error()
         if not is_data(leaf):
             raise TypeError(
-                f"argument {get_names()[position]} is a "
+                f"argument {get_names()[position]} is of type "
                 f"{type(leaf).__name__}, not an array or a number; list its position in `static`"
             )
     return [leaf if isinstance(leaf, Scalar) else to_host(leaf) for leaf in leaves]

@@ -12,7 +12,7 @@ from topos._host import DType, HostArray, Scalar, is_float, to_host
 from topos._jit import CACHE_SIZE, Engine, Numerics
 from topos._promotion import cast
 from topos._tracer import Tracer
-from topos._tracing import ArrayLike, active, call_site, current, lift
+from topos._tracing import WORTH_COMPILING, ArrayLike, active, call_site, current, lift
 
 
 class Loaded:
@@ -49,7 +49,7 @@ class Loaded:
         arguments = trace.nodes(values)
         callee = trace.graph.include(self._source, self._entry, arguments)
         # Its cost is unknown, and the interpreter lacks most of the upstream ops.
-        trace.work += 2**62
+        trace.work += WORTH_COMPILING
         return [
             trace.wrap(node) for node in trace.graph.call(callee, arguments, False, call_site())
         ]

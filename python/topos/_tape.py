@@ -38,7 +38,11 @@ class _TapeTrace(Trace):
         if isinstance(value, Tracer | Scalar):
             return super().lift(value)
         # A tape outlives the expression, so it keeps what the array holds now.
-        return self.wrap(self.graph.source("", to_host(value), call_site()))
+        return self.source("", value)
+
+    def source(self, name: str, value: ArrayLike) -> Tracer:
+        node = self.graph.source(name, to_host(value), call_site())
+        return self.wrap(node, weak=isinstance(value, Scalar))
 
     def misuse_error(self) -> Exception:
         return ValueError(
@@ -59,18 +63,17 @@ class Tape:
 
     def parameter(self, initial: ArrayLike, name: str | None = None) -> Tracer:
         """A value to train. Setting its `.value` changes all that was computed from it."""
-        name = name or f"parameter_{self._parameter_count}"
-        value = self._trace.wrap(self._trace.graph.source(name, to_host(initial), call_site()))
+        value = self._trace.source(name or f"parameter_{self._parameter_count}", initial)
         self._parameter_count += 1
         return value
 
     def input(self, initial: ArrayLike) -> Tracer:
         """Like a parameter, but unnamed."""
-        return self._trace.lift(to_host(initial))
+        return self._trace.source("", initial)
 
     def leaf(self, constant: ArrayLike) -> Tracer:
         """A constant."""
-        return self._trace.constant(to_host(constant))
+        return self._trace.constant(to_host(constant), weak=isinstance(constant, Scalar))
 
     def backward(self, output: Tracer, seed: ArrayLike | None = None) -> None:
         """Adds to the `.grad` of each value that `output`, which is one number, depends on.

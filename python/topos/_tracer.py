@@ -231,10 +231,10 @@ class Tracer:
         return _traced(topos.greater_equal(self, other))
 
     def __eq__(self, other: ArrayLike) -> Tracer:  # type: ignore[override]
-        return _traced(topos.equal(self, other))
+        return NotImplemented if other is None else _traced(topos.equal(self, other))
 
     def __ne__(self, other: ArrayLike) -> Tracer:  # type: ignore[override]
-        return _traced(topos.not_equal(self, other))
+        return NotImplemented if other is None else _traced(topos.not_equal(self, other))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         """Serves `array + tracer`, and NumPy's functions that Topos has too."""
@@ -248,6 +248,9 @@ class Tracer:
             raise TypeError(f"numpy.{ufunc.__name__} cannot be traced; use the functions of topos")
         if ufunc.__name__.startswith(("bitwise", "invert")):
             inputs = tuple(_boolean(operand) for operand in inputs)
+        if ufunc.__name__.startswith(("less", "greater", "equal", "not_equal")):
+            # A NumPy scalar on the left of a comparison arrives as an array of rank 0.
+            inputs = tuple(x[()] if isinstance(x, np.ndarray) and not x.ndim else x for x in inputs)
         return function(*inputs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
@@ -273,6 +276,9 @@ class Tracer:
             "to index a NumPy array with it, write topos.asarray(table)[indices]; "
             "to slice at it, use topos.dynamic_slice"
         )
+
+    def __format__(self, specification: str) -> str:
+        return self._refuse_conversion() if specification else repr(self)
 
     __array__ = __float__ = __index__ = __int__ = item = tolist = _refuse_conversion
 

@@ -24,6 +24,10 @@ ArrayLike: TypeAlias = Array | Scalar | Sequence[Any]
 
 _LIBRARY_PACKAGES = {"topos", "topos.nn", "optree"}
 
+# From this much work on, interpreting takes longer than compiling.
+WORTH_COMPILING = 30_000_000
+_LONGEST_PLAIN_SUM = 2**14
+
 active: ContextVar[Trace | None] = ContextVar("topos.trace", default=None)
 
 
@@ -125,6 +129,9 @@ class Trace:
         result = self.wrap(node, weak=all(value.weak for value in values))
         size = max(result.size, values[0].size)
         self.work += result.size * values[0].shape[-1] if op == "matmul" else size
+        # The interpreter adds term by term, which loses digits in a long sum.
+        if op in ("sum", "sum_along") and size > _LONGEST_PLAIN_SUM * result.size:
+            self.work += WORTH_COMPILING
         return result
 
     def record_node(self, op: str, operands: list[int], **attributes: object) -> int:
@@ -176,6 +183,8 @@ class Closure:
         directions: Sequence[Tracer] = (),
     ) -> tuple[list[Tracer], list[int]]:
         """Returns the function's results, and the nodes of the derivatives."""
+        if not wrt:
+            return self.call(arguments), []
         trace = current()
         trace.work += 3 * self.work
         operands = trace.nodes([*arguments, *self.captured])

@@ -79,24 +79,12 @@ def test_powf_and_the_dialects_names():
     check(ours, lambda a, b: -(a - b) * a**b / 2, np.exp(normal(4)), normal(4, seed=1))
 
 
+COMPARISONS = ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
 EDGES = np.array([-np.inf, -2.5, -1.0, -0.0, 0.0, 0.5, 1.0, 2.0**60, np.inf, np.nan])
 
 
 @pytest.mark.parametrize(
-    "name",
-    [
-        "equal",
-        "not_equal",
-        "less",
-        "less_equal",
-        "greater",
-        "greater_equal",
-        "maximum",
-        "minimum",
-        "logical_and",
-        "logical_or",
-        "logical_xor",
-    ],
+    "name", [*COMPARISONS, "maximum", "minimum", "logical_and", "logical_or", "logical_xor"]
 )
 def test_pairs_of_edge_values(name):
     check_exactly(getattr(topos, name), getattr(np, name), EDGES[:, None], EDGES)
@@ -115,6 +103,9 @@ def test_comparison_and_boolean_operators():
 
     check_exactly(masks, masks, EDGES[:, None], EDGES)
     assert_same(topos.compare("le", EDGES, 0), EDGES <= 0)
+    narrow = EDGES.astype(np.float32)
+    assert_same(topos.jit(lambda x: np.float64(0) < x)(narrow), narrow > 0)
+    assert_same(topos.not_equal(np.uint8([0, 156]), -100), np.array([True, True]))
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.uint32, np.int64])

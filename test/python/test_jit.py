@@ -197,14 +197,17 @@ def test_source_lines_reach_the_ir():
     assert "_functions.py" not in text
 
 
-def test_exact_numerics_and_plain_arrays_give_the_interpreters_bits():
+def test_exact_numerics_give_the_interpreters_bits():
     model, x = nn.Mlp([300, 400, 3], 0, activation=nn.gelu), normal(300, 300, dtype=np.float32)
     expected = topos.interpret(model)(x)
-    # The first layer is large enough to be compiled even outside `jit`.
-    assert_same([topos.jit(model, numerics="exact")(x), model(x)], [expected] * 2)
+    assert_same(topos.jit(model, numerics="exact")(x), expected)
     fast = [topos.jit(model, threads=threads)(x) for threads in (1, 2, 5)]
     assert_same(fast[1:], [fast[0]] * 2)
-    assert_close(fast[0], expected, 1e-4)
+    assert_close([fast[0], model(x)], [expected] * 2, 1e-4)
+
+
+def test_a_long_sum_is_accurate_outside_jit_too():
+    assert topos.mean(np.full(10**6, 0.1, np.float32)) == pytest.approx(0.1, rel=1e-5)
 
 
 def test_threads_share_one_compilation():

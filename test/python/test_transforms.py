@@ -105,6 +105,9 @@ def test_inner_functions_may_close_over_outer_values():
 def test_unreached_and_constant_results_have_zero_gradients():
     assert_same(topos.grad(lambda x: 1.0)(np.ones(2)), np.zeros(2))
     assert_same(topos.jvp(lambda x: (x > 0, 1.0), (1.0,), (1.0,))[1], (False, 0.0))
+    assert topos.value_and_grad(lambda nothing: 2.0)({}) == (2, {})
+    assert topos.jvp(lambda n: 0.5 * n, (3,), (0,)) == (1.5, 0)
+    assert topos.vjp(lambda x: (x, 2 * x), 1.0)[1]((None, 1.0)) == (2,)
 
 
 @pytest.mark.parametrize("reverse", [False, True])
