@@ -1,0 +1,150 @@
+"""Everything that is timed. A case builds, for one engine, a function without arguments."""
+
+import functools
+import importlib
+import itertools
+import re
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import flops
+import ml_dtypes
+import numpy as np
+import workloads
+from ops import Array
+
+BINARIES = Path(__file__).resolve().parent.parent / "build" / "bin"
+ALL_PEERS = ("jax", "torch", "torch.compile")
+
+Timed = Callable[[], Any]
+
+
+@dataclass(frozen=True)
+class Case:
+    make: Callable[[str], Timed]
+    # Topos is compared with the fastest of these. "topos/..." is Topos in another setting.
+    peers: tuple[str, ...]
+    # Settings that are reported, but are no peers.
+    extras: tuple[str, ...] = ()
+    # The operations of its matrix products, and the peak that they are a share of.
+    count_flops: Callable[[], int] = lambda: 0
+    peak: str = "f32"
+    same_loss: bool = True
+
+
+def engine_module(engine: str) -> Any:
+    return importlib.import_module("engine_" + re.split("[./]", engine)[0])
+
+
+def train(workload: Callable[[], workloads.Workload], engine: str) -> Timed:
+    settings: dict[str, dict[str, Any]] = {
+        "torch.compile": {"compiled": True},
+        "topos/1 thread": {"threads": 1},
+        "topos/8 threads": {"threads": 8},
+        "topos/exact": {"numerics": "exact"},
+    }
+    step: Timed = engine_module(engine).make_step(workload(), **settings.get(engine, {}))
+    return step
+
+
+def matmul(m: int, k: int, n: int, transposed: str, dtype: str, engine: str) -> Timed:
+    values = workloads.Values(
+        {"f32": np.float32, "f64": np.float64, "bf16": ml_dtypes.bfloat16}[dtype]
+    )
+    a = values.normal(*((k, m) if transposed == "A" else (m, k)))
+    b = values.normal(*((n, k) if transposed == "B" else (k, n)))
+
+    def product(a: Array, b: Array) -> Array:
+        return (a.T if transposed == "A" else a) @ (b.T if transposed == "B" else b)
+
+    call: Timed = engine_module(engine).make_call(product, (a, b))
+    return call
+
+
+def matmul_case(m: int, k: int, n: int, transposed: str = "", dtype: str = "f32") -> Case:
+    make = functools.partial(matmul, m, k, n, transposed, dtype)
+    return Case(make, ("jax",), (), lambda: 2 * m * k * n, "f64" if dtype == "f64" else "f32")
+
+
+def small_call(engine: str) -> Timed:
+    values = workloads.Values()
+    arrays = tuple(values.normal(4) for _ in range(10))
+    call: Timed = engine_module(engine).make_call(lambda *xs: sum(xs[1:], xs[0]), arrays)
+    return call
+
+
+def demo_step(engine: str) -> Timed:
+    """The very step that `make demo` compiles, beside the same network and optimizer in JAX."""
+    if engine != "topos":
+        return train(workloads.mlp, engine)
+    import topos
+
+    text = subprocess.check_output([BINARIES / "fashion-mnist", "--print-mlir"], text=True)
+    workload = workloads.mlp()
+    parameters = list(workload.parameters.values())
+    averages = [np.zeros((), np.float32) for _ in range(2)]
+    moments = [np.zeros_like(parameter) for parameter in parameters for _ in range(2)]
+    rate = np.asarray(workloads.ADAM_RATE, np.float32)
+    arguments = [
+        topos.asarray(x) for x in (*workload.batch, rate, *parameters, *averages, *moments)
+    ]
+    compiled = topos.load(text)
+    return lambda: float(compiled(*arguments)[0])
+
+
+def mlp_gradient(engine: str) -> Timed:
+    """The gradient of the mlp workload: for "topos" from linalg, and else from topos ops."""
+    import topos
+
+    workload = workloads.mlp()
+    arguments = [topos.asarray(x) for x in (*workload.parameters.values(), *workload.batch)]
+    if engine == "topos":
+        compiled = topos.load((Path(__file__).parent / "mlp_linalg.mlir").read_text())
+        return lambda: float(compiled(*arguments)[0])
+
+    def loss(parameters: list[Array], x: Array, labels: Array) -> Array:
+        named = dict(zip(workload.parameters, parameters, strict=True))
+        return workload.loss(engine_module(engine).ToposOps(), named, x, labels)
+
+    gradient = topos.jit(topos.value_and_grad(loss))
+    return lambda: float(gradient(arguments[:-2], *arguments[-2:])[0])
+
+
+def embedding(rows: int, engine: str) -> Timed:
+    small = engine == "topos/2,000 rows"
+    return train(lambda: workloads.embedding(2000 if small else rows), engine)
+
+
+def training_case(model: Callable[[], workloads.Workload], *extras: str) -> Case:
+    peak = "f64" if model is workloads.gmm else "f32"
+    make = functools.partial(train, model)
+    return Case(make, ALL_PEERS, extras, lambda: flops.count_step(model()), peak)
+
+
+MATMUL_SIZES = [(1024, 1024, 1024), (256, 256, 256), (128, 784, 256), (250, 301, 97)]
+
+GROUPS: dict[str, dict[str, Case]] = {
+    "training": {k: training_case(v, "topos/1 thread") for k, v in workloads.SUITE.items()},
+    "variants": {k: training_case(v) for k, v in workloads.VARIANTS.items()},
+    "matmul": {
+        **{
+            f"{m}x{k}x{n}{transposed and f' {transposed}ᵀ'}": matmul_case(m, k, n, transposed)
+            for (m, k, n), transposed in itertools.product(MATMUL_SIZES, ("", "A", "B"))
+        },
+        "1024x1024x1024 f64": matmul_case(1024, 1024, 1024, dtype="f64"),
+        "1024x1024x1024 bf16": matmul_case(1024, 1024, 1024, dtype="bf16"),
+    },
+    "other": {
+        "demo step": Case(demo_step, ("jax",)),
+        "call with 10 arrays": Case(small_call, ("jax",)),
+        "mlp gradient from linalg": Case(mlp_gradient, ("topos/topos ops",)),
+        "mlp, fast": Case(functools.partial(train, workloads.mlp), ("topos/exact",)),
+        "gpt, all cores": Case(functools.partial(train, workloads.gpt), ("topos/8 threads",)),
+        "embedding, 100,000 rows": Case(
+            functools.partial(embedding, 100_000), ("topos/2,000 rows",), same_loss=False
+        ),
+    },
+}

@@ -1,0 +1,82 @@
+"""The workloads in Topos."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from ops import Array, Parameters, scanned_lstm
+from workloads import ADAM_RATE, SGD_RATE, Workload
+
+import topos
+from topos import nn, optim
+
+
+class ToposOps:
+    tanh = staticmethod(topos.tanh)
+    exp = staticmethod(topos.exp)
+    relu = staticmethod(nn.relu)
+    gelu = staticmethod(nn.gelu)
+    logsumexp = staticmethod(topos.logsumexp)
+    layer_norm = staticmethod(nn.layer_norm)
+    cross_entropy = staticmethod(nn.cross_entropy)
+
+    def transpose(self, x: Array, axes: tuple[int, ...]) -> Array:
+        return x.transpose(axes)
+
+    def embed(self, table: Array, indices: Array) -> Array:
+        return table[indices]
+
+    def dense(self, x: Array, w: Array, b: Array) -> Array:
+        return x @ w + b
+
+    def conv2d(self, x: Array, w: Array, b: Array | None, stride: int) -> Array:
+        return nn.conv2d(x, w, b, stride, padding=1)
+
+    def max_pool(self, x: Array) -> Array:
+        return nn.max_pool(x, 2)
+
+    def batch_norm(self, x: Array, scale: Array, shift: Array) -> Array:
+        centered = x - x.mean((0, 2, 3), keepdims=True)
+        variance = (centered * centered).mean((0, 2, 3), keepdims=True)
+        return (
+            centered * (scale[:, None, None] / topos.sqrt(variance + 1e-5)) + shift[:, None, None]
+        )
+
+    def causal_attention(self, q: Array, k: Array, v: Array) -> Array:
+        return nn.attention(q, k, v, causal=True)
+
+    def lstm(self, xs: Array, wx: Array, wh: Array, b: Array) -> Array:
+        zeros = np.zeros((xs.shape[1], wh.shape[0]), xs.dtype)
+        return scanned_lstm(topos.scan, nn.sigmoid, topos.tanh, zeros, xs, wx, wh, b)
+
+    def gradient_of_sum(self, f: Callable[[Array], Array], x: Array) -> Array:
+        return topos.grad(lambda x: f(x).sum())(x)
+
+
+def compile_update(workload: Workload, **options: Any) -> tuple[Any, Any]:
+    """Returns the compiled step, and the optimizer's first state."""
+    optimizer = optim.Adam(ADAM_RATE) if workload.optimizer == "adam" else optim.Sgd(SGD_RATE)
+
+    def update(p: Parameters, state: Any, *batch: Array) -> tuple[Parameters, Any, Array]:
+        loss, g = topos.value_and_grad(lambda p: workload.loss(ToposOps(), p, *batch))(p)
+        p, state = optimizer.update(p, g, state)
+        return p, state, loss
+
+    return topos.jit(update, donate=(0, 1), **options), optimizer.init(workload.parameters)
+
+
+def make_step(workload: Workload, **options: Any) -> Callable[[], float]:
+    compiled, state = compile_update(workload, **options)
+    p, batch = topos.tree.map(topos.asarray, (workload.parameters, workload.batch))
+
+    def step() -> float:
+        nonlocal p, state
+        p, state, loss = compiled(p, state, *batch)
+        return float(loss)
+
+    return step
+
+
+def make_call(f: Callable[..., Array], arguments: tuple[Array, ...]) -> Callable[[], Array]:
+    compiled, placed = topos.jit(f), [topos.asarray(x) for x in arguments]
+    return lambda: compiled(*placed)

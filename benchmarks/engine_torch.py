@@ -1,0 +1,83 @@
+"""The workloads in PyTorch, with its native layers, channels-last and fused optimizers."""
+
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from ops import Array
+from workloads import ADAM_RATE, SGD_RATE, Workload
+
+
+class TorchOps:
+    tanh = staticmethod(torch.tanh)
+    exp = staticmethod(torch.exp)
+    relu = staticmethod(F.relu)
+    gelu = staticmethod(F.gelu)
+    logsumexp = staticmethod(torch.logsumexp)
+    transpose = staticmethod(torch.permute)
+    cross_entropy = staticmethod(F.cross_entropy)
+
+    def __init__(self, compiled: bool) -> None:
+        self.compiled = compiled
+
+    def embed(self, table: Array, indices: Array) -> Array:
+        return F.embedding(indices, table)
+
+    def dense(self, x: Array, w: Array, b: Array) -> Array:
+        return F.linear(x, w.T, b)
+
+    def layer_norm(self, x: Array, scale: Array, shift: Array) -> Array:
+        return F.layer_norm(x, scale.shape, scale, shift)
+
+    def conv2d(self, x: Array, w: Array, b: Array | None, stride: int) -> Array:
+        return F.conv2d(x, w, b, stride, padding=1)
+
+    def max_pool(self, x: Array) -> Array:
+        return F.max_pool2d(x, 2)
+
+    def batch_norm(self, x: Array, scale: Array, shift: Array) -> Array:
+        return F.batch_norm(x, None, None, scale, shift, training=True)
+
+    def causal_attention(self, q: Array, k: Array, v: Array) -> Array:
+        return F.scaled_dot_product_attention(q, k, v, is_causal=True)
+
+    def lstm(self, xs: Array, wx: Array, wh: Array, b: Array) -> Array:
+        # The op behind torch.nn.LSTM, which torch.compile leaves to eager mode too.
+        zeros = xs.new_zeros(1, xs.shape[1], wh.shape[0])
+        weights = [wx.T.contiguous(), wh.T.contiguous(), b, torch.zeros_like(b)]
+        native = torch.compiler.disable(torch.lstm) if self.compiled else torch.lstm
+        return native(xs, (zeros, zeros), weights, True, 1, 0.0, True, False, False)[1][0]
+
+    def gradient_of_sum(self, f: Callable[[Array], Array], x: Array) -> Array:
+        # torch.compile cannot trace a nested autograd.grad, which is faster in eager mode.
+        if self.compiled:
+            return torch.func.grad(lambda x: f(x).sum())(x)
+        x = x if x.requires_grad else x.detach().requires_grad_()
+        return torch.autograd.grad(f(x).sum(), x, create_graph=True)[0]
+
+
+def to_tensor(array: Array) -> Array:
+    tensor = torch.from_numpy(array)
+    if tensor.dim() == 4:
+        return tensor.to(memory_format=torch.channels_last)
+    return tensor if tensor.is_floating_point() else tensor.long()
+
+
+def make_step(workload: Workload, compiled: bool = False) -> Callable[[], float]:
+    p = {name: to_tensor(value).requires_grad_() for name, value in workload.parameters.items()}
+    batch = [to_tensor(array) for array in workload.batch]
+    if workload.optimizer == "adam":
+        optimizer = torch.optim.Adam(p.values(), ADAM_RATE, fused=True)
+    else:
+        optimizer = torch.optim.SGD(p.values(), SGD_RATE, fused=True)
+    ops = TorchOps(compiled)
+    forward = torch.compile(workload.loss) if compiled else workload.loss
+
+    def step() -> float:
+        optimizer.zero_grad()
+        loss = forward(ops, p, *batch)
+        loss.backward()
+        optimizer.step()
+        return float(loss.item())
+
+    return step
