@@ -12,7 +12,6 @@
 using namespace mlir;
 using namespace topos;
 using namespace topos::interpreter;
-using llvm::Error;
 using llvm::Expected;
 
 /// Fills the dynamic entries of `numbers` from the front of `values`, which it

@@ -270,7 +270,8 @@ class Generator(Builder):
     def checkpoint(self) -> str:
         return " {topos.checkpoint}" if self.chance(0.3) else ""
 
-    def draw_loop(self, x: Value) -> Value:
+    def draw_loop(self, x: Value, begin: Callable[[Value], Value] = lambda x: x) -> Value:
+        """Each iteration applies `begin` to the carried `x` first."""
         initial = [x, *(self.pick() for _ in range(self.random.randint(0, 2)))]
         low, trips, step = (self.random.randint(*ends) for ends in ((0, 1), (0, 4), (1, 2)))
         bounds = [
@@ -285,8 +286,8 @@ class Generator(Builder):
         self.block, self.visible, self.unused = [], [*self.visible, *carries], {}
         self.counter, self.depth = (counter, low + max(trips - 1, 0) * step), self.depth + 1
         yields = []
-        for carry in carries:
-            y = self.pick() if self.chance(0.2) else self.chain(carry, self.random.randint(0, 3))
+        for carry, start in zip(carries, [begin(carries[0]), *carries[1:]], strict=True):
+            y = self.pick() if self.chance(0.2) else self.chain(start, self.random.randint(0, 3))
             yields.append(self.fit(y, carry.shape, carry.element))
         body = [*self.block, Statement.parse(f"scf.yield {names(yields)} : {types(yields)}")]
         self.block, self.visible, self.unused, self.counter, self.depth = outer
@@ -298,6 +299,15 @@ class Generator(Builder):
         self.block[-1].body = body
         self.block[-1].end += self.checkpoint()
         return result
+
+    def draw_recurrence(self, x: Value) -> Value:
+        """A loop that multiplies by the same weights each time, which are packed once."""
+        width = self.random.choice([5, 16, 33, 48, 64, 96, 128])
+        x = self.fit(x, (self.random.choice([1, 3, 8, 33]), width), self.element(FLOATS))
+        weights = self.make((width, width), x.element)
+        if self.chance(0.5):
+            weights = self.permute(weights, [1, 0])
+        return self.draw_loop(x, lambda state: self.op("matmul {}", [state, weights], x.shape))
 
     def draw_request(self, x: Value) -> Value:
         x = self.among(x, FLOATS)
@@ -340,7 +350,7 @@ class Generator(Builder):
     # Whole functions.
 
     def draw(self, x: Value) -> Value:
-        layers = 3 if self.style.is_large else 1
+        layers = 6 if self.style.is_large else 1
         inexact = 0.3 if self.style.values == "whole" else 3
         nested = {0: 1.5, 1: 0.7}.get(self.depth, 0)
         grows = len(x.shape) < MAX_RANK and math.prod(x.shape) <= self.style.max_volume
@@ -370,6 +380,7 @@ class Generator(Builder):
             self.draw_rows: 2,
             self.draw_sparse_update: 1,
             self.draw_loop: nested,
+            self.draw_recurrence: nested / 2,
             self.draw_request: (1 + layers) * nested,
         }
         return self.random.choices(list(weights), list(weights.values()))[0](x)
