@@ -1,7 +1,12 @@
-"""Compares the GPT-2 example with Hugging Face transformers. `make check-gpt2` runs it."""
+"""Compares the GPT-2 example with transformers, in results and speed: `make check-gpt2`."""
 
 import importlib
+import statistics
 import sys
+import time
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from gpt2 import MODEL, Gpt2, fetch
@@ -9,6 +14,24 @@ from gpt2 import MODEL, Gpt2, fetch
 PROMPT = "The most surprising thing about compilers is"
 TOLERANCE = 1e-3
 TOKENS = 50
+
+
+def decode(torch: Any, model: Any, tokens: Any) -> Iterator[int]:
+    """PyTorch's greedy decoding, without the overhead of `generate`."""
+    cache = None
+    with torch.inference_mode():
+        for _ in range(TOKENS):
+            output = model(tokens, past_key_values=cache, use_cache=True)
+            cache, tokens = output.past_key_values, output.logits[:, -1:].argmax(-1)
+            yield int(tokens)
+
+
+def tokens_per_second(tokens: Iterator[int]) -> float:
+    """From the median time between tokens, which leaves the prompt out."""
+    # The other engine's threads must have stopped spinning.
+    time.sleep(0.5)
+    times = [time.perf_counter() for _ in tokens]
+    return 1 / statistics.median(end - start for start, end in pairwise(times))
 
 
 def main() -> None:
@@ -29,6 +52,15 @@ def main() -> None:
     print(f"largest difference in logits: {difference:.1e}")
     print(f"equal greedy tokens: {same} of {TOKENS}")
     print(f"compilations: {ours.advance.cache_size()}")
+    rounds = [
+        (
+            tokens_per_second(ours.generate(tokens.tolist(), TOKENS)),
+            tokens_per_second(decode(torch, theirs, tokens[None])),
+        )
+        for _ in range(3)
+    ]
+    mine, other = np.median(rounds, axis=0)
+    print(f"tokens per second: Topos {mine:.1f}, PyTorch {other:.1f}, ratio {mine / other:.2f}")
     sys.exit(0 if difference <= TOLERANCE and same == TOKENS else 1)
 
 

@@ -243,34 +243,41 @@ def test_the_gil_is_released_while_a_function_runs():
     assert run_python(script) == "True\n"
 
 
-def test_fork_interrupt_and_memory():
+def test_a_forked_child_can_call_and_ctrl_c_stops_a_loop():
     script = """
-        import os, signal, numpy as np, topos
+        import os, signal, threading, numpy as np, topos
         f, x = topos.jit(lambda x, rate: (x @ x * rate).sum(), threads=2), np.ones((128, 128))
         f(x, 1.0)
         if (child := os.fork()) == 0:
             os._exit(int(f(x, 1.0) != 128**3 or topos.jit(topos.exp)(0.0) != 1))
         assert os.waitpid(child, 0)[1] == 0
 
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        signal.setitimer(signal.ITIMER_REAL, 0.05)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         try:
+            threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
             while True:
                 f(x, 1.0)
         except KeyboardInterrupt:
-            pass
+            print(f(x, 1.0))
+    """
+    assert float(run_python(script)) == 128**3
 
-        def resident():
+
+@pytest.mark.soak
+def test_memory_does_not_grow(pytestconfig):
+    script = f"""
+        import os, numpy as np, topos
+        step, x = topos.jit(lambda x, rate: (x * rate, x.sum())), np.ones(200)
+
+        def work(calls, factors):
+            for _ in range(calls):
+                step(x, 1.0)
+            for factor in factors:
+                topos.jit(lambda x: x * factor)(topos.exp(x))
             return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
-        step, small = topos.jit(lambda x, rate: (x * rate, x.sum())), np.ones(200)
-        step(small, 1.0), topos.exp(small)
-        before = resident()
-        for _ in range(100_000):
-            step(small, 1.0)
-        for _ in range(300):
-            topos.exp(small)
-        print(resident() - before)
+        before = work(1, range(-50, 0))
+        print(work(100_000, range({1000 if pytestconfig.getoption("--soak") else 200})) - before)
     """
     assert int(run_python(script)) < 2**21
 

@@ -1,6 +1,7 @@
 """Optimizers, random numbers, checkpoints and data parallelism."""
 
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -204,6 +205,17 @@ def test_any_array_is_saved_as_it_is_and_ties_are_kept(tmp_path):
     assert restored["a"] is restored["b"][0] and restored["a"].flags.writeable
     assert restored["flag"] is True
     assert_same(topos.restore(tmp_path / "f"), topos.tree.named_leaves(tree))
+
+
+def test_a_checkpoint_of_the_first_release_still_opens():
+    """It holds these layers, and Adam's state, after one step along gradients of ones."""
+    model = nn.Sequential(nn.Linear(2, 2, 0), nn.BatchNorm(2), nn.LayerNorm(2))
+    like = {"model": model, "state": optim.Adam().init(model), "tied": [np.ones(3)] * 2}
+    run = topos.restore(Path(__file__).parent / "Inputs/checkpoint-0.1.safetensors", like)
+    assert_close(run["model"].parameters(), [p - 1e-3 for p in model.parameters()], 1e-6)
+    assert_same(run["model"].named_buffers()[1][1], np.ones(2, np.float32))
+    assert_close(run["state"].moments["mean"]["layers.0.bias"], np.full(2, 0.1), 1e-6)
+    assert run["state"].count == 1 and run["tied"][0] is run["tied"][1]
 
 
 def test_entries_that_do_not_fit_are_named(tmp_path):
