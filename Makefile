@@ -10,7 +10,7 @@ setup:
 	@utils/setup.sh
 
 configure: setup
-	@test -f build/build.ninja || cmake -S . -B build -G Ninja \
+	@CMAKE_GENERATOR=Ninja cmake -S . -B build --log-level=WARNING \
 		-DTOPOS_BUILD_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(PYTHON)"
 
 build: configure

@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 packages=(
-  cmake ninja-build git clang-22 lld-22 llvm-22-dev libmlir-22-dev mlir-22-tools
+  cmake ninja-build git gcc clang-22 lld-22 llvm-22-dev libmlir-22-dev mlir-22-tools
   zlib1g-dev libzstd-dev libgtest-dev libclang-rt-22-dev clang-format-22 clang-tidy-22
   python3-dev python3-venv openmpi-bin dataset-fashion-mnist wamerican
 )
