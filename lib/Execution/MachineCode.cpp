@@ -36,10 +36,7 @@ ArrayRef<Libcall> topos::getLibcalls() {
     name, #function, reinterpret_cast<void (*)()>(function)                    \
   }
   static const Libcall libcalls[] = {
-      TOPOS_LIBCALL("__truncsfbf2", toposF32ToBF16),
-      TOPOS_LIBCALL("__truncdfbf2", toposF64ToBF16),
       TOPOS_LIBCALL("__truncsfhf2", toposF32ToF16),
-      TOPOS_LIBCALL("__truncdfhf2", toposF64ToF16),
       TOPOS_LIBCALL("__extendhfsf2", toposF16ToF32),
       TOPOS_LIBCALL("__extendhfdf2", toposF16ToF64)};
 #undef TOPOS_LIBCALL

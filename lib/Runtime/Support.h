@@ -14,12 +14,9 @@ extern "C" {
 #endif
 
 /// The conversions that LLVM calls where the CPU has no instruction for them.
-/// A 16-bit float travels in the low bits of a floating-point register, which
+/// An f16 travels in the low bits of a floating-point register, which
 /// `float` expresses in any C compiler.
-float toposF32ToBF16(float value);
-float toposF64ToBF16(double value);
 float toposF32ToF16(float value);
-float toposF64ToF16(double value);
 float toposF16ToF32(float half);
 double toposF16ToF64(float half);
 
