@@ -2,14 +2,17 @@
 
 #include "topos/Execution/Entry.h"
 #include "Mismatch.h"
+#include "topos/Autodiff/Inlining.h"
 #include "topos/Dialect/Dialect.h"
 #include "topos/Dialect/Passes.h"
 #include "topos/Execution/Diagnostics.h"
 #include "topos/Pipelines/Pipelines.h"
 #include "topos/Tensor/BuiltinTypes.h"
 
+#include "mlir/Analysis/CallGraph.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
+#include "llvm/ADT/PostOrderIterator.h"
 #include "llvm/ADT/STLExtras.h"
 
 #include <string>
@@ -87,6 +90,31 @@ static Expected<SmallVector<Type>> fitArguments(func::FuncOp function,
   return types;
 }
 
+/// The interpreter inlines nothing, so without this it would not meet the
+/// limit, and would run for ever on calls that double at each level.
+static LogicalResult checkInlinedSize(ModuleOp module) {
+  SymbolTable symbols(module);
+  DenseMap<Operation *, int64_t> sizes;
+  const CallGraph graph(module);
+  // Callees come first. A recursive call counts for nothing here.
+  for (const CallGraphNode *node : llvm::post_order(&graph)) {
+    if (node->isExternal())
+      continue;
+    Operation *function = node->getCallableRegion()->getParentOp();
+    int64_t size = 0;
+    function->walk([&](Operation *op) {
+      auto call = dyn_cast<func::CallOp>(op);
+      size += call ? sizes.lookup(symbols.lookup(call.getCallee())) : 1;
+    });
+    if (size > kMaxOpCount)
+      return function->emitError("with its calls inlined, this function would "
+                                 "exceed the limit of ")
+             << kMaxOpCount << " ops";
+    sizes[function] = size;
+  }
+  return success();
+}
+
 Expected<PreparedEntry>
 topos::prepareEntry(func::FuncOp entry, ArrayRef<TensorSpec> argumentSpecs) {
   Expected<SmallVector<Type>> types = fitArguments(entry, argumentSpecs);
@@ -108,7 +136,8 @@ topos::prepareEntry(func::FuncOp entry, ArrayRef<TensorSpec> argumentSpecs) {
         return success(succeeded(pruning.run(*module)) &&
                        (llvm::equal(*types, function.getArgumentTypes()) ||
                         succeeded(specializeFunction(function, *types))) &&
-                       succeeded(preparation.run(*module)));
+                       succeeded(preparation.run(*module)) &&
+                       succeeded(checkInlinedSize(*module)));
       }))
     return error;
   function = module->lookupSymbol<func::FuncOp>(entry.getSymNameAttr());

@@ -8,6 +8,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/MathExtras.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
@@ -137,9 +138,13 @@ Expected<Tensor> topos::parseTensor(StringRef text) {
     return tensor;
   size_t width = getByteWidth(spec->elementType);
   auto *data = static_cast<char *>(tensor->getData());
-  for (size_t i = 0; i < count; ++i)
-    std::memcpy(data + i * width, &elements[elements.size() == 1 ? 0 : i],
-                width);
+  size_t filled = std::min(count, elements.size());
+  for (size_t i = 0; i < filled; ++i)
+    std::memcpy(data + i * width, &elements[i], width);
+  // A splat doubles until it is full.
+  for (; filled < count; filled *= 2)
+    std::memcpy(data + filled * width, data,
+                std::min(filled, count - filled) * width);
   return tensor;
 }
 

@@ -6,12 +6,14 @@ import os
 import resource
 import stat
 import struct
+import subprocess
+import time
 
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from support import DTYPES, ToolError, run, tensor_type, tool
+from support import BUILD, DTYPES, ToolError, run, tensor_type, tool
 
 MATRIX = np.arange(6, dtype=np.float32).reshape(2, 3)
 PRINTED = "2x3xf32=0,1,2,3,4,5\n"
@@ -206,6 +208,26 @@ def test_outputs_are_written_all_or_none(tmp_path, second, limit, message):
     with pytest.raises(ToolError, match=message):
         write_two("a.npy", second, preexec_fn=limit)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a.npy": "earlier"}
+
+
+def test_a_full_disk_is_named(tmp_path):
+    with pytest.raises(ToolError, match="cannot write '/dev/full': No space left"):
+        write_two("a.npy", "/dev/full")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_kill_leaves_the_earlier_file(tmp_path):
+    # With nobody reading the pipe, it stops after it has written the other output.
+    (tmp_path / "a.npy").write_text("earlier")
+    (tmp_path / "m.mlir").write_text(identity(MATRIX, MATRIX))
+    os.mkfifo("pipe")
+    flags = [*["--input=2x3xf32=1"] * 2, "--output=a.npy", "--output=pipe"]
+    with subprocess.Popen([BUILD / "bin/topos-run", "m.mlir", *flags]) as process:
+        while not any(path.stat().st_size for path in tmp_path.glob(".topos-*")):
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.kill()
+    assert (tmp_path / "a.npy").read_text() == "earlier"
 
 
 def test_outputs_keep_links_permissions_and_pipes(tmp_path):
