@@ -12,7 +12,7 @@ from topos._elementwise import erf, exp, log1p, maximum, sqrt, stop_gradient, ta
 from topos._host import BOOL, describe, widened
 from topos._indexing import one_hot
 from topos._promotion import broadcast_shapes, cast, to_float, to_indices
-from topos._reductions import log_softmax, softmax
+from topos._reductions import log_softmax
 from topos._shapes import broadcast_to
 from topos._tracer import Tracer
 from topos._tracing import Array, ArrayLike, lift
@@ -101,6 +101,11 @@ def rms_norm(x: ArrayLike, scale: ArrayLike | None = None, eps: float = 1e-5) ->
     return affine(cast(normalized, x.dtype), scale, None)
 
 
+def _lean_softmax(scores: Tracer) -> Tracer:
+    """A softmax whose gradient needs only its result: half the memory of a quotient's."""
+    return cast(lift(exp(log_softmax(cast(scores, widened(scores.dtype))))), scores.dtype)
+
+
 def _masked_softmax(scores: Tracer) -> Tracer:
     """A softmax that gives zeros for a row of -inf."""
     wide = cast(scores, widened(scores.dtype))
@@ -141,7 +146,7 @@ def attention(
         broadcast_shapes("attention", mask.shape, scores.shape)
         scores = lift(where(mask, scores, -math.inf))
     may_be_empty = mask is not None or (causal and queries > keys)
-    return matmul(_masked_softmax(scores) if may_be_empty else softmax(scores), v)
+    return matmul(_masked_softmax(scores) if may_be_empty else _lean_softmax(scores), v)
 
 
 def _reduce(losses: Tracer, reduction: Reduction, count: Array | None = None) -> Array:
