@@ -181,3 +181,28 @@ func.func @f(%x: tensor<2xf32>) -> tensor<2xf32> {
   }
   return %y : tensor<2xf32>
 }
+
+// -----
+
+// expected-note @below {{from argument 0}}
+func.func @f(%x: tensor<4xf32>) -> tensor<2xf32> {
+  // expected-error @below {{cannot differentiate 'tensor.extract_slice': it has a stride of 0}}
+  %y = tensor.extract_slice %x[1] [2] [0] : tensor<4xf32> to tensor<2xf32>
+  return %y : tensor<2xf32>
+}
+
+// -----
+
+// expected-note @below {{from argument 0}}
+func.func @f(%x: f32, %state: memref<f32>) -> f32 {
+  // expected-error @below {{a checkpoint is run again, so it cannot use memrefs}}
+  %y = call @scale(%x, %state) {topos.checkpoint} : (f32, memref<f32>) -> f32
+  return %y : f32
+}
+
+func.func @scale(%x: f32, %state: memref<f32>) -> f32 {
+  %factor = memref.load %state[] : memref<f32>
+  // expected-note @below {{the path runs through 'arith.mulf'}}
+  %y = arith.mulf %x, %factor : f32
+  return %y : f32
+}
