@@ -51,6 +51,7 @@ topos_add_library(Codegen
     ToLLVM/ConvertToLLVM.cpp
     ToLLVM/LowerMath.cpp
     ToLLVM/RuntimeBuilder.cpp
+    ToLLVM/WeighLoops.cpp
   DEPENDS
     ToposCodegenPassesIncGen
     ToposKernelIncGen

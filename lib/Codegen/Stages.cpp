@@ -108,6 +108,7 @@ void topos::addAffineToLLVMPasses(OpPassManager &pm,
   functions.addPass(createLowerAffinePass());
   functions.addPass(createCSEPass());
   functions.addPass(createSCFToControlFlowPass());
+  functions.addPass(createWeighLoopsPass());
 
   pm.addPass(createBindRuntimePass({options.profile}));
   pm.addPass(

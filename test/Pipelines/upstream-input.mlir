@@ -105,3 +105,50 @@ func.func @magnitude(%re: f32, %im: f32) -> f32 {
   %0 = complex.abs %z : complex<f32>
   return %0 : f32
 }
+
+// RUN: topos-run %s --entry=counter --input=i64=7 | FileCheck %s --check-prefix=COUNTER
+// COUNTER: i64=8
+func.func @counter(%limit: index) -> index {
+  %c0 = arith.constant 0 : index
+  %c2 = arith.constant 2 : index
+  %0 = scf.while (%i = %c0) : (index) -> index {
+    %below = arith.cmpi slt, %i, %limit : index
+    scf.condition(%below) %i : index
+  } do {
+  ^bb0(%i: index):
+    %next = arith.addi %i, %c2 : index
+    scf.yield %next : index
+  }
+  return %0 : index
+}
+
+// RUN: topos-run %s --entry=clamp --input=3xf32=-1,0.5,2 | FileCheck %s --check-prefix=CLAMP
+// CLAMP: 3xf32=0,0.5,1
+func.func @clamp(%x: tensor<3xf32>) -> tensor<3xf32> {
+  %low = arith.constant dense<0.0> : tensor<3xf32>
+  %high = arith.constant dense<1.0> : tensor<3xf32>
+  %0 = math.clampf %x to [%low, %high] : tensor<3xf32>
+  return %0 : tensor<3xf32>
+}
+
+// The gather reads what the maximum reads, but must not join it ahead of the check.
+// RUN: not topos-run %s --entry=guarded --input=8xf32=1 --input=64xi64=1000000000000 2>&1 \
+// RUN:   | FileCheck %s --check-prefix=GUARD
+// GUARD: error: {{.*}}index 1000000000000 is too large
+func.func @guarded(%table: tensor<8xf32>, %at: tensor<64xi64>) -> tensor<64xf32> {
+  %zero = arith.constant dense<0> : tensor<i64>
+  %largest = linalg.reduce {arith.maxui} ins(%at : tensor<64xi64>) outs(%zero : tensor<i64>)
+      dimensions = [0]
+  %index = tensor.extract %largest[] : tensor<i64>
+  %c8 = arith.constant 8 : i64
+  %fits = arith.cmpi ult, %index, %c8 : i64
+  cf.assert %fits, "index {} is too large"
+  %0 = tensor.generate {
+  ^bb0(%i: index):
+    %row = tensor.extract %at[%i] : tensor<64xi64>
+    %j = arith.index_cast %row : i64 to index
+    %value = tensor.extract %table[%j] : tensor<8xf32>
+    tensor.yield %value : f32
+  } : tensor<64xf32>
+  return %0 : tensor<64xf32>
+}

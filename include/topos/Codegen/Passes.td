@@ -23,9 +23,9 @@ def DecomposePass : Pass<"topos-decompose", "::mlir::func::FuncOp"> {
   let summary = "Reduce tensor code to linalg.generic and slices";
   let description = [{
     Generalizes named linalg ops and elementwise ops on tensors, decomposes
-    softmax, pack, pad, concat, gather, generate and splat, and turns a counted
-    `scf.while` into `scf.for`. A sum of pads that do not overlap, which is the
-    gradient of a split, becomes insertions into one tensor.
+    softmax, pack, pad, concat, gather, generate and splat. A sum of pads that
+    do not overlap, which is the gradient of a split, becomes insertions into
+    one tensor.
   }];
   let dependentDialects = [
     "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
@@ -165,6 +165,14 @@ def EmitKernelsPass : Pass<"topos-emit-kernels", "::mlir::ModuleOp"> {
     Linalg ops that are still there become plain loops.
   }];
   let options = targetOptions;
+}
+
+def WeighLoopsPass : Pass<"topos-weigh-loops", "::mlir::func::FuncOp"> {
+  let summary = "Give each counted loop's branch its trip count as a weight";
+  let description = [{
+    LLVM's register allocator then knows which loop is the hot one, and keeps a
+    contraction's accumulators in registers. Loops must be in the `cf` dialect.
+  }];
 }
 
 def BindRuntimePass : Pass<"topos-bind-runtime", "::mlir::ModuleOp"> {

@@ -43,9 +43,10 @@ void kernel::computeInto(Value value, Value destination, Operation *notBefore) {
   for (OpOperand &use : destination.getUses()) {
     Operation *user = block->findAncestorOpInBlock(*use.getOwner());
     bool isDone = user && user->isBeforeInBlock(writer);
-    if (!isDone &&
-        !(use.getOwner() == writer && launch && !launch.isDpsInit(&use) &&
-          launch.mayOverwrite(use, *first)))
+    bool readsInStep = launch && use.getOwner() == launch &&
+                       !launch.isDpsInit(&use) &&
+                       launch.mayOverwrite(use, *first);
+    if (!isDone && !readsInStep)
       return;
   }
   first->set(destination);

@@ -132,7 +132,8 @@ Value Evaluator::evaluate(Value value) {
       known[next] = frame.values.lookup(next);
     } else {
       size_t before = pending.size();
-      for (Value input : llvm::reverse(getInputs(next.getDefiningOp())))
+      SmallVector<Value> inputs = getInputs(next.getDefiningOp());
+      for (Value input : llvm::reverse(inputs))
         if (!known.contains(input))
           pending.push_back(input);
       if (pending.size() == before)

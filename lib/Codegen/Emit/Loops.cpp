@@ -60,6 +60,16 @@ Value Index::materialize(ImplicitLocOpBuilder &builder) const {
       builder, AffineMap::get(operands.size(), 0, expr), operands);
 }
 
+Index Index::floorDiv(ImplicitLocOpBuilder &builder, int64_t divisor) const {
+  if (divisor == 1)
+    return *this;
+  Values operands;
+  AffineExpr quotient =
+      getExpr(builder.getContext(), operands).floorDiv(divisor);
+  return {affine::AffineApplyOp::create(
+      builder, AffineMap::get(operands.size(), 0, quotient), operands)};
+}
+
 Index kernel::evaluate(const Access &access, const Point &point) {
   Index position = access.start;
   for (auto [stride, index] : llvm::zip_equal(access.strides, point))
@@ -191,19 +201,12 @@ int64_t Grid::getNumPieces() const {
 
 void Grid::select(ImplicitLocOpBuilder &builder, const Index &number,
                   MutableArrayRef<Span> spans) const {
+  Index rest = number;
   int64_t period = getNumPieces();
   for (unsigned loop : order) {
-    Index piece = number;
-    if (order.size() > 1) {
-      Values operands;
-      AffineExpr expr = number.getExpr(builder.getContext(), operands);
-      if (loop != order.front())
-        expr = expr % period;
-      period /= getNumPieces(loop);
-      piece = Index(affine::AffineApplyOp::create(
-          builder, AffineMap::get(operands.size(), 0, expr.floorDiv(period)),
-          operands));
-    }
+    period /= getNumPieces(loop);
+    Index piece = rest.floorDiv(builder, period);
+    rest = rest - piece * period;
     spans[loop] = {piece * sizes[loop], sizes[loop], extents[loop]};
   }
 }

@@ -22,6 +22,8 @@ public:
   Index operator*(int64_t factor) const;
   Index operator-(const Index &other) const { return *this + other * -1; }
 
+  Index floorDiv(mlir::ImplicitLocOpBuilder &builder, int64_t divisor) const;
+
   /// Returns this as an expression of `operands`, to which it adds its values.
   mlir::AffineExpr getExpr(mlir::MLIRContext *context, Values &operands) const;
   mlir::Value materialize(mlir::ImplicitLocOpBuilder &builder) const;

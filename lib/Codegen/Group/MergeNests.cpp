@@ -225,6 +225,10 @@ static bool canHoist(NestOp earlier, NestOp later) {
   if (!areNearby(earlier, later) ||
       !llvm::all_of(later.getStores(), isComplete))
     return false;
+  // A check in between may be what makes the later nest safe to run.
+  for (Operation *op = earlier; op != later; op = op->getNextNode())
+    if (!isMemoryEffectFree(op))
+      return false;
   auto isBetween = [&](Operation *op) {
     op = later->getBlock()->findAncestorOpInBlock(*op);
     return op && earlier->isBeforeInBlock(op) && op->isBeforeInBlock(later);

@@ -108,12 +108,17 @@ static void makeContiguous(const Temporary &temporary, Axis axis) {
 static std::optional<unsigned> findContiguousLoop(NestOp nest,
                                                   Value ignored = {}) {
   SmallVector<int64_t> votes(nest.getNumLoops());
-  for (LoadOp load : nest.getOps<LoadOp>())
+  for (LoadOp load : nest.getOps<LoadOp>()) {
+    // A vector that is broadcast suits either order: it is a scalar in the
+    // other.
+    LoopSet loops = load.getAccess().getLoops();
+    if (load.getTensor() == ignored ||
+        (llvm::has_single_bit(loops) && nest.getNumLoops() > 1))
+      continue;
     for (auto [loop, stride] : llvm::enumerate(load.getStrides()))
-      if (stride == 1 && nest.getExtents()[loop] >= kMinAxisExtent &&
-          load.getTensor() != ignored)
-        votes[loop] +=
-            countPoints(nest.getExtents(), load.getAccess().getLoops());
+      if (stride == 1 && nest.getExtents()[loop] >= kMinAxisExtent)
+        votes[loop] += countPoints(nest.getExtents(), loops);
+  }
   const int64_t *best = llvm::max_element(votes);
   if (best == votes.end() || *best == 0)
     return std::nullopt;

@@ -10,7 +10,6 @@
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
-#include "mlir/Dialect/SCF/Transforms/Patterns.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Tensor/Transforms/Transforms.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
@@ -118,7 +117,6 @@ struct DecomposePass : topos::impl::DecomposePassBase<DecomposePass> {
     set.add(decomposePack).add(decomposeUnPack).add(decomposeGather);
     linalg::populateElementwiseToLinalgConversionPatterns(set);
     linalg::populateLinalgNamedOpsGeneralizationPatterns(set);
-    scf::populateUpliftWhileToForPatterns(set);
     tensor::populateDecomposeTensorConcatPatterns(set);
     patterns = std::move(set);
     return success();

@@ -292,7 +292,15 @@ struct LowerMathPass : topos::impl::LowerMathPassBase<LowerMathPass> {
                                   op.getRhs()));
       return success();
     });
-    math::populateExpansionPatterns(basics, {"clampf"});
+    // Upstream's expansion swaps the bounds.
+    basics.add(+[](math::ClampFOp op, PatternRewriter &rewriter) {
+      rewriter.replaceOpWithNewOp<arith::MinimumFOp>(
+          op,
+          arith::MaximumFOp::create(rewriter, op.getLoc(), op.getValue(),
+                                    op.getMin()),
+          op.getMax());
+      return success();
+    });
     expand(
         collect(
             llvm::IsaPred<arith::CeilDivSIOp, arith::CeilDivUIOp,
