@@ -12,6 +12,7 @@
 #include "topos/Dialect/Dialect.h"
 
 #include "mlir/IR/BuiltinAttributes.h"
+#include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/OpDefinition.h"
 
 namespace topos::detail {

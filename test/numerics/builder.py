@@ -74,7 +74,9 @@ class Style:
     def array(self, shape: Shape, element: str) -> Array:
         dtype = DTYPES[element]
         if self.values == "whole" or not is_float(dtype):
-            array = self.numbers.integers(-3, 4, shape).astype(dtype)
+            # Rounding gives zeros of both signs.
+            array = np.round(self.numbers.uniform(-3.5, 3.5, shape))
+            array = array.astype(dtype if is_float(dtype) else np.int64).astype(dtype)
         else:
             array = self.numbers.normal(0.5, 1.5, shape).astype(dtype)
         if self.values == "special":

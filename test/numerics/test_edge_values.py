@@ -185,6 +185,15 @@ def test_zero_times_nan_is_nan(engine):
     assert_array_equal(value(engine, body, f32(1, 1, 1), f32(NAN, INF, 2)), [NAN, NAN, 1])
 
 
+def test_a_sum_of_pads_adds_their_zeros(engine):
+    body = """
+      %left = topos.pad %a axis 0 start 0 full_extent 4 : !t -> tensor<4xf32>
+      %right = topos.pad %b axis 0 start 2 full_extent 4 : !t -> tensor<4xf32>
+      %y = topos.add %left, %right : tensor<4xf32>"""
+    y = value(engine, body, f32(-0.0, 1), f32(2, -0.0), result="tensor<4xf32>")
+    assert compare_bits([y], [f32(0, 1, 2, 0)]) is None
+
+
 def test_results_that_are_arguments_or_repeat(engine):
     module = """
       !t = tensor<3xf32>

@@ -1,0 +1,59 @@
+"""Sizes at which contractions are packed, cut in depth and shared among threads."""
+
+import numpy as np
+import pytest
+
+from support import cpu_features, run
+
+CPUS = ["native", *(["haswell"] if {"avx2", "fma"} <= cpu_features() else [])]
+
+
+def product(a_shape, a_order, b_shape, b_order, m, k, n):
+    """A matmul whose operands are transposed and then reshaped, as a convolution's are."""
+
+    def tensor(shape):
+        return f"tensor<{'x'.join(map(str, shape))}xf32>"
+
+    def view(name, shape, order, matrix):
+        moved = tensor([shape[axis] for axis in order])
+        return f"""
+          %{name}1 = topos.permute %{name} order {list(order)} : {tensor(shape)} -> {moved}
+          %{name}2 = topos.reshape %{name}1 shape {list(matrix)} : {moved} -> {tensor(matrix)}"""
+
+    result = tensor((m, n))
+    return f"""
+      func.func @main(%a: {tensor(a_shape)}, %b: {tensor(b_shape)}) -> {result} {{
+        {view("a", a_shape, a_order, (m, k))} {view("b", b_shape, b_order, (k, n))}
+        %c = topos.matmul %a2, %b2 : {tensor((m, k))}, {tensor((k, n))} -> {result}
+        return %c : {result}
+      }}"""
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize(
+    ("a_shape", "a_order", "b_shape", "b_order", "m", "k", "n"),
+    [
+        ((5, 48, 600), (1, 0, 2), (3000, 128), (0, 1), 48, 3000, 128),
+        ((3, 40, 1500), (1, 0, 2), (3, 70, 1500), (0, 2, 1), 40, 4500, 70),
+        ((300, 1024), (1, 0), (300, 97), (0, 1), 1024, 300, 97),
+        ((601, 2203), (0, 1), (67, 2203), (1, 0), 601, 2203, 67),
+        ((1, 700), (0, 1), (700, 1001), (0, 1), 1, 700, 1001),
+        ((1, 700), (0, 1), (1001, 700), (1, 0), 1, 700, 1001),
+    ],
+)
+def test_contraction(a_shape, a_order, b_shape, b_order, m, k, n, cpu):
+    rng = np.random.default_rng(0)
+    a, b = (rng.standard_normal(shape, np.float32) for shape in (a_shape, b_shape))
+    left, right = a.transpose(a_order).reshape(m, k), b.transpose(b_order).reshape(k, n)
+    in_order = left[:, :1] * right[0]
+    for step in range(1, k):
+        in_order += left[:, step, None] * right[step]
+
+    module = product(a_shape, a_order, b_shape, b_order, m, k, n)
+    (exact,) = run(module, a, b, numerics="exact", cpu=cpu, threads=3)
+    np.testing.assert_array_equal(exact, in_order)
+
+    (fast,) = run(module, a, b, cpu=cpu, threads=3)
+    # Rounding errors of either sign, on partial sums of about the root of k.
+    tolerance = 8 * k * np.finfo(np.float32).eps
+    np.testing.assert_allclose(fast, left.astype(np.float64) @ right, rtol=0, atol=tolerance)
