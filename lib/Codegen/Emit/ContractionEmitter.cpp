@@ -185,45 +185,9 @@ private:
     return 2 * countBytes(op.getTensor()) > frame.target.l2CacheBytes;
   }
 
-  /// The load behind `factor`, if it is too large for the cache and lies along
-  /// `loop`. Each step in depth then touches lines that no hardware foresees.
-  LoadOp findStream(Value factor, unsigned loop) const {
-    auto load = factor.getDefiningOp<LoadOp>();
-    if (!load || load.getStrides()[loop] != 1 || !isDistant(load))
-      return nullptr;
-    int64_t stride = load.getStrides()[plan.depthLoops.back()];
-    return stride * getStorageBytes(load.getType()) > 4 * kBufferAlignment
-               ? load
-               : nullptr;
-  }
-
-  /// Returns what emits one step's prefetches: the next line of A, and this
-  /// tile's share of the next panel of B.
-  std::function<void()> planPrefetches(Tile tile) {
-    if (plan.rowLoops.empty())
-      return [] {};
-    unsigned rowLoop = plan.rowLoops.back();
-    LoadOp a = findStream(plan.a, rowLoop);
-    LoadOp b = plan.packs ? findStream(plan.b, plan.columnLoop) : nullptr;
-    Index share = 0;
-    if (b)
-      share = ((point[rowLoop] - spans[rowLoop].begin) * tile.columns)
-                  .floorDiv(builder, spans[rowLoop].size);
-    return [this, a, b, share, tile] {
-      if (a)
-        at(kBufferAlignment / getStorageBytes(plan.a.getType()) + tile.rows, 0,
-           1)
-            .prefetch(a);
-      if (b)
-        at(0, share + tile.columns, 1).prefetch(b);
-    };
-  }
-
   /// Adds the current span of the depth to `accumulators`.
   Values accumulate(Tile tile, ValueRange accumulators) {
-    std::function<void()> prefetch = planPrefetches(tile);
     auto step = [&](ValueRange carried) {
-      prefetch();
       Values b, next;
       for (int64_t vector : llvm::seq(countVectors(tile.columns)))
         b.push_back(

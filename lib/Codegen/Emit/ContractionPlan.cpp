@@ -43,20 +43,12 @@ public:
           unsigned columnLoop)
       : target(target), numerics(numerics), nest(nest), variance(variance),
         extents(nest.getExtents()), loadsOfA(findLoads(nest, a)),
-        loadsOfB(findLoads(nest, b)), plan{reduce,
-                                           a,
-                                           b,
-                                           {},
-                                           columnLoop,
-                                           {},
-                                           {},
-                                           getVectorWidth(nest, target),
-                                           1,
-                                           1,
-                                           false,
-                                           std::nullopt,
-                                           Grid(extents),
-                                           Grid(extents)} {
+        loadsOfB(findLoads(nest, b)), plan(extents) {
+    plan.reduce = reduce;
+    plan.a = a;
+    plan.b = b;
+    plan.columnLoop = columnLoop;
+    plan.width = getVectorWidth(nest, target);
     classifyLoops();
     double perStep = chooseTile();
     choosePacking();
@@ -121,13 +113,10 @@ private:
     }
     // Tile the innermost row loop that can fill a tile, or else the longest.
     if (!plan.rowLoops.empty()) {
-      auto *tiled = llvm::max_element(llvm::reverse(plan.rowLoops),
-                                      [&](unsigned x, unsigned y) {
-                                        return std::min(extents[x], kMaxRows) <
-                                               std::min(extents[y], kMaxRows);
-                                      })
-                        .base() -
-                    1;
+      unsigned *tiled = plan.rowLoops.begin();
+      for (unsigned &loop : plan.rowLoops)
+        if (extents[loop] >= std::min(extents[*tiled], kMaxRows))
+          tiled = &loop;
       std::rotate(tiled, tiled + 1, plan.rowLoops.end());
     }
     // Walk the depth in the order in which the larger operand lies in memory.

@@ -13,6 +13,9 @@ namespace topos::kernel {
 /// in depth loads that many vectors of B, and broadcasts an element of A per
 /// row.
 struct ContractionPlan {
+  explicit ContractionPlan(llvm::ArrayRef<int64_t> extents)
+      : tasks(extents), chunks(extents) {}
+
   /// Returns no plan if the map emitter would do as well.
   static std::optional<ContractionPlan> choose(NestOp nest,
                                                const Variance &variance,
@@ -29,19 +32,19 @@ struct ContractionPlan {
 
   /// The parallel loops that B varies with, but for `columnLoop`.
   llvm::SmallVector<unsigned> batchLoops;
-  unsigned columnLoop;
+  unsigned columnLoop = 0;
   /// The loops over which a panel of B is reused. The last, if any, is tiled.
   llvm::SmallVector<unsigned> rowLoops;
   llvm::SmallVector<unsigned> depthLoops;
 
-  int64_t width;
+  int64_t width = 1;
   int64_t rows = 1;
   int64_t vectors = 1;
 
   /// Whether B is first copied into a contiguous panel in scratch.
   bool packs = false;
   /// The depth loop along which B is read for that, if it has to be transposed.
-  std::optional<unsigned> transposedLoop = std::nullopt;
+  std::optional<unsigned> transposedLoop;
 
   Grid tasks;
   /// Cuts the depth so that a panel stays in cache. Between two chunks the

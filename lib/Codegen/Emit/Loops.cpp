@@ -180,9 +180,14 @@ void Grid::cut(unsigned loop, int64_t wanted, int64_t granule) {
 }
 
 void Grid::limit(ArrayRef<unsigned> loops, int64_t limit, int64_t granule) {
-  for (unsigned loop : loops)
-    cut(loop, llvm::divideCeilSigned(getNumPoints(loops), limit),
+  for (auto [position, loop] : llvm::enumerate(loops)) {
+    int64_t fitting = limit / getNumPoints(loops.drop_front(position + 1));
+    cut(loop,
+        llvm::divideCeilSigned(sizes[loop], std::max<int64_t>(fitting, 1)),
         loop == loops.back() ? granule : 1);
+    if (fitting != 0)
+      return;
+  }
 }
 
 int64_t Grid::getNumPoints(ArrayRef<unsigned> loops) const {

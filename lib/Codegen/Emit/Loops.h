@@ -84,7 +84,9 @@ public:
     cut(loop, llvm::divideCeilSigned(wanted, getNumPieces()), granule);
   }
   /// Cuts `loops`, outermost first, until a piece has at most `limit` of their
-  /// points, or the least that `granule` allows on the last.
+  /// points, or the least that `granule` allows on the last. A loop is cut only
+  /// once those outside it are down to single steps, so the pieces keep their
+  /// order.
   void limit(llvm::ArrayRef<unsigned> loops, int64_t limit,
              int64_t granule = 1);
 
