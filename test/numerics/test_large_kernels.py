@@ -57,3 +57,19 @@ def test_contraction(a_shape, a_order, b_shape, b_order, m, k, n, cpu):
     # Rounding errors of either sign, on partial sums of about the root of k.
     tolerance = 8 * k * np.finfo(np.float32).eps
     np.testing.assert_allclose(fast, left.astype(np.float64) @ right, rtol=0, atol=tolerance)
+
+
+def test_sum_over_blocks_stored_into_padding():
+    """The padded result's 131 elements have nothing to do with the blocks of rows."""
+    module = """
+      func.func @main(%x: tensor<4096x64xf32>, %w: tensor<64x128xf32>) -> tensor<131xf32> {
+        %0 = topos.matmul %x, %w : tensor<4096x64xf32>, tensor<64x128xf32> -> tensor<4096x128xf32>
+        %1 = topos.sum_along %0 axis 0 : tensor<4096x128xf32> -> tensor<128xf32>
+        %ones = topos.leaf dense<1.0> : tensor<131xf32>
+        %2 = tensor.insert_slice %1 into %ones[1] [128] [1] : tensor<128xf32> into tensor<131xf32>
+        return %2 : tensor<131xf32>
+      }"""
+    rng = np.random.default_rng(0)
+    x, w = (rng.integers(-3, 4, shape).astype(np.float32) for shape in [(4096, 64), (64, 128)])
+    (result,) = run(module, x, w)
+    np.testing.assert_array_equal(result, np.pad((x @ w).sum(0), (1, 2), constant_values=1))

@@ -153,6 +153,32 @@ private:
            countPoints(nest.getExtents(), getParallelLoops(nest));
   }
 
+  /// Whether the earlier version of what `store` writes can be made block by
+  /// block too. Adds it to `fills` if it is a fill that has yet to join.
+  bool claimDestination(StoreOp store, SmallVector<NestOp> &fills) const {
+    Value destination = store.getTensor();
+    if (destination.getDefiningOp<tensor::EmptyOp>())
+      return true;
+    auto fill = destination.getDefiningOp<NestOp>();
+    if (!fill || !destination.hasOneUse())
+      return false;
+    if (shared.contains(destination))
+      return true;
+    fills.push_back(fill);
+    return fill->getBlock() == getNest(store)->getBlock() &&
+           isPointwise(fill) && fill.getNumLoops() == 1 &&
+           fill.getOps<LoadOp>().empty();
+  }
+
+  /// Whether all that the group reads is still intact at `nest`.
+  bool canDelayUntil(NestOp nest) const {
+    return llvm::all_of(group.nests, [&](NestOp member) {
+      return llvm::none_of(member.getOps<LoadOp>(), [&](LoadOp load) {
+        return isUpdatedBefore(load.getTensor(), nest);
+      });
+    });
+  }
+
   bool tryAdd(NestOp nest) {
     std::optional<unsigned> loop = findBlockLoop(
         nest, [&](Value tensor) { return shared.contains(tensor); });
@@ -171,27 +197,16 @@ private:
       narrowed.most = std::min(narrowed.most, affordable);
     }
 
-    // A destination's earlier version must be part of the group, too.
+    // A reduction over the blocks stores its results only after the group.
+    Variance variance(nest);
+    auto isLate = [&](StoreOp store) {
+      return reduces && !variance.isInner(store);
+    };
     SmallVector<NestOp> fills;
-    for (StoreOp store : nest.getStores()) {
-      Value destination = store.getTensor();
-      if (destination.getDefiningOp<tensor::EmptyOp>())
-        continue;
-      auto fill = destination.getDefiningOp<NestOp>();
-      if (!fill || !destination.hasOneUse())
+    for (StoreOp store : nest.getStores())
+      if (!isLate(store) && !claimDestination(store, fills))
         return false;
-      if (shared.contains(destination))
-        continue;
-      if (fill->getBlock() != nest->getBlock() || !isPointwise(fill) ||
-          fill.getNumLoops() != 1 || !fill.getOps<LoadOp>().empty())
-        return false;
-      fills.push_back(fill);
-    }
-    if (!narrowed.choose(1) || llvm::any_of(group.nests, [&](NestOp member) {
-          return llvm::any_of(member.getOps<LoadOp>(), [&](LoadOp load) {
-            return isUpdatedBefore(load.getTensor(), nest);
-          });
-        }))
+    if (!narrowed.choose(1) || !canDelayUntil(nest))
       return false;
 
     range = narrowed;
@@ -200,10 +215,9 @@ private:
         largestBytes = std::max(largestBytes, countBytes(load.getTensor()));
     llvm::append_range(group.nests, fills);
     group.nests.push_back(nest);
-    Variance variance(nest);
     for (auto [result, store] :
          llvm::zip_equal(nest.getResults(), nest.getStores()))
-      (reduces && !variance.isInner(store) ? late : shared).insert(result);
+      (isLate(store) ? late : shared).insert(result);
     return true;
   }
 
