@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 import operator
 import os
 import types
@@ -11,6 +12,8 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any, Generic, Literal, NamedTuple, ParamSpec, TypeVar, overload
+
+import numpy as np
 
 from topos import _core, _trees
 from topos._cache import Cache
@@ -170,7 +173,8 @@ class Jitted(Generic[P, R]):
         constants = []
         for place in places:
             if self._position(place) in self._static:
-                constants.append((place, type(places[place]), _hashable(place, places[place])))
+                value = _hashable(place, places[place])
+                constants.append((place, _distinctions(value), value))
                 places[place] = None
         return tuple(places.values()), (tuple(kwargs), tuple(constants))
 
@@ -272,6 +276,15 @@ def _hashable(place: int | str, value: Any) -> Hashable:
             f"the static argument {place!r} must be hashable, which {type(value).__name__} is not"
         ) from None
     return value  # type: ignore[no-any-return]
+
+
+def _distinctions(value: object) -> object:
+    """Tells apart what compares equal but computes differently: 1 and 1.0, or 0.0 and -0.0."""
+    if isinstance(value, tuple):
+        return type(value), *map(_distinctions, value)
+    if isinstance(value, float | np.floating):
+        return type(value), math.copysign(1, value)
+    return type(value)
 
 
 def _to_host_leaves(leaves: list[Any], get_names: Callable[[], list[str]]) -> list[Any]:

@@ -306,3 +306,14 @@ def test_an_exported_step_gives_the_jits_bits(tmp_path):
     assert library.train_init((ctypes.c_void_p * 2)(weight.ctypes.data, bias.ctypes.data)) == 0
     assert library.train(weight.ctypes, bias.ctypes, target.ctypes, loss.ctypes, None) == 0
     assert_same((weight, bias, loss), step(model, target))
+
+
+def test_equal_static_values_that_compute_differently_compile_apart():
+    scale = topos.interpret(lambda x, factors: x * factors[0], static=1)
+    x = np.ones(2, np.int32)
+    assert scale(x, (1,)).dtype == np.int32
+    assert scale(x, (1.0,)).dtype == np.float32
+    assert not np.signbit(scale(x, (0.0,))).any()
+    assert np.signbit(scale(x, (-0.0,))).all()
+    scale(x, (1,))
+    assert scale.cache_size() == 4
