@@ -242,15 +242,27 @@ def erf_derivative(x: ArrayLike) -> Array:
     return record("map", to_float(x), kind="erf_derivative")
 
 
+def _may_wrap(number: ArrayLike, other: ArrayLike) -> bool:
+    """Whether `number` is a traced integer that the narrow integer type of `other` may not hold."""
+    if not (isinstance(number, Tracer) and number.weak and is_integer(number.dtype)):
+        return False
+    dtype = getattr(other, "dtype", None)
+    if not isinstance(dtype, np.dtype) or not is_integer(dtype):
+        return False
+    return dtype.itemsize < 8 and not np.can_cast(number.dtype, dtype)
+
+
 @operation
 def compare(predicate: Predicate, a: ArrayLike, b: ArrayLike) -> Array:
     """Whether "eq", "ne", "lt", "le", "gt" or "ge" holds. Of NaN, only "ne" does."""
     if predicate not in get_args(Predicate):
         raise ValueError(f"the predicate must be one of {get_args(Predicate)}, not {predicate!r}")
+    # As in NumPy, narrow integers may be compared with a number that they cannot hold.
+    if _may_wrap(a, b) or _may_wrap(b, a):
+        a, b = convert(a, I64), convert(b, I64)
     try:
         operands = align("compare", a, b)
     except OverflowError:
-        # As in NumPy, narrow integers may be compared with a number that they cannot hold.
         operands = align("compare", convert(a, I64), convert(b, I64))
     return record("compare", *operands, predicate=predicate)
 

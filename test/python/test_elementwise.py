@@ -184,3 +184,14 @@ def test_numpys_functions_take_traced_values():
         )
 
     check(f, f, normal(2, 3))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32])
+@pytest.mark.parametrize("number", [-1, 1, 256, 2**32])
+def test_an_integer_argument_is_compared_without_wrapping(dtype, number):
+    def f(x, n):
+        return x < n, n == x, n <= x
+
+    x = np.arange(3, dtype=dtype)
+    for found, wanted in zip(topos.interpret(f)(x, number), f(x, number), strict=True):
+        assert_same(found, wanted)
