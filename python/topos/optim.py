@@ -68,6 +68,15 @@ def _parameters(model: Tree) -> dict[str, Any]:
     return dict(entry for entry, flag in zip(named, trainable_mask(model), strict=True) if flag)
 
 
+def _check_range(name: str, value: object, below: float | None = None) -> None:
+    """Only a plain number is checked: a traced one has no value yet."""
+    if not isinstance(value, int | float):
+        return
+    if not value >= 0 or (below is not None and value >= below):
+        limit = "" if below is None else f" and below {below}"
+        raise ValueError(f"{name} must be at least 0{limit}, not {value}")
+
+
 @dataclass(frozen=True)
 class Optimizer(abc.ABC):
     """What optimizers share. `learning_rate` is a number, which may be traced, or a schedule.
@@ -78,6 +87,10 @@ class Optimizer(abc.ABC):
     learning_rate: Number | Schedule
     _: KW_ONLY
     clip_norm: Number | None = None
+
+    def __post_init__(self) -> None:
+        _check_range("learning_rate", self.learning_rate)
+        _check_range("clip_norm", self.clip_norm)
 
     @abc.abstractmethod
     def _moment_names(self) -> tuple[str, ...]: ...
@@ -173,6 +186,12 @@ class Adam(Optimizer):
     b1: Number = 0.9
     b2: Number = 0.999
     eps: Number = 1e-8
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_range("b1", self.b1, below=1)
+        _check_range("b2", self.b2, below=1)
+        _check_range("eps", self.eps)
 
     def _moment_names(self) -> tuple[str, ...]:
         return ("mean", "variance")
@@ -298,6 +317,7 @@ def _map_parameters(function: Callable[[Tracer], Array], tree: Tree) -> Tree:
 @operation
 def clip_by_global_norm(grads: Tree, max_norm: Number) -> Tree:
     """Scales all gradients alike, so that their `global_norm` is at most `max_norm`."""
+    _check_range("max_norm", max_norm)
     norm = lift(global_norm(grads))
     limit = cast(lift(max_norm), norm.dtype)
     scale = lift(where(norm <= limit, 1, limit / maximum(norm, limit)))
@@ -307,4 +327,5 @@ def clip_by_global_norm(grads: Tree, max_norm: Number) -> Tree:
 @operation
 def clip_by_value(grads: Tree, max_value: Number) -> Tree:
     """Keeps each entry between `-max_value` and `max_value`."""
+    _check_range("max_value", max_value)
     return _map_parameters(lambda gradient: clip(gradient, -max_value, max_value), grads)

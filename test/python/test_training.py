@@ -290,3 +290,20 @@ def test_two_ranks_on_half_batches_match_one_on_the_whole(tmp_path):
     assert_same(first, second)
     assert_close(first, whole, 1e-5)
     assert not np.allclose(whole["layers.0.weight"], nn.Mlp([5, 8, 3], 0).layers[0].weight)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "name"),
+    [
+        (lambda: optim.Sgd(-0.1), "learning_rate"),
+        (lambda: optim.Sgd(0.1, clip_norm=-1), "clip_norm"),
+        (lambda: optim.Adam(b1=1.0), "b1"),
+        (lambda: optim.AdamW(b2=float("nan")), "b2"),
+        (lambda: optim.Adam(eps=-1e-8), "eps"),
+        (lambda: optim.clip_by_global_norm(np.ones(2), -1.0), "max_norm"),
+        (lambda: optim.clip_by_value(np.ones(2), -1.0), "max_value"),
+    ],
+)
+def test_a_setting_that_would_ruin_training_is_refused(mistake, name):
+    with pytest.raises(ValueError, match=f"{name} must be at least 0"):
+        mistake()
