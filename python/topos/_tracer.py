@@ -120,6 +120,19 @@ class Tracer:
     def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Tracer:
         return _traced(topos.argmax(self, axis, keepdims=keepdims))
 
+    def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> Tracer:
+        return _traced(topos.argmin(self, axis, keepdims=keepdims))
+
+    def clip(self, min: ArrayLike | None = None, max: ArrayLike | None = None) -> Tracer:
+        return _traced(topos.clip(self, min, max))
+
+    def copy(self) -> Tracer:
+        """A traced value never changes, so it is its own copy."""
+        return self
+
+    def __deepcopy__(self, memo: object) -> Tracer:
+        return self
+
     def any(self, axis: Axes = None, *, keepdims: bool = False) -> Tracer:
         return _traced(topos.any(self, axis, keepdims=keepdims))
 

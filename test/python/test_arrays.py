@@ -1,5 +1,7 @@
 """Reductions, shapes, subscripts and products, with Hypothesis drawing shapes, axes and slices."""
 
+import copy
+
 import numpy as np
 import pytest
 import scipy.special
@@ -294,3 +296,18 @@ def test_einsum(terms, random):
         for i, term in enumerate(terms)
     ]
     check_like_numpy(lambda m, *x: m.einsum(formula, *x), *arrays)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x.argmin(-1, keepdims=True),
+        lambda x: x.clip(-0.5, 0.5),
+        lambda x: x.clip(max=0),
+        lambda x: x.copy(),
+        lambda x: copy.deepcopy({"x": x})["x"],
+    ],
+)
+def test_a_method_does_what_numpys_does(f):
+    x = normal(2, 3)
+    np.testing.assert_array_equal(topos.interpret(f)(x), f(x))
