@@ -45,12 +45,18 @@ def _replacing(path: Path) -> Iterator[Path]:
             draft.unlink()
 
 
+def _check_path(name: str, path: object) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"{name} takes the file's path first, not a {type(path).__name__}")
+
+
 def save(path: str | os.PathLike[str], tree: Tree) -> None:
     """Writes the arrays of `tree`, such as `{"model": model, "state": state}`, by their names.
 
     An earlier file stays as it was unless the new one is complete. An array that is in the tree
     twice is written once.
     """
+    _check_path("save", path)
     arrays: dict[str, HostArray] = {}
     ties: dict[str, str] = {}
     first_names: dict[int, str] = {}
@@ -94,6 +100,7 @@ def restore(path: str | os.PathLike[str], like: Tree = None, *, strict: bool = T
     Each entry that is missing, extra or misshapen is named in the error; without `strict`, extra
     ones are ignored. Without `like`, it returns all entries in a dict.
     """
+    _check_path("restore", path)
     stored = _read(path)
     if like is None:
         return stored

@@ -1,5 +1,6 @@
 """MLIR as a Python function."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -79,5 +80,7 @@ def load(
     returns an array, or a tuple of them. Transforms can trace through it if its signature holds
     only tensors.
     """
+    if isinstance(mlir_text, os.PathLike):
+        raise TypeError("load takes MLIR itself, not a path; pass `path.read_bytes()`")
     source = mlir_text.encode() if isinstance(mlir_text, str) else bytes(memoryview(mlir_text))
     return Loaded(source, entry or "", Engine.of(numerics, threads))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NoReturn
+
 import numpy as np
 
 from topos import _core
@@ -25,6 +27,11 @@ class _TapeValue(Tracer):
     @property
     def grad(self) -> HostArray | None:
         return self.trace.graph.grad(self.node)
+
+    def _refuse_conversion(self, *args: object, **kwargs: object) -> NoReturn:
+        raise TypeError(f"{self!r} is on a tape; its `.value` is the array that it holds")
+
+    __array__ = __bool__ = __float__ = __index__ = __int__ = item = tolist = _refuse_conversion
 
 
 class _TapeTrace(Trace):
@@ -63,6 +70,8 @@ class Tape:
 
     def parameter(self, initial: ArrayLike, name: str | None = None) -> Tracer:
         """A value to train. Setting its `.value` changes all that was computed from it."""
+        if not isinstance(name, str | None):
+            raise TypeError("parameter takes the initial value first, and then a name as a str")
         value = self._trace.source(name or f"parameter_{self._parameter_count}", initial)
         self._parameter_count += 1
         return value

@@ -2,6 +2,7 @@
 
 import re
 import traceback
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -151,6 +152,14 @@ CALLS = [
     (lambda: topos.load("func.func @f() { return }")(X), TypeError, "0 arguments, not 1"),
     (lambda: topos.load("func.func @f(%x: tensor<2xf32>) { return }")(X), ValueError, "2x3xf32"),
     (lambda: topos.Tape().backward(1.0), TypeError, "float"),
+    (lambda: topos.Tape().parameter("w", X), TypeError, "initial value first"),
+    (lambda: float(topos.Tape().input(1.0)), TypeError, "`.value`"),
+    (lambda: bool(topos.Tape().input(1.0) > 0), TypeError, "`.value`"),
+    (lambda: np.asarray(topos.Tape().input(X)), TypeError, "`.value`"),
+    (lambda: topos.save({"x": X}, "x.safetensors"), TypeError, "path first"),
+    (lambda: topos.restore({"x": X}, "x.safetensors"), TypeError, "path first"),
+    (lambda: topos.load(Path("f.mlir")), TypeError, "read_bytes"),
+    (lambda: nn.conv2d(IMAGE, IMAGE, padding="same"), ValueError, "padding must be one or two"),
 ]
 
 

@@ -16,9 +16,9 @@ from topos._tracing import Array, ArrayLike, lift
 
 
 def to_pair(name: str, value: ShapeLike, least: int = 1) -> Shape:
-    numbers = to_shape(value)
+    numbers = () if isinstance(value, str) else to_shape(value)
     if len(numbers) not in (1, 2) or min(numbers) < least:
-        raise ValueError(f"{name} must be one or two integers of at least {least}, not {value}")
+        raise ValueError(f"{name} must be one or two integers of at least {least}, not {value!r}")
     return (numbers[0], numbers[-1])
 
 
