@@ -98,6 +98,7 @@ WRONG_FLAGS = {
     "'many' value invalid": [*SQUARE, "--threads=many"],
     "--engine option: .*'gpu'": [*SQUARE, "--engine=gpu"],
     "--numerics option: .*'sloppy'": [*SQUARE, "--numerics=sloppy"],
+    "needs a type, as in --input=f32=3": ["--entry=square", "--input=3"],
     "pentium9": [*SQUARE, "--cpu=pentium9"],
     "--profile needs --engine=jit": [*SQUARE, "--profile", "--engine=interpreter"],
     "cannot read 'absent'": [*SQUARE, "--parameters=absent"],

@@ -100,6 +100,9 @@ static Error checkFlags(const Flags &flags) {
 }
 
 static Expected<Tensor> readInput(StringRef input) {
+  if (double number; !input.getAsDouble(number) && !sys::fs::exists(input))
+    return createStringError("--input=" + input +
+                             " needs a type, as in --input=f32=" + input);
   bool isInline = input.contains('=') ||
                   expectedToOptional(parseTensorSpec(input)).has_value();
   if (!isInline || input.ends_with(".npy") || sys::fs::exists(input))

@@ -83,8 +83,7 @@ getArgumentSpecs(FuncOp function, ArrayRef<Tensor> values,
   if (inputs.size() != fixed.size())
     return createStringError(formatv(
         "@{0} has {1} arguments to feed, {2} of them generic, but got {3} "
-        "input "
-        "types; give one for each of either kind, as with --input=8x784xf32",
+        "input types; give one per generic argument, as with --input=8x784xf32",
         function.getName(), open.size(), generic.size(), inputs.size()));
   for (auto [position, input] : zip_equal(fixed, inputs))
     specs[position] = input;
