@@ -59,3 +59,15 @@ func.func @overlapping_pads(%a: tensor<4xf32>, %b: tensor<4xf32>) -> tensor<8xf3
   %2 = arith.addf %0, %1 : tensor<8xf32>
   return %2 : tensor<8xf32>
 }
+
+// CHECK-LABEL: @pads_into_a_dynamic_type
+// CHECK: %[[SUM:.+]] = linalg.generic
+// CHECK: return %[[SUM]]
+func.func @pads_into_a_dynamic_type(%a: tensor<4xf32>, %out: tensor<?xf32>) -> tensor<?xf32> {
+  %zeros = arith.constant dense<0.0> : tensor<8xf32>
+  %0 = tensor.insert_slice %a into %zeros[0] [4] [1] : tensor<4xf32> into tensor<8xf32>
+  %1 = tensor.insert_slice %a into %zeros[4] [4] [1] : tensor<4xf32> into tensor<8xf32>
+  %2 = linalg.add ins(%0, %1 : tensor<8xf32>, tensor<8xf32>) outs(%out : tensor<?xf32>)
+      -> tensor<?xf32>
+  return %2 : tensor<?xf32>
+}

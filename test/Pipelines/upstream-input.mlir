@@ -152,3 +152,33 @@ func.func @guarded(%table: tensor<8xf32>, %at: tensor<64xi64>) -> tensor<64xf32>
   } : tensor<64xf32>
   return %0 : tensor<64xf32>
 }
+
+// Lanes of alternate factors would overflow and underflow, so a product keeps its order.
+// RUN: topos-run %s --entry=product --input=2xf32=1.8446744e19,5.421011e-20 \
+// RUN:   | FileCheck %s --check-prefix=PRODUCT
+// PRODUCT: f32=1{{$}}
+func.func @product(%pair: tensor<2xf32>) -> (tensor<f32>, tensor<512xf32>) {
+  %pairs = topos.broadcast_along %pair axis 0 extent 256 : tensor<2xf32> -> tensor<256x2xf32>
+  %factors = topos.reshape %pairs shape [512] : tensor<256x2xf32> -> tensor<512xf32>
+  %one = arith.constant dense<1.0> : tensor<f32>
+  %0 = linalg.reduce {arith.mulf} ins(%factors : tensor<512xf32>) outs(%one : tensor<f32>)
+      dimensions = [0]
+  return %0, %factors : tensor<f32>, tensor<512xf32>
+}
+
+// The epilogue's address depends on the sum, so it cannot be prefetched ahead of it.
+// RUN: topos-run %s --entry=lookup --input=16x16xf32=1 --input=65536x16xf32=2 \
+// RUN:   | FileCheck %s --check-prefix=LOOKUP
+// LOOKUP: 16x16xf32=2,2,2,
+func.func @lookup(%a: tensor<16x16xf32>, %table: tensor<65536x16xf32>) -> tensor<16x16xf32> {
+  %rows = topos.matmul %a, %a : tensor<16x16xf32>, tensor<16x16xf32> -> tensor<16x16xf32>
+  %0 = tensor.generate {
+  ^bb0(%i: index, %j: index):
+    %float = tensor.extract %rows[%i, %j] : tensor<16x16xf32>
+    %integer = arith.fptosi %float : f32 to i32
+    %row = arith.index_cast %integer : i32 to index
+    %value = tensor.extract %table[%row, %j] : tensor<65536x16xf32>
+    tensor.yield %value : f32
+  } : tensor<16x16xf32>
+  return %0 : tensor<16x16xf32>
+}

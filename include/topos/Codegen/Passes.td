@@ -108,8 +108,8 @@ def SplitReductionsPass : Pass<"topos-split-reductions", "::mlir::func::FuncOp">
   let description = [{
     Splits a long reduction into partial results and a nest that combines them,
     which bounds the rounding error and gives threads work to share. The blocks
-    depend on the shape alone. With `numerics=exact`, floating-point sums and
-    products are left whole.
+    depend on the shape alone. With `numerics=exact`, floating-point sums are
+    left whole.
   }];
   let options = [numericsOption];
 }

@@ -223,7 +223,7 @@ private:
   void prefetchEpilogue(Tile tile) {
     SmallVector<MemoryOpInterface> distant;
     for (auto op : nest.getOps<MemoryOpInterface>())
-      if (!variance.isInner(op) &&
+      if (!variance.isInner(op) && !variance.of(op.getOffset()) &&
           op.getAccess().strides[plan.columnLoop] == 1 &&
           variance.of(op->getResult(0)) == getParallelLoops(nest) &&
           isDistant(op))

@@ -8,7 +8,12 @@ using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
 
+/// There is none for the ops that may overflow in one order and not in another:
+/// a product of floats, and integer ops that promise not to wrap.
 static TypedAttr getIdentity(Operation *op) {
+  if (auto flags = dyn_cast<arith::ArithIntegerOverflowFlagsInterface>(op);
+      flags && (flags.hasNoSignedWrap() || flags.hasNoUnsignedWrap()))
+    return nullptr;
   auto type = dyn_cast<FloatType>(op->getResult(0).getType());
   if (!type)
     return op->getResult(0).getType().isInteger()
@@ -17,8 +22,6 @@ static TypedAttr getIdentity(Operation *op) {
   const llvm::fltSemantics &semantics = type.getFloatSemantics();
   if (isa<arith::AddFOp>(op))
     return FloatAttr::get(type, APFloat::getZero(semantics, /*Negative=*/true));
-  if (isa<arith::MulFOp>(op))
-    return FloatAttr::get(type, APFloat::getOne(semantics));
   if (isa<arith::MaximumFOp, arith::MinimumFOp>(op))
     return FloatAttr::get(
         type, APFloat::getInf(semantics, isa<arith::MaximumFOp>(op)));
@@ -52,8 +55,8 @@ bool kernel::mayReorderReductions(NestOp nest, Numerics numerics) {
   auto reduces = nest.getOps<ReduceOp>();
   return !reduces.empty() && llvm::all_of(reduces, [&](ReduceOp reduce) {
     std::optional<Combiner> combiner = Combiner::match(reduce);
-    return combiner && (numerics == Numerics::Fast ||
-                        !isa<arith::AddFOp, arith::MulFOp>(combiner->op));
+    return combiner &&
+           (numerics == Numerics::Fast || !isa<arith::AddFOp>(combiner->op));
   });
 }
 

@@ -31,6 +31,7 @@ static bool isZeros(Value tensor) {
 
 static bool isSum(linalg::GenericOp op) {
   if (op.getNumDpsInputs() != 2 || op.getNumResults() != 1 ||
+      !llvm::all_equal(op->getOperandTypes()) ||
       !llvm::all_of(op.getIndexingMapsArray(),
                     [](AffineMap map) { return map.isIdentity(); }))
     return false;
