@@ -11,18 +11,26 @@ if(NOT LLVM_ENABLE_RTTI)
   target_compile_options(ToposUpstream INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-fno-rtti>)
 endif()
 
-# Static and shared copies of MLIR in one process link, then abort: take one kind.
-if(SKBUILD)
-  # A wheel carries its own. These go by path, as the targets insist on the shared LLVM.
-  file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
-  target_link_libraries(ToposUpstream INTERFACE "$<LINK_GROUP:RESCAN,${archives}>"
-    $<$<BOOL:${LLVM_ENABLE_ZLIB}>:z> $<$<BOOL:${LLVM_ENABLE_ZSTD}>:zstd>)
-elseif(TARGET MLIR AND TARGET LLVM)
-  target_link_libraries(ToposUpstream INTERFACE MLIR LLVM)
+if(TARGET MLIR AND TARGET LLVM)
+  set(libraries MLIR LLVM)
 else()
   set(mlir_libraries ${MLIR_ALL_LIBS})
   list(FILTER mlir_libraries EXCLUDE REGEX "^MLIR$|CAPI|Shared$|^mlir_|^MLIR-C$|Runtime$")
   llvm_map_components_to_libnames(llvm_libraries
     ${LLVM_TARGETS_TO_BUILD} orcjit passes)
-  target_link_libraries(ToposUpstream INTERFACE ${mlir_libraries} ${llvm_libraries})
+  set(libraries ${mlir_libraries} ${llvm_libraries})
 endif()
+
+# A target with the property TOPOS_CARRIES_UPSTREAM gets its own static copy instead. That goes
+# by path, as the imported targets insist on the shared LLVM. Static and shared copies in one
+# binary would link, and then abort.
+set(carries $<BOOL:$<TARGET_PROPERTY:TOPOS_CARRIES_UPSTREAM>>)
+file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
+list(JOIN archives "," archives)
+foreach(library IN LISTS libraries)
+  target_link_libraries(ToposUpstream INTERFACE $<$<NOT:${carries}>:${library}>)
+endforeach()
+foreach(library $<LINK_GROUP:RESCAN,${archives}>
+    $<$<BOOL:${LLVM_ENABLE_ZLIB}>:z> $<$<BOOL:${LLVM_ENABLE_ZSTD}>:zstd>)
+  target_link_libraries(ToposUpstream INTERFACE $<BUILD_INTERFACE:$<${carries}:${library}>>)
+endforeach()

@@ -17,15 +17,16 @@ add_library(ToposPython MODULE
 topos_set_flags(ToposPython)
 topos_use_upstream(ToposPython)
 nanobind_extension(ToposPython)
-set_target_properties(ToposPython PROPERTIES
+# A wheel needs no LLVM that way, and the process maps only the code that it uses.
+set_target_properties(ToposPython PROPERTIES TOPOS_CARRIES_UPSTREAM ON
   OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 target_compile_definitions(ToposPython PRIVATE TOPOS_PYTHON_VERSION="${Topos_VERSION}")
 target_link_libraries(ToposPython PRIVATE ToposTape nanobind-static Python::NumPy)
 target_link_options(ToposPython PRIVATE
-  LINKER:--gc-sections LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/bindings/exports.map)
+  LINKER:--gc-sections LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/bindings/exports.map
+  $<$<BOOL:${TOPOS_HAS_LLD_22}>:LINKER:--icf=all>)
 
 if(SKBUILD)
-  target_link_options(ToposPython PRIVATE $<$<BOOL:${TOPOS_HAS_LLD_22}>:LINKER:--icf=all>)
   install(TARGETS ToposPython LIBRARY DESTINATION topos)
   return()
 endif()
