@@ -1,5 +1,6 @@
 import ctypes
 import gc
+import itertools
 import threading
 import tracemalloc
 import weakref
@@ -145,6 +146,20 @@ def test_results_are_new_writable_arrays():
     for position, result in enumerate(results):
         result += position
     assert [array[0] for array in (x, *results)] == [1, 1, 2, 4, 5]
+
+
+@pytest.mark.parametrize("numerics", ["fast", "exact", None])
+def test_repeated_arguments_and_results_have_buffers_of_their_own(numerics):
+    def function(a, b):
+        y = a + b
+        return a, y, y
+
+    x = np.float32([1, 2, 3])
+    engine = topos.jit(function, numerics=numerics) if numerics else topos.interpret(function)
+    results = engine(x, x)
+    assert_same(results, (x, 2 * x, 2 * x))
+    assert not any(np.shares_memory(a, b) for a, b in itertools.combinations((x, *results), 2))
+    assert x.tolist() == [1, 2, 3]
 
 
 def test_donated_arrays_are_updated_in_place_and_returned():
