@@ -140,14 +140,6 @@ def test_contiguous_inputs_are_not_copied():
     assert peak(read_only(x)) < x.nbytes / 100 and peak(x.T) >= x.nbytes
 
 
-def test_results_are_new_writable_arrays():
-    x = np.ones(3)
-    results = topos.jit(lambda a, b: (a, b, (y := a + b), y))(x, x)
-    for position, result in enumerate(results):
-        result += position
-    assert [array[0] for array in (x, *results)] == [1, 1, 2, 4, 5]
-
-
 @pytest.mark.parametrize("numerics", ["fast", "exact", None])
 def test_repeated_arguments_and_results_have_buffers_of_their_own(numerics):
     def function(a, b):
@@ -159,6 +151,7 @@ def test_repeated_arguments_and_results_have_buffers_of_their_own(numerics):
     results = engine(x, x)
     assert_same(results, (x, 2 * x, 2 * x))
     assert not any(np.shares_memory(a, b) for a, b in itertools.combinations((x, *results), 2))
+    assert all(result.flags.writeable for result in results)
     assert x.tolist() == [1, 2, 3]
 
 
