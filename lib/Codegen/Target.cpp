@@ -50,7 +50,6 @@ static std::string getHostFeatures() {
 static void describeRegisters(topos::Target &target, const Triple &triple,
                               const MCSubtargetInfo &cpu) {
   constexpr int64_t kKiB = 1024;
-  target.l1CacheBytes = 32 * kKiB;
   target.l2CacheBytes = 512 * kKiB;
   if (triple.isAArch64()) {
     target.vectorRegisters = 32;

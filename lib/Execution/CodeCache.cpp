@@ -114,9 +114,8 @@ static std::optional<std::string> getKey(mlir::ModuleOp module,
     return std::nullopt;
   raw_string_ostream stream(text);
   stream << " " LLVM_VERSION_STRING " " << target.triple << ' ' << target.cpu
-         << ' ' << target.features << ' ' << target.l1CacheBytes << ' '
-         << target.l2CacheBytes << ' ' << static_cast<int>(options.numerics)
-         << options.profile;
+         << ' ' << target.features << ' ' << target.l2CacheBytes << ' '
+         << static_cast<int>(options.numerics) << options.profile;
   if (failed(mlir::writeBytecodeToFile(module, stream)))
     return std::nullopt;
   return digest(text);

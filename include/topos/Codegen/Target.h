@@ -35,7 +35,6 @@ struct Target {
 
   int64_t vectorBytes = 16;
   int64_t vectorRegisters = 16;
-  int64_t l1CacheBytes = 0;
   int64_t l2CacheBytes = 0;
   bool hasFma = false;
   /// The letter of this instruction set in libmvec's symbols, or 0 if none.
