@@ -5,6 +5,7 @@ order, by 6 ULP for vector math, and by the rounding that a 16-bit float may ski
 tolerance follows from its own conditioning, and holds across comparisons and cancellation.
 """
 
+import functools
 import itertools
 import re
 from collections.abc import Callable, Sequence
@@ -36,42 +37,61 @@ SCALAR_OPS: dict[str, Callable[..., Array]] = {
 
 @dataclass
 class Bounds:
-    """Per element: a range, or NaN at both ends for a NaN, or all of the type for anything."""
+    """Per element: a range, or NaN at both ends for a NaN, or all of the type for anything.
+
+    Where nothing is in doubt, both ends are one array, which spares most of the work."""
 
     low: Array
     high: Array
 
     @staticmethod
     def point(x: Array) -> "Bounds":
-        return Bounds(widen(x), widen(x))
+        x = widen(x)
+        return Bounds(x, x)
 
     @staticmethod
     def hull(candidates: Sequence[Array]) -> "Bounds":
-        stack = np.stack(candidates)
-        bounds = Bounds(np.asarray(stack.min(0)), np.asarray(stack.max(0)))
-        return bounds.forget(np.isnan(stack).any(0) & ~np.isnan(stack).all(0))
+        if len(candidates) == 1:
+            return Bounds.point(candidates[0])
+        low, high = (np.asarray(functools.reduce(f, candidates)) for f in (np.minimum, np.maximum))
+        bounds = Bounds(low, high)
+        if bounds.is_nan.any():
+            return bounds.forget(bounds.is_nan & ~np.isnan(functools.reduce(np.fmin, candidates)))
+        return Bounds.point(low) if np.array_equal(low, high) else bounds.forget(False)
 
     @property
+    def ends(self) -> list[Array]:
+        return [self.low] if self.low is self.high else [self.low, self.high]
+
+    @functools.cached_property
     def is_nan(self) -> Array:
         return np.asarray(np.isnan(self.low))
 
-    @property
+    @functools.cached_property
     def is_point(self) -> Array:
         return np.asarray((self.low == self.high) | self.is_nan)
 
-    @property
+    @functools.cached_property
     def is_unknown(self) -> Array:
+        if self.low is self.high:
+            return np.zeros(self.low.shape, bool)
         return np.asarray(~self.is_point & (np.isinf(self.low) | np.isinf(self.high)))
 
     @property
     def may_be_zero(self) -> Array:
         return np.asarray((self.low <= 0) & (self.high >= 0))
 
+    @property
+    def magnitude(self) -> Array:
+        return np.asarray(functools.reduce(np.maximum, map(abs, self.ends)))
+
     def forget(self, where: Array | bool) -> "Bounds":
+        where = where | self.is_unknown
+        if not where.any():
+            return self
         dtype = self.low.dtype
         extremes = np.array([-np.inf, np.inf])
         low, high = reference.convert(extremes, dtype) if dtype.kind != "b" else (False, True)
-        where = where | self.is_unknown
         return Bounds(np.where(where, low, self.low), np.where(where, high, self.high))
 
     def loosen(self, error: Array) -> "Bounds":
@@ -87,16 +107,15 @@ class Bounds:
 
 def corners(function: Callable[..., Array], *operands: Bounds) -> Bounds:
     """For a function that is monotonic in each operand. Rounding is, so it costs nothing."""
-    ends = itertools.product(*((x.low, x.high) for x in operands))
+    ends = itertools.product(*(x.ends for x in operands))
     bounds = Bounds.hull([np.asarray(function(*corner)) for corner in ends])
-    return bounds.forget(np.any([x.is_unknown for x in operands], 0))
+    return bounds.forget(functools.reduce(np.logical_or, (x.is_unknown for x in operands)))
 
 
 def approximate(bounds: Bounds) -> Bounds:
     """Allows for vector math, which may also flush to zero, and overflow an ULP early or late."""
     limits = np.finfo(bounds.low.dtype)
-    magnitude = np.maximum(abs(bounds.low), abs(bounds.high))
-    return bounds.loosen(MATH_ULPS * limits.eps * magnitude + limits.tiny)
+    return bounds.loosen(MATH_ULPS * limits.eps * bounds.magnitude + limits.tiny)
 
 
 def apply_map(kind: str, x: Bounds) -> Bounds:
@@ -113,35 +132,51 @@ def apply_map(kind: str, x: Bounds) -> Bounds:
 def accumulate(function: Callable[..., Array], *operands: Bounds) -> Bounds:
     """For sums of the elements of one operand, or of products of the elements of two."""
 
-    def apply(part: Callable[[Bounds], Array]) -> Array:
-        parts = (np.nan_to_num(part(x).astype(np.float64), posinf=0, neginf=0) for x in operands)
-        return np.asarray(function(*parts))
+    def finite(x: Array) -> Array:
+        is_finite = np.isfinite(x)
+        return (x if is_finite.all() else np.where(is_finite, x, 0)).astype(np.float64)
 
-    count = apply(lambda x: np.ones(x.low.shape))
+    def apply(part: Callable[[Bounds], Array]) -> Array:
+        return np.asarray(function(*(finite(part(x)) for x in operands)))
+
+    @functools.cache
+    def count() -> Array:
+        if function is np.matmul:
+            return np.array(operands[0].low.shape[-1], np.float64)
+        return apply(lambda x: np.ones(x.low.shape))
 
     def has_term(test: Callable[[Bounds], Array]) -> Array:
-        return np.asarray(apply(lambda x: ~test(x)) < count)
+        found = [test(x) for x in operands]
+        if not any(x.any() for x in found):
+            return np.array(False)
+        if function is np.matmul:
+            return np.asarray(found[0].any(-1, keepdims=True) | found[1].any(-2, keepdims=True))
+        return np.asarray(function(found[0].astype(np.float64)) > 0)
 
     def middle(x: Bounds) -> Array:
+        if x.low is x.high:
+            return x.low
         return np.where(x.is_point, x.low, x.low.astype(np.float64) / 2 + x.high / 2)
 
     limits = np.finfo(operands[0].low.dtype)
-    magnitude = apply(lambda x: np.maximum(abs(x.low), abs(x.high)))
-    error = magnitude - apply(lambda x: abs(middle(x)))
-    # A sum of n terms is within n half-ULPs of their magnitude, and so is the one in f64 here.
-    error += (count + 4) * (2 * limits.eps * magnitude + limits.smallest_subnormal)
+    magnitude = apply(lambda x: x.magnitude)
+    total = np.where(has_term(lambda x: x.is_nan), np.nan, apply(middle)).astype(limits.dtype)
+    bounds = Bounds.point(total)
     # Small whole numbers add up exactly in any order.
     is_whole = ~has_term(lambda x: ~x.is_point | (x.low != np.round(x.low)))
-    error = np.where(is_whole & (magnitude < 1 / limits.eps), 0, error)
-    total = np.where(has_term(lambda x: x.is_nan), np.nan, apply(middle)).astype(limits.dtype)
-    overflows = has_term(lambda x: np.isinf(x.low)) | ~(magnitude < limits.max / 2)
-    return Bounds.point(total).loosen(error).forget(overflows)
+    is_exact = is_whole & (magnitude < 1 / limits.eps)
+    if not is_exact.all():
+        is_sure = all(x.low is x.high for x in operands)
+        error = 0 if is_sure else magnitude - apply(lambda x: abs(middle(x)))
+        # A sum of n terms is within n half-ULPs of their magnitude, and so is the one in f64 here.
+        error += (count() + 4) * (2 * limits.eps * magnitude + limits.smallest_subnormal)
+        bounds = bounds.loosen(np.where(is_exact, 0, error))
+    return bounds.forget(has_term(lambda x: np.isinf(x.low)) | ~(magnitude < limits.max / 2))
 
 
 def reduce_max(x: Bounds, axis: int) -> Bounds:
-    return Bounds(x.low.max(axis, keepdims=True), x.high.max(axis, keepdims=True)).forget(
-        x.is_unknown.any(axis, keepdims=True)
-    )
+    bounds = move(lambda y: y.max(axis, keepdims=True), x)
+    return bounds.forget(x.is_unknown.any(axis, keepdims=True))
 
 
 def subtract(a: Bounds, b: Bounds) -> Bounds:
@@ -154,7 +189,9 @@ def log_sum_of_shifted(x: Bounds, shift: Bounds, axis: int) -> Bounds:
 
 
 def move(function: Callable[..., Array], *operands: Bounds) -> Bounds:
-    return Bounds(function(*(x.low for x in operands)), function(*(x.high for x in operands)))
+    low = function(*(x.low for x in operands))
+    is_sure = all(x.low is x.high for x in operands)
+    return Bounds(low, low if is_sure else function(*(x.high for x in operands)))
 
 
 def enclose_wide(op: Statement, operands: Sequence[Bounds]) -> Bounds:
@@ -162,28 +199,31 @@ def enclose_wide(op: Statement, operands: Sequence[Bounds]) -> Bounds:
     dtype = widen(np.zeros((), dtype_of(op.types[0]))).dtype
 
     def evaluate(*arrays: Array) -> Array:
-        return evaluate_wide(op, *arrays).astype(dtype)
+        return evaluate_wide(op, *arrays).astype(dtype, copy=False)
 
     if name == "leaf":
         return Bounds.point(evaluate())
     x, last = operands[0], operands[-1]
-    is_uncertain = ~x.is_point | ~last.is_point if x.low.shape == last.low.shape else None
+
+    def is_uncertain() -> Array:
+        return ~x.is_point | ~last.is_point
+
     takes_indices = name in ("one_hot", "gather", "scatter", "narrow_at", "update_at", "random")
     if takes_indices and not last.is_point.all():
         return Bounds.point(np.zeros(shape_of(op.types[0]), dtype)).forget(True)
 
     match name:
         case "add" | "sub" | "mul" | "neg" | "convert" if not is_float(x.low.dtype):
-            return corners(evaluate, *operands).forget(is_uncertain)
+            return corners(evaluate, *operands).forget(is_uncertain())
         case "sum" | "sum_along" | "fold" | "scatter" if not is_float(dtype):
             return move(evaluate, *operands).forget(not x.is_point.all())
         case "convert" if dtype.kind == "b":
-            return corners(evaluate, x).forget(is_uncertain & x.may_be_zero)
+            return corners(evaluate, x).forget(is_uncertain() & x.may_be_zero)
         case "convert" if is_float(dtype):
             return corners(lambda y: y.astype(dtype), x)
         case "compare" if op.head.split()[0] in ("eq", "ne"):
             overlaps = (x.low <= last.high) & (last.low <= x.high)
-            return corners(evaluate, *operands).forget(is_uncertain & overlaps)
+            return corners(evaluate, *operands).forget(is_uncertain() & overlaps)
         case "add" | "sub" | "mul" | "neg" | "maximum" | "step" | "compare" | "convert":
             return corners(evaluate, *operands)
         case "div":
@@ -196,9 +236,9 @@ def enclose_wide(op: Statement, operands: Sequence[Bounds]) -> Bounds:
             return apply_map(op.head.split()[0], x)
         case "where":
             is_open = ~x.is_point & x.may_be_zero
-            masks = [np.where(is_open, value, x.low != 0) for value in (False, True)]
-            picks = [move(lambda a, b, m=m: np.where(m, a, b), *operands[1:]) for m in masks]
-            return Bounds.hull([end for pick in picks for end in (pick.low, pick.high)])
+            masks = [(x.low != 0) & ~is_open, (x.low != 0) | is_open][: 1 + is_open.any()]
+            picks = [move(functools.partial(np.where, mask), *operands[1:]) for mask in masks]
+            return Bounds.hull([end for pick in picks for end in pick.ends])
         case "matmul":
             return accumulate(np.matmul, *operands)
         case "sum" | "sum_along" | "fold" | "scatter":
@@ -227,7 +267,7 @@ def enclose_op(op: Statement, operands: Sequence[Bounds]) -> Bounds:
         dtype = dtype_of(op.types[0])
         if dtype == bounds.low.dtype:
             return bounds
-        ends = [bounds.low, bounds.high]
+        ends = bounds.ends
         return Bounds.hull([*ends, *(widen(end.astype(dtype)) for end in ends)])
 
 
@@ -270,9 +310,11 @@ def enclose_block(block: Sequence[Statement], values: dict[str, Bounds]) -> None
                 enclose_block(op.body, values)
                 carries = [values[name] for name in op.body[-1].operands] if carries else []
             values.update(zip(op.results, carries, strict=True))
-        elif op.name == "scf.execute_region":
-            enclose_block(op.body, values)
-            values.update(zip(op.results, map(values.get, op.body[-1].operands), strict=True))
+        elif op.name in ("scf.if", "scf.execute_region"):
+            taken = op.otherwise if op.operands and not values[op.operands[0]].low else op.body
+            enclose_block(taken, values)
+            yields = taken[-1].operands if op.results else []
+            values.update(zip(op.results, map(values.get, yields), strict=True))
         elif op.name.startswith("topos."):
             values[op.results[0]] = enclose_op(op, [values[name] for name in op.operands])
         elif op.name != "scf.yield":

@@ -1,15 +1,14 @@
 """The values of a random program: their types, their contents, and ways to make one."""
 
 import math
-import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import ml_dtypes
 import numpy as np
 
-from numerics.ir import Array, Function, Output, Shape, Statement, is_float, tensor
+from numerics.ir import Array, Function, Output, Shape, Statement, tensor
 from numerics.reference import FUNCTIONS
+from numerics.style import BATCHED, BATCHES, WIDE, Style
 from support import DTYPES, element_type
 
 FLOATS = ("f32", "f64", "bf16", "f16")
@@ -17,25 +16,16 @@ NUMBERS = (*FLOATS, "i32", "i64")
 ELEMENTS = tuple(DTYPES)
 MAPS = (*FUNCTIONS, "erf_derivative")
 
-# 1, primes, and either side of each vector width.
-EXTENTS = (1, 1, 2, 2, 3, 3, 4, 5, 5, 7, 8, 9, 13, 15, 16, 17, 31, 32, 33, 63, 64, 65)
-LARGE_EXTENTS = (*EXTENTS, 97, 127, 128, 129, 250, 256, 257, 301, 512, 1031, 4099, 70001)
-
-
-def special_values(dtype: np.dtype) -> Array:
-    if not is_float(dtype):
-        limits = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        return np.array([0, 1, *limits], dtype)
-    info = ml_dtypes.finfo(dtype)
-    values = np.array([0, 1, np.inf, info.max, info.tiny, info.smallest_subnormal], dtype)
-    return np.concatenate([values, -values, np.array([np.nan], dtype)])
-
 
 @dataclass(frozen=True)
 class Value:
     name: str
     shape: Shape
     element: str
+
+    @property
+    def volume(self) -> int:
+        return math.prod(self.shape)
 
     @property
     def type(self) -> str:
@@ -56,40 +46,12 @@ def types(values: Sequence[Value]) -> str:
     return ", ".join(value.type for value in values)
 
 
-class Style:
-    """The choices that hold throughout a program, and its source of all others."""
-
-    def __init__(self, seed: int) -> None:
-        self.seed = seed
-        self.random = random.Random(seed)
-        self.numbers = np.random.default_rng(seed)
-        self.is_large = self.random.random() < 0.15
-        self.extents = LARGE_EXTENTS if self.is_large else EXTENTS
-        self.max_volume = 400_000 if self.is_large else 5_000
-        self.element = self.random.choice([*["f32"] * 5, "f64", "f64", "bf16", "bf16", "f16"])
-        # Whole numbers add up exactly, so that even `fast` has a single right answer.
-        self.values = self.random.choice(["whole", "whole", "normal", "normal", "special"])
-        self.functions: list[str] = []
-
-    def array(self, shape: Shape, element: str) -> Array:
-        dtype = DTYPES[element]
-        if self.values == "whole" or not is_float(dtype):
-            # Rounding gives zeros of both signs.
-            array = np.round(self.numbers.uniform(-3.5, 3.5, shape))
-            array = array.astype(dtype if is_float(dtype) else np.int64).astype(dtype)
-        else:
-            array = self.numbers.normal(0.5, 1.5, shape).astype(dtype)
-        if self.values == "special":
-            is_special = self.numbers.random(shape) < self.random.choice([0.002, 0.05, 0.5])
-            array = np.where(is_special, self.numbers.choice(special_values(dtype), shape), array)
-        return np.asarray(array, dtype)
-
-
 class Builder:
     """Builds one function."""
 
     def __init__(self, style: Style, depth: int = 0) -> None:
         self.style, self.random, self.depth = style, style.random, depth
+        self.scale = style.scale
         self.inputs: dict[Value, Array] = {}
         self.block: list[Statement] = []
         self.visible: list[Value] = []
@@ -144,28 +106,55 @@ class Builder:
         self.block.append(Statement.of(result.name, head, *inputs, result.type))
         return self.define(result, operands)
 
-    def extent(self, other_extents: Sequence[int] = ()) -> int:
-        room = max(1, self.style.max_volume // math.prod(other_extents))
-        return self.random.choice([extent for extent in self.style.extents if extent <= room])
+    def extent(self, other_extents: Sequence[int] = (), most: int | None = None) -> int:
+        """An extent that fits beside the others. In a batch, it mostly fills the room."""
+        room = self.scale.max_volume // math.prod(other_extents)
+        limit = max(1, min(room, most or room))
+        extents = [extent for extent in self.scale.extents if extent <= limit] or [limit]
+        if self.scale == BATCHED and self.chance(0.7):
+            return self.random.randint(limit * 2 // 3 + 1, limit) if limit < 300 else max(extents)
+        return self.random.choice(extents)
+
+    def axis(self, rank: int) -> int:
+        """In a batch, seldom the outermost."""
+        return self.random.randrange(rank > 1 and self.spares_batch(), rank)
+
+    def spares_batch(self) -> bool:
+        return self.scale == BATCHED and self.chance(0.9)
+
+    def factor(self, volume: int) -> list[int]:
+        factor = self.random.choice([n for n in range(1, 130) if volume % n == 0])
+        return self.random.sample([factor, volume // factor], 2)
 
     def shape(self) -> Shape:
+        if self.scale == BATCHED:
+            # More than 512 KiB.
+            volume = self.random.randint(135_000, 180_000) // (
+                2 if self.style.element == "f64" else 1
+            )
+            batch, inner = self.random.choice(BATCHES), self.random.randint(1, 3)
+            side = (volume / batch) ** (1 / inner)
+            sides = [round(side * self.random.uniform(0.6, 1.6)) for _ in range(inner - 1)]
+            return (batch, *sides, -(-volume // (batch * math.prod(sides))))
         extents: list[int] = []
         for _ in range(self.random.choice([0, 1, 1, 2, 2, 2, 2, 3, 3, 4])):
             extents.append(self.extent(extents))
-        if self.style.is_large and extents and self.chance(0.7):
-            # Enough to be run block by block, and on several threads.
-            extents.insert(0, max(1, self.random.randint(70_000, 200_000) // math.prod(extents)))
-            return tuple(extents)
+        if self.scale == WIDE:
+            extents.append(max(1, self.random.randint(50_000, 150_000) // math.prod(extents)))
         return tuple(self.random.sample(extents, len(extents)))
 
     def element(self, allowed: Sequence[str]) -> str:
-        return self.random.choice(allowed) if self.chance(0.4) else self.style.element
+        is_other = self.chance(0.15 if self.style.is_large else 0.4)
+        return self.random.choice(allowed) if is_other else self.style.element
 
     def pick(self) -> Value:
         """Mostly a recent value, which makes chains, and sometimes any, which makes reuse."""
         if not self.visible or self.chance(0.08):
             return self.make(self.shape(), self.element(ELEMENTS))
-        return self.random.choice(self.visible[-2:] if self.chance(0.7) else self.visible)
+        values = self.visible
+        if self.scale in (WIDE, BATCHED) and self.chance(0.8):
+            values = [x for x in values if 4 * x.volume > self.scale.max_volume] or values
+        return self.random.choice(values[-2:] if self.chance(0.7) else values)
 
     def make(self, shape: Shape, element: str) -> Value:
         """A value of this type: one that exists, a chain of views, a constant or an input."""
@@ -184,19 +173,35 @@ class Builder:
 
     def make_view(self, shape: Shape, element: str) -> Value:
         axis = self.random.randrange(len(shape))
-        match self.random.choice(["permute", "permute", "broadcast", "narrow", "fit"]):
+        kinds = {"permute": 4, "broadcast": 1, "narrow": 2, "merge": len(shape) < 4, "fit": 1}
+        match self.random.choices(list(kinds), list(kinds.values()))[0]:
             case "permute":
-                order = self.random.sample(range(len(shape)), len(shape))
-                x = self.make(tuple(shape[order.index(i)] for i in range(len(shape))), element)
-                return self.op(f"permute {{}} order {order}", [x], shape)
+                return self.make_permuted(shape, element)
             case "broadcast":
                 return self.repeat(self.make(replace(shape, axis), element), axis, shape[axis])
             case "narrow":
-                x = self.make(
-                    replace(shape, axis, shape[axis] + self.random.randint(0, 2)), element
-                )
+                power_of_two = 1 << (shape[axis] - 1).bit_length()
+                extent = self.random.choice([shape[axis] + self.random.randint(0, 2), power_of_two])
+                if math.prod(replace(shape, axis, extent)) > 2 * self.scale.max_volume:
+                    extent = shape[axis]
+                x = self.make(replace(shape, axis, extent), element)
                 return self.resize(x, axis, shape[axis])
+            case "merge":
+                parts = replace(shape, axis, *self.factor(shape[axis]))
+                return self.reshape(self.make_permuted(parts, element), shape)
         return self.fit(self.pick(), shape, element)
+
+    def make_permuted(self, shape: Shape, element: str) -> Value:
+        order = self.order(len(shape))
+        x = self.make(tuple(shape[order.index(i)] for i in range(len(shape))), element)
+        return self.permute(x, order)
+
+    def order(self, rank: int) -> list[int]:
+        """A permutation of axes, which is seldom the identity."""
+        kept = int(rank > 2 and self.spares_batch())
+        order = [*range(kept), *self.random.sample(range(kept, rank), rank - kept)]
+        is_dull = order == sorted(order) and self.chance(0.8)
+        return [*order[:-2], *order[:-3:-1]] if is_dull else order
 
     def convert(self, x: Value, element: str) -> Value:
         return self.op("convert {}", [x], x.shape, element)
@@ -219,8 +224,9 @@ class Builder:
             x = self.convert(x, element)
         if x.shape == shape:
             return x
-        flat = self.reshape(x, [math.prod(x.shape)])
-        return self.reshape(self.resize(flat, 0, math.prod(shape)), shape)
+        rows = shape[:1] if x.shape[:1] == shape[:1] else ()
+        flat = self.reshape(x, [*rows, x.volume // math.prod(rows)])
+        return self.reshape(self.resize(flat, len(rows), math.prod(shape[len(rows) :])), shape)
 
     def repeat(self, x: Value, axis: int, extent: int) -> Value:
         shape = replace(x.shape, axis, extent, count=0)
@@ -228,6 +234,13 @@ class Builder:
 
     def permute(self, x: Value, order: Sequence[int]) -> Value:
         return self.op(f"permute {{}} order {list(order)}", [x], [x.shape[i] for i in order])
+
+    def transpose(self, x: Value) -> Value:
+        *batch, rows, columns = range(len(x.shape))
+        return self.permute(x, [*batch, columns, rows])
+
+    def matmul(self, a: Value, b: Value) -> Value:
+        return self.op("matmul {}", [a, b], (*a.shape[:-1], b.shape[-1]))
 
     def function(self, outputs: list[Output]) -> Function:
         return Function({value.name: value.type for value in self.inputs}, self.block, outputs)

@@ -1,22 +1,26 @@
 """Compares the engines on a program, and shrinks one on which they disagree."""
 
-import os
-import random
 import re
+import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 
 from numerics.bounds import enclose
 from numerics.generator import Program, generate
 from numerics.ir import NAME, Array, Function, Output, Statement, dtype_of, is_float, shape_of
-from support import ToolError, cpu_features, opt, run
+from support import ToolError, cpu_features, load, opt, run, tool
 
 THREADS = (1, 2, 5)
+# Programs that share a function, so that starting a process costs little beside them.
+BATCH_SIZE = 20
+# So that one failure does not hold up a long run: the seconds after which a tool is taken to hang,
+# and the most candidates that shrinking tries.
+PATIENCE = 600
+MAX_ATTEMPTS = 400
 
 # For baseline x86-64, AVX2 and AVX-512.
 CPU_NEEDS = {
@@ -65,6 +69,26 @@ def compare_bounds(program: Program, actual: Sequence[Array]) -> str | None:
     return None
 
 
+def write(program: Program, folder: Path) -> None:
+    (folder / "program.mlir").write_text(program.text)
+    for position, array in enumerate(program.inputs):
+        np.save(folder / f"{position}.npy", array)
+
+
+def list_files(program: Program, folder: Path) -> list[str]:
+    """The arguments with which topos-run reads what `write` wrote."""
+    inputs = (f"--input={folder}/{position}.npy" for position in range(len(program.inputs)))
+    return [f"{folder}/program.mlir", *inputs]
+
+
+def run_saved(folder: Path, program: Program, *flags: str) -> list[Array]:
+    cache = {"TOPOS_CACHE_DIR": str(folder / "cache"), "TOPOS_CACHE_SIZE": "1g"}
+    with tempfile.TemporaryDirectory() as name:
+        arguments = [*list_files(program, folder), *flags, f"--output={name}/{{}}.npy"]
+        tool("topos-run", *arguments, env=cache, timeout=PATIENCE)
+        return [load(path) for path in sorted(Path(name).iterdir(), key=lambda p: int(p.stem))]
+
+
 @dataclass(frozen=True)
 class Check:
     """One promise of a numerics mode. Further thread counts must give the first one's bits."""
@@ -73,35 +97,44 @@ class Check:
     cpu: str
     threads: tuple[int, ...]
 
-    def run(self, program: Program) -> list[list[Array]]:
-        """The results on each thread count. A cache of their own saves compiling each time."""
-        with (
-            tempfile.TemporaryDirectory() as cache,
-            mock.patch.dict(os.environ, TOPOS_CACHE_DIR=cache, TOPOS_CACHE_SIZE="1g"),
-        ):
-            options = {"numerics": self.numerics, "cpu": self.cpu}
-            return [run(program.text, *program.inputs, threads=n, **options) for n in self.threads]
+    def run(self, program: Program, folder: Path) -> list[list[Array]]:
+        """The results on each thread count. A cache in `folder` saves compiling each time."""
+        flags = [f"--numerics={self.numerics}", f"--cpu={self.cpu}"]
+        return [run_saved(folder, program, *flags, f"--threads={n}") for n in self.threads]
 
     def find_problem(self, program: Program) -> str | None:
-        try:
-            first, *others = self.run(program)
-        except (ToolError, AssertionError) as error:
-            return f"fails: {error}"
+        with tempfile.TemporaryDirectory() as name:
+            write(program, Path(name))
+            try:
+                return self.compare(program, Path(name))
+            except subprocess.TimeoutExpired:
+                return "hangs"
+            except (ToolError, AssertionError) as error:
+                return f"fails: {error}"
+
+    def compare(self, program: Program, folder: Path) -> str | None:
+        first, *others = self.run(program, folder)
         for threads, results in zip(self.threads[1:], others, strict=True):
             if problem := compare_bits(results, first):
                 return f"depends on threads ({threads}): {problem}"
         if self.numerics == "fast":
             problem = compare_bounds(program, first)
             return problem and f"is out of bounds: {problem}"
-        problem = compare_bits(first, run(program.text, *program.inputs, engine="interpreter"))
+        problem = compare_bits(first, run_saved(folder, program, "--engine=interpreter"))
         return problem and f"differs from the interpreter: {problem}"
 
 
-def draw_checks(seed: int) -> list[Check]:
-    draw = random.Random(seed)
+def list_batches(first: int, count: int) -> list[range]:
+    seeds = range(first, first + count)
+    return [seeds[start : start + BATCH_SIZE] for start in range(0, count, BATCH_SIZE)]
+
+
+def list_checks(seeds: Sequence[int], cpus: Sequence[str] = CPUS) -> list[Check]:
+    """The batches take turns with the CPUs, and the two modes do not take the same."""
+    turn = seeds[0] // BATCH_SIZE
     return [
-        Check("exact", draw.choice(CPUS), (draw.choice(THREADS),)),
-        Check("fast", draw.choice(CPUS), THREADS),
+        Check("exact", cpus[turn % len(cpus)], (THREADS[turn % len(THREADS)],)),
+        Check("fast", cpus[(turn + 2) % len(cpus)], THREADS),
     ]
 
 
@@ -114,7 +147,8 @@ def prune_block(block: Sequence[Statement], needed: set[str | None]) -> list[Sta
     kept: list[Statement] = []
     for op in reversed(block):
         if not op.results or needed.intersection(op.results):
-            kept.insert(0, replace(op, body=prune_block(op.body, needed)))
+            body, otherwise = (prune_block(part, needed) for part in (op.body, op.otherwise))
+            kept.insert(0, replace(op, body=body, otherwise=otherwise))
             needed.update(op.operands)
     return kept
 
@@ -140,6 +174,8 @@ def cut(block: list[Statement]) -> Iterator[tuple[list[Statement], list[Output]]
             yield before + after, values
         for body, values in cut(op.body):
             yield [*before, replace(op, body=body), *after], values
+        for otherwise, values in cut(op.otherwise):
+            yield [*before, replace(op, otherwise=otherwise), *after], values
 
 
 def simplify(function: Function) -> Iterator[Function]:
@@ -170,7 +206,8 @@ def to_program(function: Function, values: Values) -> Program:
 
 
 def shrink(program: Program, check: Check) -> Program:
-    """A program with the same kind of problem, from which no single step can be removed."""
+    """A program with the same kind of problem, from which no single step can be removed, unless
+    the attempts run out."""
 
     def kind(candidate: Program) -> str:
         problem = check.find_problem(candidate) or ""
@@ -190,6 +227,8 @@ def shrink(program: Program, check: Check) -> Program:
     rejected = {function.text()}
     while True:
         for candidate in map(prune, simplify(function)):
+            if len(rejected) > MAX_ATTEMPTS:
+                return program
             if candidate.text() in rejected:
                 continue
             rejected.add(candidate.text())
@@ -200,23 +239,23 @@ def shrink(program: Program, check: Check) -> Program:
             return program
 
 
-def find_failure(seeds: Sequence[int]) -> tuple[Program, Check] | None:
+def find_failure(seeds: Sequence[int]) -> tuple[Program, Check, str] | None:
     """Checks the programs of `seeds` at once. If that fails, one of them alone likely will."""
     batch = generate(*seeds)
-    for check in draw_checks(seeds[0]):
-        if check.find_problem(batch):
+    for check in list_checks(seeds):
+        problem = check.find_problem(batch)
+        if problem == "hangs":
+            return batch, check, problem
+        if problem:
             culprit = next(filter(check.find_problem, map(generate, seeds)), batch)
-            return shrink(culprit, check), check
+            small = shrink(culprit, check)
+            return small, check, check.find_problem(small) or problem
     return None
 
 
 def save(program: Program, check: Check, folder: Path) -> str:
     """Writes the program and its inputs, and returns the command that runs them."""
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "program.mlir").write_text(program.text)
-    command = f"topos-run {folder / 'program.mlir'} --check --numerics={check.numerics}"
-    command += f" --cpu={check.cpu} --threads={check.threads[-1]}"
-    for position, array in enumerate(program.inputs):
-        np.save(folder / f"{position}.npy", array)
-        command += f" --input={folder / f'{position}.npy'}"
-    return command
+    write(program, folder)
+    flags = f"--check --numerics={check.numerics} --cpu={check.cpu} --threads={check.threads[-1]}"
+    return f"topos-run {' '.join(list_files(program, folder))} {flags}"

@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from numerics.builder import (
     ELEMENTS,
     FLOATS,
     MAPS,
     NUMBERS,
     Builder,
-    Style,
     Value,
     names,
     replace,
@@ -18,8 +19,11 @@ from numerics.builder import (
 )
 from numerics.ir import Array, Function, Output, Statement
 from numerics.reference import PREDICATES
+from numerics.style import BATCHED, DEEP, DEPTHS, SMALL, WIDE, Style
 
 MAX_RANK = 6
+# The multiplications of one matmul, which the interpreter has to follow.
+MAX_PRODUCTS = 30_000_000
 
 
 @dataclass
@@ -33,7 +37,17 @@ class Generator(Builder):
 
     def with_axis(self, x: Value) -> tuple[Value, int]:
         x = x if x.shape else self.draw_broadcast(x)
-        return x, self.random.randrange(len(x.shape))
+        return x, self.axis(len(x.shape))
+
+    def with_matrices(self, x: Value) -> Value:
+        x = self.among(x, FLOATS)
+        while len(x.shape) < 2:
+            x = self.draw_broadcast(x)
+        return x
+
+    def free_extent(self, x: Value, *other_extents: int) -> int:
+        """For the side of a matmul that `x` does not have."""
+        return self.extent(other_extents, most=MAX_PRODUCTS // x.volume)
 
     # Elementwise ops.
 
@@ -75,16 +89,45 @@ class Generator(Builder):
     # Reductions.
 
     def draw_matmul(self, x: Value) -> Value:
-        x = self.among(x, FLOATS)
-        while len(x.shape) < 2:
-            x = self.draw_broadcast(x)
+        x = self.with_matrices(x)
         *batch, rows, columns = x.shape
-        free = self.extent([*batch, max(rows, columns)])
+        free = self.free_extent(x, *batch, max(rows, columns))
+        is_left = self.chance(0.5) or (not batch and self.spares_batch())
+        if is_left:
+            return self.matmul(x, self.make((*batch, columns, free), x.element))
+        return self.matmul(self.make((*batch, free, rows), x.element), x)
+
+    def make_contraction(self) -> Value:
+        """One that is very deep, or else has rows by the power of two. Either operand may be stored
+        in any order."""
+        ways = [self.make, self.make_permuted]
+        make_left, make_right = self.random.choices(ways, k=2)
         if self.chance(0.5):
-            other = self.make((*batch, columns, free), x.element)
-            return self.op("matmul {}", [x, other], (*batch, rows, free))
-        other = self.make((*batch, free, rows), x.element)
-        return self.op("matmul {}", [other, x], (*batch, free, columns))
+            depth = self.random.choice(DEPTHS)
+            rows = max(self.extent([depth]) for _ in range(4))
+        else:
+            rows = self.random.choice([512, 1024, 1024, 2048])
+            depth = self.random.randint(129, self.scale.max_volume // rows)
+            make_left, make_right = self.make_permuted, self.random.choice([self.make, *ways])
+        batch = [2] * self.chance(0.15)
+        most = MAX_PRODUCTS // math.prod([*batch, rows, depth])
+        columns = max(self.extent([depth], most) for _ in range(2))
+        if self.chance(0.15):
+            rows, columns = columns, rows
+        left = make_left((*batch, rows, depth), self.style.element)
+        return self.matmul(left, make_right((*batch, depth, columns), self.style.element))
+
+    def draw_sum_over_rows(self, x: Value) -> Value:
+        """As in the gradient of a bias, or of weights."""
+        x = self.with_matrices(x)
+        axis = self.random.choice([-1, -1, -2 if len(x.shape) > 2 else -1])
+        rows = math.prod(x.shape[:axis])
+        x = self.reshape(x, (rows, x.volume // rows))
+        if self.chance(0.5):
+            return self.op("sum_along {} axis 0", [x], x.shape[1:])
+        other = self.make((rows, self.extent([rows], most=17)), x.element)
+        left, right = self.random.sample([x, other], 2)
+        return self.matmul(self.transpose(left), right)
 
     def draw_sum(self, x: Value) -> Value:
         x = self.among(x, NUMBERS)
@@ -103,21 +146,20 @@ class Generator(Builder):
     # Views and windows.
 
     def draw_broadcast(self, x: Value) -> Value:
-        if math.prod(x.shape) == 1 and self.chance(0.5):
+        if x.volume == 1 and self.chance(0.5):
             shape = self.shape() or (1,)
             return self.op(f"broadcast {{}} shape {list(shape)}", [x], shape)
-        return self.repeat(x, self.random.randint(0, len(x.shape)), self.extent(x.shape))
+        return self.repeat(x, self.axis(len(x.shape) + 1), self.extent(x.shape))
 
     def draw_reshape(self, x: Value) -> Value:
         """Merges a run of axes, and splits it anew."""
-        axis, count = self.random.randint(0, len(x.shape)), self.random.randint(0, 3)
+        axis, count = self.axis(len(x.shape) + 1), self.random.randint(0, 3)
         volume = math.prod(x.shape[axis : axis + count])
-        factor = self.random.choice([n for n in range(1, 130) if volume % n == 0])
-        parts = self.random.choice([[volume], self.random.sample([factor, volume // factor], 2)])
+        parts = self.random.choice([[volume], self.factor(volume)])
         return self.reshape(x, replace(x.shape, axis, *parts, count=count))
 
     def draw_permute(self, x: Value) -> Value:
-        return self.permute(x, self.random.sample(range(len(x.shape)), len(x.shape)))
+        return self.permute(x, self.order(len(x.shape)))
 
     def draw_resize(self, x: Value) -> Value:
         x, axis = self.with_axis(x)
@@ -145,9 +187,21 @@ class Generator(Builder):
         update = self.make(window, x.element)
         return self.op(f"update_at {{}} axis {axis}", [x, update, start], x.shape)
 
+    def spacing(self) -> int:
+        """A step or a dilation."""
+        return self.random.choice([1, 1, 1, 1, 2, 2, 3, self.random.randint(4, 9)])
+
     def unfold(self, x: Value, axis: int) -> Value:
-        step, dilation = self.random.choice([1, 1, 2, 3]), self.random.choice([1, 1, 2, 3])
-        size = self.random.randint(1, min(4, (x.shape[axis] - 1) // dilation + 1))
+        step, dilation = self.spacing(), self.spacing()
+        most = min(
+            self.random.choice([3, 4, 9]),
+            (x.shape[axis] - 1) // dilation + 1,
+            step * max(1, 4 * self.scale.max_volume // x.volume),
+        )
+        size = self.random.randint(1, most)
+        return self.windows(x, axis, size, step, dilation)
+
+    def windows(self, x: Value, axis: int, size: int, step: int, dilation: int) -> Value:
         count = (x.shape[axis] - dilation * (size - 1) - 1) // step + 1
         head = f"unfold {{}} axis {axis} size {size} step {step} dilation {dilation}"
         return self.op(head, [x], replace(x.shape, axis, count, size))
@@ -159,52 +213,96 @@ class Generator(Builder):
         x = self.among(x, NUMBERS)
         while len(x.shape) < 2:
             x = self.draw_broadcast(x)
-        axis = self.random.randrange(len(x.shape) - 1)
+        axis = self.axis(len(x.shape) - 1)
         count, size = x.shape[axis : axis + 2]
-        step, dilation = self.random.randint(1, 3), self.random.randint(1, 3)
+        step, dilation = self.spacing(), self.spacing()
         extent = (count - 1) * step + (size - 1) * dilation + self.random.randint(1, step)
         head = f"fold {{}} axis {axis} size {size} step {step} dilation {dilation} extent {extent}"
         return self.op(head, [x], replace(x.shape, axis, extent, count=2))
 
+    # Layers, whose ops the code generator groups.
+
+    def with_images(self, x: Value, channels: int) -> Value:
+        if len(x.shape) == 4:
+            return self.among(x, FLOATS)
+        if self.style.is_large:
+            count = x.shape[0] if x.shape and 4 <= x.shape[0] <= 100 else self.random.randint(4, 24)
+            side = math.isqrt(12_000 // count)
+            shape = (count, channels, *(side + self.random.randint(-2, 3) for _ in range(2)))
+        else:
+            shape = tuple(self.random.randint(1, 7) for _ in range(4))
+        return self.among(self.fit(x, shape, x.element), FLOATS)
+
     def draw_convolution(self, x: Value) -> Value:
-        """Windows over images, which a matmul or a maximum then combines."""
-        ranges = [(8, 24), (1, 17), (12, 24), (12, 24)] if self.style.is_large else [(1, 7)] * 4
-        if len(x.shape) != 4:
-            x = self.fit(x, tuple(self.random.randint(*ends) for ends in ranges), x.element)
-        x = self.among(x, FLOATS)
+        """Windows over images, which a matmul combines."""
+        x = self.with_images(x, self.random.randint(1, 5))
         for axis in (3, 2):
             if self.chance(0.5):
                 x = self.resize(x, axis, x.shape[axis] + 2)
-            x = self.unfold(x, axis)
+            if x.shape[axis] >= 3 and x.volume < self.scale.max_volume and self.chance(0.6):
+                x = self.windows(x, axis, self.random.randint(2, 3), 1, 1)
+            else:
+                x = self.unfold(x, axis)
         images, channels, height, rows, width, columns = x.shape
-        if self.chance(0.3):
-            x = self.op("max_along {} axis 5", [x], x.shape[:5])
-            return self.op("max_along {} axis 3", [x], replace(x.shape, 3))
-        patches = (images * height * width, channels * rows * columns)
-        x = self.reshape(self.permute(x, [0, 2, 4, 1, 3, 5]), patches)
-        filters = self.extent([max(patches)])
-        weights = self.make((patches[1], filters), x.element)
-        y = self.op("matmul {}", [x, weights], (patches[0], filters))
-        y = self.permute(self.reshape(y, (images, height, width, filters)), [0, 3, 1, 2])
-        is_deep = math.prod(y.shape) < self.style.max_volume and self.chance(0.5)
-        return self.draw_convolution(self.draw_float_binary(y)) if is_deep else y
+        x = self.permute(x, [0, 2, 4, 1, 3, 5])
+        y = self.draw_linear(self.reshape(x, (images, height, width, channels * rows * columns)))
+        y = self.permute(y, [0, 3, 1, 2])
+        y = self.draw_activation(y) if self.chance(0.6) else y
+        return self.draw_pooling(y) if self.chance(0.5) else y
 
-    # Layers, whose ops the code generator groups.
+    def draw_pooling(self, x: Value) -> Value:
+        x = self.with_images(x, self.random.randint(8, 17))
+        size, name = self.random.randint(2, 3), self.random.choice(["max_along", "sum_along"])
+        for axis in (3, 2):
+            is_tiled = x.shape[axis] >= size and self.chance(0.7)
+            x = self.windows(x, axis, size, size, 1) if is_tiled else self.unfold(x, axis)
+        for axis in (5, 3):
+            x = self.op(f"{name} {{}} axis {axis}", [x], replace(x.shape, axis))
+        return x
+
+    def draw_linear(self, x: Value) -> Value:
+        """One matrix of weights for all rows."""
+        *rows, depth = (x := self.with_matrices(x)).shape
+        columns = self.free_extent(x, max(math.prod(rows), depth))
+        weights = self.make((depth, columns), x.element)
+        y = self.matmul(self.reshape(x, (math.prod(rows), depth)), weights)
+        return self.reshape(y, (*rows, columns))
+
+    def draw_activation(self, x: Value) -> Value:
+        """A bias along one axis, and a relu."""
+        x, axis = self.with_axis(self.among(x, FLOATS))
+        bias = self.make((x.shape[axis],), x.element)
+        for other, extent in enumerate(x.shape):
+            bias = bias if other == axis else self.repeat(bias, other, extent)
+        x = self.op("add {}", [x, bias], x.shape)
+        zero = self.op("leaf dense<0.0>", [], x.shape, x.element)
+        return self.op("maximum {}", [x, zero], x.shape)
 
     def draw_dense(self, x: Value) -> Value:
-        y = self.draw_matmul(x)
-        bias = self.make(y.shape[-1:], y.element)
-        for extent in reversed(y.shape[:-1]):
-            bias = self.repeat(bias, 0, extent)
-        y = self.op("add {}", [y, bias], y.shape)
-        return self.op(
-            "maximum {}", [y, self.op("leaf dense<0.0>", [], y.shape, y.element)], y.shape
-        )
+        return self.draw_activation(self.random.choice([self.draw_linear, self.draw_matmul])(x))
+
+    def draw_softmax(self, x: Value) -> Value:
+        y = self.op(f"log_softmax {{}} axis {len(x.shape) - 1}", [x], x.shape)
+        return self.op("map exp {}", [y], y.shape)
 
     def draw_attention(self, x: Value) -> Value:
-        scores = self.draw_matmul(x)
-        y = self.op(f"log_softmax {{}} axis {len(scores.shape) - 1}", [scores], scores.shape)
-        return self.draw_matmul(self.op("map exp {}", [y], y.shape))
+        """Two matmuls, through scores that may be far larger than their operands."""
+        x = self.with_matrices(x)
+        if self.scale == BATCHED:
+            count = x.shape[0] if x.shape[0] <= 400 else 12
+            heads = [self.random.randint(2, 3)] * self.chance(0.4)
+            length = math.isqrt(150_000 // math.prod([count, *heads])) + self.random.randint(0, 5)
+            x = self.fit(x, (count, length, *heads, self.random.randint(3, 33)), x.element)
+            x = self.permute(x, [0, 2, 1, 3]) if heads else x
+        if x.volume // x.shape[-1] * x.shape[-2] <= self.scale.max_volume:
+            keys, values = (self.make(x.shape, x.element) for _ in range(2))
+            scores = self.matmul(x, self.transpose(keys))
+        else:
+            scores = self.draw_matmul(x)
+            values = self.make((*scores.shape[:-2], scores.shape[-1], min(x.shape[-2:])), x.element)
+        weighers = [self.draw_activation, self.draw_normalization, self.draw_softmax]
+        weigh = self.random.choices(weighers, [2, 2, 1 if self.style.values == "whole" else 8])[0]
+        return self.matmul(weigh(scores), values)
 
     def draw_normalization(self, x: Value) -> Value:
         x, axis = self.with_axis(self.among(x, NUMBERS))
@@ -259,16 +357,44 @@ class Generator(Builder):
 
     # Loops, calls and requests.
 
-    def define_all(self, line: str, like: Sequence[Value], operands: Sequence[Value]) -> Value:
+    def define_all(
+        self, line: str, like: Sequence[Value], operands: Sequence[Value]
+    ) -> list[Value]:
         """Adds the op `line`, whose results have the types of `like`."""
         name = self.new((), "").name
         self.block.append(Statement.parse(f"{name}:{len(like)} = {line}"))
-        for position, value in enumerate(like):
-            last = self.define(Value(f"{name}#{position}", value.shape, value.element), operands)
-        return last
+        results = (Value(f"{name}#{i}", x.shape, x.element) for i, x in enumerate(like))
+        return [self.define(result, operands) for result in results]
 
     def checkpoint(self) -> str:
         return " {topos.checkpoint}" if self.chance(0.3) else ""
+
+    def region(
+        self, arguments: Sequence[Value], draw: Callable[[], list[Value]]
+    ) -> list[Statement]:
+        """A block that yields what `draw` returns."""
+        outer = self.block, self.visible, self.unused, self.depth
+        self.block, self.visible, self.unused = [], [*self.visible, *arguments], {}
+        self.depth += 1
+        yields = draw()
+        block = [*self.block, Statement.parse(f"scf.yield {names(yields)} : {types(yields)}")]
+        self.block, self.visible, self.unused, self.depth = outer
+        return block
+
+    def follow(self, x: Value, like: Value) -> Value:
+        """A value of the type of `like`, which mostly comes from `x`."""
+        y = self.pick() if self.chance(0.2) else self.chain(x, self.random.randint(0, 3))
+        return self.fit(y, like.shape, like.element)
+
+    def draw_branch(self, x: Value) -> Value:
+        flag, condition = self.input(np.array(self.chance(0.5))), self.new((), "i1")
+        line = f"{condition.name} = tensor.extract {flag.name}[] : {flag.type}"
+        self.block.append(Statement.parse(line))
+        like = [x, *[self.pick()] * self.chance(0.4)]
+        arms = [self.region([], lambda: [self.follow(y, y) for y in like]) for _ in range(2)]
+        *_, result = self.define_all(f"scf.if {condition.name} -> ({types(like)}) {{", like, like)
+        self.block[-1].body, self.block[-1].otherwise = arms
+        return result
 
     def draw_loop(self, x: Value, begin: Callable[[Value], Value] = lambda x: x) -> Value:
         """Each iteration applies `begin` to the carried `x` first."""
@@ -282,20 +408,17 @@ class Generator(Builder):
         counter = self.new((), "index")
         carries = [self.new(value.shape, value.element) for value in initial]
 
-        outer = self.block, self.visible, self.unused, self.counter, self.depth
-        self.block, self.visible, self.unused = [], [*self.visible, *carries], {}
-        self.counter, self.depth = (counter, low + max(trips - 1, 0) * step), self.depth + 1
-        yields = []
-        for carry, start in zip(carries, [begin(carries[0]), *carries[1:]], strict=True):
-            y = self.pick() if self.chance(0.2) else self.chain(start, self.random.randint(0, 3))
-            yields.append(self.fit(y, carry.shape, carry.element))
-        body = [*self.block, Statement.parse(f"scf.yield {names(yields)} : {types(yields)}")]
-        self.block, self.visible, self.unused, self.counter, self.depth = outer
+        def iterate() -> list[Value]:
+            return list(map(self.follow, [begin(carries[0]), *carries[1:]], carries))
+
+        outer, self.counter = self.counter, (counter, low + max(trips - 1, 0) * step)
+        body = self.region(carries, iterate)
+        self.counter = outer
 
         range_ = "{} = {} to {} step {}".format(*(value.name for value in (counter, *bounds)))
         pairs = ", ".join(f"{a.name} = {b.name}" for a, b in zip(carries, initial, strict=True))
         line = f"scf.for {range_} iter_args({pairs}) -> ({types(carries)}) {{"
-        result = self.define_all(line, carries, initial)
+        *_, result = self.define_all(line, carries, initial)
         self.block[-1].body = body
         self.block[-1].end += self.checkpoint()
         return result
@@ -303,18 +426,21 @@ class Generator(Builder):
     def draw_recurrence(self, x: Value) -> Value:
         """A loop that multiplies by the same weights each time, which are packed once."""
         width = self.random.choice([5, 16, 33, 48, 64, 96, 128])
-        x = self.fit(x, (self.random.choice([1, 3, 8, 33]), width), self.element(FLOATS))
-        weights = self.make((width, width), x.element)
-        if self.chance(0.5):
-            weights = self.permute(weights, [1, 0])
-        return self.draw_loop(x, lambda state: self.op("matmul {}", [state, weights], x.shape))
+        batch = [2] * self.chance(0.2)
+        shape = (*batch, self.random.choice([1, 3, 8, 33, 40]), width)
+        x = self.fit(x, shape, self.element(FLOATS))
+        make = self.random.choice([self.make, self.make_permuted])
+        weights = make((*batch, width, width), x.element)
+        return self.draw_loop(x, lambda state: self.matmul(state, weights))
 
     def draw_request(self, x: Value) -> Value:
         x = self.among(x, FLOATS)
-        callee = Generator(self.style, self.depth + 1)
+        callee = type(self)(self.style, self.depth + 1)
         y = callee.input(self.style.array(x.shape, x.element))
-        y = callee.among(callee.chain(y, self.random.randint(1, 5)), FLOATS)
-        kind = self.random.choice(["call", "grad", "grad", "vjp", "vjp", "jvp"])
+        y = callee.among(
+            callee.chain(y, self.random.randint(1, 3 if self.style.is_large else 5)), FLOATS
+        )
+        kind = self.random.choice(["call", "grad", "grad", "vjp", "vjp", "jvp", "jvp"])
         if kind == "grad":
             y = callee.op("sum {}", [y], ())
         name = f"@s{self.style.seed}f{len(self.style.functions)}"
@@ -345,24 +471,32 @@ class Generator(Builder):
             line = f"topos.{kind} {line} wrt {positions}"
         line += f" {keyword}({names(extra)})" if keyword else ""
         line += f" : ({types(arguments + extra)}) -> ({types([y, *returned])})"
-        return self.define_all(line, [y, *returned], arguments + extra)
+        results = self.define_all(line, [y, *returned], arguments + extra)
+        if returned == wrt and self.chance(0.4):
+            # A step of gradient descent.
+            results = [
+                self.op("sub {}", pair, pair[0].shape)
+                for pair in zip(wrt, results[1:], strict=True)
+            ]
+        return results[-1]
 
     # Whole functions.
 
-    def draw(self, x: Value) -> Value:
-        layers = 6 if self.style.is_large else 1
+    def weigh_draws(self, x: Value) -> dict[Callable[[Value], Value], float]:
+        layers = {SMALL: 0.7, WIDE: 1, BATCHED: 9, DEEP: 0}[self.scale]
         inexact = 0.3 if self.style.values == "whole" else 3
         nested = {0: 1.5, 1: 0.7}.get(self.depth, 0)
-        grows = len(x.shape) < MAX_RANK and math.prod(x.shape) <= self.style.max_volume
-        weights: dict[Callable[[Value], Value], float] = {
+        grows = len(x.shape) < MAX_RANK and x.volume <= self.scale.max_volume
+        return {
             self.draw_arithmetic: 6,
             self.draw_float_binary: 2,
             self.draw_map: inexact,
             self.draw_choice: 1.5,
             self.draw_conversion: 1.5,
             self.draw_random: 0.4,
-            self.draw_matmul: 4 * grows,
+            self.draw_matmul: (15 if self.scale == DEEP else 4) * grows,
             self.draw_sum: 3,
+            self.draw_sum_over_rows: layers / 2,
             self.draw_float_reduction: 1 + inexact / 2,
             self.draw_broadcast: 1.5 * grows,
             self.draw_reshape: 2 * grows,
@@ -371,19 +505,41 @@ class Generator(Builder):
             self.draw_concat: 1 * grows,
             self.draw_run_time_window: 3 if self.counter else 1,
             self.draw_unfold: 1.5 * grows,
-            self.draw_fold: 1,
+            self.draw_fold: 1 * grows,
             self.draw_convolution: layers * grows,
-            self.draw_dense: layers * grows,
-            self.draw_attention: layers * inexact / 4 * grows,
-            self.draw_normalization: layers * 1.5,
+            self.draw_pooling: layers / 2 * grows,
+            self.draw_linear: layers * grows,
+            self.draw_dense: (1 + layers / 2) * grows,
+            self.draw_attention: layers * grows,
+            self.draw_normalization: 1 + layers,
             self.draw_sum_of_pads: 0.7 * grows,
             self.draw_rows: 2,
             self.draw_sparse_update: 1,
             self.draw_loop: nested,
+            self.draw_branch: nested / 2,
             self.draw_recurrence: nested / 2,
-            self.draw_request: (1 + layers) * nested,
+            self.draw_request: (1.3 + layers) * nested,
         }
+
+    def draw(self, x: Value) -> Value:
+        weights = self.weigh_draws(x)
         return self.random.choices(list(weights), list(weights.values()))[0](x)
+
+    def draw_program(self) -> Function:
+        draws = self.random.randint(2, self.scale.max_draws)
+        if self.scale == DEEP:
+            self.make_contraction()
+            draws = self.random.randint(0, self.scale.max_draws)
+        else:
+            x = self.input(self.style.array(self.shape(), self.style.element))
+            if self.scale == BATCHED and self.chance(0.5):
+                self.draw_request(x)
+                draws = self.random.randint(0, 1)
+        for _ in range(draws):
+            self.draw(self.pick())
+        if self.scale == BATCHED and self.chance(0.6):
+            self.draw_sum_over_rows(self.pick())
+        return self.function(self.outputs())
 
     def chain(self, x: Value, length: int) -> Value:
         for _ in range(length):
@@ -408,12 +564,10 @@ def generate(*seeds: int) -> Program:
     for seed in seeds:
         style = Style(seed)
         part = Generator(style)
-        part.input(style.array(part.shape(), style.element))
-        for _ in range(style.random.randint(2, 6 if style.is_large else 12)):
-            part.draw(part.pick())
-        main.outputs += part.outputs()
-        main.arguments |= {value.name: value.type for value in part.inputs}
-        main.body += part.block
+        function = part.draw_program()
+        main.arguments |= function.arguments
+        main.body += function.body
+        main.outputs += function.outputs
         functions += style.functions
         inputs += part.inputs.values()
     return Program("".join([*functions, main.text()]), inputs)

@@ -15,6 +15,7 @@ Shape = tuple[int, ...]
 
 NAME = re.compile(r"%[\w.-]+(?:#\d+)?")
 TYPE = re.compile(r"tensor<[^>]*>|!topos\.selection<[^>]*>|\b(?:index|b?f\d+|u?i\d+)\b")
+ELSE = "} else {"
 
 # The ops that may print their type once, and otherwise put brackets around those of the operands.
 SHARED_TYPE = {"add", "sub", "mul", "div", "powf", "maximum", "step", "neg", "map", "where"}
@@ -55,6 +56,7 @@ class Statement:
     types: list[str]
     line: str
     body: list["Statement"] = field(default_factory=list)
+    otherwise: list["Statement"] = field(default_factory=list)
     end: str = "}"
 
     @staticmethod
@@ -88,6 +90,10 @@ class Statement:
         yield self.line
         for statement in self.body:
             yield from (f"  {line}" for line in statement.lines())
+        if self.otherwise:
+            yield ELSE
+        for statement in self.otherwise:
+            yield from (f"  {line}" for line in statement.lines())
         if self.line.endswith("{"):
             yield self.end
 
@@ -99,6 +105,8 @@ def parse_block(lines: Iterator[str]) -> tuple[list[Statement], str]:
         block.append(Statement.parse(line))
         if line.endswith("{"):
             block[-1].body, block[-1].end = parse_block(lines)
+        if block[-1].end == ELSE:
+            block[-1].otherwise, block[-1].end = parse_block(lines)
     return block, line
 
 

@@ -6,9 +6,10 @@ import pytest
 from numerics import reference
 from numerics.batch import ENGINES, Case, count_ulps, run_cases
 from numerics.bounds import Bounds, enclose_op
-from numerics.builder import ELEMENTS, FLOATS, MAPS, NUMBERS, special_values
+from numerics.builder import ELEMENTS, FLOATS, MAPS, NUMBERS
 from numerics.differential import describe, has_same_bits
 from numerics.ir import is_float, list_op_names, tensor
+from numerics.style import special_values
 from support import DTYPES
 
 # How far libm may be from NumPy's f64 result, rounded. All other ops must have the same bits.

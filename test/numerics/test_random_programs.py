@@ -5,36 +5,94 @@ neither depends on the thread count. A failure is shrunk and saved.
 """
 
 import re
+from collections import Counter
 
 import numpy as np
 import pytest
 
 from numerics.batch import ENGINES
 from numerics.bounds import enclose
-from numerics.differential import Check, compare_bits, expand, find_failure, save, shrink
+from numerics.differential import (
+    CPU_NEEDS,
+    Check,
+    compare_bits,
+    expand,
+    find_failure,
+    list_batches,
+    list_checks,
+    save,
+    shrink,
+)
 from numerics.generator import Program, generate
 from numerics.ir import list_op_names
+from numerics.reach import count_transformations
 from support import BUILD, run
 
-BATCH_SIZE = 10
+QUICK_COUNT = 200
+
+# What the quick run must reach in the code generator.
+TRANSFORMATIONS = (
+    "sparse updates",
+    "fused producers",
+    "changed layouts",
+    "merged nests",
+    "merged epilogues",
+    "blocked groups",
+    "blocked groups with scratch",
+    "blocked chains of contractions",
+    "blocked windows",
+    "sums over blocks",
+    "packing hoisted from loops",
+    "packing hoisted from blocks",
+    "split reductions",
+    "split reductions with a remainder",
+    "contractions with no factor along the depth",
+    "contractions on a large power-of-two stride",
+    "packed panels",
+    "transposed packing",
+    "chunks of depth",
+    "transposed maps",
+    "masked remainders",
+    "maps in several tasks",
+    "reductions in several tasks",
+    "contractions in several tasks",
+    "updates in several tasks",
+)
 
 
 def pytest_generate_tests(metafunc):
     if "seeds" in metafunc.fixturenames:
         option = metafunc.config.getoption
-        count = option("--programs") or (20_000 if option("--soak") else 100)
-        seeds = range(option("--first-seed"), option("--first-seed") + count)
-        batches = [seeds[start : start + BATCH_SIZE] for start in range(0, count, BATCH_SIZE)]
+        count = option("--programs") or (20_000 if option("--soak") else QUICK_COUNT)
+        batches = list_batches(option("--first-seed"), count)
         metafunc.parametrize("seeds", batches, ids=lambda batch: f"{batch[0]}-{batch[-1]}")
 
 
 @pytest.mark.soak
 def test_engines_agree(seeds):
     if failure := find_failure(seeds):
-        program, check = failure
+        program, check, problem = failure
         command = save(program, check, BUILD / "failures" / str(seeds[0]))
-        problem = check.find_problem(program)
         pytest.fail(f"{check.numerics} {problem}\n{program.text}{command}", pytrace=False)
+
+
+def test_the_quick_run_reaches_every_transformation():
+    counts = Counter()
+    for seeds in list_batches(0, QUICK_COUNT):
+        text = generate(*seeds).text
+        # As on a machine that has every vector width, so the counts are the same on any.
+        for check in list_checks(seeds, ["x86-64-v4", *CPU_NEEDS]):
+            counts += count_transformations(text, check.numerics, check.cpu)
+    assert {name: counts[name] for name in TRANSFORMATIONS if counts[name] < 3} == {}
+
+
+def test_a_plain_program_counts_no_transformation():
+    text = """
+      func.func @main(%a: tensor<4x8xf32>, %b: tensor<8x16xf32>) -> tensor<4x16xf32> {
+        %c = topos.matmul %a, %b : tensor<4x8xf32>, tensor<8x16xf32> -> tensor<4x16xf32>
+        return %c : tensor<4x16xf32>
+      }"""
+    assert +count_transformations(text, "fast", "x86-64-v4") == {}
 
 
 def forget_shapes(text, is_ranked):
@@ -43,7 +101,7 @@ def forget_shapes(text, is_ranked):
     def forget(type_):
         if type_[0].startswith("!"):
             return "!topos.selection<?x?>"
-        if is_ranked or type_[0] == "tensor<i64>":
+        if is_ranked or type_[0] in ("tensor<i64>", "tensor<i1>"):
             return re.sub(r"\d+x", "?x", type_[0])
         return re.sub(r"<(\d+x)*", "<*x", type_[0])
 
@@ -67,8 +125,8 @@ def test_shape_inference_restores_programs(is_ranked):
 
 
 def test_the_generator_draws_every_op():
-    text = generate(*range(100)).text
-    wanted = [f"{name} " for name in list_op_names()] + ["topos.in_place", "scf.for"]
+    text = generate(*range(QUICK_COUNT)).text
+    wanted = [f"{name} " for name in list_op_names()] + ["topos.in_place", "scf.for", "scf.if"]
     assert [name for name in wanted if name not in text] == []
 
 
@@ -89,7 +147,7 @@ def test_a_failure_shrinks_to_its_cause():
         def find_problem(self, program: Program):
             return "fails: matmul" if "topos.matmul" in program.text else None
 
-    programs = (p for p in map(generate, range(60)) if "scf.for" not in p.text)
+    programs = (p for p in map(generate, range(60)) if "scf." not in p.text)
     program = next(p for p in programs if "topos.matmul" in p.text and p.text.count("\n") > 20)
     small = shrink(program, RefusesMatmul("exact", "native", (1,)))
     (op,) = expand(small).body

@@ -5,9 +5,9 @@ import pytest
 import scipy.special
 
 from numerics.batch import Case, count_ulps, run_cases
-from numerics.builder import special_values
 from numerics.differential import CPUS
 from numerics.reference import FUNCTIONS
+from numerics.style import special_values
 from support import DTYPES, tensor_type
 
 

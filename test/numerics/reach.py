@@ -1,0 +1,143 @@
+"""Counts the transformations that a program undergoes, from the IR that each pass leaves."""
+
+import json
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from support import opt
+
+PASSES = (
+    "convert-topos-to-linalg",
+    "topos-normalize",
+    "topos-fuse",
+    "topos-choose-layouts",
+    "topos-merge-nests",
+    "topos-block-nests",
+    "topos-hoist-packing",
+    "topos-split-reductions",
+    "topos-emit-kernels",
+)
+
+
+def list_regions(text: str, opening: str) -> list[str]:
+    """The text of each op whose first line matches `opening`."""
+    pattern = rf"^(( *)(?! ).*{opening}.*\{{\n(?:.*\n)*?\2\}}.*)"
+    return [region for region, _ in re.findall(pattern, text, re.MULTILINE)]
+
+
+def list_nests(text: str) -> list[str]:
+    return list_regions(text, "kernel.nest ")
+
+
+def list_strides(nest: str, op: str) -> list[list[int]]:
+    return [json.loads(strides) for strides in re.findall(rf"kernel\.{op} .*?(\[.*?\])", nest)]
+
+
+def is_contraction(nest: str) -> bool:
+    has_product = re.search(r"(%\w+) = arith.mulf.*\n(.*\n)*?.*addf.*\1\b(.*\n)*?.*reduce", nest)
+    loads = list_strides(nest, "load")
+    return bool(has_product) and sum(0 in strides and strides[-1] != 0 for strides in loads) >= 2
+
+
+def count_nests(after: dict[str, str]) -> dict[str, int]:
+    """What the passes on nests did, from the text after each."""
+    nests = {name: list_nests(after[name]) for name in PASSES[1:-1]}
+
+    def growth(name: str, mark: str = "") -> int:
+        """How many more nests hold `mark` after the pass than before it."""
+        before, now = (
+            sum(bool(re.search(mark, nest)) for nest in nests[at])
+            for at in (PASSES[PASSES.index(name) - 1], name)
+        )
+        return now - before
+
+    def count_repacked(opening: str) -> int:
+        """The loops or launches in which hoisting changed what a nest reads."""
+        before, now = (
+            [list_strides(region, "load") for region in list_regions(after[name], opening)]
+            for name in ("topos-block-nests", "topos-hoist-packing")
+        )
+        return sum(a != b for a, b in zip(before, now, strict=True))
+
+    layouts = zip(nests["topos-fuse"], nests["topos-choose-layouts"], strict=True)
+    blocked = list_regions(after["topos-block-nests"], "kernel.launch blocks")
+    factors = [
+        [strides[-1] for strides in list_strides(nest, "load") if strides[-1] != 0]
+        for nest in filter(is_contraction, nests["topos-split-reductions"])
+    ]
+    epilogue = r"(%\w+) = kernel.reduce.*\n(.*\n)*?.*arith\.(add|sub|max).*\1\b"
+    return {
+        "fused producers": -growth("topos-fuse"),
+        "changed layouts": sum(
+            list_strides(a, "store") != list_strides(b, "store") for a, b in layouts
+        ),
+        "merged nests": -growth("topos-merge-nests"),
+        "merged epilogues": growth("topos-merge-nests", epilogue),
+        "blocked groups": len(blocked),
+        "blocked groups with scratch": sum("tensor.empty" in group for group in blocked),
+        "blocked chains of contractions": sum(
+            sum(map(is_contraction, list_nests(group))) > 1 for group in blocked
+        ),
+        "blocked windows": sum(bool(re.search(r"ordered [2-9]", group)) for group in blocked),
+        "sums over blocks": growth("topos-block-nests"),
+        "packing hoisted from loops": count_repacked("scf.for "),
+        "packing hoisted from blocks": count_repacked("kernel.launch blocks"),
+        "split reductions": growth("topos-split-reductions", "kernel.reduce"),
+        "split reductions with a remainder": growth("topos-split-reductions", r"store .*\] \+ "),
+        "contractions with no factor along the depth": sum(min(f) > 16 for f in factors),
+        "contractions on a large power-of-two stride": sum(
+            any(stride % 512 == 0 for stride in f) and min(f) > 1 for f in factors
+        ),
+    }
+
+
+def list_traits(kernel: str, is_contraction: bool) -> Iterator[str]:
+    """What an emitted kernel does. It sees its scratch through values named `%view`."""
+    definitions = dict(re.findall(r"(%\w+) = (.*)", kernel))
+    stored = re.findall(r"store (%\w+), %view", kernel)
+    transposes = any("vector.shuffle" in definitions.get(value, "") for value in stored)
+    if "vector.masked" in kernel:
+        yield "masked remainders"
+    if not is_contraction:
+        yield from ["transposed maps"] * transposes
+        return
+    for initial, body in re.findall(
+        r"iter_args\(%\w+ = (%\w+)(.*?)affine.yield", kernel, re.DOTALL
+    ):
+        if re.search(r"load %view.*vector<", body):
+            yield "packed panels"
+            yield from ["transposed packing"] * transposes
+        if "load %view" in definitions.get(initial, ""):
+            yield "chunks of depth"
+
+
+def count_kernels(module: str) -> Counter[str]:
+    calls = re.findall(r'kernel.call (\S+) tasks (\d+).*description = "(\w+)', module)
+    kinds = {name: (kind, int(tasks)) for name, tasks, kind in calls}
+    counts: Counter[str] = Counter()
+    for kernel in list_regions(module, "func.func private @kernel"):
+        kind, tasks = kinds[re.findall(r"@kernel[\w.]+", kernel)[0]]
+        counts.update(set(list_traits(kernel, kind == "contraction")))
+        if tasks > 1 and kind.isalpha():
+            counts[f"{kind}s in several tasks"] += 1
+    return counts
+
+
+def count_transformations(module: str, numerics: str, cpu: str) -> Counter[str]:
+    with tempfile.TemporaryDirectory() as folder:
+        opt(
+            module,
+            f"--topos-to-affine=numerics={numerics} cpu={cpu} target=x86_64-linux-gnu",
+            f"--mlir-print-ir-after={','.join(PASSES)}",
+            f"--mlir-print-ir-tree-dir={folder}",
+        )
+        after = {name: next(Path(folder).rglob(f"*_{name}.mlir")).read_text() for name in PASSES}
+    counts = count_kernels(after["topos-emit-kernels"])
+    counts.update(count_nests(after))
+    # Only a sparse update notes the number of the last row that has each index.
+    numbering = r"(%\w+) = arith.index_cast .* index to .*\n.*tensor.insert \1 "
+    counts["sparse updates"] = len(re.findall(numbering, after["convert-topos-to-linalg"]))
+    return counts
