@@ -85,8 +85,8 @@ def dot(left, right):
 
 def check_probes(probes, run):
     """Checks each of `probes`, with two runs of `run` for all of them."""
-    for stage in (Probe.value_calls, Probe.derivative_calls) if probes else ():
-        wanted = [(probe, *item) for probe in probes for item in stage(probe).items()]
+    for stage in ("value_calls", "derivative_calls") if probes else ():
+        wanted = [(probe, *item) for probe in probes for item in getattr(probe, stage)().items()]
         results = run([call for _, _, call in wanted])
         for (probe, key, _), values in zip(wanted, results, strict=True):
             probe.found[key] = values
