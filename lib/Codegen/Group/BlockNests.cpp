@@ -152,8 +152,18 @@ struct BlockNestsPass : topos::impl::BlockNestsPassBase<BlockNestsPass> {
     FailureOr<Target> target = getTarget(getOperation(), cpu, triple);
     if (failed(target))
       return signalPassFailure();
+    // A search that finds nothing starts again at the next nest, which is slow.
+    SmallVector<NestOp> nests = collectNests(getOperation());
+    auto isLarge = [&](Value tensor) {
+      return needsBlocking(countBytes(tensor), target->l2CacheBytes);
+    };
+    if (llvm::none_of(nests, [&](NestOp nest) {
+          return llvm::any_of(nest.getResults(), isLarge);
+        }))
+      return;
+
     DenseSet<Operation *> grouped;
-    for (NestOp seed : collectNests(getOperation())) {
+    for (NestOp seed : nests) {
       if (grouped.contains(seed))
         continue;
       BlockGroup group = findBlockGroup(seed, *target, numerics);

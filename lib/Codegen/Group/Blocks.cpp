@@ -113,8 +113,7 @@ public:
       waiting.push_back(op);
       late.insert(op->result_begin(), op->result_end());
     }
-    // Data that fits the threads' caches whole stays there without our help.
-    if (group.nests.size() < 2 || 2 * largestBytes <= cacheBytes)
+    if (group.nests.size() < 2 || !needsBlocking(largestBytes, cacheBytes))
       return {};
     group.blocks =
         range.choose(std::max(kUsualBlocks, 8 * largestBytes / cacheBytes))

@@ -25,6 +25,11 @@ struct BlockGroup {
 std::optional<unsigned>
 findBlockLoop(NestOp nest, llvm::function_ref<bool(mlir::Value)> isShared);
 
+/// Data that fits the threads' caches whole stays there without our help.
+inline bool needsBlocking(int64_t bytes, int64_t cacheBytes) {
+  return 2 * bytes > cacheBytes;
+}
+
 /// Gathers the later nests that gain from running block by block with `seed`.
 BlockGroup findBlockGroup(NestOp seed, const Target &target, Numerics numerics);
 

@@ -277,7 +277,10 @@ static NestOp merge(NestOp earlier, NestOp later, const Alignment &alignment,
       }
       if (!isNeeded && nest == earlier)
         continue;
-      if (isComplete(old))
+      // New ones at each merge would have the whole block renumbered.
+      bool isFresh =
+          nest == earlier && old.getTensor().getDefiningOp<tensor::EmptyOp>();
+      if (!isFresh && isComplete(old))
         store.getTensorMutable().assign(tensor::EmptyOp::create(
             builder, loc, store.getType(), ValueRange()));
       replaced.push_back(result);
@@ -294,9 +297,6 @@ static NestOp merge(NestOp earlier, NestOp later, const Alignment &alignment,
 
 static NestOp tryMerge(const Side &earlier, const Side &later) {
   NestOp first = earlier.nest, second = later.nest;
-  if (first->getBlock() != second->getBlock() || isUpdate(first) ||
-      getBodySize(first) + getBodySize(second) > kMaxBodySize)
-    return nullptr;
   std::optional<Alignment> alignment = align(earlier, later);
   if (!alignment || !readsOnlyCurrentPoint(first, second, *alignment) ||
       !storesAgree(first, second, *alignment))
@@ -312,9 +312,22 @@ static NestOp tryMerge(const Side &earlier, const Side &later) {
 static NestOp mergeOnce(NestOp nest) {
   if (isUpdate(nest))
     return nullptr;
+  // Many loads lead to the same few nests, and sizing one walks its body.
+  size_t size = getBodySize(nest);
+  SmallPtrSet<Operation *, 16> unfit;
+  auto isCandidate = [&](NestOp other) {
+    if (!other || unfit.contains(other))
+      return false;
+    if (other->getBlock() == nest->getBlock() && !isUpdate(other) &&
+        getBodySize(other) + size <= kMaxBodySize)
+      return true;
+    unfit.insert(other);
+    return false;
+  };
+
   for (LoadOp load : nest.getOps<LoadOp>()) {
     auto producer = load.getTensor().getDefiningOp<NestOp>();
-    if (!producer)
+    if (!isCandidate(producer))
       continue;
     StoreOp store = getStore(load.getTensor());
     if (NestOp merged =
@@ -327,7 +340,7 @@ static NestOp mergeOnce(NestOp nest) {
        op = op->getPrevNode()) {
     distance += !isa<tensor::EmptyOp>(op);
     auto sibling = dyn_cast<NestOp>(op);
-    if (!sibling)
+    if (!isCandidate(sibling))
       continue;
     // Scalar code shares nothing but the cost of a kernel, and that is enough.
     if (sibling.getNumLoops() == 0 && nest.getNumLoops() == 0)
