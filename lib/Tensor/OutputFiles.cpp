@@ -12,12 +12,17 @@
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
 
+#include <fcntl.h>
 #include <system_error>
+#include <unistd.h>
 #include <utility>
 
 using namespace llvm;
 using namespace topos;
 namespace fs = llvm::sys::fs;
+
+/// Each file with no name holds one of the process's few descriptors.
+static constexpr size_t kMostUnnamed = 128;
 
 static Error cannotWrite(StringRef path, const Twine &reason) {
   return createStringError("cannot write '" + path + "': " + reason);
@@ -48,10 +53,38 @@ static std::string resolve(StringRef path) {
   return std::string(resolved);
 }
 
+static std::string getLinkTo(int descriptor) {
+  return "/proc/self/fd/" + std::to_string(descriptor);
+}
+
+/// Opens a file in `folder` that has no name yet, so that a kill leaves nothing
+/// behind. Returns -1 where the system cannot do that.
+static int openUnnamed(const std::string &folder, unsigned mode) {
+  int descriptor =
+      ::open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
+  if (descriptor < 0 || fs::exists(getLinkTo(descriptor)))
+    return descriptor;
+  ::close(descriptor);
+  return -1;
+}
+
+std::error_code OutputFiles::Pending::giveName() {
+  if (unnamed < 0)
+    return {};
+  if (::linkat(AT_FDCWD, getLinkTo(unnamed).c_str(), AT_FDCWD,
+               temporary.c_str(), AT_SYMLINK_FOLLOW) != 0)
+    return errnoAsErrorCode();
+  return ::close(std::exchange(unnamed, -1)) == 0 ? std::error_code()
+                                                  : errnoAsErrorCode();
+}
+
 OutputFiles::~OutputFiles() {
-  for (const Pending &file : pending)
-    if (!file.temporary.empty())
+  for (const Pending &file : pending) {
+    if (file.unnamed >= 0)
+      ::close(file.unnamed);
+    else if (!file.temporary.empty())
       consumeError(errorCodeToError(fs::remove(file.temporary)));
+  }
 }
 
 Error OutputFiles::add(StringRef path, Writer write, bool executable) {
@@ -79,20 +112,28 @@ Error OutputFiles::add(StringRef path, Writer write, bool executable) {
   sys::path::append(temporary,
                     ".topos-" + Twine(sys::Process::getProcessId()) + "-" +
                         Twine::utohexstr(sys::Process::GetRandomNumber()));
-  int descriptor = -1;
-  if (std::error_code error = fs::openFileForWrite(
-          temporary, descriptor, fs::CD_CreateNew, fs::OF_None,
-          executable ? fs::all_all : fs::all_read | fs::all_write))
-    return cannotWrite(path, error.message());
-  pending.push_back({std::move(destination), std::string(temporary), ""});
+  unsigned mode = executable ? fs::all_all : fs::all_read | fs::all_write;
+  int unnamed = pending.size() < kMostUnnamed
+                    ? openUnnamed(sys::path::parent_path(temporary).str(), mode)
+                    : -1;
+  int descriptor = unnamed;
+  if (unnamed < 0)
+    if (std::error_code error = fs::openFileForWrite(
+            temporary, descriptor, fs::CD_CreateNew, fs::OF_None, mode))
+      return cannotWrite(path, error.message());
+  pending.push_back(
+      {std::move(destination), std::string(temporary), "", unnamed});
 
-  raw_fd_ostream stream(descriptor, /*shouldClose=*/true);
+  raw_fd_ostream stream(descriptor, /*shouldClose=*/unnamed < 0);
   // Some file systems have no permissions, which is no reason to fail.
   if (exists)
     consumeError(
         errorCodeToError(fs::setPermissions(descriptor, status.permissions())));
   write(stream);
-  stream.close();
+  if (unnamed < 0)
+    stream.close();
+  else
+    stream.flush();
   return takeError(stream, path);
 }
 
@@ -110,6 +151,10 @@ Error OutputFiles::commit() {
     if (Error failure = takeError(stream, file.path))
       return failure;
   }
+  // A link cannot replace a file, so each goes by its temporary name first.
+  for (Pending &file : pending)
+    if (std::error_code error = file.giveName())
+      return cannotWrite(file.path, error.message());
   for (const Pending &file : pending)
     if (!file.temporary.empty())
       if (std::error_code error = fs::rename(file.temporary, file.path))

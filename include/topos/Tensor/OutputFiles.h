@@ -9,6 +9,7 @@
 #include "llvm/Support/raw_ostream.h"
 
 #include <string>
+#include <system_error>
 #include <vector>
 
 namespace topos {
@@ -34,10 +35,15 @@ public:
 
 private:
   struct Pending {
+    /// Makes sure that the file is at `temporary`.
+    std::error_code giveName();
+
     std::string path;
     /// Empty for a pipe or a device, whose `contents` wait in memory.
     std::string temporary;
     std::string contents;
+    /// The file's descriptor for as long as it has no name.
+    int unnamed = -1;
   };
   std::vector<Pending> pending;
 };
