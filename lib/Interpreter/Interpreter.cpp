@@ -100,12 +100,15 @@ private:
   Expected<Tensors> run(Block &block, Tensors arguments);
   Expected<Tensors> runFor(scf::ForOp op, Tensors operands);
   Expected<Tensors> runWhile(scf::WhileOp op, Tensors carries);
+  std::string describeFailure(cf::AssertOp check) const;
   void findLastUses(Block &block);
   void releaseAfter(Operation *op);
 
   DenseMap<Value, Tensor> values;
   /// The values of its block that each op is the last to need.
   DenseMap<Operation *, SmallVector<Value, 2>> lastUses;
+  /// The left operand of each comparison of scalars that a check tests.
+  DenseMap<Value, int64_t> compared;
   DenseSet<Block *> analyzed;
   DenseSet<Operation *> activeFunctions;
   SymbolTableCollection symbols;
@@ -226,6 +229,14 @@ Expected<Tensors> Interpreter::runWhile(scf::WhileOp op, Tensors carries) {
   }
 }
 
+/// As in compiled code, "{}" stands for the left side of the comparison.
+std::string Interpreter::describeFailure(cf::AssertOp check) const {
+  std::string message = check.getMsg().str();
+  if (size_t blank = message.find("{}"); blank != std::string::npos)
+    message.replace(blank, 2, std::to_string(compared.lookup(check.getArg())));
+  return message;
+}
+
 Expected<Tensors> Interpreter::run(Operation *op, Tensors operands) {
   if (auto loop = dyn_cast<scf::ForOp>(op))
     return runFor(loop, std::move(operands));
@@ -239,7 +250,7 @@ Expected<Tensors> Interpreter::run(Operation *op, Tensors operands) {
     return run(op->getRegion(0).front(), {});
   if (auto check = dyn_cast<cf::AssertOp>(op)) {
     if (!readInteger(operands[0]))
-      return llvm::createStringError(check.getMsg());
+      return llvm::createStringError(describeFailure(check));
     return Tensors();
   }
   if (auto site = dyn_cast<func::CallOp>(op)) {
@@ -247,6 +258,9 @@ Expected<Tensors> Interpreter::run(Operation *op, Tensors operands) {
         symbols.lookupNearestSymbolFrom<func::FuncOp>(op, site.getCalleeAttr());
     return callee ? call(callee, std::move(operands)) : refuse(op);
   }
+  if (isa<arith::CmpIOp>(op) &&
+      llvm::any_of(op->getUsers(), llvm::IsaPred<cf::AssertOp>))
+    compared[op->getResult(0)] = readBits(operands[0], 0).getSExtValue();
   Expected<Tensor> result = runKernel(op, operands);
   if (!result)
     return result.takeError();
