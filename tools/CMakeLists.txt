@@ -11,7 +11,7 @@ topos_add_executable(topos-run
   LINK ToposToolCommon ToposInterpreter)
 topos_add_executable(topos-compile SOURCES topos-compile/topos-compile.cpp LINK ToposToolCommon)
 topos_add_executable(topos-lsp-server
-  SOURCES topos-lsp-server/topos-lsp-server.cpp
+  SOURCES topos-lsp-server/MessageFilter.cpp topos-lsp-server/topos-lsp-server.cpp
   LINK ToposToolCommon)
 foreach(tool topos-opt topos-run topos-compile topos-lsp-server)
   topos_install(${tool} ${tool})

@@ -51,11 +51,14 @@ topos_add_library(Execution
     Export/Interface.cpp
     Export/Library.cpp
     Export/Package.cpp
+    Limits/Attributes.cpp
+    Limits/Bytecode.cpp
+    Limits/SourceLimits.cpp
+    Limits/Text.cpp
     LoadedProgram.cpp
     MachineCode.cpp
     Signature.cpp
     Source.cpp
-    SourceLimits.cpp
     ${CMAKE_CURRENT_BINARY_DIR}/Embedded.cpp
   LINK
     ToposPipelines

@@ -121,6 +121,29 @@ static std::optional<std::string> getKey(mlir::ModuleOp module,
   return digest(text);
 }
 
+std::string topos::packObjects(const Objects &objects) {
+  std::string bytes;
+  raw_string_ostream stream(bytes);
+  for (const std::string &object : objects) {
+    support::endian::write<uint64_t>(stream, object.size(), endianness::little);
+    stream << object;
+  }
+  return bytes;
+}
+
+std::optional<Objects> topos::unpackObjects(StringRef bytes) {
+  Objects objects;
+  while (bytes.size() >= sizeof(uint64_t)) {
+    uint64_t size = support::endian::read64le(bytes.data());
+    bytes = bytes.drop_front(sizeof(uint64_t));
+    if (size > bytes.size())
+      return std::nullopt;
+    objects.emplace_back(bytes.take_front(size));
+    bytes = bytes.drop_front(size);
+  }
+  return bytes.empty() ? std::optional(std::move(objects)) : std::nullopt;
+}
+
 static std::optional<Objects> readEntry(const std::string &path,
                                         StringRef key) {
   // Not mapped, since a file that shrank would then raise a signal.
@@ -132,26 +155,14 @@ static std::optional<Objects> readEntry(const std::string &path,
   StringRef rest = (*file)->getBuffer().substr(key.size());
   if (!(*file)->getBuffer().starts_with(digest(key, rest)))
     return std::nullopt;
-
-  Objects objects;
-  while (rest.size() >= sizeof(uint64_t)) {
-    uint64_t size = support::endian::read64le(rest.data());
-    objects.emplace_back(rest.substr(sizeof(uint64_t), size));
-    rest = rest.substr(sizeof(uint64_t) + size);
-  }
   // Pruning goes by the time of access, which a file system need not keep.
   utime(path.c_str(), nullptr);
-  return objects;
+  return unpackObjects(rest);
 }
 
 static void writeEntry(StringRef path, StringRef key, const Objects &objects,
                        uint64_t mostBytes) {
-  std::string contents;
-  raw_string_ostream stream(contents);
-  for (const std::string &object : objects) {
-    support::endian::write<uint64_t>(stream, object.size(), endianness::little);
-    stream << object;
-  }
+  std::string contents = packObjects(objects);
   // One that cannot fit would push out all others, and then itself.
   if (key.size() + contents.size() <= mostBytes)
     consumeError(OutputFiles::write(path, [&](raw_ostream &file) {

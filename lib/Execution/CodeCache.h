@@ -10,12 +10,17 @@
 #include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/Support/Error.h"
 
+#include <optional>
 #include <string>
 #include <vector>
 
 namespace topos {
 
 using Objects = std::vector<std::string>;
+
+/// The contents of an entry, after its digest.
+std::string packObjects(const Objects &objects);
+std::optional<Objects> unpackObjects(llvm::StringRef bytes);
 
 /// Returns the objects that some process made earlier of this very module, or
 /// else calls `compile` and keeps what it returns. A cache that is damaged or

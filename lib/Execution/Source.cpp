@@ -1,13 +1,16 @@
 //===- Source.cpp - Reading MLIR that users wrote -------------------------===//
 
 #include "topos/Execution/Source.h"
+#include "Limits/Scanners.h"
 #include "topos/Execution/Diagnostics.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/FileSystem.h"
 
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -17,13 +20,28 @@ using llvm::Error;
 using llvm::Expected;
 using llvm::MemoryBuffer;
 
+/// The reader wants bytecode to be aligned like the resources in it.
+static Expected<std::unique_ptr<MemoryBuffer>> copyAligned(StringRef bytes,
+                                                           StringRef name) {
+  auto copy = llvm::WritableMemoryBuffer::getNewUninitMemBuffer(
+      bytes.size(), name, llvm::Align(4096));
+  if (!copy)
+    return llvm::createStringError("cannot allocate " + Twine(bytes.size()) +
+                                   " bytes for '" + name + "'");
+  llvm::copy(bytes, copy->getBufferStart());
+  return copy;
+}
+
 /// Returns a copy, which is aligned and null-terminated as the parsers need.
 static Expected<std::unique_ptr<MemoryBuffer>>
 normalize(llvm::MemoryBufferRef source) {
   StringRef text = source.getBuffer();
   StringRef name = source.getBufferIdentifier();
-  if (isBytecode(source))
-    return MemoryBuffer::getMemBufferCopy(text, name);
+  if (isBytecode(source)) {
+    if (Error error = checkSourceLimits(source))
+      return error;
+    return copyAligned(text, name);
+  }
 
   // This is what redirection writes in Windows PowerShell.
   std::string converted;
@@ -59,16 +77,27 @@ static Expected<OwningOpRef<ModuleOp>>
 parse(Expected<std::unique_ptr<MemoryBuffer>> source, MLIRContext &context) {
   if (!source)
     return source.takeError();
+  llvm::MemoryBufferRef buffer = **source;
   // Shared, since resources in bytecode go on pointing into the buffer.
   auto sources = std::make_shared<llvm::SourceMgr>();
   sources->AddNewSourceBuffer(std::move(*source), SMLoc());
   OwningOpRef<ModuleOp> module;
-  auto runParser = [&] {
-    module = parseSourceFile<ModuleOp>(sources, &context);
-    return success(static_cast<bool>(module));
+  auto read = [&](const ParserConfig &config) -> Operation * {
+    module = parseSourceFile<ModuleOp>(sources, config);
+    return *module;
   };
-  if (Error error = captureErrors(&context, runParser, sources.get()))
-    return error;
+  std::optional<Error> refusal;
+  auto readAndVerify = [&] {
+    refusal.emplace(readWithinLimits(buffer, context, read));
+    return success(!*refusal && module && succeeded(verify(*module)));
+  };
+  Error diagnostics = captureErrors(&context, readAndVerify, sources.get());
+  if (*refusal) {
+    consumeError(std::move(diagnostics));
+    return std::move(*refusal);
+  }
+  if (diagnostics)
+    return diagnostics;
   return module;
 }
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import subprocess
 import tempfile
 from collections.abc import Mapping
@@ -82,6 +83,18 @@ def command(*words: str | Path, env: Mapping[str, str] | None = None, **options:
 def opt(module: str, *flags: str) -> str:
     """The module after `topos-opt` with these flags."""
     return tool("topos-opt", *flags, stdin=module)
+
+
+def bytecode(module: str, *flags: str) -> bytes:
+    """The module as upstream's `mlir-opt` stores it, unverified and however deep it is."""
+
+    def lift_stack_limit() -> None:
+        _, most = resource.getrlimit(resource.RLIMIT_STACK)
+        resource.setrlimit(resource.RLIMIT_STACK, (most, most))
+
+    words = [f"{setting('llvm_tools')}/mlir-opt", "--emit-bytecode", "--mlir-disable-threading"]
+    words += ["--mlir-very-unsafe-disable-verifier-on-parsing", "--verify-each=false", *flags]
+    return subprocess.check_output(words, input=module.encode(), preexec_fn=lift_stack_limit)
 
 
 def load(path: Path) -> NDArray[Any]:

@@ -7,13 +7,12 @@ import resource
 import stat
 import struct
 import subprocess
-import time
 
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from support import BUILD, DTYPES, ToolError, run, tensor_type, tool
+from support import BUILD, DTYPES, ToolError, bytecode, run, tensor_type, tool
 
 MATRIX = np.arange(6, dtype=np.float32).reshape(2, 3)
 PRINTED = "2x3xf32=0,1,2,3,4,5\n"
@@ -116,6 +115,12 @@ def test_wrong_npy(tmp_path, message):
         feed(tmp_path, WRONG_NPY[message])
 
 
+def test_numpy_s_default_integers_are_named():
+    np.save("x.npy", np.arange(3))
+    with pytest.raises(ToolError, match=r"3xi32, but got 3xi64; .* \.astype\(numpy.int32\)"):
+        interpret(identity(np.zeros(3, np.int32)), "--input=x.npy")
+
+
 def test_input_names(tmp_path):
     np.save("lr=0.1 é.npy", MATRIX)
     assert interpret(identity(MATRIX), "--input=lr=0.1 é.npy") == PRINTED
@@ -184,6 +189,15 @@ def test_source_as_other_systems_save_it(tmp_path, encoding):
     assert interpret(path.read_bytes(), *inputs) == "2x3xf32=10,10,10,10,10,10\n"
 
 
+def test_bytecode_with_aligned_weights():
+    module = """func.func @main() -> tensor<2xi8> {
+      %w = arith.constant dense_resource<w> : tensor<2xi8>
+      return %w : tensor<2xi8>
+    }
+    {-# dialect_resources: {builtin: {w: "0x000400000709"}} #-}"""
+    assert tool("topos-run", "-", stdin=bytecode(module)) == "2xi8=7,9\n"
+
+
 def write_two(first, second, **options):
     inputs = ["--input=2x3xf32=1", "--input=1000xf32=2"]
     module = identity(MATRIX, np.zeros(1000, np.float32))
@@ -216,18 +230,27 @@ def test_a_full_disk_is_named(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_kill_leaves_the_earlier_file(tmp_path):
-    # With nobody reading the pipe, it stops after it has written the other output.
+def test_a_kill_leaves_the_earlier_file_and_no_other(tmp_path):
     (tmp_path / "a.npy").write_text("earlier")
-    (tmp_path / "m.mlir").write_text(identity(MATRIX, MATRIX))
+    (tmp_path / "m.mlir").write_text(identity(MATRIX, np.zeros(10**6, np.float32)))
     os.mkfifo("pipe")
-    flags = [*["--input=2x3xf32=1"] * 2, "--output=a.npy", "--output=pipe"]
-    with subprocess.Popen([BUILD / "bin/topos-run", "m.mlir", *flags]) as process:
-        while not any(path.stat().st_size for path in tmp_path.glob(".topos-*")):
-            assert process.poll() is None
-            time.sleep(0.01)
+    flags = ["--input=2x3xf32=1", "--input=1000000xf32=1", "--output=a.npy", "--output=pipe"]
+    # The pipe is opened after the other output is written, and is too small for its own.
+    command = [BUILD / "bin/topos-run", "m.mlir", *flags]
+    with subprocess.Popen(command) as process, open("pipe", "rb"):
         process.kill()
     assert (tmp_path / "a.npy").read_text() == "earlier"
+    assert sorted(os.listdir()) == ["a.npy", "m.mlir", "pipe"]
+
+
+def test_more_outputs_than_open_files():
+    def limit_open_files():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+
+    flags = [f"--input=f32={i}" for i in range(300)]
+    module = identity(*[np.float32(0)] * 300)
+    interpret(module, *flags, "--output={}.npy", preexec_fn=limit_open_files)
+    assert {name: np.load(name) for name in os.listdir()} == {f"{i}.npy": i for i in range(300)}
 
 
 def test_outputs_keep_links_permissions_and_pipes(tmp_path):

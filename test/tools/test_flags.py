@@ -1,6 +1,5 @@
 """The command lines of the tools."""
 
-import json
 import os
 import re
 import subprocess
@@ -96,8 +95,8 @@ WRONG_FLAGS = {
     "--threads=0: the thread count must be from 1 to 256": [*SQUARE, "--threads=0"],
     "--threads=9999": [*SQUARE, "--threads=9999"],
     "'many' value invalid": [*SQUARE, "--threads=many"],
-    "--engine option: .*'gpu'": [*SQUARE, "--engine=gpu"],
-    "--numerics option: .*'sloppy'": [*SQUARE, "--numerics=sloppy"],
+    "--engine option: give jit or interpreter, not 'gpu'": [*SQUARE, "--engine=gpu"],
+    "--numerics option: give fast or exact, not 'sloppy'": [*SQUARE, "--numerics=sloppy"],
     "needs a type, as in --input=f32=3": ["--entry=square", "--input=3"],
     "pentium9": [*SQUARE, "--cpu=pentium9"],
     "--profile needs --engine=jit": [*SQUARE, "--profile", "--engine=interpreter"],
@@ -156,23 +155,13 @@ def test_a_closed_pipe_is_an_error_and_not_a_signal():
     assert (done.returncode, "Broken pipe" in done.stderr) == (1, True)
 
 
-@pytest.mark.parametrize(
-    ("text", "diagnostic"),
-    [
-        (MODULE, '"diagnostics":[]'),
-        (MODULE.replace("vocab 3", "vocab 4"), "topos.selection"),
-        ("module attributes {a.b = " + "[" * 100_000, "expected attribute value"),
-    ],
-    ids=["right", "wrong", "deep"],
-)
-def test_language_server(text, diagnostic):
-    document = {"uri": "file:///m.mlir", "languageId": "mlir", "version": 1, "text": text}
-    messages = [
-        {"id": 0, "method": "initialize", "params": {"capabilities": {}}},
-        {"method": "textDocument/didOpen", "params": {"textDocument": document}},
-        {"id": 1, "method": "shutdown"},
-        {"method": "exit"},
-    ]
-    bodies = [json.dumps({"jsonrpc": "2.0", **message}) for message in messages]
-    stream = "".join(f"Content-Length: {len(body)}\r\n\r\n{body}" for body in bodies)
-    assert diagnostic in tool("topos-lsp-server", stdin=stream)
+@pytest.mark.parametrize("engine", ["jit", "interpreter"])
+def test_a_failed_check_shows_its_value(engine):
+    module = """func.func @main(%n: i32, %least: i32) -> i32 {
+      %holds = arith.cmpi sge, %n, %least : i32
+      cf.assert %holds, "{} is not in {}"
+      return %n : i32
+    }"""
+    flags = [f"--engine={engine}", "--input=i32=-7", "--input=i32=0"]
+    with pytest.raises(ToolError, match=r"-7 is not in \{\}"):
+        tool("topos-run", "-", *flags, stdin=module)

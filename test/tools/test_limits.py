@@ -3,9 +3,10 @@
 import resource
 import struct
 
+import numpy as np
 import pytest
 
-from support import ToolError, opt, tool
+from support import ToolError, bytecode, opt, run, tool
 
 
 def holding(attribute):
@@ -59,6 +60,62 @@ def run_capped(module, *flags, **options):
 def test_far_past_the_nesting_limit_when_capped(kind):
     with pytest.raises(ToolError, match="limit of 256"):
         run_capped(NESTINGS[kind](100_000))
+
+
+# The kinds that are still deep once MLIR has simplified them.
+STORED_NESTINGS = {
+    **{k: NESTINGS[k] for k in ("arrays", "dictionaries", "tuples", "regions", "quotients")},
+    "locations": lambda n: chain("#l", "loc(unknown)", 'loc("name"(PREVIOUS))', n),
+    "distinct attributes": lambda n: holding(
+        "".join(f"distinct[{i}]<" for i in range(n)) + ">" * n
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", STORED_NESTINGS)
+def test_nesting_in_bytecode(kind):
+    assert "module" in tool("topos-opt", stdin=bytecode(STORED_NESTINGS[kind](100)))
+    deep = bytecode(STORED_NESTINGS[kind](258))
+    for name in ("topos-opt", "topos-run"):
+        with pytest.raises(ToolError, match=r"^<stdin>: error: .* limit of 256"):
+            tool(name, "-", stdin=deep)
+
+
+@pytest.mark.parametrize("kind", ["arrays", "tuples"])
+def test_bytecode_far_past_the_nesting_limit_when_capped(kind):
+    with pytest.raises(ToolError, match="limit of 256"):
+        run_capped(bytecode(STORED_NESTINGS[kind](100_000)))
+
+
+def test_deep_regions_in_bytecode_on_a_capped_stack():
+    def cap_stack():
+        resource.setrlimit(resource.RLIMIT_STACK, (2**18, 2**18))
+
+    # MLIR takes minutes to write the 100,000 levels that would overflow the usual stack.
+    with pytest.raises(ToolError, match="limit of 256"):
+        tool("topos-run", "-", stdin=bytecode(NESTINGS["regions"](4000)), preexec_fn=cap_stack)
+
+
+@pytest.mark.parametrize("version", [2, 3, 4, 5, 6])
+def test_regions_are_counted_behind_every_kind_of_op(version):
+    def module(depth):
+        # The uses of %a and %r are out of order, which bytecode records.
+        ops = """
+          "a.b"() ({}, {
+            ^bb0(%x: f32 loc(unknown), %y: f32):
+              "a.b"(%x, %r#1, %y, %x)[^bb1] : (f32, f32, f32, f32) -> ()
+            ^bb1: "a.b"(%r#1) : (f32) -> ()
+          }) : () -> ()
+          "a.b"(%r#1, %a) {a.c = 1} : (f32, f32) -> ()
+          %r:2 = "a.b"(%r#1) : (f32) -> (f32, f32)
+          %a = arith.constant 1.0 : f32"""
+        return "module {" + ops + '"a.b"() ({' * depth + "}) : () -> ()" * depth + "}"
+
+    flags = ["--allow-unregistered-dialect"]
+    stored = [bytecode(module(n), *flags, f"--emit-bytecode-version={version}") for n in (255, 256)]
+    assert "arith.constant" in tool("topos-opt", *flags, stdin=stored[0])
+    with pytest.raises(ToolError, match="regions nest deeper than the limit of 256"):
+        tool("topos-opt", *flags, stdin=stored[1])
 
 
 def doubling_calls(main):
@@ -122,6 +179,8 @@ def test_every_tool_has_the_limit(command, tmp_path):
 def test_aliases_that_double():
     with pytest.raises(ToolError, match="this alias expands to more than"):
         opt(chain("#a", "1", "[PREVIOUS, PREVIOUS]", 60))
+    with pytest.raises(ToolError, match="location expands to more than"):
+        tool("topos-opt", stdin=bytecode(chain("#a", "1", "[PREVIOUS, PREVIOUS]", 25)))
 
 
 def test_what_is_long_but_flat_is_taken():
@@ -147,3 +206,20 @@ def test_more_elements_than_32_bits_can_count():
       return %sum : tensor<i64>
     }}"""
     assert tool("topos-run", "-", f"--input={count}xi8=3", stdin=module) == f"i64={3 * count}\n"
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("t", ["f32", "tensor<f32>"])
+def test_a_long_chain_is_differentiated_and_compiled(t, request):
+    steps = 50_000 if request.config.getoption("--soak") else 500
+    mul, add = ("arith.mulf", "arith.addf") if t == "f32" else ("topos.mul", "topos.add")
+    body = "".join(
+        f"%s{i} = {mul} %x{i}, %x{i} : {t}\n%x{i + 1} = {add} %s{i}, %x{i} : {t}\n"
+        for i in range(steps)
+    )
+    module = f"func.func @f(%x0: {t}) -> {t} {{\n{body}return %x{steps} : {t} }}"
+    x, slope = -0.001, 1.0
+    for _ in range(steps):
+        x, slope = x * x + x, slope * (2 * x + 1)
+    results = run(opt(module, "--topos-autodiff=func=f"), np.float32(-0.001), entry="f_grad")
+    np.testing.assert_allclose(results, [x, slope], rtol=1e-4)

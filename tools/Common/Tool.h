@@ -8,6 +8,7 @@
 
 #include "mlir/IR/DialectRegistry.h"
 #include "llvm/ADT/STLFunctionalExtras.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/Error.h"
 
@@ -21,6 +22,27 @@ namespace topos {
 int runTool(int argc, char **argv, llvm::StringRef name,
             llvm::function_ref<llvm::Error(mlir::DialectRegistry &)> body);
 
+/// Parses the value of an enum, and lists the choices if it is none of them.
+template <typename Enum>
+struct ChoiceParser : llvm::cl::parser<Enum> {
+  using llvm::cl::parser<Enum>::parser;
+
+  bool parse(llvm::cl::Option &option, llvm::StringRef name,
+             llvm::StringRef text, Enum &value) {
+    llvm::SmallVector<llvm::StringRef> choices;
+    for (unsigned i = 0; i < this->getNumOptions(); ++i)
+      choices.push_back(this->getOption(i));
+    if (llvm::is_contained(choices, text))
+      return llvm::cl::parser<Enum>::parse(option, name, text, value);
+    return option.error("give " + llvm::join(choices, " or ") + ", not '" +
+                        text + "'");
+  }
+};
+
+template <typename Enum>
+using ChoiceFlag =
+    llvm::cl::opt<Enum, /*ExternalStorage=*/false, ChoiceParser<Enum>>;
+
 /// The flags of the tools that generate code.
 struct CodegenFlags {
   CodegenFlags();
@@ -32,7 +54,7 @@ struct CodegenFlags {
   llvm::cl::opt<std::string> file{llvm::cl::Positional, llvm::cl::Required,
                                   llvm::cl::desc("<MLIR file, or ->"),
                                   llvm::cl::cat(category)};
-  llvm::cl::opt<Numerics> numerics{
+  ChoiceFlag<Numerics> numerics{
       "numerics", llvm::cl::desc("What floating-point results promise"),
       getNumericsValues(), llvm::cl::init(Numerics::Fast),
       llvm::cl::cat(category)};

@@ -1,26 +1,28 @@
 //===- topos-lsp-server.cpp - A language server that knows Topos ----------===//
 
+#include "MessageFilter.h"
 #include "Tool.h"
 
 #include "mlir/Tools/mlir-lsp-server/MlirLspServerMain.h"
 #include "llvm/Support/LogicalResult.h"
-#include "llvm/Support/thread.h"
+#include "llvm/Support/SaveAndRestore.h"
 
-#include <optional>
+#include <cstdio>
 
 using namespace llvm;
 
-/// Documents reach MLIR's parser without passing our check of their nesting, so
-/// give it room to recurse. Only the pages that it touches cost memory.
-static constexpr std::optional<unsigned> kStackBytes = 512 << 20;
+static Error serve(int argc, char **argv, mlir::DialectRegistry &registry) {
+  cl::HideUnrelatedOptions(ArrayRef<const cl::OptionCategory *>());
+  // MLIR's server has no hook before it parses, and reads only `stdin`.
+  topos::MessageFilter filter(stdin, outs(), registry);
+  SaveAndRestore filtered(stdin, filter.getStream());
+  if (failed(mlir::MlirLspServerMain(argc, argv, registry)))
+    return createStringError("");
+  return Error::success();
+}
 
 int main(int argc, char **argv) {
   return topos::runTool(argc, argv, "topos-lsp-server", [&](auto &registry) {
-    cl::HideUnrelatedOptions(ArrayRef<const cl::OptionCategory *>());
-    bool passed = false;
-    thread(kStackBytes, [&] {
-      passed = succeeded(mlir::MlirLspServerMain(argc, argv, registry));
-    }).join();
-    return passed ? Error::success() : createStringError("");
+    return serve(argc, argv, registry);
   });
 }

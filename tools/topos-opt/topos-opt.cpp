@@ -24,6 +24,8 @@ static Error optimize(int argc, char **argv, mlir::DialectRegistry &registry) {
   if (!config.shouldShowDialects() && !config.shouldListPasses())
     if (Error error = topos::readSource(inputPath).moveInto(source))
       return error;
+  if (Error error = topos::checkAttributeLimits(*source, registry))
+    return error;
 
   // Standard output gets what there is even on failure, as tests of diagnostics
   // expect. A file gets all or nothing.

@@ -43,7 +43,7 @@ struct Flags : CodegenFlags {
       "output", cl::value_desc("file"), cl::cat(category),
       cl::desc("Once per result: a .npy file to write instead of printing. "
                "A single name with {} in it numbers them")};
-  cl::opt<Engine> engine{
+  ChoiceFlag<Engine> engine{
       "engine", cl::desc("What runs the function"), cl::cat(category),
       cl::values(clEnumValN(Engine::Jit, "jit", "Generated code (default)"),
                  clEnumValN(Engine::Interpreter, "interpreter",

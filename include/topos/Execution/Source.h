@@ -3,6 +3,8 @@
 #ifndef TOPOS_EXECUTION_SOURCE_H
 #define TOPOS_EXECUTION_SOURCE_H
 
+#include "topos/Execution/SourceLimits.h"
+
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
 #include "llvm/ADT/StringRef.h"
@@ -13,17 +15,13 @@
 
 namespace topos {
 
-/// Refuses text that nests brackets, aliases or affine expressions more than
-/// 256 deep, which would overflow the stack of MLIR's parser.
-llvm::Error checkSourceLimits(llvm::MemoryBufferRef source);
-
 /// Reads a file, or standard input for "-", as MLIR's parser can take it:
-/// bytecode, or UTF-8 with no byte-order mark that is within the limits.
+/// bytecode, or UTF-8 with no byte-order mark, that passes `checkSourceLimits`.
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
 readSource(llvm::StringRef path);
 
-/// Parses and verifies text or bytecode, with the care of `readSource`. An
-/// error holds the text of the diagnostics.
+/// Parses and verifies text or bytecode that is within all limits. An error
+/// holds the text of the diagnostics.
 llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>>
 parseModule(llvm::MemoryBufferRef source, mlir::MLIRContext &context);
 llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>>

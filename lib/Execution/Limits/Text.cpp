@@ -1,12 +1,12 @@
-//===- SourceLimits.cpp - Measuring text before it is parsed --------------===//
+//===- Text.cpp - Measuring text before it is parsed ----------------------===//
 //
-// MLIR's parser, printer and walkers recurse over what nests. This scan bounds
-// that depth from the tokens alone, in linear time. A bracket, an operator of
-// an affine expression and the use of an alias each count as one level.
+// This scan bounds the depth from the tokens alone, in linear time. A bracket,
+// an operator of an affine expression and the use of an alias each count as one
+// level.
 //
 //===----------------------------------------------------------------------===//
 
-#include "topos/Execution/Source.h"
+#include "Limits/Scanners.h"
 
 #include "llvm/ADT/SmallVector.h"
 #include "llvm/ADT/StringExtras.h"
@@ -16,10 +16,7 @@
 #include <cstdint>
 
 using namespace llvm;
-
-static constexpr int kDeepest = 256;
-/// Aliases that each use the last one twice are shallow, and yet print forever.
-static constexpr int64_t kMostAliasUses = 1 << 24;
+using namespace topos;
 
 namespace {
 /// The inside of one open bracket.
@@ -53,13 +50,12 @@ public:
     while (skipSpace(), !rest.empty()) {
       const char *start = rest.data();
       scanToken();
-      if (levels.back().outside + levels.back().getHeight() > kDeepest)
-        return refuse(start, "brackets, aliases or affine expressions nest "
-                             "deeper than the limit of " +
-                                 Twine(kDeepest));
-      if (aliasUses > kMostAliasUses)
+      if (levels.back().outside + levels.back().getHeight() > kDeepestNesting)
+        return refuse(
+            start, nestsTooDeeply("brackets, aliases or affine expressions"));
+      if (aliasUses > kLargestExpansion)
         return refuse(start, "this alias expands to more than " +
-                                 Twine(kMostAliasUses) + " others");
+                                 Twine(kLargestExpansion) + " others");
     }
     return Error::success();
   }
@@ -171,9 +167,8 @@ private:
     StringRef before =
         source.getBuffer().take_front(position - source.getBufferStart());
     size_t column = before.size() - before.rfind('\n');
-    return createStringError(source.getBufferIdentifier() + ":" +
-                             Twine(before.count('\n') + 1) + ":" +
-                             Twine(column) + ": error: " + message);
+    return make_error<LimitError>(source.getBufferIdentifier(), message,
+                                  before.count('\n') + 1, column);
   }
 
   MemoryBufferRef source;
@@ -186,6 +181,4 @@ private:
 };
 } // namespace
 
-Error topos::checkSourceLimits(MemoryBufferRef source) {
-  return Scanner(source).scan();
-}
+Error topos::scanText(MemoryBufferRef source) { return Scanner(source).scan(); }
