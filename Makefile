@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 PYTHON = .venv/bin/python
 LIT = $$(llvm-config-22 --bindir)/lit
 
-.PHONY: setup configure build test demo lint docs bench soak check-gpt2 check-wheel sanitize
+.PHONY: setup configure build test demo lint docs bench soak check-gpt2 check-wheel sanitize fuzz
 
 setup:
 	@utils/setup.sh
@@ -53,3 +53,7 @@ check-wheel: setup
 
 sanitize: setup
 	JOBS=$(JOBS) utils/sanitize.sh
+
+# `make fuzz HARNESSES="Npy Module" FUZZ_SECONDS=600` runs only those, and for longer.
+fuzz: setup
+	JOBS=$(JOBS) utils/fuzz.sh $(HARNESSES)

@@ -3,27 +3,27 @@
 # thread pool also runs under ThreadSanitizer, and generated code against guard pages.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+source utils/sanitized_build.sh
 
-export TOPOS_BUILD_DIR=$PWD/build-sanitize TOPOS_CACHE_SIZE=0
-build=$TOPOS_BUILD_DIR jobs=${JOBS:-$(nproc)} status=0
-
-flags="-fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all"
-cmake -S . -B "$build" -G Ninja -DTOPOS_BUILD_EXAMPLES=OFF -DCMAKE_BUILD_TYPE=None \
-  -DCMAKE_C_FLAGS="$flags" -DCMAKE_CXX_FLAGS="$flags"
-
-# Reports go to files, since a test that expects a failure could take one for it. MLIR's own
-# libraries are not instrumented, so they cannot undo what its headers poison.
+# Reports go to files, since a test that expects a failure could take one for it.
 rm -rf "$build/reports" && mkdir "$build/reports"
-export UBSAN_OPTIONS=log_path=$build/reports/ubsan:print_stacktrace=1
-export ASAN_OPTIONS=log_path=$build/reports/asan:allow_user_poisoning=0:allocator_may_return_null=1
+ASAN_OPTIONS+=:log_path=$build/reports/asan
+UBSAN_OPTIONS+=:log_path=$build/reports/ubsan
 cmake --build "$build" -j "$jobs"
 
-# Left out are the tests that load our libraries into programs built without a sanitizer, and
-# those that cap the address space, of which AddressSanitizer reserves terabytes.
+# Left out are the tests that load our libraries into other programs built without a sanitizer,
+# and those that cap the address space, of which AddressSanitizer reserves terabytes.
+status=0
 "$(llvm-config-22 --bindir)/lit" -sv -j "$jobs" --filter-out plugin "$build/test" || status=1
 for suite in "$build"/unittests/*Tests; do "$suite" --gtest_brief=1 || status=1; done
 .venv/bin/python -m pytest -n "$jobs" -k "not capped" "$@" test/{tools,numerics,derivatives} \
   test/embedding/test_{export,guard_pages,runtime}.py || status=1
+
+# Python is built without a sanitizer, so the runtime is preloaded, along with the C++ library
+# whose exceptions it intercepts. Python does not free its own memory at exit.
+runtime=$(clang-22 --print-file-name="libclang_rt.asan-$(uname -m).so")
+LD_PRELOAD="$runtime libstdc++.so.6" ASAN_OPTIONS+=:detect_leaks=0 PYTHONPATH=$build/python \
+  .venv/bin/python -m pytest -n "$jobs" "$@" test/python || status=1
 
 if grep -rE -A40 'ERROR: |runtime error: ' "$build/reports"; then status=1; fi
 exit $status

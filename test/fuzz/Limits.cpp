@@ -1,0 +1,11 @@
+//===- Limits.cpp - Fuzzes the scans of text and bytecode for their depth -===//
+
+#include "Fuzzer.h"
+#include "topos/Execution/SourceLimits.h"
+
+void topos::fuzz(llvm::StringRef input) {
+  // Each level takes a byte, and so does each doubling of an alias, at least.
+  bool isRefused = llvm::errorToBool(checkSourceLimits({input, "input"}));
+  require(!isRefused || input.size() > llvm::ConstantLog2<kLargestExpansion>(),
+          "short input is within the limits");
+}
