@@ -25,6 +25,7 @@ topos_add_library(Codegen
     Emit/Evaluator.cpp
     Emit/Loops.cpp
     Emit/MapEmitter.cpp
+  Emit/Packing.cpp
     Emit/Vectors.cpp
     Group/BlockNests.cpp
     Group/Blocks.cpp

@@ -31,3 +31,21 @@ func.func @carried_operand(%h: tensor<128x128xf32>, %n: index) -> tensor<128x128
   }
   return %0 : tensor<128x128xf32>
 }
+
+// The state would be less to transpose, but the weights need it only once.
+// CHECK-LABEL: @few_rows
+// CHECK: %[[PANELS:.+]] = kernel.nest
+// CHECK: kernel.load %arg1[
+// CHECK: scf.for
+// CHECK: kernel.load %[[PANELS]][
+func.func @few_rows(%h: tensor<32x512xf32>, %w: tensor<512x512xf32>, %n: index)
+    -> tensor<32x512xf32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %0 = scf.for %i = %c0 to %n step %c1 iter_args(%state = %h) -> tensor<32x512xf32> {
+    %t = topos.permute %w order [1, 0] : tensor<512x512xf32> -> tensor<512x512xf32>
+    %1 = topos.matmul %state, %t : tensor<32x512xf32>, tensor<512x512xf32> -> tensor<32x512xf32>
+    scf.yield %1 : tensor<32x512xf32>
+  }
+  return %0 : tensor<32x512xf32>
+}

@@ -4,20 +4,28 @@
 
 #include "Emit/Emitters.h"
 
+#include "mlir/Interfaces/LoopLikeInterface.h"
+
+#include <numeric>
+
 using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
 
-/// Two FMA units with a latency of four cycles.
+/// Two FMA units, with a latency of up to five cycles.
 constexpr double kFmasPerCycle = 2;
-constexpr double kFmaLatency = 4;
+constexpr double kFmaLatency = 5;
+/// Loads that are whole pages apart compete for one set of L1.
+constexpr int64_t kPageBytes = 4096;
+constexpr double kConflictCycles = 11;
 /// Each row of a tile is a stream of loads to keep track of.
 constexpr int64_t kMaxRows = 14;
-/// Rows that repay copying a panel, and that make its cost negligible.
+/// Rows that repay copying a panel of B, and that make its cost small.
 constexpr int64_t kRowsToPack = 32;
 constexpr int64_t kRowsToAmortize = 256;
-
-constexpr int64_t kPageBytes = 4096;
+/// The same for A, in vectors of columns.
+constexpr int64_t kVectorsToPack = 8;
+constexpr int64_t kVectorsToAmortize = 32;
 
 /// The loads that `value` is computed from.
 static SmallVector<LoadOp> findLoads(NestOp nest, Value value) {
@@ -32,6 +40,13 @@ static SmallVector<LoadOp> findLoads(NestOp nest, Value value) {
         slice.insert(operand.getDefiningOp());
   }
   return loads;
+}
+
+static int64_t countBytes(ArrayRef<LoadOp> loads) {
+  int64_t bytes = 0;
+  for (LoadOp load : loads)
+    bytes += countBytes(load.getTensor());
+  return bytes;
 }
 
 namespace {
@@ -51,11 +66,21 @@ public:
     plan.width = getVectorWidth(nest, target);
     classifyLoops();
     double perStep = chooseTile();
-    choosePacking();
-    plan.cycles = estimateCycles(perStep);
+    choosePackingOfB();
+    if (choosePackingOfA())
+      perStep = chooseTile();
+    // A band of whole cache lines is whole vectors too.
+    plan.band = packsAlongRows()
+                    ? std::lcm(plan.rows,
+                               kBufferAlignment / getStorageBytes(a.getType()))
+                    : plan.rows;
+    tileCycles = estimateTileCycles(perStep);
+    plan.cycles = tileCycles + estimatePackingCycles();
   }
 
-  double getCycles() const { return plan.cycles; }
+  double getCycles(PackedAhead isPackedAhead) const {
+    return isPackedAhead && isPackedAhead(plan) ? tileCycles : plan.cycles;
+  }
 
   /// Whether this is a set of dot products along B's rows, with nothing to
   /// reuse.
@@ -64,15 +89,19 @@ public:
   }
 
   ContractionPlan finish() {
-    if (plan.packs)
-      plan.chunks.limit(
-          plan.depthLoops, getPanelDepth(),
-          plan.transposedLoop == plan.depthLoops.back() ? plan.width : 1);
+    if (plan.packsB) {
+      choosePanels();
+      bool hasVectors = llvm::is_contained(
+          {plan.transposedLoop, plan.packedLoopOfA}, plan.depthLoops.back());
+      plan.chunks.limit(plan.depthLoops, getPanelDepth(),
+                        hasVectors ? plan.width : 1);
+    }
     // A chunk that is cut across the transposed loop must hold whole tiles.
     if (plan.transposedLoop && plan.transposedLoop != plan.depthLoops.back() &&
         plan.chunks.getSize(*plan.transposedLoop) !=
             extents[*plan.transposedLoop])
       plan.transposedLoop = std::nullopt;
+    chooseTaskRows();
     return std::move(plan);
   }
 
@@ -88,18 +117,35 @@ private:
     return plan.width * getStorageBytes(plan.b.getType());
   }
 
-  /// The steps in depth of a panel that leaves most of L2 to A and C.
+  int64_t countColumnVectors() const {
+    return llvm::divideCeilSigned(extents[plan.columnLoop], plan.width);
+  }
+
+  /// The largest power of two, up to a page, that divides the bytes from one
+  /// step of A to the next. A can use one in so many bytes of a cache.
+  int64_t getAlignmentOfSteps() const {
+    if (plan.packedLoopOfA)
+      return 0;
+    int64_t alignment = 0;
+    for (LoadOp load : loadsOfA) {
+      int64_t stride = std::abs(load.getStrides()[plan.depthLoops.back()]);
+      alignment = std::max(alignment, (stride & -stride) *
+                                          getStorageBytes(load.getType()));
+    }
+    return std::min(kPageBytes, alignment);
+  }
+
+  /// The least cycles that a step takes to read A.
+  double estimateConflictCycles() const {
+    return kConflictCycles * static_cast<double>(getAlignmentOfSteps()) /
+           kPageBytes;
+  }
+
+  /// The steps in depth of the panels that leave room in L2 for A and C.
   int64_t getPanelDepth() {
-    int64_t bytesPerStep = 2 * plan.vectors * getVectorBytes();
-    // At a stride of a large power of two, A can use only a few sets of a
-    // cache.
-    for (LoadOp load : loadsOfA)
-      if (int64_t stride = std::abs(load.getStrides()[plan.depthLoops.back()]))
-        bytesPerStep =
-            std::max(bytesPerStep,
-                     std::min(kPageBytes, (stride & -stride) *
-                                              getStorageBytes(load.getType())));
-    return target.l2CacheBytes / 2 / bytesPerStep;
+    int64_t bytesOfB =
+        std::max<int64_t>(plan.panels, 2) * plan.vectors * getVectorBytes();
+    return target.l2CacheBytes / 2 / std::max(bytesOfB, getAlignmentOfSteps());
   }
 
   void classifyLoops() {
@@ -134,19 +180,19 @@ private:
 
   /// The cycles of one step in depth, for all tiles of one row loop.
   double estimateStep(int64_t rows, int64_t vectors) const {
-    auto forTile = [](int64_t r, int64_t v) {
+    auto forTile = [&](int64_t r, int64_t v) {
       if (r == 0 || v == 0)
         return 0.0;
       auto fmas = static_cast<double>(r * v),
            loads = static_cast<double>(r + v);
       // B streams from L2, at a vector every other cycle.
       return std::max({fmas / kFmasPerCycle, loads / 2, kFmaLatency,
-                       2.0 * static_cast<double>(v)}) +
+                       2.0 * static_cast<double>(v),
+                       estimateConflictCycles()}) +
              (0.05 * loads);
     };
     int64_t allRows = plan.rowLoops.empty() ? 1 : extents[plan.rowLoops.back()];
-    int64_t allVectors =
-        llvm::divideCeilSigned(extents[plan.columnLoop], plan.width);
+    int64_t allVectors = countColumnVectors();
     auto forPanel = [&](int64_t v) {
       int64_t fullTiles = allRows / rows;
       return (static_cast<double>(fullTiles) * forTile(rows, v)) +
@@ -159,8 +205,7 @@ private:
 
   double chooseTile() {
     int64_t allRows = plan.rowLoops.empty() ? 1 : extents[plan.rowLoops.back()];
-    int64_t allVectors =
-        llvm::divideCeilSigned(extents[plan.columnLoop], plan.width);
+    int64_t allVectors = countColumnVectors();
     // One register holds A, and without FMA another holds the product.
     bool fuses = numerics == Numerics::Fast && target.hasFma;
     int64_t registers = target.vectorRegisters - (fuses ? 1 : 2);
@@ -183,10 +228,10 @@ private:
     return best;
   }
 
-  void choosePacking() {
+  void choosePackingOfB() {
     int64_t reuse = plan.tasks.getNumPoints(plan.rowLoops);
     if (!isContiguous(loadsOfB, plan.columnLoop)) {
-      plan.packs = true;
+      plan.packsB = true;
       for (unsigned loop : plan.depthLoops)
         if (isContiguous(loadsOfB, loop) && 2 * extents[loop] >= plan.width)
           plan.transposedLoop = loop;
@@ -198,25 +243,90 @@ private:
         load && plan.getColumns() >= extents[plan.columnLoop] &&
         load.getStrides()[plan.depthLoops.back()] <= plan.getColumns() &&
         plan.tasks.getNumPoints(plan.depthLoops) <= getPanelDepth();
-    plan.packs = !isDense && reuse >= (load ? kRowsToPack : 2 * plan.rows);
+    plan.packsB = !isDense && reuse >= (load ? kRowsToPack : 2 * plan.rows);
   }
 
-  double estimateCycles(double perStep) {
-    auto count = [&](ArrayRef<unsigned> loops) {
-      return static_cast<double>(plan.tasks.getNumPoints(loops));
-    };
-    double depth = count(plan.depthLoops), rows = count(plan.rowLoops);
-    auto vectors = static_cast<double>(
-        llvm::divideCeilSigned(extents[plan.columnLoop], plan.width));
-    double total =
-        perStep * depth * rows / count(ArrayRef(plan.rowLoops).take_back());
-    if (plan.packs)
-      for (LoadOp load : loadsOfB)
-        total += depth * vectors *
-                 (plan.transposedLoop
-                      ? kTransposedLoadCycles
-                      : estimateLoadCycles(load.getStrides()[plan.columnLoop],
-                                           plan.width));
+  /// Packs A if a step would wait for it, and there are columns to repay that.
+  bool choosePackingOfA() {
+    bool waits = estimateConflictCycles() * kFmasPerCycle >
+                 static_cast<double>(plan.rows * plan.vectors);
+    if (!plan.packsB || plan.rowLoops.empty() ||
+        countColumnVectors() < kVectorsToPack ||
+        (!waits && isa<LoadOp>(plan.a.getDefiningOp())))
+      return false;
+    for (unsigned loop : {plan.depthLoops.back(), plan.rowLoops.back()})
+      if (isContiguous(loadsOfA, loop) && extents[loop] >= plan.width)
+        plan.packedLoopOfA = loop;
+    return plan.packedLoopOfA.has_value();
+  }
+
+  bool packsAlongRows() const {
+    return plan.packedLoopOfA && plan.packedLoopOfA == plan.rowLoops.back();
+  }
+
+  /// Whether A is too large to wait in the threads' caches for the next panel.
+  bool isLarge() const {
+    int64_t elements = plan.tasks.getNumPoints(plan.rowLoops) *
+                       plan.tasks.getNumPoints(plan.depthLoops);
+    return std::min(countBytes(loadsOfA),
+                    elements * getStorageBytes(plan.a.getType())) >
+           2 * target.l2CacheBytes;
+  }
+
+  /// Takes several panels at once if A is costly to pass over again.
+  void choosePanels() {
+    int64_t vectors = 0;
+    if (plan.packedLoopOfA)
+      vectors = kVectorsToAmortize;
+    else if (isLarge())
+      vectors = std::min(kVectorsToPack,
+                         target.l2CacheBytes / 2 / getVectorBytes() /
+                             plan.tasks.getNumPoints(plan.depthLoops));
+    if (vectors < 2 * plan.vectors)
+      return;
+    // A power of two of equal groups shares evenly among threads.
+    int64_t all = llvm::divideCeilSigned(countColumnVectors(), plan.vectors);
+    auto groups = static_cast<int64_t>(llvm::PowerOf2Ceil(
+        llvm::divideCeilSigned(all, vectors / plan.vectors)));
+    plan.panels = llvm::divideCeilSigned(all, groups);
+  }
+
+  /// Each task of some rows packs or fetches its columns of B anew, unless a
+  /// loop keeps all of B in every thread's cache.
+  void chooseTaskRows() {
+    if (plan.packsB) {
+      plan.taskRows = kRowsToAmortize * (isLarge() ? 2 : 1);
+    } else if (nest->getParentOfType<LoopLikeOpInterface>() &&
+               2 * countBytes(loadsOfB) <= target.l2CacheBytes) {
+      plan.taskRows = plan.rows;
+      plan.lateLoops = ~variance.of(plan.a);
+    } else {
+      plan.taskRows = kRowsToPack;
+    }
+  }
+
+  double count(ArrayRef<unsigned> loops) const {
+    return static_cast<double>(plan.tasks.getNumPoints(loops));
+  }
+
+  double estimatePackingCycles() const {
+    if (!plan.packsB)
+      return 0;
+    double each = 0;
+    for (LoadOp load : loadsOfB)
+      each += plan.transposedLoop
+                  ? kTransposedLoadCycles
+                  : estimateLoadCycles(load.getStrides()[plan.columnLoop],
+                                       plan.width);
+    return each * count(plan.batchLoops) * count(plan.depthLoops) *
+           static_cast<double>(countColumnVectors());
+  }
+
+  double estimateTileCycles(double perStep) {
+    double rows = count(plan.rowLoops);
+    auto vectors = static_cast<double>(countColumnVectors());
+    double total = perStep * count(plan.depthLoops) * rows /
+                   count(ArrayRef(plan.rowLoops).take_back());
     for (Operation &op : *nest.getBody()) {
       if (variance.isInner(&op))
         continue;
@@ -239,13 +349,14 @@ private:
   ArrayRef<int64_t> extents;
   SmallVector<LoadOp> loadsOfA, loadsOfB;
   ContractionPlan plan;
+  double tileCycles = 0;
 };
 } // namespace
 
-std::optional<ContractionPlan> ContractionPlan::choose(NestOp nest,
-                                                       const Variance &variance,
-                                                       const Target &target,
-                                                       Numerics numerics) {
+std::optional<ContractionPlan>
+ContractionPlan::choose(NestOp nest, const Variance &variance,
+                        const Target &target, Numerics numerics,
+                        PackedAhead isPackedAhead) {
   std::optional<Contraction> contraction = Contraction::match(nest, variance);
   if (!contraction || getVectorWidth(nest, target) == 1)
     return std::nullopt;
@@ -258,7 +369,8 @@ std::optional<ContractionPlan> ContractionPlan::choose(NestOp nest,
       continue;
     Planner planner(target, numerics, nest, variance, contraction->reduce, a, b,
                     loop);
-    if (!best || planner.getCycles() <= best->getCycles())
+    if (!best ||
+        planner.getCycles(isPackedAhead) <= best->getCycles(isPackedAhead))
       best.emplace(std::move(planner));
   }
   if (!best || (best->isDotProduct() && numerics == Numerics::Fast))
@@ -269,20 +381,22 @@ std::optional<ContractionPlan> ContractionPlan::choose(NestOp nest,
 void ContractionPlan::cutTasks(int64_t wanted) {
   auto cutRows = [&](int64_t pieces) {
     for (unsigned loop : rowLoops)
-      tasks.cutTowards(loop, pieces, loop == rowLoops.back() ? rows : 1);
+      tasks.cutTowards(loop, pieces, loop == rowLoops.back() ? band : 1);
   };
   for (unsigned loop : batchLoops)
-    tasks.cutTowards(loop, wanted);
+    if (!(lateLoops & loopBit(loop)))
+      tasks.cutTowards(loop, wanted);
 
   // Rows go first, as in the kernels around this one, so that a thread finds
-  // them in its own cache. But each piece of rows packs B again.
-  int64_t allRows = tasks.getNumPoints(rowLoops);
-  int64_t rowPieces = static_cast<int64_t>(
-      llvm::bit_floor(static_cast<uint64_t>(std::max<int64_t>(
-          1, allRows / (packs ? kRowsToAmortize : kRowsToPack)))));
+  // them in its own cache.
+  auto rowPieces = static_cast<int64_t>(llvm::bit_floor(static_cast<uint64_t>(
+      std::max<int64_t>(1, tasks.getNumPoints(rowLoops) / taskRows))));
   cutRows(std::min(wanted, tasks.getNumPieces() * rowPieces));
   if (chunks.getNumPieces() > 1)
-    tasks.limit(rowLoops, 2 * kRowsToAmortize, rows);
-  tasks.cutTowards(columnLoop, wanted, getColumns());
+    tasks.limit(rowLoops, 2 * kRowsToAmortize, band);
+  for (unsigned loop : batchLoops)
+    if (lateLoops & loopBit(loop))
+      tasks.cutTowards(loop, wanted);
+  tasks.cutTowards(columnLoop, wanted, panels * getColumns());
   cutRows(std::min<int64_t>(wanted, tasks.getNumPieces() % 2 == 0 ? 2 : 4));
 }

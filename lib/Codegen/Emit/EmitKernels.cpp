@@ -30,6 +30,9 @@ using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
 
+/// Enough for two tasks, even at the peak of the widest vectors.
+constexpr int64_t kFlopsToFork = 1 << 20;
+
 //===----------------------------------------------------------------------===//
 // What a profile says about a kernel
 //===----------------------------------------------------------------------===//
@@ -130,6 +133,20 @@ private:
     return isa<LaunchOp>(launch->getParentOp());
   }
 
+  /// Whether `launch` shares a block of code with a kernel that is sure to
+  /// fork.
+  bool isAmongForks(LaunchOp launch) {
+    if (isStep(launch))
+      return false;
+    auto [known, isNew] = forkingBodies.try_emplace(launch->getBlock());
+    if (isNew)
+      known->second =
+          llvm::any_of(launch->getBlock()->getOps<LaunchOp>(), [](LaunchOp op) {
+            return countFlops(op) >= kFlopsToFork;
+          });
+    return known->second;
+  }
+
   Kernel findOrEmit(LaunchOp launch) {
     llvm::hash_code hash = llvm::hash_value(launch.getBlocks());
     launch.getRegion().walk([&](Operation *op) {
@@ -142,6 +159,7 @@ private:
     for (Kernel &kernel : kernels[hash])
       if (kernel.launch.getBlocks() == launch.getBlocks() &&
           isStep(kernel.launch) == isStep(launch) &&
+          isAmongForks(kernel.launch) == isAmongForks(launch) &&
           OperationEquivalence::isRegionEquivalentTo(
               &kernel.launch.getRegion(), &launch.getRegion(),
               OperationEquivalence::IgnoreLocations))
@@ -172,6 +190,7 @@ private:
     frame.values.map(launch.getBody()->getArgument(0), task);
     frame.values.map(operands, function.getArguments().drop_front(2));
     frame.numTasks = static_cast<int64_t>(launch.getBlocks());
+    frame.isAmongForks = isAmongForks(launch);
     emitBody(frame, launch);
     func::ReturnOp::create(builder);
     function->setAttr(kScratchBytesAttr,
@@ -232,6 +251,7 @@ private:
   const Target &target;
   Numerics numerics;
   std::unordered_map<size_t, SmallVector<Kernel, 1>> kernels;
+  DenseMap<Block *, bool> forkingBodies;
   unsigned numKernels = 0;
 };
 } // namespace

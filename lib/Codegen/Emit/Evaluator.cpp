@@ -10,8 +10,9 @@ using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
 
-/// A task is at least this long, which is several forks and joins.
-constexpr double kTaskCycles = 8000;
+/// A task is usually at least as long as several forks and joins.
+constexpr double kForkCycles = 1000;
+constexpr double kTaskCycles = 8 * kForkCycles;
 constexpr int64_t kMaxTasks = 64;
 
 //===----------------------------------------------------------------------===//
@@ -36,6 +37,9 @@ Value KernelFrame::allocateScratch(Type element, int64_t count) {
 int64_t KernelFrame::getWantedTasks(double cycles) const {
   if (!task)
     return 1;
+  // Gathering that data in one cache would cost more than a fork.
+  if (isAmongForks && cycles >= kForkCycles)
+    cycles = std::max(cycles, 2 * kTaskCycles);
   // A power of two is shared evenly by the usual thread counts.
   return static_cast<int64_t>(llvm::bit_floor(static_cast<uint64_t>(
       std::clamp<double>(cycles / kTaskCycles, 1, kMaxTasks))));

@@ -34,6 +34,8 @@ struct KernelFrame {
   mlir::Value scratch;
   /// The flat buffer behind each tensor, and the value of each captured scalar.
   mlir::IRMapping values = {};
+  /// Whether the kernel's data is spread over the threads' caches already.
+  bool isAmongForks = false;
   int64_t numTasks = 1;
   int64_t scratchBytes = 0;
 };

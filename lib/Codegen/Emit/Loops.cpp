@@ -61,6 +61,8 @@ Value Index::materialize(ImplicitLocOpBuilder &builder) const {
 }
 
 Index Index::floorDiv(ImplicitLocOpBuilder &builder, int64_t divisor) const {
+  if (terms.empty())
+    return llvm::divideFloorSigned(constant, divisor);
   if (divisor == 1)
     return *this;
   Values operands;
@@ -75,6 +77,14 @@ Index kernel::evaluate(const Access &access, const Point &point) {
   for (auto [stride, index] : llvm::zip_equal(access.strides, point))
     position = position + index * stride;
   return position;
+}
+
+Index kernel::flatten(ArrayRef<unsigned> loops, ArrayRef<Span> spans,
+                      const Point &point) {
+  Index number;
+  for (unsigned loop : loops)
+    number = number * spans[loop].size + (point[loop] - spans[loop].begin);
+  return number;
 }
 
 //===----------------------------------------------------------------------===//
@@ -123,6 +133,7 @@ Values kernel::forEachTile(ImplicitLocOpBuilder &builder, const Span &span,
 
   // The last span is shorter, and only it can have a remainder. The loop for
   // that runs once there, and never elsewhere.
+  assert(span.size % tile == 0 && "a tile would straddle two spans");
   int64_t remainder = span.extent % tile;
   Index fullEnd = Index(span.extent - remainder) - span.begin;
   values = emitLoop(builder, span, 0, {span.size, fullEnd}, tile, values, body);
@@ -140,6 +151,35 @@ void kernel::forEachTile(ImplicitLocOpBuilder &builder, const Span &span,
                 body(begin, count);
                 return Values();
               });
+}
+
+void kernel::forEachSpan(ImplicitLocOpBuilder &builder, const Span &span,
+                         int64_t size, int64_t tile,
+                         function_ref<void(const Span &)> body) {
+  if (size >= span.size)
+    return body(span);
+  // Peeling a last part of several tiles would repeat the code of a full tile.
+  if (size == tile || span.extent % size == 0)
+    return forEachTile(builder, span, size,
+                       [&](const Index &begin, int64_t count) {
+                         body({begin, count, count});
+                       });
+  emitLoop(builder, span, 0, {span.size, Index(span.extent) - span.begin}, size,
+           {}, [&](const Index &begin, int64_t, ValueRange) {
+             body({begin, size, span.extent});
+             return Values();
+           });
+}
+
+void kernel::forEachVector(ImplicitLocOpBuilder &builder, int64_t count,
+                           int64_t width,
+                           function_ref<void(const Index &, int64_t)> body) {
+  int64_t full = count / width;
+  if (full != 0)
+    forEachTile(builder, Span::whole(full), 1,
+                [&](const Index &vector, int64_t) { body(vector, width); });
+  if (int64_t rest = count % width)
+    body(full, rest);
 }
 
 Values kernel::forEachPoint(ImplicitLocOpBuilder &builder,

@@ -48,6 +48,10 @@ struct Span {
   int64_t extent;
 };
 
+/// Numbers `point` within the spans of `loops`, in row-major order.
+Index flatten(llvm::ArrayRef<unsigned> loops, llvm::ArrayRef<Span> spans,
+              const Point &point);
+
 /// Builds a loop's body, and returns the next values of what the loop carries.
 using TileBuilder = llvm::function_ref<Values(const Index &begin, int64_t count,
                                               mlir::ValueRange carried)>;
@@ -60,6 +64,18 @@ Values forEachTile(mlir::ImplicitLocOpBuilder &builder, const Span &span,
 void forEachTile(mlir::ImplicitLocOpBuilder &builder, const Span &span,
                  int64_t tile,
                  llvm::function_ref<void(const Index &, int64_t)> body);
+
+/// Walks `span` in parts of `size`, which must divide the span's unless that is
+/// the whole loop. The parts are to be walked in steps of `tile`.
+void forEachSpan(mlir::ImplicitLocOpBuilder &builder, const Span &span,
+                 int64_t size, int64_t tile,
+                 llvm::function_ref<void(const Span &)> body);
+
+/// Loops over the vectors of `count` elements, giving each one's number and
+/// lanes.
+void forEachVector(mlir::ImplicitLocOpBuilder &builder, int64_t count,
+                   int64_t width,
+                   llvm::function_ref<void(const Index &, int64_t)> body);
 
 /// Walks the spans of `loops`, outermost first, keeping `point` up to date.
 Values forEachPoint(mlir::ImplicitLocOpBuilder &builder,

@@ -17,14 +17,27 @@ using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
 
-/// The outermost loop or blocked launch that repeats `nest` with one `tensor`.
-/// Sets `tensor` to its name out there.
-static Operation *findRepeater(NestOp nest, Value &tensor) {
+namespace {
+/// A load that reads the same elements each time that its nest runs.
+struct Repetition {
+  LoadOp load;
+  /// The outermost loop or blocked launch that repeats it.
+  Operation *repeater = nullptr;
+  /// The name of its tensor out there.
+  Value source;
+};
+} // namespace
+
+static std::optional<Repetition> findRepetition(NestOp nest, Value factor) {
+  auto load = factor.getDefiningOp<LoadOp>();
+  if (!load || load.getOffset())
+    return std::nullopt;
+  Value tensor = load.getTensor();
   Operation *repeater = nullptr, *parent = nest->getParentOp();
   if (auto launch = dyn_cast<LaunchOp>(parent)) {
     auto argument = dyn_cast<BlockArgument>(tensor);
     if (!argument)
-      return nullptr;
+      return std::nullopt;
     tensor = launch->getOperand(argument.getArgNumber() - 1);
     repeater = launch;
     parent = launch->getParentOp();
@@ -33,19 +46,20 @@ static Operation *findRepeater(NestOp nest, Value &tensor) {
          cast<scf::ForOp>(parent).isDefinedOutsideOfLoop(tensor);
        parent = parent->getParentOp())
     repeater = parent;
-  return repeater;
+  if (!repeater)
+    return std::nullopt;
+  return Repetition{load, repeater, tensor};
 }
 
 static void hoistPacking(NestOp nest, const ContractionPlan &plan) {
-  auto load = plan.b.getDefiningOp<LoadOp>();
-  if (!load || load.getOffset())
+  std::optional<Repetition> repetition = findRepetition(nest, plan.b);
+  if (!repetition)
     return;
-  Value source = load.getTensor();
-  Operation *repeater = findRepeater(nest, source);
+  auto [load, repeater, source] = *repetition;
   int64_t columns = nest.getExtents()[plan.columnLoop];
   bool hasPanels =
       columns > plan.getColumns() && columns % plan.getColumns() == 0;
-  if (!repeater || plan.chunks.getNumPieces() > 1 ||
+  if (plan.chunks.getNumPieces() > 1 ||
       (!hasPanels && load.getStrides()[plan.columnLoop] == 1))
     return;
 
@@ -106,9 +120,16 @@ struct HoistPackingPass : topos::impl::HoistPackingPassBase<HoistPackingPass> {
     for (NestOp nest : collectNests(getOperation())) {
       if (nest->getParentOp() == getOperation())
         continue;
-      std::optional<ContractionPlan> plan =
-          ContractionPlan::choose(nest, Variance(nest), *target, numerics);
-      if (plan && plan->packs)
+      // A last panel that is not full would be packed again where it is used.
+      auto isPackedAhead = [&](const ContractionPlan &plan) {
+        int64_t columns = nest.getExtents()[plan.columnLoop];
+        return findRepetition(nest, plan.b) &&
+               (columns < plan.getColumns() ||
+                columns % plan.getColumns() == 0);
+      };
+      std::optional<ContractionPlan> plan = ContractionPlan::choose(
+          nest, Variance(nest), *target, numerics, isPackedAhead);
+      if (plan && plan->packsB)
         hoistPacking(nest, *plan);
     }
   }

@@ -1,0 +1,156 @@
+//===- Packing.cpp - Copies a contraction's operands to scratch -----------===//
+
+#include "Emit/Packing.h"
+
+#include "llvm/Support/SaveAndRestore.h"
+
+using namespace mlir;
+using namespace topos::kernel;
+
+//===----------------------------------------------------------------------===//
+// Cursor
+//===----------------------------------------------------------------------===//
+
+Evaluator Cursor::at(const Index &row, const Index &column,
+                     int64_t count) const {
+  Point moved = point;
+  if (!plan.rowLoops.empty())
+    moved[plan.rowLoops.back()] = moved[plan.rowLoops.back()] + row;
+  moved[plan.columnLoop] = moved[plan.columnLoop] + column;
+  return {frame,           nest,
+          variance,        moved,
+          plan.columnLoop, {plan.width, std::min(plan.width, count)}};
+}
+
+void Cursor::forEachTile(unsigned loop, int64_t tile,
+                         function_ref<void(int64_t)> body) {
+  kernel::forEachTile(frame.builder, spans[loop], tile,
+                      [&](const Index &begin, int64_t count) {
+                        point[loop] = begin;
+                        body(count);
+                      });
+}
+
+void Cursor::forEachPart(unsigned loop, int64_t size, int64_t tile,
+                         function_ref<void()> body) {
+  forEachSpan(frame.builder, Span(spans[loop]), size, tile,
+              [&](const Span &part) {
+                llvm::SaveAndRestore narrowed(spans[loop], part);
+                body();
+              });
+}
+
+//===----------------------------------------------------------------------===//
+// PackedColumns
+//===----------------------------------------------------------------------===//
+
+PackedColumns::PackedColumns(Cursor &cursor)
+    : cursor(cursor), plan(cursor.plan),
+      depth(plan.chunks.getNumPoints(plan.depthLoops)),
+      panels(cursor.frame, plan.b.getType(), plan.width,
+             plan.panels * depth * plan.vectors) {}
+
+Index PackedColumns::locate() const {
+  Index panel;
+  if (plan.panels > 1)
+    panel = cursor.getOffset(plan.columnLoop)
+                .floorDiv(cursor.frame.builder, plan.getColumns());
+  return (panel * depth + cursor.getOffset(plan.depthLoops)) * plan.vectors;
+}
+
+Value PackedColumns::load(int64_t vector) const {
+  return panels.load(locate() + vector);
+}
+
+void PackedColumns::pack() {
+  if (plan.transposedLoop)
+    return cursor.forEachTile(plan.columnLoop, plan.getColumns(),
+                              [&](int64_t columns) {
+                                packTransposed(*plan.transposedLoop, columns);
+                              });
+  // The panels are filled side by side, so that B is read in long runs.
+  cursor.forEachPoint(plan.depthLoops, [&] {
+    cursor.forEachTile(
+        plan.columnLoop, plan.getColumns(), [&](int64_t columns) {
+          Index first = locate();
+          for (int64_t column = 0; column < columns; column += plan.width)
+            panels.store(
+                cursor.at(0, column, columns - column).evaluateLanes(plan.b),
+                first + (column / plan.width));
+        });
+  });
+}
+
+void PackedColumns::packTransposed(unsigned along, int64_t columns) {
+  SmallVector<unsigned> others = plan.depthLoops;
+  llvm::erase(others, along);
+  auto packSquare = [&](const Index &vector, int64_t count, int64_t steps) {
+    Point corner = cursor.point;
+    Index first = locate() + vector;
+    corner[plan.columnLoop] = corner[plan.columnLoop] + vector * plan.width;
+    int64_t stride =
+        plan.vectors *
+        plan.chunks.getNumPoints(
+            ArrayRef(plan.depthLoops)
+                .drop_until([&](unsigned loop) { return loop == along; })
+                .drop_front());
+    for (Value step : evaluateTransposed(
+             cursor.frame, cursor.nest, cursor.variance, plan.b, corner, along,
+             {plan.width, steps}, plan.columnLoop, count)) {
+      panels.store(step, first);
+      first = first + stride;
+    }
+  };
+  forEachVector(cursor.frame.builder, columns, plan.width,
+                [&](const Index &vector, int64_t count) {
+                  cursor.forEachPoint(others, [&] {
+                    cursor.forEachTile(along, plan.width, [&](int64_t steps) {
+                      packSquare(vector, count, steps);
+                    });
+                  });
+                });
+}
+
+//===----------------------------------------------------------------------===//
+// PackedRows
+//===----------------------------------------------------------------------===//
+
+PackedRows::PackedRows(Cursor &cursor) : cursor(cursor), plan(cursor.plan) {
+  // An odd number of vectors spreads a stride over all the sets of a cache.
+  auto pad = [&](int64_t count) {
+    return (llvm::divideCeilSigned(count, plan.width) | 1) * plan.width;
+  };
+  int64_t depth = plan.chunks.getNumPoints(plan.depthLoops);
+  if (plan.packedLoopOfA == plan.rowLoops.back())
+    depthStride = pad(plan.band);
+  else
+    rowStride = pad(depth);
+  buffer = cursor.frame.allocateScratch(
+      plan.a.getType(), std::max(depth * depthStride, plan.band * rowStride));
+}
+
+Address PackedRows::locate(int64_t row) const {
+  Index position = (cursor.getOffset(plan.rowLoops.back()) + row) * rowStride +
+                   cursor.getOffset(plan.depthLoops) * depthStride;
+  return {buffer, position.materialize(cursor.frame.builder)};
+}
+
+Value PackedRows::load(int64_t row) const {
+  return loadLanes(cursor.frame.builder, locate(row), Lanes());
+}
+
+void PackedRows::pack() {
+  unsigned along = *plan.packedLoopOfA;
+  SmallVector<unsigned> others = {plan.rowLoops.back()};
+  llvm::append_range(others, plan.depthLoops);
+  llvm::erase(others, along);
+  cursor.forEachPoint(others, [&] {
+    cursor.forEachTile(along, plan.width, [&](int64_t count) {
+      Lanes lanes{plan.width, count};
+      Evaluator evaluator(cursor.frame, cursor.nest, cursor.variance,
+                          cursor.point, along, lanes);
+      storeLanes(cursor.frame.builder, evaluator.evaluateLanes(plan.a),
+                 locate(0), lanes);
+    });
+  });
+}
