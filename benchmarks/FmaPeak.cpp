@@ -1,22 +1,25 @@
 //===- FmaPeak.cpp - The most arithmetic that this machine can do ---------===//
 //
 // Prints the FLOP/s of independent fused multiply-adds on all cores, which the
-// benchmarks give their own speeds as a share of.
+// benchmarks give their own speeds as a share of. A run is short, so that it
+// can take turns with them.
 //
 //===----------------------------------------------------------------------===//
 
+#include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/Format.h"
-#include "llvm/Support/Threading.h"
 #include "llvm/Support/raw_ostream.h"
 
-#include <algorithm>
 #include <chrono>
+#include <numeric>
+#include <sched.h>
 #include <thread>
 #include <vector>
 
 /// Enough chains to hide the latency, and few enough for 16 registers.
 constexpr int kChains = 12;
-constexpr int kSteps = 1 << 24;
+constexpr int kSteps = 1 << 22;
+constexpr int kAttempts = 9;
 
 template <int Lanes>
 [[gnu::always_inline]] static inline void multiplyAndAdd() {
@@ -34,22 +37,38 @@ template <int Lanes>
       unknown = unknown + chain[lane];
 }
 
-static double measure(void (*work)(), int lanes) {
-  unsigned cores = llvm::hardware_concurrency().compute_thread_count();
-  double best = 0;
-  for (int attempt = 0; attempt < 10; ++attempt) {
+static double measureOn(int cpu, void (*work)(), int lanes) {
+  // New threads may else share one CPU for longer than they run.
+  cpu_set_t only;
+  CPU_ZERO(&only);
+  CPU_SET(cpu, &only);
+  sched_setaffinity(0, sizeof only, &only);
+
+  std::vector<double> speeds;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
     auto start = std::chrono::steady_clock::now();
-    std::vector<std::thread> threads(cores);
-    for (std::thread &thread : threads)
-      thread = std::thread(work);
-    for (std::thread &thread : threads)
-      thread.join();
+    work();
     std::chrono::duration<double> time =
         std::chrono::steady_clock::now() - start;
-    best =
-        std::max(best, 2.0 * cores * lanes * kChains * kSteps / time.count());
+    speeds.push_back(2.0 * lanes * kChains * kSteps / time.count());
   }
-  return best;
+  llvm::sort(speeds);
+  return speeds[kAttempts / 2];
+}
+
+/// Adds up the median speeds of all CPUs, which work at the same time.
+static double measure(void (*work)(), int lanes) {
+  cpu_set_t allowed;
+  sched_getaffinity(0, sizeof allowed, &allowed);
+  std::vector<double> speeds(CPU_SETSIZE);
+  std::vector<std::thread> threads;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu)
+    if (CPU_ISSET(cpu, &allowed))
+      threads.emplace_back(
+          [&, cpu] { speeds[cpu] = measureOn(cpu, work, lanes); });
+  for (std::thread &thread : threads)
+    thread.join();
+  return std::reduce(speeds.begin(), speeds.end());
 }
 
 static void print(const char *name, double flops) {

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import peers
+import single
 from cases import GROUPS
 
 # These spare the peers their page faults, which makes them up to four times as fast.
@@ -39,6 +40,13 @@ class Measurement:
         return statistics.median(self.times)
 
 
+@dataclass
+class Comparison:
+    engines: dict[str, Measurement]
+    # The FLOP/s of the machine during the same rounds.
+    peak: float
+
+
 def start_worker(group: str, name: str, engine: str, cache: str) -> subprocess.Popen[str]:
     environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
     # No first call may find its code in a cache.
@@ -62,10 +70,10 @@ def read_report(worker: subprocess.Popen[str], label: str) -> Any:
     return json.loads(line)
 
 
-def measure(
-    group: str, name: str, engines: list[str], rounds: int, seconds: float
-) -> dict[str, Measurement]:
+def measure(group: str, name: str, engines: list[str], rounds: int, seconds: float) -> Comparison:
+    case = GROUPS[group][name]
     results: dict[str, Measurement] = {}
+    peaks = []
     with contextlib.ExitStack() as stack:
         cache = stack.enter_context(tempfile.TemporaryDirectory())
         workers = {}
@@ -73,6 +81,7 @@ def measure(
             workers[engine] = stack.enter_context(start_worker(group, name, engine, cache))
             results[engine] = Measurement(**read_report(workers[engine], f"{engine} on {name}"))
         for _ in range(rounds):
+            peaks.append(single.measure_peaks()[case.peak])
             for engine, worker in workers.items():
                 print(seconds, file=worker.stdin, flush=True)
                 report = read_report(worker, f"{engine} on {name}")
@@ -81,8 +90,8 @@ def measure(
 
     ours = results["topos"].loss
     for engine, result in results.items():
-        if not GROUPS[group][name].same_loss or ours is None or result.loss is None:
+        if not case.same_loss or ours is None or result.loss is None:
             continue
         if not math.isclose(ours, result.loss, rel_tol=LOSS_TOLERANCE):
             sys.exit(f"error: on {name}, the loss is {ours} in topos but {result.loss} in {engine}")
-    return results
+    return Comparison(results, statistics.median(peaks))

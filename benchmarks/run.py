@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import single
 from cases import GROUPS, Case
-from measure import Measurement, measure
+from measure import Comparison, measure
 
 Row = dict[str, str]
 
@@ -15,10 +15,9 @@ def milliseconds(seconds: float) -> str:
     return f"{seconds * 1e3:.3g}" if seconds < 1 else f"{seconds * 1e3:.0f}"
 
 
-def describe(
-    group: str, name: str, case: Case, results: dict[str, Measurement], peaks: dict[str, float]
-) -> tuple[Row, float]:
+def describe(group: str, name: str, case: Case, comparison: Comparison) -> tuple[Row, float]:
     """Returns a table's row, and how many times as fast as its fastest peer Topos is."""
+    results = comparison.engines
     ours = results["topos"]
     peers = {engine: results[engine] for engine in case.peers if engine in results}
     fastest = min(peers, key=lambda engine: peers[engine].median)
@@ -30,7 +29,7 @@ def describe(
         row |= {f"{engine} ms": milliseconds(result.median) for engine, result in peers.items()}
     row["Speed-up"] = f"{ratio:.2f}×"
     if flops := case.count_flops():
-        row["Share of peak"] = f"{flops / ours.median / peaks[case.peak]:.0%}"
+        row["Share of peak"] = f"{flops / ours.median / comparison.peak:.0%}"
     if group in ("training", "variants"):
         if "jax" in results:
             row["First call s (JAX)"] = f"{ours.first_call:.2f} ({results['jax'].first_call:.2f})"
@@ -61,8 +60,8 @@ def main() -> None:
         choices=["torch", "torch.compile"],
         help="a peer to leave out",
     )
-    parser.add_argument("--rounds", type=int, default=4)
-    parser.add_argument("--seconds", type=float, default=0.3, help="of each engine's round")
+    parser.add_argument("--rounds", type=int, default=6)
+    parser.add_argument("--seconds", type=float, default=0.2, help="of each engine's round")
     options = parser.parse_args()
     if unknown := set(options.only) - set(names):
         parser.error(f"no group or case is called {', '.join(sorted(unknown))}")
@@ -75,8 +74,8 @@ def main() -> None:
             if options.only and not {group, name} & set(options.only):
                 continue
             engines = [e for e in ("topos", *case.peers, *case.extras) if e not in options.skip]
-            results = measure(group, name, engines, options.rounds, options.seconds)
-            described.append(describe(group, name, case, results, peaks))
+            comparison = measure(group, name, engines, options.rounds, options.seconds)
+            described.append(describe(group, name, case, comparison))
         if not described:
             continue
         rows, ratios = zip(*described, strict=True)
@@ -84,11 +83,11 @@ def main() -> None:
         print_table(rows)
         if group != "other":
             print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.2f}×", flush=True)
+        if group == "matmul" and "AVX2" in peaks:
+            print(f"\n{single.report_avx2(options.rounds)}")
 
     if not options.only or "other" in options.only:
         print(f"\n{single.report_exported()}")
-        if "AVX2" in peaks:
-            print(single.report_avx2(peaks["AVX2"]))
 
 
 if __name__ == "__main__":

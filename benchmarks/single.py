@@ -1,5 +1,6 @@
 """Measurements that programs of their own make: for another CPU, and ahead of time."""
 
+import statistics
 import subprocess
 import tempfile
 from pathlib import Path
@@ -26,12 +27,16 @@ def measure_peaks() -> dict[str, float]:
     return read_figures(BINARIES / "fma-peak")
 
 
-def report_avx2(peak: float) -> str:
+def report_avx2(rounds: int) -> str:
+    peaks, seconds = [], []
     with tempfile.TemporaryDirectory() as folder:
         inputs = [f"--input={SIZE}x{SIZE}xf32=0.5"] * 2
         flags = ["--cpu=haswell", "--bench", f"--output={folder}/product.npy"]
-        figures = read_figures(BINARIES / "topos-run", "-", *inputs, *flags, text=MATMUL)
-    share = 2 * SIZE**3 / (figures["median_ms"] / 1e3) / peak
+        for _ in range(rounds):
+            peaks.append(measure_peaks()["AVX2"])
+            figures = read_figures(BINARIES / "topos-run", "-", *inputs, *flags, text=MATMUL)
+            seconds.append(figures["median_ms"] / 1e3)
+    share = 2 * SIZE**3 / statistics.median(seconds) / statistics.median(peaks)
     return f"A {SIZE}³ matmul with --cpu=haswell reaches {share:.0%} of the AVX2 peak."
 
 
