@@ -2,6 +2,8 @@ import os
 
 # Tests neither depend on the user's cache of compiled code nor fill it.
 os.environ["TOPOS_CACHE_SIZE"] = "0"
+# The tests run side by side, so NumPy's threads would only spin.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 
 def pytest_addoption(parser):
