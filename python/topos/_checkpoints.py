@@ -54,7 +54,7 @@ def save(path: str | os.PathLike[str], tree: Tree) -> None:
     """Writes the arrays of `tree`, such as `{"model": model, "state": state}`, by their names.
 
     An earlier file stays as it was unless the new one is complete. An array that is in the tree
-    twice is written once.
+    twice is written once. A kill can leave a hidden `.tmp` file beside it, which is safe to delete.
     """
     _check_path("save", path)
     arrays: dict[str, HostArray] = {}
@@ -81,7 +81,14 @@ def _read(path: str | os.PathLike[str]) -> dict[str, HostArray]:
             arrays = {name: _aligned(file.get_tensor(name)) for name in file.keys()}  # noqa: SIM118
             ties = json.loads((file.metadata() or {}).get(_TIES, "{}"))
         return arrays | {name: arrays[first] for name, first in ties.items()}
-    except (safetensors.SafetensorError, AttributeError, KeyError, TypeError, ValueError) as error:
+    except (
+        safetensors.SafetensorError,
+        AttributeError,
+        KeyError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise ValueError(f"cannot read {os.fspath(path)} as safetensors: {error}") from None
 
 

@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from topos import _trees
 from topos._eager import operation
-from topos._promotion import cast, common_dtype, conform, strengthen
+from topos._promotion import adopt, common_dtype, conform, strengthen
 from topos._tracer import Tracer
 from topos._tracing import (
     call_site,
@@ -83,7 +83,7 @@ def scan(
             break
         except _Retype as retype:
             for i, met in retype.arrays.items():
-                typed = cast(carries[i], common_dtype("scan", [carries[i], met]))
+                typed = adopt(carries[i], common_dtype("scan", [carries[i], met]))
                 carries[i] = typed if met.weak else strengthen(typed)
 
     outer = current()

@@ -69,12 +69,16 @@ class _Differentiable:
         return output, self._aux_structure.unflatten(aux)
 
 
-def _check_differentiable(primals: Tree) -> None:
-    for leaf, in_module in zip(_trees.leaves(primals), module_mask(primals), strict=True):
+def _check_differentiable(position: int, primal: Tree) -> None:
+    leaves = _trees.leaves(primal)
+    for index, (leaf, in_module) in enumerate(zip(leaves, module_mask(primal), strict=True)):
         if in_module is None and not is_float(lift(leaf).dtype):
+            name = _trees.leaf_names(primal)[index]
+            place = f"entry {name!r} of argument {position}" if name else f"argument {position}"
+            remedy = "pass it in another argument" if name else "leave it out of `argnums`"
             raise TypeError(
-                f"cannot differentiate with respect to {describe(lift(leaf))}; make it a float, "
-                "or leave it out of `argnums`"
+                f"cannot differentiate with respect to {describe(lift(leaf))}, which is {place}; "
+                f"make it a float, or {remedy}"
             )
 
 
@@ -82,7 +86,7 @@ def value_and_grad(
     f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., tuple[Any, Any]]:
     """Like `grad`, but the new function returns `(f(...), gradient)`."""
-    numbers = to_shape(argnums)
+    numbers = to_shape(argnums, "argnums")
 
     @operation
     @functools.wraps(f, updated=())
@@ -93,7 +97,8 @@ def value_and_grad(
         if len(set(positions)) != len(positions):
             raise ValueError(f"argnums {argnums} names an argument twice")
         primals = [args[position] for position in positions]
-        _check_differentiable(primals)
+        for position in positions:
+            _check_differentiable(position, args[position])
 
         def of_primals(*values: Tree) -> Any:
             chosen = dict(zip(positions, values, strict=True))

@@ -8,8 +8,9 @@ from numpy.typing import DTypeLike
 
 from topos import _trees
 from topos._eager import operation
-from topos._host import BOOL, F64, I64, is_float, is_integer
+from topos._host import BOOL, F64, I64, is_float, is_integer, widened
 from topos._promotion import (
+    adopt,
     align,
     arithmetic_dtype,
     broadcast_shapes,
@@ -24,6 +25,7 @@ from topos._promotion import (
 from topos._tracer import Tracer
 from topos._tracing import Array, ArrayLike, lift, record
 from topos._trees import Tree
+from topos._upstream import fmod
 
 Predicate = Literal["eq", "ne", "lt", "le", "gt", "ge"]
 
@@ -116,12 +118,30 @@ def floor(x: ArrayLike) -> Array:
     return where((abs(wide) < 2.0**52) & (x != 0), cast(rounded, x.dtype), x)
 
 
+def _float_divmod(a: Tracer, b: Tracer) -> tuple[Array, Array]:
+    """NumPy's `divmod`, from the exact remainder. `a - floor(a / b) * b` can lose every digit."""
+    dtype = a.dtype
+    a, b = cast(a, widened(dtype)), cast(b, widened(dtype))
+    rest = fmod(a, b)
+    overshoots = (rest != 0) & ((rest < 0) != (b < 0))
+    # The division can land just beside the whole number that it stands for.
+    near = (a - rest) / b - overshoots
+    whole = lift(floor(near))
+    quotient = where(near == 0, 0 * (a / b), whole + (near - whole > 0.5))
+    # These sums give a zero the sign of `b`.
+    signed = where(b < 0, -(0 - rest), rest + 0)
+    return (
+        cast(record("detach", where(b == 0, a / b, quotient)), dtype),
+        cast(lift(where(overshoots, rest + b, signed)), dtype),
+    )
+
+
 @operation
 def floor_divide(a: ArrayLike, b: ArrayLike) -> Array:
-    """`a // b`: exact for integers, where dividing by 0 gives 0, and `floor(a / b)` for floats."""
+    """`a // b`, rounded down from the exact quotient. For integers, dividing by 0 gives 0."""
     a, b = align("floor_divide", a, b)
     if is_float(a.dtype):
-        return floor(a / b)
+        return _float_divmod(a, b)[0]
     if a.dtype == np.uint64 or a.dtype == BOOL:
         raise TypeError(f"floor_divide: convert {a.dtype} to int64 first")
     dtype, is_zero = a.dtype, b == 0
@@ -140,10 +160,11 @@ def floor_divide(a: ArrayLike, b: ArrayLike) -> Array:
 
 @operation
 def remainder(a: ArrayLike, b: ArrayLike) -> Array:
-    """`a % b`, which is `a - (a // b) * b`; 0 for an integer `b` of 0."""
+    """`a % b`, which has the sign of `b`; 0 for an integer `b` of 0."""
     a, b = align("remainder", a, b)
-    rest = a - (a // b) * b
-    return where(b == 0, 0, rest) if is_integer(a.dtype) else rest
+    if is_float(a.dtype):
+        return _float_divmod(a, b)[1]
+    return where(b == 0, 0, a - (a // b) * b)
 
 
 @operation
@@ -344,7 +365,7 @@ def where(condition: ArrayLike, a: ArrayLike, b: ArrayLike) -> Array:
     dtype = common_dtype("where", choices)
     if not mask.weak and all(not isinstance(c, Tracer) or c.weak for c in choices):
         dtype = default_dtype(dtype.type(0))
-    on_true, on_false = (cast(choice, dtype) for choice in choices)
+    on_true, on_false = (adopt(choice, dtype) for choice in choices)
     shape = broadcast_shapes("where", mask.shape, on_true.shape, on_false.shape)
     return record("where", *(expand(value, shape) for value in (mask, on_true, on_false)))
 

@@ -107,7 +107,8 @@ class Jitted(Generic[P, R]):
             raise TypeError(f"expected a function, not {type(f).__name__}")
         functools.update_wrapper(self, f, updated=())
         self._function: Callable[..., R] = f
-        self._donate, self._static = to_shape(donate), to_shape(static)
+        self._donate = to_shape(donate, "donate, which gives arguments by position,")
+        self._static = to_shape(static, "static, which gives arguments by position,")
         self._engine = engine
         self._cache: Cache[Hashable, _Specialization] = Cache(CACHE_SIZE)
         self._only_structure: Structure | None = None

@@ -11,7 +11,7 @@ from topos._cache import Cache
 from topos._eager import operation
 from topos._host import DType, HostArray, Scalar, is_float, to_host
 from topos._jit import CACHE_SIZE, Engine, Numerics
-from topos._promotion import cast
+from topos._promotion import adopt
 from topos._tracer import Tracer
 from topos._tracing import WORTH_COMPILING, ArrayLike, active, call_site, current, lift
 
@@ -43,7 +43,7 @@ class Loaded:
     def _record(self, *args: ArrayLike) -> list[Tracer]:
         trace = current()
         values = [
-            cast(value, dtype) if value.weak and _may_become(value.dtype, dtype) else value
+            adopt(value, dtype) if value.weak and _may_become(value.dtype, dtype) else value
             for value, dtype in zip(map(lift, args), self._dtypes, strict=True)
             if dtype is not None
         ]

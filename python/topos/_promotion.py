@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Sequence
-from typing import SupportsIndex, TypeAlias
+from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from topos._host import (
 )
 from topos._tracer import Tracer
 from topos._tracing import ArrayLike, current, lift, record
+from topos._upstream import checked
 
 ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
@@ -29,13 +30,17 @@ ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 Operand: TypeAlias = Tracer | Scalar
 
 
-def to_shape(shape: ShapeLike) -> Shape:
-    if isinstance(shape, Iterable) and np.ndim(shape) > 0:  # type: ignore[arg-type]
-        return tuple(operator.index(extent) for extent in shape)
-    return (operator.index(shape),)  # type: ignore[arg-type]
+def to_shape(shape: ShapeLike, what: str = "a shape or an axis") -> Shape:
+    is_sequence = isinstance(shape, Iterable) and np.ndim(shape) > 0  # type: ignore[arg-type]
+    parts: Any = shape if is_sequence else [shape]
+    if not all(hasattr(part, "__index__") for part in parts):
+        raise TypeError(f"{what} must be an integer or a sequence of them, not {shape!r}")
+    return tuple(map(operator.index, parts))
 
 
 def to_axis(axis: SupportsIndex, rank: int) -> int:
+    if not hasattr(axis, "__index__"):
+        raise TypeError(f"the axis must be one integer, not {axis!r}")
     position = operator.index(axis)
     if not -rank <= position < rank:
         raise np.exceptions.AxisError(position, rank)
@@ -116,6 +121,19 @@ def cast(value: Operand, dtype: DType) -> Tracer:
     return value if value.dtype == dtype else record("convert", value, element_type=dtype)
 
 
+def adopt(value: Operand, dtype: DType) -> Tracer:
+    """Gives `value` the type of what it meets. An integer scalar must fit, traced or not."""
+    if not (isinstance(value, Tracer) and value.weak and is_integer(value.dtype)):
+        return cast(value, dtype)
+    if not is_integer(dtype) or np.can_cast(value.dtype, dtype):
+        return cast(value, dtype)
+    # In int64, the upper half of uint64 is negative.
+    wide, own, wanted = cast(value, I64), np.iinfo(value.dtype), np.iinfo(dtype)
+    fits = (wide >= max(own.min, wanted.min)) & (wide <= min(wanted.max, 2**63 - 1))
+    message = f"a traced integer is out of bounds for {dtype}; convert an operand with .astype"
+    return cast(checked(wide, fits, message), dtype)
+
+
 def strengthen(value: Tracer) -> Tracer:
     """The same value as an array, which keeps its type."""
     return value.trace.wrap(value.node) if value.weak else value
@@ -158,14 +176,14 @@ def align(name: str, *values: ArrayLike, floating: bool = False) -> list[Tracer]
     operands = [to_operand(value) for value in values]
     shape = broadcast_shapes(name, *(_shape(operand) for operand in operands))
     dtype = common_dtype(name, operands, floating=floating)
-    return [expand(cast(operand, dtype), shape) for operand in operands]
+    return [expand(adopt(operand, dtype), shape) for operand in operands]
 
 
 def conform(value: ArrayLike, model: Tracer, what: str) -> Tracer:
     """Checks that `value`, the `what` of `model`, is like it. A scalar takes its type."""
     operand = to_operand(value)
     if _is_weak(operand) and _kind(_dtype(operand)) <= _kind(model.dtype):
-        operand = cast(operand, model.dtype)
+        operand = adopt(operand, model.dtype)
     found = lift(operand)
     if model.weak and _kind(found.dtype) == _kind(model.dtype):
         found = cast(found, model.dtype)

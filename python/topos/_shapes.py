@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 from topos._eager import operation
 from topos._promotion import (
     ShapeLike,
+    adopt,
     broadcast_shapes,
     cast,
     common_dtype,
@@ -44,7 +45,7 @@ def asarray(x: ArrayLike, dtype: DTypeLike | None = None) -> Array:
 def full(shape: ShapeLike, fill_value: ArrayLike, dtype: DTypeLike | None = None) -> Array:
     """An array of `fill_value`. A Python float gives float32, and an integer int32."""
     value = to_operand(fill_value)
-    typed = cast(value, default_dtype(value) if dtype is None else np.dtype(dtype))
+    typed = adopt(value, default_dtype(value) if dtype is None else np.dtype(dtype))
     return broadcast_to(typed, shape)
 
 
@@ -165,13 +166,15 @@ def _unify(name: str, arrays: Sequence[ArrayLike] | Array) -> list[Tracer]:
     if not operands:
         raise ValueError(f"{name} needs at least one array")
     dtype = common_dtype(name, operands)
-    return [cast(operand, dtype) for operand in operands]
+    return [adopt(operand, dtype) for operand in operands]
 
 
 @operation
-def concatenate(arrays: Sequence[ArrayLike] | Array, axis: int = 0) -> Array:
-    """Joins `arrays` along an axis that they have."""
+def concatenate(arrays: Sequence[ArrayLike] | Array, axis: int | None = 0) -> Array:
+    """Joins `arrays` along an axis that they have. With `axis=None` they are flattened first."""
     parts = _unify("concatenate", arrays)
+    if axis is None:
+        parts, axis = [reshaped(part, [part.size]) for part in parts], 0
     axis = to_axis(axis, parts[0].ndim)
     others = [(part.ndim, part.shape[:axis], part.shape[axis + 1 :]) for part in parts]
     for part, rest in zip(parts, others, strict=True):

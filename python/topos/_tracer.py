@@ -299,5 +299,8 @@ class Tracer:
 def _boolean(value: ArrayLike) -> ArrayLike:
     dtype = value.dtype if isinstance(value, Tracer) else to_host(value).dtype
     if dtype != np.bool_:
-        raise TypeError(f"`&`, `|`, `^` and `~` take booleans, not {dtype}; compare first")
+        raise TypeError(
+            f"`&`, `|`, `^` and `~` take booleans, not {dtype}, and are never bitwise; "
+            "compare first, as in `(x > 0) & (y > 0)`"
+        )
     return value

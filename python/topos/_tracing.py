@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from topos import _core, _trees
-from topos._host import DType, HostArray, Scalar, Shape, describe, to_host
+from topos._host import DType, HostArray, Scalar, Shape, describe, is_data, to_host
 from topos._tracer import Tracer
 from topos._trees import Structure, Tree
 
@@ -208,7 +208,16 @@ def nested_trace(name: str) -> Trace:
 def close(trace: Trace, body: Callable[[], Tree]) -> Closure:
     """Records `body` into `trace`, and returns the leaves of its result from the function."""
     with trace.activated():
-        leaves, structure = _trees.flatten(body())
+        result = body()
+        leaves, structure = _trees.flatten(result)
+        for position, leaf in enumerate(leaves):
+            if not isinstance(leaf, Tracer) and not is_data(leaf):
+                name = _trees.leaf_names(result)[position]
+                raise TypeError(
+                    f"{f'entry {name!r} of ' if name else ''}the function's result is of type "
+                    f"{type(leaf).__name__}; return arrays and numbers, alone or in tuples, lists, "
+                    "dicts and modules"
+                )
         results = [trace.lift(leaf) for leaf in leaves]
     function = trace.finish(results)
     work = trace.work + sum(math.prod(result.shape) for result in results)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from topos._eager import operation
-from topos._elementwise import cos, log, maximum, sqrt
+from topos._elementwise import cos, log, maximum, sqrt, where
 from topos._host import F32, I64, describe, is_float, is_integer, widened
 from topos._promotion import ShapeLike, cast, to_axis, to_float, to_shape
 from topos._shapes import broadcast_to, moveaxis, stack
@@ -63,9 +63,9 @@ def bits(key: ArrayLike, shape: ShapeLike = (), dtype: DTypeLike = np.uint32) ->
     return _draw(key, shape, dtype)
 
 
-def split(key: ArrayLike, num: int = 2) -> Array:
-    """`num` new keys, one per row."""
-    return bits(key, (num, 2))
+def split(key: ArrayLike, num: ShapeLike = 2) -> Array:
+    """`num` new keys, one per row, or an array of keys if `num` is a shape."""
+    return bits(key, (*to_shape(num, "num"), 2))
 
 
 @operation
@@ -82,10 +82,12 @@ def uniform(
     minval: ArrayLike = 0.0,
     maxval: ArrayLike = 1.0,
 ) -> Array:
-    """Floats that are uniform between `minval` and `maxval`; by default in [0, 1)."""
+    """Floats that are uniform in [`minval`, `maxval`)."""
     unit = _draw(key, shape, _check_float(dtype))
     low, high = (cast(lift(bound), unit.dtype) for bound in (minval, maxval))
-    return unit * broadcast_to(high - low, unit.shape) + low
+    drawn = unit * broadcast_to(high - low, unit.shape) + low
+    # Rounding gives each bound half of a float's share, so the upper one's goes to the lower.
+    return where((drawn >= high) & (low < high), low, drawn)
 
 
 @operation

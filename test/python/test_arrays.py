@@ -311,3 +311,8 @@ def test_einsum(terms, random):
 def test_a_method_does_what_numpys_does(f):
     x = normal(2, 3)
     np.testing.assert_array_equal(topos.interpret(f)(x), f(x))
+
+
+def test_concatenate_without_an_axis_flattens():
+    parts = [normal(2, 3), normal(4), np.array(1.0)]
+    assert_same(topos.concatenate(parts, axis=None), np.concatenate(parts, axis=None))

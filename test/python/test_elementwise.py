@@ -195,3 +195,56 @@ def test_an_integer_argument_is_compared_without_wrapping(dtype, number):
     x = np.arange(3, dtype=dtype)
     for found, wanted in zip(topos.interpret(f)(x, number), f(x, number), strict=True):
         assert_same(found, wanted)
+
+
+@pytest.mark.parametrize("engine", [topos.jit, topos.interpret])
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_float_division_with_a_remainder_has_numpy_s_bits(dtype, engine):
+    sizes = np.array([0, 1e-3, 0.1, 1, 3, 6, 7.5, 6e4, np.finfo(dtype).max, np.inf], dtype)
+    values = np.array([*sizes, *-sizes, np.nan], dtype)
+    results = engine(lambda a, b: (a // b, a % b))(values[:, None], values)
+    with np.errstate(all="ignore"):
+        expected = np.divmod(values[:, None], values)
+    for result, wanted in zip(results, expected, strict=True):
+        assert_same(result, wanted)
+        assert_same(np.signbit(result[wanted == 0]), np.signbit(wanted[wanted == 0]))
+
+
+def test_slopes_of_a_remainder():
+    a, b = np.array([7.5, -7.5, 6, 6, 1]), np.array([2, 2, 3, -3, np.inf])
+    slopes = topos.jit(topos.grad(lambda a, b: (a % b + a // b).sum(), (0, 1)))(a, b)
+    assert_same(slopes[0], np.ones(5))
+    assert_same(slopes[1], -(a // b))
+
+
+MEETINGS = {
+    "add": lambda a, n: a + n,
+    "computed": lambda a, n: a + (2 * n - n),
+    "where": lambda a, n: topos.where(a > 0, a, n),
+    "stack": lambda a, n: topos.stack([a[0], n]),
+    "full": lambda a, n: topos.full(2, n, a.dtype),
+    "in a loop": lambda a, n: topos.scan(lambda c, _: (a + n, None), a, np.zeros(2))[0],
+    "in a gradient": lambda a, n: topos.grad(lambda x: (x * (a + n)).sum())(np.ones(2)),
+}
+
+
+@pytest.mark.parametrize("engine", [topos.jit, topos.interpret])
+@pytest.mark.parametrize("meeting", MEETINGS)
+def test_a_traced_integer_must_fit_the_type_that_it_meets(meeting, engine):
+    f, zeros = engine(MEETINGS[meeting]), np.zeros(2, np.int32)
+    for n in (2**31 - 1, -(2**31)):
+        assert f(zeros, n)[-1] == n
+    for n in (2**31, -(2**31) - 1, 2**40):
+        with pytest.raises(RuntimeError, match="out of bounds for int32"):
+            f(zeros, n)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "n"), [("u1", -1), ("u1", 256), ("u8", -1), ("i8", np.uint64(2**63))]
+)
+def test_a_traced_integer_keeps_its_sign_unless_it_is_converted(dtype, n):
+    zeros = np.zeros(2, dtype)
+    with pytest.raises(RuntimeError, match="out of bounds"):
+        topos.interpret(operator.add)(zeros, n)
+    converted = topos.interpret(lambda a, n: a + n.astype(dtype))(zeros, n)
+    assert_same(converted, zeros + np.array(n).astype(dtype))

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import topos
+from support import bytecode
 from topos import nn, optim, random
 
 X = np.ones((2, 3), np.float32)
@@ -51,6 +52,11 @@ TRACED = [
     (lambda x: x[x], TypeError, "integers"),
     (lambda x: x[[True]], IndexError, "mask"),
     (lambda x: x & x, TypeError, "booleans"),
+    (lambda x: x.astype("i4") | 1, TypeError, "not int32, and are never bitwise"),
+    (lambda x: topos.jit(lambda n: n, static=("n",)), TypeError, "arguments by position"),
+    (lambda x: topos.stack([x, x], None), TypeError, "not None"),
+    (lambda x: x.reshape(2.0, 3), TypeError, "integer or a sequence of them, not (2.0, 3)"),
+    (lambda x: topos.grad(lambda p: 1.0)({"w": x, "n": 3}), TypeError, "entry 'n' of argument 0"),
     (lambda x: x + "one", TypeError, "str"),
     (lambda x: x + np.ones((0, 1, 1), "f"), ValueError, "empty"),
     (lambda x: 1 if x.sum() > 0 else 2, TypeError, "topos.where"),
@@ -216,3 +222,17 @@ def test_tracing_goes_on_after_a_caught_error():
             return x + 1
 
     assert topos.jit(f)(X).sum() == 12
+
+
+def test_a_result_that_is_no_array_is_named():
+    with pytest.raises(TypeError, match="entry 'note' of the function's result is of type str"):
+        topos.jit(lambda x: {"y": x, "note": "done"})(X)
+    with pytest.raises(TypeError, match=r"^the function's result is of type function"):
+        topos.jit(lambda x: lambda: x)(X)
+
+
+def test_load_has_the_nesting_limit():
+    text = f"module attributes {{a.b = {'[' * 300}{']' * 300}}} {{}}"
+    for source in (text, bytecode(text)):
+        with pytest.raises(ValueError, match="limit of 256"):
+            topos.load(source)

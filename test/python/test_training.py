@@ -127,6 +127,19 @@ def test_bits_are_philoxs():
     ]
 
 
+def test_split_takes_a_shape():
+    assert_same(random.split(KEY, (2, 3)), random.split(KEY, 6).reshape(2, 3, 2))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_uniform_never_rounds_up_to_its_upper_bound(dtype):
+    grid = dtype(1) + np.arange(5, dtype=dtype) * np.finfo(dtype).eps
+    draw = topos.jit(lambda key: random.uniform(key, 4000, dtype, grid[0], grid[4]))
+    values, counts = np.unique(draw(KEY), return_counts=True)
+    assert_same(values, grid[:4])
+    assert scipy.stats.chisquare(counts).pvalue > 1e-3
+
+
 def test_keys_are_the_same_traced_or_not_and_all_differ():
     seeds = [0, 1, -1, 2**32, 2**62 + 12345, -(2**63)]
     derive = lambda seed: (random.key(seed), random.fold_in(KEY, seed))  # noqa: E731
@@ -236,6 +249,13 @@ def test_entries_that_do_not_fit_are_named(tmp_path):
         topos.restore(tmp_path / "f")
     with pytest.raises(FileNotFoundError, match="absent"):
         topos.restore(tmp_path / "absent")
+
+
+@pytest.mark.parametrize("ties", ["", "[1]", '{"b": "c"}', '{"b": []}', "[" * 100_000], ids=len)
+def test_damaged_ties_are_refused(tmp_path, ties):
+    safetensors.numpy.save_file({"a": np.ones(2)}, tmp_path / "f", {"topos.ties": ties})
+    with pytest.raises(ValueError, match="as safetensors"):
+        topos.restore(tmp_path / "f")
 
 
 def test_a_failed_save_leaves_the_earlier_file(tmp_path):
