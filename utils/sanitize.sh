@@ -20,10 +20,12 @@ for suite in "$build"/unittests/*Tests; do "$suite" --gtest_brief=1 || status=1;
   test/embedding/test_{export,guard_pages,runtime}.py || status=1
 
 # Python is built without a sanitizer, so the runtime is preloaded, along with the C++ library
-# whose exceptions it intercepts. Python does not free its own memory at exit.
+# whose exceptions it intercepts. Python does not free its own memory at exit, and the sanitizer
+# holds on to what is freed. The examples train for too long.
 runtime=$(clang-22 --print-file-name="libclang_rt.asan-$(uname -m).so")
 LD_PRELOAD="$runtime libstdc++.so.6" ASAN_OPTIONS+=:detect_leaks=0 PYTHONPATH=$build/python \
-  .venv/bin/python -m pytest -n "$jobs" "$@" test/python || status=1
+  .venv/bin/python -m pytest -n "$jobs" -k "not memory_does_not_grow" "$@" test/python \
+  --ignore=test/python/test_examples.py || status=1
 
 if grep -rE -A40 'ERROR: |runtime error: ' "$build/reports"; then status=1; fi
 exit $status
