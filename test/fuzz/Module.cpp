@@ -14,13 +14,25 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Support/DebugStringHelper.h"
 
+#include <optional>
+
 using namespace mlir;
 
+/// A context takes far longer to make than an input to parse, but only grows.
+static MLIRContext &getContext() {
+  static std::optional<MLIRContext> context;
+  static unsigned uses = 0;
+  if (uses++ % 1000 == 0)
+    context.emplace(MLIRContext::Threading::DISABLED)
+        .loadDialect<func::FuncDialect, topos::ToposDialect>();
+  return *context;
+}
+
 void topos::fuzz(StringRef input) {
-  if (isBytecode({input, "input"}))
+  // A resource gets a new name each time that one context reads it.
+  if (isBytecode({input, "input"}) || input.contains("dense_resource"))
     return;
-  MLIRContext context(MLIRContext::Threading::DISABLED);
-  context.loadDialect<func::FuncDialect, ToposDialect>();
+  MLIRContext &context = getContext();
   auto module =
       llvm::expectedToOptional(parseModule({input, "input"}, context));
   if (!module)
