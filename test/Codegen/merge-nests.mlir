@@ -44,3 +44,17 @@ func.func @second_pass(%x: tensor<8x16xf32>) -> tensor<8x16xf32> {
   %2 = topos.sub %x, %1 : tensor<8x16xf32>
   return %2 : tensor<8x16xf32>
 }
+
+// The epilogue is contiguous only along an axis of 3, so it would be all gathers and scatters.
+// CHECK-LABEL: @scattered_epilogue
+// CHECK: kernel.nest {{.*}} ordered 1
+// CHECK-NOT: kernel.load %arg2
+// CHECK: kernel.nest
+// CHECK: kernel.load %arg2
+func.func @scattered_epilogue(%a: tensor<3x16xf32>, %b: tensor<16x32xf32>, %c: tensor<32x3xf32>)
+    -> tensor<32x3xf32> {
+  %0 = topos.matmul %a, %b : tensor<3x16xf32>, tensor<16x32xf32> -> tensor<3x32xf32>
+  %1 = topos.permute %0 order [1, 0] : tensor<3x32xf32> -> tensor<32x3xf32>
+  %2 = topos.add %1, %c : tensor<32x3xf32>
+  return %2 : tensor<32x3xf32>
+}

@@ -59,8 +59,9 @@ static void hoistPacking(NestOp nest, const ContractionPlan &plan) {
   int64_t columns = nest.getExtents()[plan.columnLoop];
   bool hasPanels =
       columns > plan.getColumns() && columns % plan.getColumns() == 0;
-  if (plan.chunks.getNumPieces() > 1 ||
-      (!hasPanels && load.getStrides()[plan.columnLoop] == 1))
+  // Columns that are contiguous gain nothing if they are copied again anyway.
+  if (load.getStrides()[plan.columnLoop] == 1 &&
+      (!hasPanels || plan.chunks.getNumPieces() > 1))
     return;
 
   // Panel after panel, each with the columns of one step in depth together.

@@ -3,7 +3,7 @@
 #include "topos/Codegen/Passes.h"
 
 #include "Kernel/Inline.h"
-#include "Kernel/Nest.h"
+#include "Kernel/Reduction.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -19,6 +19,7 @@ using namespace topos::kernel;
 /// Nests that are this few apart merge whatever that does to their operands'
 /// lifetimes.
 constexpr unsigned kNearbyNests = 8;
+constexpr int64_t kMinVectorLoop = 8;
 
 //===----------------------------------------------------------------------===//
 // A common loop space
@@ -183,6 +184,12 @@ static bool storesAgree(NestOp earlier, NestOp later,
   bool consumesAll = llvm::all_of(earlier->getUsers(), [&](Operation *user) {
     return user->getParentOp() == later;
   });
+  // But a contraction would have to gather and scatter for one whose
+  // contiguous loops are too short for vectors.
+  if (isContraction(earlier) &&
+      countPoints(alignment.maps.reader.extents, second) < kMinVectorLoop &&
+      countPoints(alignment.maps.reader.extents, first) >= kMinVectorLoop)
+    return false;
   return consumesAll || !first || !second || (first & second);
 }
 
