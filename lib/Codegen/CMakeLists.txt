@@ -34,7 +34,8 @@ topos_add_library(Codegen
     Group/HoistPacking.cpp
     Group/Launch.cpp
     Group/MergeNests.cpp
-    Group/Split.cpp
+    Group/SinkSums.cpp
+  Group/Split.cpp
     Group/SplitReductions.cpp
     Kernel/Access.cpp
     Kernel/Inline.cpp

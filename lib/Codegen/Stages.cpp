@@ -83,6 +83,7 @@ void topos::addLinalgToAffinePasses(OpPassManager &pm,
   onTensors.addPass(createFusePass());
   onTensors.addPass(createChooseLayoutsPass());
   onTensors.addPass(createMergeNestsPass());
+  onTensors.addPass(createSinkSumsPass({options.numerics}));
   onTensors.addPass(
       createBlockNestsPass({options.numerics, options.cpu, options.triple}));
   onTensors.addPass(

@@ -76,8 +76,21 @@ def MergeNestsPass : Pass<"topos-merge-nests", "::mlir::func::FuncOp"> {
     Merges a nest with an earlier one that writes, or also reads, a tensor in
     the same order. An elementwise nest thereby becomes the epilogue of a
     contraction or a reduction, and siblings such as an optimizer's updates
-    become one pass over memory.
+    become one pass over memory. A contraction takes no epilogue that it would
+    have to gather and scatter for.
   }];
+}
+
+def SinkSumsPass : Pass<"topos-sink-sums", "::mlir::func::FuncOp"> {
+  let summary = "Sum over a loop's trips after the loop";
+  let description = [{
+    Where each trip of an `scf.for` adds a reduction to a tensor that starts at
+    zero, as for the gradient of a recurrent layer's weights, the loop instead
+    stacks what the reduction reads, and one nest after it sums over all trips.
+    That is done with `numerics=fast`, if the stacks are small beside the sum
+    and beside the stacks that it reads already.
+  }];
+  let options = [numericsOption];
 }
 
 def BlockNestsPass : Pass<"topos-block-nests", "::mlir::func::FuncOp"> {

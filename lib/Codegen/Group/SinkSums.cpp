@@ -1,0 +1,331 @@
+//===- SinkSums.cpp - Sums over a loop's trips after the loop -------------===//
+//
+// The reversal of a recurrent layer adds a thin product to each weight's
+// gradient on every trip, and so reads and writes all of it each time. One deep
+// product after the loop does that once.
+//
+//===----------------------------------------------------------------------===//
+
+#include "topos/Codegen/Passes.h"
+
+#include "Kernel/Reduction.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/MapVector.h"
+
+namespace topos {
+#define GEN_PASS_DEF_SINKSUMSPASS
+#include "topos/Codegen/Passes.h.inc"
+} // namespace topos
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::kernel;
+
+/// A trip that adds more terms than this repays its pass over the sum.
+constexpr int64_t kMaxTerms = 32;
+/// New stacks may be this many times as large as those that a sum reads anyway.
+constexpr int64_t kMaxGrowth = 8;
+
+/// Returns `index` as a linear function of `trip`, if a few ops make it one.
+static std::optional<Access> getPerTrip(Value index, Value trip,
+                                        unsigned depth = 6) {
+  if (!index)
+    return Access::zero(1);
+  if (index == trip)
+    return Access::loop(0, 1);
+  if (std::optional<int64_t> constant = getConstantIntValue(index))
+    return Access{{0}, *constant};
+  Operation *op = index.getDefiningOp();
+  if (depth == 0 ||
+      !isa_and_present<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op))
+    return std::nullopt;
+
+  SmallVector<Access, 2> operands;
+  for (Value operand : op->getOperands()) {
+    std::optional<Access> known = getPerTrip(operand, trip, depth - 1);
+    // Larger numbers could overflow below.
+    if (!known || !llvm::isInt<32>(known->strides[0]) ||
+        !llvm::isInt<32>(known->start))
+      return std::nullopt;
+    operands.push_back(*known);
+  }
+  Access result = Access::zero(1);
+  if (!isa<arith::MulIOp>(op)) {
+    result.add(operands[0]);
+    result.add(operands[1], isa<arith::AddIOp>(op) ? 1 : -1);
+  } else if (!operands[1].getLoops()) {
+    result.add(operands[0], operands[1].start);
+  } else {
+    return std::nullopt;
+  }
+  return result;
+}
+
+/// The zero that `tensor` is filled with, or null.
+static TypedAttr getZeroFill(Value tensor) {
+  FloatAttr zero;
+  if (!tensor.getDefiningOp<NestOp>() || !isComplete(getStore(tensor)) ||
+      !matchPattern(getStore(tensor).getValue(), m_Constant(&zero)))
+    return nullptr;
+  return zero.getValue().isZero() ? zero : nullptr;
+}
+
+namespace {
+/// A carried tensor that starts at zero, and to which each trip only adds a
+/// reduction. Its last value is one long sum.
+struct Sum {
+  unsigned position;
+  NestOp nest;
+  /// The load of the carried tensor, and the zero that it starts from.
+  LoadOp total;
+  TypedAttr zero;
+  /// The loads of tensors that exist after the loop, and how they move.
+  SmallVector<std::pair<LoadOp, Access>> outerLoads;
+  /// The loads of tensors that a trip makes.
+  SmallVector<LoadOp> innerLoads;
+};
+
+class SumSinker {
+public:
+  SumSinker(scf::ForOp loop, int64_t trips)
+      : loop(loop), trips(trips), builder(loop) {}
+
+  void run(Numerics numerics) {
+    SmallVector<Sum> sums;
+    for (unsigned position : llvm::seq(loop.getNumResults()))
+      if (std::optional<Sum> sum = match(position);
+          sum && mayReorderReductions(sum->nest, numerics))
+        sums.push_back(std::move(*sum));
+    for (Sum &sum : sums)
+      if (repaysStacks(sum))
+        for (LoadOp load : sum.innerLoads)
+          stacks.try_emplace(load.getTensor());
+    // Sums that would repay no stack still gain from those of the others.
+    llvm::erase_if(sums, [&](Sum &sum) {
+      return sum.innerLoads.empty() || countNewBytes(sum) != 0;
+    });
+    if (sums.empty())
+      return;
+
+    createStacks();
+    rewrite(sums);
+  }
+
+private:
+  std::optional<Sum> match(unsigned position) {
+    Value carried = loop.getRegionIterArg(position);
+    Value next = loop.getYieldedValues()[position];
+    auto nest = next.getDefiningOp<NestOp>();
+    TypedAttr zero = getZeroFill(loop.getInitArgs()[position]);
+    if (!nest || nest->getParentOp() != loop || nest.getNumResults() != 1 ||
+        !next.hasOneUse() || !carried.hasOneUse() || !zero)
+      return std::nullopt;
+
+    StoreOp store = nest.getStore(0);
+    auto total = dyn_cast<LoadOp>(*carried.user_begin());
+    auto add = store.getValue().getDefiningOp<arith::AddFOp>();
+    if (!total || !add || !total->hasOneUse() || *total->user_begin() != add ||
+        !isComplete(store) || !isSamePosition(total, store))
+      return std::nullopt;
+    auto reduce =
+        add->getOperand(add.getLhs() == total).getDefiningOp<ReduceOp>();
+    std::optional<Combiner> combiner =
+        reduce ? Combiner::match(reduce) : std::nullopt;
+    if (!combiner || !isa<arith::AddFOp>(combiner->op) ||
+        !matchPattern(reduce.getInit(), m_AnyZeroFloat()))
+      return std::nullopt;
+
+    Sum sum{position, nest, total, zero, {}, {}};
+    return sortLoads(sum, combiner->term) ? std::optional(sum) : std::nullopt;
+  }
+
+  /// Finds what `term` reads. Fails if it cannot be computed after the loop.
+  bool sortLoads(Sum &sum, Value term) {
+    SetVector<Value> slice;
+    slice.insert(term);
+    for (size_t next = 0; next < slice.size(); ++next) {
+      Value value = slice[next];
+      if (value.getParentBlock() != sum.nest.getBody()) {
+        if (!loop.isDefinedOutsideOfLoop(value))
+          return false;
+        continue;
+      }
+      Operation *op = value.getDefiningOp();
+      auto load = dyn_cast<LoadOp>(op);
+      if (!load) {
+        if (isa<CarryOp, ReduceOp>(op))
+          return false;
+        slice.insert_range(op->getOperands());
+      } else if (loop.isDefinedOutsideOfLoop(load.getTensor())) {
+        std::optional<Access> perTrip =
+            getPerTrip(load.getOffset(), loop.getInductionVar());
+        // A factor that stands still would no longer make a contraction.
+        if (!perTrip || (!perTrip->getLoops() && load.getAccess().getLoops()))
+          return false;
+        sum.outerLoads.emplace_back(load, *perTrip);
+      } else if (load.getOffset() || countBytes(load.getTensor()) == 0) {
+        return false;
+      } else {
+        sum.innerLoads.push_back(load);
+      }
+    }
+    return true;
+  }
+
+  /// What each trip would have to stack for `sum` alone.
+  int64_t countNewBytes(Sum &sum) const {
+    int64_t bytes = 0;
+    for (LoadOp load : sum.innerLoads)
+      if (!stacks.contains(load.getTensor()))
+        bytes += countBytes(load.getTensor());
+    return bytes;
+  }
+
+  /// Whether stacks save traffic, and grow the memory by a small factor only.
+  bool repaysStacks(Sum &sum) const {
+    int64_t keptBytes = 0, newBytes = countNewBytes(sum);
+    for (auto &[load, perTrip] : sum.outerLoads)
+      keptBytes +=
+          std::abs(perTrip.strides[0]) * getStorageBytes(load.getType());
+    return countPoints(sum.nest.getExtents(), getOrderedLoops(sum.nest)) <=
+               kMaxTerms &&
+           2 * newBytes <= countBytes(sum.total.getTensor()) &&
+           newBytes <= kMaxGrowth * keptBytes;
+  }
+
+  Value push(Value tensor, Value stack) {
+    Location loc = tensor.getLoc();
+    int64_t size = cast<ShapedType>(tensor.getType()).getNumElements();
+    OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPointAfterValue(tensor);
+    NestOp copy = startNest(builder, loc, size, 0);
+    Access flat = Access::loop(0, 1);
+    Value slot = arith::MulIOp::create(
+        builder, loc, loop.getInductionVar(),
+        arith::ConstantIndexOp::create(builder, loc, size));
+    Value element = createLoad(builder, loc, tensor, flat);
+    return finishNest(copy,
+                      createStore(builder, loc, element, stack, flat, slot))
+        .getResult(0);
+  }
+
+  /// Adds the stacks to what the loop carries, with no results for them yet.
+  void createStacks() {
+    for (auto &[tensor, stack] : stacks) {
+      auto type = cast<ShapedType>(tensor.getType());
+      Value empty = tensor::EmptyOp::create(builder, tensor.getLoc(),
+                                            {trips, type.getNumElements()},
+                                            type.getElementType());
+      loop.getInitArgsMutable().append(empty);
+      stack = push(
+          tensor, loop.getBody()->addArgument(empty.getType(), empty.getLoc()));
+      Operation *yield = loop.getBody()->getTerminator();
+      yield->insertOperands(yield->getNumOperands(), stack);
+    }
+  }
+
+  /// Builds `sum` over all trips, which are its first ordered loop.
+  Value buildWhole(Sum &sum) {
+    NestOp nest = sum.nest;
+    Location loc = nest.getLoc();
+    unsigned tripLoop = nest.getNumParallel();
+    SmallVector<int64_t> extents(nest.getExtents());
+    extents.insert(extents.begin() + tripLoop, trips);
+    LoopMap map(nest.getNumLoops(), extents);
+    for (unsigned old : llvm::seq(nest.getNumLoops()))
+      map.oldLoops[old].strides[old + (old >= tripLoop)] = 1;
+
+    OpBuilder::InsertionGuard guard(builder);
+    IRMapping mapping;
+    StoreOp store = nest.getStore(0);
+    mapping.map(
+        store.getTensor(),
+        tensor::EmptyOp::create(builder, loc, store.getType(), ValueRange()));
+    NestOp whole = startNest(builder, loc, extents, nest.getOrdered() + 1);
+    Value zero = arith::ConstantOp::create(builder, loc, sum.zero);
+    cloneBody(builder, nest, map, mapping);
+    mapping.lookup(sum.total.getResult()).replaceAllUsesWith(zero);
+
+    auto redirect = [&](LoadOp original, Value tensor, const Access &perTrip) {
+      auto load = cast<LoadOp>(mapping.lookup(original.getOperation()));
+      Access access = load.getAccess();
+      access.strides[tripLoop] = perTrip.strides[0];
+      access.start += perTrip.start;
+      load.setAccess(access);
+      load.getTensorMutable().assign(tensor);
+      load.getOffsetMutable().clear();
+    };
+    for (auto &[load, perTrip] : sum.outerLoads)
+      redirect(load, load.getTensor(), perTrip);
+    for (LoadOp load : sum.innerLoads)
+      redirect(load, stacks[load.getTensor()],
+               {{load.getTensor().getType().getNumElements()}});
+    return finishNest(whole, mapping.lookup(store.getResult())).getResult(0);
+  }
+
+  /// Replaces the loop with one that gives the stacks, and not the sums.
+  void rewrite(MutableArrayRef<Sum> sums) {
+    BitVector sunk(loop.getNumRegionIterArgs());
+    for (Sum &sum : sums)
+      sunk.set(sum.position);
+    SmallVector<Value> inits;
+    for (auto [position, init] : llvm::enumerate(loop.getInitArgs()))
+      if (!sunk[position])
+        inits.push_back(init);
+    auto lighter =
+        scf::ForOp::create(builder, loop.getLoc(), loop.getLowerBound(),
+                           loop.getUpperBound(), loop.getStep(), inits);
+    for (auto [stack, result] : llvm::zip_equal(
+             stacks.values(), lighter.getResults().take_back(stacks.size())))
+      stack = result;
+
+    ValueRange kept = lighter.getResults();
+    Sum *sum = sums.begin();
+    for (OpResult result : loop.getResults()) {
+      if (sunk[result.getResultNumber()]) {
+        result.replaceAllUsesWith(buildWhole(*sum++));
+        continue;
+      }
+      result.replaceAllUsesWith(kept.front());
+      kept = kept.drop_front();
+    }
+
+    Block *body = loop.getBody();
+    body->getTerminator()->eraseOperands(sunk);
+    for (Sum &old : llvm::reverse(sums)) {
+      eraseNest(old.nest);
+      body->eraseArgument(loop.getNumInductionVars() + old.position);
+    }
+    lighter.getRegion().takeBody(loop.getRegion());
+    loop.erase();
+  }
+
+  scf::ForOp loop;
+  int64_t trips;
+  OpBuilder builder;
+  /// For a tensor that a trip makes, those of all trips.
+  llvm::MapVector<Value, Value> stacks;
+};
+
+struct SinkSumsPass : topos::impl::SinkSumsPassBase<SinkSumsPass> {
+  using SinkSumsPassBase::SinkSumsPassBase;
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry.insert<arith::ArithDialect, tensor::TensorDialect>();
+  }
+
+  void runOnOperation() override {
+    getOperation().walk([&](scf::ForOp loop) {
+      std::optional<int64_t> trips = getConstantIntValue(loop.getUpperBound());
+      if (trips > 1 && loop.getInductionVar().getType().isIndex() &&
+          isZeroInteger(loop.getLowerBound()) && isOneInteger(loop.getStep()))
+        SumSinker(loop, *trips).run(numerics);
+    });
+  }
+};
+} // namespace
