@@ -17,6 +17,9 @@ using namespace topos::kernel;
 /// Fewer blocks than this would not share evenly among threads.
 constexpr int64_t kMinBlocks = 4;
 constexpr int64_t kUsualBlocks = 16;
+/// A block of a tensor may be this many times as large as L2. It then still
+/// finds room in L3, which the whole tensor may not.
+constexpr int64_t kMaxSpill = 4;
 /// A block of a contraction needs this many rows to repay reading its other
 /// operand again, unless that is small.
 constexpr int64_t kMinRows = 96;
@@ -129,7 +132,7 @@ private:
     for (LoadOp load : nest.getOps<LoadOp>()) {
       int64_t bytes = countBytes(load.getTensor());
       if (shared.contains(load.getTensor())) {
-        range.least = std::max(range.least, 2 * bytes / cacheBytes);
+        range.least = std::max(range.least, bytes / (kMaxSpill * cacheBytes));
       } else if (load.getStrides()[loop] == 0 && 64 * bytes > cacheBytes &&
                  nest.getOrdered() != 0 &&
                  (load.getAccess().getLoops() & getOrderedLoops(nest))) {
