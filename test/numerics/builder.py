@@ -212,8 +212,9 @@ class Builder:
     def reshape(self, x: Value, shape: Sequence[int]) -> Value:
         return self.op(f"reshape {{}} shape {list(shape)}", [x], shape)
 
-    def resize(self, x: Value, axis: int, extent: int) -> Value:
-        start = self.random.randint(0, abs(x.shape[axis] - extent))
+    def resize(self, x: Value, axis: int, extent: int, start: int | None = None) -> Value:
+        if start is None:
+            start = self.random.randint(0, abs(x.shape[axis] - extent))
         name, keyword = ("narrow", "len") if extent <= x.shape[axis] else ("pad", "full_extent")
         head = f"{name} {{}} axis {axis} start {start} {keyword} {extent}"
         return self.op(head, [x], replace(x.shape, axis, extent))

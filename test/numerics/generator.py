@@ -23,7 +23,7 @@ from numerics.style import BATCHED, DEEP, DEPTHS, SMALL, WIDE, Style
 
 MAX_RANK = 6
 # The multiplications of one matmul, which the interpreter has to follow.
-MAX_PRODUCTS = 30_000_000
+MAX_PRODUCTS = 50_000_000
 
 
 @dataclass
@@ -98,24 +98,29 @@ class Generator(Builder):
         return self.matmul(self.make((*batch, free, rows), x.element), x)
 
     def make_contraction(self) -> Value:
-        """One that is very deep, or else has rows by the power of two. Either operand may be stored
-        in any order."""
+        """One that is large in depth, rows or columns, of operands stored in any order."""
         ways = [self.make, self.make_permuted]
         make_left, make_right = self.random.choices(ways, k=2)
-        if self.chance(0.5):
-            depth = self.random.choice(DEPTHS)
-            rows = max(self.extent([depth]) for _ in range(4))
-        else:
-            rows = self.random.choice([512, 1024, 1024, 2048])
-            depth = self.random.randint(129, self.scale.max_volume // rows)
-            make_left, make_right = self.make_permuted, self.random.choice([self.make, *ways])
+        match self.random.choice(["depth", "depth", "rows", "rows", "columns"]):
+            case "depth":
+                depth = self.random.choice(DEPTHS)
+                rows = max(self.extent([depth]) for _ in range(4))
+            case "rows":
+                # Transposed, these are a stride that a cache takes badly.
+                rows = self.random.choice([512, 1024, 1024, 2048])
+                depth = self.random.randint(40, self.scale.max_volume // rows)
+                make_left = self.make_permuted
+            case _:
+                rows, depth = self.random.randint(32, 100), self.random.randint(100, 700)
         batch = [2] * self.chance(0.15)
         most = MAX_PRODUCTS // math.prod([*batch, rows, depth])
-        columns = max(self.extent([depth], most) for _ in range(2))
-        if self.chance(0.15):
+        columns = max(self.extent([max(rows, depth)], most) for _ in range(4))
+        if self.chance(0.1):
             rows, columns = columns, rows
-        left = make_left((*batch, rows, depth), self.style.element)
-        return self.matmul(left, make_right((*batch, depth, columns), self.style.element))
+        # A 16-bit operand is packed for the sake of widening it.
+        element = self.random.choice(["bf16", "f16"]) if self.chance(0.2) else self.style.element
+        left = make_left((*batch, rows, depth), element)
+        return self.matmul(left, make_right((*batch, depth, columns), element))
 
     def draw_sum_over_rows(self, x: Value) -> Value:
         """As in the gradient of a bias, or of weights."""
@@ -209,16 +214,23 @@ class Generator(Builder):
     def draw_unfold(self, x: Value) -> Value:
         return self.unfold(*self.with_axis(x))
 
+    def fold(self, x: Value, axis: int, step: int, dilation: int) -> Value:
+        count, size = x.shape[axis : axis + 2]
+        extent = (count - 1) * step + (size - 1) * dilation + self.random.randint(1, step)
+        head = f"fold {{}} axis {axis} size {size} step {step} dilation {dilation} extent {extent}"
+        return self.op(head, [x], replace(x.shape, axis, extent, count=2))
+
     def draw_fold(self, x: Value) -> Value:
         x = self.among(x, NUMBERS)
         while len(x.shape) < 2:
             x = self.draw_broadcast(x)
-        axis = self.axis(len(x.shape) - 1)
-        count, size = x.shape[axis : axis + 2]
-        step, dilation = self.spacing(), self.spacing()
-        extent = (count - 1) * step + (size - 1) * dilation + self.random.randint(1, step)
-        head = f"fold {{}} axis {axis} size {size} step {step} dilation {dilation} extent {extent}"
-        return self.op(head, [x], replace(x.shape, axis, extent, count=2))
+        return self.fold(x, self.axis(len(x.shape) - 1), self.spacing(), self.spacing())
+
+    def draw_overlaps(self, x: Value) -> Value:
+        """A fold of short windows that overlap, as in the gradient of a convolution."""
+        x, axis = self.with_axis(self.among(x, NUMBERS))
+        size = self.random.randint(2, 3)
+        return self.fold(self.repeat(x, axis + 1, size), axis, self.random.randint(1, size - 1), 1)
 
     # Layers, whose ops the code generator groups.
 
@@ -264,7 +276,7 @@ class Generator(Builder):
         """One matrix of weights for all rows."""
         *rows, depth = (x := self.with_matrices(x)).shape
         columns = self.free_extent(x, max(math.prod(rows), depth))
-        weights = self.make((depth, columns), x.element)
+        weights = self.random.choice([self.make, self.make_permuted])((depth, columns), x.element)
         y = self.matmul(self.reshape(x, (math.prod(rows), depth)), weights)
         return self.reshape(y, (*rows, columns))
 
@@ -280,6 +292,15 @@ class Generator(Builder):
 
     def draw_dense(self, x: Value) -> Value:
         return self.draw_activation(self.random.choice([self.draw_linear, self.draw_matmul])(x))
+
+    def draw_other_batch(self, x: Value) -> Value:
+        """Two layers, the second on more or fewer rows, so that their blocks do not line up."""
+        layers = [self.draw_linear, self.draw_linear, self.draw_dense, self.draw_normalization]
+        x = self.random.choice(layers)(self.with_matrices(x))
+        count = x.shape[0]
+        extent = max(1, self.random.choice([count // 2, count * 3 // 4, count * 3 // 2]))
+        x = self.resize(x, 0, extent, self.random.choice([0, 0, abs(count - extent)]))
+        return self.random.choice(layers)(x)
 
     def draw_softmax(self, x: Value) -> Value:
         y = self.op(f"log_softmax {{}} axis {len(x.shape) - 1}", [x], x.shape)
@@ -506,10 +527,12 @@ class Generator(Builder):
             self.draw_run_time_window: 3 if self.counter else 1,
             self.draw_unfold: 1.5 * grows,
             self.draw_fold: 1 * grows,
+            self.draw_overlaps: 10 * (self.scale == WIDE) * grows,
             self.draw_convolution: layers * grows,
             self.draw_pooling: layers / 2 * grows,
             self.draw_linear: layers * grows,
             self.draw_dense: (1 + layers / 2) * grows,
+            self.draw_other_batch: layers * grows,
             self.draw_attention: layers * grows,
             self.draw_normalization: 1 + layers,
             self.draw_sum_of_pads: 0.7 * grows,

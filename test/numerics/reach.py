@@ -110,6 +110,8 @@ def list_traits(kernel: str, is_contraction: bool) -> Iterator[str]:
         if re.search(r"load %view.*vector<", body):
             yield "packed panels"
             yield from ["transposed packing"] * transposes
+        if "memref.load %view" in body:
+            yield "packed left operands"
         if "load %view" in definitions.get(initial, ""):
             yield "chunks of depth"
 

@@ -31,11 +31,11 @@ WIDE = Scale((*EXTENTS, 97, 127, 128, 129, 250, 256, 257, 301, 512, 1031, 4099, 
 # Tensors beyond the L2 cache, and ops that leave their outer axis alone, which run block by block.
 BATCHED = Scale((*EXTENTS[4:], 10, 12, 24, 28, 48, 96), 260_000, 4)
 # Contractions that are packed and cut in depth, on strides that may be large powers of two.
-DEEP = Scale((*EXTENTS[7:], 40, 48, 70, 97, 128, 130, 192, 256, 301), 330_000, 2)
+DEEP = Scale((*EXTENTS[7:], 40, 48, 70, 97, 128, 130, 192, 256, 301, 530), 330_000, 2)
 DEPTHS = (1031, 1500, 2203, 2500, 3000, 4096, 4099, 4500, 6000, 9001, 16400)
 
 # Seeds take turns, so that every few of them have the same mix.
-SCALES = (*[SMALL] * 7, BATCHED, DEEP, WIDE, *[SMALL] * 8, BATCHED, DEEP)
+SCALES = (*[SMALL] * 7, BATCHED, DEEP, WIDE, *[SMALL] * 7, BATCHED, DEEP, BATCHED)
 
 
 def special_values(dtype: np.dtype) -> Array:

@@ -50,6 +50,7 @@ TRANSFORMATIONS = (
     "contractions on a large power-of-two stride",
     "packed panels",
     "transposed packing",
+    "packed left operands",
     "chunks of depth",
     "transposed maps",
     "masked remainders",
