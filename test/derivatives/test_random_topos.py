@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 
+from numerics.builder import FLOATS
 from numerics.generator import Generator
 from numerics.ir import Output
 from numerics.style import SMALL, Style
@@ -17,7 +18,8 @@ BATCH_SIZE = 100
 
 
 class SmoothGenerator(Generator):
-    """Stays in f64, and inside the domain of each function."""
+    """Stays in f64, inside the domain of each function, and clear of values so large that they
+    overflow or swallow a step."""
 
     def element(self, allowed):
         return "f64"
@@ -28,13 +30,21 @@ class SmoothGenerator(Generator):
     def op(self, head, operands, shape, element=None):
         if head.startswith(("map ln", "map log1p", "map sqrt", "powf")):
             operands = [self.make_positive(operands[0]), *operands[1:]]
+        elif head.startswith("map exp"):
+            operands = [self.make_small(operands[0])]
         elif head.startswith("div"):
             operands = [operands[0], self.make_positive(operands[1])]
         return super().op(head, operands, shape, element)
 
+    def draw_normalization(self, x):
+        return super().draw_normalization(self.make_small(x))
+
+    def make_small(self, x):
+        return self.op("map sin {}", [self.among(x, FLOATS)], x.shape)
+
     def make_positive(self, x):
-        sine = self.op("map sin {}", [x], x.shape)
-        return self.op("add {}", [sine, self.op("leaf dense<2.0>", [], x.shape, "f64")], x.shape)
+        two = self.op("leaf dense<2.0>", [], x.shape, "f64")
+        return self.op("add {}", [self.make_small(x), two], x.shape)
 
     def outputs(self):
         values = [x for x in [*self.unused, self.visible[-1]] if x.element == "f64"]
