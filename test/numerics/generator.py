@@ -417,13 +417,17 @@ class Generator(Builder):
         self.block[-1].body, self.block[-1].otherwise = arms
         return result
 
-    def draw_loop(self, x: Value, begin: Callable[[Value], Value] = lambda x: x) -> Value:
-        """Each iteration applies `begin` to the carried `x` first."""
+    def draw_loop(
+        self, x: Value, begin: Callable[[Value], Value] = lambda x: x, is_plain: bool = False
+    ) -> Value:
+        """Each iteration applies `begin` to the carried `x` first. A plain loop has a few
+        trips that the compiler sees, and is no checkpoint."""
         initial = [x, *(self.pick() for _ in range(self.random.randint(0, 2)))]
         low, trips, step = (self.random.randint(*ends) for ends in ((0, 1), (0, 4), (1, 2)))
+        trips = max(trips, 2) if is_plain else trips
         bounds = [
             self.index(low),
-            self.index(low + trips * step, self.chance(0.2)),
+            self.index(low + trips * step, not is_plain and self.chance(0.2)),
             self.index(step),
         ]
         counter = self.new((), "index")
@@ -439,29 +443,35 @@ class Generator(Builder):
         range_ = "{} = {} to {} step {}".format(*(value.name for value in (counter, *bounds)))
         pairs = ", ".join(f"{a.name} = {b.name}" for a, b in zip(carries, initial, strict=True))
         line = f"scf.for {range_} iter_args({pairs}) -> ({types(carries)}) {{"
-        *_, result = self.define_all(line, carries, initial)
+        result, *others = self.define_all(line, carries, initial)
         self.block[-1].body = body
-        self.block[-1].end += self.checkpoint()
-        return result
+        self.block[-1].end += "" if is_plain else self.checkpoint()
+        return result if is_plain else [result, *others][-1]
 
-    def draw_recurrence(self, x: Value) -> Value:
+    def draw_recurrence(self, x: Value, is_plain: bool = False) -> Value:
         """A loop that multiplies by the same weights each time, which are packed once."""
         width = self.random.choice([5, 16, 33, 48, 64, 96, 128])
         batch = [2] * self.chance(0.2)
-        shape = (*batch, self.random.choice([1, 3, 8, 33, 40]), width)
+        shape = (*batch, self.random.choice([1, 3, 8] if is_plain else [1, 3, 8, 33, 40]), width)
         x = self.fit(x, shape, self.element(FLOATS))
         make = self.random.choice([self.make, self.make_permuted])
         weights = make((*batch, width, width), x.element)
-        return self.draw_loop(x, lambda state: self.matmul(state, weights))
+        return self.draw_loop(x, lambda state: self.matmul(state, weights), is_plain)
 
-    def draw_request(self, x: Value) -> Value:
+    def draw_recurrent_gradient(self, x: Value) -> Value:
+        return self.draw_request(x, is_recurrent=True)
+
+    def draw_request(self, x: Value, is_recurrent: bool = False) -> Value:
         x = self.among(x, FLOATS)
         callee = type(self)(self.style, self.depth + 1)
         y = callee.input(self.style.array(x.shape, x.element))
-        y = callee.among(
-            callee.chain(y, self.random.randint(1, 3 if self.style.is_large else 5)), FLOATS
-        )
-        kind = self.random.choice(["call", "grad", "grad", "vjp", "vjp", "jvp", "jvp"])
+        if is_recurrent:
+            y = callee.draw_recurrence(y, is_plain=True)
+        else:
+            y = callee.chain(y, self.random.randint(1, 3 if self.style.is_large else 5))
+        y = callee.among(y, FLOATS)
+        others = [] if is_recurrent else ["call", "jvp", "jvp"]
+        kind = self.random.choice(["grad", "grad", "vjp", "vjp", *others])
         if kind == "grad":
             y = callee.op("sum {}", [y], ())
         name = f"@s{self.style.seed}f{len(self.style.functions)}"
@@ -476,7 +486,7 @@ class Generator(Builder):
                 self.make(value.shape, value.element) if is_free else self.input(array)
             )
         floating = [i for i, value in enumerate(arguments) if value.element in FLOATS]
-        positions = [i for i in floating if i == 0 or self.chance(0.6)][::-1]
+        positions = [i for i in floating if i == 0 or is_recurrent or self.chance(0.6)][::-1]
         wrt = [arguments[i] for i in positions]
         keyword, given, returned = {
             "call": ("", [], []),
@@ -541,6 +551,7 @@ class Generator(Builder):
             self.draw_loop: nested,
             self.draw_branch: nested / 2,
             self.draw_recurrence: nested / 2,
+            self.draw_recurrent_gradient: 0.8 * (self.depth == 0),
             self.draw_request: (1.3 + layers) * nested,
         }
 

@@ -15,6 +15,7 @@ PASSES = (
     "topos-fuse",
     "topos-choose-layouts",
     "topos-merge-nests",
+    "topos-sink-sums",
     "topos-block-nests",
     "topos-hoist-packing",
     "topos-split-reductions",
@@ -63,6 +64,10 @@ def count_nests(after: dict[str, str]) -> dict[str, int]:
         return sum(a != b for a, b in zip(before, now, strict=True))
 
     layouts = zip(nests["topos-fuse"], nests["topos-choose-layouts"], strict=True)
+    carries = (
+        re.findall(r"scf.for .* -> (.*)", after[name])
+        for name in ("topos-merge-nests", "topos-sink-sums")
+    )
     blocked = list_regions(after["topos-block-nests"], "kernel.launch blocks")
     factors = [
         [strides[-1] for strides in list_strides(nest, "load") if strides[-1] != 0]
@@ -76,6 +81,7 @@ def count_nests(after: dict[str, str]) -> dict[str, int]:
         ),
         "merged nests": -growth("topos-merge-nests"),
         "merged epilogues": growth("topos-merge-nests", epilogue),
+        "sums sunk out of loops": sum(a != b for a, b in zip(*carries, strict=True)),
         "blocked groups": len(blocked),
         "blocked groups with scratch": sum("tensor.empty" in group for group in blocked),
         "blocked chains of contractions": sum(

@@ -37,6 +37,7 @@ TRANSFORMATIONS = (
     "changed layouts",
     "merged nests",
     "merged epilogues",
+    "sums sunk out of loops",
     "blocked groups",
     "blocked groups with scratch",
     "blocked chains of contractions",
