@@ -227,3 +227,19 @@ def test_a_sparse_update_has_the_dense_bits(engine, step):
         with np.errstate(invalid="ignore"):
             expected = table - rate * sums if step == "sub" else table + rate * sums
         assert compare_bits(run(module, table, rows, indices, rate, **engine), [expected]) is None
+
+
+@pytest.mark.parametrize(
+    ("wide", "narrow"),
+    [(np.int64, np.int32), (np.int32, np.int8), (np.float64, np.int16), (np.uint8, bfloat16)],
+)
+def test_a_narrowed_remainder_of_one_lane_spares_its_neighbours(engine, wide, narrow):
+    """A transposition stores each row's last element after the first of the next row."""
+    x = (np.arange(33 * 17) % 100 + 1).astype(wide).reshape(33, 17)
+    expected = x.T.astype(narrow)
+    module = f"""func.func @main(%x: {tensor_type(x)}) -> {tensor_type(expected)} {{
+      %y = topos.convert %x : {tensor_type(x)} -> {tensor_type(expected.T)}
+      %z = topos.permute %y order [1, 0] : {tensor_type(expected.T)} -> {tensor_type(expected)}
+      return %z : {tensor_type(expected)}
+    }}"""
+    assert_array_equal(run(module, x, **engine), [expected])

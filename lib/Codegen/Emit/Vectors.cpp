@@ -120,8 +120,10 @@ void kernel::storeLanes(ImplicitLocOpBuilder &builder, Value value,
     vector::ScatterOp::create(builder, Type(), address.buffer, address.base,
                               getLaneOffsets(builder, address, lanes.width),
                               createMask(builder, lanes), value);
-  } else if (address.stride != 1) {
+  } else if (address.stride != 1 || lanes.count == 1) {
     // Scatter instructions are no faster than this, where they exist at all.
+    // With AVX-512, LLVM 22 stores a single masked lane at the width that it
+    // had before a truncation, and so overwrites its neighbours.
     for (int64_t lane : llvm::seq(lanes.count))
       memref::StoreOp::create(
           builder, vector::ExtractOp::create(builder, value, lane),
