@@ -25,7 +25,7 @@ topos_add_library(Codegen
     Emit/Evaluator.cpp
     Emit/Loops.cpp
     Emit/MapEmitter.cpp
-  Emit/Packing.cpp
+    Emit/Packing.cpp
     Emit/Vectors.cpp
     Group/BlockNests.cpp
     Group/Blocks.cpp
@@ -35,7 +35,7 @@ topos_add_library(Codegen
     Group/Launch.cpp
     Group/MergeNests.cpp
     Group/SinkSums.cpp
-  Group/Split.cpp
+    Group/Split.cpp
     Group/SplitReductions.cpp
     Kernel/Access.cpp
     Kernel/Inline.cpp

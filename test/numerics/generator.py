@@ -450,7 +450,7 @@ class Generator(Builder):
 
     def draw_recurrence(self, x: Value, is_plain: bool = False) -> Value:
         """A loop that multiplies by the same weights each time, which are packed once."""
-        width = self.random.choice([5, 16, 33, 48, 64, 96, 128])
+        width = self.random.choice([96, 100, 128] if is_plain else [5, 16, 33, 48, 64, 96, 128])
         batch = [2] * self.chance(0.2)
         shape = (*batch, self.random.choice([1, 3, 8] if is_plain else [1, 3, 8, 33, 40]), width)
         x = self.fit(x, shape, self.element(FLOATS))

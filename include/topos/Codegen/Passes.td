@@ -87,8 +87,9 @@ def SinkSumsPass : Pass<"topos-sink-sums", "::mlir::func::FuncOp"> {
     Where each trip of an `scf.for` adds a reduction to a tensor that starts at
     zero, as for the gradient of a recurrent layer's weights, the loop instead
     stacks what the reduction reads, and one nest after it sums over all trips.
-    That is done with `numerics=fast`, if the stacks are small beside the sum
-    and beside the stacks that it reads already.
+    That is done with `numerics=fast`, for a large f32 or f64 tensor that gains
+    few terms per trip. The new stacks take at most eight times the memory of
+    the tensors that the loop's sums walk through anyway.
   }];
   let options = [numericsOption];
 }

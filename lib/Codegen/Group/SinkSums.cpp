@@ -15,7 +15,6 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Matchers.h"
-#include "llvm/ADT/MapVector.h"
 
 namespace topos {
 #define GEN_PASS_DEF_SINKSUMSPASS
@@ -26,9 +25,12 @@ using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
 
+/// A smaller sum stays in L1 from trip to trip.
+constexpr int64_t kMinBytes = 32 << 10;
 /// A trip that adds more terms than this repays its pass over the sum.
 constexpr int64_t kMaxTerms = 32;
-/// New stacks may be this many times as large as those that a sum reads anyway.
+/// A loop's new stacks may be this many times as large as the tensors that its
+/// sums walk through anyway.
 constexpr int64_t kMaxGrowth = 8;
 
 /// Returns `index` as a linear function of `trip`, if a few ops make it one.
@@ -102,9 +104,9 @@ public:
           sum && mayReorderReductions(sum->nest, numerics))
         sums.push_back(std::move(*sum));
     for (Sum &sum : sums)
-      if (repaysStacks(sum))
+      if (repaysStacks(sum) && reserveStacks(sum))
         for (LoadOp load : sum.innerLoads)
-          stacks.try_emplace(load.getTensor());
+          stacked.insert(load.getTensor());
     // Sums that would repay no stack still gain from those of the others.
     llvm::erase_if(sums, [&](Sum &sum) {
       return sum.innerLoads.empty() || countNewBytes(sum) != 0;
@@ -112,8 +114,10 @@ public:
     if (sums.empty())
       return;
 
-    createStacks();
-    rewrite(sums);
+    addStacks();
+    for (Sum &sum : sums)
+      loop.getResult(sum.position).replaceAllUsesWith(buildWhole(sum));
+    eraseFromLoop(sums);
   }
 
 private:
@@ -132,22 +136,25 @@ private:
     if (!total || !add || !total->hasOneUse() || *total->user_begin() != add ||
         !isComplete(store) || !isSamePosition(total, store))
       return std::nullopt;
-    auto reduce =
-        add->getOperand(add.getLhs() == total).getDefiningOp<ReduceOp>();
+    Value addend = add.getLhs() == total ? add.getRhs() : add.getLhs();
+    auto reduce = addend.getDefiningOp<ReduceOp>();
     std::optional<Combiner> combiner =
         reduce ? Combiner::match(reduce) : std::nullopt;
+    // In 16 bits, one long sum would stall where two short ones do not.
     if (!combiner || !isa<arith::AddFOp>(combiner->op) ||
+        !isa<Float32Type, Float64Type>(reduce.getType()) ||
         !matchPattern(reduce.getInit(), m_AnyZeroFloat()))
       return std::nullopt;
 
     Sum sum{position, nest, total, zero, {}, {}};
-    return sortLoads(sum, combiner->term) ? std::optional(sum) : std::nullopt;
+    if (!collectLoads(sum, {combiner->term, reduce.getInit()}))
+      return std::nullopt;
+    return sum;
   }
 
-  /// Finds what `term` reads. Fails if it cannot be computed after the loop.
-  bool sortLoads(Sum &sum, Value term) {
-    SetVector<Value> slice;
-    slice.insert(term);
+  /// Finds what `roots` read. Fails if they cannot be computed after the loop.
+  bool collectLoads(Sum &sum, ArrayRef<Value> roots) {
+    SetVector<Value> slice(roots.begin(), roots.end());
     for (size_t next = 0; next < slice.size(); ++next) {
       Value value = slice[next];
       if (value.getParentBlock() != sum.nest.getBody()) {
@@ -181,23 +188,31 @@ private:
   int64_t countNewBytes(Sum &sum) const {
     int64_t bytes = 0;
     for (LoadOp load : sum.innerLoads)
-      if (!stacks.contains(load.getTensor()))
+      if (!stacked.contains(load.getTensor()))
         bytes += countBytes(load.getTensor());
     return bytes;
   }
 
-  /// Whether stacks save traffic, and grow the memory by a small factor only.
   bool repaysStacks(Sum &sum) const {
-    int64_t keptBytes = 0, newBytes = countNewBytes(sum);
-    for (auto &[load, perTrip] : sum.outerLoads)
-      keptBytes +=
-          std::abs(perTrip.strides[0]) * getStorageBytes(load.getType());
-    return countPoints(sum.nest.getExtents(), getOrderedLoops(sum.nest)) <=
-               kMaxTerms &&
-           2 * newBytes <= countBytes(sum.total.getTensor()) &&
-           newBytes <= kMaxGrowth * keptBytes;
+    int64_t bytes = countBytes(sum.total.getTensor());
+    return bytes >= std::max(kMinBytes, 2 * countNewBytes(sum)) &&
+           countPoints(sum.nest.getExtents(), getOrderedLoops(sum.nest)) <=
+               kMaxTerms;
   }
 
+  /// Takes the memory for the stacks of `sum` from the loop's budget.
+  bool reserveStacks(Sum &sum) {
+    for (auto &[load, perTrip] : sum.outerLoads)
+      if (perTrip.getLoops() && walked.insert(load.getTensor()).second)
+        budget += countBytes(load.getTensor()) / trips * kMaxGrowth;
+    int64_t bytes = countNewBytes(sum);
+    if (bytes > budget)
+      return false;
+    budget -= bytes;
+    return true;
+  }
+
+  /// Copies `tensor` to this trip's row of `stack`.
   Value push(Value tensor, Value stack) {
     Location loc = tensor.getLoc();
     int64_t size = cast<ShapedType>(tensor.getType()).getNumElements();
@@ -214,19 +229,30 @@ private:
         .getResult(0);
   }
 
-  /// Adds the stacks to what the loop carries, with no results for them yet.
-  void createStacks() {
-    for (auto &[tensor, stack] : stacks) {
+  /// Gives the loop one more result for each stacked tensor.
+  void addStacks() {
+    SmallVector<Value> empties;
+    for (Value tensor : stacked) {
       auto type = cast<ShapedType>(tensor.getType());
-      Value empty = tensor::EmptyOp::create(builder, tensor.getLoc(),
-                                            {trips, type.getNumElements()},
-                                            type.getElementType());
-      loop.getInitArgsMutable().append(empty);
-      stack = push(
-          tensor, loop.getBody()->addArgument(empty.getType(), empty.getLoc()));
-      Operation *yield = loop.getBody()->getTerminator();
-      yield->insertOperands(yield->getNumOperands(), stack);
+      empties.push_back(tensor::EmptyOp::create(builder, tensor.getLoc(),
+                                                {trips, type.getNumElements()},
+                                                type.getElementType()));
     }
+    loop.getInitArgsMutable().append(empties);
+    Operation *yield = loop.getBody()->getTerminator();
+    for (auto [tensor, empty] : llvm::zip_equal(stacked, empties))
+      yield->insertOperands(yield->getNumOperands(),
+                            push(tensor, loop.getBody()->addArgument(
+                                             empty.getType(), empty.getLoc())));
+
+    // An op cannot gain results, so the body moves to another.
+    auto longer = scf::ForOp::create(builder, loop.getLoc(),
+                                     loop.getLowerBound(), loop.getUpperBound(),
+                                     loop.getStep(), loop.getInitArgs());
+    longer.getRegion().takeBody(loop.getRegion());
+    builder.replaceOp(loop, longer.getResults().drop_back(empties.size()));
+    builder.setInsertionPointAfter(loop = longer);
+    stacks.map(stacked, loop.getResults().take_back(empties.size()));
   }
 
   /// Builds `sum` over all trips, which are its first ordered loop.
@@ -262,54 +288,36 @@ private:
     };
     for (auto &[load, perTrip] : sum.outerLoads)
       redirect(load, load.getTensor(), perTrip);
-    for (LoadOp load : sum.innerLoads)
-      redirect(load, stacks[load.getTensor()],
-               {{load.getTensor().getType().getNumElements()}});
+    for (LoadOp load : sum.innerLoads) {
+      Access rows = Access::zero(1);
+      rows.strides[0] = load.getTensor().getType().getNumElements();
+      redirect(load, stacks.lookup(load.getTensor()), rows);
+    }
     return finishNest(whole, mapping.lookup(store.getResult())).getResult(0);
   }
 
-  /// Replaces the loop with one that gives the stacks, and not the sums.
-  void rewrite(MutableArrayRef<Sum> sums) {
-    BitVector sunk(loop.getNumRegionIterArgs());
-    for (Sum &sum : sums)
-      sunk.set(sum.position);
-    SmallVector<Value> inits;
-    for (auto [position, init] : llvm::enumerate(loop.getInitArgs()))
-      if (!sunk[position])
-        inits.push_back(init);
-    auto lighter =
-        scf::ForOp::create(builder, loop.getLoc(), loop.getLowerBound(),
-                           loop.getUpperBound(), loop.getStep(), inits);
-    for (auto [stack, result] : llvm::zip_equal(
-             stacks.values(), lighter.getResults().take_back(stacks.size())))
-      stack = result;
-
-    ValueRange kept = lighter.getResults();
-    Sum *sum = sums.begin();
-    for (OpResult result : loop.getResults()) {
-      if (sunk[result.getResultNumber()]) {
-        result.replaceAllUsesWith(buildWhole(*sum++));
-        continue;
-      }
-      result.replaceAllUsesWith(kept.front());
-      kept = kept.drop_front();
-    }
-
+  void eraseFromLoop(MutableArrayRef<Sum> sums) {
+    BitVector erased(loop.getNumResults());
     Block *body = loop.getBody();
-    body->getTerminator()->eraseOperands(sunk);
-    for (Sum &old : llvm::reverse(sums)) {
-      eraseNest(old.nest);
-      body->eraseArgument(loop.getNumInductionVars() + old.position);
+    for (Sum &sum : llvm::reverse(sums)) {
+      body->getTerminator()->eraseOperand(sum.position);
+      eraseNest(sum.nest);
+      body->eraseArgument(loop.getNumInductionVars() + sum.position);
+      loop.getInitArgsMutable().erase(sum.position);
+      erased.set(sum.position);
     }
-    lighter.getRegion().takeBody(loop.getRegion());
-    loop.erase();
+    builder.eraseOpResults(loop, erased);
   }
 
   scf::ForOp loop;
   int64_t trips;
-  OpBuilder builder;
-  /// For a tensor that a trip makes, those of all trips.
-  llvm::MapVector<Value, Value> stacks;
+  IRRewriter builder;
+  /// The tensors that each trip stacks, and the loop's result for each.
+  SetVector<Value> stacked;
+  IRMapping stacks;
+  /// The tensors that have added to the bytes that a trip may still stack.
+  DenseSet<Value> walked;
+  int64_t budget = 0;
 };
 
 struct SinkSumsPass : topos::impl::SinkSumsPassBase<SinkSumsPass> {
