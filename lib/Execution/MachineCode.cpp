@@ -10,6 +10,7 @@
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/Analysis/CFG.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/Bitcode/BitcodeWriter.h"
 #include "llvm/IR/DiagnosticInfo.h"
@@ -29,6 +30,7 @@ using namespace topos;
 
 /// A thread of its own pays for about this many instructions.
 static constexpr size_t kInstructionsPerThread = 500;
+static constexpr unsigned kMaxStraightInstructions = 16384;
 
 ArrayRef<Libcall> topos::getLibcalls() {
 #define TOPOS_LIBCALL(name, function)                                          \
@@ -137,10 +139,25 @@ Expected<std::string> topos::emitObject(Module &module,
   return std::string(object);
 }
 
+/// Whether `function` is huge, and runs no instruction twice. The optimizing
+/// register allocator would gain it little, in more than linear time.
+static bool isLongAndStraight(const Function &function) {
+  if (function.getInstructionCount() < kMaxStraightInstructions)
+    return false;
+  SmallVector<std::pair<const BasicBlock *, const BasicBlock *>> backEdges;
+  FindFunctionBackedges(function, backEdges);
+  return backEdges.empty();
+}
+
 static Expected<std::string> compileWhole(Module &module,
                                           const topos::Target &target) {
   std::unique_ptr<TargetMachine> machine = target.createMachine();
+  bool isQuick = all_of(module, [](const Function &function) {
+    return function.isDeclaration() || isLongAndStraight(function);
+  });
   optimize(module, *machine);
+  if (isQuick)
+    machine->setOptLevel(CodeGenOptLevel::None);
   return emitObject(module, *machine);
 }
 
@@ -163,11 +180,15 @@ static Expected<std::string> compilePart(MemoryBufferRef bitcode,
 }
 
 /// Deals the functions out, largest first, each to the part that has least.
-/// Returns the number of parts.
+/// Long and straight ones get a part to themselves. Returns the number of
+/// parts.
 static size_t partition(Module &module, StringMap<size_t> &owners) {
   SmallVector<std::pair<size_t, StringRef>> sizes;
+  SmallVector<StringRef> straight;
   for (Function &function : module)
-    if (!function.isDeclaration())
+    if (isLongAndStraight(function))
+      straight.push_back(function.getName());
+    else if (!function.isDeclaration())
       sizes.emplace_back(function.getInstructionCount(), function.getName());
   sort(sizes, std::greater<>());
 
@@ -180,7 +201,9 @@ static size_t partition(Module &module, StringMap<size_t> &owners) {
     *lightest += size;
     owners[name] = lightest - loads.begin();
   }
-  return loads.size();
+  for (StringRef name : straight)
+    owners[name] = loads.size();
+  return loads.size() + !straight.empty();
 }
 
 Expected<std::vector<std::string>>

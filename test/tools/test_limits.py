@@ -211,7 +211,7 @@ def test_more_elements_than_32_bits_can_count():
 @pytest.mark.soak
 @pytest.mark.parametrize("t", ["f32", "tensor<f32>"])
 def test_a_long_chain_is_differentiated_and_compiled(t, request):
-    steps = 50_000 if request.config.getoption("--soak") else 500
+    steps = 50_000 if request.config.getoption("--soak") else 3000
     mul, add = ("arith.mulf", "arith.addf") if t == "f32" else ("topos.mul", "topos.add")
     body = "".join(
         f"%s{i} = {mul} %x{i}, %x{i} : {t}\n%x{i + 1} = {add} %s{i}, %x{i} : {t}\n"

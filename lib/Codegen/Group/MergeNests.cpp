@@ -19,6 +19,7 @@ using namespace topos::kernel;
 /// Nests that are this few apart merge whatever that does to their operands'
 /// lifetimes.
 constexpr unsigned kNearbyNests = 8;
+/// A shorter loop would leave most of a vector's lanes unused.
 constexpr int64_t kMinVectorLoop = 8;
 
 //===----------------------------------------------------------------------===//
@@ -180,16 +181,16 @@ static bool storesAgree(NestOp earlier, NestOp later,
       candidates & getContiguousLoops(earlier, alignment.maps.writer);
   LoopSet second =
       candidates & getContiguousLoops(later, alignment.maps.reader);
-  // An epilogue that consumes all results leaves only its own stores.
-  bool consumesAll = llvm::all_of(earlier->getUsers(), [&](Operation *user) {
-    return user->getParentOp() == later;
-  });
-  // But a contraction would have to gather and scatter for one whose
-  // contiguous loops are too short for vectors.
+  // A contraction would have to gather and scatter for a nest whose contiguous
+  // loops are too short for vectors.
   if (isContraction(earlier) &&
       countPoints(alignment.maps.reader.extents, second) < kMinVectorLoop &&
       countPoints(alignment.maps.reader.extents, first) >= kMinVectorLoop)
     return false;
+  // An epilogue that consumes all results leaves only its own stores.
+  bool consumesAll = llvm::all_of(earlier->getUsers(), [&](Operation *user) {
+    return user->getParentOp() == later;
+  });
   return consumesAll || !first || !second || (first & second);
 }
 
@@ -213,12 +214,23 @@ static bool isCheapToDelay(NestOp nest) {
   return balance >= 0;
 }
 
+/// Whether `op`, or the op around it, lies strictly between the two nests.
+static bool isBetween(Operation *op, NestOp earlier, NestOp later) {
+  op = later->getBlock()->findAncestorOpInBlock(*op);
+  if (!op)
+    return false;
+  // After a few insertions, `isBeforeInBlock` renumbers the whole block.
+  if (areNearby(earlier, later))
+    return llvm::any_of(llvm::make_range(std::next(earlier->getIterator()),
+                                         later->getIterator()),
+                        [&](Operation &other) { return &other == op; });
+  return earlier->isBeforeInBlock(op) && op->isBeforeInBlock(later);
+}
+
 static bool canSink(NestOp earlier, NestOp later, const Alignment &alignment) {
   return llvm::none_of(earlier->getUsers(),
                        [&](Operation *user) {
-                         return earlier->getBlock()
-                             ->findAncestorOpInBlock(*user)
-                             ->isBeforeInBlock(later);
+                         return isBetween(user, earlier, later);
                        }) &&
          llvm::all_of(earlier.getStores(),
                       [&](StoreOp store) {
@@ -236,21 +248,18 @@ static bool canHoist(NestOp earlier, NestOp later) {
   for (Operation *op = earlier; op != later; op = op->getNextNode())
     if (!isMemoryEffectFree(op))
       return false;
-  auto isBetween = [&](Operation *op) {
-    op = later->getBlock()->findAncestorOpInBlock(*op);
-    return op && earlier->isBeforeInBlock(op) && op->isBeforeInBlock(later);
-  };
+  auto isCrossed = [&](Operation *op) { return isBetween(op, earlier, later); };
   bool available = true;
   visitUsedValuesDefinedAbove(later.getRegion(), [&](OpOperand *use) {
     if (isa<StoreOp>(use->getOwner()) && isa<TensorType>(use->get().getType()))
       return;
     if (Operation *definition = use->get().getDefiningOp())
-      available &= !isBetween(definition);
+      available &= !isCrossed(definition);
   });
   // A tensor can be overwritten only after its last reader.
   return available &&
          llvm::all_of(getReplacedTensors(later), [&](Value tensor) {
-           return llvm::none_of(tensor.getUsers(), isBetween);
+           return llvm::none_of(tensor.getUsers(), isCrossed);
          });
 }
 
