@@ -45,6 +45,15 @@ def sweep(ops, output, inputs):
     return [totals.get(at, np.zeros(LANES, np.float32)) for at in range(INPUTS)]
 
 
+def draw_finite_graph(rng, inputs):
+    """An overflow would hide the order of a sum."""
+    while True:
+        graph = draw_graph(rng)
+        with np.errstate(all="ignore"):
+            if np.isfinite(sweep(*graph, inputs)).all():
+                return graph
+
+
 def write_function(name, ops, output, dialect):
     """Every fifth op goes through a call, which must make no difference."""
     lines = []
@@ -98,10 +107,9 @@ def write_module(graphs, dialect):
 def test_random_graphs_match_a_plain_sweep(dialect, engine, numerics, request):
     for seed in range(20 if request.config.getoption("--soak") else 1):
         rng = np.random.default_rng(seed)
-        graphs = [draw_graph(rng) for _ in range(40)]
         inputs = rng.uniform(-1, 1, (INPUTS, LANES)).astype(np.float32)
+        graphs = [draw_finite_graph(rng, inputs) for _ in range(40)]
         module = write_module(graphs, dialect)
         found = np.array(support.run(module, *inputs, engine=engine, numerics=numerics))
         expected = np.array([gradient for graph in graphs for gradient in sweep(*graph, inputs)])
-        assert np.all(np.isfinite(expected))
         np.testing.assert_array_equal(found.view(np.uint32), expected.view(np.uint32))
