@@ -21,15 +21,15 @@ struct Tile {
   int64_t columns;
 };
 
-class ContractionEmitter : Cursor {
+class ContractionEmitter {
 public:
   ContractionEmitter(KernelFrame &frame, NestOp nest, const Variance &variance,
                      const ContractionPlan &plan)
-      : Cursor{frame, nest, variance, plan, {}, Point(nest.getNumLoops())},
-        builder(frame.builder), reduce(plan.reduce) {}
+      : frame(frame), builder(frame.builder), nest(nest), variance(variance),
+        plan(plan), reduce(plan.reduce),
+        cursor{frame, nest, variance, plan, {}, Point(nest.getNumLoops())} {}
 
   void emit() {
-    Cursor &cursor = *this;
     if (plan.packsB)
       packedB.emplace(cursor);
     if (plan.packedLoopOfA)
@@ -42,14 +42,15 @@ public:
                                       : plan.rows));
 
     frame.distribute(nest, plan.tasks, [&](MutableArrayRef<Span> piece) {
-      spans = piece;
-      forEachPoint(plan.batchLoops, [&] {
-        forEachPart(plan.columnLoop, plan.panels * plan.getColumns(),
-                    plan.getColumns(), [&] {
-                      if (isChunked())
-                        return emitChunks();
-                      forEachRegisterTile([&](Tile tile) { emitTile(tile); });
-                    });
+      cursor.spans = piece;
+      cursor.forEachPoint(plan.batchLoops, [&] {
+        cursor.forEachPart(plan.columnLoop, plan.panels * plan.getColumns(),
+                           plan.getColumns(), [&] {
+                             if (isChunked())
+                               return emitChunks();
+                             forEachRegisterTile(
+                                 [&](Tile tile) { emitTile(tile); });
+                           });
       });
     });
   }
@@ -79,27 +80,28 @@ private:
   }
 
   Evaluator atAccumulator(Tile tile, const Index &row, int64_t vector) {
-    return at(row, vector * plan.width, tile.columns - (vector * plan.width));
+    return cursor.at(row, vector * plan.width,
+                     tile.columns - (vector * plan.width));
   }
 
   /// Visits the tiles of the current spans, and packs what they read. The
   /// panels are innermost, so that a tile's rows of A stay in L1.
   void forEachRegisterTile(function_ref<void(Tile)> body) {
     auto forEachPanel = [&](int64_t rows) {
-      forEachTile(plan.columnLoop, plan.getColumns(),
-                  [&](int64_t columns) { body({rows, columns}); });
+      cursor.forEachTile(plan.columnLoop, plan.getColumns(),
+                         [&](int64_t columns) { body({rows, columns}); });
     };
     if (packedB)
       packedB->pack();
     if (plan.rowLoops.empty())
       return forEachPanel(1);
     unsigned tiled = plan.rowLoops.back();
-    forEachPoint(ArrayRef(plan.rowLoops).drop_back(), [&] {
+    cursor.forEachPoint(ArrayRef(plan.rowLoops).drop_back(), [&] {
       if (!packedA)
-        return forEachTile(tiled, plan.rows, forEachPanel);
-      forEachPart(tiled, plan.band, plan.rows, [&] {
+        return cursor.forEachTile(tiled, plan.rows, forEachPanel);
+      cursor.forEachPart(tiled, plan.band, plan.rows, [&] {
         packedA->pack();
-        forEachTile(tiled, plan.rows, forEachPanel);
+        cursor.forEachTile(tiled, plan.rows, forEachPanel);
       });
     });
   }
@@ -127,8 +129,8 @@ private:
       }
       return next;
     };
-    return kernel::forEachPoint(builder, plan.depthLoops, spans, point,
-                                accumulators, step);
+    return forEachPoint(builder, plan.depthLoops, cursor.spans, cursor.point,
+                        accumulators, step);
   }
 
   void finish(Evaluator evaluator, Value sum) {
@@ -162,8 +164,8 @@ private:
   }
 
   void forEachRow(Tile tile, function_ref<void(const Index &)> body) {
-    kernel::forEachTile(builder, Span::whole(tile.rows), 1,
-                        [&](const Index &row, int64_t) { body(row); });
+    forEachTile(builder, Span::whole(tile.rows), 1,
+                [&](const Index &row, int64_t) { body(row); });
   }
 
   /// Emits `tile` over the whole depth.
@@ -189,7 +191,7 @@ private:
     forEachRow(tile, [&](const Index &row) {
       forEachVector(builder, tile.columns, plan.width,
                     [&](const Index &vector, int64_t count) {
-                      finish(at(row, vector * plan.width, count),
+                      finish(cursor.at(row, vector * plan.width, count),
                              sums.load(row * plan.vectors + vector));
                     });
     });
@@ -198,16 +200,17 @@ private:
   /// Emits the current spans one chunk of the depth after another.
   void emitChunks() {
     // The spans of the rows narrow to a band while its tiles run.
-    SmallVector<Span> whole(spans);
+    SmallVector<Span> whole(cursor.spans);
     auto locateSum = [&](int64_t row) {
-      return (flatten(plan.rowLoops, whole, point) + row) *
+      return (flatten(plan.rowLoops, whole, cursor.point) + row) *
                  (plan.panels * plan.vectors) +
-             getOffset(plan.columnLoop).floorDiv(builder, plan.width);
+             cursor.getOffset(plan.columnLoop).floorDiv(builder, plan.width);
     };
     auto forEachSum = [&](function_ref<void(Evaluator)> body) {
-      forEachPoint(plan.rowLoops, [&] {
-        forEachTile(plan.columnLoop, plan.width,
-                    [&](int64_t count) { body(at(0, 0, count)); });
+      cursor.forEachPoint(plan.rowLoops, [&] {
+        cursor.forEachTile(plan.columnLoop, plan.width, [&](int64_t count) {
+          body(cursor.at(0, 0, count));
+        });
       });
     };
     auto continueTile = [&](Tile tile) {
@@ -225,18 +228,24 @@ private:
     forEachSum([&](Evaluator evaluator) {
       sums.store(evaluator.evaluateLanes(reduce.getInit()), locateSum(0));
     });
-    kernel::forEachTile(builder, Span::whole(plan.chunks.getNumPieces()), 1,
-                        [&](const Index &chunk, int64_t) {
-                          plan.chunks.select(builder, chunk, spans);
-                          forEachRegisterTile(continueTile);
-                        });
+    forEachTile(builder, Span::whole(plan.chunks.getNumPieces()), 1,
+                [&](const Index &chunk, int64_t) {
+                  plan.chunks.select(builder, chunk, cursor.spans);
+                  forEachRegisterTile(continueTile);
+                });
     forEachSum([&](Evaluator evaluator) {
       finish(std::move(evaluator), sums.load(locateSum(0)));
     });
   }
 
+  KernelFrame &frame;
   ImplicitLocOpBuilder &builder;
+  NestOp nest;
+  const Variance &variance;
+  const ContractionPlan &plan;
   ReduceOp reduce;
+
+  Cursor cursor;
   std::optional<PackedRows> packedA;
   std::optional<PackedColumns> packedB;
   /// Accumulators that have left their registers.

@@ -265,7 +265,7 @@ private:
   }
 
   /// Whether A is too large to wait in the threads' caches for the next panel.
-  bool isLarge() const {
+  bool hasLargeA() const {
     int64_t elements = plan.tasks.getNumPoints(plan.rowLoops) *
                        plan.tasks.getNumPoints(plan.depthLoops);
     return std::min(countBytes(loadsOfA),
@@ -278,7 +278,7 @@ private:
     int64_t vectors = 0;
     if (plan.packedLoopOfA)
       vectors = kVectorsToAmortize;
-    else if (isLarge())
+    else if (hasLargeA())
       vectors = std::min(kVectorsToPack,
                          target.l2CacheBytes / 2 / getVectorBytes() /
                              plan.tasks.getNumPoints(plan.depthLoops));
@@ -295,7 +295,7 @@ private:
   /// loop keeps all of B in every thread's cache.
   void chooseTaskRows() {
     if (plan.packsB) {
-      plan.taskRows = kRowsToAmortize * (isLarge() ? 2 : 1);
+      plan.taskRows = kRowsToAmortize * (hasLargeA() ? 2 : 1);
     } else if (nest->getParentOfType<LoopLikeOpInterface>() &&
                2 * countBytes(loadsOfB) <= target.l2CacheBytes) {
       plan.taskRows = plan.rows;
@@ -398,5 +398,6 @@ void ContractionPlan::cutTasks(int64_t wanted) {
     if (lateLoops & loopBit(loop))
       tasks.cutTowards(loop, wanted);
   tasks.cutTowards(columnLoop, wanted, panels * getColumns());
+  // However few the rows, two threads get about equal shares.
   cutRows(std::min<int64_t>(wanted, tasks.getNumPieces() % 2 == 0 ? 2 : 4));
 }

@@ -37,7 +37,7 @@ Value KernelFrame::allocateScratch(Type element, int64_t count) {
 int64_t KernelFrame::getWantedTasks(double cycles) const {
   if (!task)
     return 1;
-  // Gathering that data in one cache would cost more than a fork.
+  // A fork costs less than fetching the operands from other threads' caches.
   if (isAmongForks && cycles >= kForkCycles)
     cycles = std::max(cycles, 2 * kTaskCycles);
   // A power of two is shared evenly by the usual thread counts.

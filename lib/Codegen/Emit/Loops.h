@@ -38,8 +38,9 @@ using Point = llvm::SmallVector<Index>;
 
 Index evaluate(const Access &access, const Point &point);
 
-/// One of the equal pieces of a loop: from `begin`, a multiple of `size`, for
-/// `size` iterations or until `extent`.
+/// A piece of a loop: `size` iterations from `begin`. If `size` does not divide
+/// `extent`, `begin` is a multiple of it, and the piece ends at `extent` at the
+/// latest.
 struct Span {
   static Span whole(int64_t extent) { return {0, extent, extent}; }
 

@@ -51,14 +51,19 @@ static std::optional<Repetition> findRepetition(NestOp nest, Value factor) {
   return Repetition{load, repeater, tensor};
 }
 
+/// Whether no panel is left half full, to be packed again where it is used.
+static bool fillsPanels(NestOp nest, const ContractionPlan &plan) {
+  int64_t columns = nest.getExtents()[plan.columnLoop];
+  return columns < plan.getColumns() || columns % plan.getColumns() == 0;
+}
+
 static void hoistPacking(NestOp nest, const ContractionPlan &plan) {
   std::optional<Repetition> repetition = findRepetition(nest, plan.b);
   if (!repetition)
     return;
   auto [load, repeater, source] = *repetition;
-  int64_t columns = nest.getExtents()[plan.columnLoop];
-  bool hasPanels =
-      columns > plan.getColumns() && columns % plan.getColumns() == 0;
+  bool hasPanels = fillsPanels(nest, plan) &&
+                   nest.getExtents()[plan.columnLoop] > plan.getColumns();
   // Columns that are contiguous gain nothing if they are copied again anyway.
   if (load.getStrides()[plan.columnLoop] == 1 &&
       (!hasPanels || plan.chunks.getNumPieces() > 1))
@@ -121,12 +126,8 @@ struct HoistPackingPass : topos::impl::HoistPackingPassBase<HoistPackingPass> {
     for (NestOp nest : collectNests(getOperation())) {
       if (nest->getParentOp() == getOperation())
         continue;
-      // A last panel that is not full would be packed again where it is used.
       auto isPackedAhead = [&](const ContractionPlan &plan) {
-        int64_t columns = nest.getExtents()[plan.columnLoop];
-        return findRepetition(nest, plan.b) &&
-               (columns < plan.getColumns() ||
-                columns % plan.getColumns() == 0);
+        return findRepetition(nest, plan.b) && fillsPanels(nest, plan);
       };
       std::optional<ContractionPlan> plan = ContractionPlan::choose(
           nest, Variance(nest), *target, numerics, isPackedAhead);
