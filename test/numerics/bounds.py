@@ -272,13 +272,15 @@ def enclose_op(op: Statement, operands: Sequence[Bounds]) -> Bounds:
 
 
 def enclose_upstream(op: Statement, values: dict[str, Bounds]) -> Bounds:
-    """For the ops with which the derivative of a loop counts, and saves its values."""
+    """For the ops with which the derivative of a loop counts, adds up, and saves its values."""
     operands = [values[name] for name in op.operands]
     shape, dtype = shape_of(op.types[0]), dtype_of(op.types[0])
     if op.name == "arith.constant":
         return Bounds.point(reference.leaf(op))
     if op.name == "tensor.empty":
         return Bounds.point(np.zeros([int(x.low) for x in operands] + list(shape), dtype))
+    if op.name == "arith.addf":
+        return enclose_op(Statement.parse(op.line.replace(op.name, "topos.add")), operands)
     if op.name in SCALAR_OPS:
         return move(lambda *x: np.asarray(SCALAR_OPS[op.name](*x)).astype(dtype), *operands)
 
