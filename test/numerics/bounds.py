@@ -231,6 +231,9 @@ def enclose_wide(op: Statement, operands: Sequence[Bounds]) -> Bounds:
             return corners(evaluate, *operands).forget(last.may_be_zero)
         case "powf":
             is_singular = x.may_be_zero | ((x.low < 0) & ~last.is_point)
+            # 1 to the power of NaN is 1, and so is NaN to the power of 0. Their neighbours are NaN.
+            is_singular |= last.is_nan & ~x.is_point & (x.low <= 1) & (x.high >= 1)
+            is_singular |= x.is_nan & ~last.is_point & last.may_be_zero
             return approximate(corners(evaluate, *operands)).forget(is_singular)
         case "map":
             return apply_map(op.head.split()[0], x)
