@@ -180,6 +180,8 @@ private:
 
   /// The cycles of one step in depth, for all tiles of one row loop.
   double estimateStep(int64_t rows, int64_t vectors) const {
+    // A load is cheap, unless the caches are busy with a large operand.
+    double loadCycles = hasLargeA() ? 0.3 : 0.05;
     auto forTile = [&](int64_t r, int64_t v) {
       if (r == 0 || v == 0)
         return 0.0;
@@ -189,7 +191,7 @@ private:
       return std::max({fmas / kFmasPerCycle, loads / 2, kFmaLatency,
                        2.0 * static_cast<double>(v),
                        estimateConflictCycles()}) +
-             (0.05 * loads);
+             (loadCycles * loads);
     };
     int64_t allRows = plan.rowLoops.empty() ? 1 : extents[plan.rowLoops.back()];
     int64_t allVectors = countColumnVectors();
@@ -273,14 +275,15 @@ private:
            2 * target.l2CacheBytes;
   }
 
-  /// Takes several panels at once if A is costly to pass over again.
+  /// Takes several panels at once if A is costly to pass over again. An A that
+  /// streams through L2 leaves them only a quarter of it.
   void choosePanels() {
     int64_t vectors = 0;
     if (plan.packedLoopOfA)
       vectors = kVectorsToAmortize;
     else if (hasLargeA())
       vectors = std::min(kVectorsToPack,
-                         target.l2CacheBytes / 2 / getVectorBytes() /
+                         target.l2CacheBytes / 4 / getVectorBytes() /
                              plan.tasks.getNumPoints(plan.depthLoops));
     if (vectors < 2 * plan.vectors)
       return;
