@@ -66,8 +66,6 @@ def main() -> None:
     if unknown := set(options.only) - set(names):
         parser.error(f"no group or case is called {', '.join(sorted(unknown))}")
 
-    peaks = single.measure_peaks()
-    print("FMA peak in GFLOP/s:", ", ".join(f"{k} {v / 1e9:.0f}" for k, v in peaks.items()))
     for group, cases in GROUPS.items():
         described = []
         for name, case in cases.items():
@@ -83,7 +81,7 @@ def main() -> None:
         print_table(rows)
         if group != "other":
             print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.2f}×", flush=True)
-        if group == "matmul" and "AVX2" in peaks:
+        if group == "matmul" and "AVX2" in single.measure_peaks():
             print(f"\n{single.report_avx2(options.rounds)}")
 
     if not options.only or "other" in options.only:
