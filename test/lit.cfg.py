@@ -19,5 +19,7 @@ config.environment["PATH"] = os.pathsep.join(
     ]
 )
 plugin = os.path.join(config.topos_binary_dir, "lib", "ToposPlugin.so")
-config.substitutions.append(("%plugin", plugin))
+# The clone's path may have spaces in it.
+config.substitutions.append(("%plugin", f'"{plugin}"'))
+config.substitutions += [(rf"{path}\b", f'"{path}"') for path in ("%s", "%S", "%t")]
 config.substitutions.append(("%llvm_libs", config.llvm_library_dir))
