@@ -74,9 +74,11 @@ def test_a_shared_library_exports_only_its_interface_and_unloads(tmp_path):
 
 
 def test_training_example(tmp_path):
-    example = SOURCE / "examples/train_in_c"
-    compiler = f"TOPOS_COMPILE={BUILD / 'bin/topos-compile'}"
-    printed = command("make", "-f", example / "Makefile", compiler, "CC=cc", "EPOCHS=1", "run")
+    # make cannot take the spaces that the clone's path may have.
+    example = tmp_path / "example"
+    example.symlink_to(SOURCE / "examples/train_in_c")
+    compiler = f"TOPOS_COMPILE='{BUILD / 'bin/topos-compile'}'"
+    printed = command("make", "-f", "example/Makefile", compiler, "CC=cc", "EPOCHS=1", "run")
     assert float(re.search(r"test accuracy ([\d.]+)%", printed)[1]) > 75
     assert_needs_only_the_c_library("train")
     assert os.path.getsize("libmodel.a") < 300_000
