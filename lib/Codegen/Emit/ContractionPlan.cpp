@@ -70,7 +70,7 @@ public:
     if (choosePackingOfA())
       perStep = chooseTile();
     // A band of whole cache lines is whole vectors too.
-    plan.band = packsAlongRows()
+    plan.band = plan.packsAlongRows()
                     ? std::lcm(plan.rows,
                                kBufferAlignment / getStorageBytes(a.getType()))
                     : plan.rows;
@@ -260,10 +260,6 @@ private:
       if (isContiguous(loadsOfA, loop) && extents[loop] >= plan.width)
         plan.packedLoopOfA = loop;
     return plan.packedLoopOfA.has_value();
-  }
-
-  bool packsAlongRows() const {
-    return plan.packedLoopOfA && plan.packedLoopOfA == plan.rowLoops.back();
   }
 
   /// Whether A is too large to wait in the threads' caches for the next panel.

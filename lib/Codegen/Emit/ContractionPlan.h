@@ -30,6 +30,9 @@ struct ContractionPlan {
   void cutTasks(int64_t wanted);
 
   int64_t getColumns() const { return vectors * width; }
+  bool packsAlongRows() const {
+    return packedLoopOfA && packedLoopOfA == rowLoops.back();
+  }
 
   ReduceOp reduce;
   mlir::Value a, b;

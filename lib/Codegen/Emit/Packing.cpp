@@ -121,7 +121,7 @@ PackedRows::PackedRows(Cursor &cursor) : cursor(cursor), plan(cursor.plan) {
     return (llvm::divideCeilSigned(count, plan.width) | 1) * plan.width;
   };
   int64_t depth = plan.chunks.getNumPoints(plan.depthLoops);
-  if (plan.packedLoopOfA == plan.rowLoops.back())
+  if (plan.packsAlongRows())
     depthStride = pad(plan.band);
   else
     rowStride = pad(depth);

@@ -19,8 +19,6 @@ using namespace topos::kernel;
 /// Nests that are this few apart merge whatever that does to their operands'
 /// lifetimes.
 constexpr unsigned kNearbyNests = 8;
-/// A shorter loop would leave most of a vector's lanes unused.
-constexpr int64_t kMinVectorLoop = 8;
 
 //===----------------------------------------------------------------------===//
 // A common loop space

@@ -13,6 +13,9 @@ namespace topos::kernel {
 /// for a basic block grows faster than its size.
 inline constexpr size_t kMaxBodySize = 192;
 
+/// A shorter loop would leave most of a vector's lanes unused.
+inline constexpr int64_t kMinVectorLoop = 8;
+
 //===----------------------------------------------------------------------===//
 // Questions
 //===----------------------------------------------------------------------===//

@@ -21,9 +21,6 @@ namespace topos {
 using namespace mlir;
 using namespace topos::kernel;
 
-/// A shorter axis would leave most of a vector's lanes unused.
-constexpr int64_t kMinAxisExtent = 8;
-
 namespace {
 /// The positions `0, stride, …` below `stride · extent` of a tensor.
 struct Axis {
@@ -116,7 +113,7 @@ static std::optional<unsigned> findContiguousLoop(NestOp nest,
         (llvm::has_single_bit(loops) && nest.getNumLoops() > 1))
       continue;
     for (auto [loop, stride] : llvm::enumerate(load.getStrides()))
-      if (stride == 1 && nest.getExtents()[loop] >= kMinAxisExtent)
+      if (stride == 1 && nest.getExtents()[loop] >= kMinVectorLoop)
         votes[loop] += countPoints(nest.getExtents(), loops);
   }
   const int64_t *best = llvm::max_element(votes);
@@ -161,7 +158,7 @@ static std::optional<Axis> findAxisForReader(StoreOp store, LoadOp load) {
     for (unsigned loop : llvm::seq(reader.getNumLoops()))
       if (isWithinColumns(loop) &&
           reader.getExtents()[loop] >=
-              (wanted ? reader.getExtents()[*wanted] : kMinAxisExtent))
+              (wanted ? reader.getExtents()[*wanted] : kMinVectorLoop))
         wanted = loop;
   if (!wanted || !isWithinColumns(*wanted))
     return std::nullopt;
