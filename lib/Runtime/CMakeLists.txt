@@ -1,5 +1,6 @@
 topos_add_library(Runtime NO_UPSTREAM
   SOURCES
+    Buffers.c
     Call.c
     Export.c
     Float16.c

@@ -23,30 +23,50 @@ struct topos_call {
   bool hasHired;
   atomic_int status;
   topos_kernel_cost *costs;
+  char **wholeMessage;
 };
 
-/// Writes `message` for the host, with `value` in place of the first "{}".
+/// The "{}" of `message`, or null. One in a location is part of a file's name.
+static const char *findPlaceholder(const char *message) {
+  const char *placeholder = NULL;
+  for (const char *at = message; *at; ++at) {
+    if (at[0] == '{' && at[1] == '}' && !placeholder)
+      placeholder = at;
+    else if (at[0] == ':' && at[1] >= '0' && at[1] <= '9')
+      placeholder = NULL;
+  }
+  return placeholder;
+}
+
+/// Like snprintf, with `value` in place of the placeholder.
+static size_t format(char *text, size_t size, const char *message,
+                     int64_t value) {
+  const char *placeholder = findPlaceholder(message);
+  if (!placeholder)
+    return snprintf(text, size, "%s", message);
+  return snprintf(text, size, "%.*s%lld%s", (int)(placeholder - message),
+                  message, (long long)value, placeholder + 2);
+}
+
 static void report(const topos_context *context, const char *message,
                    int64_t value) {
-  if (!context->message || context->message_size == 0)
-    return;
-  int length = 0;
-  while (message[length] &&
-         (message[length] != '{' || message[length + 1] != '}'))
-    ++length;
-  if (message[length])
-    snprintf(context->message, context->message_size, "%.*s%lld%s", length,
-             message, (long long)value, message + length + 2);
-  else
-    snprintf(context->message, context->message_size, "%s", message);
+  if (context->message)
+    format(context->message, context->message_size, message, value);
 }
 
 /// The first failure is the one that the host hears of.
 static void fail(topos_call *call, int status, const char *message,
                  int64_t value) {
   int expected = TOPOS_OK;
-  if (atomic_compare_exchange_strong(&call->status, &expected, status))
-    report(call->context, message, value);
+  if (!atomic_compare_exchange_strong(&call->status, &expected, status))
+    return;
+  report(call->context, message, value);
+  if (!call->wholeMessage)
+    return;
+  size_t size = format(NULL, 0, message, value) + 1;
+  *call->wholeMessage = malloc(size);
+  if (*call->wholeMessage)
+    format(*call->wholeMessage, size, message, value);
 }
 
 void topos_rt_fail(topos_call *call, const char *message, int64_t value) {
@@ -224,6 +244,7 @@ int topos_invoke(const topos_program *program, void *const *buffers,
   call.hasHired = false;
   atomic_init(&call.status, TOPOS_OK);
   call.costs = observer ? observer->costs : NULL;
+  call.wholeMessage = observer ? observer->whole_message : NULL;
 
   run(&call, program, buffers,
       ownWorkspace ? ownWorkspace : context->workspace);

@@ -33,44 +33,50 @@ bool toposHasCpuFeature(const ToposCpuFeature *feature) {
 
 #endif
 
-static int refuse(const topos_context *context, int status, const char *what,
-                  const char *name) {
-  if (context && context->message && context->message_size != 0)
-    snprintf(context->message, context->message_size, "%s%s", what, name);
-  return status;
+static bool checkCpu(const ToposCpuFeature *features,
+                     const topos_context *context) {
+  // Asking the CPU takes microseconds in a virtual machine, so ask once.
+  static _Atomic(const ToposCpuFeature *) present;
+  if (atomic_load_explicit(&present, memory_order_relaxed) == features)
+    return true;
+  for (const ToposCpuFeature *each = features; each->name; ++each) {
+    if (toposHasCpuFeature(each))
+      continue;
+    if (context && context->message)
+      snprintf(context->message, context->message_size,
+               "the code was compiled for another CPU: this one lacks %s",
+               each->name);
+    return false;
+  }
+  present = features;
+  return true;
 }
 
 int toposCallExport(const ToposExport *entry, void *const *buffers,
                     const topos_context *context) {
-  // Asking the CPU takes microseconds in a virtual machine, so ask once.
-  static _Atomic(const ToposCpuFeature *) present;
-  if (atomic_load_explicit(&present, memory_order_relaxed) != entry->features) {
-    for (const ToposCpuFeature *each = entry->features; each->name; ++each)
-      if (!toposHasCpuFeature(each))
-        return refuse(context, TOPOS_ERROR_UNSUPPORTED_CPU,
-                      "the code was compiled for another CPU: this one lacks ",
-                      each->name);
-    present = entry->features;
-  }
+  if (!checkCpu(entry->features, context))
+    return TOPOS_ERROR_UNSUPPORTED_CPU;
+  if (!toposCheckBuffers(entry->buffers, entry->bufferCount, buffers, context))
+    return TOPOS_ERROR_INVALID_CALL;
 
   void *slots[entry->slotCount + 1];
   for (int64_t i = 0; i < entry->slotCount; ++i)
     slots[i] = NULL;
-  for (int64_t i = 0; entry->buffers[i].name; ++i) {
-    if (!buffers || !buffers[i])
-      return refuse(context, TOPOS_ERROR_INVALID_CALL,
-                    "a null pointer was passed for ", entry->buffers[i].name);
+  for (int64_t i = 0; buffers && i < entry->bufferCount; ++i)
     slots[entry->slots[i]] = buffers[i];
-  }
   return topos_invoke(entry->program, slots, context, NULL);
 }
 
+static bool needsInitializing(const ToposExport *entry, int64_t buffer) {
+  return entry->initialValues[buffer] && entry->buffers[buffer].bytes != 0;
+}
+
 int toposInitializeExport(const ToposExport *entry, void *const *buffers) {
-  for (int64_t i = 0; entry->buffers[i].name; ++i)
-    if (entry->initialValues[i] && (!buffers || !buffers[i]))
+  for (int64_t i = 0; i < entry->bufferCount; ++i)
+    if (needsInitializing(entry, i) && (!buffers || !buffers[i]))
       return TOPOS_ERROR_INVALID_CALL;
-  for (int64_t i = 0; entry->buffers[i].name; ++i)
-    if (entry->initialValues[i])
+  for (int64_t i = 0; i < entry->bufferCount; ++i)
+    if (needsInitializing(entry, i))
       __builtin_memcpy(buffers[i], entry->initialValues[i],
                        entry->buffers[i].bytes);
   return TOPOS_OK;

@@ -46,6 +46,7 @@ FILE *fopen(const char *, const char *);
 void free(void *);
 unsigned long getauxval(unsigned long);
 char *getenv(const char *);
+void *malloc(size_t);
 int pthread_atfork(void (*)(void), void (*)(void), void (*)(void));
 int pthread_create(pthread_t *, const void *, void *(*)(void *), void *);
 int pthread_join(pthread_t, void **);

@@ -3,6 +3,7 @@
 #ifndef TOPOS_LIB_RUNTIME_SUPPORT_H
 #define TOPOS_LIB_RUNTIME_SUPPORT_H
 
+#include "Buffers.h"
 #include "topos/Runtime/Context.h"
 #include "topos/Runtime/Program.h"
 
@@ -37,8 +38,9 @@ typedef struct ToposExport {
   const topos_program *program;
   /// The features that its code may use, up to one with a null name.
   const ToposCpuFeature *features;
-  /// What the host passes, up to one with a null name.
-  const topos_buffer_info *buffers;
+  /// What the host passes.
+  const ToposBufferUse *buffers;
+  int64_t bufferCount;
   /// For each of those: its initial value or null, and its place among the
   /// program's `slotCount` arguments and results.
   const void *const *initialValues;

@@ -10,20 +10,21 @@
 extern "C" {
 #endif
 
-/* What a compiled function returns. After an error, results are undefined. */
+/* What a compiled function returns. After an error, ignore its results. */
 enum {
   TOPOS_OK = 0,
   /* A run-time check failed, such as that of an index. */
   TOPOS_ERROR_CHECK = 1,
   TOPOS_ERROR_OUT_OF_MEMORY = 2,
-  /* A buffer is null, or the context is wrong. Nothing ran. */
+  /* A buffer is null or misaligned, one that is written overlaps another or the
+     workspace, or the context is wrong. Nothing ran. */
   TOPOS_ERROR_INVALID_CALL = 3,
   /* The code needs instructions that this CPU lacks. Nothing ran. */
   TOPOS_ERROR_UNSUPPORTED_CPU = 4
 };
 
-/* Any field may be zero, and a null context is one that is all zeros. Calls
-   that run at once must not share a workspace or a message. */
+/* Any field may be zero, and a null context is one that is all zeros. A call
+   writes to the workspace and the message, so give each thread its own. */
 typedef struct topos_context {
   /* The most threads that work on a call, counting the caller. Zero is
      TOPOS_NUM_THREADS, or else the CPUs that the process may use. */
@@ -37,7 +38,8 @@ typedef struct topos_context {
   void *pool;
 
   /* Temporary storage, of any alignment and at least the size that the function
-     asks for at this thread count. If null, each call allocates its own. */
+     asks for at this thread count. If null, each call allocates its own. A
+     buffer that lies within `workspace_size` of its start is an error. */
   void *workspace;
   size_t workspace_size;
 

@@ -28,6 +28,8 @@ typedef struct topos_observer {
   /// Runs after a call that succeeded, while its dynamic results are alive.
   void (*read_results)(void *data);
   void *data;
+  /// If the program fails, receives its message uncut, for the caller to free.
+  char **whole_message;
 } topos_observer;
 
 /// The number of threads that a context's `threads` stands for.

@@ -41,9 +41,10 @@ typedef struct topos_program {
   ///
   /// `buffers` has one pointer per argument, then one per result. Data is
   /// row-major and aligned to its element; i1 takes a byte, index eight, and a
-  /// scalar is passed like a rank-0 tensor. Arguments may overlap each other,
-  /// and nothing else may overlap. A result marked `topos.in_place = N` is
-  /// written over argument N, and its own pointer is ignored.
+  /// scalar is passed like a rank-0 tensor. A result marked
+  /// `topos.in_place = N` is written over argument N, and its own pointer is
+  /// ignored. `CompiledFunction` and exported functions get here only once they
+  /// have checked that whatever is written overlaps nothing else.
   ///
   /// `workspace` has `workspace_bytes`; `scratch` is the calling thread's.
   void (*entry)(void **buffers, void *workspace, void *scratch,

@@ -19,9 +19,9 @@ static constexpr StringLiteral kPreamble =
    Linking    Add -lm. The code needs only the C library.
    Layout     Buffers are dense and row-major. A scalar is a buffer of one
               element. i1 is a byte that holds 0 or 1; f16 and bf16 are bits.
-   Alignment  That of the element. 64 bytes is fastest.
-   Aliasing   Const buffers may overlap each other. A buffer that is written
-              must overlap no other buffer, nor the workspace.
+   Alignment  That of the element, which a call checks. 64 bytes is fastest.
+   Aliasing   Const buffers may overlap each other. A call is refused if a written
+              buffer, or the workspace, overlaps any other.
    Threads    Any number of calls may run at once. Results do not depend on the
               thread count.
    Errors     Each call returns TOPOS_OK or one of the codes below. After an

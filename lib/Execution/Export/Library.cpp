@@ -1,7 +1,7 @@
 //===- Library.cpp - Programs, runtime and C entry points in one ----------===//
 //
 // The constants built here have the layouts of the structures in
-// topos/Runtime/Context.h and Runtime/Support.h.
+// topos/Runtime/Context.h, Runtime/Buffers.h and Runtime/Support.h.
 //
 //===----------------------------------------------------------------------===//
 
@@ -105,6 +105,17 @@ Constant *LibraryBuilder::addBufferTable(const CInterface &interface) {
   return addArray(entries);
 }
 
+Constant *LibraryBuilder::addBufferUses(const CInterface &interface) {
+  return addArray(
+      map_to_vector(interface.buffers, [&](const CInterface::Buffer &buffer) {
+        return ConstantStruct::getAnon(
+            {addString("'" + buffer.name + "'"),
+             builder.getInt64(cantFail(buffer.spec.computeByteSize())),
+             builder.getInt32(getByteWidth(buffer.spec.elementType)),
+             builder.getInt8(buffer.direction != TOPOS_IN)});
+      }));
+}
+
 Constant *LibraryBuilder::addInitialValues(const CInterface &interface) {
   return addArray(map_to_vector(
       interface.buffers, [&](const CInterface::Buffer &buffer) -> Constant * {
@@ -150,14 +161,15 @@ void LibraryBuilder::addEntryPoints(const CInterface &interface,
       interface.buffers, [&](const CInterface::Buffer &buffer) -> Constant * {
         return builder.getInt64(buffer.slot);
       }));
+  size_t count = interface.buffers.size();
+  define("_buffers", addBufferTable(interface));
   Constant *entry = addConstant(ConstantStruct::getAnon(
-      {program, features, define("_buffers", addBufferTable(interface)),
+      {program, features, addBufferUses(interface), builder.getInt64(count),
        addInitialValues(interface), slots,
        builder.getInt64(interface.slotCount)}));
 
   Type *pointer = builder.getPtrTy();
   Type *integer = builder.getInt32Ty();
-  size_t count = interface.buffers.size();
   Function *plain = define(
       "", beginFunction(integer, SmallVector<Type *>(count + 1, pointer)));
   Value *buffers = builder.CreateAlloca(ArrayType::get(pointer, count));

@@ -39,6 +39,7 @@ private:
   llvm::Constant *addArray(llvm::ArrayRef<llvm::Constant *> elements);
   llvm::Constant *addFeatures();
   llvm::Constant *addBufferTable(const CInterface &interface);
+  llvm::Constant *addBufferUses(const CInterface &interface);
   llvm::Constant *addInitialValues(const CInterface &interface);
   void addEntryPoints(const CInterface &interface, llvm::Constant *program);
   /// Starts a function, and leaves the builder at its body.

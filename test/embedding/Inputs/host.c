@@ -107,10 +107,36 @@ static void testTableAndErrors(void) {
   CHECK(first_lookup_init(NULL) == TOPOS_ERROR_INVALID_CALL);
 }
 
+static void testBuffersThatOverlap(void) {
+  char message[100];
+  topos_context context = {.message = message, .message_size = sizeof message};
+  float all[19] = {0};
+  float *total = all, *table = all + 6, *sum = all + 18;
+  int32_t rows[] = {0, 0};
+  CHECK(first_lookup(total, table, rows, sum, &context) == TOPOS_OK);
+  CHECK(first_lookup(total, table, (int32_t *)table, sum, NULL) == TOPOS_OK);
+
+  enum { kRefused = TOPOS_ERROR_INVALID_CALL };
+  CHECK(first_lookup(total, table, rows, sum - 1, &context) == kRefused);
+  CHECK(!strcmp(message, "'result1' overlaps 'embedding.table'"));
+  CHECK(first_lookup(total + 1, table, rows, sum, &context) == kRefused);
+  CHECK(!strcmp(message, "'embedding.table' overlaps 'total'"));
+  CHECK(first_lookup(total, table, rows, total, NULL) == kRefused);
+  void *misaligned[] = {total, table, (char *)rows + 1, sum};
+  CHECK(first_lookup_call(misaligned, &context) == kRefused);
+  CHECK(!strcmp(message, "'arg2' is not aligned to its element"));
+
+  context.workspace = rows;
+  context.workspace_size = sizeof rows;
+  CHECK(first_lookup(total, table, rows, sum, &context) == kRefused);
+  CHECK(!strcmp(message, "the workspace overlaps 'arg2'"));
+}
+
 int main(void) {
   testThreadsOfTheHost();
   testModelsShareOnePool();
   testTwoCallersAtOnce();
   testTableAndErrors();
+  testBuffersThatOverlap();
   return 0;
 }

@@ -263,6 +263,17 @@ TEST_F(Failure, ReportsTheFirstCheck) {
   EXPECT_STREQ(message.data(), "index -7 is 100%s wrong");
 }
 
+TEST_F(Failure, LeavesBracesInTheNameOfAFile) {
+  invoke(context, [](topos_call *call, void *) {
+    topos_rt_fail(call, "{}.mlir:3:8: index {}", 7);
+  });
+  EXPECT_STREQ(message.data(), "{}.mlir:3:8: index 7");
+  invoke(context, [](topos_call *call, void *) {
+    topos_rt_fail(call, "{}.mlir:3:8: no value", 0);
+  });
+  EXPECT_STREQ(message.data(), "{}.mlir:3:8: no value");
+}
+
 TEST_F(Failure, CutsTheMessageToFit) {
   context.message_size = 5;
   invoke(context,
