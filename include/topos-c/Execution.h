@@ -45,7 +45,8 @@ typedef struct ToposCompileOptions {
 } ToposCompileOptions;
 
 /// Like `mlirModuleCreateParse`, but it also refuses text that nests deeply
-/// enough to overflow the stack. Returns null on failure.
+/// enough to overflow the stack, and damaged bytecode, which it reads in a
+/// child process first. Returns null on failure.
 MLIR_CAPI_EXPORTED MlirModule toposModuleCreateParse(MlirContext context,
                                                      MlirStringRef source,
                                                      MlirStringCallback onError,
@@ -65,8 +66,8 @@ static inline bool toposFunctionIsNull(ToposFunction function) {
 
 MLIR_CAPI_EXPORTED void toposFunctionDestroy(ToposFunction function);
 
-/// The signature. A position must be below its count. What these return lives
-/// as long as the function.
+/// The signature. The type at a position that does not exist is all zeros. What
+/// these return lives as long as the function.
 MLIR_CAPI_EXPORTED intptr_t
 toposFunctionGetNumArguments(ToposFunction function);
 MLIR_CAPI_EXPORTED intptr_t toposFunctionGetNumResults(ToposFunction function);
@@ -85,8 +86,10 @@ toposFunctionGetInPlaceArgument(ToposFunction function, intptr_t position);
 
 /// Calls the function with one pointer per argument, then one per result, each
 /// to row-major data aligned to its element. That of an in-place result is
-/// ignored. Whatever is written must overlap nothing else. Zero `threads` is
-/// TOPOS_NUM_THREADS, or else the CPUs that the process may use.
+/// ignored, as is that of an empty buffer. Fails before anything runs if a
+/// buffer is null or misaligned, or if one that is written overlaps another.
+/// Zero `threads` is TOPOS_NUM_THREADS, or else the CPUs that the process may
+/// use.
 MLIR_CAPI_EXPORTED MlirLogicalResult
 toposFunctionInvoke(ToposFunction function, void *const *buffers, int threads,
                     MlirStringCallback onError, void *userData);

@@ -39,6 +39,8 @@ static Expected<CompiledFunction> compile(MlirModule module,
                                           const ToposCompileOptions &given) {
   if (mlirModuleIsNull(module))
     return createStringError("the module is null");
+  if (given.numArgumentTypes > 0 && !given.argumentTypes)
+    return createStringError("argumentTypes is null");
   CompileOptions options;
   options.entry = unwrap(given.entry);
   options.cpu = unwrap(given.cpu);
@@ -51,6 +53,9 @@ static Expected<CompiledFunction> compile(MlirModule module,
       return createStringError(
           "argument type " + llvm::Twine(i) +
           " has a negative rank or an unknown element type");
+    if (type.rank != 0 && !type.shape)
+      return createStringError("argument type " + llvm::Twine(i) +
+                               " has a null shape");
     options.argumentSpecs.emplace_back(*element,
                                        llvm::ArrayRef(type.shape, type.rank));
   }
@@ -94,38 +99,44 @@ intptr_t toposFunctionGetNumResults(ToposFunction function) {
   return static_cast<intptr_t>(getSignature(function).results.size());
 }
 
+/// Returns null if there is no entry at `position`.
+template <typename Entry>
+static const Entry *lookUp(const std::vector<Entry> &entries,
+                           intptr_t position) {
+  return static_cast<size_t>(position) < entries.size() ? &entries[position]
+                                                        : nullptr;
+}
+
 ToposBufferType toposFunctionGetArgumentType(ToposFunction function,
                                              intptr_t position) {
-  return describe(getSignature(function).arguments[position].spec);
+  const auto *argument = lookUp(getSignature(function).arguments, position);
+  return argument ? describe(argument->spec) : ToposBufferType();
 }
 
 ToposBufferType toposFunctionGetResultType(ToposFunction function,
                                            intptr_t position) {
-  return describe(getSignature(function).results[position].spec);
+  const auto *result = lookUp(getSignature(function).results, position);
+  return result ? describe(result->spec) : ToposBufferType();
 }
 
 MlirStringRef toposFunctionGetParameterName(ToposFunction function,
                                             intptr_t position) {
-  const auto &name = getSignature(function).arguments[position].parameter;
-  return wrap(name ? llvm::StringRef(*name) : llvm::StringRef());
+  const auto *argument = lookUp(getSignature(function).arguments, position);
+  return wrap(argument && argument->parameter
+                  ? llvm::StringRef(*argument->parameter)
+                  : llvm::StringRef());
 }
 
 intptr_t toposFunctionGetInPlaceArgument(ToposFunction function,
                                          intptr_t position) {
-  auto argument = getSignature(function).results[position].inPlace;
-  return argument ? static_cast<intptr_t>(*argument) : -1;
+  const auto *result = lookUp(getSignature(function).results, position);
+  return result && result->inPlace ? static_cast<intptr_t>(*result->inPlace)
+                                   : -1;
 }
 
 static Error invoke(ToposFunction function, void *const *buffers, int threads) {
   if (toposFunctionIsNull(function))
     return createStringError("the function is null");
-  const Signature &signature = getSignature(function);
-  size_t arguments = signature.arguments.size();
-  for (size_t i = 0; i < arguments + signature.results.size(); ++i) {
-    bool ignored = i >= arguments && signature.results[i - arguments].inPlace;
-    if (!ignored && (!buffers || !buffers[i]))
-      return createStringError("buffer " + llvm::Twine(i) + " is null");
-  }
   return unwrap(function)->invoke(buffers, {threads});
 }
 

@@ -41,6 +41,9 @@ add_custom_command(OUTPUT Embedded.cpp
 
 topos_add_library(Execution
   SOURCES
+    BufferChecks.cpp
+    Bytecode/ChildProcess.cpp
+    Bytecode/Rewrite.cpp
     CodeCache.cpp
     CompiledFunction.cpp
     CpuFeatures.cpp
@@ -51,7 +54,6 @@ topos_add_library(Execution
     Export/Interface.cpp
     Export/Library.cpp
     Export/Package.cpp
-    Limits/Attributes.cpp
     Limits/Bytecode.cpp
     Limits/SourceLimits.cpp
     Limits/Text.cpp

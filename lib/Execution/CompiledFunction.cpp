@@ -1,11 +1,11 @@
 //===- CompiledFunction.cpp - Just-in-time compilation --------------------===//
 
 #include "topos/Execution/CompiledFunction.h"
+#include "BufferChecks.h"
 #include "CodeCache.h"
 #include "CpuFeatures.h"
 #include "LoadedProgram.h"
 #include "MachineCode.h"
-#include "Mismatch.h"
 #include "Workspace.h"
 #include "topos/Execution/Entry.h"
 #include "topos/Runtime/Invoke.h"
@@ -16,7 +16,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <deque>
+#include <optional>
 #include <utility>
 
 using namespace llvm;
@@ -29,7 +31,8 @@ struct CompiledFunction::Impl {
             topos_observer observer) const;
 
   Signature signature;
-  bool isStatic = false;
+  /// None unless the signature is static.
+  std::optional<BufferChecker> rawBuffers;
   std::shared_ptr<const topos_program> program;
 };
 
@@ -68,7 +71,8 @@ CompiledFunction::compile(mlir::ModuleOp module,
   auto impl = std::make_shared<Impl>();
   if (Error error = Signature::get(entry->function).moveInto(impl->signature))
     return error;
-  impl->isStatic = impl->signature.isStatic();
+  if (impl->signature.isStatic())
+    impl->rawBuffers.emplace(impl->signature);
   auto generate = [&] {
     return generateCode(std::move(*entry), options, *target);
   };
@@ -122,8 +126,13 @@ Error CompiledFunction::Impl::run(void *const *buffers,
   std::vector<topos_kernel_cost> costs(options.profile ? program->kernel_count
                                                        : 0);
   observer.costs = costs.empty() ? nullptr : costs.data();
-  if (topos_invoke(&*program, buffers, &context, &observer) != TOPOS_OK)
-    return createStringError(message.data());
+  char *whole = nullptr;
+  observer.whole_message = &whole;
+  if (topos_invoke(&*program, buffers, &context, &observer) != TOPOS_OK) {
+    Error error = createStringError(whole ? whole : message.data());
+    std::free(whole);
+    return error;
+  }
   if (options.profile)
     addCosts(*program, costs, *options.profile);
   return Error::success();
@@ -131,40 +140,19 @@ Error CompiledFunction::Impl::run(void *const *buffers,
 
 Error CompiledFunction::invoke(void *const *buffers,
                                const CallOptions &options) const {
-  if (!impl->isStatic)
+  if (impl->rawBuffers)
+    if (Error error = impl->rawBuffers->check(buffers))
+      return error;
+  return invokePrechecked(buffers, options);
+}
+
+Error CompiledFunction::invokePrechecked(void *const *buffers,
+                                         const CallOptions &options) const {
+  if (!impl->rawBuffers)
     return createStringError("@" + impl->signature.name +
                              " has extents that are known only at run time, so "
                              "it cannot be called on raw buffers");
   return impl->run(buffers, options, {});
-}
-
-static bool overlap(const Tensor &a, const Tensor &b) {
-  auto first = reinterpret_cast<uintptr_t>(a.getData());
-  auto second = reinterpret_cast<uintptr_t>(b.getData());
-  return first < second + b.getByteSize() && second < first + a.getByteSize();
-}
-
-/// Replaces by a copy each argument that a write in place would change.
-static Error separateArguments(const Signature &signature,
-                               MutableArrayRef<Tensor> arguments) {
-  SmallVector<unsigned> written;
-  for (const Signature::Result &result : signature.results)
-    if (result.inPlace)
-      written.push_back(*result.inPlace);
-  for (unsigned target : written) {
-    for (auto [position, argument] : enumerate(arguments)) {
-      if (position == target || !overlap(argument, arguments[target]))
-        continue;
-      if (is_contained(written, position))
-        return createStringError(
-            describeArgument(signature.name, position, std::nullopt) +
-            " overlaps argument " + Twine(target) +
-            ", and both are updated in place");
-      if (Error error = argument.clone().moveInto(argument))
-        return error;
-    }
-  }
-  return Error::success();
 }
 
 namespace {

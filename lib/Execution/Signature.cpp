@@ -8,6 +8,7 @@
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/SmallBitVector.h"
+#include "llvm/Support/Alignment.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -106,16 +107,29 @@ Expected<Signature> Signature::get(func::FuncOp function) {
   return signature;
 }
 
+/// `Tensor::borrow` takes its caller's word for these.
+static Error checkStorage(const Tensor &value) {
+  if (Error error = value.getSpec().computeByteSize().takeError())
+    return error;
+  llvm::Align alignment(getByteWidth(value.getElementType()));
+  if (value.getNumElements() != 0 && !isAddrAligned(alignment, value.getData()))
+    return createStringError("its data is not aligned to its element");
+  return Error::success();
+}
+
 Error Signature::checkArguments(ArrayRef<Tensor> values) const {
   if (values.size() != arguments.size())
     return wrongArgumentCount(name, arguments.size(), values.size());
   for (auto [position, argument, value] : llvm::enumerate(arguments, values)) {
-    if (value && argument.spec.accepts(value.getSpec()))
-      continue;
-    std::string subject = describeArgument(name, position, argument.parameter);
+    auto subject = [&, position = position, &parameter = argument.parameter] {
+      return describeArgument(name, position, parameter);
+    };
     if (!value)
-      return createStringError(subject + " is a null tensor");
-    return wrongArgumentType(subject, argument.spec, value.getSpec());
+      return createStringError(subject() + " is a null tensor");
+    if (!argument.spec.accepts(value.getSpec()))
+      return wrongArgumentType(subject(), argument.spec, value.getSpec());
+    if (Error error = checkStorage(value))
+      return createStringError(subject() + ": " + toString(std::move(error)));
   }
   return Error::success();
 }

@@ -1,16 +1,14 @@
 //===- Source.cpp - Reading MLIR that users wrote -------------------------===//
 
 #include "topos/Execution/Source.h"
-#include "Limits/Scanners.h"
+#include "Bytecode/Rewrite.h"
 #include "topos/Execution/Diagnostics.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
-#include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/FileSystem.h"
 
-#include <optional>
 #include <string>
 #include <utility>
 
@@ -37,11 +35,8 @@ static Expected<std::unique_ptr<MemoryBuffer>>
 normalize(llvm::MemoryBufferRef source) {
   StringRef text = source.getBuffer();
   StringRef name = source.getBufferIdentifier();
-  if (isBytecode(source)) {
-    if (Error error = checkSourceLimits(source))
-      return error;
+  if (isBytecode(source))
     return copyAligned(text, name);
-  }
 
   // This is what redirection writes in Windows PowerShell.
   std::string converted;
@@ -73,31 +68,48 @@ Expected<std::unique_ptr<MemoryBuffer>> topos::readSource(StringRef path) {
   return normalize({(*file)->getBuffer(), name});
 }
 
+static Error screen(std::unique_ptr<MemoryBuffer> &source,
+                    MLIRContext &context) {
+  if (!isBytecode(*source))
+    return Error::success();
+  Expected<std::string> bytes = rewriteBytecode(*source, context);
+  if (!bytes)
+    return bytes.takeError();
+  return copyAligned(*bytes, source->getBufferIdentifier()).moveInto(source);
+}
+
+Error topos::screenBytecode(std::unique_ptr<MemoryBuffer> &source,
+                            const DialectRegistry &registry) {
+  if (!isBytecode(*source))
+    return Error::success();
+  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  context.allowUnregisteredDialects();
+  return screen(source, context);
+}
+
+Error topos::checkAttributeLimits(llvm::MemoryBufferRef source,
+                                  const DialectRegistry &registry) {
+  std::unique_ptr<MemoryBuffer> view =
+      MemoryBuffer::getMemBuffer(source, /*RequiresNullTerminator=*/false);
+  return screenBytecode(view, registry);
+}
+
 static Expected<OwningOpRef<ModuleOp>>
 parse(Expected<std::unique_ptr<MemoryBuffer>> source, MLIRContext &context) {
   if (!source)
     return source.takeError();
-  llvm::MemoryBufferRef buffer = **source;
+  if (Error error = screen(*source, context))
+    return error;
   // Shared, since resources in bytecode go on pointing into the buffer.
   auto sources = std::make_shared<llvm::SourceMgr>();
   sources->AddNewSourceBuffer(std::move(*source), SMLoc());
   OwningOpRef<ModuleOp> module;
-  auto read = [&](const ParserConfig &config) -> Operation * {
-    module = parseSourceFile<ModuleOp>(sources, config);
-    return *module;
+  auto read = [&] {
+    module = parseSourceFile<ModuleOp>(sources, &context);
+    return success(static_cast<bool>(module));
   };
-  std::optional<Error> refusal;
-  auto readAndVerify = [&] {
-    refusal.emplace(readWithinLimits(buffer, context, read));
-    return success(!*refusal && module && succeeded(verify(*module)));
-  };
-  Error diagnostics = captureErrors(&context, readAndVerify, sources.get());
-  if (*refusal) {
-    consumeError(std::move(diagnostics));
-    return std::move(*refusal);
-  }
-  if (diagnostics)
-    return diagnostics;
+  if (Error error = captureErrors(&context, read, sources.get()))
+    return error;
   return module;
 }
 

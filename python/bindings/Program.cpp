@@ -85,7 +85,8 @@ void Arguments::protectFromWrites() {
   llvm::SmallVector<Span, 32> spans;
   for (auto [argument, array] : llvm::enumerate(arrays)) {
     auto begin = reinterpret_cast<uintptr_t>(array.getData());
-    spans.push_back({begin, begin + array.getByteSize(), argument});
+    if (size_t bytes = array.getByteSize())
+      spans.push_back({begin, begin + bytes, argument});
   }
   llvm::sort(spans, [](Span lhs, Span rhs) { return lhs.begin < rhs.begin; });
   llvm::SmallVector<bool, 32> overlaps(arrays.size());
@@ -142,7 +143,9 @@ nb::list Executable::call(const nb::list &leaves) const {
     buffers.push_back(array.getData());
     results.append(array.getObject());
   }
-  check(withoutGil([&] { return function.invoke(buffers.data(), options); }),
+  // Arrays are aligned, results are new, and what is donated overlaps nothing.
+  check(withoutGil(
+            [&] { return function.invokePrechecked(buffers.data(), options); }),
         PyExc_RuntimeError);
   return results;
 }

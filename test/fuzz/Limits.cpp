@@ -1,4 +1,4 @@
-//===- Limits.cpp - Fuzzes the scans of text and bytecode for their depth -===//
+//===- Limits.cpp - Fuzzes the scan of text for its depth -----------------===//
 
 #include "Fuzzer.h"
 #include "topos/Execution/SourceLimits.h"

@@ -1,7 +1,8 @@
 //===- Module.cpp - Fuzzes the dialect's syntax, verifiers and bytecode ---===//
 //
-// The input is text. MLIR's reader trusts bytecode to be undamaged, so the
-// dialect's part in it is reached by writing each module that parses.
+// The input is text. Bytecode is read in a child process, out of the fuzzer's
+// sight, so the dialect's part in it is reached by writing each module that
+// parses.
 //
 //===----------------------------------------------------------------------===//
 

@@ -5,14 +5,13 @@ import io
 import re
 import struct
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
 
-from support import DTYPES, SOURCE, tool
+from support import DTYPES, SOURCE
 
 ARRAYS = {name: np.arange(6).reshape(2, 3).astype(dtype) for name, dtype in DTYPES.items()}
 
@@ -50,21 +49,15 @@ def modules() -> Iterator[bytes]:
             yield from (part.encode() for part in re.split(r"(?m)^(?=func\.func)", text))
 
 
-def text_and_bytecode() -> Iterator[bytes]:
+def modules_and_aliases() -> Iterator[bytes]:
     yield from modules()
     yield b"#a = affine_map<(d0) -> (-d0 mod 2)>\n#b = [#a, #a]\n!t = tuple<f32>\n"
-    source = SOURCE / "examples/train_in_c/model.mlir"
-    with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder, "bytecode")
-        for flags in ([], ["--topos-autodiff", "--convert-topos-to-linalg"]):
-            tool("topos-opt", source, *flags, "--emit-bytecode", "-o", output)
-            yield output.read_bytes()
 
 
 SEEDS = {
     "CacheEntry": cache_entries,
     "InlineValue": inline_values,
-    "Limits": text_and_bytecode,
+    "Limits": modules_and_aliases,
     "Module": modules,
     "Npy": npy_files,
     "Safetensors": safetensors_files,

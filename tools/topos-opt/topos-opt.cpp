@@ -24,7 +24,7 @@ static Error optimize(int argc, char **argv, mlir::DialectRegistry &registry) {
   if (!config.shouldShowDialects() && !config.shouldListPasses())
     if (Error error = topos::readSource(inputPath).moveInto(source))
       return error;
-  if (Error error = topos::checkAttributeLimits(*source, registry))
+  if (Error error = topos::screenBytecode(source, registry))
     return error;
 
   // Standard output gets what there is even on failure, as tests of diagnostics

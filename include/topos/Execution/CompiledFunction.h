@@ -62,17 +62,24 @@ public:
 
   /// Checks the arguments, then calls the function. Results are new tensors,
   /// but for one marked `topos.in_place`: that is its argument, overwritten.
+  /// An argument that overlaps it is read from a copy, unless that one too is
+  /// updated in place, which is an error.
   llvm::Expected<std::vector<Tensor>>
   call(llvm::ArrayRef<Tensor> arguments, const CallOptions &options = {}) const;
 
-  /// Calls a function whose signature is static, checking and allocating
-  /// nothing; workspaces are kept from call to call.
+  /// Calls a function whose signature is static, allocating nothing; workspaces
+  /// are kept from call to call.
   ///
   /// `buffers` has one pointer per argument, then one per result, each to
   /// row-major data aligned to its element. That of an in-place result is
-  /// ignored. Whatever is written must overlap nothing else.
+  /// ignored, as is that of an empty buffer. Fails before anything runs if a
+  /// buffer is null or misaligned, or if one that is written overlaps another.
   llvm::Error invoke(void *const *buffers,
                      const CallOptions &options = {}) const;
+
+  /// `invoke` for a binding that has made those checks on its own arrays.
+  llvm::Error invokePrechecked(void *const *buffers,
+                               const CallOptions &options = {}) const;
 
 private:
   struct Impl;

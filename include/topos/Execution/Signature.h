@@ -32,7 +32,8 @@ struct Signature {
   /// Fails on a type that no host tensor can hold, or a wrong `topos.in_place`.
   static llvm::Expected<Signature> get(mlir::func::FuncOp function);
 
-  /// Fails, naming both types, unless `values` fit the arguments.
+  /// Fails, naming both types, unless `values` fit the arguments. Also fails on
+  /// a borrowed tensor whose extents or address no tensor can have.
   llvm::Error checkArguments(llvm::ArrayRef<Tensor> values) const;
 
   /// Whether every extent of every argument and result is known.

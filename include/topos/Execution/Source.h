@@ -20,8 +20,15 @@ namespace topos {
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
 readSource(llvm::StringRef path);
 
+/// For a caller that leaves the parsing of `source`, from `readSource`, to
+/// other code. Refuses bytecode as `parseModule` does, or else replaces it by
+/// an equivalent that is safe to read. Leaves text as it is.
+llvm::Error screenBytecode(std::unique_ptr<llvm::MemoryBuffer> &source,
+                           const mlir::DialectRegistry &registry);
+
 /// Parses and verifies text or bytecode that is within all limits. An error
-/// holds the text of the diagnostics.
+/// holds the text of the diagnostics. Damaged bytecode is an error too: it is
+/// first read by a child process, which has ended when these return.
 llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>>
 parseModule(llvm::MemoryBufferRef source, mlir::MLIRContext &context);
 llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>>

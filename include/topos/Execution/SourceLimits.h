@@ -39,13 +39,12 @@ struct LimitError : llvm::ErrorInfo<LimitError> {
   static char ID; // NOLINT(readability-identifier-naming)
 };
 
-/// Refuses text or bytecode that MLIR could not safely read. Whatever else is
-/// wrong with it is left for MLIR to report.
+/// Refuses text that MLIR could not safely read. Whatever else is wrong with it
+/// is left for MLIR to report. Bytecode is for `checkAttributeLimits`.
 llvm::Error checkSourceLimits(llvm::MemoryBufferRef source);
 
-/// The depth of attributes, types and locations in bytecode shows only as it is
-/// read. This makes a trial reading, for a caller that leaves the real one to
-/// other code. `source` must have passed `checkSourceLimits`.
+/// Refuses bytecode that is past a limit or damaged, which shows only as it is
+/// read. This is `screenBytecode` for a caller that cannot replace its input.
 llvm::Error checkAttributeLimits(llvm::MemoryBufferRef source,
                                  const mlir::DialectRegistry &registry);
 

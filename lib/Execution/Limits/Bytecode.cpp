@@ -1,203 +1,143 @@
-//===- Bytecode.cpp - Measuring bytecode before it is read ----------------===//
-//
-// MLIR's reader recurses over the regions that it has read, and over the
-// attributes and types that are stored as text, such as affine maps. This scan
-// steps over all else. See https://mlir.llvm.org/docs/BytecodeFormat.
-//
-//===----------------------------------------------------------------------===//
+//===- Bytecode.cpp - Measuring what has been read from bytecode ----------===//
 
 #include "Limits/Scanners.h"
 
-#include "mlir/Bytecode/Encoding.h"
-#include "llvm/ADT/bit.h"
-#include "llvm/Support/MathExtras.h"
+#include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/IR/IntegerSet.h"
+#include "mlir/IR/Operation.h"
+#include "llvm/ADT/DenseMap.h"
 
-#include <array>
-#include <utility>
+#include <algorithm>
 
-using namespace llvm;
-using namespace mlir::bytecode;
+using namespace mlir;
 using namespace topos;
 
 namespace {
-/// Reads the format's primitives. Past the end, every number is 0.
-class Cursor {
-public:
-  Cursor(StringRef bytes, const char *fileStart)
-      : rest(bytes), fileStart(fileStart) {}
-
-  bool atEnd() const { return rest.empty(); }
-
-  StringRef readBytes(uint64_t count) {
-    StringRef bytes = rest.take_front(count);
-    rest = rest.substr(count);
-    return bytes;
+/// The size of an attribute or a type if it were written with no aliases.
+struct Extent {
+  void include(Extent part) {
+    height = std::max(height, part.height + 1);
+    parts = std::min(parts + 1 + part.parts, kLargestExpansion + 1);
   }
 
-  uint8_t readByte() { return atEnd() ? 0 : readBytes(1).front(); }
-
-  /// The zeros at the low end of the first byte count the bytes that follow.
-  uint64_t readNumber() {
-    uint8_t first = readByte();
-    int following = countr_zero(first);
-    uint64_t high = 0;
-    for (int i = 0; i < following; ++i)
-      high |= uint64_t{readByte()} << 8 * i;
-    return first == 0 ? high
-                      : high << (7 - following) | first >> (following + 1);
-  }
-
-  std::pair<uint64_t, bool> readNumberAndFlag() {
-    uint64_t both = readNumber();
-    return {both >> 1, both & 1};
-  }
-
-  void skipNumbers(uint64_t count) {
-    for (; count != 0 && !atEnd(); --count)
-      readNumber();
-  }
-
-  void skipString() { rest = rest.split('\0').second; }
-
-  /// Returns a section's identifier and length, and stops at its contents.
-  std::pair<uint8_t, uint64_t> enterSection() {
-    constexpr uint8_t kIsAligned = 0x80;
-    uint8_t id = readByte();
-    uint64_t length = readNumber();
-    if (uint64_t alignment = id & kIsAligned ? readNumber() : 0)
-      readBytes((fileStart - rest.data()) & (alignment - 1));
-    return {id & ~kIsAligned, length};
-  }
-
-private:
-  StringRef rest;
-  const char *fileStart;
+  int height = 0;
+  int64_t parts = 0;
 };
 
-/// Steps through the section of ops. Each function returns whether the regions
-/// that it passed are within the limit.
-class RegionScanner {
+/// Keeps the greatest height and the most parts of all that it is shown.
+class Gauge {
 public:
-  RegionScanner(Cursor cursor, uint64_t version)
-      : cursor(cursor), version(version) {}
-
-  bool scanBlock(int depth) {
-    auto [ops, hasArguments] = cursor.readNumberAndFlag();
-    if (hasArguments)
-      skipArguments();
-    return repeat(ops, [&] { return scanOp(depth); });
+  void add(Operation *op) {
+    add(LocationAttr(op->getLoc()));
+    for (NamedAttribute attribute : op->getAttrDictionary())
+      add(attribute.getValue());
+    for (Type type : op->getResultTypes())
+      add(type);
+    for (Region &region : op->getRegions()) {
+      for (Block &block : region) {
+        for (BlockArgument argument : block.getArguments()) {
+          add(LocationAttr(argument.getLoc()));
+          add(argument.getType());
+        }
+      }
+    }
   }
+
+  Extent greatest;
 
 private:
-  bool scanOp(int depth) {
-    cursor.skipNumbers(1); // Its name.
-    uint8_t mask = cursor.readByte();
-    auto has = [&](uint8_t part) { return (mask & part) != 0; };
-    cursor.skipNumbers(/*location*/ 1 + has(OpEncodingMask::kHasAttrs) +
-                       has(OpEncodingMask::kHasProperties));
-    auto skipList = [&](uint8_t part) {
-      uint64_t length = has(part) ? cursor.readNumber() : 0;
-      cursor.skipNumbers(length);
-      return length;
-    };
-    uint64_t results = skipList(OpEncodingMask::kHasResults);
-    skipList(OpEncodingMask::kHasOperands);
-    skipList(OpEncodingMask::kHasSuccessors);
-    if (version >= kUseListOrdering && has(OpEncodingMask::kHasUseListOrders))
-      skipUseListOrders(results);
-    if (!has(OpEncodingMask::kHasInlineRegions))
-      return true;
-
-    auto [regions, isIsolated] = cursor.readNumberAndFlag();
-    if (version >= kLazyLoading && isIsolated && regions != 0)
-      cursor.enterSection();
-    return repeat(regions, [&] { return scanRegion(depth + 1); });
+  template <typename Element>
+  void add(Element element) {
+    Extent extent = measure(element, 0);
+    greatest.height = std::max(greatest.height, extent.height);
+    greatest.parts = std::max(greatest.parts, extent.parts);
   }
 
-  bool scanRegion(int depth) {
-    if (depth > kDeepestNesting)
-      return false;
-    uint64_t blocks = cursor.readNumber();
-    cursor.skipNumbers(blocks != 0); // The count of its values.
-    return repeat(blocks, [&] { return scanBlock(depth); });
+  template <typename Element>
+  Extent measure(Element element, int depth) {
+    if (!element || depth > kDeepestNesting)
+      return {};
+    // Entering it at once ends the descent into a type that holds itself.
+    auto [entry, isNew] = known.try_emplace(element.getAsOpaquePointer());
+    if (!isNew)
+      return entry->second;
+    Extent extent;
+    auto include = [&](auto part) { extent.include(measure(part, depth + 1)); };
+    forEachPart(element, include);
+    return known[element.getAsOpaquePointer()] = extent;
   }
 
-  void skipArguments() {
-    uint64_t arguments = cursor.readNumber();
-    for (uint64_t i = 0; i < arguments && !cursor.atEnd(); ++i) {
-      auto [type, hasLocation] = cursor.readNumberAndFlag();
-      cursor.skipNumbers(hasLocation ||
-                         version < kElideUnknownBlockArgLocation);
-    }
-    if (version >= kUseListOrdering && cursor.readByte() != 0)
-      skipUseListOrders(arguments);
+  template <typename Visit>
+  static void forEachPart(Type type, Visit visit) {
+    type.walkImmediateSubElements(visit, visit);
   }
 
-  /// The orders of several values are counted, and each names its value.
-  void skipUseListOrders(uint64_t values) {
-    uint64_t orders = values > 1 ? cursor.readNumber() : 1;
-    for (; orders != 0 && !cursor.atEnd(); --orders) {
-      cursor.skipNumbers(values > 1);
-      cursor.skipNumbers(cursor.readNumberAndFlag().first);
+  template <typename Visit>
+  static void forEachPart(Attribute attribute, Visit visit) {
+    if (auto map = dyn_cast<AffineMapAttr>(attribute))
+      llvm::for_each(map.getValue().getResults(), visit);
+    else if (auto set = dyn_cast<IntegerSetAttr>(attribute))
+      llvm::for_each(set.getValue().getConstraints(), visit);
+    else
+      attribute.walkImmediateSubElements(visit, visit);
+  }
+
+  template <typename Visit>
+  static void forEachPart(AffineExpr expression, Visit visit) {
+    if (auto binary = dyn_cast<AffineBinaryOpExpr>(expression)) {
+      visit(binary.getLHS());
+      visit(binary.getRHS());
     }
   }
 
-  bool repeat(uint64_t count, function_ref<bool()> scan) {
-    for (; count != 0 && !cursor.atEnd(); --count)
-      if (!scan())
-        return false;
-    return true;
-  }
-
-  Cursor cursor;
-  uint64_t version;
+  DenseMap<const void *, Extent> known;
 };
 } // namespace
 
-/// Whether the attributes and types that are stored as text are within the
-/// limit. `sizes` lists all `entries`, in groups by dialect.
-static bool scanTextEntries(Cursor sizes, Cursor entries) {
-  sizes.skipNumbers(2); // The counts of attributes and of types.
-  while (!sizes.atEnd()) {
-    sizes.skipNumbers(1); // The dialect.
-    for (uint64_t left = sizes.readNumber(); left != 0 && !sizes.atEnd();
-         --left) {
-      auto [size, isBinary] = sizes.readNumberAndFlag();
-      StringRef entry = entries.readBytes(size);
-      if (!isBinary && errorToBool(scanText({entry, ""})))
-        return false;
-    }
-  }
-  return true;
+static bool hasRegionsDeeperThan(Operation &op, int depth) {
+  return llvm::any_of(op.getRegions(), [&](Region &region) {
+    return depth == 0 || llvm::any_of(region.getOps(), [&](Operation &nested) {
+             return hasRegionsDeeperThan(nested, depth - 1);
+           });
+  });
 }
 
-Error topos::scanBytecode(MemoryBufferRef source) {
-  Cursor file(source.getBuffer(), source.getBufferStart());
-  file.readBytes(4); // The magic number.
-  uint64_t version = file.readNumber();
-  if (version > kVersion)
-    return Error::success();
-  file.skipString(); // The producer.
+/// The reader tries an entry again for each few levels below it, which takes
+/// quadratic time, and for ever if damage has made the entry hold itself.
+/// Within the limit it needs fewer tries than this: few of a large file's bytes
+/// are entries, and few of those are deep.
+static int64_t getMostTries(int64_t size) {
+  return std::min(size * kDeepestNesting / 2, size + (1 << 25));
+}
 
-  std::array<StringRef, Section::kNumSections> sections;
-  while (!file.atEnd()) {
-    auto [id, length] = file.enterSection();
-    if (id >= sections.size())
-      return Error::success();
-    sections[id] = file.readBytes(length);
+BytecodeLimits::BytecodeLimits(llvm::MemoryBufferRef source,
+                               ParserConfig &config)
+    : triesLeft(getMostTries(static_cast<int64_t>(source.getBufferSize()))) {
+  auto countTry = [this] {
+    if (--triesLeft >= 0)
+      return success();
+    refusal = "the bytecode is damaged, or its " +
+              nestsTooDeeply("attributes, types or locations");
+    return failure();
+  };
+  BytecodeReaderConfig &reader = config.getBytecodeReaderConfig();
+  reader.attachAttributeCallback([=](DialectBytecodeReader &, StringRef,
+                                     Attribute &) { return countTry(); });
+  reader.attachTypeCallback(
+      [=](DialectBytecodeReader &, StringRef, Type &) { return countTry(); });
+}
+
+LogicalResult BytecodeLimits::check(Operation *root) {
+  if (hasRegionsDeeperThan(*root, kDeepestNesting)) {
+    refusal = nestsTooDeeply("regions");
+    return failure();
   }
-
-  auto open = [&](Section::ID id) {
-    return Cursor(sections[id], source.getBufferStart());
-  };
-  auto refuse = [&](StringRef what) {
-    return make_error<LimitError>(source.getBufferIdentifier(),
-                                  nestsTooDeeply(what));
-  };
-  if (!RegionScanner(open(Section::kIR), version).scanBlock(0))
-    return refuse("regions");
-  if (!scanTextEntries(open(Section::kAttrTypeOffset),
-                       open(Section::kAttrType)))
-    return refuse("brackets or affine expressions");
-  return Error::success();
+  Gauge gauge;
+  root->walk([&](Operation *op) { gauge.add(op); });
+  if (gauge.greatest.height > kDeepestNesting)
+    refusal = nestsTooDeeply("attributes, types or locations");
+  else if (gauge.greatest.parts > kLargestExpansion)
+    refusal = "an attribute, type or location expands to more than " +
+              std::to_string(kLargestExpansion) + " others";
+  return success(refusal.empty());
 }

@@ -1,4 +1,4 @@
-//===- Scanners.h - Measuring input before MLIR reads it --------*- C++ -*-===//
+//===- Scanners.h - Measuring how deeply input nests ------------*- C++ -*-===//
 
 #ifndef TOPOS_LIB_EXECUTION_LIMITS_SCANNERS_H
 #define TOPOS_LIB_EXECUTION_LIMITS_SCANNERS_H
@@ -10,13 +10,25 @@
 namespace topos {
 
 llvm::Error scanText(llvm::MemoryBufferRef source);
-llvm::Error scanBytecode(llvm::MemoryBufferRef source);
 
-/// Has `read` read `source`, unverified, and checks the attributes, types and
-/// locations of bytecode. A null from `read` is left for the caller to report.
-llvm::Error readWithinLimits(
-    llvm::MemoryBufferRef source, mlir::MLIRContext &context,
-    llvm::function_ref<mlir::Operation *(const mlir::ParserConfig &)> read);
+/// The limits on bytecode, whose depth shows only as it is read.
+class BytecodeLimits {
+public:
+  /// Makes a reader with `config` give up once `source` is plainly too deep.
+  BytecodeLimits(llvm::MemoryBufferRef source, mlir::ParserConfig &config);
+  BytecodeLimits(const BytecodeLimits &) = delete;
+  BytecodeLimits &operator=(const BytecodeLimits &) = delete;
+
+  /// Measures what the reader gave.
+  llvm::LogicalResult check(mlir::Operation *root);
+
+  /// Says which limit was passed, or is empty.
+  const std::string &getRefusal() const { return refusal; }
+
+private:
+  int64_t triesLeft;
+  std::string refusal;
+};
 
 /// Says that `what` is past `kDeepestNesting`.
 inline std::string nestsTooDeeply(llvm::StringRef what) {

@@ -21,5 +21,5 @@ std::error_code LimitError::convertToErrorCode() const {
 }
 
 Error topos::checkSourceLimits(MemoryBufferRef source) {
-  return mlir::isBytecode(source) ? scanBytecode(source) : scanText(source);
+  return mlir::isBytecode(source) ? Error::success() : scanText(source);
 }

@@ -76,6 +76,9 @@ static void testErrors(MlirContext context, MlirModule module) {
   CHECK(mlirModuleIsNull(toposModuleCreateParse(
       context, mlirStringRefCreate(deep, sizeof deep), append, text)));
   CHECK(take(text, "limit of 256"));
+  CHECK(mlirModuleIsNull(
+      toposModuleCreateParse(context, ref("ML\xefR\r"), append, text)));
+  CHECK(take(text, "the bytecode is damaged"));
 
   CHECK(toposFunctionIsNull(toposFunctionCompile(module, NULL, append, text)));
   CHECK(take(text, "@lookup, @cube"));
@@ -116,6 +119,8 @@ static void testSignature(ToposFunction lookup) {
   CHECK(!toposFunctionGetParameterName(lookup, 2).data);
   CHECK(toposFunctionGetInPlaceArgument(lookup, 0) == 0);
   CHECK(toposFunctionGetInPlaceArgument(lookup, 1) == -1);
+  CHECK(!toposFunctionGetArgumentType(lookup, 3).elementType.data);
+  CHECK(!toposFunctionGetResultType(lookup, -1).elementType.data);
 }
 
 static void testInvocation(ToposFunction lookup) {
@@ -135,6 +140,11 @@ static void testInvocation(ToposFunction lookup) {
   CHECK(mlirLogicalResultIsFailure(
       toposFunctionInvoke(lookup, buffers, 2, append, text)));
   CHECK(take(text, "buffer 4 is null"));
+  buffers[4] = &table[11];
+  CHECK(mlirLogicalResultIsFailure(
+      toposFunctionInvoke(lookup, buffers, 2, append, text)));
+  CHECK(take(text, "result 1 of @lookup in buffer 4 overlaps argument 1 "
+                   "('embedding.table')"));
 }
 
 int main(int argc, char **argv) {

@@ -52,6 +52,12 @@ func.func @head(%x: tensor<?xf32>, %n: index) -> tensor<?xf32> {
   %y = tensor.extract_slice %x[0] [%n] [1] : tensor<?xf32> to tensor<?xf32>
   return %y : tensor<?xf32>
 }
+
+func.func @halves(%x: tensor<4xf32>, %none: tensor<0xf32>) -> (tensor<2xf32>, tensor<2xf32>) {
+  %low = tensor.extract_slice %x[0] [2] [1] : tensor<4xf32> to tensor<2xf32>
+  %high = tensor.extract_slice %x[2] [2] [1] : tensor<4xf32> to tensor<2xf32>
+  return %low, %high : tensor<2xf32>, tensor<2xf32>
+}
 )mlir";
 
 /// The module and its context are gone by the time the function is called.
@@ -139,6 +145,62 @@ TEST(CompiledFunction, RefusesToUpdateOneTensorTwice) {
             "place");
   EXPECT_EQ(describe(swap.call({a, tensor("2xf32=3,4")})),
             "2xf32=3,4 2xf32=1,2");
+}
+
+/// The error's text, or nothing.
+std::string invoke(const CompiledFunction &function, ArrayRef<void *> buffers) {
+  return toString(function.invoke(buffers.data()));
+}
+
+TEST(CompiledFunction, RefusesAResultOverAnotherBuffer) {
+  CompiledFunction halves = cantFail(compile("halves"));
+  std::array<float, 8> all = {1, 2, 3, 4};
+  float *x = all.data();
+  EXPECT_EQ(invoke(halves, {x, nullptr, x + 3, x + 6}),
+            "result 0 of @halves in buffer 2 overlaps argument 0 of @halves in "
+            "buffer 0");
+  EXPECT_EQ(invoke(halves, {x, nullptr, x + 5, x + 4}),
+            "result 1 of @halves in buffer 3 overlaps result 0 of @halves in "
+            "buffer 2");
+  EXPECT_EQ(all, (std::array<float, 8>{1, 2, 3, 4}));
+
+  // Buffers may touch, and an empty one may lie anywhere.
+  EXPECT_EQ(invoke(halves, {x, x + 5, x + 6, x + 4}), "");
+  EXPECT_EQ(all, (std::array<float, 8>{1, 2, 3, 4, 3, 4, 1, 2}));
+}
+
+TEST(CompiledFunction, RefusesADonatedBufferOverAnother) {
+  CompiledFunction update = cantFail(compile("update"));
+  std::array<float, 6> zeros = {};
+  float *x = zeros.data();
+  EXPECT_EQ(invoke(update, {x, x + 2, x + 3, nullptr}),
+            "argument 1 of @update in buffer 1 overlaps argument 0 of @update "
+            "in buffer 0");
+  // The other two are only read, and the result's pointer is ignored.
+  EXPECT_EQ(invoke(update, {x, x + 3, x + 3, x + 3}), "");
+}
+
+TEST(CompiledFunction, RefusesBuffersThatCannotHoldATensor) {
+  std::array<float, 9> all = {};
+  float *x = all.data();
+  char *odd = reinterpret_cast<char *>(x + 6) + 1;
+  CompiledFunction halves = cantFail(compile("halves"));
+  EXPECT_EQ(invoke(halves, {}), "argument 0 of @halves in buffer 0 is null");
+  EXPECT_EQ(invoke(halves, {x, x, x + 4, odd}),
+            "result 1 of @halves in buffer 3 is not aligned to its element");
+
+  CompiledFunction head = cantFail(compile("head"));
+  auto call = [&](int64_t extent, void *data) {
+    return describe(head.call(
+        {Tensor::borrow({ElementType::F32, extent}, data), tensor("index=0")}));
+  };
+  EXPECT_EQ(call(-1, x),
+            "argument 0 of @head: -1xf32 has a negative or unknown extent");
+  EXPECT_EQ(call(int64_t{1} << 62, x),
+            "argument 0 of @head: 4611686018427387904xf32 is too large: over "
+            "2^63 bytes");
+  EXPECT_EQ(call(1, odd),
+            "argument 0 of @head: its data is not aligned to its element");
 }
 
 TEST(CompiledFunction, MayBeCalledFromManyThreadsAndAfterFork) {
