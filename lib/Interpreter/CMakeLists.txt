@@ -1,12 +1,26 @@
 topos_add_library(Interpreter
   SOURCES
-    ArithOps.cpp
+    AffineOps.cpp
     Arithmetic.cpp
+    ComplexFormulas.cpp
+    ControlFlow.cpp
+    Datum.cpp
+    Difference.cpp
     Elements.cpp
+    Errors.cpp
+    FloatFormulas.cpp
+    Formulas.cpp
     Interpreter.cpp
+    KernelOps.cpp
+    LinalgOps.cpp
+    Machine.cpp
+    MemRefOps.cpp
+    PassChecker.cpp
     Random.cpp
     TensorOps.cpp
     ToposOps.cpp
+    VectorOps.cpp
+    Views.cpp
   LINK
     ToposDialect
     ToposTensor

@@ -2,8 +2,7 @@
 
 #include "Elements.h"
 
-#include "mlir/IR/BuiltinAttributes.h"
-#include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/Support/LLVM.h"
 #include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/bit.h"
@@ -160,36 +159,6 @@ Error interpreter::computeWide(
 //===----------------------------------------------------------------------===//
 // Storage
 //===----------------------------------------------------------------------===//
-
-/// The bits of each element of a scalar or dense attribute.
-static uint64_t getBits(Attribute value, int64_t position) {
-  if (auto integer = dyn_cast<IntegerAttr>(value))
-    return integer.getValue().getZExtValue();
-  if (auto number = dyn_cast<FloatAttr>(value))
-    return number.getValue().bitcastToAPInt().getZExtValue();
-  auto dense = cast<DenseElementsAttr>(value);
-  if (dense.getElementType().isFloat())
-    return dense.getValues<APFloat>()[position].bitcastToAPInt().getZExtValue();
-  return dense.getValues<APInt>()[position].getZExtValue();
-}
-
-Expected<Tensor> interpreter::readConstant(Attribute value, TensorSpec spec) {
-  if (auto resource = dyn_cast<DenseResourceElementsAttr>(value)) {
-    ArrayRef<char> bytes = resource.getData();
-    return Tensor::copyOf(std::move(spec), bytes.data(), bytes.size());
-  }
-  if (!isa<IntegerAttr, FloatAttr, DenseIntOrFPElementsAttr>(value))
-    return llvm::createStringError(
-        "the interpreter reads only dense constants");
-  Expected<Tensor> tensor = Tensor::allocate(std::move(spec));
-  if (!tensor || tensor->getNumElements() == 0)
-    return tensor;
-  bool isSplat = isa<SplatElementsAttr>(value);
-  uint64_t first = getBits(value, 0);
-  for (int64_t i = 0; i < tensor->getNumElements(); ++i)
-    writeBits(*tensor, i, isSplat ? first : getBits(value, i));
-  return tensor;
-}
 
 Expected<Tensor> interpreter::makeWritable(Tensor tensor) {
   if (tensor.isUnique())

@@ -5,7 +5,6 @@
 
 #include "topos/Tensor/Tensor.h"
 
-#include "mlir/IR/BuiltinAttributeInterfaces.h"
 #include "llvm/ADT/APInt.h"
 #include "llvm/ADT/STLFunctionalExtras.h"
 
@@ -23,8 +22,6 @@ int64_t readInteger(const Tensor &tensor, int64_t position = 0);
 
 /// Converts each element as `topos.convert` does.
 void convertElements(const Tensor &input, const Tensor &result);
-
-llvm::Expected<Tensor> readConstant(mlir::Attribute value, TensorSpec spec);
 
 /// `tensor` if nothing else can see it, and otherwise a copy.
 llvm::Expected<Tensor> makeWritable(Tensor tensor);

@@ -2,6 +2,7 @@
 
 #include "Elements.h"
 #include "Kernels.h"
+#include "Machine.h"
 #include "topos/Dialect/Ops.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -172,8 +173,8 @@ static Error writeResult(Operation *op, ArrayRef<Tensor> x, const Tensor &y) {
       });
 }
 
-Expected<Tensor> interpreter::runToposOp(Operation *op, const TensorSpec &spec,
-                                         MutableArrayRef<Tensor> operands) {
+static Expected<Tensor> runOnTensors(Operation *op, const TensorSpec &spec,
+                                     MutableArrayRef<Tensor> operands) {
   // A selection may come from the caller, rather than from a checked op.
   for (auto [type, operand] : llvm::zip(op->getOperandTypes(), operands))
     if (auto selection = dyn_cast<SelectionType>(type))
@@ -183,8 +184,6 @@ Expected<Tensor> interpreter::runToposOp(Operation *op, const TensorSpec &spec,
     if (Error error = checkIndices(operands[0], selection.getVocab()))
       return error;
 
-  if (auto leaf = dyn_cast<LeafOp>(op))
-    return readConstant(leaf.getValue(), spec);
   if (isa<DetachOp, ReshapeOp>(op))
     return operands[0].reshape(spec.shape);
   if (auto update = dyn_cast<UpdateAtOp>(op))
@@ -196,4 +195,28 @@ Expected<Tensor> interpreter::runToposOp(Operation *op, const TensorSpec &spec,
   if (Error error = writeResult(op, operands, *result))
     return error;
   return result;
+}
+
+Results interpreter::runToposOp(Machine &, Operation *op, Operands operands) {
+  if (isa<GradOp, VjpOp, JvpOp>(op))
+    return refuse(op, "must be expanded by --topos-autodiff first");
+  std::optional<TensorSpec> spec;
+  if (op->getNumResults() == 1)
+    spec = getHostSpec(op->getResult(0).getType());
+  if (!spec || !spec->isStatic() ||
+      !llvm::all_of(op->getOperandTypes(), isStaticType))
+    return refuse(op, "needs static shapes to be run");
+  Type type = op->getResult(0).getType();
+  if (auto leaf = dyn_cast<LeafOp>(op))
+    return readConstant(op, leaf.getValue(), type);
+
+  SmallVector<Tensor, 3> tensors;
+  for (auto [operand, value] : llvm::zip_equal(op->getOperands(), operands))
+    if (Error error = value.takeTensor(op, operand.getType())
+                          .moveInto(tensors.emplace_back()))
+      return error;
+  Expected<Tensor> result = runOnTensors(op, *spec, tensors);
+  if (!result)
+    return result.takeError();
+  return give(Datum::fromTensor(std::move(*result), type));
 }

@@ -73,3 +73,66 @@ func.func @aliases(%x: tensor<4xf32>) -> (tensor<4xf32>, tensor<2x2xf32>) {
   }
   return %y, %square : tensor<4xf32>, tensor<2x2xf32>
 }
+
+// A selector has 64 bits.
+// RUN: %{run} --entry=switch --input=index=1 | FileCheck %s --check-prefix=CASE
+// RUN: %{run} --entry=switch --input=index=4294967297 | FileCheck %s --check-prefix=DEFAULT
+// CASE: i32=7
+// DEFAULT: i32=0
+func.func @switch(%selector: index) -> i32 {
+  %y = scf.index_switch %selector -> i32
+  case 1 {
+    %seven = arith.constant 7 : i32
+    scf.yield %seven : i32
+  }
+  default {
+    %zero = arith.constant 0 : i32
+    scf.yield %zero : i32
+  }
+  return %y : i32
+}
+
+// A tensor outlives its block, since every trip reads it.
+// RUN: %{run} --entry=branches --input=2xi32=1,2 | FileCheck %s --check-prefix=BRANCHES
+// BRANCHES: 2xi32=8,16
+func.func @branches(%x: tensor<2xi32>) -> tensor<2xi32> {
+  %one = arith.constant 1 : i32
+  %twice = arith.addi %x, %x : tensor<2xi32>
+  cf.br ^loop(%twice, %one : tensor<2xi32>, i32)
+^loop(%held: tensor<2xi32>, %trip: i32):
+  %next = arith.addi %held, %twice : tensor<2xi32>
+  %later = arith.addi %trip, %one : i32
+  cf.switch %trip : i32, [
+    default: ^loop(%next, %later : tensor<2xi32>, i32),
+    3: ^exit(%next : tensor<2xi32>)
+  ]
+^exit(%y: tensor<2xi32>):
+  return %y : tensor<2xi32>
+}
+
+// RUN: %{run} --entry=parallel --input=4xi32=1,2,3,4 | FileCheck %s --check-prefix=PARALLEL
+// PARALLEL: 4xi32=1,2,9,4
+// PARALLEL-NEXT: i32=24
+func.func @parallel(%x: tensor<4xi32>) -> (tensor<4xi32>, i32) {
+  %y = scf.forall (%i) = (0) to (4) step (2) shared_outs(%shared = %x) -> tensor<4xi32> {
+    %part = tensor.extract_slice %shared[%i] [1] [1] : tensor<4xi32> to tensor<1xi32>
+    %square = arith.muli %part, %part : tensor<1xi32>
+    scf.forall.in_parallel {
+      tensor.parallel_insert_slice %square into %shared[%i] [1] [1]
+          : tensor<1xi32> into tensor<4xi32>
+    }
+  }
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c4 = arith.constant 4 : index
+  %one = arith.constant 1 : i32
+  %product = scf.parallel (%i) = (%c0) to (%c4) step (%c1) init (%one) -> i32 {
+    %factor = tensor.extract %x[%i] : tensor<4xi32>
+    scf.reduce(%factor : i32) {
+    ^combine(%a: i32, %b: i32):
+      %both = arith.muli %a, %b : i32
+      scf.reduce.return %both : i32
+    }
+  }
+  return %y, %product : tensor<4xi32>, i32
+}

@@ -1,71 +1,28 @@
 //===- Reports.cpp - What --check, --bench and --profile print ------------===//
 
 #include "Reports.h"
-#include "topos/Tensor/IO.h"
+#include "topos/Interpreter/Difference.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/Format.h"
 
 #include <algorithm>
-#include <cmath>
-#include <cstring>
-#include <string>
+#include <optional>
 #include <vector>
 
 using namespace llvm;
 using namespace topos;
 
-static char *getAddress(const Tensor &tensor, int64_t position) {
-  return static_cast<char *>(tensor.getData()) +
-         position * getByteWidth(tensor.getElementType());
-}
-
-static std::string printElement(const Tensor &tensor, int64_t position) {
-  std::string text;
-  raw_string_ostream stream(text);
-  stream << Tensor::borrow({tensor.getElementType(), {}},
-                           getAddress(tensor, position));
-  return StringRef(text).split('=').second.str();
-}
-
 bool topos::reportDifference(ArrayRef<Tensor> compiled,
                              ArrayRef<Tensor> interpreted) {
-  double largest = 0;
-  std::string place;
-  auto note = [&](double difference, size_t result, auto describe) {
-    if (!place.empty() && difference <= largest)
-      return;
-    largest = difference;
-    place = (" (result " + Twine(result) + describe() + ")").str();
-  };
-
-  for (size_t result = 0; result < compiled.size(); ++result) {
-    const Tensor &ours = compiled[result];
-    const Tensor &reference = interpreted[result];
-    if (ours.getSpec() != reference.getSpec()) {
-      note(INFINITY, result, [&] {
-        return ": jit " + ours.getSpec().str() + ", interpreter " +
-               reference.getSpec().str();
-      });
-      continue;
-    }
-    size_t width = getByteWidth(ours.getElementType());
-    for (int64_t i = 0; i < ours.getNumElements(); ++i) {
-      if (!std::memcmp(getAddress(ours, i), getAddress(reference, i), width))
-        continue;
-      double a = ours.getAsDouble(i);
-      double b = reference.getAsDouble(i);
-      if (std::isnan(a) && std::isnan(b))
-        continue;
-      note(std::isnan(a - b) ? INFINITY : std::abs(a - b), result, [&] {
-        return ", element " + std::to_string(i) + ": jit " +
-               printElement(ours, i) + ", interpreter " +
-               printElement(reference, i);
-      });
-    }
-  }
-  outs() << "largest_difference: " << format("%g", largest) << place << '\n';
-  return place.empty();
+  std::optional<Difference> largest =
+      findLargestDifference({"jit", compiled}, {"interpreter", interpreted});
+  outs() << "largest_difference: ";
+  if (largest)
+    outs() << format("%g", largest->size) << " (" << largest->place << ")\n";
+  else
+    outs() << "0\n";
+  return !largest;
 }
 
 Expected<double> topos::measureMedian(function_ref<void()> reset,

@@ -1,5 +1,6 @@
 //===- topos-run.cpp - Compiles and runs one function ---------------------===//
 
+#include "CheckPasses.h"
 #include "Reports.h"
 #include "Tool.h"
 #include "topos/Codegen/Target.h"
@@ -55,6 +56,10 @@ struct Flags : CodegenFlags {
   cl::opt<bool> check{
       "check", cl::cat(category),
       cl::desc("Run both engines and report the largest difference")};
+  cl::opt<bool> checkPasses{
+      "check-passes", cl::cat(category),
+      cl::desc("Interpret the function after each pass on tensors, and name "
+               "the first that changes its result")};
   cl::opt<bool> bench{
       "bench", cl::cat(category),
       cl::desc("Report compile time, median run time and workspace size")};
@@ -261,10 +266,26 @@ static Error compareEngines(const Flags &flags, FuncOp entry,
   return Error::success();
 }
 
+static Expected<std::string> checkPassesIfAsked(const Flags &flags,
+                                                FuncOp entry,
+                                                ArrayRef<Tensor> arguments) {
+  if (!flags.checkPasses)
+    return "";
+  // Preparing the function finds the arguments that do not fit it.
+  if (Error error =
+          makeRunner(flags, Engine::Interpreter, entry, arguments).takeError())
+    return error;
+  CodegenOptions options;
+  options.numerics = flags.numerics;
+  options.cpu = flags.cpu;
+  return checkPipeline(entry, arguments, options);
+}
+
 static void printResults(const Flags &flags, ArrayRef<Tensor> results) {
   // A report should not drown in values.
   constexpr int64_t kMostBesideReport = 1000;
-  bool reports = flags.check || flags.bench || flags.profile;
+  bool reports =
+      flags.check || flags.checkPasses || flags.bench || flags.profile;
   for (const Tensor &result : results) {
     if (reports && result.getNumElements() > kMostBesideReport)
       outs() << result.getSpec().str() << "=...\n";
@@ -297,15 +318,21 @@ static Error run(const Flags &flags, FuncOp entry) {
   Expected<std::vector<Tensor>> arguments = readArguments(flags, entry);
   if (!arguments)
     return arguments.takeError();
+  // This comes first, since a wrong pass may keep the function from compiling.
+  Expected<std::string> passReport =
+      checkPassesIfAsked(flags, entry, *arguments);
+  if (!passReport)
+    return passReport.takeError();
   Expected<Runner> runner = makeRunner(flags, flags.engine, entry, *arguments);
   if (!runner)
     return runner.takeError();
   Expected<std::vector<Tensor>> results = runOnce(*runner, *arguments);
+  if (results && flags.outputs.empty())
+    printResults(flags, *results);
+  outs() << *passReport;
   if (!results)
     return results.takeError();
 
-  if (flags.outputs.empty())
-    printResults(flags, *results);
   if (flags.check)
     if (Error error = compareEngines(flags, entry, *arguments, *results))
       return error;

@@ -1,7 +1,8 @@
 //===- Interpreter.h - The executable specification -------------*- C++ -*-===//
 //
 // Plain loops over host tensors, which share no code with the lowering. What
-// they compute defines the `exact` numerics mode.
+// they compute defines the `exact` numerics mode. Each op runs as it is
+// written: nothing is rewritten or folded first.
 //
 // A scalar is a tensor of rank 0, an `index` an i64, and a selection a tensor
 // of i64 indices.
@@ -21,11 +22,26 @@
 
 namespace topos {
 
+/// The error for IR that the interpreter cannot run, as opposed to a program
+/// that fails when it is run.
+struct Refusal : llvm::ErrorInfo<Refusal, llvm::StringError> {
+  using ErrorInfo::ErrorInfo;
+  static char ID; // NOLINT(readability-identifier-naming)
+};
+
+/// What the interpreter can note about a run.
+struct Observations {
+  /// Whether an `arith.addf` had to round. The order of a sum's terms can
+  /// matter only then.
+  bool hasRoundedSum = false;
+};
+
 /// Runs a verified function whose requests have been expanded and whose topos
 /// ops have static shapes. Results are new tensors, but for one marked
 /// `topos.in_place`: that is its argument, overwritten once all has succeeded.
-llvm::Expected<std::vector<Tensor>> interpret(mlir::func::FuncOp function,
-                                              llvm::ArrayRef<Tensor> arguments);
+llvm::Expected<std::vector<Tensor>>
+interpret(mlir::func::FuncOp function, llvm::ArrayRef<Tensor> arguments,
+          Observations *observations = nullptr);
 
 /// Runs one verified op on a value per operand. The operands are not written
 /// to, and a result may share its storage with one.

@@ -1,0 +1,217 @@
+//===- KernelOps.cpp - The code generator's nests and launches ------------===//
+//
+// These run so that the code generator's passes can be checked. Their dialect
+// is private to it, so they are read by name, and as Kernel/KernelOps.td
+// describes them.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Machine.h"
+
+#include "llvm/ADT/StringSwitch.h"
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::interpreter;
+using llvm::Error;
+using llvm::Expected;
+
+static int64_t getNumber(Operation *op, StringRef name, int64_t absent = 0) {
+  auto number = op->getAttrOfType<IntegerAttr>(name);
+  return number ? number.getInt() : absent;
+}
+
+static ArrayRef<int64_t> getNumbers(Operation *op, StringRef name) {
+  auto numbers = op->getAttrOfType<DenseI64ArrayAttr>(name);
+  return numbers ? numbers.asArrayRef() : ArrayRef<int64_t>();
+}
+
+namespace {
+enum class Kind : uint8_t { Index, Load, Reload, Store, Carry, Reduce, Other };
+} // namespace
+
+static Kind getKind(Operation *op) {
+  return llvm::StringSwitch<Kind>(op->getName().getStringRef())
+      .Case("kernel.index", Kind::Index)
+      .Case("kernel.load", Kind::Load)
+      .Case("kernel.reload", Kind::Reload)
+      .Case("kernel.store", Kind::Store)
+      .Case("kernel.carry", Kind::Carry)
+      .Case("kernel.reduce", Kind::Reduce)
+      .Default(Kind::Other);
+}
+
+namespace {
+/// An op of a nest's body.
+struct Action {
+  Kind kind;
+  Step step;
+  /// The position of an op that has one: `start + strides · loops + offset`.
+  int64_t start = 0;
+  ArrayRef<int64_t> strides;
+  const Datum *offset = nullptr;
+  /// The tensor that it reads or writes.
+  const Datum *tensor = nullptr;
+};
+
+class Nest {
+public:
+  Nest(Machine &machine, Operation *op)
+      : machine(machine), op(op), body(op->getRegion(0).front()),
+        stores(llvm::map_to_vector(
+            body.back().getOperands(),
+            [](Value stored) { return stored.getDefiningOp(); })),
+        results(stores.size()) {}
+
+  Results run() {
+    for (auto [result, store] : llvm::zip_equal(results, stores))
+      if (Error error =
+              machine[store->getOperand(1)].getArray().clone(op).moveInto(
+                  result))
+        return error;
+    for (Operation &scalar : body.without_terminator())
+      if (getKind(&scalar) != Kind::Store)
+        schedule(&scalar);
+    // No iteration reloads what it stores itself.
+    for (auto [result, store] : llvm::zip_equal(results, stores))
+      append(store, store, &result);
+
+    ArrayRef<int64_t> extents = getNumbers(op, "extents");
+    ArrayRef<int64_t> ordered = extents.take_back(getNumber(op, "ordered"));
+    int64_t numTrips = llvm::product_of(ordered), trip = 0;
+    for (Odometer point(extents); point; ++point) {
+      if (Error error = perform(inside, *point, trip == 0))
+        return error;
+      // Carries move on together, since one may be the next value of another.
+      for (auto &[carry, next, held] : carries)
+        held = next->bits;
+      trip = (trip + 1) % numTrips;
+      if (trip != 0)
+        for (auto &[carry, next, held] : carries)
+          carry->bits = held;
+      else if (Error error = perform(after, *point, /*isFirst=*/false))
+        return error;
+    }
+    return std::move(results);
+  }
+
+private:
+  /// Appends `scalar` after what it needs. A reload needs the position of its
+  /// store, which the body may compute later.
+  void schedule(Operation *scalar) {
+    if (!scalar || scalar->getBlock() != &body ||
+        !scheduled.insert(scalar).second)
+      return;
+    for (Value operand : scalar->getOperands())
+      schedule(operand.getDefiningOp());
+    if (getKind(scalar) != Kind::Reload)
+      return append(scalar, scalar, nullptr);
+    int64_t number = getNumber(scalar, "index");
+    for (Value offset : stores[number]->getOperands().drop_front(2))
+      schedule(offset.getDefiningOp());
+    append(scalar, stores[number], &results[number]);
+  }
+
+  /// Appends `scalar`, which has the position of `access`, and works on
+  /// `result` if that is given.
+  void append(Operation *scalar, Operation *access, const Datum *result) {
+    Action action{getKind(scalar), machine.prepare(scalar),
+                  getNumber(access, "start"), getNumbers(access, "strides")};
+    if (result || action.kind == Kind::Load) {
+      action.tensor = result ? result : action.step.operands.front();
+      for (Value offset : access->getOperands().drop_front(result ? 2 : 1))
+        action.offset = &machine[offset];
+    }
+    if (action.kind == Kind::Reduce)
+      carries.push_back(
+          {action.step.operands[0], action.step.operands[1], APInt()});
+
+    if (action.kind == Kind::Reduce ||
+        llvm::any_of(scalar->getOperands(), [&](Value operand) {
+          return late.contains(operand.getDefiningOp());
+        }))
+      late.insert(scalar);
+    (late.contains(scalar) ? after : inside).push_back(std::move(action));
+  }
+
+  Error perform(ArrayRef<Action> actions, ArrayRef<int64_t> point,
+                bool isFirst) {
+    for (const Action &action : actions) {
+      const Step &step = action.step;
+      if (action.kind == Kind::Other) {
+        if (Error error = machine.run(step))
+          return error;
+      } else if (action.kind == Kind::Carry) {
+        if (isFirst)
+          step.results[0]->bits = step.operands[0]->bits;
+      } else if (action.kind == Kind::Reduce) {
+        step.results[0]->bits = step.operands[1]->bits;
+      } else if (Error error = access(action, point)) {
+        return error;
+      }
+    }
+    return Error::success();
+  }
+
+  static Error access(const Action &action, ArrayRef<int64_t> point) {
+    int64_t position = advance(action.start, action.strides, point);
+    if (action.offset)
+      position = advance(position, 1, action.offset->getInteger());
+    APInt &result = action.step.results[0]->bits;
+    if (action.kind == Kind::Index) {
+      result = makeIndex(position);
+      return Error::success();
+    }
+    const Array &tensor = action.tensor->getArray();
+    if (position < 0 || position >= tensor.storage.getNumElements())
+      return failAt(action.step.op,
+                    "position " + Twine(position) + " is outside its tensor");
+    if (action.kind == Kind::Store)
+      tensor.store(position, action.step.operands[0]->bits);
+    else
+      result = tensor.load(position);
+    return Error::success();
+  }
+
+  struct Carry {
+    Datum *carry;
+    const Datum *next;
+    APInt held;
+  };
+
+  Machine &machine;
+  Operation *op;
+  Block &body;
+  SmallVector<Operation *> stores;
+  Data results;
+  /// What runs at every point, and what runs after the ordered loops.
+  std::vector<Action> inside, after;
+  /// The ops that depend on a `kernel.reduce`.
+  DenseSet<Operation *> late;
+  DenseSet<Operation *> scheduled;
+  SmallVector<Carry> carries;
+};
+} // namespace
+
+/// Runs the blocks in turn, each on the outputs of the one before.
+static Results launch(Machine &machine, Operation *op, Operands x) {
+  if (llvm::any_of(op->getOperandTypes(), llvm::IsaPred<BaseMemRefType>))
+    return refuse(op);
+  Data outputs = takeAll(x.take_back(op->getNumResults()));
+  for (int64_t block : llvm::seq(getNumber(op, "blocks", /*absent=*/1))) {
+    Data arguments = {makeIndex(block)};
+    llvm::append_range(arguments, x.drop_back(outputs.size()));
+    arguments.append(outputs);
+    if (Error error = machine.run(op->getRegion(0), std::move(arguments))
+                          .moveInto(outputs))
+      return error;
+  }
+  return outputs;
+}
+
+Results interpreter::runKernelOp(Machine &machine, Operation *op, Operands x) {
+  StringRef name = op->getName().stripDialect();
+  if (name == "nest")
+    return Nest(machine, op).run();
+  return name == "launch" ? launch(machine, op, x) : refuse(op);
+}

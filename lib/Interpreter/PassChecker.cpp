@@ -1,0 +1,177 @@
+//===- PassChecker.cpp - Finds the pass that changes a result -------------===//
+
+#include "topos/Interpreter/PassChecker.h"
+
+#include "topos/Interpreter/Interpreter.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/Pass.h"
+#include "mlir/Pass/PassInstrumentation.h"
+
+#include <memory>
+#include <utility>
+
+using namespace mlir;
+using namespace topos;
+using llvm::Error;
+using llvm::Expected;
+
+namespace {
+/// What one run of the function gave.
+struct Outcome {
+  std::vector<Tensor> results;
+  std::optional<std::string> failure;
+  Observations observations;
+};
+
+class Checker {
+public:
+  Checker(func::FuncOp entry, ArrayRef<Tensor> arguments)
+      : module(entry->getParentOfType<ModuleOp>()),
+        name(entry.getSymNameAttr()), numResults(entry.getNumResults()),
+        arguments(arguments), fingerprint(module), outcome(run()) {}
+
+  void checkAfter(Pass &pass);
+
+  PassReport report;
+  bool isOver = false;
+
+private:
+  std::optional<Outcome> run();
+  void compare(Pass &pass, const Outcome &before, const Outcome &after);
+
+  ModuleOp module;
+  StringAttr name;
+  unsigned numResults;
+  ArrayRef<Tensor> arguments;
+  /// The IR that was last seen, and its outcome if it could be run.
+  OperationFingerPrint fingerprint;
+  std::optional<Outcome> outcome;
+  /// A pass on functions runs once for each, and is listed once.
+  DenseSet<Pass *> listed;
+};
+
+/// Calls a checker after each pass of a pipeline, but not after the adaptors
+/// that nest them, nor after the passes that a pass runs itself.
+class Watcher : public PassInstrumentation {
+public:
+  explicit Watcher(std::weak_ptr<Checker> checker)
+      : checker(std::move(checker)) {}
+
+  void runBeforePass(Pass *pass, Operation *) override {
+    if (!running && !pass->getName().ends_with("OpToOpPassAdaptor"))
+      running = pass;
+  }
+  void runAfterPass(Pass *pass, Operation *) override {
+    if (pass != running)
+      return;
+    running = nullptr;
+    if (std::shared_ptr<Checker> live = checker.lock(); live && !live->isOver)
+      live->checkAfter(*pass);
+  }
+
+private:
+  /// The pass manager keeps this watcher after the check is done.
+  std::weak_ptr<Checker> checker;
+  Pass *running = nullptr;
+};
+} // namespace
+
+static std::string getName(Pass &pass) {
+  return (pass.getArgument().empty() ? pass.getName() : pass.getArgument())
+      .str();
+}
+
+static bool mayReorderSums(Pass &pass) {
+  std::string spelling;
+  llvm::raw_string_ostream stream(spelling);
+  pass.printAsTextualPipeline(stream);
+  return StringRef(spelling).contains("numerics=fast");
+}
+
+static Expected<std::vector<Tensor>> runOnCopies(func::FuncOp function,
+                                                 ArrayRef<Tensor> arguments,
+                                                 Observations &observations) {
+  std::vector<Tensor> copies;
+  for (const Tensor &argument : arguments)
+    if (Error error = argument.clone().moveInto(copies.emplace_back()))
+      return error;
+  return interpret(function, copies, &observations);
+}
+
+std::optional<Outcome> Checker::run() {
+  report.refusal.clear();
+  // Buffers change the signature, since results become arguments.
+  auto function = module.lookupSymbol<func::FuncOp>(name);
+  if (!function || function.getNumResults() != numResults ||
+      function.getNumArguments() != arguments.size() ||
+      llvm::any_of(llvm::concat<const Type>(function.getArgumentTypes(),
+                                            function.getResultTypes()),
+                   llvm::IsaPred<BaseMemRefType>))
+    return std::nullopt;
+
+  Outcome next;
+  Error error = runOnCopies(function, arguments, next.observations)
+                    .moveInto(next.results);
+  if (error.isA<Refusal>()) {
+    report.refusal = toString(std::move(error));
+    return std::nullopt;
+  }
+  if (error)
+    next.failure = toString(std::move(error));
+  return next;
+}
+
+void Checker::compare(Pass &pass, const Outcome &before, const Outcome &after) {
+  // Checks may be hoisted, which changes the first of several to fail.
+  if (before.failure && after.failure)
+    return;
+  std::string description;
+  if (before.failure)
+    description = "the function no longer fails with " + *before.failure;
+  else if (after.failure)
+    description = "the function now fails with " + *after.failure;
+  else if (std::optional<Difference> difference = findLargestDifference(
+               {"before", before.results}, {"after", after.results}))
+    description = difference->place;
+  else
+    return;
+
+  if (mayReorderSums(pass) &&
+      (before.observations.hasRoundedSum || after.observations.hasRoundedSum))
+    report.reordered.push_back({getName(pass), description});
+  else
+    report.fault = {getName(pass), description};
+}
+
+void Checker::checkAfter(Pass &pass) {
+  bool hasStarted = outcome.has_value();
+  if (OperationFingerPrint now(module); now != fingerprint) {
+    fingerprint = now;
+    std::optional<Outcome> before = std::exchange(outcome, run());
+    if (before && outcome)
+      compare(pass, *before, *outcome);
+  }
+  isOver = hasStarted && (!outcome || report.fault);
+  if (!hasStarted)
+    return;
+  if (!isOver && listed.insert(&pass).second)
+    report.checked.push_back(getName(pass));
+}
+
+FailureOr<PassReport> topos::checkPasses(PassManager &passes,
+                                         func::FuncOp entry,
+                                         ArrayRef<Tensor> arguments) {
+  auto module = entry->getParentOfType<ModuleOp>();
+  auto checker = std::make_shared<Checker>(entry, arguments);
+  passes.addInstrumentation(std::make_unique<Watcher>(checker));
+  // No pass may change one function while the interpreter reads another.
+  MLIRContext *context = module.getContext();
+  bool hadThreads = context->isMultithreadingEnabled();
+  context->disableMultithreading();
+  LogicalResult ran = passes.run(module);
+  context->enableMultithreading(hadThreads);
+  if (failed(ran) && !checker->report.fault)
+    return failure();
+  return std::move(checker->report);
+}
