@@ -37,6 +37,7 @@ class Draw:
     has_regions: bool
 
 
+# Filled by importing the modules that define draws.
 DRAWS: dict[str, Draw] = {}
 
 
@@ -67,6 +68,8 @@ class Builder:
         self.is_smooth = is_smooth
         self.extents = random.choices(list(Extents), [2, 1, 1])[0]
         self.fast_math = self.pick("", "", "fast", "fast", "nnan", "nnan,ninf", "reassoc,nsz,arcp")
+        # Some programs consist of constants, and so are left to the folders.
+        self.share_of_inputs = 0.1 if not is_smooth and self.chance(0.15) else 0.65
         self.inputs: dict[Value, Array] = {}
         self.lines = Block()
         self.depth = 0
@@ -74,6 +77,7 @@ class Builder:
         # The results of the earlier steps.
         self.results: list[Value] = []
         self.drawn: set[str] = set()
+        self.previous = ""
         # Whether `fast` is allowed other bits than `exact`.
         self.may_differ = False
 
@@ -148,8 +152,12 @@ class Builder:
             and (self.depth < MAX_DEPTH or not d.has_regions)
         ]
         (name,) = self.random.choices(names, [DRAWS[name].weight for name in names])
+        # Many rewrites merge two ops of one kind.
+        if self.previous in names and self.chance(0.15):
+            name = self.previous
         self.drawn.add(name)
-        return DRAWS[name].add(self, x)
+        result, self.previous = DRAWS[name].add(self, x), name
+        return result
 
     # Operands.
 
@@ -172,7 +180,9 @@ class Builder:
 
     def given(self, like: Value, numbers) -> Value:
         """These numbers, which the compiler may or may not see."""
-        return self.pick(self.argument, self.constant)(like, numbers)
+        return (self.argument if self.chance(self.share_of_inputs) else self.constant)(
+            like, numbers
+        )
 
     def index(self, number: int) -> Value:
         return self.given(INDEX, number)
@@ -225,7 +235,7 @@ class Builder:
         earlier = [x for x in self.results if (x.element, x.shape) == (like.element, like.shape)]
         if earlier and self.chance(0.3):
             return self.cast(self.pick(*earlier), like)
-        if self.chance(0.65):
+        if self.chance(self.share_of_inputs):
             return self.input(like)
         if like.shape is not None and self.chance(0.3):
             return self.fill(like, self.make(like.scalar))

@@ -70,10 +70,11 @@ def draw_casts(b: Builder, x: Value) -> Value:
     return convert(b, y, x.element) if b.chance(0.4) else y
 
 
-@draw(1, is_smooth=False, takes_scalars=True)
+@draw(1.5, is_smooth=False, takes_scalars=True)
 def draw_integer_round_trip(b: Builder, x: Value) -> Value:
-    x = among(b, x, INTEGERS)
-    return convert(b, convert(b, x, b.element()), x.element)
+    x = convert(b, x, b.pick("index", "index", "i64", "i32"))
+    x = b.apply("arith.xori", x, b.make(x))
+    return convert(b, convert(b, x, b.element(b.pick(INTEGERS, FLOATS))), x.element)
 
 
 @draw(1, is_smooth=False, takes_scalars=True)

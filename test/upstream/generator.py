@@ -95,7 +95,8 @@ def generate(seed: int) -> Program:
     if is_short and b.chance(0.7):
         x = close(draw_long_sum(b))
     else:
-        x = close(b.input(b.tensor(b.element(), b.shape(b.pick(0, 1, 1, 2, 2, 2, 3, 3)))))
+        like = b.tensor(b.element(), b.shape(b.pick(0, 1, 1, 2, 2, 2, 3, 3)))
+        x = close(b.input(like) if is_smooth or b.chance(b.share_of_inputs) else b.make(like))
         if is_short:
             x = close(draw_extreme_points(b, x))
     count = 0 if is_short else b.pick(0, 1) if purpose is Purpose.INVALID else b.pick(1, 2, 2, 3)

@@ -131,7 +131,7 @@ def draw_term(b: Builder, entries: Sequence[Value], x: Value, counter: Callable[
     if x.rank and b.depth < MAX_DEPTH and b.chance(0.12):
         entries.append(draw_nested_reduction(b, x, [counter()]))
     term, *others = b.shuffled(entries)
-    for other in others + b.random.choices(entries, k=b.pick(0, 0, 1, 2)):
+    for other in others + b.random.choices(entries, k=b.pick(0, 0, 1, 2, 3)):
         term = combine(b, term, other)
     return b.step(term) if b.chance(0.6) else term
 
@@ -193,13 +193,13 @@ def draw_reduce(b: Builder, x: Value) -> Value:
     return reduce(b, x, start_of_reduction(b, start), reduced)
 
 
-@draw(2, keeps_shape=True, has_regions=True)
+@draw(3, keeps_shape=True, has_regions=True)
 def draw_long_reduce(b: Builder, x: Value) -> Value:
     """Of new terms, into `x`."""
     if x.volume > 12:
         return transform(b, x)
     axis, b.may_differ = b.pick(0, x.rank, x.rank), True
-    return reduce(b, b.input(b.with_axis(x, axis, b.random.randint(16, 200))), x, [axis])
+    return reduce(b, b.input(b.with_axis(x, axis, b.random.randint(32, 260))), x, [axis])
 
 
 def reduce(b: Builder, x: Value, start: Value, axes: list[int]) -> Value:
