@@ -22,6 +22,22 @@ static SmallVector<Value> createDynamicExtents(OpBuilder &builder, Location loc,
   return extents;
 }
 
+static Type withElement(Type type, Type element) {
+  auto shaped = dyn_cast<ShapedType>(type);
+  return shaped ? shaped.clone(element) : element;
+}
+
+bool topos::isNarrow(Type type) {
+  auto element = dyn_cast<FloatType>(getElementTypeOrSelf(type));
+  return element && element.getWidth() < 32 &&
+         !isa<DifferentiableTypeInterface>(type);
+}
+
+Type topos::getSumType(Type type) {
+  return isNarrow(type) ? Float32Type::get(type.getContext())
+                        : getElementTypeOrSelf(type);
+}
+
 Value Arithmetic::createSplat(OpBuilder &builder, Location loc, Type type,
                               ValueRange extents, double value) const {
   TypedAttr entry = builder.getFloatAttr(getElementTypeOrSelf(type), value);
@@ -40,12 +56,33 @@ Value Arithmetic::createAdd(OpBuilder &builder, Location loc, Value lhs,
   return arith::AddFOp::create(builder, loc, lhs, rhs);
 }
 
+Value Arithmetic::createConvert(OpBuilder &builder, Location loc, Value value,
+                                Type element) const {
+  Type type = withElement(value.getType(), element);
+  if (getElementTypeOrSelf(value).getIntOrFloatBitWidth() <
+      element.getIntOrFloatBitWidth())
+    return arith::ExtFOp::create(builder, loc, type, value);
+  return arith::TruncFOp::create(builder, loc, type, value);
+}
+
+bool Arithmetic::readsPart(Operation *op) const {
+  return isa<tensor::ExtractOp, tensor::ExtractSliceOp>(op);
+}
+
 Value Arithmetic::createZero(OpBuilder &builder, Location loc,
                              Value primal) const {
   if (auto foreign = dyn_cast<DifferentiableTypeInterface>(primal.getType()))
     return foreign.createZero(builder, loc, primal);
   return createSplat(builder, loc, getCotangentType(primal.getType()),
                      createDynamicExtents(builder, loc, primal), 0);
+}
+
+Value Arithmetic::createOnes(OpBuilder &builder, Location loc,
+                             Value primal) const {
+  if (isa<DifferentiableTypeInterface>(primal.getType()))
+    return createZero(builder, loc, primal);
+  return createSplat(builder, loc, getCotangentType(primal.getType()),
+                     createDynamicExtents(builder, loc, primal), 1);
 }
 
 namespace {
@@ -71,6 +108,16 @@ public:
         builder, loc, lhs.getType(), createDynamicExtents(builder, loc, lhs));
     return linalg::AddOp::create(builder, loc, ValueRange{lhs, rhs}, empty)
         .getResult(0);
+  }
+
+  Value createConvert(OpBuilder &builder, Location loc, Value value,
+                      Type element) const override {
+    if (!isa<TensorType>(value.getType()))
+      return Arithmetic::createConvert(builder, loc, value, element);
+    Value empty = tensor::EmptyOp::create(
+        builder, loc, withElement(value.getType(), element),
+        createDynamicExtents(builder, loc, value));
+    return linalg::CopyOp::create(builder, loc, value, empty).getResult(0);
   }
 };
 } // namespace

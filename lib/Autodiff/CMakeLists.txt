@@ -16,6 +16,7 @@ topos_add_library(Autodiff
     Interfaces.cpp
     Residuals.cpp
     Sweeps.cpp
+    Totals.cpp
   DEPENDS
     ToposAutodiffIncGen
 )

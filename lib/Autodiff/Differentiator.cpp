@@ -2,6 +2,7 @@
 
 #include "topos/Autodiff/Differentiator.h"
 
+#include "Totals.h"
 #include "topos/Autodiff/Inlining.h"
 #include "topos/Autodiff/Interfaces.h"
 #include "topos/Autodiff/Sweeps.h"
@@ -37,12 +38,25 @@ private:
 };
 } // namespace
 
+/// A rule may compute a value again and compare it with the first, and a guard
+/// tests for NaN. Neither works if a later compiler makes use of these flags.
+static void dropFastMath(Block &block) {
+  block.walk([](arith::ArithFastMathInterface op) {
+    arith::FastMathFlagsAttr flags = op.getFastMathFlagsAttr();
+    if (flags && flags.getValue() != arith::FastMathFlags::none)
+      op->setAttr(op.getFastMathAttrName(),
+                  arith::FastMathFlagsAttr::get(op->getContext(),
+                                                arith::FastMathFlags::none));
+  });
+}
+
 /// Inlines and decomposes until the rules apply to every active op as it is.
 static FailureOr<Activity> prepare(Block &block, const TrackedValues &wrt,
                                    const TrackedValues &outputs,
                                    SymbolTableCollection &symbolTables) {
   if (failed(inlineCalls(block, symbolTables)))
     return failure();
+  dropFastMath(block);
   while (true) {
     FailureOr<Activity> activity =
         Activity::analyze(block, wrt.get(), outputs.get());
@@ -94,10 +108,13 @@ Differentiator::pullBack(Block &block, OpBuilder &builder, ValueRange outputs,
   TrackedValues sources(block, wrt), sinks(block, outputs),
       trackedSeeds(block, seeds);
   FailureOr<Activity> activity = prepare(block, sources, sinks, symbolTables);
+  const Arithmetic &arithmetic = choose(block);
+  if (succeeded(activity) && widenTotals(block, *activity, arithmetic))
+    activity = Activity::analyze(block, sources.get(), sinks.get());
   if (failed(activity))
     return failure();
 
-  ReverseSweep sweep(*this, choose(block), std::move(*activity), block);
+  ReverseSweep sweep(*this, arithmetic, std::move(*activity), block);
   sweep.getBuilder().restoreInsertionPoint(builder.saveInsertionPoint());
   for (auto [output, seed] : llvm::zip_equal(sinks.get(), trackedSeeds.get()))
     sweep.contribute(output, seed);

@@ -281,7 +281,7 @@ Differentiator::addDerivative(func::FuncOp function, DerivativeMode mode,
   }
   for (func::FuncOp added : derivative.functions) {
     added.walk([&](Operation *op) {
-      // Folding the arithmetic on loop bounds leaves constants behind.
+      // Working out constant loop bounds leaves constants behind.
       if (op->hasTrait<OpTrait::ConstantLike>() && op->use_empty())
         op->erase();
       else

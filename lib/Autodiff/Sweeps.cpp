@@ -34,6 +34,10 @@ Value Sweep::createZero(Type type, ValueRange dynamicExtents) {
   return arithmetic.createSplat(builder, loc, type, dynamicExtents, 0);
 }
 
+Value Sweep::createOnes(Value primal) {
+  return arithmetic.createOnes(builder, loc, primal);
+}
+
 Value Sweep::createAdd(Value primal, Value lhs, Value rhs) {
   if (!lhs || !rhs)
     return lhs ? lhs : rhs;

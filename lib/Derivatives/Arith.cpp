@@ -2,6 +2,7 @@
 
 #include "ArithTerm.h"
 #include "Elementwise.h"
+#include "Iteration.h"
 #include "topos/Derivatives/Rules.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -29,7 +30,7 @@ Value ArithFamily::createConstant(OpBuilder &builder, Location loc, Value like,
                                      DenseElementsAttr::get(shaped, value));
   Value scalar = arith::ConstantOp::create(builder, loc, value);
   return tensor::SplatOp::create(builder, loc, scalar,
-                                 tensor::getMixedSizes(builder, loc, like));
+                                 createExtents(builder, loc, like));
 }
 
 Term topos::convert(Term x, Type element) {
@@ -60,13 +61,16 @@ static Partials partials(arith::NegFOp) {
   return {{Nothing, [](Point, Term g) { return -g; }}};
 }
 
-static Partials partials(arith::MulFOp) {
-  return {{B, [](Point at, Term g) { return g * at.b(); }},
-          {A, [](Point at, Term g) { return g * at.a(); }}};
+static Partials partials(arith::MulFOp op) {
+  return {
+      {B, [](Point at, Term g) { return g * at.b(); }, getRangeOfFactor(op, 1)},
+      {A, [](Point at, Term g) { return g * at.a(); },
+       getRangeOfFactor(op, 0)}};
 }
 
-static Partials partials(arith::DivFOp) {
-  return {{B, [](Point at, Term g) { return g / at.b(); }},
+static Partials partials(arith::DivFOp op) {
+  return {{B, [](Point at, Term g) { return g / at.b(); },
+           getRangeOfReciprocal(op.getRhs())},
           {B | Y, [](Point at, Term g) { return -(g * at.y() / at.b()); }}};
 }
 
@@ -79,9 +83,9 @@ static Partials partials(arith::RemFOp) {
 }
 
 static Partials partials(arith::SelectOp) {
-  return {{},
-          {A, [](Point at, Term g) { return where(at.a(), g, at.zero()); }},
-          {A, [](Point at, Term g) { return where(at.a(), at.zero(), g); }}};
+  auto onTrue = [](Point at, Term g) { return where(at.a(), g, at.zero()); };
+  auto onFalse = [](Point at, Term g) { return where(at.a(), at.zero(), g); };
+  return {{}, {A, onTrue, kSelects}, {A, onFalse, kSelects}};
 }
 
 /// The part of g that goes to `own`. These ops are commutative, so a tie is
@@ -99,8 +103,9 @@ static Term getShare(Term own, Term other, Term g) {
 template <Comparison Beats, bool IgnoresNaN>
 static Partials extremum() {
   static constexpr auto share = getShare<Beats, IgnoresNaN>;
-  return {{A | B, [](Point at, Term g) { return share(at.a(), at.b(), g); }},
-          {A | B, [](Point at, Term g) { return share(at.b(), at.a(), g); }}};
+  auto first = [](Point at, Term g) { return share(at.a(), at.b(), g); };
+  auto second = [](Point at, Term g) { return share(at.b(), at.a(), g); };
+  return {{A | B, first, kSelects}, {A | B, second, kSelects}};
 }
 
 static Partials partials(arith::MaximumFOp) {
@@ -124,13 +129,21 @@ template <typename Op>
 using PartialsRule = ElementwiseRule<ArithFamily, Op, partials>;
 
 template <typename Op>
-struct ConvertRule : LinearRule<ConvertRule<Op>, Op> {
+struct ConvertRule : Rule<ConvertRule<Op>, Op> {
   bool isView(Operation *) const { return true; }
 
   LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
     Value x = op->getOperand(0);
     sweep.contribute(
         x, convert({sweep, getSeed(op, sweep)}, getElementTypeOrSelf(x)));
+    return success();
+  }
+
+  /// A tangent rounds to nearest in any rounding mode, as a cotangent does.
+  LogicalResult forward(Operation *op, ForwardSweep &sweep) const {
+    Term t(sweep, sweep.getTangentOrZero(op->getOperand(0)));
+    Value y = op->getResult(0);
+    sweep.setTangent(y, convert(t, getElementTypeOrSelf(y)));
     return success();
   }
 };

@@ -50,6 +50,11 @@ inline ArithTerm where(ArithTerm condition, mlir::Value onTrue,
 /// Extends or truncates `x` to the floating element type `element`.
 ArithTerm convert(ArithTerm x, mlir::Type element);
 
+/// Extends `x` to the type in which it adds up.
+inline ArithTerm widen(ArithTerm x) {
+  return convert(x, getSumType(x.getType()));
+}
+
 } // namespace topos
 
 #endif // TOPOS_DERIVATIVES_ARITHTERM_H

@@ -7,6 +7,8 @@ topos_add_library(Derivatives
     Arith.cpp
     AutodiffPass.cpp
     Func.cpp
+    Guards.cpp
+    Indices.cpp
     InlineCallsPass.cpp
     Iteration.cpp
     Linalg.cpp
@@ -18,9 +20,11 @@ topos_add_library(Derivatives
     Models.cpp
     Registration.cpp
     SCF.cpp
+    Tabulation.cpp
     Tensor.cpp
     Topos.cpp
     ToposElementwise.cpp
+    Trips.cpp
   LINK
     ToposAutodiff
     ToposDialect

@@ -9,6 +9,7 @@
 #ifndef TOPOS_DERIVATIVES_ELEMENTWISE_H
 #define TOPOS_DERIVATIVES_ELEMENTWISE_H
 
+#include "Guards.h"
 #include "Models.h"
 #include "Term.h"
 
@@ -59,7 +60,19 @@ struct BasicPartial {
 
   unsigned reads = Nothing;
   Term (*times)(BasicPoint<Family> at, Term g) = nullptr;
+  /// Of the partial derivative. One that reads nothing is a constant.
+  FactorRange range =
+      reads == Nothing ? FactorRange::Regular : FactorRange::Any;
 };
+
+/// The range to give a partial that selects from g, and multiplies by no zero.
+inline constexpr FactorRange kSelects = FactorRange::Regular;
+
+/// The range of 1 / `divisor`, as far as a guard is concerned.
+inline FactorRange getRangeOfReciprocal(mlir::Value divisor) {
+  return getRange(divisor) == FactorRange::Regular ? FactorRange::Regular
+                                                   : FactorRange::Any;
+}
 
 template <typename Family>
 using BasicPartials = llvm::SmallVector<BasicPartial<Family>, 3>;
@@ -93,10 +106,10 @@ public:
   }
 
   void reverse(ReverseSweep &sweep) const {
-    BasicTerm<Family> g(sweep, getSeed(op, sweep));
+    Term g(sweep, getSeed(op, sweep));
     for (auto [operand, partial] : llvm::zip_equal(op->getOperands(), partials))
       if (partial.times && sweep.isActive(operand))
-        sweep.contribute(operand, partial.times({op, sweep}, g));
+        sweep.contribute(operand, pullBack(partial, {op, sweep}, g));
   }
 
   void forward(ForwardSweep &sweep) const {
@@ -104,12 +117,32 @@ public:
     for (auto [operand, partial] : llvm::zip_equal(op->getOperands(), partials))
       if (mlir::Value tangent = sweep.getTangent(operand);
           tangent && partial.times)
-        total = sweep.createAdd(result, total,
-                                partial.times({op, sweep}, {sweep, tangent}));
+        total = sweep.createAdd(
+            result, total, pushForward(partial, {op, sweep}, {sweep, tangent}));
     sweep.setTangent(result, total);
   }
 
 private:
+  using Term = BasicTerm<Family>;
+  using Partial = BasicPartial<Family>;
+  using Point = BasicPoint<Family>;
+
+  static Term pullBack(const Partial &partial, Point at, Term g) {
+    Term product = partial.times(at, g);
+    if (partial.range != FactorRange::Any ||
+        getRange(g) == FactorRange::Regular)
+      return product;
+    return guardCotangent(product, g);
+  }
+
+  static Term pushForward(const Partial &partial, Point at, Term t) {
+    Term product = partial.times(at, t);
+    if (partial.range == FactorRange::Regular ||
+        getRange(t) == FactorRange::Regular)
+      return product;
+    return guardTangent(product, t, partial.times(at, t.constant(1)));
+  }
+
   mlir::Operation *op;
   BasicPartials<Family> partials;
 };

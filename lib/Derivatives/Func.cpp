@@ -91,12 +91,14 @@ struct CallRule : Rule<CallRule, func::CallOp> {
   }
 
   /// The rule is linear in its seeds, and its transpose is the forward rule.
+  /// It is taken at ones, because at zeros a guard would hide an infinite
+  /// slope.
   LogicalResult forward(Operation *op, ForwardSweep &sweep) const {
     SmallVector<Value> results = getFloating(op->getResults());
-    SmallVector<Value> zeros = llvm::map_to_vector(
-        results, [&](Value result) { return sweep.createZero(result); });
+    SmallVector<Value> ones = llvm::map_to_vector(
+        results, [&](Value result) { return sweep.createOnes(result); });
     FailureOr<func::CallOp> rule =
-        callRule(cast<func::CallOp>(op), zeros, sweep);
+        callRule(cast<func::CallOp>(op), ones, sweep);
     if (failed(rule))
       return failure();
 
@@ -118,7 +120,7 @@ struct CallRule : Rule<CallRule, func::CallOp> {
          llvm::zip_equal(results, llvm::drop_begin(*transposed, firstSeed)))
       sweep.setTangent(result, tangent);
 
-    // Nothing needs the rule's value at zero.
+    // Nothing needs the rule's value at those seeds.
     auto isTangent = [&](Value value) {
       return llvm::any_of(
           results, [&](Value y) { return sweep.getTangent(y) == value; });

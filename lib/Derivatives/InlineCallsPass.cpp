@@ -2,6 +2,7 @@
 
 #include "topos/Autodiff/Inlining.h"
 #include "topos/Derivatives/Passes.h"
+#include "topos/Dialect/Dialect.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -28,6 +29,10 @@ void InlineCallsPass::runOnOperation() {
   options.keepCustomRules = false;
   options.keepCheckpoints = keepCheckpoints;
   options.refuseRecursion = true;
+
+  // A rule would keep its function alive, and hold both to their signatures.
+  for (auto function : getOperation().getOps<func::FuncOp>())
+    function->removeAttr(attr::kCustomVjp);
 
   // Filling in the private functions too would be quadratic in the call depth.
   SetVector<func::FuncOp> functions;

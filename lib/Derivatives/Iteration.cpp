@@ -2,6 +2,8 @@
 
 #include "Iteration.h"
 
+#include "ArithTerm.h"
+
 #include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -275,10 +277,12 @@ SmallVector<Value> Iteration::finishAsLoops(ValueRange next) {
             inner, loc, binding.value,
             applyMap(inner, loc, binding.map, point)));
     }
-    block.walk([&](linalg::IndexOp index) {
+    // An index further down belongs to a nested linalg op.
+    for (linalg::IndexOp index :
+         llvm::make_early_inc_range(block.getOps<linalg::IndexOp>())) {
       index.replaceAllUsesWith(point[index.getDim()]);
       index.erase();
-    });
+    }
     inner.getInsertionBlock()->getOperations().splice(
         inner.getInsertionPoint(), block.getOperations(), block.begin(),
         block.getTerminator()->getIterator());
@@ -333,4 +337,13 @@ Value topos::mapEntries(OpBuilder &builder, Location loc, ValueRange inputs,
   OpBuilder outside(iteration.getBlock().getParentOp());
   return iteration.finishWriting(
       entry, createEmptyLike(outside, loc, inputs.front(), entry.getType()));
+}
+
+Value topos::convertEntries(Sweep &sweep, Value tensor, Type element) {
+  if (getElementTypeOrSelf(tensor) == element)
+    return tensor;
+  return mapEntries(sweep.getBuilder(), sweep.getLoc(), tensor,
+                    [&](ArrayRef<Value> at) -> Value {
+                      return convert({sweep, at[0]}, element);
+                    });
 }

@@ -8,6 +8,7 @@
 #include "mlir/IR/Builders.h"
 
 namespace topos {
+class Sweep;
 
 /// The loops of a nest, each as long as an axis of some tensor.
 class IterationSpace {
@@ -124,6 +125,10 @@ mlir::Value createZerosLike(mlir::OpBuilder &builder, mlir::Location loc,
 mlir::Value mapEntries(
     mlir::OpBuilder &builder, mlir::Location loc, mlir::ValueRange inputs,
     llvm::function_ref<mlir::Value(llvm::ArrayRef<mlir::Value>)> formula);
+
+/// Extends or truncates the entries of `tensor` to the float type `element`.
+mlir::Value convertEntries(Sweep &sweep, mlir::Value tensor,
+                           mlir::Type element);
 
 } // namespace topos
 

@@ -1,6 +1,6 @@
 //===- Linalg.cpp - Rules of the linalg dialect ---------------------------===//
 
-#include "ArithTerm.h"
+#include "Guards.h"
 #include "LinalgSweeps.h"
 #include "Models.h"
 #include "topos/Derivatives/Rules.h"
@@ -11,6 +11,19 @@
 
 using namespace mlir;
 using namespace topos;
+
+static bool hasPositiveDivisors(AffineMap map) {
+  bool arePositive = true;
+  map.walkExprs([&](AffineExpr index) {
+    auto binary = dyn_cast<AffineBinaryOpExpr>(index);
+    if (!binary || index.getKind() == AffineExprKind::Add ||
+        index.getKind() == AffineExprKind::Mul)
+      return;
+    auto divisor = dyn_cast<AffineConstantExpr>(binary.getRHS());
+    arePositive &= divisor && divisor.getValue() > 0;
+  });
+  return arePositive;
+}
 
 namespace {
 /// The rule of `linalg.generic` and, through their bodies, of the named ops.
@@ -23,12 +36,16 @@ struct StructuredRule : Rule<StructuredRule, linalg::LinalgOp> {
                  !isa<VectorType>(getElementTypeOrSelf(type));
         }))
       return "it has an operand of vectors";
+    if (!llvm::all_of(cast<linalg::LinalgOp>(op).getIndexingMapsArray(),
+                      hasPositiveDivisors))
+      return "an indexing map has a divisor that is not a positive constant";
     return {};
   }
 
   bool isView(Operation *op) const {
     return op->getNumResults() == 1 &&
-           isa<linalg::FillOp, linalg::BroadcastOp, linalg::TransposeOp>(op);
+           isa<linalg::FillOp, linalg::CopyOp, linalg::BroadcastOp,
+               linalg::TransposeOp>(op);
   }
 
   void describeFlow(Operation *raw, Flow &flow) const {
@@ -127,9 +144,10 @@ struct StructuredRule : Rule<StructuredRule, linalg::LinalgOp> {
 
 struct SoftmaxRule : Rule<SoftmaxRule, linalg::SoftmaxOp> {
   /// Returns y * (g - sum(g * y)). The Jacobian is symmetric, so this serves
-  /// both modes.
+  /// both modes. `multiply` takes a derivative and an entry of y.
   static Value applyJacobian(linalg::SoftmaxOp op, Value y, Value g,
-                             Sweep &sweep) {
+                             Sweep &sweep,
+                             ArithTerm (*multiply)(ArithTerm, ArithTerm)) {
     OpBuilder &builder = sweep.getBuilder();
     Location loc = sweep.getLoc();
     IterationSpace space(g);
@@ -139,17 +157,20 @@ struct SoftmaxRule : Rule<SoftmaxRule, linalg::SoftmaxOp> {
     for (unsigned axis : llvm::seq(row.getNumResults()))
       extents.push_back(
           space.createExtent(builder, loc, row.getDimPosition(axis)));
-    Value sums = createZeros(builder, loc, extents, getElementTypeOrSelf(g));
+    Value sums = createZeros(builder, loc, extents, getSumType(g.getType()));
     Value empty = createEmptyLike(builder, loc, g);
 
     Iteration dot(builder, loc, space);
-    ArithTerm factor(sweep, dot.load(g));
-    sums = dot.finishAdding(factor * ArithTerm(sweep, dot.load(y)), sums, row);
+    ArithTerm factor = widen({sweep, dot.load(g)});
+    sums = dot.finishAdding(multiply(factor, widen({sweep, dot.load(y)})), sums,
+                            row);
 
     Iteration scale(builder, loc, space);
-    ArithTerm p(sweep, scale.load(y)), own(sweep, scale.load(g)),
-        mean(sweep, scale.load(sums, row));
-    return scale.finishWriting(p * (own - mean), empty);
+    ArithTerm p = widen({sweep, scale.load(y)}),
+              own = widen({sweep, scale.load(g)});
+    ArithTerm mean(sweep, scale.load(sums, row));
+    return scale.finishWriting(
+        convert(multiply(own - mean, p), getElementTypeOrSelf(g)), empty);
   }
 
   StringRef getObstacle(Operation *op) const {
@@ -166,17 +187,23 @@ struct SoftmaxRule : Rule<SoftmaxRule, linalg::SoftmaxOp> {
     reads.push_back(op->getResult(0));
   }
   LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
+    auto multiply = [](ArithTerm g, ArithTerm p) {
+      return guardCotangent(g * p, g);
+    };
     sweep.contribute(op->getOperand(0),
                      applyJacobian(cast<linalg::SoftmaxOp>(op),
                                    sweep.read(op->getResult(0)),
-                                   getSeed(op, sweep), sweep));
+                                   getSeed(op, sweep), sweep, multiply));
     return success();
   }
   LogicalResult forward(Operation *op, ForwardSweep &sweep) const {
+    auto multiply = [](ArithTerm t, ArithTerm p) {
+      return guardTangent(t * p, t, p);
+    };
     Value y = op->getResult(0);
     sweep.setTangent(y, applyJacobian(cast<linalg::SoftmaxOp>(op), y,
                                       sweep.getTangentOrZero(op->getOperand(0)),
-                                      sweep));
+                                      sweep, multiply));
     return success();
   }
 };

@@ -199,6 +199,31 @@ BlockArgument LinalgBody::getArgument(OpOperand &operand) const {
                                            : BlockArgument();
 }
 
+static Value skipCasts(Value value) {
+  while (isa_and_present<arith::ExtFOp, arith::TruncFOp, arith::SIToFPOp,
+                         arith::UIToFPOp>(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return value;
+}
+
+bool LinalgBody::isContracted(Operation *nested) const {
+  if (!isa<arith::MulFOp, math::FmaOp>(nested) || !op.getNumReductionLoops())
+    return false;
+  auto isEntry = [&](Value value) {
+    return llvm::is_contained(op.getRegionInputArgs(), skipCasts(value));
+  };
+  auto adds = [&](const Output &output) {
+    Operation *sum = skipCasts(output.term).getDefiningOp();
+    return sum == nested ||
+           (isa_and_present<arith::AddFOp, arith::SubFOp>(sum) &&
+            llvm::any_of(sum->getOperands(), [&](Value term) {
+              return skipCasts(term).getDefiningOp() == nested;
+            }));
+  };
+  return llvm::all_of(nested->getOperands().take_front(2), isEntry) &&
+         llvm::any_of(outputs, adds);
+}
+
 SmallVector<Source> LinalgBody::getSources(const Activity &activity) const {
   SmallVector<Source> sources;
   for (OpOperand &operand : op->getOpOperands()) {

@@ -50,6 +50,9 @@ struct LinalgBody {
   /// The argument of the body for `operand`, or null if the op gives it none.
   mlir::BlockArgument getArgument(mlir::OpOperand &operand) const;
 
+  /// Whether `nested` multiplies two entries of inputs for a reduction to add.
+  bool isContracted(mlir::Operation *nested) const;
+
   /// Returns the active sources. An accumulator is not one.
   llvm::SmallVector<Source> getSources(const Activity &activity) const;
 

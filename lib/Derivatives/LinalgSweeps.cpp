@@ -10,7 +10,7 @@
 
 #include "LinalgSweeps.h"
 
-#include "ArithTerm.h"
+#include "Guards.h"
 #include "topos/Autodiff/Differentiator.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -37,6 +37,20 @@ static Term keepWhere(Term condition, Term value) {
   return where(condition, value, value.constant(0));
 }
 
+/// Converts `term` for a sum in `wide`, without rounding it first. A product
+/// stays next to its addition, as in any contraction.
+static Term toSummand(Sweep &sweep, Value term, Type wide) {
+  if (term.getType() == wide)
+    return {sweep, term};
+  if (auto narrowing = term.getDefiningOp<arith::TruncFOp>())
+    term = narrowing.getIn();
+  auto product = term.getDefiningOp<arith::MulFOp>();
+  if (!product || getWider(term.getType(), wide) == term.getType())
+    return convert({sweep, term}, wide);
+  Term lhs = convert({sweep, product.getLhs()}, wide);
+  return lhs * convert({sweep, product.getRhs()}, wide);
+}
+
 namespace {
 /// A copy of the body of an op, to be turned into the body of a derivative.
 class BodyCopy : public Iteration {
@@ -48,8 +62,11 @@ public:
       if (Value argument = body.getArgument(operand))
         mapping.map(argument, load(operand.get(),
                                    body.op.getMatchingIndexingMap(&operand)));
-    for (Operation &op : body.op.getBlock()->without_terminator())
-      sweep.getBuilder().clone(op, mapping);
+    for (Operation &op : body.op.getBlock()->without_terminator()) {
+      Operation *copy = sweep.getBuilder().clone(op, mapping);
+      if (body.isContracted(&op))
+        copy->setAttr(kContractedMark, UnitAttr::get(op.getContext()));
+    }
     pin(llvm::map_to_vector(body.outputs, [&](const Output &output) {
       return mapping.lookupOrDefault(output.term);
     }));
@@ -84,6 +101,8 @@ public:
                                         term.getParentBlock() == &getBlock())
         term.replaceAllUsesWith(loadAt(output, output.result));
     prune(getPinned(body.outputs.size()));
+    for (Operation &op : getBlock())
+      op.removeDiscardableAttr(kContractedMark);
     return getPinned(0);
   }
 
@@ -156,7 +175,7 @@ Value StructuredSweep::keepInitialTies(const Output &output, Value tensor) {
 Value StructuredSweep::divideAmongTies(const Output &output, Value tensor) {
   // A 16-bit float stops counting at a few hundred.
   Type element = getElementTypeOrSelf(tensor);
-  Type wide = getWider(builder.getF32Type(), element);
+  Type wide = getSumType(element);
   auto countIf = [&](Term condition) -> Value {
     Value one =
         arith::ConstantOp::create(builder, loc, builder.getFloatAttr(wide, 1));
@@ -268,16 +287,12 @@ LogicalResult StructuredReverse::sendByAdding(const Source &source) {
     return success();
   }
 
-  // Add up as precisely as the op itself did.
-  Type wide = getWider(element, widest);
-  auto narrowing = entry->getDefiningOp<arith::TruncFOp>();
-  Value term = convert({sweep, narrowing ? narrowing.getIn() : *entry}, wide);
+  // Add up at least as precisely as the op itself did.
+  Type wide = getWider(getSumType(element), widest);
+  Term term = toSummand(sweep, *entry, wide);
   Value total = copy.finishAdding(
       term, createZerosLike(outside, loc, source.value, wide), map);
-  if (wide != element)
-    total = mapEntries(builder, loc, total, [&](ArrayRef<Value> at) -> Value {
-      return convert({sweep, at[0]}, element);
-    });
+  total = convertEntries(sweep, total, element);
   if (!isa<TensorType>(type))
     total = tensor::ExtractOp::create(builder, loc, total, ValueRange());
   reverse.contribute(source.value, total);
@@ -411,11 +426,13 @@ FailureOr<Value> StructuredForward::pushWritten(const Output &output) {
 /// Adds each source's part in an op of its own, which keeps a contraction one.
 FailureOr<Value> StructuredForward::pushAccumulated(const Output &output) {
   bool isExtremum = output.update == Update::Extremum;
+  Type element = getElementTypeOrSelf(output.result),
+       wide = getSumType(element);
   Value total = forward.getTangent(output.init->get());
-  if (!total)
-    total = createZerosLike(builder, loc, output.result);
-  else if (isExtremum)
+  if (total && isExtremum)
     total = keepInitialTies(output, total);
+  total = total ? convertEntries(sweep, total, wide)
+                : createZerosLike(builder, loc, output.result, wide);
 
   for (const Source &source : sources) {
     BodyCopy copy(body, sweep);
@@ -426,9 +443,11 @@ FailureOr<Value> StructuredForward::pushAccumulated(const Output &output) {
       continue;
     Value term = isExtremum ? keepWhere(copy.isTie(output), {sweep, *entry})
                             : Term(sweep, *entry);
-    total = copy.finishAdding(copy.settle(term), total, output.map);
+    total = copy.finishAdding(toSummand(sweep, copy.settle(term), wide), total,
+                              output.map);
   }
-  return isExtremum ? divideAmongTies(output, total) : total;
+  return convertEntries(
+      sweep, isExtremum ? divideAmongTies(output, total) : total, element);
 }
 
 LogicalResult topos::pushForwardThrough(const LinalgBody &body,

@@ -81,7 +81,8 @@ static DenseSet<Operation *> findInvariants(scf::ForOp loop) {
 static OpFoldResult getCapacity(scf::ForOp loop, const Trips &trips) {
   std::optional<int64_t> most = getConstantIntValue(trips.getCount());
   if (auto min = loop.getUpperBound().getDefiningOp<arith::MinSIOp>();
-      min && !most && isZeroInteger(loop.getLowerBound()))
+      min && !most && !loop.getUnsignedCmp() &&
+      isZeroInteger(loop.getLowerBound()))
     most = getConstantIntValue(min.getRhs());
   if (!most)
     return trips.getCount();
@@ -120,8 +121,10 @@ static bool traceExtent(Extent extent, SmallVectorImpl<Extent> &origins) {
     return follow({branch.thenYield().getOperand(position),
                    branch.elseYield().getOperand(position)});
   if (auto dim = dyn_cast<tensor::DimOp>(op); dim && dim.getConstantIndex()) {
-    origins.emplace_back(dim.getSource(), dim.getConstantIndex().value_or(0));
-    return isa<RankedTensorType>(dim.getSource().getType());
+    int64_t asked = dim.getConstantIndex().value_or(0);
+    origins.emplace_back(dim.getSource(), asked);
+    auto type = dyn_cast<RankedTensorType>(dim.getSource().getType());
+    return type && asked >= 0 && asked < type.getRank();
   }
   if (!isa<TensorType>(value.getType()))
     return isa<arith::MaxSIOp, arith::MinSIOp>(op) && follow(op->getOperands());
@@ -195,6 +198,14 @@ static ValueRange measure(scf::ForOp loop, ValueRange extents,
   return measuring->getResults().take_back(extents.size());
 }
 
+/// Whether `op` may run where it would not have. Upstream calls some ops pure
+/// that fail on an index out of range or a divisor of 0.
+static bool canSpeculate(Operation *op) {
+  return isPure(op) && op->getNumRegions() == 0 &&
+         !isa<tensor::ExtractOp, arith::RemSIOp, arith::RemUIOp,
+              arith::FloorDivSIOp>(op);
+}
+
 /// Builds before `loop` a bound on each of `extents`, which its body defines.
 static FailureOr<DenseMap<Value, Value>> boundExtents(scf::ForOp loop,
                                                       ValueRange extents) {
@@ -202,7 +213,7 @@ static FailureOr<DenseMap<Value, Value>> boundExtents(scf::ForOp loop,
     return DenseMap<Value, Value>();
   for (Operation &op : llvm::make_early_inc_range(*loop.getBody()))
     if (op.getNumResults() == 1 && op.getResult(0).getType().isIntOrIndex() &&
-        !llvm::is_contained(extents, op.getResult(0)) && isPure(&op) &&
+        !llvm::is_contained(extents, op.getResult(0)) && canSpeculate(&op) &&
         usesOnly(&op, [&](Value v) { return loop.isDefinedOutsideOfLoop(v); }))
       op.moveBefore(loop);
 

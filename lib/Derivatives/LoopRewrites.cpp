@@ -1,61 +1,19 @@
 //===- LoopRewrites.cpp - Loops recast as other loops ---------------------===//
 
+#include "Indices.h"
 #include "Loops.h"
 #include "topos/Autodiff/Inlining.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
-
-#include <algorithm>
-#include <cmath>
-#include <optional>
 
 using namespace mlir;
 using namespace topos;
 
 namespace {
-/// Arithmetic on indices that folds.
-class Indices {
-public:
-  Indices(OpBuilder &builder, Location loc) : builder(builder), loc(loc) {}
-
-  Value constant(int64_t value) const {
-    return arith::ConstantIndexOp::create(builder, loc, value);
-  }
-  Value add(Value a, Value b) const { return fold<arith::AddIOp>(a, b); }
-  Value sub(Value a, Value b) const { return fold<arith::SubIOp>(a, b); }
-  Value mul(Value a, Value b) const { return fold<arith::MulIOp>(a, b); }
-  Value div(Value a, Value b) const { return fold<arith::DivSIOp>(a, b); }
-  Value max(Value a, Value b) const { return fold<arith::MaxSIOp>(a, b); }
-  Value ceilDiv(Value a, Value b) const {
-    return div(add(a, sub(b, constant(1))), b);
-  }
-
-  /// About the square root of `n`, and at least 1.
-  Value root(Value n) const {
-    if (std::optional<int64_t> known = getConstantIntValue(n))
-      return constant(std::max<int64_t>(std::llround(std::sqrt(*known)), 1));
-    Type i64 = builder.getI64Type();
-    Value real = fold<arith::SIToFPOp>(builder.getF64Type(),
-                                       fold<arith::IndexCastOp>(i64, n));
-    Value whole = fold<arith::FPToSIOp>(i64, fold<math::SqrtOp>(real));
-    return max(fold<arith::IndexCastOp>(n.getType(), whole), constant(1));
-  }
-
-private:
-  template <typename Op, typename... Arguments>
-  Value fold(Arguments... arguments) const {
-    return builder.createOrFold<Op>(loc, arguments...);
-  }
-
-  OpBuilder &builder;
-  Location loc;
-};
-
 /// The ops and arguments of a loop's blocks on which some values depend.
 class Slice {
 public:
@@ -108,50 +66,6 @@ static SmallVector<Value> lookUp(const IRMapping &mapping, ValueRange values) {
 }
 
 //===----------------------------------------------------------------------===//
-// Trips
-//===----------------------------------------------------------------------===//
-
-Trips::Trips(OpBuilder &builder, Location loc, Value lower, Value upper,
-             Value step, bool isUnsigned)
-    : loc(loc), type(lower.getType()), isUnsigned(isUnsigned),
-      lower(toIndex(builder, lower)), step(toIndex(builder, step)) {
-  Indices index(builder, loc);
-  Value span = index.sub(toIndex(builder, upper), this->lower);
-  count = index.ceilDiv(index.max(span, index.constant(0)), this->step);
-}
-
-Value Trips::toIndex(OpBuilder &builder, Value value) const {
-  if (type.isIndex())
-    return value;
-  Type index = builder.getIndexType();
-  return isUnsigned
-             ? builder.createOrFold<arith::IndexCastUIOp>(loc, index, value)
-             : builder.createOrFold<arith::IndexCastOp>(loc, index, value);
-}
-
-Value Trips::toNumber(OpBuilder &builder, Value value) const {
-  Indices index(builder, loc);
-  return index.div(index.sub(toIndex(builder, value), lower), step);
-}
-
-Value Trips::toValue(OpBuilder &builder, Value number) const {
-  Indices index(builder, loc);
-  Value value = index.add(index.mul(number, step), lower);
-  if (type.isIndex())
-    return value;
-  return arith::IndexCastOp::create(builder, loc, type, value);
-}
-
-scf::ForOp topos::createCountedLoop(OpBuilder &builder, Location loc,
-                                    Value count, ValueRange inits) {
-  Indices index(builder, loc);
-  Value zero = index.constant(0), one = index.constant(1);
-  auto loop = scf::ForOp::create(builder, loc, zero, count, one, inits);
-  loop.getBody()->clear();
-  return loop;
-}
-
-//===----------------------------------------------------------------------===//
 // Checkpoints
 //===----------------------------------------------------------------------===//
 
@@ -160,9 +74,13 @@ void topos::splitIntoCheckpoints(scf::ForOp loop, RewriterBase &rewriter) {
   Indices index(rewriter, loc);
   Trips trips(rewriter, loop);
   Value length = index.root(trips.getCount());
+  // This is 1, unless the step is not positive, which has to stay an error.
+  Value step = index.min(index.cast(loop.getStep(), loop.getUnsignedCmp()),
+                         rewriter.getIndexAttr(1), loop.getUnsignedCmp());
   scf::ForOp segments =
       createCountedLoop(rewriter, loc, index.ceilDiv(trips.getCount(), length),
                         loop.getInitArgs());
+  segments.setStep(step);
 
   rewriter.setInsertionPointToStart(segments.getBody());
   auto checkpoint = scf::ExecuteRegionOp::create(
@@ -256,6 +174,15 @@ bool topos::isCounted(scf::WhileOp loop) {
          });
 }
 
+/// Whether a counter below `bound` can go up by `step` without wrapping around.
+static bool staysInRange(Value bound, const APInt &step) {
+  if (step.isOne())
+    return true;
+  APInt limit;
+  return matchPattern(bound, m_ConstantInt(&limit)) &&
+         limit.sle(APInt::getSignedMaxValue(step.getBitWidth()) - (step - 1));
+}
+
 /// Returns the trip count of `while (i < bound) i += step`, or null.
 static Value matchCount(scf::WhileOp loop, OpBuilder &builder) {
   scf::ConditionOp condition = loop.getConditionOp();
@@ -270,9 +197,12 @@ static Value matchCount(scf::WhileOp loop, OpBuilder &builder) {
   auto next =
       loop.getYieldOp().getOperand(position).getDefiningOp<arith::AddIOp>();
   auto current = next ? dyn_cast<BlockArgument>(next.getLhs()) : nullptr;
+  APInt stride;
   if (!current || current.getOwner() != loop.getAfterBody() ||
       condition.getArgs()[current.getArgNumber()] != counter ||
-      getConstantIntValue(next.getRhs()).value_or(0) <= 0)
+      !fitsIndex(counter.getType()) ||
+      !matchPattern(next.getRhs(), m_ConstantInt(&stride)) ||
+      !stride.isStrictlyPositive() || !staysInRange(test.getRhs(), stride))
     return nullptr;
   Value step = builder.clone(*next.getRhs().getDefiningOp())->getResult(0);
   return Trips(builder, loop.getLoc(), loop.getInits()[position], test.getRhs(),

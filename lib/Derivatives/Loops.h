@@ -10,8 +10,11 @@
 
 namespace topos {
 
-/// The values that a loop's variable takes, numbered from 0. All arithmetic is
-/// on indices, and folds where the bounds are constants.
+/// Whether an index can hold every value of the integer type `counter`.
+bool fitsIndex(mlir::Type counter);
+
+/// The values that a loop's variable takes, numbered from 0. Its type must fit
+/// an index. The count is a constant if the bounds are.
 class Trips {
 public:
   Trips(mlir::OpBuilder &builder, mlir::Location loc, mlir::Value lower,
@@ -27,8 +30,6 @@ public:
   mlir::Value toValue(mlir::OpBuilder &builder, mlir::Value number) const;
 
 private:
-  mlir::Value toIndex(mlir::OpBuilder &builder, mlir::Value value) const;
-
   mlir::Location loc;
   mlir::Type type;
   bool isUnsigned;

@@ -5,6 +5,8 @@
 #include "topos/Derivatives/Rules.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/MathExtras.h"
 
 using namespace mlir;
@@ -64,54 +66,114 @@ TOPOS_UNARY(AcoshOp, X, x, g / (sqrt(x - 1) * sqrt(x + 1)))
 TOPOS_UNARY(AtanhOp, X, x, g / oneMinusSquare(x))
 TOPOS_UNARY(ErfOp,   X, x, g * erfDerivative(x))
 TOPOS_UNARY(ErfcOp,  X, x, -(g * erfDerivative(x)))
-TOPOS_UNARY(AbsFOp,  X, x, where(isZero(x), g.constant(0), g * sign(x)))
 // clang-format on
 #undef TOPOS_UNARY
 
-static Partials partials(CopySignOp) {
-  return {{A | B,
-           [](Point at, Term g) { return g * (sign(at.a()) * sign(at.b())); }},
-          {}};
+static Partials partials(AbsFOp) {
+  auto slope = [](Point at, Term g) {
+    Term x = at.x();
+    return where(isZero(x), g.constant(0), g * sign(x));
+  };
+  return {{X, slope, kSelects}};
 }
 
-static Partials partials(FmaOp) {
-  return {{B, [](Point at, Term g) { return g * at.b(); }},
-          {A, [](Point at, Term g) { return g * at.a(); }},
-          {Nothing, [](Point, Term g) { return g; }}};
+static Partials partials(CopySignOp) {
+  auto magnitude = [](Point at, Term g) {
+    return g * (sign(at.a()) * sign(at.b()));
+  };
+  return {{A | B, magnitude, FactorRange::Regular}, {}};
+}
+
+static Partials partials(FmaOp op) {
+  return {
+      {B, [](Point at, Term g) { return g * at.b(); }, getRangeOfFactor(op, 1)},
+      {A, [](Point at, Term g) { return g * at.a(); }, getRangeOfFactor(op, 0)},
+      {Nothing, [](Point, Term g) { return g; }}};
+}
+
+/// Returns x / (x * x + y * y). Both are scaled down by the larger where that
+/// sum would overflow or underflow.
+static Term divideBySquares(Term x, Term y) {
+  Term norm = square(x) + square(y);
+  // This is about 1 unless the sum or its reciprocal is infinite.
+  Term unit = norm * (1 / norm);
+  Term fits = compare(Comparison::OLT, unit, x.constant(2));
+  Term larger =
+      x.apply<AbsFOp>().apply<arith::MaximumFOp>(Value(y.apply<AbsFOp>()));
+  Term scale = where(fits, x.constant(1), larger);
+  Term u = x / scale, v = y / scale;
+  Term quotient = u / (square(u) + square(v)) / scale;
+  Term vanishes = isZero(1 / scale);
+  return where(vanishes, x.constant(0), quotient);
 }
 
 static Partials partials(Atan2Op) {
-  static constexpr auto norm = [](Point at) {
-    return square(at.a()) + square(at.b());
+  auto first = [](Point at, Term g) {
+    return g * divideBySquares(at.b(), at.a());
   };
-  return {{A | B, [](Point at, Term g) { return g * (at.b() / norm(at)); }},
-          {A | B, [](Point at, Term g) { return -(g * (at.a() / norm(at))); }}};
+  auto second = [](Point at, Term g) {
+    return -(g * divideBySquares(at.a(), at.b()));
+  };
+  return {{A | B, first}, {A | B, second}};
 }
 
-/// Where the formulas would give 0 * inf, the base is replaced by 1.
+/// Where the formulas would give 0 * inf, the base is replaced by 1. In 16 bits
+/// b - 1 may round to the wrong parity, so that is computed in f32.
 static Partials partials(PowFOp) {
   auto base = [](Point at, Term g) {
-    Term a = at.a(), b = at.b();
+    Term a = widen(at.a()), b = widen(at.b());
     Term isUndefined = both(isZero(a), isZero(b));
     Term safe = where(isUndefined, a.constant(1), a);
-    return g * b * safe.apply<PowFOp>(Value(b - 1));
+    Term scaled = widen(g) * b;
+    return convert(scaled * safe.apply<PowFOp>(Value(b - 1)),
+                   getElementTypeOrSelf(g));
   };
   auto exponent = [](Point at, Term g) {
-    Term a = at.a();
-    return g * at.y() * where(isZero(a), a.constant(1), a).apply<LogOp>();
+    Term a = at.a(), y = at.y();
+    Term isUndefined = isZero(a);
+    isUndefined = either(isUndefined, isZero(y));
+    Term scaled = g * y;
+    return scaled * where(isUndefined, a.constant(1), a).apply<LogOp>();
   };
   return {{A | B, base}, {A | Y, exponent}};
 }
 
+/// Converts the signed integers or indices `n` to the floats of `type`.
+static Term toFloat(Term n, Type type) {
+  if (getElementTypeOrSelf(n).isIndex()) {
+    Type i64 = IntegerType::get(type.getContext(), 64);
+    auto shaped = dyn_cast<ShapedType>(type);
+    n = n.create<arith::IndexCastOp>(shaped ? shaped.clone(i64) : i64,
+                                     Value(n));
+  }
+  return n.create<arith::SIToFPOp>(type, Value(n));
+}
+
+/// Returns x to the power n - 1, or 1 where n is 0.
+static Term raiseToOneLess(Term x, Term n) {
+  using arith::CmpIPredicate;
+  Term isConstant = n.create<arith::CmpIOp>(CmpIPredicate::eq, Value(n),
+                                            Value(n.constant(0)));
+  Term lower =
+      where(isConstant, n, n.apply<arith::SubIOp>(Value(n.constant(1))));
+  APInt known;
+  if (matchPattern(Value(n), m_ConstantInt(&known)) &&
+      !known.isMinSignedValue())
+    return x.apply<FPowIOp>(Value(lower));
+
+  // There is no integer below the least.
+  Term wraps =
+      n.create<arith::CmpIOp>(CmpIPredicate::sgt, Value(lower), Value(n));
+  Term power = x.apply<FPowIOp>(Value(where(wraps, n, lower)));
+  return power / where(wraps, x, x.constant(1));
+}
+
+/// A 16-bit float may not hold the power, so this computes in f32.
 static Partials partials(FPowIOp) {
   auto base = [](Point at, Term g) {
-    Term n = at.b();
-    Term isConstant = n.create<arith::CmpIOp>(arith::CmpIPredicate::eq,
-                                              Value(n), Value(n.constant(0)));
-    Term lower =
-        where(isConstant, n, n.apply<arith::SubIOp>(Value(n.constant(1))));
-    Term scaled = g * n.create<arith::SIToFPOp>(g.getType(), Value(n));
-    return scaled * at.a().apply<FPowIOp>(Value(lower));
+    Term x = widen(at.a()), n = at.b(), factor = toFloat(n, x.getType());
+    Term scaled = widen(g) * factor;
+    return convert(scaled * raiseToOneLess(x, n), getElementTypeOrSelf(g));
   };
   return {{A | B, base}, {}};
 }
@@ -128,9 +190,10 @@ static Partials partials(ClampFOp) {
     return where(isChosen(own), g / ties, g.constant(0));
   };
   constexpr unsigned all = A | B | C | Y;
-  return {{all, [](Point at, Term g) { return share(at, at.a(), g); }},
-          {all, [](Point at, Term g) { return share(at, at.b(), g); }},
-          {all, [](Point at, Term g) { return share(at, at.c(), g); }}};
+  auto value = [](Point at, Term g) { return share(at, at.a(), g); };
+  auto low = [](Point at, Term g) { return share(at, at.b(), g); };
+  auto high = [](Point at, Term g) { return share(at, at.c(), g); };
+  return {{all, value, kSelects}, {all, low, kSelects}, {all, high, kSelects}};
 }
 
 static void expandSincos(SincosOp op, RewriterBase &rewriter) {

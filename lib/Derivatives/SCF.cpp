@@ -1,5 +1,6 @@
 //===- SCF.cpp - Rules of structured control flow -------------------------===//
 
+#include "Indices.h"
 #include "Loops.h"
 #include "Models.h"
 #include "topos/Autodiff/Inlining.h"
@@ -8,9 +9,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/Dialect/Utils/StaticValueUtils.h"
-
-#include <optional>
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace topos;
@@ -96,6 +95,25 @@ static Value createPlaceholder(OpBuilder &builder, Location loc, Type type) {
     extents.assign(tensor.getNumDynamicDims(),
                    arith::ConstantIndexOp::create(builder, loc, 0));
   return tensor::EmptyOp::create(builder, loc, type, extents);
+}
+
+/// Returns the 16-bit values that `loop` hands on unchanged. Their cotangents
+/// add up in f32 only once the body takes them from outside instead.
+static SmallVector<BlockArgument> findNarrowInvariants(scf::ForOp loop) {
+  return llvm::filter_to_vector(
+      loop.getRegionIterArgs(), [&](BlockArgument carried) {
+        return isNarrow(carried.getType()) && !carried.hasOneUse() &&
+               loop.getTiedLoopYieldedValue(carried)->get() == carried;
+      });
+}
+
+static void takeFromOutside(scf::ForOp loop, BlockArgument invariant,
+                            RewriterBase &rewriter) {
+  Value init = loop.getTiedLoopInit(invariant)->get();
+  OpOperand *yielded = loop.getTiedLoopYieldedValue(invariant);
+  rewriter.replaceUsesWithIf(invariant, init,
+                             [&](OpOperand &use) { return &use != yielded; });
+  rewriter.replaceAllUsesWith(loop.getTiedLoopResult(invariant), init);
 }
 
 namespace {
@@ -217,17 +235,29 @@ struct ForRule : Rule<ForRule, scf::ForOp> {
     flow.connect(loop.getInitArgs(), loop.getRegionIterArgs());
     flow.connect(loop.getYieldedValues(), loop.getRegionIterArgs());
     flow.connect(loop.getYieldedValues(), loop.getResults());
-    std::optional<int64_t> lower = getConstantIntValue(loop.getLowerBound()),
-                           upper = getConstantIntValue(loop.getUpperBound());
-    if (!lower || !upper || *lower < 0 || *lower >= *upper)
+    APInt lower, upper;
+    if (!matchPattern(loop.getLowerBound(), m_ConstantInt(&lower)) ||
+        !matchPattern(loop.getUpperBound(), m_ConstantInt(&upper)) ||
+        (loop.getUnsignedCmp() ? lower.uge(upper) : lower.sge(upper)))
       flow.connect(loop.getInitArgs(), loop.getResults());
   }
 
+  StringRef getObstacle(Operation *op) const {
+    if (fitsIndex(cast<scf::ForOp>(op).getInductionVar().getType()))
+      return {};
+    return "its counter has more than 64 bits";
+  }
+
   bool needsDecomposition(Operation *op, const Activity &) const {
-    return op->hasAttr(kCheckpointMark);
+    return op->hasAttr(kCheckpointMark) ||
+           !findNarrowInvariants(cast<scf::ForOp>(op)).empty();
   }
   void decompose(Operation *op, RewriterBase &rewriter) const {
-    splitIntoCheckpoints(cast<scf::ForOp>(op), rewriter);
+    auto loop = cast<scf::ForOp>(op);
+    for (BlockArgument invariant : findNarrowInvariants(loop))
+      takeFromOutside(loop, invariant, rewriter);
+    if (op->hasAttr(kCheckpointMark))
+      splitIntoCheckpoints(loop, rewriter);
   }
 
   void getReads(Operation *op, const Activity &,
@@ -268,8 +298,8 @@ struct ForRule : Rule<ForRule, scf::ForOp> {
 
     OpBuilder before(loop);
     Trips trips(before, loop);
-    Value last = builder.createOrFold<arith::SubIOp>(
-        loc, trips.getCount(), arith::ConstantIndexOp::create(builder, loc, 1));
+    Value last =
+        Indices(builder, loc).sub(trips.getCount(), builder.getIndexAttr(1));
     scf::ForOp backward = createCountedLoop(builder, loc, trips.getCount(),
                                             withCaptures(loop.getResults()));
 

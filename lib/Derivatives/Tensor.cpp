@@ -1,7 +1,10 @@
 //===- Tensor.cpp - Rules of the tensor dialect ---------------------------===//
 
+#include "ArithTerm.h"
+#include "Indices.h"
 #include "Iteration.h"
 #include "Models.h"
+#include "Tabulation.h"
 #include "topos/Derivatives/Rules.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -9,7 +12,6 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
-#include "mlir/IR/IRMapping.h"
 
 #include <optional>
 #include <utility>
@@ -39,17 +41,6 @@ static Value extractLike(Sweep &sweep, Value whole, Value part,
                                     sweep.getBuilder().getIndexAttr(1));
   return emit<ExtractSliceOp>(sweep, whole, offsets, getExtents(sweep, part),
                               strides);
-}
-
-static OpFoldResult add(OpBuilder &builder, Location loc, OpFoldResult a,
-                        OpFoldResult b) {
-  std::optional<int64_t> left = getConstantIntValue(a),
-                         right = getConstantIntValue(b);
-  if (left && right)
-    return builder.getIndexAttr(*left + *right);
-  Value lhs = getValueOrCreateConstantIndexOp(builder, loc, a);
-  return builder.createOrFold<arith::AddIOp>(
-      loc, lhs, getValueOrCreateConstantIndexOp(builder, loc, b));
 }
 
 namespace {
@@ -141,88 +132,31 @@ static Value transpose(CollapseShapeOp op, Value g, Sweep &sweep) {
 
 static Value transpose(SplatOp op, Value g, Sweep &sweep) {
   OpBuilder &builder = sweep.getBuilder();
-  Value zero = createZerosLike(builder, sweep.getLoc(), op.getInput());
+  Type element = op.getInput().getType();
+  Value zero = createZeros(builder, sweep.getLoc(), {}, getSumType(element));
   Iteration iteration(builder, sweep.getLoc(), IterationSpace(g));
   Value total = iteration.finishAdding(
-      iteration.load(g), zero,
+      widen({sweep, iteration.load(g)}), zero,
       AffineMap::get(op.getType().getRank(), 0, op.getContext()));
-  return emit<ExtractOp>(sweep, total, ValueRange());
-}
-
-//===----------------------------------------------------------------------===//
-// Ops that are differentiated as others
-//===----------------------------------------------------------------------===//
-
-/// Builds a tensor like `empty` whose entries `body` computes from their
-/// indices.
-static Value tabulate(OpBuilder &builder, Location loc, Value empty,
-                      function_ref<Value(ValueRange)> body) {
-  IterationSpace space(empty);
-  Iteration iteration(builder, loc, space);
-  Value entry = body(
-      iteration.getIndices(builder.getMultiDimIdentityMap(space.getRank())));
-  return iteration.finishWriting(entry, empty);
-}
-
-/// Builds the tensor that the region of a `generate` or a `pad` describes.
-static Value tabulateRegion(Operation *op, ValueRange dynamicExtents,
-                            RewriterBase &rewriter) {
-  Value empty = EmptyOp::create(rewriter, op->getLoc(),
-                                op->getResult(0).getType(), dynamicExtents);
-  return tabulate(rewriter, op->getLoc(), empty, [&](ValueRange indices) {
-    Block &body = op->getRegion(0).front();
-    IRMapping mapping;
-    mapping.map(body.getArguments(), indices);
-    for (Operation &nested : body.without_terminator())
-      rewriter.clone(nested, mapping);
-    return mapping.lookupOrDefault(body.getTerminator()->getOperand(0));
-  });
+  return convert({sweep, emit<ExtractOp>(sweep, total, ValueRange())}, element);
 }
 
 static Value getYielded(Operation *op) {
   return op->getRegion(0).front().getTerminator()->getOperand(0);
 }
 
-static void expandGather(GatherOp op, RewriterBase &rewriter) {
-  Location loc = op.getLoc();
-  ArrayRef<int64_t> gathered = op.getGatherDims();
-  int64_t batchRank = op.getIndicesType().getRank() - 1;
-  int64_t sourceRank = op.getSourceType().getRank();
-  bool keepsAxes = op.getResultType().getRank() == batchRank + sourceRank;
-
-  SmallVector<OpFoldResult> extents =
-      getMixedSizes(rewriter, loc, op.getIndices());
-  extents.pop_back();
-  for (int64_t axis : llvm::seq(sourceRank)) {
-    if (!llvm::is_contained(gathered, axis))
-      extents.push_back(getMixedSize(rewriter, loc, op.getSource(), axis));
-    else if (keepsAxes)
-      extents.push_back(rewriter.getIndexAttr(1));
-  }
-  Value empty = EmptyOp::create(rewriter, loc, extents,
-                                op.getResultType().getElementType());
-
-  Value result = tabulate(rewriter, loc, empty, [&](ValueRange point) -> Value {
-    SmallVector<Value> indices;
-    auto own = point.begin() + batchRank;
-    int64_t coordinate = 0;
-    for (int64_t axis : llvm::seq(sourceRank)) {
-      if (!llvm::is_contained(gathered, axis)) {
-        indices.push_back(*own++);
-        continue;
-      }
-      own += keepsAxes ? 1 : 0;
-      SmallVector<Value> where(point.take_front(batchRank));
-      where.push_back(
-          arith::ConstantIndexOp::create(rewriter, loc, coordinate++));
-      indices.push_back(getValueOrCreateCastToIndexLike(
-          rewriter, loc, rewriter.getIndexType(),
-          ExtractOp::create(rewriter, loc, op.getIndices(), where)));
-    }
-    return ExtractOp::create(rewriter, loc, op.getSource(), indices);
-  });
-  rewriter.replaceOp(op,
-                     rewriter.createOrFold<CastOp>(loc, op.getType(), result));
+/// Whether `test` holds for the stride of an axis of `op` that may take more
+/// than one entry. `test` gets no value for a stride that is not a constant.
+static bool anyStride(Operation *op,
+                      function_ref<bool(std::optional<int64_t>)> test) {
+  auto slice = dyn_cast<OffsetSizeAndStrideOpInterface>(op);
+  if (!slice)
+    return false;
+  for (auto [size, stride] :
+       llvm::zip_equal(slice.getStaticSizes(), slice.getMixedStrides()))
+    if (size != 0 && size != 1 && test(getConstantIntValue(stride)))
+      return true;
+  return false;
 }
 
 namespace {
@@ -240,19 +174,19 @@ struct TransposeRule : LinearRule<TransposeRule<Op>, Op> {
   }
 };
 
-template <typename Model, typename Op>
-struct PartRule : LinearRule<Model, Op> {
-  StringRef getObstacle(Operation *op) const {
-    auto slice = dyn_cast<OffsetSizeAndStrideOpInterface>(op);
-    if (slice && llvm::is_contained(slice.getStaticStrides(), 0))
-      return "it has a stride of 0";
-    return {};
-  }
-};
-
 template <typename Op>
-struct ExtractRule : PartRule<ExtractRule<Op>, Op> {
+struct ExtractRule : LinearRule<ExtractRule<Op>, Op> {
   bool isView(Operation *) const { return true; }
+
+  /// A stride of 0 reads one entry many times, which no insertion can undo.
+  bool needsDecomposition(Operation *op, const Activity &) const {
+    return anyStride(op, [](std::optional<int64_t> stride) {
+      return stride.value_or(0) == 0;
+    });
+  }
+  void decompose(Operation *op, RewriterBase &rewriter) const {
+    tabulateSlice(cast<ExtractSliceOp>(op), rewriter);
+  }
 
   LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
     Part part = getPart(cast<Op>(op), sweep);
@@ -266,7 +200,14 @@ struct ExtractRule : PartRule<ExtractRule<Op>, Op> {
 };
 
 template <typename Op>
-struct InsertRule : PartRule<InsertRule<Op>, Op> {
+struct InsertRule : LinearRule<InsertRule<Op>, Op> {
+  StringRef getObstacle(Operation *op) const {
+    if (anyStride(op,
+                  [](std::optional<int64_t> stride) { return stride == 0; }))
+      return "it has a stride of 0";
+    return {};
+  }
+
   LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
     Part part = getPart(cast<Op>(op), sweep);
     Value g = getSeed(op, sweep);
@@ -302,14 +243,15 @@ struct ConcatRule : LinearRule<ConcatRule, ConcatOp> {
   LogicalResult reverse(Operation *raw, ReverseSweep &sweep) const {
     auto op = cast<ConcatOp>(raw);
     OpBuilder &builder = sweep.getBuilder();
-    Location loc = sweep.getLoc();
+    Indices index(builder, sweep.getLoc());
     SmallVector<OpFoldResult> offsets(op.getRank(), builder.getIndexAttr(0));
     OpFoldResult &start = offsets[op.getDim()];
     Value previous;
     for (Value part : op.getInputs()) {
       if (previous)
-        start = add(builder, loc, start,
-                    getMixedSize(builder, loc, previous, op.getDim()));
+        start = getAsOpFoldResult(
+            index.add(start, IterationSpace(previous).createExtent(
+                                 builder, sweep.getLoc(), op.getDim())));
       previous = part;
       if (sweep.isActive(part))
         sweep.contribute(part,
@@ -325,11 +267,22 @@ struct GenerateRule : Rule<GenerateRule, GenerateOp> {
   }
   bool needsDecomposition(Operation *, const Activity &) const { return true; }
   void decompose(Operation *op, RewriterBase &rewriter) const {
-    rewriter.replaceOp(op, tabulateRegion(op, op->getOperands(), rewriter));
+    tabulateGenerate(cast<GenerateOp>(op), rewriter);
   }
 };
 
 struct PadRule : Rule<PadRule, PadOp> {
+  StringRef getObstacle(Operation *raw) const {
+    auto op = cast<PadOp>(raw);
+    auto isNegative = [](int64_t n) {
+      return n < 0 && ShapedType::isStatic(n);
+    };
+    if (llvm::any_of(op.getStaticLow(), isNegative) ||
+        llvm::any_of(op.getStaticHigh(), isNegative))
+      return "it pads by a negative amount";
+    return {};
+  }
+
   void describeFlow(Operation *op, Flow &flow) const {
     flow.connectToResults({op->getOperand(0), getYielded(op)});
   }
@@ -338,24 +291,8 @@ struct PadRule : Rule<PadRule, PadOp> {
     return activity.isActive(getYielded(op));
   }
 
-  void decompose(Operation *raw, RewriterBase &rewriter) const {
-    auto op = cast<PadOp>(raw);
-    Location loc = op.getLoc();
-    SmallVector<OpFoldResult> low = op.getMixedLowPad(),
-                              high = op.getMixedHighPad(),
-                              inner =
-                                  getMixedSizes(rewriter, loc, op.getSource());
-    SmallVector<Value> extents;
-    for (int64_t axis : llvm::seq(op.getType().getRank()))
-      if (op.getType().isDynamicDim(axis))
-        extents.push_back(getValueOrCreateConstantIndexOp(
-            rewriter, loc,
-            add(rewriter, loc, add(rewriter, loc, low[axis], inner[axis]),
-                high[axis])));
-    SmallVector<OpFoldResult> strides(low.size(), rewriter.getIndexAttr(1));
-    rewriter.replaceOpWithNewOp<InsertSliceOp>(
-        op, op.getSource(), tabulateRegion(op, extents, rewriter), low, inner,
-        strides);
+  void decompose(Operation *op, RewriterBase &rewriter) const {
+    tabulatePad(cast<PadOp>(op), rewriter);
   }
 
   void getReads(Operation *op, const Activity &,
@@ -391,7 +328,7 @@ void topos::registerTensorDerivatives(DialectRegistry &registry) {
     attachToEach<InsertRule, InsertOp, InsertSliceOp>(*context);
     attachToEach<ZeroRule, EmptyOp, DimOp, RankOp>(*context);
     attachRules<FromElementsRule, ConcatRule, GenerateRule, PadRule,
-                CompositeRule<GatherOp, expandGather>, BitcastRule<BitcastOp>>(
-        *context);
+                CompositeRule<GatherOp, tabulateGather>,
+                BitcastRule<BitcastOp>>(*context);
   });
 }

@@ -1,5 +1,6 @@
 //===- Topos.cpp - Rules of the topos ops that are not elementwise --------===//
 
+#include "Guards.h"
 #include "Models.h"
 #include "ToposTerm.h"
 #include "topos/Derivatives/Rules.h"
@@ -91,6 +92,18 @@ static Term findTies(MaxAlongOp op, Term x, Term y) {
   Term isNaN = x.create<CompareOp>(Predicate::Ne, Value(x), Value(x));
   Term isLargest = x.apply<StepOp>(Value(spreadAlong(op, y)));
   return where(isNaN, x.constant(1), isLargest);
+}
+
+static Term convert(Term x, Type element) {
+  return getElementTypeOrSelf(x) == element ? x : x.apply<ConvertOp>(element);
+}
+
+static Term widen(Term x) { return convert(x, getSumType(x.getType())); }
+
+/// Divides `total` by the number of `ties`, which 16 bits may not hold.
+static Term divideAmongTies(MaxAlongOp op, Term total, Term ties) {
+  Term count = sumAlong(op, widen(ties));
+  return convert(widen(total) / count, getElementTypeOrSelf(ties));
 }
 
 static Term getSoftmax(LogsumexpOp op, Term x) {
@@ -229,14 +242,16 @@ struct LogSoftmaxRule : Static<Rule<LogSoftmaxRule, LogSoftmaxOp>> {
     auto op = cast<LogSoftmaxOp>(raw);
     Term g(sweep, getSeed(op, sweep));
     Term p = map(MapKind::Exp, {sweep, sweep.read(op)});
-    sweep.contribute(op.getInput(), g - p * spreadAlong(op, sumAlong(op, g)));
+    Term total = spreadAlong(op, sumAlong(op, g));
+    sweep.contribute(op.getInput(), g - guardCotangent(p * total, total));
     return success();
   }
   LogicalResult forward(Operation *raw, ForwardSweep &sweep) const {
     auto op = cast<LogSoftmaxOp>(raw);
     Term t(sweep, sweep.getTangentOrZero(op.getInput()));
     Term p = map(MapKind::Exp, {sweep, op});
-    sweep.setTangent(op, t - spreadAlong(op, sumAlong(op, t * p)));
+    Term mean = sumAlong(op, guardTangent(t * p, t, p));
+    sweep.setTangent(op, t - spreadAlong(op, mean));
     return success();
   }
 };
@@ -250,14 +265,15 @@ struct LogsumexpRule : Static<Rule<LogsumexpRule, LogsumexpOp>> {
     auto op = cast<LogsumexpOp>(raw);
     Term g(sweep, getSeed(op, sweep));
     Term p = getSoftmax(op, {sweep, sweep.read(op.getInput())});
-    sweep.contribute(op.getInput(), spreadAlong(op, g) * p);
+    Term spread = spreadAlong(op, g);
+    sweep.contribute(op.getInput(), guardCotangent(spread * p, spread));
     return success();
   }
   LogicalResult forward(Operation *raw, ForwardSweep &sweep) const {
     auto op = cast<LogsumexpOp>(raw);
     Term t(sweep, sweep.getTangentOrZero(op.getInput()));
     Term p = getSoftmax(op, {sweep, op.getInput()});
-    sweep.setTangent(op, sumAlong(op, t * p));
+    sweep.setTangent(op, sumAlong(op, guardTangent(t * p, t, p)));
     return success();
   }
 };
@@ -272,7 +288,7 @@ struct MaxAlongRule : Static<Rule<MaxAlongRule, MaxAlongOp>> {
     Term g(sweep, getSeed(op, sweep));
     Term ties = findTies(op, {sweep, sweep.read(op.getInput())},
                          {sweep, sweep.read(op)});
-    Term share = spreadAlong(op, g / sumAlong(op, ties));
+    Term share = spreadAlong(op, divideAmongTies(op, g, ties));
     sweep.contribute(op.getInput(), where(ties, share, ties.constant(0)));
     return success();
   }
@@ -280,8 +296,8 @@ struct MaxAlongRule : Static<Rule<MaxAlongRule, MaxAlongOp>> {
     auto op = cast<MaxAlongOp>(raw);
     Term t(sweep, sweep.getTangentOrZero(op.getInput()));
     Term ties = findTies(op, {sweep, op.getInput()}, {sweep, op});
-    Term total = sumAlong(op, where(ties, t, t.constant(0)));
-    sweep.setTangent(op, total / sumAlong(op, ties));
+    Term total = sumAlong(op, widen(where(ties, t, t.constant(0))));
+    sweep.setTangent(op, divideAmongTies(op, total, ties));
     return success();
   }
 };
@@ -310,6 +326,18 @@ public:
     if (!fitsTopos(lhs.getType()))
       return Arithmetic::createAdd(builder, loc, lhs, rhs);
     return AddOp::create(builder, loc, lhs, rhs);
+  }
+
+  Value createConvert(OpBuilder &builder, Location loc, Value value,
+                      Type element) const override {
+    if (!fitsTopos(value.getType()) ||
+        !fitsTopos(cast<ShapedType>(value.getType()).clone(element)))
+      return Arithmetic::createConvert(builder, loc, value, element);
+    return ConvertOp::create(builder, loc, value, element);
+  }
+
+  bool readsPart(Operation *op) const override {
+    return isa<NarrowAtOp>(op) || Arithmetic::readsPart(op);
   }
 };
 } // namespace

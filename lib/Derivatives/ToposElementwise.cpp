@@ -24,13 +24,15 @@ static Partials partials(NegOp) {
   return {{Nothing, [](Point, Term g) { return -g; }}};
 }
 
-static Partials partials(MulOp) {
-  return {{B, [](Point at, Term g) { return g * at.b(); }},
-          {A, [](Point at, Term g) { return g * at.a(); }}};
+static Partials partials(MulOp op) {
+  return {
+      {B, [](Point at, Term g) { return g * at.b(); }, getRange(op.getRhs())},
+      {A, [](Point at, Term g) { return g * at.a(); }, getRange(op.getLhs())}};
 }
 
-static Partials partials(DivOp) {
-  return {{B, [](Point at, Term g) { return g / at.b(); }},
+static Partials partials(DivOp op) {
+  return {{B, [](Point at, Term g) { return g / at.b(); },
+           getRangeOfReciprocal(op.getRhs())},
           {B | Y, [](Point at, Term g) { return -(g * at.y() / at.b()); }}};
 }
 
@@ -43,8 +45,8 @@ static Partials partials(PowfOp) {
     return scaled * safe.apply<PowfOp>(Value(b - 1));
   };
   auto exponent = [](Point at, Term g) {
-    Term a = at.a();
-    Term safe = where(a, a, a.constant(1));
+    Term a = at.a(), one = a.constant(1);
+    Term safe = where(at.y(), where(a, a, one), one);
     Term scaled = g * at.y();
     return scaled * map(MapKind::Ln, safe);
   };
@@ -55,17 +57,19 @@ static Partials partials(MaximumOp) {
   static constexpr auto firstWins = [](Point at) {
     return at.a().apply<StepOp>(Value(at.b()));
   };
-  return {{A | B,
-           [](Point at, Term g) { return where(firstWins(at), g, at.zero()); }},
-          {A | B, [](Point at, Term g) {
-             return where(firstWins(at), at.zero(), g);
-           }}};
+  auto first = [](Point at, Term g) {
+    return where(firstWins(at), g, at.zero());
+  };
+  auto second = [](Point at, Term g) {
+    return where(firstWins(at), at.zero(), g);
+  };
+  return {{A | B, first, kSelects}, {A | B, second, kSelects}};
 }
 
 static Partials partials(WhereOp) {
-  return {{},
-          {A, [](Point at, Term g) { return where(at.a(), g, at.zero()); }},
-          {A, [](Point at, Term g) { return where(at.a(), at.zero(), g); }}};
+  auto onTrue = [](Point at, Term g) { return where(at.a(), g, at.zero()); };
+  auto onFalse = [](Point at, Term g) { return where(at.a(), at.zero(), g); };
+  return {{}, {A, onTrue, kSelects}, {A, onFalse, kSelects}};
 }
 
 static Partials partials(MapOp op) {
@@ -94,7 +98,9 @@ static Partials partials(MapOp op) {
              }}};
   case MapKind::ErfDerivative:
     return {{X | Y, [](Point at, Term g) {
-               return -(g * (at.x() + at.x()) * at.y());
+               // y vanishes long before x overflows.
+               Term y = at.y();
+               return -(g * where(y, at.x() + at.x(), y) * y);
              }}};
   }
   llvm_unreachable("unknown map");

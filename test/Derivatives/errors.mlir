@@ -185,10 +185,52 @@ func.func @f(%x: tensor<2xf32>) -> tensor<2xf32> {
 // -----
 
 // expected-note @below {{from argument 0}}
-func.func @f(%x: tensor<4xf32>) -> tensor<2xf32> {
-  // expected-error @below {{cannot differentiate 'tensor.extract_slice': it has a stride of 0}}
-  %y = tensor.extract_slice %x[1] [2] [0] : tensor<4xf32> to tensor<2xf32>
-  return %y : tensor<2xf32>
+func.func @f(%x: tensor<2xf32>) -> tensor<4xf32> {
+  %c0 = arith.constant 0 : index
+  %zeros = arith.constant dense<0.0> : tensor<4xf32>
+  // expected-error @below {{cannot differentiate 'tensor.insert_slice': it has a stride of 0}}
+  %y = tensor.insert_slice %x into %zeros[1] [2] [%c0] : tensor<2xf32> into tensor<4xf32>
+  return %y : tensor<4xf32>
+}
+
+// -----
+
+// expected-note @below {{from argument 0}}
+func.func @f(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %zero = arith.constant 0.0 : f32
+  // expected-error @below {{cannot differentiate 'tensor.pad': it pads by a negative amount}}
+  %y = tensor.pad %x low[-1] high[1] {
+  ^bb0(%i: index):
+    tensor.yield %zero : f32
+  } : tensor<4xf32> to tensor<4xf32>
+  return %y : tensor<4xf32>
+}
+
+// -----
+
+// expected-note @below {{from argument 0}}
+func.func @f(%x: f32, %n: i128) -> f32 {
+  %c1 = arith.constant 1 : i128
+  // expected-error @below {{cannot differentiate 'scf.for': its counter has more than 64 bits}}
+  %y = scf.for %i = %c1 to %n step %c1 iter_args(%v = %x) -> f32 : i128 {
+    %twice = arith.addf %v, %v : f32
+    scf.yield %twice : f32
+  }
+  return %y : f32
+}
+
+// -----
+
+// expected-note @below {{from argument 0}}
+func.func @f(%x: tensor<?xf32>, %init: tensor<?xf32>) -> tensor<?xf32> {
+  // expected-error @below {{an indexing map has a divisor that is not a positive constant}}
+  %y = linalg.generic {
+      indexing_maps = [affine_map<(i) -> (i mod -2)>, affine_map<(i) -> (i)>],
+      iterator_types = ["parallel"]} ins(%x : tensor<?xf32>) outs(%init : tensor<?xf32>) {
+  ^bb0(%entry: f32, %unused: f32):
+    linalg.yield %entry : f32
+  } -> tensor<?xf32>
+  return %y : tensor<?xf32>
 }
 
 // -----

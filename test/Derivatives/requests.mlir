@@ -72,8 +72,10 @@ func.func @main(%x: tensor<f32>) {
 
 // Contributions add newest first, held total first, and nothing is folded.
 // CHECK-LABEL: func.func private @order_vjp(%arg0: f32, %arg1: f32)
-// CHECK:         %[[FIRST:.*]] = arith.mulf %arg1, %arg0
-// CHECK:         %[[SECOND:.*]] = arith.mulf %arg1, %1
+// CHECK:         arith.mulf %arg1, %arg0
+// CHECK:         %[[FIRST:.*]] = arith.select
+// CHECK:         arith.mulf %arg1, %1
+// CHECK:         %[[SECOND:.*]] = arith.select
 // CHECK:         %[[ONCE:.*]] = arith.negf %[[FIRST]]
 // CHECK:         %[[TWICE:.*]] = arith.negf %[[ONCE]]
 // CHECK:         arith.addf %[[SECOND]], %[[TWICE]]

@@ -25,9 +25,10 @@ SCALAR_OPS: dict[str, Callable[..., Array]] = {
     "arith.addi": np.add,
     "arith.subi": np.subtract,
     "arith.muli": np.multiply,
-    "arith.divsi": np.divide,
+    "arith.divui": np.floor_divide,
     "arith.maxsi": np.maximum,
     "arith.minsi": np.minimum,
+    "arith.minui": np.minimum,
     "math.sqrt": np.sqrt,
     **dict.fromkeys(
         ["arith.index_cast", "arith.sitofp", "arith.fptosi", "tensor.extract"], np.copy

@@ -7,6 +7,13 @@
 
 namespace topos {
 
+/// Whether `type` holds floats of fewer than 32 bits, in which a sum stalls.
+bool isNarrow(mlir::Type type);
+
+/// Returns the type in which entries of `type`, a float or a vector or tensor
+/// of floats, add up: their own, but at least f32.
+mlir::Type getSumType(mlir::Type type);
+
 /// Builds the constants and sums that a sweep needs, so that a derivative stays
 /// in the dialects of its function. This base class uses arith and tensor ops.
 class Arithmetic {
@@ -23,8 +30,19 @@ public:
   virtual mlir::Value createAdd(mlir::OpBuilder &builder, mlir::Location loc,
                                 mlir::Value lhs, mlir::Value rhs) const;
 
+  /// Extends or truncates a value of such a type to the float type `element`.
+  virtual mlir::Value createConvert(mlir::OpBuilder &builder,
+                                    mlir::Location loc, mlir::Value value,
+                                    mlir::Type element) const;
+
+  /// Whether `op` only copies a part of its first operand, of any element type.
+  virtual bool readsPart(mlir::Operation *op) const;
+
   /// Builds the zero cotangent of `primal`, whose type may be any that has one.
   mlir::Value createZero(mlir::OpBuilder &builder, mlir::Location loc,
+                         mlir::Value primal) const;
+  /// Builds a cotangent of `primal` whose entries are 1, or else its zero.
+  mlir::Value createOnes(mlir::OpBuilder &builder, mlir::Location loc,
                          mlir::Value primal) const;
 };
 

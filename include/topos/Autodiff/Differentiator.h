@@ -32,10 +32,11 @@ enum class DerivativeMode : std::uint8_t {
 /// been reported as a diagnostic. It caches symbol tables, so functions that
 /// are added while it lives must be inserted through `getSymbolTables`.
 ///
-/// The methods on blocks rewrite the block in place: they inline calls and
-/// replace loops, so pass a copy of what must be kept, and fetch values from
-/// their users afterwards. For the same reason a seed or tangent must not be
-/// the result of a call or of an op with regions in that block.
+/// The methods on blocks rewrite the block in place: they inline calls,
+/// replace loops and drop fast-math flags, so pass a copy of what must be kept,
+/// and fetch values from their users afterwards. For the same reason a seed or
+/// tangent must not be the result of a call or of an op with regions in that
+/// block.
 class Differentiator {
 public:
   /// A null entry is a derivative that nothing reached.

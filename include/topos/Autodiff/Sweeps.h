@@ -29,6 +29,8 @@ public:
   mlir::Value createZero(mlir::Value primal);
   /// Builds zeros of a float, vector or tensor type.
   mlir::Value createZero(mlir::Type type, mlir::ValueRange dynamicExtents = {});
+  /// Builds a derivative of `primal` whose entries are 1, or else its zero.
+  mlir::Value createOnes(mlir::Value primal);
   /// Builds the sum of two derivatives of `primal`. Either may be null.
   mlir::Value createAdd(mlir::Value primal, mlir::Value lhs, mlir::Value rhs);
 

@@ -226,10 +226,9 @@ func.func @f(%x: f64) -> f32 {
 // integers: [3]
 // CHECK-LABEL: func.func @f(
 // CHECK: func.func @f_
-// VJP: %[[G:.*]] = arith.mulf %arg2,
-// VJP: return {{.*}}, %[[G]] :
-// JVP: %[[T:.*]] = arith.mulf %arg2,
-// JVP: return {{.*}}, %[[T]] :
+// CHECK: %[[PRODUCT:.*]] = arith.mulf %arg2,
+// CHECK: %[[GUARDED:.*]] = arith.select {{.*}}, %[[PRODUCT]] :
+// CHECK-NEXT: return {{.*}}, %[[GUARDED]] :
 func.func @f(%x: f64, %n: i32) -> f64 {
   %c = arith.constant 7.3 : f64
   %big = arith.mulf %x, %c : f64

@@ -515,8 +515,10 @@ func.func @f(%a: tensor<5xf64>, %b: tensor<5xf64>) -> tensor<5xf64> {
 // CHECK-LABEL: func.func @f(
 // CHECK: func.func @f_
 // VJP: %1 = arith.mulf %arg3, %arg1
-// VJP: %2 = arith.mulf %arg3, %arg0
-// VJP: return %0, %1, %2, %arg3
+// VJP: %[[A:.*]] = arith.select {{.*}}, %1 :
+// VJP: %[[PRODUCT:.*]] = arith.mulf %arg3, %arg0
+// VJP: %[[B:.*]] = arith.select {{.*}}, %[[PRODUCT]] :
+// VJP: return %0, %[[A]], %[[B]], %arg3
 // JVP: arith.mulf %arg3, %arg1
 // JVP: arith.mulf %arg4, %arg0
 // JVP: arith.addf {{.*}}, %arg5
@@ -532,8 +534,8 @@ func.func @f(%a: tensor<5xf64>, %b: tensor<5xf64>, %c: tensor<5xf64>) -> tensor<
 // integers: [[-2, 0, 1, 2, 5]]
 // CHECK-LABEL: func.func @f(
 // CHECK: func.func @f_
-// VJP: arith.subi %arg1,
 // VJP: arith.sitofp %arg1
+// VJP: arith.subi %arg1,
 // VJP: math.fpowi %arg0,
 // JVP: arith.mulf %arg2,
 // JVP: math.fpowi %arg0,

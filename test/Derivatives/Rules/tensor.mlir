@@ -53,11 +53,31 @@ func.func @f(%x: tensor<3x7xf64>, %i: index) -> tensor<3xf64> {
 // CHECK-LABEL: func.func @f(
 // CHECK: func.func @f_
 // VJP: tensor.insert_slice %arg4
-// VJP: arith.addf {{.*}}, %arg3
-// VJP: tensor.insert_slice {{.*}}[1] [%arg1] [%arg2]
-// JVP: tensor.extract_slice %arg3[1] [%arg1] [%arg2]
+// VJP: scf.for
+// VJP: arith.muli %{{.*}}, %arg2
+// VJP: arith.addf
+// VJP: tensor.insert %
+// JVP: tensor.extract %arg3[
+// JVP: tensor.extract_slice %arg3[2] [2] [1]
 func.func @f(%x: tensor<?xf64>, %n: index, %step: index) -> (tensor<?xf64>, tensor<2xf64>) {
   %y = tensor.extract_slice %x[1] [%n] [%step] : tensor<?xf64> to tensor<?xf64>
+  %z = tensor.extract_slice %x[2] [2] [1] : tensor<?xf64> to tensor<2xf64>
+  return %y, %z : tensor<?xf64>, tensor<2xf64>
+}
+
+// -----
+
+// case: dynamic_size
+// extents: 8
+// integers: [3]
+// CHECK-LABEL: func.func @f(
+// CHECK: func.func @f_
+// VJP: tensor.insert_slice %arg3
+// VJP: arith.addf {{.*}}, %arg2
+// VJP: tensor.insert_slice {{.*}}[1] [%arg1] [2]
+// JVP: tensor.extract_slice %arg2[1] [%arg1] [2]
+func.func @f(%x: tensor<?xf64>, %n: index) -> (tensor<?xf64>, tensor<2xf64>) {
+  %y = tensor.extract_slice %x[1] [%n] [2] : tensor<?xf64> to tensor<?xf64>
   %z = tensor.extract_slice %x[2] [2] [1] : tensor<?xf64> to tensor<2xf64>
   return %y, %z : tensor<?xf64>, tensor<2xf64>
 }

@@ -246,8 +246,9 @@ func.func @f(%x: tensor<2x3xf64>) -> tensor<2x3xf64> {
 // CHECK-LABEL: func.func @f(
 // CHECK: func.func @f_
 // VJP: %1 = topos.add %arg0, %arg0
-// VJP: %2 = topos.mul %arg1, %1
-// VJP: topos.mul %2, %0
+// VJP: %2 = topos.where %0, %1, %0
+// VJP: %3 = topos.mul %arg1, %2
+// VJP: topos.mul %3, %0
 // VJP: topos.neg
 // JVP: topos.neg
 func.func @f(%x: tensor<2x3xf64>) -> tensor<2x3xf64> {
@@ -559,10 +560,10 @@ func.func @f(%x: tensor<5x2xf64>, %u: tensor<2x2xf64>, %i: tensor<i32>) -> tenso
 // integers: [[7, 9]]
 // CHECK-LABEL: func.func @f(
 // CHECK: func.func @f_
-// VJP: %[[G:.*]] = topos.mul %arg2,
-// VJP: return {{.*}}, %[[G]] :
-// JVP: %[[T:.*]] = topos.mul %arg2,
-// JVP: return {{.*}}, %[[T]] :
+// CHECK: %[[PRODUCT:.*]] = topos.mul %arg2,
+// CHECK: topos.where %arg2,
+// CHECK-NEXT: %[[GUARDED:.*]] = topos.where {{.*}}, %[[PRODUCT]] :
+// CHECK-NEXT: return {{.*}}, %[[GUARDED]] :
 func.func @f(%x: tensor<2x3xf64>, %key: tensor<2xi32>) -> tensor<2x3xf64> {
   %c = topos.leaf dense<0.25> : tensor<2x3xf64>
   %r = topos.random %key shape [2, 3] : tensor<2xi32> -> tensor<2x3xf64>

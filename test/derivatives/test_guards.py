@@ -1,0 +1,198 @@
+"""A finite, smooth function has finite derivatives, even where it passes through an infinity."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from .programs import Function, run_with_topos
+
+NAN, INF = np.nan, np.inf
+LANES = 4
+TENSOR = f"tensor<{LANES}xf32>"
+MASK = f"tensor<{LANES}xi1>"
+
+
+def spell(op, operands, topos, kind):
+    """The text of one op. A number stands for a constant."""
+    uses = ", ".join(operands)
+    if op[0].isdigit():
+        value = op if kind == "f32" else f"dense<{op}>"
+        return f"{'topos.leaf' if topos else 'arith.constant'} {value} : {kind}"
+    if op == "gt":
+        if topos:
+            return f"topos.compare gt {uses} : {kind}, {kind} -> {MASK}"
+        return f"arith.cmpf ogt, {uses} : {kind}"
+    if op == "where":
+        if topos:
+            return f"topos.where {uses} : ({MASK}, {kind}, {kind}) -> {kind}"
+        return f"arith.select {uses} : {'i1' if kind == 'f32' else MASK}, {kind}"
+    if op in ("add", "sub", "mul", "div", "neg"):
+        return f"{f'topos.{op}' if topos else f'arith.{op}f'} {uses} : {kind}"
+    if op == "powf":
+        return f"{'topos' if topos else 'math'}.powf {uses} : {kind}"
+    return f"{'topos.map ' + op if topos else 'math.' + op.replace('ln', 'log')} {uses} : {kind}"
+
+
+def write(name, formula, form):
+    """A function of %x, from a formula in postfix notation."""
+    arity = {"where": 3, **dict.fromkeys(["add", "sub", "mul", "div", "powf", "gt"], 2)}
+    in_body = form == "linalg"
+    stack, body = [], ""
+    for position, word in enumerate(formula.split()):
+        if word == "x":
+            stack.append("%entry" if in_body else "%x")
+            continue
+        first = len(stack) - (0 if word[0].isdigit() else arity.get(word, 1))
+        op = spell(word, stack[first:], form == "topos", "f32" if in_body else TENSOR)
+        body += f"%v{position} = {op}\n"
+        stack[first:] = [f"%v{position}"]
+    if in_body:
+        body = f"""%y = linalg.map ins(%x : {TENSOR}) outs(%x : {TENSOR})
+            (%entry: f32, %unused: f32) {{ {body} linalg.yield {stack[0]} : f32 }}\n"""
+    result = "%y" if in_body else stack[0]
+    text = f"func.func @f(%x: {TENSOR}) -> {TENSOR} {{\n{body}return {result} : {TENSOR}\n}}"
+    return Function.parse(name, text)
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def bell(x):
+    return sigmoid(x) * sigmoid(-x)
+
+
+# A formula, its first and second derivative in f64, and points at which f32 is not enough.
+SMOOTH = {
+    "sigmoid": (
+        "1.0 x neg exp 1.0 add div",
+        bell,
+        lambda x: bell(x) * (1 - 2 * sigmoid(x)),
+        [-100, -200, 100, 1],
+    ),
+    "softplus": ("x 20.0 gt x x exp log1p where", sigmoid, bell, [100, 200, -100, 1]),
+    "root": (
+        "x 0.0 gt x sqrt 0.0 where",
+        lambda x: (x > 0) * 0.5 * np.where(x > 0, x, 1) ** -0.5,
+        lambda x: (x > 0) * -0.25 * np.where(x > 0, x, 1) ** -1.5,
+        [0, -1, 4, 1],
+    ),
+    "entropy": (
+        "x 0.0 gt x x ln mul 0.0 where",
+        lambda x: (x > 0) * (np.log(np.where(x > 0, x, 1)) + 1),
+        lambda x: (x > 0) / np.where(x > 0, x, 1),
+        [0, -1, 4, 1],
+    ),
+    "sinc": (
+        "x x mul 0.0 gt x sin x div 1.0 where",
+        lambda x: (x != 0) * np.cos(x) / np.where(x, x, 1),
+        None,
+        [0, np.pi, -np.pi, 2 * np.pi],
+    ),
+    "gompertz": (
+        "x exp neg exp",
+        lambda x: -np.exp(x - np.exp(x)),
+        lambda x: np.exp(x - np.exp(x)) * (np.exp(x) - 1),
+        [100, 200, -100, 1],
+    ),
+    "saturated": (
+        "x exp erf",
+        lambda x: 2 / np.sqrt(np.pi) * np.exp(x - np.exp(2 * x)),
+        lambda x: 2 / np.sqrt(np.pi) * np.exp(x - np.exp(2 * x)) * (1 - 2 * np.exp(2 * x)),
+        [100, 200, -100, 0.5],
+    ),
+    "power": (
+        "x exp 1.0 add x neg powf",
+        lambda x: -np.exp(-x * np.logaddexp(0, x)) * (np.logaddexp(0, x) + x * sigmoid(x)),
+        None,
+        [100, 200, 0, 1],
+    ),
+}
+
+each_form = pytest.mark.parametrize("form", ["topos", "arith", "linalg"])
+MODES = ("vjp", "jvp")
+ONES = np.ones(LANES)
+
+
+@each_form
+def test_smooth_functions(form):
+    calls, expected = [], []
+    for name, (formula, slope, curvature, points) in SMOOTH.items():
+        x = np.array(points, np.float64)
+        for inner in MODES:
+            first = write(name, formula, form).derivative(inner)
+            calls.append((first, [x, ONES]))
+            expected.append(slope(x))
+            for outer in MODES if curvature else ():
+                calls.append((first.derivative(outer, [0]), [x, ONES, ONES]))
+                expected.append(curvature(x))
+    for (function, _), [found], value in zip(calls, run_with_topos(calls), expected, strict=True):
+        assert_allclose(found, value, rtol=1e-5, atol=1e-6, err_msg=function.name)
+
+
+@each_form
+def test_true_infinities_and_signed_zeros_pass(form):
+    root, square = write("root", "x sqrt", form), write("square", "x x mul", form)
+    calls = [(root.derivative(mode), [[0, -1, 4, 4], [1, 1, NAN, -INF]]) for mode in MODES]
+    calls += [(square.derivative(mode), [[3, -3, 3, -3], [0, 0, -0.0, -0.0]]) for mode in MODES]
+    found = np.squeeze(run_with_topos(calls))
+    assert_array_equal(found[:2], [[INF, NAN, NAN, -INF]] * 2)
+    assert_array_equal(np.signbit(found[2:]), [[False, True, True, False]] * 2)
+
+
+@each_form
+def test_second_derivative_at_a_stationary_point(form):
+    """The cotangent of exp(x) - 1 is 0 there, but its own derivative is not."""
+    function = write("valley", "x expm1 x expm1 mul", form)
+    seconds = [function.derivative(a).derivative(b, [0]) for a in MODES for b in MODES]
+    found = run_with_topos([(second, [0 * ONES, ONES, ONES]) for second in seconds])
+    assert_array_equal(found, 2)
+
+
+def test_transposed_custom_rule_keeps_an_infinite_slope():
+    text = """func.func @f(%x: f32) -> f32 {
+          %y = call @custom(%x) : (f32) -> f32
+          return %y : f32
+        }
+        func.func @custom(%x: f32) -> f32 attributes {topos.custom_vjp = @rule} {
+          %y = call @root(%x) : (f32) -> f32
+          return %y : f32
+        }
+        func.func @root(%x: f32) -> f32 {
+          %y = math.sqrt %x : f32
+          return %y : f32
+        }
+        func.func @rule(%x: f32, %y: f32, %g: f32) -> f32 {
+          %again, %dx = topos.vjp @root(%x) wrt [0] seeds(%g) : (f32, f32) -> (f32, f32)
+          return %dx : f32
+        }"""
+    slope = Function.parse("custom", text).derivative("jvp")
+    calls = [(slope, inputs) for inputs in ([0, 1], [0, 0], [4, 2])]
+    assert_array_equal(run_with_topos(calls), [[INF], [0], [0.5]])
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        "topos.log_softmax %x axis 1 : !t",
+        "linalg.softmax dimension(1) ins(%x : !t) outs(%x : !t) -> !t",
+    ],
+    ids=lambda op: op.split()[0],
+)
+def test_a_dropped_row_of_nans_gets_zeros(op):
+    text = f"func.func @f(%x: !t) -> !t {{\n%y = {op}\nreturn %y : !t\n}}"
+    function = Function.parse("rows", text.replace("!t", "tensor<2x2xf32>"))
+    inputs = [[-INF, -INF], [0, 0]], [[0, 0], [1, -1]]
+    slope = 1 if "log" in op else 0.5
+    for [found] in run_with_topos([(function.derivative(mode), inputs) for mode in MODES]):
+        assert_allclose(found, [[0, 0], [slope, -slope]], rtol=1e-6)
+
+
+def test_atan2_far_from_one():
+    text = f"""func.func @f(%a: {TENSOR}, %b: {TENSOR}) -> {TENSOR} {{
+          %y = math.atan2 %a, %b : {TENSOR}
+          return %y : {TENSOR}
+        }}"""
+    gradient = Function.parse("angle", text).derivative("vjp")
+    [found] = run_with_topos([(gradient, [[0, 3e30, INF, 3], [1e-30, 4e30, 1, 4], ONES])])
+    assert_allclose(found, [[1e30, 1.6e-31, 0, 0.16], [0, -1.2e-31, 0, -0.12]], rtol=1e-6)
