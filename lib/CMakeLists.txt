@@ -1,3 +1,4 @@
+add_subdirectory(Simplify)
 add_subdirectory(Autodiff)
 add_subdirectory(Dialect)
 add_subdirectory(Derivatives)

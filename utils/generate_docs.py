@@ -33,7 +33,7 @@ def op_reference(llvm: Path) -> str:
 
 def pass_reference(llvm: Path) -> str:
     text = "# Passes\n\n`topos-opt` runs each of these by its flag.\n"
-    for layer in ("Dialect", "Derivatives", "Conversion", "Codegen"):
+    for layer in ("Dialect", "Derivatives", "Simplify", "Conversion", "Codegen"):
         source = SOURCE / "include/topos" / layer / "Passes.td"
         text += f"\n## {layer}\n\n{tablegen(llvm, '-gen-pass-doc', source)}"
     return text.replace("### `-", "### `--")

@@ -19,6 +19,14 @@ topos_add_library(Codegen
     Buffers/LaunchBufferization.cpp
     Buffers/PlanWorkspace.cpp
     Buffers/ReleaseBuffers.cpp
+    Checks/Arithmetic.cpp
+    Checks/CheckBuilder.cpp
+    Checks/Hoisting.cpp
+    Checks/InsertChecks.cpp
+    Checks/Linalg.cpp
+    Checks/Memory.cpp
+    Checks/Ranges.cpp
+    Checks/Shaped.cpp
     Emit/ContractionEmitter.cpp
     Emit/ContractionPlan.cpp
     Emit/EmitKernels.cpp
@@ -47,13 +55,19 @@ topos_add_library(Codegen
     Normalize/Decompose.cpp
     Normalize/JoinPads.cpp
     Normalize/Normalize.cpp
+    Normalize/Softmax.cpp
+    Normalize/TensorLoops.cpp
     Stages.cpp
     Target.cpp
     ToLLVM/BindRuntime.cpp
     ToLLVM/ConvertToLLVM.cpp
+    ToLLVM/Corners.cpp
+    ToLLVM/LowerLoops.cpp
     ToLLVM/LowerMath.cpp
     ToLLVM/RuntimeBuilder.cpp
     ToLLVM/WeighLoops.cpp
+  LINK
+    ToposSimplify
   DEPENDS
     ToposCodegenPassesIncGen
     ToposKernelIncGen

@@ -3,11 +3,9 @@
 #include "topos/Codegen/Passes.h"
 
 #include "Kernel/KernelOps.h"
+#include "topos/Simplify/Passes.h"
 
-#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
-#include "mlir/Conversion/ComplexToStandard/ComplexToStandard.h"
 #include "mlir/Conversion/MathToFuncs/MathToFuncs.h"
-#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/IR/ValueBoundsOpInterfaceImpl.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -28,7 +26,6 @@
 #include "mlir/Dialect/MemRef/IR/ValueBoundsOpInterfaceImpl.h"
 #include "mlir/Dialect/MemRef/Transforms/AllocationOpInterfaceImpl.h"
 #include "mlir/Dialect/MemRef/Transforms/BufferViewFlowOpInterfaceImpl.h"
-#include "mlir/Dialect/MemRef/Transforms/Passes.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/SCF/IR/ValueBoundsOpInterfaceImpl.h"
 #include "mlir/Dialect/SCF/Transforms/BufferDeallocationOpInterfaceImpl.h"
@@ -40,7 +37,6 @@
 #include "mlir/Dialect/Tensor/Transforms/SubsetInsertionOpInterfaceImpl.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Pass/PassManager.h"
-#include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
 
@@ -78,7 +74,6 @@ void topos::addLinalgToAffinePasses(OpPassManager &pm,
                                     const CodegenOptions &options) {
   OpPassManager &onTensors = pm.nest<func::FuncOp>();
   onTensors.addPass(createDecomposePass());
-  onTensors.addPass(createConvertComplexToStandardPass());
   onTensors.addPass(createNormalizePass());
   onTensors.addPass(createFusePass());
   onTensors.addPass(createChooseLayoutsPass());
@@ -92,23 +87,21 @@ void topos::addLinalgToAffinePasses(OpPassManager &pm,
   onTensors.addPass(createGroupPass());
 
   pm.addPass(createAssignBuffersPass());
-  pm.addNestedPass<func::FuncOp>(createCanonicalizerPass());
+  pm.addNestedPass<func::FuncOp>(createSimplifyPass());
   pm.addNestedPass<func::FuncOp>(createPlanWorkspacePass());
 
   pm.addPass(
       createEmitKernelsPass({options.numerics, options.cpu, options.triple}));
   pm.addPass(createReleaseBuffersPass());
-  pm.addNestedPass<func::FuncOp>(createCSEPass());
+  pm.addNestedPass<func::FuncOp>(createMergeEqualOpsPass());
 }
 
 void topos::addAffineToLLVMPasses(OpPassManager &pm,
                                   const CodegenOptions &options) {
   OpPassManager &functions = pm.nest<func::FuncOp>();
-  functions.addPass(memref::createExpandOpsPass());
-  functions.addPass(memref::createExpandStridedMetadataPass());
-  functions.addPass(createLowerAffinePass());
-  functions.addPass(createCSEPass());
-  functions.addPass(createSCFToControlFlowPass());
+  functions.addPass(createLowerAddressesPass());
+  functions.addPass(createMergeEqualOpsPass());
+  functions.addPass(createLowerLoopsPass());
   functions.addPass(createWeighLoopsPass());
 
   pm.addPass(createBindRuntimePass({options.profile}));

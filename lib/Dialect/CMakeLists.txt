@@ -30,6 +30,8 @@ topos_add_library(Dialect
     SourceOps.cpp
     ViewOps.cpp
     WindowOps.cpp
+  LINK
+    ToposSimplify
   DEPENDS
     ToposDialectIncGen
     ToposDialectPassesIncGen

@@ -5,7 +5,9 @@
 #include "topos/Codegen/Passes.h"
 #include "topos/Conversion/Passes.h"
 #include "topos/Derivatives/Passes.h"
+#include "topos/Dialect/Dialect.h"
 #include "topos/Dialect/Passes.h"
+#include "topos/Simplify/Passes.h"
 
 #include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
 #include "mlir/Pass/PassManager.h"
@@ -27,12 +29,14 @@ void topos::buildToAffinePipeline(OpPassManager &pm,
   // inlined only after it.
   pm.addPass(createInlineCallsPass({/*keepCheckpoints=*/true}));
   pm.addPass(createSymbolDCEPass());
-  // That pattern gives a carried tensor its first shape, even if the loop
-  // changes it.
-  pm.addPass(createCanonicalizerPass(
-      GreedyRewriteConfig(), {"(anonymous namespace)::ForOpTensorCastFolder"}));
+  // The checks come first: the simplifier relies on them, and would erase an
+  // op that fails if its result is unused. Topos ops bring their own.
+  pm.addNestedPass<func::FuncOp>(createInsertChecksPass());
+  pm.addNestedPass<func::FuncOp>(
+      createSimplifyPass({{ToposDialect::getDialectNamespace().str()}}));
+  pm.addPass(createInferShapesPass());
   pm.addPass(createConvertToposToLinalgPass());
-  pm.addPass(createCSEPass());
+  pm.addPass(createMergeEqualOpsPass());
   pm.addPass(createInlineCallsPass());
 
   addLinalgToAffinePasses(pm, options);

@@ -9,6 +9,7 @@
 #include "topos/Dialect/Dialect.h"
 #include "topos/Dialect/Passes.h"
 #include "topos/Pipelines/Pipelines.h"
+#include "topos/Simplify/Passes.h"
 
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Pass/PassOptions.h"
@@ -47,6 +48,7 @@ static void registerPipeline(StringRef name, StringRef summary,
 }
 
 void topos::registerPasses() {
+  registerSimplifyPasses();
   registerDialectPasses();
   registerConversionPasses();
   registerDerivativesPasses();

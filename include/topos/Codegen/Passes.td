@@ -16,6 +16,28 @@ defvar targetOptions = [
 ];
 
 //===----------------------------------------------------------------------===//
+// Check
+//===----------------------------------------------------------------------===//
+
+def InsertChecksPass : Pass<"topos-insert-checks", "::mlir::func::FuncOp"> {
+  let summary = "Turn the undefined behaviour of upstream ops into errors";
+  let description = [{
+    Puts a `cf.assert` before each op whose indices, sizes, extents, divisor or
+    step could be invalid, unless ranges or equal extents prove that they are
+    not. The message names the op's location and the offending number.
+
+    The checks in the body of a linalg op move ahead of it, into loops over only
+    the axes that they depend on. A check stays where it is if it lies in a
+    branch that gives a value, or needs what the op itself computes.
+  }];
+  let dependentDialects = [
+    "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
+    "::mlir::cf::ControlFlowDialect", "::mlir::scf::SCFDialect",
+    "::mlir::tensor::TensorDialect",
+  ];
+}
+
+//===----------------------------------------------------------------------===//
 // Normalize
 //===----------------------------------------------------------------------===//
 
@@ -25,12 +47,13 @@ def DecomposePass : Pass<"topos-decompose", "::mlir::func::FuncOp"> {
     Generalizes named linalg ops and elementwise ops on tensors, decomposes
     softmax, pack, pad, concat, gather, generate and splat. A sum of pads that
     do not overlap, which is the gradient of a split, becomes insertions into
-    one tensor.
+    one tensor. Complex arithmetic becomes real, and all of it is simplified.
   }];
   let dependentDialects = [
     "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
     "::mlir::bufferization::BufferizationDialect",
-    "::mlir::linalg::LinalgDialect", "::mlir::tensor::TensorDialect",
+    "::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
+    "::mlir::tensor::TensorDialect",
   ];
 }
 
@@ -44,7 +67,8 @@ def NormalizePass : Pass<"topos-normalize", "::mlir::func::FuncOp"> {
     merged them. A view stays a copy where that is not possible, or where its
     source is updated in place first.
 
-    Dynamic extents and bodies that cannot be vectorized stay in linalg.
+    Dynamic extents and bodies that cannot be vectorized stay in linalg, or
+    become loops over single elements where upstream would bufferize them wrong.
   }];
 }
 
@@ -164,6 +188,10 @@ def ReleaseBuffersPass : Pass<"topos-release-buffers", "::mlir::ModuleOp"> {
   let description = [{
     Runs upstream's ownership-based deallocation, if any allocation is left.
   }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::bufferization::BufferizationDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
+  ];
 }
 
 //===----------------------------------------------------------------------===//
@@ -179,6 +207,30 @@ def EmitKernelsPass : Pass<"topos-emit-kernels", "::mlir::ModuleOp"> {
     Linalg ops that are still there become plain loops.
   }];
   let options = targetOptions;
+}
+
+def LowerAddressesPass : Pass<"topos-lower-addresses", "::mlir::func::FuncOp"> {
+  let summary = "Lower views of memrefs and the affine dialect";
+  let description = [{
+    Applies the patterns of `--memref-expand`, `--expand-strided-metadata` and
+    `--lower-affine`, and no folder that is not listed.
+  }];
+  let dependentDialects = [
+    "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
+    "::mlir::vector::VectorDialect",
+  ];
+}
+
+def LowerLoopsPass : Pass<"topos-lower-loops", "::mlir::func::FuncOp"> {
+  let summary = "Lower the scf dialect to branches";
+  let description = [{
+    Applies the patterns of `--convert-scf-to-cf`. A loop whose counter could
+    wrap around counts its trips instead, and a switch compares all 64 bits.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
+  ];
 }
 
 def WeighLoopsPass : Pass<"topos-weigh-loops", "::mlir::func::FuncOp"> {
@@ -208,6 +260,8 @@ def LowerMathPass : Pass<"topos-lower-math", "::mlir::ModuleOp"> {
     With `numerics=exact` every elementary function calls libm. Otherwise exp,
     log, tanh and erf of f32 become polynomials, and the rest call libmvec where
     the target has it. An op on bf16 or f16 computes in f32 and rounds once.
+    Rounding modes, integer powers, and casts and shifts that could give poison
+    are spelled out.
   }];
   let options = targetOptions;
 }

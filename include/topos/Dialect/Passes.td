@@ -16,12 +16,14 @@ def InferShapesPass : Pass<"topos-infer-shapes", "::mlir::ModuleOp"> {
     A callee with a generic signature is copied once for each distinct list of
     argument types. A loop carry is refined only as far as every iteration
     agrees. Shapes that turn out not to fit are an error at the op, with a note
-    for each call that led there.
+    for each call that led there. In a branch or a loop that may not run, they
+    become a check that fails if it is reached.
 
     No arithmetic on tensors is folded or merged, so gradients keep their bits.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect",
+    "::mlir::cf::ControlFlowDialect",
     "::mlir::tensor::TensorDialect"
   ];
 }

@@ -161,6 +161,29 @@ static void forwardCommonResults(scf::IfOp branch) {
 }
 
 //===----------------------------------------------------------------------===//
+// The stack
+//===----------------------------------------------------------------------===//
+
+/// Makes each buffer on the stack an ordinary temporary, since a large one, or
+/// one in a loop, would overflow it.
+static void moveOffStack(func::FuncOp function) {
+  IRRewriter rewriter(function.getContext());
+  function.walk([&](Operation *op) {
+    rewriter.setInsertionPoint(op);
+    if (auto buffer = dyn_cast<memref::AllocaOp>(op)) {
+      rewriter.replaceOpWithNewOp<memref::AllocOp>(op, buffer.getType(),
+                                                   buffer.getDynamicSizes(),
+                                                   buffer.getSymbolOperands());
+    } else if (auto scope = dyn_cast<memref::AllocaScopeOp>(op)) {
+      Operation *exit = scope.getBody()->getTerminator();
+      rewriter.inlineBlockBefore(scope.getBody(), op);
+      rewriter.replaceOp(op, exit->getOperands());
+      rewriter.eraseOp(exit);
+    }
+  });
+}
+
+//===----------------------------------------------------------------------===//
 // Functions
 //===----------------------------------------------------------------------===//
 
@@ -174,6 +197,7 @@ public:
   LogicalResult run(bufferization::BufferizationState &state) {
     if (failed(checkSignature()))
       return failure();
+    moveOffStack(function);
     Block &body = function.front();
     lastCheck = hoistChecks(body);
     convertArguments();

@@ -3,16 +3,21 @@
 #include "topos/Codegen/Passes.h"
 
 #include "Normalize/JoinPads.h"
+#include "Normalize/Softmax.h"
+#include "topos/Simplify/Simplify.h"
 
+#include "mlir/Conversion/ComplexToStandard/ComplexToStandard.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Tensor/Transforms/Transforms.h"
-#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "mlir/Transforms/DialectConversion.h"
 
 namespace topos {
 #define GEN_PASS_DEF_DECOMPOSEPASS
@@ -20,6 +25,7 @@ namespace topos {
 } // namespace topos
 
 using namespace mlir;
+using namespace topos;
 
 template <typename Op>
 static LogicalResult useDestinationPassing(Op op, PatternRewriter &rewriter) {
@@ -33,14 +39,59 @@ static LogicalResult decomposePad(tensor::PadOp op, PatternRewriter &rewriter) {
   return useDestinationPassing(op, rewriter);
 }
 
-static LogicalResult decomposeSoftmax(linalg::SoftmaxOp op,
-                                      PatternRewriter &rewriter) {
-  if (!op.hasPureTensorSemantics())
+template <typename Cast>
+static LogicalResult replaceCast(Operation *op, PatternRewriter &rewriter) {
+  rewriter.replaceOpWithNewOp<Cast>(op, op->getResult(0).getType(),
+                                    op->getOperand(0));
+  return success();
+}
+
+/// Upstream builds this op's body with signed casts, whatever `cast` says.
+static LogicalResult honourCast(linalg::BatchReduceMatmulOp op,
+                                PatternRewriter &rewriter) {
+  if (op.getCast() != linalg::TypeFn::cast_unsigned)
     return failure();
-  FailureOr<SmallVector<Value>> results = op.decomposeOperation(rewriter);
-  if (failed(results))
+  for (Operation &cast : *op.getBlock()) {
+    rewriter.setInsertionPoint(&cast);
+    if (auto signedCast = dyn_cast<arith::ExtSIOp>(cast))
+      return replaceCast<arith::ExtUIOp>(signedCast, rewriter);
+    if (auto signedCast = dyn_cast<arith::SIToFPOp>(cast))
+      return replaceCast<arith::UIToFPOp>(signedCast, rewriter);
+    if (auto signedCast = dyn_cast<arith::FPToSIOp>(cast))
+      return replaceCast<arith::FPToUIOp>(signedCast, rewriter);
+  }
+  return failure();
+}
+
+/// A slice that may repeat an element must not be a view, which a later op
+/// could update in place.
+static LogicalResult decomposeRepeatingSlice(tensor::ExtractSliceOp op,
+                                             PatternRewriter &rewriter) {
+  auto dropped =
+      computeRankReductionMask(op.getStaticSizes(), op.getType().getShape());
+  if (!dropped || llvm::all_of(op.getMixedStrides(), [](OpFoldResult stride) {
+        return getConstantIntValue(stride).value_or(0) != 0;
+      }))
     return failure();
-  rewriter.replaceOp(op, *results);
+  auto buildElement = [&](OpBuilder &builder, Location loc, ValueRange point) {
+    SmallVector<Value> source =
+        getValueOrCreateConstantIndexOp(builder, loc, op.getMixedOffsets());
+    for (auto [axis, stride] : llvm::enumerate(op.getMixedStrides())) {
+      if (dropped->contains(axis))
+        continue;
+      Value distance = arith::MulIOp::create(
+          builder, loc, point.front(),
+          getValueOrCreateConstantIndexOp(builder, loc, stride));
+      source[axis] =
+          arith::AddIOp::create(builder, loc, source[axis], distance);
+      point = point.drop_front();
+    }
+    tensor::YieldOp::create(
+        builder, loc,
+        tensor::ExtractOp::create(builder, loc, op.getSource(), source));
+  };
+  rewriter.replaceOpWithNewOp<tensor::GenerateOp>(op, op.getType(),
+                                                  op.getSizes(), buildElement);
   return success();
 }
 
@@ -108,13 +159,24 @@ static LogicalResult decomposeGather(tensor::GatherOp op,
   return success();
 }
 
+static LogicalResult decomposeComplex(func::FuncOp function) {
+  RewritePatternSet patterns(function.getContext());
+  populateComplexToStandardConversionPatterns(patterns);
+  ConversionTarget target(*function.getContext());
+  target.addLegalDialect<arith::ArithDialect, math::MathDialect>();
+  target.addLegalOp<complex::CreateOp, complex::ImOp, complex::ReOp>();
+  return convertOnly(function, target, std::move(patterns));
+}
+
 namespace {
 struct DecomposePass : topos::impl::DecomposePassBase<DecomposePass> {
   LogicalResult initialize(MLIRContext *context) override {
     RewritePatternSet set(context);
     set.add(useDestinationPassing<tensor::GenerateOp>);
-    set.add(decomposePad).add(decomposeSoftmax).add(decomposeSplat);
+    set.add(decomposePad).add(kernel::decomposeSoftmax).add(decomposeSplat);
     set.add(decomposePack).add(decomposeUnPack).add(decomposeGather);
+    set.add(decomposeRepeatingSlice).add(honourCast, /*benefit=*/2);
+    populateSimplifyPatterns(set);
     linalg::populateElementwiseToLinalgConversionPatterns(set);
     linalg::populateLinalgNamedOpsGeneralizationPatterns(set);
     tensor::populateDecomposeTensorConcatPatterns(set);
@@ -123,10 +185,12 @@ struct DecomposePass : topos::impl::DecomposePassBase<DecomposePass> {
   }
 
   void runOnOperation() override {
-    // Whatever is left takes the untuned path, so not converging is no error.
-    (void)applyPatternsGreedily(getOperation(), patterns);
-    if (topos::kernel::joinPads(getOperation()))
-      (void)applyPatternsGreedily(getOperation(), patterns);
+    applyOnly(getOperation(), patterns);
+    if (kernel::joinPads(getOperation()))
+      applyOnly(getOperation(), patterns);
+    if (getContext().getLoadedDialect<complex::ComplexDialect>() &&
+        failed(decomposeComplex(getOperation())))
+      signalPassFailure();
   }
 
   FrozenRewritePatternSet patterns;

@@ -5,10 +5,12 @@
 #include "Kernel/Inline.h"
 #include "Kernel/Nest.h"
 #include "Normalize/BuildNests.h"
+#include "Normalize/TensorLoops.h"
+#include "topos/Simplify/Simplify.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/Matchers.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 
 namespace topos {
@@ -33,15 +35,24 @@ static void sinkConstants(NestOp nest) {
 /// Folds arithmetic on constants, so that such a nest becomes a constant too.
 static void foldConstants(NestOp nest) {
   for (Operation &op : *nest.getBody()) {
-    if (op.getNumOperands() == 0 ||
-        !llvm::all_of(op.getOperands(), [](Value operand) {
-          return matchPattern(operand, m_Constant());
-        }))
-      continue;
-    SmallVector<Value> folded;
-    if (succeeded(OpBuilder(&op).tryFold(&op, folded)) && !folded.empty())
-      op.replaceAllUsesWith(folded);
+    if (TypedAttr value = topos::evaluateConstant(&op)) {
+      OpBuilder builder(&op);
+      op.replaceAllUsesWith(
+          arith::ConstantOp::create(builder, op.getLoc(), value));
+    }
   }
+}
+
+/// Turns into loops each generic of which `predicate` holds.
+static void expandIf(func::FuncOp function,
+                     bool (*predicate)(linalg::GenericOp)) {
+  SmallVector<linalg::GenericOp> ops;
+  function.walk([&](linalg::GenericOp op) {
+    if (predicate(op))
+      ops.push_back(op);
+  });
+  for (linalg::GenericOp op : ops)
+    expandToLoops(op);
 }
 
 /// Composes the view `nest` into every nest that reads it.
@@ -68,12 +79,14 @@ static void refillForUpdaters(NestOp nest) {
 namespace {
 struct NormalizePass : topos::impl::NormalizePassBase<NormalizePass> {
   void getDependentDialects(DialectRegistry &registry) const override {
-    registry
-        .insert<arith::ArithDialect, KernelDialect, tensor::TensorDialect>();
+    registry.insert<arith::ArithDialect, KernelDialect, scf::SCFDialect,
+                    tensor::TensorDialect>();
   }
 
   void runOnOperation() override {
+    expandIf(getOperation(), computesTensors);
     buildNests(getOperation());
+    expandIf(getOperation(), keepsUnreadOutput);
     for (NestOp nest : collectNests(getOperation())) {
       sinkConstants(nest);
       foldConstants(nest);

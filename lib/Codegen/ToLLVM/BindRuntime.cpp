@@ -234,7 +234,9 @@ private:
       return arith::IndexCastOp::create(builder, builder.getI64Type(), value);
     if (value.getType().getIntOrFloatBitWidth() < 64)
       return arith::ExtSIOp::create(builder, builder.getI64Type(), value);
-    return builder.createOrFold<arith::TruncIOp>(builder.getI64Type(), value);
+    if (value.getType().getIntOrFloatBitWidth() > 64)
+      return arith::TruncIOp::create(builder, builder.getI64Type(), value);
+    return value;
   }
 
   void lower(cf::AssertOp check) {
@@ -242,10 +244,8 @@ private:
       // The message may show the left side of the comparison that failed.
       auto comparison = check.getArg().getDefiningOp<arith::CmpIOp>();
       Value shown = comparison ? comparison.getLhs() : builder.getInteger(0);
-      if (!shown.getType().isInteger(64))
-        shown = toInteger(shown);
-      builder.callRuntime(
-          "fail", {getCall(), builder.getString(check.getMsg()), shown});
+      builder.callRuntime("fail", {getCall(), builder.getString(check.getMsg()),
+                                   toInteger(shown)});
     });
   }
 

@@ -9,6 +9,7 @@
 
 #include "Emit/Vectors.h"
 #include "PassTarget.h"
+#include "ToLLVM/Corners.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
@@ -27,16 +28,12 @@ namespace topos {
 using namespace mlir;
 using namespace topos;
 using kernel::broadcast;
+using kernel::withElement;
 
 /// The lanes of a value of `type`: 1 for a scalar.
 static int64_t getWidth(Type type) {
   auto vector = dyn_cast<VectorType>(type);
   return vector ? vector.getNumElements() : 1;
-}
-
-static Type withElement(Type type, Type element) {
-  auto vector = dyn_cast<VectorType>(type);
-  return vector ? vector.clone(element) : element;
 }
 
 //===----------------------------------------------------------------------===//
@@ -279,33 +276,16 @@ struct LowerMathPass : topos::impl::LowerMathPassBase<LowerMathPass> {
 
   void runOnOperation() override {
     FailureOr<Target> target = getTarget(getOperation(), cpu, triple);
-    if (failed(target))
+    if (failed(target) ||
+        failed(kernel::spellOutCorners(getOperation(), numerics)))
       return signalPassFailure();
     bool isFast = numerics == Numerics::Fast;
 
     RewritePatternSet basics(&getContext());
     arith::populateCeilFloorDivExpandOpsPatterns(basics);
-    basics.add(+[](math::FPowIOp op, PatternRewriter &rewriter) {
-      rewriter.replaceOpWithNewOp<math::PowFOp>(
-          op, op.getLhs(),
-          arith::SIToFPOp::create(rewriter, op.getLoc(), op.getType(),
-                                  op.getRhs()));
-      return success();
-    });
-    // Upstream's expansion swaps the bounds.
-    basics.add(+[](math::ClampFOp op, PatternRewriter &rewriter) {
-      rewriter.replaceOpWithNewOp<arith::MinimumFOp>(
-          op,
-          arith::MaximumFOp::create(rewriter, op.getLoc(), op.getValue(),
-                                    op.getMin()),
-          op.getMax());
-      return success();
-    });
-    expand(
-        collect(
-            llvm::IsaPred<arith::CeilDivSIOp, arith::CeilDivUIOp,
-                          arith::FloorDivSIOp, math::FPowIOp, math::ClampFOp>),
-        std::move(basics));
+    expand(collect(llvm::IsaPred<arith::CeilDivSIOp, arith::CeilDivUIOp,
+                                 arith::FloorDivSIOp>),
+           std::move(basics));
 
     for (Operation *op : collect([](Operation *op) {
            return llvm::any_of(op->getOperandTypes(), isNarrowFloat) ||

@@ -7,6 +7,7 @@
 #include "topos/Dialect/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/Verifier.h"
@@ -110,9 +111,11 @@ FailureOr<func::FuncOp> Refiner::specialize(Operation *user,
   auto key = FunctionType::get(module->getContext(), inputs, {});
   if (func::FuncOp known = versions.lookup({function, key}))
     return known;
-  if (path.size() == kMaxGenericCallDepth)
+  if (path.size() == kMaxGenericCallDepth) {
+    isFatal = true;
     return user->emitError("generic functions call each other more than ")
            << kMaxGenericCallDepth << " deep";
+  }
 
   func::FuncOp version = function;
   if (!llvm::equal(inputs, function.getArgumentTypes())) {
@@ -131,9 +134,12 @@ FailureOr<func::FuncOp> Refiner::specialize(Operation *user,
   LogicalResult result = visitFunction(version);
   path.pop_back();
   active.erase(function);
-  if (failed(result) || failed(specializeCustomRule(version)))
-    return failure();
-  return version;
+  if (succeeded(result) && succeeded(specializeCustomRule(version)))
+    return version;
+  // A copy that does not fit goes with its call. The original cannot.
+  versions.erase({function, key});
+  isFatal |= version == function;
+  return failure();
 }
 
 /// Points a call or request at the callee's version for its `operands`, which
@@ -255,7 +261,8 @@ LogicalResult topos::specializeFunction(func::FuncOp function,
 
   Operation *module = function->getParentOp();
   function.getContext()
-      ->loadDialect<arith::ArithDialect, tensor::TensorDialect>();
+      ->loadDialect<arith::ArithDialect, cf::ControlFlowDialect,
+                    tensor::TensorDialect>();
   if (!llvm::equal(inputs, function.getArgumentTypes()) &&
       !function.symbolKnownUseEmpty(module)) {
     func::FuncOp generic = function.clone();

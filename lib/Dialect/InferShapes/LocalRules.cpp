@@ -2,11 +2,12 @@
 
 #include "InferShapes/Refinement.h"
 #include "topos/Dialect/Dialect.h"
+#include "topos/Simplify/Simplify.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <optional>
@@ -33,24 +34,8 @@ static LogicalResult refineToposOp(InferTypeOpInterface op) {
 
 /// Folds the integer arithmetic that extents are computed with.
 static void foldInteger(Operation *op) {
-  SmallVector<Attribute> constants(op->getNumOperands());
-  for (auto [operand, constant] : llvm::zip(op->getOperands(), constants))
-    if (!matchPattern(operand, m_Constant(&constant)) &&
-        !isa<tensor::DimOp, tensor::RankOp>(op))
-      return;
-  SmallVector<OpFoldResult, 1> folded;
-  if (failed(op->fold(constants, folded)) || folded.empty())
-    return;
-  OpBuilder builder(op);
-  Value value = dyn_cast<Value>(folded.front());
-  if (auto number =
-          dyn_cast_if_present<IntegerAttr>(dyn_cast<Attribute>(folded.front())))
-    value = arith::ConstantOp::materialize(
-        builder, number, op->getResult(0).getType(), op->getLoc());
-  if (!value)
-    return;
-  op->getResult(0).replaceAllUsesWith(value);
-  op->erase();
+  if (TypedAttr value = evaluateConstant(op))
+    IRRewriter(op).replaceOpWithNewOp<arith::ConstantOp>(op, value);
 }
 
 /// Replaces each `?` of `shape` whose value in `sizes` is a constant, and drops
@@ -97,10 +82,25 @@ static Type absorbSliceSizes(Op op, RankedTensorType type) {
   return type.clone(shape);
 }
 
+/// A slice of no element reaches nothing, but the verifier still wants its
+/// literal offsets within the extents. So one that may be empty gets operands.
+template <typename Op>
+static LogicalResult reverifySlice(Op op) {
+  if (llvm::is_contained(op.getStaticSizes(), 0) || !op.getSizes().empty()) {
+    OpBuilder builder(op);
+    SmallVector<Value> offsets = getValueOrCreateConstantIndexOp(
+        builder, op.getLoc(), op.getMixedOffsets());
+    op.getOffsetsMutable().assign(offsets);
+    op.setStaticOffsets(
+        SmallVector<int64_t>(offsets.size(), ShapedType::kDynamic));
+  }
+  return reverify(op);
+}
+
 static LogicalResult refineOp(tensor::ExtractSliceOp op) {
   absorbCasts(op.getSourceMutable());
   refine(op, absorbSliceSizes(op, op.getType()));
-  return reverify(op);
+  return reverifySlice(op);
 }
 
 static LogicalResult refineOp(tensor::InsertSliceOp op) {
@@ -109,7 +109,7 @@ static LogicalResult refineOp(tensor::InsertSliceOp op) {
   if (failed(castOperand(op.getSourceMutable(),
                          absorbSliceSizes(op, op.getSourceType()))))
     return failure();
-  return reverify(op);
+  return reverifySlice(op);
 }
 
 static LogicalResult refineOp(tensor::CastOp op) {
@@ -160,8 +160,41 @@ static LogicalResult refineOp(tensor::ConcatOp op) {
                                             op.getOperandTypes()));
 }
 
+/// Gives every operand the extents that any of them has for a loop. Some named
+/// ops do not verify if one operand knows more than another.
+static LogicalResult shareLoopExtents(linalg::LinalgOp op) {
+  auto forEachAxis = [&](OpOperand &operand, auto visit) {
+    for (auto [axis, index] :
+         llvm::enumerate(op.getMatchingIndexingMap(&operand).getResults()))
+      if (auto loop = dyn_cast<AffineDimExpr>(index))
+        visit(axis, loop.getPosition());
+  };
+  SmallVector<int64_t> loops(op.getNumLoops(), ShapedType::kDynamic);
+  for (OpOperand &operand : op->getOpOperands())
+    forEachAxis(operand, [&](size_t axis, unsigned loop) {
+      if (ShapedType::isDynamic(loops[loop]))
+        loops[loop] = op.getShape(&operand)[axis];
+    });
+
+  for (OpOperand &operand : op->getOpOperands()) {
+    auto type = dyn_cast<RankedTensorType>(operand.get().getType());
+    if (!type || type.hasStaticShape())
+      continue;
+    SmallVector<int64_t> shape(type.getShape());
+    forEachAxis(operand, [&](size_t axis, unsigned loop) {
+      if (ShapedType::isDynamic(shape[axis]))
+        shape[axis] = loops[loop];
+    });
+    if (failed(castOperand(operand, type.clone(shape))))
+      return failure();
+  }
+  return success();
+}
+
 static LogicalResult refineOp(linalg::LinalgOp op) {
   absorbCasts(op->getOpOperands());
+  if (failed(shareLoopExtents(op)))
+    return failure();
   for (OpResult result : op->getResults())
     refine(result, op.getTiedOpOperand(result)->get().getType());
   return reverify(op);

@@ -10,6 +10,8 @@
 #include "llvm/ADT/DenseSet.h"
 
 #include <cstdint>
+#include <optional>
+#include <string>
 #include <utility>
 
 namespace topos::refinement {
@@ -26,7 +28,9 @@ private:
   // Regions.cpp
   mlir::LogicalResult visit(mlir::Region &region);
   mlir::LogicalResult visit(mlir::Operation *op);
-  mlir::LogicalResult visitIf(mlir::scf::IfOp op);
+  mlir::LogicalResult visitIfReached(mlir::Operation *op,
+                                     std::optional<std::string> &misfit);
+  mlir::LogicalResult visitBranch(mlir::Operation *op);
   mlir::LogicalResult visitLoop(mlir::LoopLikeOpInterface loop);
   mlir::LogicalResult visitLoopWith(mlir::LoopLikeOpInterface loop,
                                     llvm::ArrayRef<mlir::Type> carries);
@@ -59,6 +63,8 @@ private:
   /// Copies and their private originals.
   llvm::DenseSet<mlir::Operation *> erasable;
   int64_t numVisitedOps = 0;
+  /// Whether an error has occurred that no guard around an op can excuse.
+  bool isFatal = false;
 };
 
 } // namespace topos::refinement

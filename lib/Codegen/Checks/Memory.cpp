@@ -1,0 +1,199 @@
+//===- Memory.cpp - The checks of loads, stores and raw views -------------===//
+
+#include "Checks/CheckBuilder.h"
+#include "Kernel/KernelOps.h"
+
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::kernel;
+using Number = CheckBuilder::Number;
+using Predicate = CheckBuilder::Predicate;
+
+//===----------------------------------------------------------------------===//
+// Loads and stores
+//===----------------------------------------------------------------------===//
+
+/// Checks an access to `value`, whose axes are the buffer's last if it is a
+/// vector of the buffer's elements.
+static void checkAccess(CheckBuilder &b, Value buffer, ValueRange indices,
+                        Type value) {
+  b.requireIndices(indices, buffer);
+  auto vector = dyn_cast<VectorType>(value);
+  if (!vector || vector == getElementTypeOrSelf(buffer))
+    return;
+  ArrayRef<int64_t> lanes = vector.getShape().take_back(indices.size());
+  auto first = static_cast<int64_t>(indices.size() - lanes.size());
+  for (auto [axis, count] : llvm::enumerate(lanes))
+    b.requireIndex(b.add(indices[first + axis], b.number(count - 1)), buffer,
+                   first + static_cast<int64_t>(axis));
+}
+
+template <typename Op>
+static void checkAffineAccess(CheckBuilder &b, Op op, Type value) {
+  SmallVector<Value> indices;
+  for (unsigned axis : llvm::seq(op.getAffineMap().getNumResults()))
+    indices.push_back(affine::AffineApplyOp::create(
+        b, op.getAffineMap().getSubMap(axis), op.getMapOperands()));
+  checkAccess(b, op.getMemRef(), indices, value);
+}
+
+/// Checks each lane that `mask` selects. It lies at `getDistance` of its number
+/// from `indices`, along the last axis.
+static void checkLanes(CheckBuilder &b, Value buffer, ValueRange indices,
+                       Value mask, function_ref<Number(Value)> getDistance) {
+  // Masks of another rank have no lowering.
+  auto type = cast<VectorType>(mask.getType());
+  if (type.getRank() != 1 || indices.empty())
+    return;
+  b.forEachPoint(b.number(type.getNumElements()), [&](ValueRange lane) {
+    b.when(vector::ExtractOp::create(b, mask, lane[0]), [&] {
+      SmallVector<Value> position(indices);
+      position.back() =
+          b.materialize(b.add(position.back(), getDistance(lane[0])));
+      b.requireIndices(position, buffer);
+    });
+  });
+}
+
+/// Checks an access to as many neighbours as `mask` selects lanes.
+static void checkPacked(CheckBuilder &b, Value buffer, ValueRange indices,
+                        Value mask) {
+  auto type = cast<VectorType>(mask.getType());
+  checkLanes(b, buffer, indices, mask, [&](Value) {
+    Value count = vector::ReductionOp::create(
+        b, vector::CombiningKind::ADD,
+        arith::ExtUIOp::create(b, type.clone(b.getI32Type()), mask));
+    b.requireIndices(indices, buffer);
+    return b.subtract(b.toIndex(count), b.number(1));
+  });
+}
+
+static void checkPosition(CheckBuilder &b, ArrayRef<Number> position,
+                          VectorType type) {
+  for (auto [axis, index] : llvm::enumerate(position))
+    b.require(Predicate::ult, index, b.number(type.getDimSize(axis)),
+              "index {} is outside axis " + Twine(axis));
+}
+
+//===----------------------------------------------------------------------===//
+// Views
+//===----------------------------------------------------------------------===//
+
+static void checkLayout(CheckBuilder &b, memref::CastOp op) {
+  auto type = dyn_cast<MemRefType>(op.getType());
+  auto source = dyn_cast<MemRefType>(op.getSource().getType());
+  if (!type || !source || type.getLayout() == source.getLayout() ||
+      !type.isStrided())
+    return;
+  auto actual = memref::ExtractStridedMetadataOp::create(b, op.getSource());
+  auto [strides, offset] = type.getStridesAndOffset();
+  if (ShapedType::isStatic(offset))
+    b.require(Predicate::eq, actual.getOffset(), b.number(offset),
+              "offset {} does not fit the result");
+  for (auto [given, stride] : llvm::zip_equal(actual.getStrides(), strides))
+    if (ShapedType::isStatic(stride))
+      b.require(Predicate::eq, given, b.number(stride),
+                "stride {} does not fit the result");
+}
+
+static void checkView(CheckBuilder &b, memref::ViewOp op) {
+  SmallVector<Number> sizes =
+      getMixedValues(op.getType().getShape(), op.getSizes(), b.getContext());
+  for (Number size : sizes)
+    b.requireSize(size);
+  sizes.push_back(b.number(getStorageBytes(op.getType().getElementType())));
+  Number bytes = b.getExtent(op.getSource(), 0);
+  b.require(Predicate::ule, op.getByteShift(), bytes,
+            "offset {} is outside the buffer");
+  b.require(Predicate::ule, b.multiply(sizes),
+            b.subtract(bytes, op.getByteShift()),
+            "needs {} bytes, which the buffer does not have");
+}
+
+/// The row-major buffer whose storage `view` lies in, if it can be seen.
+static Value findAllocation(Value view) {
+  while (
+      isa_and_present<memref::CastOp, memref::CollapseShapeOp,
+                      memref::ExpandShapeOp, memref::ExtractStridedMetadataOp,
+                      memref::ReinterpretCastOp, memref::SubViewOp,
+                      memref::TransposeOp>(view.getDefiningOp()))
+    view = view.getDefiningOp()->getOperand(0);
+  auto type = dyn_cast<MemRefType>(view.getType());
+  return type && type.getLayout().isIdentity() ? view : Value();
+}
+
+static LogicalResult checkReinterpretation(CheckBuilder &b,
+                                           memref::ReinterpretCastOp op) {
+  Value allocation = findAllocation(op.getSource());
+  if (!allocation)
+    return op.emitOpError("cannot be compiled: the size of the buffer that it "
+                          "views is not known, so it cannot be checked");
+  SmallVector<Number> sizes = op.getMixedSizes();
+  for (Number size : sizes)
+    b.requireSize(size);
+  b.unlessEmpty(sizes, [&] {
+    Number count = b.multiply(b.getExtents(allocation));
+    auto check = [&](Number position) {
+      b.require(Predicate::ult, position, count,
+                "position {} is outside the buffer");
+    };
+    Number first = op.getMixedOffsets().front(), last = first;
+    check(first);
+    Value zero = b.materialize(b.number(0));
+    for (auto [size, stride] : llvm::zip_equal(sizes, op.getMixedStrides())) {
+      Value span =
+          b.materialize(b.multiply(b.subtract(size, b.number(1)), stride));
+      first = b.add(first, arith::MinSIOp::create(b, span, zero).getResult());
+      last = b.add(last, arith::MaxSIOp::create(b, span, zero).getResult());
+      check(first);
+      check(last);
+    }
+  });
+  return success();
+}
+
+LogicalResult kernel::checkMemory(CheckBuilder &b, Operation *op) {
+  if (auto view = dyn_cast<memref::ReinterpretCastOp>(op))
+    return checkReinterpretation(b, view);
+  TypeSwitch<Operation *>(op)
+      .Case<memref::AtomicRMWOp, memref::GenericAtomicRMWOp, memref::LoadOp,
+            memref::StoreOp>(
+          [&](auto op) { b.requireIndices(op.getIndices(), op.getMemref()); })
+      .Case([&](affine::AffineReadOpInterface op) {
+        checkAffineAccess(b, op, op.getValue().getType());
+      })
+      .Case([&](affine::AffineWriteOpInterface op) {
+        checkAffineAccess(b, op, op.getValueToStore().getType());
+      })
+      .Case<vector::LoadOp, vector::StoreOp>([&](auto op) {
+        checkAccess(b, op.getBase(), op.getIndices(), op.getVectorType());
+      })
+      .Case<vector::MaskedLoadOp, vector::MaskedStoreOp>([&](auto op) {
+        checkLanes(b, op.getBase(), op.getIndices(), op.getMask(),
+                   [](Value lane) { return lane; });
+      })
+      .Case<vector::GatherOp, vector::ScatterOp>([&](auto op) {
+        checkLanes(b, op.getBase(), op.getOffsets(), op.getMask(),
+                   [&](Value lane) {
+                     return b.toIndex(
+                         vector::ExtractOp::create(b, op.getIndices(), lane));
+                   });
+      })
+      .Case<vector::CompressStoreOp, vector::ExpandLoadOp>([&](auto op) {
+        checkPacked(b, op.getBase(), op.getIndices(), op.getMask());
+      })
+      .Case([&](vector::ExtractOp op) {
+        checkPosition(b, op.getMixedPosition(), op.getSourceVectorType());
+      })
+      .Case([&](vector::InsertOp op) {
+        checkPosition(b, op.getMixedPosition(), op.getDestVectorType());
+      })
+      .Case([&](memref::CastOp op) { checkLayout(b, op); })
+      .Case([&](memref::ViewOp op) { checkView(b, op); });
+  return success();
+}

@@ -1,0 +1,154 @@
+//===- LowerLoops.cpp - Addresses and loops, without folding --------------===//
+//
+// Upstream's passes of the same patterns also run the folder of every op that
+// they come across.
+//
+//===----------------------------------------------------------------------===//
+
+#include "topos/Codegen/Passes.h"
+
+#include "Checks/Ranges.h"
+#include "Kernel/KernelOps.h"
+#include "topos/Simplify/Simplify.h"
+
+#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Affine/Transforms/Transforms.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/MemRef/Transforms/Transforms.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Transforms/DialectConversion.h"
+
+namespace topos {
+#define GEN_PASS_DEF_LOWERADDRESSESPASS
+#define GEN_PASS_DEF_LOWERLOOPSPASS
+#include "topos/Codegen/Passes.h.inc"
+} // namespace topos
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::kernel;
+
+/// Whether the step past the last trip may wrap around, to below the bound.
+static bool mayWrap(scf::ForOp loop) {
+  if (isOneInteger(loop.getStep()))
+    return false;
+  unsigned width = getIntegerWidth(loop.getStep().getType());
+  Ranges ranges;
+  Bounds upper = ranges.get(loop.getUpperBound());
+  Bounds step = ranges.get(loop.getStep());
+  return loop.getUnsignedCmp() || width > 64 || step.min < 1 ||
+         upper.max > llvm::maxIntN(width) - step.max;
+}
+
+/// Makes such a loop count its trips instead, which fit as an unsigned number.
+static LogicalResult countTrips(scf::ForOp loop, PatternRewriter &rewriter) {
+  if (!mayWrap(loop))
+    return failure();
+  ImplicitLocOpBuilder b(loop.getLoc(), rewriter);
+  Value lower = loop.getLowerBound(), upper = loop.getUpperBound(),
+        step = loop.getStep();
+  Value zero = arith::ConstantOp::create(b, b.getZeroAttr(step.getType()));
+  Value one = arith::ConstantOp::create(b, b.getOneAttr(step.getType()));
+  Value runs =
+      arith::CmpIOp::create(b,
+                            loop.getUnsignedCmp() ? arith::CmpIPredicate::ult
+                                                  : arith::CmpIPredicate::slt,
+                            lower, upper);
+  Value span = arith::SubIOp::create(b, upper, lower);
+  Value trips = arith::SelectOp::create(
+      b, runs, arith::CeilDivUIOp::create(b, span, step), zero);
+
+  auto counted = scf::ForOp::create(
+      b, zero, trips, one, loop.getInitArgs(),
+      [](OpBuilder &, Location, Value, ValueRange) {},
+      /*unsignedCmp=*/true);
+  b.setInsertionPointToStart(counted.getBody());
+  SmallVector<Value> arguments(counted.getBody()->getArguments());
+  arguments[0] = arith::AddIOp::create(
+      b, lower, arith::MulIOp::create(b, counted.getInductionVar(), step));
+  rewriter.mergeBlocks(loop.getBody(), counted.getBody(), arguments);
+  rewriter.replaceOp(loop, counted);
+  return success();
+}
+
+/// Upstream switches on the low 32 bits of the key, so each case gets a small
+/// number.
+static void numberCases(scf::IndexSwitchOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Value number = arith::ConstantIndexOp::create(b, op.getNumCases());
+  for (auto [position, key] : llvm::enumerate(op.getCases())) {
+    Value matches =
+        arith::CmpIOp::create(b, arith::CmpIPredicate::eq, op.getArg(),
+                              arith::ConstantIndexOp::create(b, key));
+    number = arith::SelectOp::create(
+        b, matches,
+        arith::ConstantIndexOp::create(b, static_cast<int64_t>(position)),
+        number);
+  }
+  op.getArgMutable().assign(number);
+  op.setCases(llvm::to_vector(llvm::seq<int64_t>(op.getNumCases())));
+}
+
+/// Converts the ops that `mustGo`, and leaves all others.
+static LogicalResult convert(func::FuncOp function, RewritePatternSet patterns,
+                             bool (*mustGo)(Operation *)) {
+  ConversionTarget target(*function.getContext());
+  target.markUnknownOpDynamicallyLegal(
+      [&](Operation *op) { return !mustGo(op); });
+  return convertOnly(function, target, std::move(patterns));
+}
+
+static bool isAffine(Operation *op) {
+  return isa_and_present<affine::AffineDialect>(op->getDialect());
+}
+
+/// A terminator goes with the op that holds it.
+static bool isStructured(Operation *op) {
+  return isa_and_present<scf::SCFDialect>(op->getDialect()) &&
+         !op->hasTrait<OpTrait::IsTerminator>();
+}
+
+namespace {
+struct LowerAddressesPass
+    : topos::impl::LowerAddressesPassBase<LowerAddressesPass> {
+  LogicalResult initialize(MLIRContext *context) override {
+    RewritePatternSet set(context);
+    memref::populateExpandOpsPatterns(set);
+    memref::populateExpandStridedMetadataPatterns(set);
+    populateSimplifyPatterns(set);
+    views = std::move(set);
+    return success();
+  }
+
+  void runOnOperation() override {
+    applyOnly(getOperation(), views);
+    RewritePatternSet patterns(&getContext());
+    populateAffineToStdConversionPatterns(patterns);
+    populateAffineToVectorConversionPatterns(patterns);
+    affine::populateAffineExpandIndexOpsPatterns(patterns);
+    if (failed(convert(getOperation(), std::move(patterns), isAffine)))
+      signalPassFailure();
+  }
+
+  FrozenRewritePatternSet views;
+};
+
+struct LowerLoopsPass : topos::impl::LowerLoopsPassBase<LowerLoopsPass> {
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    function.walk(numberCases);
+    RewritePatternSet patterns(&getContext());
+    populateSCFToControlFlowConversionPatterns(patterns);
+    // The loops of a kernel stay within the extents of tensors.
+    if (!function->hasAttr(kScratchBytesAttr))
+      patterns.add(countTrips, /*benefit=*/10);
+    if (failed(convert(function, std::move(patterns), isStructured)))
+      signalPassFailure();
+  }
+};
+} // namespace

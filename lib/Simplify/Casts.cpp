@@ -1,0 +1,53 @@
+//===- Casts.cpp - Casts that undo each other -----------------------------===//
+
+#include "Patterns.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+using namespace topos;
+
+/// Replaces `Back(There(x))` with `x`, where `There` loses nothing.
+template <typename Back, typename There>
+static LogicalResult undo(Back op, PatternRewriter &rewriter) {
+  auto there = op->getOperand(0).template getDefiningOp<There>();
+  if (!there || there->getOperand(0).getType() != op.getType())
+    return failure();
+  rewriter.replaceOp(op, there->getOperand(0));
+  return success();
+}
+
+static unsigned getWidth(Value integer) {
+  Type type = getElementTypeOrSelf(integer);
+  return type.isIndex() ? IndexType::kInternalStorageBitWidth
+                        : type.getIntOrFloatBitWidth();
+}
+
+/// An index cast loses nothing unless it narrows.
+template <typename Op>
+static LogicalResult undoIndexCast(Op op, PatternRewriter &rewriter) {
+  return getWidth(op.getIn()) >= getWidth(op) ? undo<Op, Op>(op, rewriter)
+                                              : failure();
+}
+
+template <typename Op>
+static LogicalResult eraseIdleCast(Op op, PatternRewriter &rewriter) {
+  if (op.getSource().getType() != op.getType())
+    return undo<Op, Op>(op, rewriter);
+  rewriter.replaceOp(op, op.getSource());
+  return success();
+}
+
+void simplify::populateCastPatterns(RewritePatternSet &patterns) {
+  using namespace arith;
+  patterns.add(undo<BitcastOp, BitcastOp>)
+      .add(undo<TruncFOp, ExtFOp>)
+      .add(undo<TruncIOp, ExtSIOp>)
+      .add(undo<TruncIOp, ExtUIOp>)
+      .add(undoIndexCast<IndexCastOp>)
+      .add(undoIndexCast<IndexCastUIOp>)
+      .add(eraseIdleCast<memref::CastOp>)
+      .add(eraseIdleCast<tensor::CastOp>);
+}

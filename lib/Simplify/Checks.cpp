@@ -1,0 +1,123 @@
+//===- Checks.cpp - Checks whose outcome is known -------------------------===//
+
+#include "Patterns.h"
+#include "topos/Simplify/Simplify.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace topos;
+
+std::string topos::describeLocation(Location loc) {
+  auto file = loc->findInstanceOf<FileLineColLoc>();
+  return file ? llvm::formatv("{0}:{1}:{2}: ", file.getFilename().getValue(),
+                              file.getLine(), file.getColumn())
+              : std::string();
+}
+
+Value topos::createPlaceholder(OpBuilder &builder, Location loc, Type type) {
+  if (auto tensor = dyn_cast<RankedTensorType>(type)) {
+    SmallVector<Value> sizes;
+    if (!tensor.hasStaticShape())
+      sizes.assign(tensor.getNumDynamicDims(),
+                   arith::ConstantIndexOp::create(builder, loc, 0));
+    return tensor::EmptyOp::create(builder, loc, type, sizes);
+  }
+  if (type.isSignlessIntOrIndexOrFloat())
+    return arith::ConstantOp::create(builder, loc, builder.getZeroAttr(type));
+  return ub::PoisonOp::create(builder, loc, type);
+}
+
+void topos::eraseFrom(RewriterBase &rewriter, Operation *first) {
+  Operation *terminator = first->getBlock()->getTerminator();
+  SmallVector<Operation *> unreached(llvm::make_pointer_range(
+      llvm::make_range(first->getIterator(), terminator->getIterator())));
+  rewriter.setInsertionPoint(terminator);
+  for (Operation *op : llvm::reverse(unreached)) {
+    for (Value result : op->getResults())
+      if (!result.use_empty())
+        rewriter.replaceAllUsesWith(
+            result,
+            createPlaceholder(rewriter, op->getLoc(), result.getType()));
+    rewriter.eraseOp(op);
+  }
+}
+
+/// Where the "{}" of `message` is. One in the location is part of a file's
+/// name.
+static size_t findBlank(StringRef message) {
+  size_t text = message.rfind("' op ");
+  return message.find("{}", text == StringRef::npos ? 0 : text);
+}
+
+/// The "{}" of a check's message stands for the left side of the comparison
+/// that it tests. That is filled in before the comparison folds.
+static LogicalResult showComparedConstant(arith::CmpIOp op,
+                                          PatternRewriter &rewriter) {
+  APInt shown;
+  if (!matchPattern(op.getLhs(), m_ConstantInt(&shown)) ||
+      !matchPattern(op.getRhs(), m_Constant()))
+    return failure();
+  TypedAttr holds = evaluateConstant(op);
+  if (!holds)
+    return failure();
+  for (Operation *user : op->getUsers()) {
+    auto check = dyn_cast<cf::AssertOp>(user);
+    size_t blank = check ? findBlank(check.getMsg()) : StringRef::npos;
+    if (blank == StringRef::npos)
+      continue;
+    std::string message = check.getMsg().str().replace(
+        blank, 2, llvm::toString(shown, /*Radix=*/10, /*Signed=*/true));
+    rewriter.modifyOpInPlace(check, [&] { check.setMsg(message); });
+  }
+  rewriter.replaceOpWithNewOp<arith::ConstantOp>(op, holds);
+  return success();
+}
+
+static LogicalResult erasePassedCheck(cf::AssertOp op,
+                                      PatternRewriter &rewriter) {
+  if (!matchPattern(op.getArg(), m_One()))
+    return failure();
+  rewriter.eraseOp(op);
+  return success();
+}
+
+/// What follows a check that must fail may be invalid for later passes.
+static LogicalResult eraseAfterFailedCheck(cf::AssertOp op,
+                                           PatternRewriter &rewriter) {
+  Operation *terminator = &op->getBlock()->back();
+  if (!matchPattern(op.getArg(), m_Zero()) || terminator->getNumRegions() != 0)
+    return failure();
+  for (Operation *next = op->getNextNode(); next && next != terminator;
+       next = next->getNextNode()) {
+    // Placeholders stay, or this would never end.
+    if (!isa<tensor::EmptyOp>(next) &&
+        !next->hasTrait<OpTrait::ConstantLike>()) {
+      eraseFrom(rewriter, next);
+      return success();
+    }
+  }
+  return failure();
+}
+
+/// A check of poison would prove nothing about its next use.
+static LogicalResult settlePoison(ub::PoisonOp op, PatternRewriter &rewriter) {
+  Type type = op.getType();
+  if (!type.isSignlessIntOrIndexOrFloat() && !isa<RankedTensorType>(type))
+    return failure();
+  rewriter.replaceOp(op, createPlaceholder(rewriter, op.getLoc(), type));
+  return success();
+}
+
+void simplify::populateCheckPatterns(RewritePatternSet &patterns) {
+  patterns.add(showComparedConstant, /*benefit=*/2)
+      .add(erasePassedCheck)
+      .add(eraseAfterFailedCheck)
+      .add(settlePoison);
+}

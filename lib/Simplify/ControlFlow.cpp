@@ -1,0 +1,153 @@
+//===- ControlFlow.cpp - Branches and loops whose course is known ---------===//
+
+#include "Patterns.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace topos;
+
+/// Replaces `op` with one run of `block`.
+static LogicalResult replaceWithBlock(PatternRewriter &rewriter, Operation *op,
+                                      Block &block, ValueRange arguments = {}) {
+  Operation *yield = block.getTerminator();
+  rewriter.inlineBlockBefore(&block, op, arguments);
+  rewriter.replaceOp(op, llvm::to_vector(yield->getOperands()));
+  rewriter.eraseOp(yield);
+  return success();
+}
+
+static LogicalResult inlineRegion(scf::ExecuteRegionOp op,
+                                  PatternRewriter &rewriter) {
+  Region &region = op.getRegion();
+  if (op.getNoInline() || !region.hasOneBlock() ||
+      !isa<scf::YieldOp>(region.front().getTerminator()))
+    return failure();
+  return replaceWithBlock(rewriter, op, region.front());
+}
+
+//===----------------------------------------------------------------------===//
+// Branches
+//===----------------------------------------------------------------------===//
+
+static LogicalResult takeBranch(scf::IfOp op, PatternRewriter &rewriter) {
+  std::optional<int64_t> condition = getConstantIntValue(op.getCondition());
+  if (!condition)
+    return failure();
+  if (Block *taken = *condition ? op.thenBlock() : op.elseBlock())
+    return replaceWithBlock(rewriter, op, *taken);
+  rewriter.eraseOp(op);
+  return success();
+}
+
+static LogicalResult takeCase(scf::IndexSwitchOp op,
+                              PatternRewriter &rewriter) {
+  std::optional<int64_t> key = getConstantIntValue(op.getArg());
+  if (!key)
+    return failure();
+  for (auto [value, region] : llvm::zip(op.getCases(), op.getCaseRegions()))
+    if (value == *key)
+      return replaceWithBlock(rewriter, op, region.front());
+  return replaceWithBlock(rewriter, op, op.getDefaultBlock());
+}
+
+/// Takes out of a branch each result that it only passes on.
+static LogicalResult selectResults(scf::IfOp op, PatternRewriter &rewriter) {
+  bool changed = false;
+  for (OpResult result : op.getResults()) {
+    Value onTrue = op.thenYield().getOperand(result.getResultNumber());
+    Value onFalse = op.elseYield().getOperand(result.getResultNumber());
+    if (result.use_empty() || onTrue.getParentBlock() == op.thenBlock() ||
+        onFalse.getParentBlock() == op.elseBlock() ||
+        (onTrue != onFalse && !result.getType().isSignlessIntOrIndexOrFloat()))
+      continue;
+    rewriter.replaceAllUsesWith(
+        result, onTrue == onFalse ? onTrue
+                                  : arith::SelectOp::create(
+                                        rewriter, op.getLoc(),
+                                        op.getCondition(), onTrue, onFalse));
+    changed = true;
+  }
+  return success(changed);
+}
+
+template <typename Op>
+static LogicalResult dropUnusedResults(Op op, PatternRewriter &rewriter) {
+  BitVector unused(op.getNumResults());
+  for (OpResult result : op.getResults())
+    unused[result.getResultNumber()] = result.use_empty();
+  if (unused.none())
+    return failure();
+  for (Region &region : op->getRegions()) {
+    Operation *yield = region.front().getTerminator();
+    rewriter.modifyOpInPlace(yield, [&] { yield->eraseOperands(unused); });
+  }
+  rewriter.eraseOpResults(op, unused);
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Loops
+//===----------------------------------------------------------------------===//
+
+/// Replaces a loop of no trip or one.
+static LogicalResult unrollShortLoop(scf::ForOp op, PatternRewriter &rewriter) {
+  APInt lower, upper, step;
+  if (!matchPattern(op.getLowerBound(), m_ConstantInt(&lower)) ||
+      !matchPattern(op.getUpperBound(), m_ConstantInt(&upper)) ||
+      !matchPattern(op.getStep(), m_ConstantInt(&step)))
+    return failure();
+  if (op.getUnsignedCmp() ? lower.uge(upper) : lower.sge(upper)) {
+    rewriter.replaceOp(op, op.getInitArgs());
+    return success();
+  }
+  // The span is positive, so it fits as an unsigned number.
+  if ((upper - lower).ugt(step))
+    return failure();
+  SmallVector<Value> arguments = {op.getLowerBound()};
+  llvm::append_range(arguments, op.getInitArgs());
+  return replaceWithBlock(rewriter, op, *op.getBody(), arguments);
+}
+
+/// Drops each carry that never changes, or that nothing reads.
+static LogicalResult dropIdleCarries(scf::ForOp op, PatternRewriter &rewriter) {
+  BitVector idle(op.getNumResults());
+  for (auto [position, init, carried, next, result] :
+       llvm::enumerate(op.getInitArgs(), op.getRegionIterArgs(),
+                       op.getYieldedValues(), op.getResults())) {
+    if (next == carried || next == init) {
+      rewriter.replaceAllUsesWith(carried, init);
+      rewriter.replaceAllUsesWith(result, init);
+    }
+    idle[position] = carried.use_empty() && result.use_empty();
+  }
+  if (idle.none())
+    return failure();
+
+  Operation *yield = op.getBody()->getTerminator();
+  rewriter.modifyOpInPlace(yield, [&] { yield->eraseOperands(idle); });
+  rewriter.modifyOpInPlace(op, [&] {
+    for (unsigned position : llvm::reverse(llvm::seq(idle.size()))) {
+      if (!idle[position])
+        continue;
+      op.getBody()->eraseArgument(op.getNumInductionVars() + position);
+      op.getInitArgsMutable().erase(position);
+    }
+  });
+  rewriter.eraseOpResults(op, idle);
+  return success();
+}
+
+void simplify::populateControlFlowPatterns(RewritePatternSet &patterns) {
+  patterns.add(inlineRegion)
+      .add(takeBranch)
+      .add(takeCase)
+      .add(selectResults)
+      .add(dropUnusedResults<scf::IfOp>)
+      .add(dropUnusedResults<scf::IndexSwitchOp>)
+      .add(unrollShortLoop)
+      .add(dropIdleCarries);
+}

@@ -1,0 +1,187 @@
+//===- Folding.cpp - The folders that may run -----------------------------===//
+//
+// Each op on the two lists below is compared with the interpreter, on the edge
+// values of every type, by test/numerics/test_folding.py.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Patterns.h"
+#include "topos/Simplify/Extents.h"
+#include "topos/Simplify/Simplify.h"
+
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/StringSet.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace topos;
+
+/// Whether upstream's folder for `op` is trusted on any operands.
+static bool foldsAlways(Operation *op) {
+  using namespace arith;
+  return isa<AddFOp, AddIOp, AndIOp, DivFOp, MulFOp, MulIOp, NegFOp, OrIOp,
+             SelectOp, SubFOp, SubIOp, XOrIOp>(op);
+}
+
+/// Whether it is trusted where all operands are constants.
+static bool foldsConstants(Operation *op) {
+  using namespace arith;
+  return foldsAlways(op) ||
+         isa<BitcastOp, CeilDivSIOp, CeilDivUIOp, CmpFOp, CmpIOp, DivSIOp,
+             DivUIOp, ExtFOp, ExtSIOp, ExtUIOp, FloorDivSIOp, FPToSIOp,
+             IndexCastOp, IndexCastUIOp, MaximumFOp, MaxSIOp, MaxUIOp,
+             MinimumFOp, MinSIOp, MinUIOp, RemSIOp, RemUIOp, ShLIOp, ShRSIOp,
+             ShRUIOp, SIToFPOp, TruncFOp, TruncIOp, UIToFPOp,
+             affine::AffineApplyOp, affine::AffineMaxOp, affine::AffineMinOp>(
+             op);
+}
+
+//===----------------------------------------------------------------------===//
+// Constants
+//===----------------------------------------------------------------------===//
+
+/// The value of each operand that is a constant, and null for the others.
+static SmallVector<Attribute> getConstantOperands(Operation *op) {
+  SmallVector<Attribute> constants(op->getNumOperands());
+  for (auto [operand, constant] : llvm::zip(op->getOperands(), constants))
+    matchPattern(operand, m_Constant(&constant));
+  return constants;
+}
+
+static Attribute evaluateArithmetic(Operation *op) {
+  SmallVector<Attribute> constants = getConstantOperands(op);
+  if (!llvm::all_of(
+          constants,
+          llvm::IsaAndPresentPred<IntegerAttr, FloatAttr, SplatElementsAttr>))
+    return nullptr;
+  // Upstream folds the division of the least value by -1, which has to fail.
+  if (isa<arith::CeilDivSIOp, arith::DivSIOp, arith::FloorDivSIOp>(op))
+    if (APInt divisor; matchPattern(constants[1], m_ConstantInt(&divisor)) &&
+                       divisor.isAllOnes())
+      return nullptr;
+
+  // A folder may edit its op in place, and then has not evaluated it.
+  OwningOpRef<Operation *> copy = op->clone();
+  SmallVector<OpFoldResult, 1> folded;
+  if (failed(copy->fold(constants, folded)) || folded.empty())
+    return nullptr;
+  if (auto operand = dyn_cast<Value>(folded.front()))
+    return dyn_cast<Attribute>(getAsOpFoldResult(operand));
+  return cast<Attribute>(folded.front());
+}
+
+static Attribute evaluateExtract(tensor::ExtractOp op) {
+  DenseElementsAttr elements;
+  if (!matchPattern(op.getTensor(), m_Constant(&elements)))
+    return nullptr;
+  SmallVector<uint64_t> position;
+  for (Value index : op.getIndices())
+    position.push_back(getConstantIntValue(index).value_or(-1));
+  for (auto [index, extent] :
+       llvm::zip_equal(position, elements.getType().getShape()))
+    if (index >= static_cast<uint64_t>(extent))
+      return nullptr;
+  return elements.getValues<Attribute>()[position];
+}
+
+TypedAttr topos::evaluateConstant(Operation *op) {
+  if (op->getNumResults() != 1)
+    return nullptr;
+  Value result = op->getResult(0);
+  auto value = dyn_cast_if_present<TypedAttr>(
+      TypeSwitch<Operation *, Attribute>(op)
+          .Case<tensor::DimOp, memref::DimOp>([&](auto) {
+            return dyn_cast_if_present<Attribute>(Extent::of(result).size);
+          })
+          .Case<tensor::RankOp, memref::RankOp>([&](auto) -> Attribute {
+            auto type = cast<ShapedType>(op->getOperand(0).getType());
+            return type.hasRank() ? Builder(op).getIndexAttr(type.getRank())
+                                  : nullptr;
+          })
+          .Case(evaluateExtract)
+          .Default([](Operation *op) {
+            return foldsConstants(op) ? evaluateArithmetic(op) : nullptr;
+          }));
+  return value && arith::ConstantOp::isBuildableWith(value, result.getType())
+             ? value
+             : nullptr;
+}
+
+//===----------------------------------------------------------------------===//
+// Patterns
+//===----------------------------------------------------------------------===//
+
+/// Runs the folder of an op with one result.
+static LogicalResult runFolder(Operation *op, PatternRewriter &rewriter) {
+  SmallVector<OpFoldResult, 1> folded;
+  if (op->getNumResults() != 1 || op->hasTrait<OpTrait::ConstantLike>() ||
+      failed(op->fold(getConstantOperands(op), folded)))
+    return failure();
+  if (folded.empty()) {
+    rewriter.modifyOpInPlace(op, [] {});
+  } else if (auto value = dyn_cast<Value>(folded.front())) {
+    rewriter.replaceOp(op, value);
+  } else if (Operation *constant = op->getDialect()->materializeConstant(
+                 rewriter, cast<Attribute>(folded.front()),
+                 op->getResult(0).getType(), op->getLoc())) {
+    rewriter.replaceOp(op, constant);
+  } else {
+    return failure();
+  }
+  return success();
+}
+
+static bool isDynamic(Type type) {
+  auto shaped = dyn_cast<ShapedType>(type);
+  return shaped && !shaped.hasStaticShape();
+}
+
+namespace {
+struct FoldListedOp : RewritePattern {
+  explicit FoldListedOp(MLIRContext *context)
+      : RewritePattern(MatchAnyOpTypeTag(), /*benefit=*/1, context) {}
+
+  LogicalResult matchAndRewrite(Operation *op,
+                                PatternRewriter &rewriter) const override {
+    if (TypedAttr value = evaluateConstant(op)) {
+      rewriter.replaceOpWithNewOp<arith::ConstantOp>(op, value);
+      return success();
+    }
+    // Upstream folds `x - x` to a constant, even if that has to be dynamic.
+    return foldsAlways(op) && !isDynamic(op->getResult(0).getType())
+               ? runFolder(op, rewriter)
+               : failure();
+  }
+};
+
+struct FoldOpOfDialect : RewritePattern {
+  FoldOpOfDialect(MLIRContext *context, ArrayRef<std::string> names)
+      : RewritePattern(MatchAnyOpTypeTag(), /*benefit=*/1, context) {
+    dialects.insert_range(names);
+  }
+
+  LogicalResult matchAndRewrite(Operation *op,
+                                PatternRewriter &rewriter) const override {
+    return dialects.contains(op->getName().getDialectNamespace())
+               ? runFolder(op, rewriter)
+               : failure();
+  }
+
+  llvm::StringSet<> dialects;
+};
+} // namespace
+
+void simplify::populateFoldingPatterns(RewritePatternSet &patterns) {
+  patterns.add<FoldListedOp>(patterns.getContext());
+}
+
+void simplify::populateDialectFoldingPatterns(RewritePatternSet &patterns,
+                                              ArrayRef<std::string> dialects) {
+  if (!dialects.empty())
+    patterns.add<FoldOpOfDialect>(patterns.getContext(), dialects);
+}

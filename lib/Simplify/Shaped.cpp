@@ -1,0 +1,173 @@
+//===- Shaped.cpp - Queries and copies of tensors and memrefs -------------===//
+//
+// These take each op to be within bounds, so its checks have to come first.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Patterns.h"
+#include "topos/Simplify/Extents.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace topos;
+
+/// Asks the first value that knows, so that no tensor lives on for its extent.
+template <typename Op>
+static LogicalResult traceExtent(Op op, PatternRewriter &rewriter) {
+  Extent extent = Extent::of(op.getResult());
+  if (extent.shaped == op.getSource() ||
+      extent.size == OpFoldResult(op.getResult()))
+    return failure();
+  rewriter.replaceOp(op, getValueOrCreateConstantIndexOp(
+                             rewriter, op.getLoc(),
+                             extent.materialize(rewriter, op.getLoc())));
+  return success();
+}
+
+static Value findElement(tensor::FromElementsOp op, ValueRange indices) {
+  ArrayRef<int64_t> shape = op.getType().getShape();
+  SmallVector<int64_t> position;
+  for (auto [index, extent] : llvm::zip_equal(indices, shape)) {
+    position.push_back(getConstantIntValue(index).value_or(-1));
+    if (position.back() < 0 || position.back() >= extent)
+      return nullptr;
+  }
+  return op.getElements()[linearize(position, computeStrides(shape))];
+}
+
+static LogicalResult forwardElement(tensor::ExtractOp op,
+                                    PatternRewriter &rewriter) {
+  Operation *source = op.getTensor().getDefiningOp();
+  if (!source)
+    return failure();
+  Value element = TypeSwitch<Operation *, Value>(source)
+                      .Case([&](tensor::FromElementsOp list) {
+                        return findElement(list, op.getIndices());
+                      })
+                      .Case([&](tensor::InsertOp insert) {
+                        return llvm::equal(insert.getIndices(), op.getIndices())
+                                   ? insert.getScalar()
+                                   : Value();
+                      })
+                      .Case<tensor::SplatOp, linalg::FillOp>(
+                          [&](auto) { return source->getOperand(0); })
+                      .Default(Value());
+  if (!element || element.getType() != op.getType())
+    return failure();
+  rewriter.replaceOp(op, element);
+  return success();
+}
+
+/// Whether `op` addresses all of `type`, in order.
+static bool isWhole(OffsetSizeAndStrideOpInterface op, ShapedType type) {
+  return type.hasStaticShape() && op.getStaticSizes() == type.getShape() &&
+         llvm::all_of(op.getMixedOffsets(), isZeroInteger) &&
+         op.hasUnitStride();
+}
+
+template <typename Op>
+static LogicalResult forwardWholeSlice(Op op, PatternRewriter &rewriter) {
+  if (op.getSourceType() != op.getType() || !isWhole(op, op.getType()))
+    return failure();
+  rewriter.replaceOp(op, op.getSource());
+  return success();
+}
+
+static bool isSameSlice(OffsetSizeAndStrideOpInterface a,
+                        OffsetSizeAndStrideOpInterface b) {
+  return a.isSameAs(b, isEqualConstantIntOrValue);
+}
+
+static LogicalResult forwardInsertedSlice(tensor::ExtractSliceOp op,
+                                          PatternRewriter &rewriter) {
+  auto insert = op.getSource().getDefiningOp<tensor::InsertSliceOp>();
+  if (!insert || insert.getSourceType() != op.getType() ||
+      !isSameSlice(op, insert))
+    return failure();
+  rewriter.replaceOp(op, insert.getSource());
+  return success();
+}
+
+template <typename Op>
+static LogicalResult eraseIdleReshape(Op op, PatternRewriter &rewriter) {
+  if (op.getSrcType() != op.getResultType())
+    return failure();
+  rewriter.replaceOp(op, op.getSrc());
+  return success();
+}
+
+/// An op that only moves the elements of a splat constant gives another.
+template <typename Op>
+static LogicalResult resizeSplat(Op op, PatternRewriter &rewriter) {
+  SplatElementsAttr splat;
+  if (!op.getType().hasStaticShape() ||
+      !matchPattern(op->getOperand(0), m_Constant(&splat)) ||
+      splat.getElementType() != op.getType().getElementType())
+    return failure();
+  rewriter.replaceOpWithNewOp<arith::ConstantOp>(
+      op, splat.resizeSplat(op.getType()));
+  return success();
+}
+
+static LogicalResult gatherConstants(tensor::FromElementsOp op,
+                                     PatternRewriter &rewriter) {
+  SmallVector<Attribute> values;
+  for (Value element : op.getElements())
+    if (!matchPattern(element, m_Constant(&values.emplace_back())) ||
+        !isa<IntegerAttr, FloatAttr>(values.back()))
+      return failure();
+  rewriter.replaceOpWithNewOp<arith::ConstantOp>(
+      op, DenseElementsAttr::get(op.getType(), values));
+  return success();
+}
+
+/// Bufferization copies a slice that was updated in place onto itself.
+static LogicalResult eraseSelfCopy(memref::CopyOp op,
+                                   PatternRewriter &rewriter) {
+  auto source = op.getSource().getDefiningOp<memref::SubViewOp>();
+  auto target = op.getTarget().getDefiningOp<memref::SubViewOp>();
+  if (op.getSource() != op.getTarget() &&
+      !(source && target && source.getSource() == target.getSource() &&
+        source.getType() == target.getType() && isSameSlice(source, target)))
+    return failure();
+  rewriter.eraseOp(op);
+  return success();
+}
+
+/// Lets `op` see the layout of a buffer that a cast has made more general.
+template <typename Op>
+static LogicalResult absorbBufferCasts(Op op, PatternRewriter &rewriter) {
+  for (OpOperand &operand : op->getOpOperands()) {
+    auto cast = operand.get().getDefiningOp<memref::CastOp>();
+    if (cast && memref::CastOp::canFoldIntoConsumerOp(cast)) {
+      rewriter.modifyOpInPlace(op, [&] { operand.set(cast.getSource()); });
+      return success();
+    }
+  }
+  return failure();
+}
+
+void simplify::populateShapedPatterns(RewritePatternSet &patterns) {
+  patterns.add(traceExtent<tensor::DimOp>)
+      .add(traceExtent<memref::DimOp>)
+      .add(forwardElement)
+      .add(forwardWholeSlice<tensor::ExtractSliceOp>)
+      .add(forwardWholeSlice<tensor::InsertSliceOp>)
+      .add(forwardInsertedSlice)
+      .add(eraseIdleReshape<tensor::CollapseShapeOp>)
+      .add(eraseIdleReshape<tensor::ExpandShapeOp>)
+      .add(resizeSplat<tensor::CollapseShapeOp>)
+      .add(resizeSplat<tensor::ExpandShapeOp>)
+      .add(resizeSplat<tensor::ExtractSliceOp>)
+      .add(gatherConstants)
+      .add(eraseSelfCopy)
+      .add(absorbBufferCasts<memref::CopyOp>);
+}
