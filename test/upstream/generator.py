@@ -12,10 +12,12 @@ from upstream.builder import Block, Builder
 from upstream.extremes import draw_extreme_points, draw_long_sum
 from upstream.invalid import INVALID_OPS, add_invalid_op
 from upstream.tensors import draw_slice
-from upstream.values import ELEMENTS, FLOATS, Value, parameters, typed, types
+from upstream.values import ELEMENTS, Value, parameters, typed, types
 
 # A larger tensor is sliced before the next step.
 MAX_VOLUME = 100
+# The types of a smooth program, and how often they are drawn.
+SMOOTH_ELEMENTS = {("f64",): 15, ("f32", "f32", "f64"): 3, ("f16",): 1, ("bf16",): 1}
 
 
 class Purpose(enum.Enum):
@@ -74,41 +76,57 @@ class Program:
         return replace(self, inputs={x: data for x, data in self.inputs.items() if x.name in used})
 
 
-def generate(seed: int) -> Program:
-    random, purpose = Random(seed), PURPOSES[seed % len(PURPOSES)]
-    is_smooth = purpose is Purpose.SMOOTH or (purpose is Purpose.INVALID and random.random() < 0.4)
-    elements = ELEMENTS + FLOATS[2:]
-    if is_smooth:
-        (elements,) = random.choices(
-            [["f64"], ["f32", "f32", "f64"], ["f16"], ["bf16"]], [15, 3, 1, 1]
-        )
-    b, steps = Builder(random, elements, is_smooth), []
+class Generator(Builder):
+    """Chains steps, each of which uses the result of the one before."""
 
-    def close(result: Value) -> Value:
-        steps.append(Step(list(b.lines), result))
-        b.lines.clear()
-        b.results.append(result)
+    def __init__(self, seed: int):
+        random, self.seed, self.purpose = Random(seed), seed, PURPOSES[seed % len(PURPOSES)]
+        is_smooth = self.purpose is Purpose.SMOOTH
+        if self.purpose is Purpose.INVALID:
+            is_smooth = random.random() < 0.4
+        elements = (*ELEMENTS, "f32", "f64")
+        if is_smooth:
+            (elements,) = random.choices(list(SMOOTH_ELEMENTS), SMOOTH_ELEMENTS.values())
+        super().__init__(random, elements, is_smooth)
+        self.steps: list[Step] = []
+
+    def close_step(self, result: Value) -> Value:
+        self.steps.append(Step(list(self.lines), result))
+        self.lines.clear()
+        self.results.append(result)
         return result
 
-    # Rounding to 16 bits would drown the derivatives of a longer program.
-    is_short = purpose is Purpose.SMOOTH and elements[0].endswith("16")
-    if is_short and b.chance(0.7):
-        x = close(draw_long_sum(b))
-    else:
-        like = b.tensor(b.element(), b.shape(b.pick(0, 1, 1, 2, 2, 2, 3, 3)))
-        x = close(b.input(like) if is_smooth or b.chance(b.share_of_inputs) else b.make(like))
-        if is_short:
-            x = close(draw_extreme_points(b, x))
-    count = 0 if is_short else b.pick(0, 1) if purpose is Purpose.INVALID else b.pick(1, 2, 2, 3)
-    for _ in range(count):
-        x = close(draw_slice(b, x)) if x.volume > MAX_VOLUME else x
-        x = close(b.step(x))
-    if purpose is Purpose.INVALID:
-        add = INVALID_OPS[seed // len(PURPOSES) % len(INVALID_OPS)]
-        b.drawn.add(add.__name__)
-        x = close(add_invalid_op(b, x, add))
+    def start(self) -> Value:
+        like = self.tensor(self.element(), self.shape(self.pick(0, 1, 1, 2, 2, 2, 3, 3)))
+        is_input = self.is_smooth or self.chance(self.share_of_inputs)
+        return self.close_step(self.input(like) if is_input else self.make(like))
 
+    def chain(self, *lengths: int) -> Value:
+        x = self.start()
+        for _ in range(self.pick(*lengths)):
+            if x.volume > MAX_VOLUME:
+                x = self.close_step(draw_slice(self, x))
+            x = self.close_step(self.step(x))
+        return x
+
+    def draw_steps(self) -> Value:
+        if self.purpose is Purpose.INVALID:
+            add = INVALID_OPS[self.seed // len(PURPOSES) % len(INVALID_OPS)]
+            self.drawn.add(add.__name__)
+            return self.close_step(add_invalid_op(self, self.chain(0, 1), add))
+        if not (self.is_smooth and self.elements[0].endswith("16")):
+            return self.chain(1, 2, 2, 3)
+        # Rounding to 16 bits would drown the derivatives of a longer program.
+        if self.chance(0.7):
+            return self.close_step(draw_long_sum(self))
+        return self.close_step(draw_extreme_points(self, self.start()))
+
+
+def generate(seed: int) -> Program:
+    b = Generator(seed)
+    x = b.draw_steps()
     results = [x, b.pick(*b.results)] if b.chance(0.25) else [x]
-    may_differ = b.may_differ or any("f16" in line for step in steps for line in step.lines)
-    program = Program(seed, purpose, is_smooth, may_differ, b.drawn, b.inputs, steps, results)
+    has_16_bits = any("f16" in line for step in b.steps for line in step.lines)
+    may_differ = b.may_differ or b.is_smooth or has_16_bits
+    program = Program(seed, b.purpose, b.is_smooth, may_differ, b.drawn, b.inputs, b.steps, results)
     return program.without_unused_inputs()

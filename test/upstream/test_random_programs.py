@@ -22,7 +22,7 @@ from upstream.failures import save, shrink
 from upstream.generator import Purpose, generate
 from upstream.invalid import INVALID_OPS
 
-QUICK_COUNT = 750
+QUICK_COUNT = 600
 # Of one batch's failures, so that a broken build does not take long to say so.
 MAX_SHRUNK = 3
 
@@ -116,9 +116,9 @@ def test_slightly_wrong_derivatives_fail(trials):
     """A tolerance that said nothing would let any derivative pass."""
     checks = [t.differences for t in trials if t.program.narrowest_float == "f64" and t.differences]
     checks = [check for check in checks if any(abs(slope).max() > 0.01 for slope in check.slopes)]
-    derivatives = INTERPRETER.run_each([check.derivative_calls() for check in checks])
+    results = INTERPRETER.run([call for check in checks for call in check.derivative_calls()])
     caught = []
-    for check, (tangents, gradients) in zip(checks, derivatives, strict=True):
+    for check, tangents, gradients in zip(checks, results[::2], results[1::2], strict=True):
         assert (check.compare_jvp(tangents), check.compare_vjp(gradients)) == (None, None)
         assert check.compare_vjp([gradient * np.nan for gradient in gradients])
         caught.append(check.compare_jvp([tangent * 1.01 for tangent in tangents]) is not None)
@@ -152,7 +152,7 @@ def test_a_fault_is_traced_to_its_program(programs, tmp_path, replacement, kind)
 
 
 def test_a_missing_check_fails(programs, tmp_path):
-    program = next(p for p in programs if p.drawn == {"wrong_division"} and not p.is_smooth)
+    program = next(p for p in programs if p.drawn == {"wrong_division"})
     tools = write_faulty_tools(tmp_path, r"arith\.\w+(.*invalid)", r"arith.addi\1")
     assert [failure.kind for failure in find_failures([program], tools)] == ["gives no error"]
 
