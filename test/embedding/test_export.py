@@ -73,6 +73,28 @@ def test_a_shared_library_exports_only_its_interface_and_unloads(tmp_path):
     command(sys.executable, "-c", script, env={"TOPOS_NUM_THREADS": "3"}, timeout=60)
 
 
+def test_a_failed_check_gives_its_location_and_index():
+    file = "folder/" * 400 + "{}.mlir"
+    module = f"""func.func @pick(%x: tensor<2xf32>, %i: index) -> f32 {{
+      %y = tensor.extract %x[%i] : tensor<2xf32> loc("{file}":3:8)
+      return %y : f32
+    }}"""
+    export("-o", "m.o", "--header=m.h", module=module)
+    Path("main.c").write_text("""
+        #include "m.h"
+        #include <stdio.h>
+        int main(void) {
+          char message[4096];
+          topos_context context = {.message = message, .message_size = sizeof message};
+          float x[2] = {0}, y;
+          if (pick(x, &(int64_t){7}, &y, &context) != TOPOS_ERROR_CHECK)
+            return 1;
+          puts(message);
+        }""")
+    command("cc", "main.c", "m.o", "-lm")
+    assert command("./a.out").startswith(f"{file}:3:8: 'tensor.extract' op index 7 is outside")
+
+
 def test_training_example(tmp_path):
     # make cannot take the spaces that the clone's path may have.
     example = tmp_path / "example"

@@ -236,3 +236,37 @@ def test_load_has_the_nesting_limit():
     for source in (text, bytecode(text)):
         with pytest.raises(ValueError, match="limit of 256"):
             topos.load(source)
+
+
+def picking(file):
+    return f"""func.func @main(%x: tensor<4xf32>, %i: index) -> f32 {{
+      %y = tensor.extract %x[%i] : tensor<4xf32> loc("{file}":3:8)
+      return %y : f32
+    }}"""
+
+
+def test_a_failed_check_names_its_own_file(tmp_path, monkeypatch):
+    # The modules differ only in their locations, so the cache must tell them apart by those.
+    monkeypatch.setenv("TOPOS_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("TOPOS_CACHE_SIZE", "1m")
+    for file in ("a.mlir", "folder/" * 400 + "b.mlir", "a.mlir"):
+        with pytest.raises(RuntimeError) as raised:
+            topos.load(picking(file))(ROW, 7)
+        assert str(raised.value).startswith(f"{file}:3:8: 'tensor.extract' op index 7 is outside")
+    assert len(list(tmp_path.glob("llvmcache-*"))) == 2
+
+
+def test_damaged_bytecode_is_an_error():
+    stored = bytecode(picking("a.mlir"))
+    rng = np.random.default_rng(0)
+    messages = []
+    for position in rng.integers(4, len(stored), 40):
+        damaged = stored[:position] + rng.bytes(2) + stored[position + 2 :]
+        try:
+            topos.load(damaged)
+        except ValueError as error:
+            messages.append(str(error))
+    # The other copies are valid modules with other names or locations.
+    assert len(messages) > 20
+    assert all("the bytecode is damaged" in message for message in messages)
+    assert topos.load(stored)(ROW, 3) == 1

@@ -198,6 +198,13 @@ def test_bytecode_with_aligned_weights():
     assert tool("topos-run", "-", stdin=bytecode(module)) == "2xi8=7,9\n"
 
 
+@pytest.mark.parametrize("command", [["topos-opt"], ["topos-run"], ["topos-compile", "-o", "m.o"]])
+def test_damaged_bytecode(command):
+    stored = bytecode(identity(MATRIX))
+    with pytest.raises(ToolError, match=r"^<stdin>: error: the bytecode is damaged"):
+        tool(*command, "-", stdin=stored[:-9])
+
+
 def write_two(first, second, **options):
     inputs = ["--input=2x3xf32=1", "--input=1000xf32=2"]
     module = identity(MATRIX, np.zeros(1000, np.float32))

@@ -94,6 +94,26 @@ static void testErrors(MlirContext context, MlirModule module) {
   CHECK(take(text, "unknown element type"));
 }
 
+static void testFailedCheck(MlirContext context) {
+  char file[3000] = "", source[kTextSize], text[kTextSize] = "";
+  memset(file, 'x', sizeof file - 1);
+  snprintf(source, sizeof source,
+           "func.func @f(%%x: tensor<2xf32>, %%i: index) -> f32 {\n"
+           "  %%y = tensor.extract %%x[%%i] : tensor<2xf32> loc(\"%s\":3:8)\n"
+           "  return %%y : f32\n}",
+           file);
+  MlirModule module = toposModuleCreateParse(context, ref(source), NULL, NULL);
+  ToposFunction pick = toposFunctionCompile(module, NULL, NULL, NULL);
+  float x[2] = {0}, y = 0;
+  int64_t i = 7;
+  CHECK(mlirLogicalResultIsFailure(
+      toposFunctionInvoke(pick, (void *[]){x, &i, &y}, 1, append, text)));
+  CHECK(strstr(text, file) == text);
+  CHECK(take(text, ":3:8: 'tensor.extract' op index 7 is outside"));
+  toposFunctionDestroy(pick);
+  mlirModuleDestroy(module);
+}
+
 static void testSpecialization(MlirModule module) {
   ToposBufferType type = {ref("f32"), 2, (int64_t[]){2, 2}, 0};
   ToposCompileOptions options = {
@@ -165,6 +185,7 @@ int main(int argc, char **argv) {
   testDialectHandle();
   testPasses(context);
   testErrors(context, module);
+  testFailedCheck(context);
   testSpecialization(module);
 
   // The function outlives its module and its context.
