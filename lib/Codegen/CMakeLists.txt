@@ -54,6 +54,7 @@ topos_add_library(Codegen
     Normalize/ChooseLayouts.cpp
     Normalize/Decompose.cpp
     Normalize/JoinPads.cpp
+    Normalize/Lookups.cpp
     Normalize/Normalize.cpp
     Normalize/Softmax.cpp
     Normalize/TensorLoops.cpp

@@ -34,7 +34,8 @@ void topos::buildToAffinePipeline(OpPassManager &pm,
   pm.addNestedPass<func::FuncOp>(createInsertChecksPass());
   pm.addNestedPass<func::FuncOp>(
       createSimplifyPass({{ToposDialect::getDialectNamespace().str()}}));
-  pm.addPass(createInferShapesPass());
+  // More extents are known now, but callers have seen the signatures.
+  pm.addPass(createInferShapesPass({/*keepSignatures=*/true}));
   pm.addPass(createConvertToposToLinalgPass());
   pm.addPass(createMergeEqualOpsPass());
   pm.addPass(createInlineCallsPass());

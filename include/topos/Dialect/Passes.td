@@ -21,6 +21,10 @@ def InferShapesPass : Pass<"topos-infer-shapes", "::mlir::ModuleOp"> {
 
     No arithmetic on tensors is folded or merged, so gradients keep their bits.
   }];
+  let options = [
+    Option<"keepSignatures", "keep-signatures", "bool", "false",
+           "Leave the result types of public functions as they are">,
+  ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect",
     "::mlir::cf::ControlFlowDialect",

@@ -5,7 +5,6 @@
 #include "Checks/Ranges.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Index/IR/IndexOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMTypes.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -35,13 +34,13 @@ public:
       : ImplicitLocOpBuilder(op->getLoc(), op) {}
 
   Value integer(Type type, const APInt &value) {
-    return createScalarOrSplatConstant(*this, getLoc(), type, value);
+    return splat(type, getIntegerAttr(getElementTypeOrSelf(type), value));
   }
   Value integer(Type type, int64_t value) {
     return integer(type, APInt(64, value).sextOrTrunc(getIntegerWidth(type)));
   }
   Value real(Type type, const APFloat &value) {
-    return createScalarOrSplatConstant(*this, getLoc(), type, value);
+    return splat(type, getFloatAttr(getElementTypeOrSelf(type), value));
   }
   Value real(Type type, double value) {
     return real(type,
@@ -70,6 +69,12 @@ public:
       return TruncFOp::create(*this, type, x);
     return ExtFOp::create(*this, type, x);
   }
+  Value toInteger(Value n) {
+    if (!getElementTypeOrSelf(n).isIndex())
+      return n;
+    return IndexCastOp::create(*this, withElement(n.getType(), getI64Type()),
+                               n);
+  }
   Value getBits(Value x) {
     Type bits = getIntegerType(getElementTypeOrSelf(x).getIntOrFloatBitWidth());
     return BitcastOp::create(*this, withElement(x.getType(), bits), x);
@@ -80,6 +85,13 @@ public:
     return BitcastOp::create(
         *this, x.getType(),
         AddIOp::create(*this, bits, integer(bits.getType(), steps)));
+  }
+
+private:
+  Value splat(Type type, TypedAttr value) {
+    if (auto vector = dyn_cast<VectorType>(type))
+      value = DenseElementsAttr::get(vector, value);
+    return arith::ConstantOp::create(*this, value);
   }
 };
 } // namespace
@@ -201,15 +213,22 @@ static Value takeRemainder(LaneBuilder &b, Operation *op) {
       b.choose(negates, b.integer(divisor.getType(), 1), divisor));
 }
 
+/// Upstream has no power of an index.
+static Value raise(LaneBuilder &b, math::IPowIOp op) {
+  if (!getElementTypeOrSelf(op).isIndex())
+    return nullptr;
+  Value base = b.toInteger(op.getLhs()), power = b.toInteger(op.getRhs());
+  return IndexCastOp::create(b, op.getType(),
+                             math::IPowIOp::create(b, base, power));
+}
+
 //===----------------------------------------------------------------------===//
 // Floats
 //===----------------------------------------------------------------------===//
 
 /// No float holds every power, so the sign comes from the integer.
 static Value raise(LaneBuilder &b, math::FPowIOp op) {
-  Value x = op.getLhs(), n = op.getRhs();
-  if (getElementTypeOrSelf(n).isIndex())
-    n = IndexCastOp::create(b, withElement(n.getType(), b.getI64Type()), n);
+  Value x = op.getLhs(), n = b.toInteger(op.getRhs());
   Value base = b.toFloat(x, b.getF64Type());
   Value magnitude = b.abs(base);
   Value power = math::PowFOp::create(b, magnitude,
@@ -256,7 +275,7 @@ static Value spellOut(Operation *op, Numerics numerics) {
       .Case<ShRSIOp, index::ShrSOp>([&](auto) { return shift<ShRSIOp>(b, op); })
       .Case<ShRUIOp, index::ShrUOp>([&](auto) { return shift<ShRUIOp>(b, op); })
       .Case<RemSIOp, index::RemSOp>([&](auto) { return takeRemainder(b, op); })
-      .Case([&](math::FPowIOp op) { return raise(b, op); })
+      .Case<math::FPowIOp, math::IPowIOp>([&](auto op) { return raise(b, op); })
       .Case([&](math::IsInfOp op) {
         return compareWithInfinity(b, CmpFPredicate::OEQ, op.getOperand());
       })

@@ -280,8 +280,14 @@ LogicalResult topos::specializeFunction(func::FuncOp function,
 
 namespace {
 struct InferShapesPass : topos::impl::InferShapesPassBase<InferShapesPass> {
+  using Base::Base;
+
   void runOnOperation() override {
-    if (failed(Refiner(getOperation()).run()))
+    Refiner refiner(getOperation());
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      if (keepSignatures && function.isPublic())
+        refiner.freeze(function);
+    if (failed(refiner.run()))
       signalPassFailure();
   }
 };

@@ -21,6 +21,9 @@ class Refiner {
 public:
   explicit Refiner(mlir::Operation *module);
 
+  /// Keeps the type of `function`, which some use relies on.
+  void freeze(mlir::func::FuncOp function) { frozen.insert(function); }
+
   /// Refines every function, and erases the generic ones that lose their uses.
   mlir::LogicalResult run();
 
