@@ -135,7 +135,7 @@ struct ConvertRule : Rule<ConvertRule<Op>, Op> {
   LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
     Value x = op->getOperand(0);
     sweep.contribute(
-        x, convert({sweep, getSeed(op, sweep)}, getElementTypeOrSelf(x)));
+        x, convert(Term(sweep, getSeed(op, sweep)), getElementTypeOrSelf(x)));
     return success();
   }
 

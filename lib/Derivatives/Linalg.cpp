@@ -161,13 +161,13 @@ struct SoftmaxRule : Rule<SoftmaxRule, linalg::SoftmaxOp> {
     Value empty = createEmptyLike(builder, loc, g);
 
     Iteration dot(builder, loc, space);
-    ArithTerm factor = widen({sweep, dot.load(g)});
-    sums = dot.finishAdding(multiply(factor, widen({sweep, dot.load(y)})), sums,
-                            row);
+    ArithTerm factor = widen(ArithTerm(sweep, dot.load(g)));
+    sums = dot.finishAdding(
+        multiply(factor, widen(ArithTerm(sweep, dot.load(y)))), sums, row);
 
     Iteration scale(builder, loc, space);
-    ArithTerm p = widen({sweep, scale.load(y)}),
-              own = widen({sweep, scale.load(g)});
+    ArithTerm p = widen(ArithTerm(sweep, scale.load(y))),
+              own = widen(ArithTerm(sweep, scale.load(g)));
     ArithTerm mean(sweep, scale.load(sums, row));
     return scale.finishWriting(
         convert(multiply(own - mean, p), getElementTypeOrSelf(g)), empty);

@@ -46,9 +46,9 @@ static Term toSummand(Sweep &sweep, Value term, Type wide) {
     term = narrowing.getIn();
   auto product = term.getDefiningOp<arith::MulFOp>();
   if (!product || getWider(term.getType(), wide) == term.getType())
-    return convert({sweep, term}, wide);
-  Term lhs = convert({sweep, product.getLhs()}, wide);
-  return lhs * convert({sweep, product.getRhs()}, wide);
+    return convert(Term(sweep, term), wide);
+  Term lhs = convert(Term(sweep, product.getLhs()), wide);
+  return lhs * convert(Term(sweep, product.getRhs()), wide);
 }
 
 namespace {
@@ -196,7 +196,7 @@ Value StructuredSweep::divideAmongTies(const Output &output, Value tensor) {
   return mapEntries(builder, loc, {tensor, counts}, [&](ArrayRef<Value> at) {
     Term count(sweep, at[1]);
     Term divisor = count.apply<arith::MaximumFOp>(Value(count.constant(1)));
-    return Value(convert(convert({sweep, at[0]}, wide) / divisor, element));
+    return Value(convert(convert(Term(sweep, at[0]), wide) / divisor, element));
   });
 }
 

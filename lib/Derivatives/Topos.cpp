@@ -94,12 +94,6 @@ static Term findTies(MaxAlongOp op, Term x, Term y) {
   return where(isNaN, x.constant(1), isLargest);
 }
 
-static Term convert(Term x, Type element) {
-  return getElementTypeOrSelf(x) == element ? x : x.apply<ConvertOp>(element);
-}
-
-static Term widen(Term x) { return convert(x, getSumType(x.getType())); }
-
 /// Divides `total` by the number of `ties`, which 16 bits may not hold.
 static Term divideAmongTies(MaxAlongOp op, Term total, Term ties) {
   Term count = sumAlong(op, widen(ties));

@@ -36,13 +36,15 @@ static Partials partials(DivOp op) {
           {B | Y, [](Point at, Term g) { return -(g * at.y() / at.b()); }}};
 }
 
-/// Where the formulas would give 0 * inf, the base is replaced by 1.
+/// Where the formulas would give 0 * inf, the base is replaced by 1. In 16 bits
+/// b - 1 may round to the wrong parity, so that is computed in f32.
 static Partials partials(PowfOp) {
   auto base = [](Point at, Term g) {
-    Term a = at.a(), b = at.b();
+    Term a = widen(at.a()), b = widen(at.b());
     Term safe = where(a, a, where(b, a, a.constant(1)));
-    Term scaled = g * b;
-    return scaled * safe.apply<PowfOp>(Value(b - 1));
+    Term scaled = widen(g) * b;
+    return convert(scaled * safe.apply<PowfOp>(Value(b - 1)),
+                   getElementTypeOrSelf(g));
   };
   auto exponent = [](Point at, Term g) {
     Term a = at.a(), one = a.constant(1);

@@ -6,6 +6,8 @@
 #include "Term.h"
 #include "topos/Dialect/Ops.h"
 
+#include "mlir/IR/TypeUtilities.h"
+
 namespace topos {
 
 struct ToposFamily {
@@ -48,6 +50,16 @@ inline ToposTerm map(MapKind kind, ToposTerm x) {
 inline ToposTerm where(ToposTerm mask, mlir::Value onTrue,
                        mlir::Value onFalse) {
   return mask.apply<WhereOp>(onTrue, onFalse);
+}
+
+inline ToposTerm convert(ToposTerm x, mlir::Type element) {
+  return mlir::getElementTypeOrSelf(x) == element ? x
+                                                  : x.apply<ConvertOp>(element);
+}
+
+/// Extends `x` to the type in which it adds up.
+inline ToposTerm widen(ToposTerm x) {
+  return convert(x, getSumType(x.getType()));
 }
 
 void attachToposElementwiseRules(mlir::MLIRContext &context);

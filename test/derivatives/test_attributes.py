@@ -94,7 +94,8 @@ def counted_loop(counter, unsigned="", mark="", bounds=None):
           {" ".join(f"%{name} = arith.constant {n} : {counter}" for name, n in constants)}
           %seven = arith.constant 7 : {counter}
           %two = arith.constant 2.0 : f64
-          %y = scf.for {unsigned} %i = %from to %to step %by iter_args(%v = %x) -> f64 : {counter} {{
+          %y = scf.for {unsigned} %i = %from to %to step %by
+              iter_args(%v = %x) -> f64 : {counter} {{
             %rest = arith.remui %i, %seven : {counter}
             %real = arith.uitofp %rest : {counter} to f64
             %factor = arith.addf %real, %two : f64
@@ -103,7 +104,8 @@ def counted_loop(counter, unsigned="", mark="", bounds=None):
           }} {mark}
           return %y : f64
         }}"""
-    return Function.parse(f"loop{len(text)}", text)
+    name = f"{'checkpoint' if mark else 'loop'}.{'fixed' if bounds else 'given'}"
+    return Function.parse(name, text)
 
 
 @pytest.mark.parametrize(
@@ -175,6 +177,17 @@ def test_integer_powers(element, integer, x, n):
     function = Function.parse("power", text)
     found = run_with_topos([(function.derivative(mode), [x, n, 1]) for mode in ("vjp", "jvp")])
     assert_allclose(np.float64(found), n * float(x) ** (n - 1))
+
+
+@pytest.mark.parametrize("dialect", ["topos", "math"])
+def test_a_power_whose_predecessor_is_no_bf16(dialect):
+    text = f"""func.func @f(%x: tensor<bf16>, %n: tensor<bf16>) -> tensor<bf16> {{
+          %y = {dialect}.powf %x, %n : tensor<bf16>
+          return %y : tensor<bf16>
+        }}"""
+    gradient = Function.parse("power", text).derivative("vjp", [0])
+    [[found]] = run_with_topos([(gradient, [-1, 258, 1])])
+    assert found == -258
 
 
 def test_a_tangent_rounds_to_nearest_in_any_rounding_mode():
