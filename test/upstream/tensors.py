@@ -125,7 +125,11 @@ def draw_window(b: Builder, x: Value, may_repeat: bool = False) -> Window:
 
 
 def pad(b: Builder, x: Value, low: Sequence[int], high: Sequence[int]) -> Value:
-    lows, highs = ([entry(b, n, is_size=True) for n in side] for side in (low, high))
+    def amount(number: int) -> Value | int:
+        # The differentiator refuses a negative literal, even where it is not reached.
+        return b.size(number) if number < 0 and b.is_smooth else entry(b, number, is_size=True)
+
+    lows, highs = ([amount(number) for number in side] for side in (low, high))
     axes = [
         (extent + low[at] + high[at], is_dynamic or (lows[at], highs[at]) != (low[at], high[at]))
         for at, (extent, is_dynamic) in enumerate(x.axes)
