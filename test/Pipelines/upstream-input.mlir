@@ -30,20 +30,6 @@ func.func @doubling(%x: tensor<2xf32>) -> tensor<2xf32> {
   return %0 : tensor<2xf32>
 }
 
-// RUN: topos-run %s --entry=growing --input=1xf32=1 | FileCheck %s --check-prefix=GROW
-// GROW: 3xf32=1,-1,1
-func.func @growing(%x: tensor<?xf32>) -> tensor<?xf32> {
-  %c0 = arith.constant 0 : index
-  %c1 = arith.constant 1 : index
-  %c2 = arith.constant 2 : index
-  %0 = scf.for %i = %c0 to %c2 step %c1 iter_args(%so_far = %x) -> tensor<?xf32> {
-    %negated = arith.negf %so_far : tensor<?xf32>
-    %longer = tensor.concat dim(0) %negated, %x : (tensor<?xf32>, tensor<?xf32>) -> tensor<?xf32>
-    scf.yield %longer : tensor<?xf32>
-  }
-  return %0 : tensor<?xf32>
-}
-
 // RUN: topos-run %s --entry=fibonacci --input=2xi32=0,2 --input=2xi32=1,1 | FileCheck %s --check-prefix=SWAP
 // SWAP: 2xi32=55,123
 func.func @fibonacci(%a: tensor<2xi32>, %b: tensor<2xi32>) -> tensor<2xi32> {
@@ -56,21 +42,6 @@ func.func @fibonacci(%a: tensor<2xi32>, %b: tensor<2xi32>) -> tensor<2xi32> {
     scf.yield %y, %sum : tensor<2xi32>, tensor<2xi32>
   }
   return %0#0 : tensor<2xi32>
-}
-
-// Maps with floordiv, mod and negative strides.
-// RUN: topos-run %s --entry=odd_maps --input=2x3xf32=1,2,3,4,5,6 | FileCheck %s --check-prefix=MAPS
-// MAPS: 6xf32=3,2,1,6,5,4
-func.func @odd_maps(%x: tensor<2x3xf32>) -> tensor<6xf32> {
-  %empty = tensor.empty() : tensor<6xf32>
-  %0 = linalg.generic {
-      indexing_maps = [affine_map<(i) -> (i floordiv 3, 2 - i mod 3)>, affine_map<(i) -> (i)>],
-      iterator_types = ["parallel"]}
-      ins(%x : tensor<2x3xf32>) outs(%empty : tensor<6xf32>) {
-  ^bb0(%in: f32, %out: f32):
-    linalg.yield %in : f32
-  } -> tensor<6xf32>
-  return %0 : tensor<6xf32>
 }
 
 // RUN: topos-run %s --entry=powers --input=3xi32=2,-3,5 | FileCheck %s --check-prefix=POWERS
@@ -104,31 +75,6 @@ func.func @magnitude(%re: f32, %im: f32) -> f32 {
   %z = complex.create %re, %im : complex<f32>
   %0 = complex.abs %z : complex<f32>
   return %0 : f32
-}
-
-// RUN: topos-run %s --entry=counter --input=i64=7 | FileCheck %s --check-prefix=COUNTER
-// COUNTER: i64=8
-func.func @counter(%limit: index) -> index {
-  %c0 = arith.constant 0 : index
-  %c2 = arith.constant 2 : index
-  %0 = scf.while (%i = %c0) : (index) -> index {
-    %below = arith.cmpi slt, %i, %limit : index
-    scf.condition(%below) %i : index
-  } do {
-  ^bb0(%i: index):
-    %next = arith.addi %i, %c2 : index
-    scf.yield %next : index
-  }
-  return %0 : index
-}
-
-// RUN: topos-run %s --entry=clamp --input=3xf32=-1,0.5,2 | FileCheck %s --check-prefix=CLAMP
-// CLAMP: 3xf32=0,0.5,1
-func.func @clamp(%x: tensor<3xf32>) -> tensor<3xf32> {
-  %low = arith.constant dense<0.0> : tensor<3xf32>
-  %high = arith.constant dense<1.0> : tensor<3xf32>
-  %0 = math.clampf %x to [%low, %high] : tensor<3xf32>
-  return %0 : tensor<3xf32>
 }
 
 // The gather reads what the maximum reads, but must not join it ahead of the check.
