@@ -54,8 +54,7 @@ static Value createPadding(OpBuilder &builder, PadOp op, ValueRange point,
   Indices index(builder, loc);
   Value isOutside =
       arith::ConstantOp::create(builder, loc, builder.getBoolAttr(false));
-  for (auto [at, low, extent] :
-       llvm::zip_equal(point, op.getMixedLowPad(), inner)) {
+  for (auto [at, low, extent] : llvm::zip_equal(point, getLowPad(op), inner)) {
     // An index before the source wraps around to one beyond it.
     Value offset = index.sub(at, low);
     isOutside = arith::OrIOp::create(
@@ -77,8 +76,7 @@ static Value createPadding(OpBuilder &builder, PadOp op, ValueRange point,
 void topos::tabulatePad(PadOp op, RewriterBase &rewriter) {
   Location loc = op.getLoc();
   Indices index(rewriter, loc);
-  SmallVector<OpFoldResult> low = op.getMixedLowPad(),
-                            high = op.getMixedHighPad(),
+  SmallVector<OpFoldResult> low = getLowPad(op), high = getHighPad(op),
                             inner =
                                 createExtents(rewriter, loc, op.getSource());
   SmallVector<Value> extents;

@@ -13,6 +13,17 @@
 
 namespace topos {
 
+/// The amounts of a pad as they are written. The op's own accessors turn a
+/// constant operand into a literal, which an op that never runs may not allow.
+inline llvm::SmallVector<mlir::OpFoldResult> getLowPad(mlir::tensor::PadOp op) {
+  return mlir::getMixedValues(op.getStaticLow(), op.getLow(), op.getContext());
+}
+inline llvm::SmallVector<mlir::OpFoldResult>
+getHighPad(mlir::tensor::PadOp op) {
+  return mlir::getMixedValues(op.getStaticHigh(), op.getHigh(),
+                              op.getContext());
+}
+
 void tabulateGenerate(mlir::tensor::GenerateOp op,
                       mlir::RewriterBase &rewriter);
 void tabulatePad(mlir::tensor::PadOp op, mlir::RewriterBase &rewriter);

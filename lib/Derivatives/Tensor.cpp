@@ -302,9 +302,9 @@ struct PadRule : Rule<PadRule, PadOp> {
 
   LogicalResult reverse(Operation *raw, ReverseSweep &sweep) const {
     auto op = cast<PadOp>(raw);
-    sweep.contribute(op.getSource(),
-                     extractLike(sweep, getSeed(op, sweep), op.getSource(),
-                                 op.getMixedLowPad()));
+    sweep.contribute(
+        op.getSource(),
+        extractLike(sweep, getSeed(op, sweep), op.getSource(), getLowPad(op)));
     return success();
   }
 
@@ -313,8 +313,7 @@ struct PadRule : Rule<PadRule, PadOp> {
     Value tangent = sweep.getTangentOrZero(op.getSource());
     Value zero = sweep.createZero(op.getType().getElementType());
     sweep.setTangent(op, emit<PadOp>(sweep, getTensorCotangentType(op), tangent,
-                                     op.getMixedLowPad(), op.getMixedHighPad(),
-                                     zero));
+                                     getLowPad(op), getHighPad(op), zero));
     return success();
   }
 };

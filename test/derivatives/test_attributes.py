@@ -85,6 +85,30 @@ def test_the_region_of_a_pad_runs_only_in_the_padding():
     assert_array_equal(found, [9, 18, 4])
 
 
+@pytest.mark.parametrize("padding", ["%zero", "%s"], ids=["constant", "active"])
+def test_a_negative_pad_that_is_never_reached(padding):
+    text = f"""func.func @f(%x: tensor<2xf64>, %s: f64, %pads: i1) -> tensor<?xf64> {{
+          %zero = arith.constant 0.0 : f64
+          %low = arith.constant -1 : index
+          %y = scf.if %pads -> tensor<?xf64> {{
+            %padded = tensor.pad %x low[%low] high[1] {{
+            ^bb0(%i: index):
+              tensor.yield {padding} : f64
+            }} : tensor<2xf64> to tensor<?xf64>
+            scf.yield %padded : tensor<?xf64>
+          }} else {{
+            %same = tensor.cast %x : tensor<2xf64> to tensor<?xf64>
+            scf.yield %same : tensor<?xf64>
+          }}
+          return %y : tensor<?xf64>
+        }}"""
+    function = Function.parse("skipped", text)
+    inputs = [draw(2), 1, False, [3, 4]]
+    calls = [(function.derivative("vjp"), inputs), (function.derivative("jvp"), [*inputs, 5])]
+    for derivative, *_ in run_with_topos(calls, engine="interpreter"):
+        assert_array_equal(derivative, [3, 4])
+
+
 def counted_loop(counter, unsigned="", mark="", bounds=None):
     """Multiplies x by 2 + (i mod 7) for each i, with i taken as unsigned."""
     names = ("from", "to", "by")
