@@ -116,8 +116,9 @@ struct ComplexMath {
   static Z pow(Z base, Z exponent) {
     if (exponent == Z() || base == Z(1))
       return 1;
-    if (base == Z() && exponent.imag() == 0 && exponent.real() > 0)
-      return 0;
+    if (exponent.imag() == 0 &&
+        (base == Z(INFINITY) || (base == Z() && exponent.real() > 0)))
+      return std::pow(std::abs(base.real()), exponent.real());
     T radius = abs(base), angle = std::arg(base);
     return fromPolar(
         std::pow(radius, exponent.real()) * std::exp(-exponent.imag() * angle),

@@ -18,17 +18,10 @@ using llvm::Expected;
 // Calls
 //===----------------------------------------------------------------------===//
 
-/// Runs a declaration of a function of <math.h> on floats or on doubles.
+/// Runs a declaration of a function of the C library.
 static Results callLibrary(func::FuncOp function, ArrayRef<Datum> x) {
-  StringRef name = function.getName();
-  Type type = function.getNumResults() == 1 ? function.getResultTypes().front()
-                                            : nullptr;
-  Formula formula;
-  if (type && !x.empty() && x.size() <= 3 &&
-      static_cast<size_t>(llvm::count(function.getArgumentTypes(), type)) ==
-          x.size() &&
-      (type.isF64() || (type.isF32() && name.consume_back("f"))))
-    formula = getLibraryFormula(name, cast<FloatType>(type));
+  Formula formula =
+      getLibraryFormula(function.getName(), function.getFunctionType());
   if (!formula)
     return refuse(function, "@" + function.getName() + " has no body");
   return give(formula(x.front().bits, x[x.size() / 2].bits, x.back().bits));

@@ -117,32 +117,10 @@ Expected<int64_t> Array::locate(Operation *op, ArrayRef<int64_t> index) const {
   return locate(index);
 }
 
-APInt Array::load(int64_t position) const {
-  const char *element = base + position * elementBytes;
-  auto read = [&](auto word) {
-    std::memcpy(&word, element, sizeof(word));
-    return APInt(elementBits, word, /*isSigned=*/false, /*implicitTrunc=*/true);
-  };
-  switch (elementBytes) {
-  case 1:
-    return read(uint8_t{});
-  case 2:
-    return read(uint16_t{});
-  case 4:
-    return read(uint32_t{});
-  case 8:
-    return read(uint64_t{});
-  default:
-    SmallVector<uint64_t> words(elementBytes / sizeof(uint64_t));
-    std::memcpy(words.data(), element, elementBytes);
-    return {elementBits, words};
-  }
-}
-
-void Array::store(int64_t position, const APInt &bits) const {
-  std::memcpy(
-      base + position * elementBytes, bits.getRawData(),
-      std::min<size_t>(elementBytes, bits.getNumWords() * sizeof(uint64_t)));
+APInt Array::loadWide(const char *element) const {
+  SmallVector<uint64_t> words(elementBytes / sizeof(uint64_t));
+  std::memcpy(words.data(), element, elementBytes);
+  return {elementBits, words};
 }
 
 void Array::fill(const APInt &bits) const {

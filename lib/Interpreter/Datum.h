@@ -15,6 +15,7 @@
 #include "mlir/IR/BuiltinTypes.h"
 #include "llvm/ADT/APInt.h"
 
+#include <cstring>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -100,8 +101,21 @@ struct Array {
   llvm::Expected<int64_t> locate(mlir::Operation *op,
                                  llvm::ArrayRef<int64_t> index) const;
 
-  llvm::APInt load(int64_t position) const;
-  void store(int64_t position, const llvm::APInt &bits) const;
+  llvm::APInt load(int64_t position) const {
+    const char *element = base + position * elementBytes;
+    if (elementBytes > sizeof(uint64_t))
+      return loadWide(element);
+    uint64_t word = elementBytes == 4   ? readWord<uint32_t>(element)
+                    : elementBytes == 8 ? readWord<uint64_t>(element)
+                    : elementBytes == 2 ? readWord<uint16_t>(element)
+                                        : readWord<uint8_t>(element);
+    return {elementBits, word, /*isSigned=*/false, /*implicitTrunc=*/true};
+  }
+  void store(int64_t position, const llvm::APInt &bits) const {
+    std::memcpy(
+        base + position * elementBytes, bits.getRawData(),
+        std::min<size_t>(elementBytes, bits.getNumWords() * sizeof(uint64_t)));
+  }
   void fill(const llvm::APInt &bits) const;
   /// Takes the elements of an array of equal volume, in row-major order.
   void copyFrom(const Array &source) const;
@@ -112,6 +126,16 @@ struct Array {
   unsigned elementBits = 0, elementBytes = 0;
   int64_t offset = 0;
   Index shape, strides;
+
+private:
+  llvm::APInt loadWide(const char *element) const;
+
+  template <typename Word>
+  static Word readWord(const char *element) {
+    Word word;
+    std::memcpy(&word, element, sizeof(word));
+    return word;
+  }
 };
 
 /// Bits or an array. Copies are cheap, and share the array.

@@ -18,12 +18,34 @@ using namespace topos::interpreter;
 using llvm::fltSemantics;
 using llvm::RoundingMode;
 
+double interpreter::widenFloat(const fltSemantics &semantics, Bits bits) {
+  if (&semantics == &APFloat::IEEEsingle())
+    return bits.bitsToFloat();
+  if (&semantics == &APFloat::BFloat())
+    return (bits.zext(32) << 16).bitsToFloat();
+  return APFloat(semantics, bits).convertToDouble();
+}
+
+APInt interpreter::roundFloat(const fltSemantics &semantics, double value) {
+  APFloat number(value);
+  bool losesInfo = false;
+  number.convert(semantics, RoundingMode::NearestTiesToEven, &losesInfo);
+  return number.bitcastToAPInt();
+}
+
 //===----------------------------------------------------------------------===//
 // From floats to a float of their type
 //===----------------------------------------------------------------------===//
 
 template <typename T>
 using Function = T (*)(T, T, T);
+
+template <typename T>
+static T raiseTen(T power, T, T) {
+  if constexpr (std::is_same_v<T, float>)
+    return exp10f(power);
+  return std::is_same_v<T, double> ? exp10(power) : exp10l(power);
+}
 
 template <typename T>
 static Function<T> getLibraryFunction(StringRef name, FloatCodec<T>) {
@@ -40,6 +62,7 @@ static Function<T> getLibraryFunction(StringRef name, FloatCodec<T>) {
       .BINARY(atan2).BINARY(copysign).BINARY(fdim).BINARY(fmax).BINARY(fmin)
       .BINARY(fmod).BINARY(hypot).BINARY(nextafter).BINARY(pow)
       .BINARY(remainder)
+      .Case("exp10", raiseTen<T>)
       .Case("fma", [](T a, T b, T c) { return std::fma(a, b, c); })
       .Default(nullptr);
   // clang-format on
@@ -88,7 +111,7 @@ static Formula makeFormula(Function<T> function, FloatCodec<T> codec) {
   };
 }
 
-/// The host has no portable type for f80 and f128.
+/// The host has a type for just one of f80 and f128.
 static Formula getWideFormula(StringRef name, const fltSemantics &semantics) {
   using Wide = const APFloat &;
   auto function =
@@ -114,14 +137,29 @@ static Formula getWideFormula(StringRef name, const fltSemantics &semantics) {
 }
 
 Formula interpreter::getFloatFormula(StringRef name, FloatType type) {
-  if (type.getWidth() > 64)
-    return getWideFormula(name, type.getFloatSemantics());
-  return withCodec(type, [&](auto codec) {
+  Formula formula = withCodec(type, [&](auto codec) {
     return makeFormula(getFunction(name, codec), codec);
   });
+  if (!formula && type.getWidth() > 64)
+    return getWideFormula(name, type.getFloatSemantics());
+  return formula;
 }
 
-Formula interpreter::getLibraryFormula(StringRef name, FloatType type) {
+Formula interpreter::getLibraryFormula(StringRef name, FunctionType signature) {
+  ArrayRef<Type> inputs = signature.getInputs();
+  if (inputs.empty() || inputs.size() > 3 ||
+      signature.getResults() != inputs.take_front())
+    return nullptr;
+  auto type = dyn_cast<FloatType>(inputs.front());
+  if (!type || !(type.isF64() || (type.isF32() && name.consume_back("f"))))
+    return nullptr;
+  if ((name == "ldexp" || name == "scalbn") && inputs.back().isInteger(32))
+    return [codec = FloatCodec<double>(type)](Bits a, Bits, Bits power) {
+      return codec.write(
+          std::ldexp(codec.read(a), static_cast<int>(power.getSExtValue())));
+    };
+  if (!llvm::all_equal(inputs))
+    return nullptr;
   return withCodec(type, [&](auto codec) {
     return makeFormula(getLibraryFunction(name, codec), codec);
   });

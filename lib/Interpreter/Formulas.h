@@ -11,7 +11,10 @@
 
 #include "llvm/ADT/APFloat.h"
 
+#include <array>
+#include <cstring>
 #include <functional>
+#include <limits>
 
 namespace topos::interpreter {
 
@@ -45,45 +48,50 @@ Results runElementwise(mlir::Operation *op, const ScalarOp &scalar,
 Formula getIntegerFormula(llvm::StringRef name);
 Formula getFloatFormula(llvm::StringRef name, mlir::FloatType type);
 Formula getFormula(llvm::StringRef name, mlir::Type type);
-/// `name` is that of the C library's function for doubles.
-Formula getLibraryFormula(llvm::StringRef name, mlir::FloatType type);
+/// A function of <math.h> on floats or on doubles.
+Formula getLibraryFormula(llvm::StringRef name, mlir::FunctionType signature);
 /// An op that takes or gives floats, and whose types may differ.
 Formula getMixedFloatFormula(mlir::Operation *op);
 Formula getComplexFormula(mlir::Operation *op);
 
 inline llvm::APInt makeBool(bool value) { return {1, value}; }
 
-/// Converts between the bits of a float and `T`, which is float or double.
+/// For floats that are narrower than f64.
+double widenFloat(const llvm::fltSemantics &semantics, Bits bits);
+llvm::APInt roundFloat(const llvm::fltSemantics &semantics, double value);
+
+/// Converts between the bits of a float and `T`, which has at least its
+/// precision.
 template <typename T>
 class FloatCodec {
 public:
   explicit FloatCodec(mlir::FloatType type)
-      : semantics(&type.getFloatSemantics()) {}
+      : semantics(&type.getFloatSemantics()),
+        isNative(llvm::APFloat::semanticsPrecision(*semantics) ==
+                 std::numeric_limits<T>::digits) {}
 
   T read(Bits bits) const {
-    if (semantics == &llvm::APFloat::IEEEsingle())
-      return bits.bitsToFloat();
-    if (semantics == &llvm::APFloat::IEEEdouble())
-      return static_cast<T>(bits.bitsToDouble());
-    if (semantics == &llvm::APFloat::BFloat())
-      return (bits.zext(32) << 16).bitsToFloat();
-    return llvm::APFloat(*semantics, bits).convertToFloat();
+    if (!isNative)
+      return static_cast<T>(widenFloat(*semantics, bits));
+    T value;
+    std::memcpy(&value, bits.getRawData(), sizeof(T));
+    return value;
   }
 
   /// Rounds once, to nearest even.
   llvm::APInt write(T value) const {
-    if (semantics == &llvm::APFloat::IEEEsingle())
-      return llvm::APInt::floatToBits(static_cast<float>(value));
-    if (semantics == &llvm::APFloat::IEEEdouble())
-      return llvm::APInt::doubleToBits(value);
-    llvm::APFloat number(value);
-    bool losesInfo = false;
-    number.convert(*semantics, llvm::APFloat::rmNearestTiesToEven, &losesInfo);
-    return number.bitcastToAPInt();
+    if (!isNative)
+      return roundFloat(*semantics, static_cast<double>(value));
+    std::array<uint64_t, 2> words = {};
+    std::memcpy(words.data(), &value, sizeof(T));
+    if constexpr (sizeof(T) > sizeof(uint64_t))
+      return {llvm::APFloat::getSizeInBits(*semantics), words};
+    return {8 * sizeof(T), words[0]};
   }
 
 private:
   const llvm::fltSemantics *semantics;
+  bool isNative;
 };
 
 /// Whether `type` can hold whatever a computation gives.
@@ -92,14 +100,17 @@ inline bool hasSignAndNaN(mlir::FloatType type) {
          llvm::APFloat::semanticsHasSignedRepr(type.getFloatSemantics());
 }
 
-/// Calls `build` with the codec in which `type` computes: that of double for
-/// f64, and of float for narrower types. Is null for wider ones.
+/// Calls `build` with the codec in which `type` computes: that of its own C++
+/// type, or of float for a narrower one. Is null if there is none.
 template <typename Build>
 Formula withCodec(mlir::FloatType type, Build build) {
-  if (type.getWidth() > 64 || !hasSignAndNaN(type))
-    return nullptr;
-  return type.isF64() ? build(FloatCodec<double>(type))
-                      : build(FloatCodec<float>(type));
+  if (type.isF64())
+    return build(FloatCodec<double>(type));
+  if (type.getFPMantissaWidth() == std::numeric_limits<long double>::digits)
+    return build(FloatCodec<long double>(type));
+  if (type.getWidth() <= 32 && hasSignAndNaN(type))
+    return build(FloatCodec<float>(type));
+  return nullptr;
 }
 
 } // namespace topos::interpreter

@@ -8,6 +8,7 @@
 
 #include "Machine.h"
 
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/StringSwitch.h"
 
 using namespace mlir;
@@ -51,7 +52,8 @@ struct Action {
   ArrayRef<int64_t> strides;
   const Datum *offset = nullptr;
   /// The tensor that it reads or writes.
-  const Datum *tensor = nullptr;
+  const Array *tensor = nullptr;
+  int64_t numElements = 0;
 };
 
 class Nest {
@@ -118,7 +120,9 @@ private:
     Action action{getKind(scalar), machine.prepare(scalar),
                   getNumber(access, "start"), getNumbers(access, "strides")};
     if (result || action.kind == Kind::Load) {
-      action.tensor = result ? result : action.step.operands.front();
+      action.tensor =
+          &(result ? result : action.step.operands.front())->getArray();
+      action.numElements = action.tensor->getNumElements();
       for (Value offset : access->getOperands().drop_front(result ? 2 : 1))
         action.offset = &machine[offset];
     }
@@ -162,14 +166,13 @@ private:
       result = makeIndex(position);
       return Error::success();
     }
-    const Array &tensor = action.tensor->getArray();
-    if (position < 0 || position >= tensor.storage.getNumElements())
+    if (position < 0 || position >= action.numElements)
       return failAt(action.step.op,
                     "position " + Twine(position) + " is outside its tensor");
     if (action.kind == Kind::Store)
-      tensor.store(position, action.step.operands[0]->bits);
+      action.tensor->store(position, action.step.operands[0]->bits);
     else
-      result = tensor.load(position);
+      result = action.tensor->load(position);
     return Error::success();
   }
 
@@ -193,10 +196,41 @@ private:
 };
 } // namespace
 
+/// Whether `nest` keeps the rules that its verifier leaves to the passes.
+static bool isWellFormedNest(Operation *nest) {
+  Block &body = nest->getRegion(0).front();
+  auto isWellFormed = [&](Operation &op) {
+    switch (getKind(&op)) {
+    case Kind::Load:
+      return op.getOperand(0).getParentBlock() != &body;
+    case Kind::Store:
+      return op.getOperand(1).getParentBlock() != &body && op.hasOneUse() &&
+             *op.user_begin() == &body.back();
+    case Kind::Reload: {
+      uint64_t number = getNumber(&op, "index");
+      return number < nest->getNumResults() &&
+             op.getResult(0).getType() ==
+                 getElementTypeOrSelf(nest->getResult(number));
+    }
+    default:
+      return true;
+    }
+  };
+  return llvm::all_of(body.without_terminator(), isWellFormed);
+}
+
+/// Whether `launch` is still on tensors, and its body fits its operands.
+static bool isRunnableLaunch(Operation *launch) {
+  Block &body = launch->getRegion(0).front();
+  TypeRange arguments = body.getArguments();
+  return arguments.front().isIndex() &&
+         llvm::equal(arguments.drop_front(), launch->getOperandTypes()) &&
+         launch->getNumResults() != 0 &&
+         llvm::equal(body.back().getOperandTypes(), launch->getResultTypes());
+}
+
 /// Runs the blocks in turn, each on the outputs of the one before.
 static Results launch(Machine &machine, Operation *op, Operands x) {
-  if (llvm::any_of(op->getOperandTypes(), llvm::IsaPred<BaseMemRefType>))
-    return refuse(op);
   Data outputs = takeAll(x.take_back(op->getNumResults()));
   for (int64_t block : llvm::seq(getNumber(op, "blocks", /*absent=*/1))) {
     Data arguments = {makeIndex(block)};
@@ -211,7 +245,9 @@ static Results launch(Machine &machine, Operation *op, Operands x) {
 
 Results interpreter::runKernelOp(Machine &machine, Operation *op, Operands x) {
   StringRef name = op->getName().stripDialect();
-  if (name == "nest")
+  if (name == "nest" && isWellFormedNest(op))
     return Nest(machine, op).run();
-  return name == "launch" ? launch(machine, op, x) : refuse(op);
+  if (name == "launch" && isRunnableLaunch(op))
+    return launch(machine, op, x);
+  return refuse(op);
 }

@@ -108,15 +108,20 @@ static Handler getHandler(Operation *op) {
       .Default(runOtherOp);
 }
 
-/// Makes the formula of an `arith.addf` set `isRounded` when it rounds.
+/// Makes the formula of an `arith.addf` set `isRounded` if it may have rounded.
+/// A sum less its larger term is exact, so that gives the other term just if
+/// the sum is exact too.
 static void watchRounding(Formula &add, FloatType type, bool &isRounded) {
-  add = [add, &isRounded, &semantics = type.getFloatSemantics()](Bits a, Bits b,
-                                                                 Bits c) {
-    isRounded =
-        isRounded || (APFloat(semantics, a)
-                          .add({semantics, b}, APFloat::rmNearestTiesToEven) &
-                      APFloat::opInexact);
-    return add(a, b, c);
+  isRounded |= type.getWidth() > 64;
+  add = [add, &isRounded, codec = FloatCodec<double>(type)](Bits a, Bits b,
+                                                            Bits) {
+    APInt bits = add(a, b, b);
+    if (!isRounded) {
+      double x = codec.read(a), y = codec.read(b), sum = codec.read(bits);
+      isRounded = std::isfinite(x) && std::isfinite(y) &&
+                  (sum - x != y || sum - y != x);
+    }
+    return bits;
   };
 }
 
@@ -139,6 +144,15 @@ Step Machine::prepare(Operation *op) {
     step.handler = [](Machine &, Operation *op, Operands) -> Results {
       return refuse(op);
     };
+    return step;
+  }
+  // A scalar constant is read once. It is its own operand, as a formula needs
+  // one.
+  if (isa<arith::ConstantOp>(op) &&
+      op->getResult(0).getType().isIntOrIndexOrFloat()) {
+    APInt bits = cantFail(runOtherOp(*this, op, {})).front().bits;
+    step.scalar.formulas.push_back([bits](Bits, Bits, Bits) { return bits; });
+    step.operands.push_back(step.results.front());
     return step;
   }
   step.scalar = getScalarOp(op);
@@ -233,19 +247,6 @@ Error Machine::runHandler(const Step &step) {
   }
   for (Datum *dead : step.releasedAfter)
     dead->release();
-  return Error::success();
-}
-
-Error Machine::run(const Step &step) {
-  if (step.handler)
-    return runHandler(step);
-  Bits a = step.operands.front()->bits, c = step.operands.back()->bits;
-  Bits b = step.operands.size() == 3 ? step.operands[1]->bits : c;
-  if (step.scalar.check)
-    if (Error error = step.scalar.check(step.op, a, b))
-      return error;
-  for (size_t result = 0; result < step.results.size(); ++result)
-    step.results[result]->bits = step.scalar.formulas[result](a, b, c);
   return Error::success();
 }
 

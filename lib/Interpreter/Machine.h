@@ -92,6 +92,19 @@ private:
   int nesting = 0;
 };
 
+inline llvm::Error Machine::run(const Step &step) {
+  if (step.handler)
+    return runHandler(step);
+  Bits a = step.operands.front()->bits, c = step.operands.back()->bits;
+  Bits b = step.operands.size() == 3 ? step.operands[1]->bits : c;
+  if (step.scalar.check)
+    if (llvm::Error error = step.scalar.check(step.op, a, b))
+      return error;
+  for (size_t result = 0; result < step.results.size(); ++result)
+    step.results[result]->bits = step.scalar.formulas[result](a, b, c);
+  return llvm::Error::success();
+}
+
 /// Runs `function`, which may be one of the C library's.
 Results call(Machine &machine, mlir::func::FuncOp function, Data arguments);
 

@@ -3,8 +3,10 @@
 #include "topos/Interpreter/PassChecker.h"
 
 #include "topos/Interpreter/Interpreter.h"
+#include "topos/Tensor/BuiltinTypes.h"
 
 #include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassInstrumentation.h"
 
@@ -28,7 +30,7 @@ class Checker {
 public:
   Checker(func::FuncOp entry, ArrayRef<Tensor> arguments)
       : module(entry->getParentOfType<ModuleOp>()),
-        name(entry.getSymNameAttr()), numResults(entry.getNumResults()),
+        name(entry.getSymNameAttr()), resultTypes(entry.getResultTypes()),
         arguments(arguments), fingerprint(module), outcome(run()) {}
 
   void checkAfter(Pass &pass);
@@ -38,11 +40,13 @@ public:
 
 private:
   std::optional<Outcome> run();
+  Expected<std::vector<Tensor>> runOnCopies(func::FuncOp function,
+                                            Observations &observations) const;
   void compare(Pass &pass, const Outcome &before, const Outcome &after);
 
   ModuleOp module;
   StringAttr name;
-  unsigned numResults;
+  ArrayRef<Type> resultTypes;
   ArrayRef<Tensor> arguments;
   /// The IR that was last seen, and its outcome if it could be run.
   OperationFingerPrint fingerprint;
@@ -89,21 +93,44 @@ static bool mayReorderSums(Pass &pass) {
   return StringRef(spelling).contains("numerics=fast");
 }
 
-static Expected<std::vector<Tensor>> runOnCopies(func::FuncOp function,
-                                                 ArrayRef<Tensor> arguments,
-                                                 Observations &observations) {
+/// A copy of `tensor` with the signedness of `type`. Lowering may take that
+/// from a signature, and keep the bits.
+static Expected<Tensor> copyAs(Type type, const Tensor &tensor) {
+  TensorSpec spec = tensor.getSpec();
+  Type element = getElementTypeOrSelf(type);
+  if (element.isInteger(8 * getByteWidth(spec.elementType)) &&
+      !isFloat(spec.elementType))
+    spec.elementType = *toElementType(element);
+  return Tensor::copyOf(spec, tensor.getData(), tensor.getByteSize());
+}
+
+static Expected<std::vector<Tensor>> copyAs(TypeRange types,
+                                            ArrayRef<Tensor> tensors) {
   std::vector<Tensor> copies;
-  for (const Tensor &argument : arguments)
-    if (Error error = argument.clone().moveInto(copies.emplace_back()))
+  for (auto [type, tensor] : llvm::zip_equal(types, tensors))
+    if (Error error = copyAs(type, tensor).moveInto(copies.emplace_back()))
       return error;
-  return interpret(function, copies, &observations);
+  return copies;
+}
+
+Expected<std::vector<Tensor>>
+Checker::runOnCopies(func::FuncOp function, Observations &observations) const {
+  Expected<std::vector<Tensor>> copies =
+      copyAs(function.getArgumentTypes(), arguments);
+  if (!copies)
+    return copies;
+  Expected<std::vector<Tensor>> results =
+      interpret(function, *copies, &observations);
+  if (!results)
+    return results;
+  return copyAs(resultTypes, *results);
 }
 
 std::optional<Outcome> Checker::run() {
   report.refusal.clear();
   // Buffers change the signature, since results become arguments.
   auto function = module.lookupSymbol<func::FuncOp>(name);
-  if (!function || function.getNumResults() != numResults ||
+  if (!function || function.getNumResults() != resultTypes.size() ||
       function.getNumArguments() != arguments.size() ||
       llvm::any_of(llvm::concat<const Type>(function.getArgumentTypes(),
                                             function.getResultTypes()),
@@ -111,8 +138,7 @@ std::optional<Outcome> Checker::run() {
     return std::nullopt;
 
   Outcome next;
-  Error error = runOnCopies(function, arguments, next.observations)
-                    .moveInto(next.results);
+  Error error = runOnCopies(function, next.observations).moveInto(next.results);
   if (error.isA<Refusal>()) {
     report.refusal = toString(std::move(error));
     return std::nullopt;

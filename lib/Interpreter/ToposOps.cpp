@@ -197,14 +197,41 @@ static Expected<Tensor> runOnTensors(Operation *op, const TensorSpec &spec,
   return result;
 }
 
+static bool isRequest(Operation *op) { return isa<GradOp, VjpOp, JvpOp>(op); }
+
+static bool hasStaticTypes(Operation *op) {
+  return llvm::all_of(op->getOperandTypes(), isStaticType) &&
+         llvm::all_of(op->getResultTypes(), isStaticType);
+}
+
+bool topos::needsPreparing(func::FuncOp function) {
+  SymbolTableCollection symbols;
+  SetVector<Operation *> reached;
+  reached.insert(function);
+  auto visit = [&](Operation *op) {
+    if (isa_and_present<ToposDialect>(op->getDialect()) &&
+        (isRequest(op) || !hasStaticTypes(op)))
+      return WalkResult::interrupt();
+    if (isa<func::CallOp, func::ConstantOp>(op))
+      op->getAttrDictionary().walk([&](SymbolRefAttr name) {
+        if (Operation *callee = symbols.lookupNearestSymbolFrom(op, name))
+          reached.insert(callee);
+      });
+    return WalkResult::advance();
+  };
+  for (size_t next = 0; next < reached.size(); ++next)
+    if (reached[next]->walk(visit).wasInterrupted())
+      return true;
+  return false;
+}
+
 Results interpreter::runToposOp(Machine &, Operation *op, Operands operands) {
-  if (isa<GradOp, VjpOp, JvpOp>(op))
+  if (isRequest(op))
     return refuse(op, "must be expanded by --topos-autodiff first");
   std::optional<TensorSpec> spec;
   if (op->getNumResults() == 1)
     spec = getHostSpec(op->getResult(0).getType());
-  if (!spec || !spec->isStatic() ||
-      !llvm::all_of(op->getOperandTypes(), isStaticType))
+  if (!spec || !hasStaticTypes(op))
     return refuse(op, "needs static shapes to be run");
   Type type = op->getResult(0).getType();
   if (auto leaf = dyn_cast<LeafOp>(op))

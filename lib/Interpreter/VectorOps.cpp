@@ -149,23 +149,52 @@ static Results makeMask(Operation *op, ArrayRef<int64_t> bounds) {
   });
 }
 
-/// Combines in ascending order, from the accumulator if there is one.
-static Results reduce(vector::ReductionOp op, ArrayRef<Datum> x) {
+/// Combines the lanes that `mask` selects in ascending order, from the
+/// accumulator if there is one.
+static Results reduce(vector::ReductionOp op, ArrayRef<Datum> x,
+                      const APInt *mask = nullptr) {
   Formula combine = getFormula(stringifyEnum(op.getKind()), op.getType());
   if (!combine)
     return refuse(op);
-  Lanes terms = getLanes(op, x, 0);
+  Lanes terms;
   if (op.getAcc())
-    terms.insert(terms.begin(), x[1].bits);
+    terms.push_back(x[1].bits);
+  for (auto [number, lane] : llvm::enumerate(getLanes(op, x, 0)))
+    if (!mask || (*mask)[number])
+      terms.push_back(lane);
+  // No lanes add up to 0, and have no other result that is specified.
+  if (terms.empty())
+    return give(APInt::getZero(getBitWidth(op.getType())));
   APInt total = terms.front();
   for (Bits term : llvm::drop_begin(terms))
     total = combine(total, term, term);
   return give(total);
 }
 
+static Results reduceMasked(Machine &machine, vector::MaskOp op, Bits mask) {
+  auto reduction = dyn_cast_if_present<vector::ReductionOp>(op.getMaskableOp());
+  if (!reduction)
+    return refuse(op);
+  Data operands;
+  for (Value operand : reduction->getOperands())
+    operands.push_back(machine[operand]);
+  return reduce(reduction, operands, &mask);
+}
+
 //===----------------------------------------------------------------------===//
 // Memory
 //===----------------------------------------------------------------------===//
+
+static Results viewAsVector(vector::TypeCastOp op, const Array &buffer) {
+  Array view(buffer.storage, op.getResultMemRefType().getElementType(), {});
+  view.base = buffer.base + buffer.offset * buffer.elementBytes;
+  // A vector may have padding in memory that its lanes have not, or the
+  // reverse.
+  if (view.elementBytes * 8 != view.elementBits ||
+      view.elementBytes != buffer.getNumElements() * buffer.elementBytes)
+    return refuse(op);
+  return give(std::move(view));
+}
 
 /// Runs a masked load or store, whose operands are a buffer, an index, the
 /// offsets of a gather or a scatter, the mask and the vector.
@@ -201,7 +230,7 @@ static Results runMasked(Operation *op, ArrayRef<Datum> x) {
   return op->getNumResults() == 0 ? Data() : give(joinLanes(lanes));
 }
 
-Results interpreter::runVectorOp(Machine &, Operation *op, Operands x) {
+Results interpreter::runVectorOp(Machine &machine, Operation *op, Operands x) {
   return TypeSwitch<Operation *, Results>(op)
       .Case<vector::BitCastOp, vector::ShapeCastOp>(
           [&](auto) { return give(x[0]); })
@@ -235,6 +264,12 @@ Results interpreter::runVectorOp(Machine &, Operation *op, Operands x) {
       })
       .Case([&](vector::CreateMaskOp) { return makeMask(op, getIntegers(x)); })
       .Case([&](vector::ReductionOp op) { return reduce(op, x); })
+      .Case([&](vector::MaskOp op) {
+        return reduceMasked(machine, op, x[0].bits);
+      })
+      .Case([&](vector::TypeCastOp op) {
+        return viewAsVector(op, x[0].getArray());
+      })
       .Case([&](vector::LoadOp op) {
         return loadVector(op, x[0].getArray(), getIntegers(x.drop_front()),
                           op.getVectorType());

@@ -134,6 +134,40 @@ def test_check():
     assert float(report[1]) == pytest.approx(958.34, abs=1.5)
 
 
+def test_check_passes_follows_a_donated_argument():
+    flags = ["--entry=product", "--input=64x64xf32=1", "--numerics=exact", "--check-passes"]
+    assert re.fullmatch(
+        r"64x64xf32=\.\.\.\nchecked_passes: \d+ \(from symbol-dce to topos-group\)\n", run(*flags)
+    )
+
+
+def test_check_passes_starts_where_shapes_are_known():
+    report = run("--entry=square", "--input=2xf32=2,3", "--check-passes")
+    assert "2xf32=4,9\n" in report and "(from topos-infer-shapes to topos-group)" in report
+
+
+def test_check_passes_lets_a_fast_sum_be_reordered():
+    report = run("--entry=total", "--input=200000xf32=0.1", "--check-passes")
+    assert "reordered_sums: topos-split-reductions (result 0, element 0: before" in report
+    # No sum of ones rounds, so the same pass is held to the bits.
+    report = run("--entry=total", "--input=200000xf32=1", "--check-passes")
+    assert "reordered_sums" not in report and "to topos-group" in report
+
+
+def test_check_passes_keeps_a_run_time_error():
+    with pytest.raises(ToolError, match=r"^topos-run: error: \S*\s?index 3 is outside \[0, 3\)"):
+        run("--entry=select", "--input=1xi32=3", "--check-passes")
+
+
+def test_check_passes_on_unsigned_integers():
+    module = """func.func @main(%x: tensor<2xui8>) -> tensor<2xui8> {
+      %y = topos.reshape %x shape [2] : tensor<2xui8> -> tensor<2xui8>
+      return %y : tensor<2xui8>
+    }"""
+    report = tool("topos-run", "-", "--input=2xui8=1,255", "--check-passes", stdin=module)
+    assert report.startswith("2xui8=1,255\nchecked_passes: ")
+
+
 def test_bench_and_profile(tmp_path):
     (tmp_path / "m.mlir").write_text(MODULE)
     flags = ["--entry=product", "--input=64x64xf32=1", "--bench", "--profile"]

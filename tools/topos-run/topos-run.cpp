@@ -71,12 +71,13 @@ struct Flags : CodegenFlags {
 struct Runner {
   Expected<std::vector<Tensor>> call(ArrayRef<Tensor> arguments) const {
     return compiled ? compiled->call(arguments, options)
-                    : interpret(prepared.function, arguments);
+                    : interpret(interpreted, arguments);
   }
 
   std::optional<CompiledFunction> compiled;
   CallOptions options;
   PreparedEntry prepared;
+  FuncOp interpreted;
   Signature signature;
   double compileMilliseconds = 0;
 };
@@ -182,6 +183,9 @@ static Expected<Runner> makeRunner(const Flags &flags, Engine engine,
     if (Error error =
             Signature::get(runner.prepared.function).moveInto(runner.signature))
       return error;
+    // Where it can, the reference shares not even shape inference with the JIT.
+    runner.interpreted =
+        needsPreparing(entry) ? runner.prepared.function : entry;
   }
   runner.compileMilliseconds = stopwatch.getMilliseconds();
   return runner;

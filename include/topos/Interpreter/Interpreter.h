@@ -36,6 +36,10 @@ struct Observations {
   bool hasRoundedSum = false;
 };
 
+/// Whether `function` reaches a derivative request, or a topos op whose shapes
+/// have yet to be inferred. Any other function can be run as it was written.
+bool needsPreparing(mlir::func::FuncOp function);
+
 /// Runs a verified function whose requests have been expanded and whose topos
 /// ops have static shapes. Results are new tensors, but for one marked
 /// `topos.in_place`: that is its argument, overwritten once all has succeeded.
