@@ -56,6 +56,7 @@ topos_add_library(Codegen
     Normalize/JoinPads.cpp
     Normalize/Lookups.cpp
     Normalize/Normalize.cpp
+    Normalize/SliceRanks.cpp
     Normalize/Softmax.cpp
     Normalize/TensorLoops.cpp
     Stages.cpp

@@ -79,7 +79,7 @@ topos::lowerToLLVMIR(mlir::ModuleOp module, StringRef entry,
   mlir::registerBuiltinDialectTranslation(*mlirContext);
   mlir::registerLLVMDialectTranslation(*mlirContext);
   mlir::PassManager passes(mlirContext);
-  buildToLLVMPipeline(passes, options);
+  buildPreparedToLLVMPipeline(passes, options);
 
   std::unique_ptr<Module> result;
   if (Error error = captureErrors(mlirContext, [&] {

@@ -14,15 +14,15 @@
 #include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
+using namespace topos;
 
 void topos::buildPreparationPipeline(OpPassManager &pm) {
   pm.addPass(createInferShapesPass());
   pm.addPass(createAutodiffPass());
 }
 
-void topos::buildToAffinePipeline(OpPassManager &pm,
-                                  const CodegenOptions &options) {
-  buildPreparationPipeline(pm);
+static void addPreparedToAffinePasses(OpPassManager &pm,
+                                      const CodegenOptions &options) {
   pm.addPass(createLiftControlFlowToSCFPass());
 
   // CSE would merge a checkpoint with its recomputation, so checkpoints are
@@ -43,8 +43,20 @@ void topos::buildToAffinePipeline(OpPassManager &pm,
   addLinalgToAffinePasses(pm, options);
 }
 
+void topos::buildToAffinePipeline(OpPassManager &pm,
+                                  const CodegenOptions &options) {
+  buildPreparationPipeline(pm);
+  addPreparedToAffinePasses(pm, options);
+}
+
 void topos::buildToLLVMPipeline(OpPassManager &pm,
                                 const CodegenOptions &options) {
-  buildToAffinePipeline(pm, options);
+  buildPreparationPipeline(pm);
+  buildPreparedToLLVMPipeline(pm, options);
+}
+
+void topos::buildPreparedToLLVMPipeline(OpPassManager &pm,
+                                        const CodegenOptions &options) {
+  addPreparedToAffinePasses(pm, options);
   addAffineToLLVMPasses(pm, options);
 }

@@ -40,6 +40,13 @@ static LogicalResult eraseIdleCast(Op op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// What such an op promises of its operands may not hold of the data.
+template <typename Op>
+static LogicalResult dropPromise(Op op, PatternRewriter &rewriter) {
+  rewriter.replaceOp(op, op->getOperands());
+  return success();
+}
+
 void simplify::populateCastPatterns(RewritePatternSet &patterns) {
   using namespace arith;
   patterns.add(undo<BitcastOp, BitcastOp>)
@@ -49,5 +56,7 @@ void simplify::populateCastPatterns(RewritePatternSet &patterns) {
       .add(undoIndexCast<IndexCastOp>)
       .add(undoIndexCast<IndexCastUIOp>)
       .add(eraseIdleCast<memref::CastOp>)
-      .add(eraseIdleCast<tensor::CastOp>);
+      .add(eraseIdleCast<tensor::CastOp>)
+      .add(dropPromise<memref::AssumeAlignmentOp>)
+      .add(dropPromise<memref::DistinctObjectsOp>);
 }

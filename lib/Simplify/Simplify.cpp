@@ -7,8 +7,10 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
 #include "mlir/Transforms/DialectConversion.h"
@@ -46,7 +48,11 @@ static void dropFlags(Operation *op) {
                   arith::IntegerOverflowFlagsAttr::get(context, {}));
   TypeSwitch<Operation *>(op)
       .Case<arith::DivSIOp, arith::DivUIOp, arith::ShRSIOp, arith::ShRUIOp>(
-          [](auto flagged) { flagged.setIsExact(false); });
+          [](auto flagged) { flagged.setIsExact(false); })
+      .Case<memref::LoadOp, memref::StoreOp, vector::CompressStoreOp,
+            vector::ExpandLoadOp, vector::GatherOp, vector::LoadOp,
+            vector::MaskedLoadOp, vector::MaskedStoreOp, vector::ScatterOp,
+            vector::StoreOp>([](auto access) { access.removeAlignmentAttr(); });
 }
 
 void topos::applyOnly(Operation *root,

@@ -81,6 +81,20 @@ func.func @carried(%next: tensor<8xindex>, %start: tensor<index>) -> tensor<inde
   return %0 : tensor<index>
 }
 
+// CHECK-LABEL: @in_place
+// CHECK: cf.assert {{.*}}'func.return' op extent {} does not fit axis 0
+func.func @in_place(%x: tensor<?xf32>, %y: tensor<?xf32>) -> (tensor<?xf32> {topos.in_place = 0}) {
+  return %y : tensor<?xf32>
+}
+
+// CHECK-LABEL: @basis
+// CHECK: cf.assert {{.*}}divisor {} is not positive
+// CHECK: cf.assert {{.*}}has a basis that overflows
+func.func @basis(%i: index, %n: index) -> index {
+  %0:2 = affine.delinearize_index %i into (4, %n) : index, index
+  return %0#0 : index
+}
+
 // -----
 
 func.func @unknown_size(%view: memref<4xf32, strided<[?]>>) {

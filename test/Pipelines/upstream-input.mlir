@@ -128,3 +128,19 @@ func.func @lookup(%a: tensor<16x16xf32>, %table: tensor<65536x16xf32>) -> tensor
   } : tensor<16x16xf32>
   return %0 : tensor<16x16xf32>
 }
+
+// The tangent's extent could be refined once it is there, but the caller expects a dynamic one.
+// RUN: topos-run %s --entry=late_shape --input=2xf32=1,2 | FileCheck %s --check-prefix=LATE
+// LATE: 2xf32=2,8
+func.func private @square(%x: tensor<?xf32>) -> tensor<?xf32> {
+  %0 = scf.execute_region -> tensor<?xf32> {
+    %product = arith.mulf %x, %x : tensor<?xf32>
+    scf.yield %product : tensor<?xf32>
+  }
+  return %0 : tensor<?xf32>
+}
+func.func @late_shape(%x: tensor<?xf32>) -> tensor<?xf32> {
+  %y, %dy = topos.jvp @square(%x) wrt [0] tangents(%x)
+      : (tensor<?xf32>, tensor<?xf32>) -> (tensor<?xf32>, tensor<?xf32>)
+  return %dy : tensor<?xf32>
+}

@@ -24,6 +24,11 @@ void buildToAffinePipeline(mlir::OpPassManager &pm,
 void buildToLLVMPipeline(mlir::OpPassManager &pm,
                          const CodegenOptions &options);
 
+/// The part of `--topos-to-llvm` that follows the preparation. It refines no
+/// public function's type, so a caller may read the signatures beforehand.
+void buildPreparedToLLVMPipeline(mlir::OpPassManager &pm,
+                                 const CodegenOptions &options);
+
 } // namespace topos
 
 #endif // TOPOS_PIPELINES_PIPELINES_H

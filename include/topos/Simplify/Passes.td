@@ -11,8 +11,9 @@ def SimplifyPass : Pass<"topos-simplify"> {
     Takes the place of `--canonicalize`, and keeps every bit of every value. It
     folds constants and neutral operands, resolves branches and loops whose
     course is known, answers queries of extents and elements, and erases what
-    is dead or follows a check that must fail. It also drops fast-math, overflow
-    and `exact` flags, so that no later step can turn a value into poison.
+    is dead or follows a check that must fail. It also drops what an op only
+    promises, such as fast-math and overflow flags or an alignment, so that no
+    later step can turn a value into poison.
 
     It runs no folder and no canonicalization pattern that is not on its list,
     except for the folders of the ops in `dialects`.

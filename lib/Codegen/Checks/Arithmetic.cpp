@@ -74,6 +74,19 @@ static void checkPower(CheckBuilder &b, Value base, Value power) {
       [&] { checkDivisor(b, base); });
 }
 
+static void checkAffineDivisor(CheckBuilder &b, Value divisor) {
+  b.require(Predicate::sgt, divisor, b.number(0), "divisor {} is not positive");
+}
+
+/// The strides are products of the basis, and are divided by.
+static void checkBasis(CheckBuilder &b, affine::AffineDelinearizeIndexOp op) {
+  for (Value extent : op.getDynamicBasis())
+    checkAffineDivisor(b, extent);
+  b.require(Predicate::ne, b.multiply(op.getEffectiveBasis()),
+            b.number(std::numeric_limits<int64_t>::max()),
+            "has a basis that overflows");
+}
+
 static void checkDivisors(CheckBuilder &b, AffineMap map, ValueRange operands) {
   for (AffineExpr result : map.getResults()) {
     result.walk([&](AffineExpr part) {
@@ -86,8 +99,7 @@ static void checkDivisors(CheckBuilder &b, AffineMap map, ValueRange operands) {
           AffineMap::get(map.getNumDims(), map.getNumSymbols(),
                          binary.getRHS()),
           operands);
-      b.require(Predicate::sgt, divisor, b.number(0),
-                "divisor {} is not positive");
+      checkAffineDivisor(b, divisor);
     });
   }
 }
@@ -119,7 +131,8 @@ void kernel::checkArithmetic(CheckBuilder &b, Operation *op) {
             AffineWriteOpInterface>([&](auto op) {
         checkDivisors(b, op.getAffineMap(), op.getMapOperands());
       })
-      .Case<AffineForOp>([&](auto loop) {
+      .Case([&](AffineDelinearizeIndexOp op) { checkBasis(b, op); })
+      .Case([&](AffineForOp loop) {
         checkDivisors(b, loop.getLowerBoundMap(), loop.getLowerBoundOperands());
         checkDivisors(b, loop.getUpperBoundMap(), loop.getUpperBoundOperands());
       })

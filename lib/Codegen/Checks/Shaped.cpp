@@ -5,8 +5,10 @@
 //===----------------------------------------------------------------------===//
 
 #include "Checks/CheckBuilder.h"
+#include "Kernel/KernelOps.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -186,6 +188,15 @@ static void checkElementwise(CheckBuilder &b, Operation *op) {
       checkCast(b, last, result);
 }
 
+/// A result that is written over an argument has to fit there.
+static void checkInPlace(CheckBuilder &b, func::ReturnOp op) {
+  func::FuncOp function = op.getParentOp();
+  for (auto [index, result] : llvm::enumerate(op.getOperands()))
+    if (auto argument =
+            function.getResultAttrOfType<IntegerAttr>(index, kInPlaceAttr))
+      b.requireSameShape(result, function.getArgument(argument.getInt()));
+}
+
 void kernel::checkShaped(CheckBuilder &b, Operation *op) {
   TypeSwitch<Operation *>(op)
       .Case([&](tensor::ExtractOp op) {
@@ -221,6 +232,7 @@ void kernel::checkShaped(CheckBuilder &b, Operation *op) {
           [&](auto) {
             b.requireSameShape(op->getOperand(0), op->getOperand(1));
           })
+      .Case([&](func::ReturnOp op) { checkInPlace(b, op); })
       .Default([&](Operation *) {
         if (OpTrait::hasElementwiseMappableTraits(op) &&
             op->getNumOperands() != 0)

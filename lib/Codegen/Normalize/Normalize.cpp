@@ -5,6 +5,7 @@
 #include "Kernel/Inline.h"
 #include "Kernel/Nest.h"
 #include "Normalize/BuildNests.h"
+#include "Normalize/SliceRanks.h"
 #include "Normalize/TensorLoops.h"
 #include "topos/Simplify/Simplify.h"
 
@@ -87,6 +88,7 @@ struct NormalizePass : topos::impl::NormalizePassBase<NormalizePass> {
     expandIf(getOperation(), computesTensors);
     buildNests(getOperation());
     expandIf(getOperation(), keepsUnreadOutput);
+    keepSliceRanks(getOperation());
     for (NestOp nest : collectNests(getOperation())) {
       sinkConstants(nest);
       foldConstants(nest);

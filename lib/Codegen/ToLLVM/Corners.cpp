@@ -322,6 +322,13 @@ LogicalResult kernel::spellOutCorners(Operation *root, Numerics numerics) {
           math::SinOp::create(rewriter, op->getLoc(), both.getOperand());
       rewriter.replaceOp(op, {sine, math::CosOp::create(rewriter, op->getLoc(),
                                                         both.getOperand())});
+    } else if (auto wide = dyn_cast<AddUIExtendedOp>(op)) {
+      // Upstream has no carry of an index.
+      Value sum =
+          AddIOp::create(rewriter, op->getLoc(), wide.getLhs(), wide.getRhs());
+      rewriter.replaceOp(
+          op, {sum, CmpIOp::create(rewriter, op->getLoc(), CmpIPredicate::ult,
+                                   sum, wide.getLhs())});
     } else if (Value value = spellOut(op, numerics)) {
       rewriter.replaceOp(op, value);
     }
