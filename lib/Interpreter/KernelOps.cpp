@@ -222,7 +222,7 @@ static bool isWellFormedNest(Operation *nest) {
 /// Whether `launch` is still on tensors, and its body fits its operands.
 static bool isRunnableLaunch(Operation *launch) {
   Block &body = launch->getRegion(0).front();
-  TypeRange arguments = body.getArguments();
+  TypeRange arguments = body.getArgumentTypes();
   return arguments.front().isIndex() &&
          llvm::equal(arguments.drop_front(), launch->getOperandTypes()) &&
          launch->getNumResults() != 0 &&
