@@ -1,4 +1,4 @@
-//===- Kernels.h - What the topos ops compute on numbers -------*- C++ -*-===//
+//===- Kernels.h - What the topos ops compute on numbers --------*- C++ -*-===//
 
 #ifndef TOPOS_LIB_INTERPRETER_KERNELS_H
 #define TOPOS_LIB_INTERPRETER_KERNELS_H
