@@ -46,6 +46,7 @@ topos_add_library(Codegen
     Group/Split.cpp
     Group/SplitReductions.cpp
     Kernel/Access.cpp
+    Kernel/Guards.cpp
     Kernel/Inline.cpp
     Kernel/KernelOps.cpp
     Kernel/Nest.cpp

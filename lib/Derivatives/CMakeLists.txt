@@ -6,6 +6,7 @@ topos_add_library(Derivatives
   SOURCES
     Arith.cpp
     AutodiffPass.cpp
+    DenseLayers.cpp
     Func.cpp
     Guards.cpp
     Indices.cpp

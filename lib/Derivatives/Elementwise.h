@@ -9,6 +9,7 @@
 #ifndef TOPOS_DERIVATIVES_ELEMENTWISE_H
 #define TOPOS_DERIVATIVES_ELEMENTWISE_H
 
+#include "DenseLayers.h"
 #include "Guards.h"
 #include "Models.h"
 #include "Term.h"
@@ -107,9 +108,9 @@ public:
 
   void reverse(ReverseSweep &sweep) const {
     Term g(sweep, getSeed(op, sweep));
-    for (auto [operand, partial] : llvm::zip_equal(op->getOperands(), partials))
-      if (partial.times && sweep.isActive(operand))
-        sweep.contribute(operand, pullBack(partial, {op, sweep}, g));
+    for (auto [position, operand] : llvm::enumerate(op->getOperands()))
+      if (partials[position].times && sweep.isActive(operand))
+        sweep.contribute(operand, pullBack(position, {op, sweep}, g));
   }
 
   void forward(ForwardSweep &sweep) const {
@@ -127,10 +128,11 @@ private:
   using Partial = BasicPartial<Family>;
   using Point = BasicPoint<Family>;
 
-  static Term pullBack(const Partial &partial, Point at, Term g) {
+  Term pullBack(unsigned position, Point at, Term g) const {
+    const Partial &partial = partials[position];
     Term product = partial.times(at, g);
     if (partial.range != FactorRange::Any ||
-        getRange(g) == FactorRange::Regular)
+        getRange(g) == FactorRange::Regular || hasFinitePartial(op, position))
       return product;
     return guardCotangent(product, g);
   }

@@ -39,6 +39,12 @@ struct StructuredRule : Rule<StructuredRule, linalg::LinalgOp> {
     if (!llvm::all_of(cast<linalg::LinalgOp>(op).getIndexingMapsArray(),
                       hasPositiveDivisors))
       return "an indexing map has a divisor that is not a positive constant";
+    // Upstream builds this op's body with signed casts, whatever `cast` says.
+    if (auto product = dyn_cast<linalg::BatchReduceMatmulOp>(op);
+        product && product.getCast() == linalg::TypeFn::cast_unsigned &&
+        !product.getBlock()->getOps<arith::SIToFPOp>().empty())
+      return "its unsigned cast is not implemented; convert the integers with "
+             "arith.uitofp first";
     return {};
   }
 

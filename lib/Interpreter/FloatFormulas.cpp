@@ -254,12 +254,10 @@ Formula interpreter::getMixedFloatFormula(Operation *op) {
   return TypeSwitch<Operation *, Formula>(op)
       .Case<arith::ExtFOp, arith::TruncFOp>(
           [&](auto) { return convertFloat(from, to, getRounding(op)); })
-      .Case<arith::SIToFPOp, arith::UIToFPOp>([&](auto) {
-        return convertFromInteger(to, isa<arith::SIToFPOp>(op));
-      })
+      .Case<arith::SIToFPOp, arith::UIToFPOp>(
+          [&](auto) { return convertFromInteger(to, isSignedCast(op)); })
       .Case<arith::FPToSIOp, arith::FPToUIOp>([&](auto) {
-        return convertToInteger(from, getBitWidth(result),
-                                isa<arith::FPToSIOp>(op));
+        return convertToInteger(from, getBitWidth(result), isSignedCast(op));
       })
       .Case([&](arith::CmpFOp op) { return compare(op.getPredicate(), from); })
       .Case([&](math::FPowIOp) { return raiseToInteger(from); })

@@ -6,6 +6,7 @@
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Index/IR/IndexDialect.h"
 #include "mlir/Dialect/Index/IR/IndexOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -136,7 +137,11 @@ static SmallVector<Formula, 1> getFormulas(Operation *op) {
         return Formulas{
             [](Bits holds, Bits a, Bits b) { return holds.isOne() ? a : b; }};
       })
-      .Case<arith::ExtSIOp, arith::IndexCastOp, index::CastSOp>(
+      .Case([&](arith::ExtSIOp) {
+        return Formulas{resize(op, isSignedCast(op) ? &APInt::sextOrTrunc
+                                                    : &APInt::zextOrTrunc)};
+      })
+      .Case<arith::IndexCastOp, index::CastSOp>(
           [&](auto) { return Formulas{resize(op, &APInt::sextOrTrunc)}; })
       .Case<arith::ExtUIOp, arith::IndexCastUIOp, arith::TruncIOp,
             arith::BitcastOp, complex::BitcastOp, index::CastUOp,
@@ -252,4 +257,12 @@ Results interpreter::runElementwise(Operation *op, const ScalarOp &scalar,
           }))
     return error;
   return results;
+}
+
+bool interpreter::isSignedCast(Operation *op) {
+  // Upstream builds this op's body with signed casts, whatever `cast` says.
+  if (auto parent =
+          dyn_cast_if_present<linalg::BatchReduceMatmulOp>(op->getParentOp()))
+    return parent.getCast() == linalg::TypeFn::cast_signed;
+  return isa<arith::ExtSIOp, arith::FPToSIOp, arith::SIToFPOp>(op);
 }

@@ -113,6 +113,9 @@ Formula withCodec(mlir::FloatType type, Build build) {
   return nullptr;
 }
 
+/// Whether the cast `op` takes its integer to be signed.
+bool isSignedCast(mlir::Operation *op);
+
 } // namespace topos::interpreter
 
 #endif // TOPOS_LIB_INTERPRETER_FORMULAS_H

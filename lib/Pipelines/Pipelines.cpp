@@ -39,6 +39,7 @@ static void addPreparedToAffinePasses(OpPassManager &pm,
   pm.addPass(createConvertToposToLinalgPass());
   pm.addPass(createMergeEqualOpsPass());
   pm.addPass(createInlineCallsPass());
+  pm.addPass(createSymbolDCEPass());
 
   addLinalgToAffinePasses(pm, options);
 }

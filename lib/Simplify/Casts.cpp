@@ -40,6 +40,19 @@ static LogicalResult eraseIdleCast(Op op, PatternRewriter &rewriter) {
   return success();
 }
 
+static LogicalResult undoConversion(UnrealizedConversionCastOp op,
+                                    PatternRewriter &rewriter) {
+  auto there =
+      op.getInputs().empty()
+          ? nullptr
+          : op.getInputs().front().getDefiningOp<UnrealizedConversionCastOp>();
+  if (!there || !llvm::equal(there.getResults(), op.getInputs()) ||
+      !llvm::equal(there.getOperandTypes(), op.getResultTypes()))
+    return failure();
+  rewriter.replaceOp(op, there.getInputs());
+  return success();
+}
+
 /// What such an op promises of its operands may not hold of the data.
 template <typename Op>
 static LogicalResult dropPromise(Op op, PatternRewriter &rewriter) {
@@ -53,6 +66,7 @@ void simplify::populateCastPatterns(RewritePatternSet &patterns) {
       .add(undo<TruncFOp, ExtFOp>)
       .add(undo<TruncIOp, ExtSIOp>)
       .add(undo<TruncIOp, ExtUIOp>)
+      .add(undoConversion)
       .add(undoIndexCast<IndexCastOp>)
       .add(undoIndexCast<IndexCastUIOp>)
       .add(eraseIdleCast<memref::CastOp>)

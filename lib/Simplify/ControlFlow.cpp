@@ -3,6 +3,7 @@
 #include "Patterns.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Matchers.h"
@@ -27,6 +28,16 @@ static LogicalResult inlineRegion(scf::ExecuteRegionOp op,
       !isa<scf::YieldOp>(region.front().getTerminator()))
     return failure();
   return replaceWithBlock(rewriter, op, region.front());
+}
+
+static LogicalResult callDirectly(func::CallIndirectOp op,
+                                  PatternRewriter &rewriter) {
+  auto callee = op.getCallee().getDefiningOp<func::ConstantOp>();
+  if (!callee)
+    return failure();
+  rewriter.replaceOpWithNewOp<func::CallOp>(
+      op, callee.getValueAttr(), op.getResultTypes(), op.getArgOperands());
+  return success();
 }
 
 //===----------------------------------------------------------------------===//
@@ -143,6 +154,7 @@ static LogicalResult dropIdleCarries(scf::ForOp op, PatternRewriter &rewriter) {
 
 void simplify::populateControlFlowPatterns(RewritePatternSet &patterns) {
   patterns.add(inlineRegion)
+      .add(callDirectly)
       .add(takeBranch)
       .add(takeCase)
       .add(selectResults)

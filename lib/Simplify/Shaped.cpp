@@ -81,6 +81,16 @@ static LogicalResult forwardWholeSlice(Op op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// The verifier refuses such a slice at the very end of an axis, where the
+/// decompositions of concat and pad put it.
+static LogicalResult skipEmptyInsertion(tensor::InsertSliceOp op,
+                                        PatternRewriter &rewriter) {
+  if (llvm::none_of(op.getMixedSizes(), isZeroInteger))
+    return failure();
+  rewriter.replaceOp(op, op.getDest());
+  return success();
+}
+
 static bool isSameSlice(OffsetSizeAndStrideOpInterface a,
                         OffsetSizeAndStrideOpInterface b) {
   return a.isSameAs(b, isEqualConstantIntOrValue);
@@ -161,6 +171,7 @@ void simplify::populateShapedPatterns(RewritePatternSet &patterns) {
       .add(forwardElement)
       .add(forwardWholeSlice<tensor::ExtractSliceOp>)
       .add(forwardWholeSlice<tensor::InsertSliceOp>)
+      .add(skipEmptyInsertion)
       .add(forwardInsertedSlice)
       .add(eraseIdleReshape<tensor::CollapseShapeOp>)
       .add(eraseIdleReshape<tensor::ExpandShapeOp>)

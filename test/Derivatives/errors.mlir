@@ -248,3 +248,15 @@ func.func @scale(%x: f32, %state: memref<f32>) -> f32 {
   %y = arith.mulf %x, %factor : f32
   return %y : f32
 }
+
+// -----
+
+// expected-note @+1 {{it is active because}}
+func.func @f(%x: tensor<1x1x1xf32>, %n: tensor<1x1x1xi8>) -> tensor<1x1xf32> {
+  %zero = arith.constant dense<0.0> : tensor<1x1xf32>
+  // expected-error @+1 {{its unsigned cast is not implemented}}
+  %0 = linalg.batch_reduce_matmul {cast = #linalg.type_fn<cast_unsigned>}
+      ins(%x, %n : tensor<1x1x1xf32>, tensor<1x1x1xi8>) outs(%zero : tensor<1x1xf32>)
+      -> tensor<1x1xf32>
+  return %0 : tensor<1x1xf32>
+}

@@ -144,3 +144,17 @@ func.func @late_shape(%x: tensor<?xf32>) -> tensor<?xf32> {
       : (tensor<?xf32>, tensor<?xf32>) -> (tensor<?xf32>, tensor<?xf32>)
   return %dy : tensor<?xf32>
 }
+
+// RUN: topos-run %s --entry=indirect --input=2xf32=1,2 | FileCheck %s --check-prefix=INDIRECT
+// INDIRECT: 2xf32=-1,-2
+func.func private @negate(%x: tensor<2xf32>) -> tensor<2xf32> {
+  %0 = arith.negf %x : tensor<2xf32>
+  return %0 : tensor<2xf32>
+}
+func.func @indirect(%x: tensor<2xf32>) -> tensor<2xf32> {
+  %there = builtin.unrealized_conversion_cast %x : tensor<2xf32> to tuple<f32, f32>
+  %back = builtin.unrealized_conversion_cast %there : tuple<f32, f32> to tensor<2xf32>
+  %f = func.constant @negate : (tensor<2xf32>) -> tensor<2xf32>
+  %0 = func.call_indirect %f(%back) : (tensor<2xf32>) -> tensor<2xf32>
+  return %0 : tensor<2xf32>
+}

@@ -61,3 +61,12 @@ func.func @unlisted(%x: tensor<2xf32>) -> tensor<2xf32> {
   %1 = topos.neg %0 : tensor<2xf32>
   return %1 : tensor<2xf32>
 }
+
+// CHECK-LABEL: @promises
+// CHECK-NEXT: memref.load %arg0[%arg2] : memref<4xf32>
+func.func @promises(%a: memref<4xf32>, %b: memref<4xf32>, %i: index) -> f32 {
+  %aligned = memref.assume_alignment %a, 64 : memref<4xf32>
+  %apart:2 = memref.distinct_objects %aligned, %b : memref<4xf32>, memref<4xf32>
+  %0 = memref.load %apart#0[%i] {alignment = 64} : memref<4xf32>
+  return %0 : f32
+}

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from support import opt, run
+
 from .programs import Function, run_with_topos
 
 NAN, INF = np.nan, np.inf
@@ -196,3 +198,72 @@ def test_atan2_far_from_one():
     gradient = Function.parse("angle", text).derivative("vjp")
     [found] = run_with_topos([(gradient, [[0, 3e30, INF, 3], [1e-30, 4e30, 1, 4], ONES])])
     assert_allclose(found, [[1e30, 1.6e-31, 0, 0.16], [0, -1.2e-31, 0, -0.12]], rtol=1e-6)
+
+
+def dense_layer(features, tail):
+    """The masked sum of `tail`, of `%y = tanh(features @ w + b)`, and its gradient for x."""
+    m = "tensor<2x2xf32>"
+    return f"""
+      func.func private @f(%x: {m}, %w: {m}, %b: tensor<2xf32>, %t: {m}, %mask: {m}) -> tensor<f32> {{
+        %features = {features} : {m}
+        %product = topos.matmul %features, %w : {m}, {m} -> {m}
+        %bias = topos.broadcast_along %b axis 0 extent 2 : tensor<2xf32> -> {m}
+        %sum = topos.add %product, %bias : {m}
+        %y = topos.map tanh %sum : {m}
+        {tail} : {m}
+        %zeros = topos.leaf dense<0.0> : {m}
+        %kept = topos.where %mask, %z, %zeros : {m}
+        %loss = topos.sum %kept : {m} -> tensor<f32>
+        return %loss : tensor<f32>
+      }}
+      func.func @main(%x: {m}, %w: {m}, %b: tensor<2xf32>, %t: {m}, %mask: {m}) -> {m} {{
+        %loss, %dx = topos.grad @f(%x, %w, %b, %t, %mask) wrt [0]
+            : ({m}, {m}, tensor<2xf32>, {m}, {m}) -> (tensor<f32>, {m})
+        return %dx : {m}
+      }}"""
+
+
+def test_a_dense_layer_keeps_the_guards_that_it_needs():
+    """The second row is dropped. Its NaN comes from a logarithm, or from a missing target."""
+    x, w = np.float32([[1, 1], [-1, 2]]), np.eye(2, dtype=np.float32)
+    b, mask = np.float32([0.5, -0.25]), np.float32([[1, 1], [0, 0]])
+    t = np.float32([[0, 0], [np.nan, np.nan]])
+    square = "%z = topos.mul %y, %y"
+    error = "%e = topos.sub %y, %t : tensor<2x2xf32>\n%z = topos.mul %e, %e"
+    for features, tail, y, sign in [
+        ("topos.map ln %x", square, np.tanh(b), 1),
+        ("topos.neg %x", error, np.tanh(b - 1), -1),
+    ]:
+        module = dense_layer(features, tail)
+        (dx,) = run(module, x, w, b, t, mask)
+        np.testing.assert_allclose(dx, [sign * 2 * y * (1 - y * y), [0, 0]], rtol=1e-5)
+
+
+def test_a_dense_layer_of_arguments_has_no_guard():
+    module = dense_layer("topos.detach %t", "%z = topos.mul %y, %y").replace("wrt [0]", "wrt [1]")
+    # The mask stands in the function, in its copy, and in the gradient.
+    assert opt(module, "--topos-autodiff").count("topos.where") == 3
+
+
+@pytest.mark.parametrize("numerics", ["fast", "exact"])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_sum_of_guarded_products_is_redone_where_a_guard_acts(numerics, axis):
+    m, v = "tensor<40x40xf32>", "tensor<40xf32>"
+    module = f"""
+      func.func private @f(%w: {v}, %x: {m}) -> {m} {{
+        %all = topos.broadcast_along %w axis {axis} extent 40 : {v} -> {m}
+        %y = topos.mul %all, %x : {m}
+        return %y : {m}
+      }}
+      func.func @main(%w: {v}, %x: {m}, %g: {m}) -> {v} {{
+        %y, %dw = topos.vjp @f(%w, %x) wrt [0] seeds(%g) : ({v}, {m}, {m}) -> ({m}, {v})
+        return %dw : {v}
+      }}"""
+    x = (np.arange(1600, dtype=np.float32) % 7).reshape(40, 40)
+    g = np.ones_like(x)
+    x[3, 5], g[3, 5] = np.inf, 0
+    x[38, 39], g[38, 39] = np.nan, 0
+    x[20, 21] = np.nan
+    (dw,) = run(module, np.ones(40, np.float32), x, g, numerics=numerics)
+    np.testing.assert_array_equal(dw, np.where(g == 0, 0, x).sum(axis))
+    assert "scf.if" in opt(module, f"--topos-to-affine=numerics={numerics}")

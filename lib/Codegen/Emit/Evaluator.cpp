@@ -2,6 +2,8 @@
 
 #include "Emit/Evaluator.h"
 
+#include "Kernel/Guards.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/Matchers.h"
@@ -122,6 +124,8 @@ SmallVector<Value> Evaluator::getInputs(Operation *op) {
     return nest.getStore(reload.getIndex())
         .getOffsetMutable()
         .getAsOperandRange();
+  if (Value product = skipsGuards ? getGuardedProduct(op) : Value())
+    return {product};
   return op->getOperands();
 }
 
@@ -193,6 +197,9 @@ void Evaluator::emit(Operation *op) {
           createRamp(builder, builder.getIndexType(), lanes.width, stride));
     return bind(result, first);
   }
+
+  if (Value product = skipsGuards ? getGuardedProduct(op) : Value())
+    return bind(result, known.lookup(product));
 
   Lanes shape = varies(result) ? lanes : Lanes();
   IRMapping operands;

@@ -52,6 +52,8 @@ public:
 
   /// Supplies a carry or a reduction's result, or anything known already.
   void bind(mlir::Value value, mlir::Value emitted) { known[value] = emitted; }
+  /// Takes each guard to give its product.
+  void skipGuards() { skipsGuards = true; }
   mlir::Value evaluate(mlir::Value value);
   /// Returns `value` in all lanes, whether or not it varies.
   mlir::Value evaluateLanes(mlir::Value value);
@@ -78,6 +80,7 @@ private:
   Point point;
   unsigned loop;
   Lanes lanes;
+  bool skipsGuards = false;
   llvm::SmallDenseMap<mlir::Value, mlir::Value, 8> known;
 };
 

@@ -2,9 +2,12 @@
 
 #include "Emit/Emitters.h"
 
+#include "Kernel/Guards.h"
 #include "Kernel/Reduction.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 using namespace topos;
@@ -33,7 +36,8 @@ public:
   MapEmitter(KernelFrame &frame, NestOp nest)
       : frame(frame), builder(frame.builder), nest(nest), variance(nest),
         extents(nest.getExtents()), reduces(nest.getOps<ReduceOp>()),
-        point(extents.size()) {}
+        triesUnguarded(maySumUnguarded(nest, variance)), point(extents.size()) {
+  }
 
   void emit() {
     double cycles = chooseVectorLoop();
@@ -145,7 +149,7 @@ private:
     int64_t instructions = 0;
     for (Operation &op : *nest.getBody())
       instructions += estimateInstructions(&op);
-    return instructions;
+    return instructions - (triesUnguarded ? countGuardInstructions(nest) : 0);
   }
 
   void arrangeLoops() {
@@ -188,11 +192,13 @@ private:
 
   /// Emits one step of the ordered loops for `count` elements along the vector
   /// loop. Each vector has its own accumulators in `carried`.
-  Values emitStep(int64_t count, ValueRange carried) {
+  Values emitStep(int64_t count, ValueRange carried, bool isGuarded) {
     Values next = carried;
     Value *accumulator = next.begin();
     for (int64_t skip = 0; skip < count; skip += width) {
       Evaluator evaluator = at(vectorLoop, skip, count - skip);
+      if (!isGuarded)
+        evaluator.skipGuards();
       for (auto [index, reduce] : llvm::enumerate(reduces))
         evaluator.bind(reduce.getCarry(), accumulator[index]);
       for (ReduceOp reduce : reduces) {
@@ -208,6 +214,34 @@ private:
     return next;
   }
 
+  Value isAnyNaN(ValueRange sums) {
+    Value any = arith::ConstantOp::create(builder, builder.getBoolAttr(false));
+    for (Value sum : sums) {
+      Value lanes =
+          arith::CmpFOp::create(builder, arith::CmpFPredicate::UNO, sum, sum);
+      if (width > 1)
+        lanes = vector::ReductionOp::create(builder, vector::CombiningKind::OR,
+                                            lanes);
+      any = arith::OrIOp::create(builder, any, lanes);
+    }
+    return any;
+  }
+
+  /// Emits the ordered `loops`, first without guards where that is safe.
+  Values emitSums(function_ref<Values(bool isGuarded)> loops) {
+    if (!triesUnguarded)
+      return loops(/*isGuarded=*/true);
+    Values sums = loops(/*isGuarded=*/false);
+    auto again = scf::IfOp::create(builder, TypeRange(sums), isAnyNaN(sums),
+                                   /*withElseRegion=*/true);
+    OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPointToStart(again.thenBlock());
+    scf::YieldOp::create(builder, loops(/*isGuarded=*/true));
+    builder.setInsertionPointToStart(again.elseBlock());
+    scf::YieldOp::create(builder, sums);
+    return again.getResults();
+  }
+
   /// Emits `count` results along the vector loop, each lane with its own.
   void emitColumns(int64_t count) {
     SmallVector<Evaluator, 0> vectors;
@@ -218,9 +252,12 @@ private:
         totals.push_back(vectors.back().evaluateLanes(reduce.getInit()));
     }
     if (nest.getOrdered() != 0)
-      totals = forEachPoint(
-          builder, innerLoops, spans, point, totals,
-          [&](ValueRange carried) { return emitStep(count, carried); });
+      totals = emitSums([&](bool isGuarded) {
+        return forEachPoint(builder, innerLoops, spans, point, totals,
+                            [&](ValueRange carried) {
+                              return emitStep(count, carried, isGuarded);
+                            });
+      });
     const Value *total = totals.begin();
     for (Evaluator &evaluator : vectors) {
       for (ReduceOp reduce : reduces)
@@ -277,15 +314,17 @@ private:
         partials.push_back(broadcast(
             builder, arith::ConstantOp::create(builder, combiner.identity),
             width));
-    partials = forEachPoint(
-        builder, innerLoops, spans, point, partials, [&](ValueRange carried) {
-          return forEachTile(
-              builder, spans[*vectorLoop], width * unroll, carried,
-              [&](const Index &begin, int64_t count, ValueRange values) {
-                point[*vectorLoop] = begin;
-                return emitStep(count, values);
-              });
-        });
+    partials = emitSums([&](bool isGuarded) {
+      return forEachPoint(
+          builder, innerLoops, spans, point, partials, [&](ValueRange carried) {
+            return forEachTile(
+                builder, spans[*vectorLoop], width * unroll, carried,
+                [&](const Index &begin, int64_t count, ValueRange values) {
+                  point[*vectorLoop] = begin;
+                  return emitStep(count, values, isGuarded);
+                });
+          });
+    });
     size_t count = combiners.size();
     for (size_t index = count; index < partials.size(); ++index)
       partials[index % count] = combiners[index % count].combine(
@@ -353,6 +392,7 @@ private:
   Variance variance;
   ArrayRef<int64_t> extents;
   SmallVector<ReduceOp> reduces;
+  bool triesUnguarded;
 
   /// The loop that vectors lie along. There is none in scalar code.
   std::optional<unsigned> vectorLoop;

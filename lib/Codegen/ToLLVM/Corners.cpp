@@ -8,6 +8,7 @@
 #include "mlir/Dialect/Index/IR/IndexOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMTypes.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <cmath>
@@ -276,6 +277,10 @@ static Value spellOut(Operation *op, Numerics numerics) {
       .Case<ShRUIOp, index::ShrUOp>([&](auto) { return shift<ShRUIOp>(b, op); })
       .Case<RemSIOp, index::RemSOp>([&](auto) { return takeRemainder(b, op); })
       .Case<math::FPowIOp, math::IPowIOp>([&](auto op) { return raise(b, op); })
+      // Upstream's lowering lets LLVM round the product.
+      .Case([&](vector::FMAOp op) {
+        return math::FmaOp::create(b, op.getLhs(), op.getRhs(), op.getAcc());
+      })
       .Case([&](math::IsInfOp op) {
         return compareWithInfinity(b, CmpFPredicate::OEQ, op.getOperand());
       })

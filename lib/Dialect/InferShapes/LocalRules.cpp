@@ -18,7 +18,8 @@ using namespace topos::refinement;
 
 /// Upstream verifiers catch most shapes that turn out not to fit.
 static LogicalResult reverify(Operation *op) {
-  return op->getName().verifyInvariants(op);
+  return success(succeeded(op->getName().verifyInvariants(op)) &&
+                 succeeded(op->getName().verifyRegionInvariants(op)));
 }
 
 static LogicalResult refineToposOp(InferTypeOpInterface op) {
