@@ -49,7 +49,7 @@ class Loaded:
         ]
         arguments = trace.nodes(values)
         callee = trace.graph.include(self._source, self._entry, arguments)
-        # Its cost is unknown, and the interpreter lacks most of the upstream ops.
+        # Its cost is unknown, so it is taken to be worth compiling.
         trace.work += WORTH_COMPILING
         return [
             trace.wrap(node) for node in trace.graph.call(callee, arguments, False, call_site())

@@ -63,7 +63,7 @@ def test_embedding_example(prefix, tmp_path):
         link = command("ninja", "-C", tmp_path, "-t", "commands", "-s", target)
         return {part.partition(".a")[0] for part in link.split("/libTopos")[1:]}
 
-    assert get_layers("geo-opt") == {"Autodiff", "Derivatives", "Dialect"}
+    assert get_layers("geo-opt") == {"Autodiff", "Derivatives", "Dialect", "Simplify"}
     assert get_layers("geo-run") > {"Codegen", "Execution"}
 
 
