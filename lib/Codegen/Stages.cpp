@@ -5,7 +5,6 @@
 #include "Kernel/KernelOps.h"
 #include "topos/Simplify/Passes.h"
 
-#include "mlir/Conversion/MathToFuncs/MathToFuncs.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/IR/ValueBoundsOpInterfaceImpl.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -107,6 +106,5 @@ void topos::addAffineToLLVMPasses(OpPassManager &pm,
   pm.addPass(createBindRuntimePass({options.profile}));
   pm.addPass(
       createLowerMathPass({options.numerics, options.cpu, options.triple}));
-  pm.addPass(createConvertMathToFuncs());
   pm.addPass(createConvertToLLVMPass());
 }

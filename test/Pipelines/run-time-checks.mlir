@@ -166,6 +166,21 @@ func.func @lanes(%x: tensor<6xi32>, %at: index, %lane: index) -> i32 {
   return %1 : i32
 }
 
+// The extent becomes a constant only after its check was made.
+// RUN: %{fail} --entry=late %{check}=LATE
+// LATE: 'tensor.extract' op index 4 is outside axis 0
+func.func @late(%x: tensor<6xi32>) -> i32 {
+  %c4 = arith.constant 4 : index
+  %size = scf.execute_region -> index {
+    %c2 = arith.constant 2 : index
+    scf.yield %c2 : index
+  }
+  %head = tensor.extract_slice %x[0] [%size] [1] : tensor<6xi32> to tensor<?xi32>
+  %square = tensor.concat dim(0) %head, %head : (tensor<?xi32>, tensor<?xi32>) -> tensor<?xi32>
+  %0 = tensor.extract %square[%c4] : tensor<?xi32>
+  return %0 : i32
+}
+
 // A shape that does not fit is an error only where it is reached.
 // RUN: %{run} --entry=guarded --input=i1=0 %{check}=GUARDED
 // RUN: %{fail} --entry=guarded --input=i1=1 %{check}=REACHED

@@ -214,13 +214,30 @@ static Value takeRemainder(LaneBuilder &b, Operation *op) {
       b.choose(negates, b.integer(divisor.getType(), 1), divisor));
 }
 
-/// Upstream has no power of an index.
+/// Squares and multiplies, for each bit that the power may have.
 static Value raise(LaneBuilder &b, math::IPowIOp op) {
-  if (!getElementTypeOrSelf(op).isIndex())
-    return nullptr;
-  Value base = b.toInteger(op.getLhs()), power = b.toInteger(op.getRhs());
-  return IndexCastOp::create(b, op.getType(),
-                             math::IPowIOp::create(b, base, power));
+  Value base = op.getLhs(), n = op.getRhs();
+  Type type = op.getType();
+  Bounds bounds = Ranges().get(n);
+  unsigned width = getIntegerWidth(type);
+  bool mayBeNegative = bounds.min < 0;
+  unsigned numBits =
+      mayBeNegative ? width : llvm::bit_width<uint64_t>(bounds.max);
+  Value power = b.integer(type, 1), square = base;
+  for (unsigned bit : llvm::seq(numBits)) {
+    Value mask = b.integer(type, APInt::getOneBitSet(width, bit));
+    Value isSet = b.compare(CmpIPredicate::ne, AndIOp::create(b, n, mask), 0);
+    power = b.choose(isSet, MulIOp::create(b, power, square), power);
+    square = MulIOp::create(b, square, square);
+  }
+  if (!mayBeNegative)
+    return power;
+  // Only 1 and -1 have a reciprocal that is not truncated to 0.
+  Value isOne = b.compare(CmpIPredicate::eq, base, 1);
+  Value isUnit =
+      OrIOp::create(b, isOne, b.compare(CmpIPredicate::eq, base, -1));
+  Value isWhole = OrIOp::create(b, isUnit, b.compare(CmpIPredicate::sge, n, 0));
+  return b.choose(isWhole, power, b.integer(type, 0));
 }
 
 //===----------------------------------------------------------------------===//

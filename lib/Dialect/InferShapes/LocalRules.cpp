@@ -6,6 +6,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -35,6 +36,9 @@ static LogicalResult refineToposOp(InferTypeOpInterface op) {
 
 /// Folds the integer arithmetic that extents are computed with.
 static void foldInteger(Operation *op) {
+  // The message of a check shows an operand of its comparison.
+  if (llvm::any_of(op->getUsers(), llvm::IsaPred<cf::AssertOp>))
+    return;
   if (TypedAttr value = evaluateConstant(op))
     IRRewriter(op).replaceOpWithNewOp<arith::ConstantOp>(op, value);
 }
