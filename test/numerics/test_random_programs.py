@@ -27,6 +27,7 @@ from numerics.generator import Program, generate
 from numerics.ir import list_op_names
 from numerics.reach import count_transformations
 from support import BUILD, run
+from support.seeds import parametrize_seeds
 
 QUICK_COUNT = 200
 
@@ -63,11 +64,7 @@ TRANSFORMATIONS = (
 
 
 def pytest_generate_tests(metafunc):
-    if "seeds" in metafunc.fixturenames:
-        option = metafunc.config.getoption
-        count = option("--programs") or (20_000 if option("--soak") else QUICK_COUNT)
-        batches = list_batches(option("--first-seed"), count)
-        metafunc.parametrize("seeds", batches, ids=lambda batch: f"{batch[0]}-{batch[-1]}")
+    parametrize_seeds(metafunc, QUICK_COUNT, list_batches)
 
 
 @pytest.mark.soak

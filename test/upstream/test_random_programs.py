@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 
 from support import BUILD, command
+from support.seeds import parametrize_seeds
 from upstream.builder import DRAWS
 from upstream.checks import Failure, Trial, find_failures, list_batches
 from upstream.engines import INTERPRETER
@@ -57,11 +58,7 @@ FEATURES = {
 
 
 def pytest_generate_tests(metafunc):
-    if "seeds" in metafunc.fixturenames:
-        option = metafunc.config.getoption
-        count = option("--programs") or (20_000 if option("--soak") else QUICK_COUNT)
-        batches = list_batches(option("--first-seed"), count)
-        metafunc.parametrize("seeds", batches, ids=lambda batch: f"{batch[0]}-{batch[-1]}")
+    parametrize_seeds(metafunc, QUICK_COUNT, list_batches)
 
 
 @pytest.mark.soak
