@@ -11,6 +11,7 @@ set(package ${Topos_BINARY_DIR}/python/topos)
 add_library(ToposPython MODULE
   bindings/Arrays.cpp
   bindings/Core.cpp
+  bindings/Export.cpp
   bindings/Graph.cpp
   bindings/Program.cpp
 )

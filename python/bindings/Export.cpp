@@ -1,0 +1,70 @@
+//===- Export.cpp - A recorded function as a library ----------------------===//
+
+#include "Export.h"
+
+#include "Arrays.h"
+#include "topos/Dialect/Ops.h"
+#include "topos/Execution/Entry.h"
+#include "topos/Execution/Export.h"
+#include "topos/Tensor/BuiltinTypes.h"
+
+#include "llvm/ADT/BitVector.h"
+#include "llvm/ADT/StringMap.h"
+
+#include <nanobind/stl/string.h>
+
+using namespace topos;
+using namespace topos::python;
+using mlir::func::FuncOp;
+
+/// Turns the last arguments of `function` into constants.
+static void embed(FuncOp function, llvm::ArrayRef<Tensor> constants) {
+  auto builder = mlir::OpBuilder::atBlockBegin(&function.front());
+  llvm::BitVector embedded(function.getNumArguments());
+  for (auto [argument, tensor] : llvm::zip(
+           function.getArguments().take_back(constants.size()), constants)) {
+    argument.replaceAllUsesWith(
+        LeafOp::create(builder, argument.getLoc(),
+                       toElementsAttr(tensor, builder.getContext())));
+    embedded.set(argument.getArgNumber());
+  }
+  (void)function.eraseArguments(embedded);
+}
+
+void python::exportProgram(Program &program, const std::string &library,
+                           const std::string &header, const std::string &name,
+                           const std::string &cpu, bool isExact,
+                           const nb::list &captured, const nb::dict &initial) {
+  std::vector<Array> arrays;
+  auto borrow = [&](nb::handle object) {
+    return arrays.emplace_back(object).borrow();
+  };
+  std::vector<Tensor> constants;
+  for (nb::handle object : captured)
+    constants.push_back(borrow(object));
+  llvm::StringMap<Tensor> parameters;
+  for (auto [key, object] : initial)
+    parameters[nb::cast<std::string>(key)] = borrow(object);
+
+  ExportOptions options;
+  options.libraryPath = library;
+  options.headerPath = header;
+  options.cpu = cpu;
+  options.numerics = isExact ? Numerics::Exact : Numerics::Fast;
+  if (!parameters.empty())
+    options.getParameter = [&](llvm::StringRef key) {
+      return parameters.lookup(key);
+    };
+  check(program.use([&](FuncOp entry) -> llvm::Error {
+    llvm::Expected<PreparedEntry> copy = prepareEntry(entry);
+    if (!copy)
+      return copy.takeError();
+    if (!name.empty() && name != entry.getName()) {
+      if (copy->module->lookupSymbol(name))
+        return llvm::createStringError("the name '" + name + "' is taken");
+      copy->function.setName(name);
+    }
+    embed(copy->function, constants);
+    return exportLibrary(*copy->module, options);
+  }));
+}
