@@ -6,7 +6,7 @@
 #include "topos/Dialect/Ops.h"
 #include "topos/Execution/Entry.h"
 #include "topos/Execution/Export.h"
-#include "topos/Tensor/BuiltinTypes.h"
+#include "topos/Tape/Recorder.h"
 
 #include "llvm/ADT/BitVector.h"
 #include "llvm/ADT/StringMap.h"

@@ -9,7 +9,6 @@
 #include "topos/Execution/Source.h"
 #include "topos/Interpreter/Interpreter.h"
 #include "topos/Pipelines/Registration.h"
-#include "topos/Tape/Recorder.h"
 #include "topos/Tensor/BuiltinTypes.h"
 
 #include "mlir/IR/TypeUtilities.h"
