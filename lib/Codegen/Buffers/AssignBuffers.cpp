@@ -127,6 +127,21 @@ static void prepareCarries(scf::ForOp loop) {
   }
 }
 
+/// Upstream takes the arguments of the first region for storage of their own,
+/// but passes them whatever the second yields, even a tensor from outside.
+static void prepareCarries(scf::WhileOp loop) {
+  OpBuilder builder(loop.getYieldOp());
+  for (auto [position, yielded] :
+       llvm::enumerate(loop.getYieldOp()->getOpOperands())) {
+    auto type = dyn_cast<RankedTensorType>(yielded.get().getType());
+    bool isPassedOn = position < loop.getAfterArguments().size() &&
+                      yielded.get() == loop.getAfterArguments()[position];
+    if (type && !isPassedOn)
+      yielded.set(bufferization::AllocTensorOp::create(
+          builder, loop.getLoc(), type, ValueRange(), yielded.get()));
+  }
+}
+
 /// Keeps each carried buffer in one place, so that no iteration allocates.
 static void pinCarries(scf::ForOp loop) {
   SmallVector<BufferCopy> copies;
@@ -208,6 +223,7 @@ public:
         loop->setAttr(kCarriesBuffersAttr, builder.getUnitAttr());
       prepareCarries(loop);
     });
+    function.walk([](scf::WhileOp loop) { prepareCarries(loop); });
     if (failed(bufferize(state)))
       return failure();
     function.walk([](Operation *op) {
