@@ -73,6 +73,17 @@ static Value createPadding(OpBuilder &builder, PadOp op, ValueRange point,
   return scf::IfOp::create(builder, loc, isOutside, pad, skip).getResult(0);
 }
 
+SmallVector<OpFoldResult>
+topos::getSliceOffsets(OpBuilder &builder, Location loc, Value whole,
+                       ArrayRef<OpFoldResult> offsets) {
+  SmallVector<OpFoldResult> valid(offsets);
+  for (auto [offset, extent] :
+       llvm::zip_equal(valid, cast<ShapedType>(whole.getType()).getShape()))
+    if (getConstantIntValue(offset) == extent)
+      offset = getValueOrCreateConstantIndexOp(builder, loc, offset);
+  return valid;
+}
+
 void topos::tabulatePad(PadOp op, RewriterBase &rewriter) {
   Location loc = op.getLoc();
   Indices index(rewriter, loc);
@@ -89,8 +100,9 @@ void topos::tabulatePad(PadOp op, RewriterBase &rewriter) {
     return createPadding(rewriter, op, point, inner);
   });
   SmallVector<OpFoldResult> strides(low.size(), rewriter.getIndexAttr(1));
-  rewriter.replaceOpWithNewOp<InsertSliceOp>(op, op.getSource(), padding, low,
-                                             inner, strides);
+  rewriter.replaceOpWithNewOp<InsertSliceOp>(
+      op, op.getSource(), padding, getSliceOffsets(rewriter, loc, padding, low),
+      inner, strides);
 }
 
 void topos::tabulateGather(GatherOp op, RewriterBase &rewriter) {

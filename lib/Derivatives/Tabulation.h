@@ -24,6 +24,12 @@ getHighPad(mlir::tensor::PadOp op) {
                               op.getContext());
 }
 
+/// `offsets` into `whole`. An empty slice may start at the end of an axis, but
+/// the verifier refuses that as a literal, so there it becomes an operand.
+llvm::SmallVector<mlir::OpFoldResult>
+getSliceOffsets(mlir::OpBuilder &builder, mlir::Location loc, mlir::Value whole,
+                llvm::ArrayRef<mlir::OpFoldResult> offsets);
+
 void tabulateGenerate(mlir::tensor::GenerateOp op,
                       mlir::RewriterBase &rewriter);
 void tabulatePad(mlir::tensor::PadOp op, mlir::RewriterBase &rewriter);

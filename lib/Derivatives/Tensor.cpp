@@ -39,8 +39,10 @@ static Value extractLike(Sweep &sweep, Value whole, Value part,
                          ArrayRef<OpFoldResult> offsets) {
   SmallVector<OpFoldResult> strides(offsets.size(),
                                     sweep.getBuilder().getIndexAttr(1));
-  return emit<ExtractSliceOp>(sweep, whole, offsets, getExtents(sweep, part),
-                              strides);
+  return emit<ExtractSliceOp>(
+      sweep, whole,
+      getSliceOffsets(sweep.getBuilder(), sweep.getLoc(), whole, offsets),
+      getExtents(sweep, part), strides);
 }
 
 namespace {

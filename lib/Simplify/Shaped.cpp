@@ -165,6 +165,20 @@ static LogicalResult absorbBufferCasts(Op op, PatternRewriter &rewriter) {
   return failure();
 }
 
+/// A slice at a negative offset is empty, or has failed its check. The lowering
+/// of a subview would make that offset a literal, which does not verify.
+template <typename Op>
+static LogicalResult dropNegativeOffset(Op op, PatternRewriter &rewriter) {
+  for (OpOperand &offset : op.getOffsetsMutable()) {
+    if (getConstantIntValue(offset.get()).value_or(0) >= 0)
+      continue;
+    Value zero = arith::ConstantIndexOp::create(rewriter, op.getLoc(), 0);
+    rewriter.modifyOpInPlace(op, [&] { offset.set(zero); });
+    return success();
+  }
+  return failure();
+}
+
 void simplify::populateShapedPatterns(RewritePatternSet &patterns) {
   patterns.add(traceExtent<tensor::DimOp>)
       .add(traceExtent<memref::DimOp>)
@@ -172,6 +186,7 @@ void simplify::populateShapedPatterns(RewritePatternSet &patterns) {
       .add(forwardWholeSlice<tensor::ExtractSliceOp>)
       .add(forwardWholeSlice<tensor::InsertSliceOp>)
       .add(skipEmptyInsertion)
+      .add(dropNegativeOffset<memref::SubViewOp>)
       .add(forwardInsertedSlice)
       .add(eraseIdleReshape<tensor::CollapseShapeOp>)
       .add(eraseIdleReshape<tensor::ExpandShapeOp>)
