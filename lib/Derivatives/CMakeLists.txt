@@ -15,6 +15,7 @@ topos_add_library(Derivatives
     Linalg.cpp
     LinalgBody.cpp
     LinalgSweeps.cpp
+    Linearity.cpp
     LoopResiduals.cpp
     LoopRewrites.cpp
     Math.cpp

@@ -1,5 +1,6 @@
 //===- Func.cpp - Rules of the calls that are not inlined -----------------===//
 
+#include "Linearity.h"
 #include "Models.h"
 #include "topos/Autodiff/Differentiator.h"
 #include "topos/Autodiff/Inlining.h"
@@ -90,7 +91,7 @@ struct CallRule : Rule<CallRule, func::CallOp> {
     return success();
   }
 
-  /// The rule is linear in its seeds, and its transpose is the forward rule.
+  /// The transpose of a rule that is linear in its seeds is the forward rule.
   /// It is taken at ones, because at zeros a guard would hide an infinite
   /// slope.
   LogicalResult forward(Operation *op, ForwardSweep &sweep) const {
@@ -101,6 +102,13 @@ struct CallRule : Rule<CallRule, func::CallOp> {
         callRule(cast<func::CallOp>(op), ones, sweep);
     if (failed(rule))
       return failure();
+    unsigned firstSeed = op->getNumOperands() + op->getNumResults();
+    SymbolTableCollection &symbols =
+        sweep.getDifferentiator().getSymbolTables();
+    if (failed(checkLinear(symbols.lookupNearestSymbolFrom<func::FuncOp>(
+                               op, rule->getCalleeAttr()),
+                           firstSeed, symbols)))
+      return failure();
 
     SmallVector<Value> tangents =
         llvm::map_to_vector(getFloating(op->getOperands()), [&](Value operand) {
@@ -109,7 +117,6 @@ struct CallRule : Rule<CallRule, func::CallOp> {
     OpBuilder &builder = sweep.getBuilder();
     tangents =
         castAll(builder, sweep.getLoc(), tangents, rule->getResultTypes());
-    unsigned firstSeed = op->getNumOperands() + op->getNumResults();
     Differentiator::Derivatives transposed =
         sweep.getDifferentiator().pullBackOp(
             builder, *rule, tangents,
