@@ -1,6 +1,7 @@
 //===- LinalgBuilder.cpp - The forms that topos ops lower to --------------===//
 
 #include "LinalgBuilder.h"
+#include "topos/Simplify/Simplify.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -166,10 +167,14 @@ Value LinalgBuilder::insertWindow(Value window, Value tensor, int64_t axis,
                                        place.sizes, place.strides);
 }
 
-void LinalgBuilder::checkBelow(Value value, int64_t end, const Twine &message) {
+void LinalgBuilder::checkBelow(Operation *op, Value value, int64_t end,
+                               const Twine &message) {
   // As an unsigned number, a negative value is past any end.
   value = toIndex(value);
   Value holds = arith::CmpIOp::create(*this, arith::CmpIPredicate::ult, value,
                                       index(end));
-  cf::AssertOp::create(*this, holds, getStringAttr(message));
+  cf::AssertOp::create(*this, holds,
+                       getStringAttr(describeLocation(op->getLoc()) + "'" +
+                                     op->getName().stripDialect() + "' op " +
+                                     message));
 }

@@ -21,7 +21,12 @@ mlir::Type getComputeType(mlir::Type element);
 /// Builds linalg and tensor ops of static shape, each with a fresh destination.
 class LinalgBuilder : public mlir::ImplicitLocOpBuilder {
 public:
-  using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
+  /// Builds ahead of `op`, at its location.
+  LinalgBuilder(mlir::Operation *op, bool widensLongScatters)
+      : ImplicitLocOpBuilder(op->getLoc(), op),
+        widensLongScatters(widensLongScatters) {}
+
+  const bool widensLongScatters;
 
   /// Builds a generic's yielded scalar, with this builder, from its arguments.
   using Body = llvm::function_ref<mlir::Value(mlir::ValueRange)>;
@@ -68,9 +73,10 @@ public:
     return getMultiDimIdentityMap(rank).dropResult(axis);
   }
 
-  /// Fails at run time unless 0 <= `value` < `end`. The "{}" in `message`
-  /// stands for the value.
-  void checkBelow(mlir::Value value, int64_t end, const llvm::Twine &message);
+  /// Fails at run time, in the name of `op`, unless 0 <= `value` < `end`. The
+  /// "{}" in `message` stands for the value.
+  void checkBelow(mlir::Operation *op, mlir::Value value, int64_t end,
+                  const llvm::Twine &message);
 };
 
 } // namespace topos::lowering

@@ -31,7 +31,7 @@ mlir::Value lowerView(LinalgBuilder &b, mlir::Operation *op,
 /// Replaces a step of a table along a scatter, such as `table - rate *
 /// scatter`, by a step of the selected rows alone, where that has the same
 /// bits.
-void lowerSparseUpdates(mlir::Operation *root);
+void lowerSparseUpdates(mlir::Operation *root, bool widensLongScatters);
 
 /// `value` as `type`, of which one is the lowered type of the other.
 mlir::Value castTo(LinalgBuilder &b, mlir::Type type, mlir::Value value);

@@ -13,6 +13,9 @@ using namespace mlir;
 using namespace topos;
 using namespace topos::lowering;
 
+/// Added one by one in f32, this many terms are off by less than 3 in 10,000.
+static constexpr int64_t kMostPlainTerms = 1 << 13;
+
 ValueRange lowering::forEachRow(
     LinalgBuilder &b, Value indices, ValueRange carries,
     function_ref<SmallVector<Value>(Value, Value, ValueRange)> body) {
@@ -27,10 +30,12 @@ ValueRange lowering::forEachRow(
       .getResults();
 }
 
-static Value checkIndices(LinalgBuilder &b, Value indices, int64_t vocab,
+static Value checkIndices(LinalgBuilder &b, SelectionOp op, Value indices,
                           RankedTensorType type) {
+  int64_t vocab = op.getVocab();
   forEachRow(b, indices, {}, [&](Value, Value index, ValueRange) {
-    b.checkBelow(index, vocab, "index {} is outside [0, " + Twine(vocab) + ")");
+    b.checkBelow(op, index, vocab,
+                 "index {} is outside [0, " + Twine(vocab) + ")");
     return SmallVector<Value>();
   });
   if (indices.getType() == type)
@@ -72,17 +77,21 @@ Value lowering::gather(LinalgBuilder &b, Value table, Value indices,
 Value lowering::scatter(LinalgBuilder &b, Value rows, Value indices,
                         RankedTensorType type) {
   Type element = type.getElementType();
-  Value zeros = b.fill(type.getShape(), b.constant(getComputeType(element), 0));
+  bool isLong = b.widensLongScatters && element.isFloat() &&
+                getTensorType(indices).getDimSize(0) > kMostPlainTerms;
+  Type sumType = isLong ? b.getF64Type() : getComputeType(element);
+  Value zeros = b.fill(type.getShape(), b.constant(sumType, 0));
   auto addRow = [&](Value row, Value index, ValueRange table) {
     Value term = b.extractWindow(rows, /*axis=*/0, row, /*length=*/1);
     Value held = b.extractWindow(table[0], /*axis=*/0, index, /*length=*/1);
     Value total = b.update({term}, held, {}, [&](ValueRange x) {
-      return b.add(x[1], b.widen(x[0]));
+      return b.add(x[1], b.castFloat(x[0], sumType));
     });
     return SmallVector<Value>{
         b.insertWindow(total, table[0], /*axis=*/0, index)};
   };
-  return b.round(forEachRow(b, indices, zeros, addRow)[0], element);
+  Value sums = forEachRow(b, indices, zeros, addRow)[0];
+  return b.round(b.round(sums, getComputeType(element)), element);
 }
 
 Value lowering::lowerRows(LinalgBuilder &b, Operation *op,
@@ -90,7 +99,7 @@ Value lowering::lowerRows(LinalgBuilder &b, Operation *op,
   RankedTensorType type = getLoweredResultType(op);
   return TypeSwitch<Operation *, Value>(op)
       .Case([&](SelectionOp op) {
-        return checkIndices(b, operands[0], op.getVocab(), type);
+        return checkIndices(b, op, operands[0], type);
       })
       .Case([&](OneHotOp) { return oneHot(b, operands[0], type); })
       .Case([&](GatherOp) { return gather(b, operands[0], operands[1], type); })

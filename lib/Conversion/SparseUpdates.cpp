@@ -151,8 +151,8 @@ static Value stepByZero(LinalgBuilder &b, const SparseUpdate &update,
       .getResult(0);
 }
 
-static void lower(SparseUpdate update) {
-  LinalgBuilder b(update.step->getLoc(), update.step);
+static void lower(SparseUpdate update, bool widensLongScatters) {
+  LinalgBuilder b(update.step, widensLongScatters);
   TypedValue<SelectionType> selection = update.scatter.getSelection();
   Value indices = castTo(b, lowerType(selection.getType()), selection);
   Value sums = sumRepeats(b, update.scatter.getRows(), indices,
@@ -179,10 +179,10 @@ static void lower(SparseUpdate update) {
   update.scatter.erase();
 }
 
-void lowering::lowerSparseUpdates(Operation *root) {
+void lowering::lowerSparseUpdates(Operation *root, bool widensLongScatters) {
   SmallVector<ScatterOp> scatters;
   root->walk([&](ScatterOp scatter) { scatters.push_back(scatter); });
   for (ScatterOp scatter : scatters)
     if (std::optional<SparseUpdate> update = match(scatter))
-      lower(*update);
+      lower(*update, widensLongScatters);
 }

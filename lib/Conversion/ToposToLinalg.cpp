@@ -51,7 +51,7 @@ Value lowering::castTo(LinalgBuilder &b, Type type, Value value) {
   return UnrealizedConversionCastOp::create(b, type, value).getResult(0);
 }
 
-static LogicalResult lowerOp(Operation *op) {
+static LogicalResult lowerOp(Operation *op, bool widensLongScatters) {
   if (isa<GradOp, VjpOp, JvpOp>(op))
     return op->emitOpError("must be expanded by --topos-autodiff first");
   for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
@@ -59,7 +59,7 @@ static LogicalResult lowerOp(Operation *op) {
       return op->emitOpError("needs static shapes to be lowered, but has ")
              << value.getType();
 
-  LinalgBuilder b(op->getLoc(), op);
+  LinalgBuilder b(op, widensLongScatters);
   SmallVector<Value> operands;
   for (Value operand : op->getOperands())
     operands.push_back(castTo(b, lowerType(operand.getType()), operand));
@@ -118,6 +118,8 @@ static void lowerTypesOf(Operation *op) {
 namespace {
 struct ConvertToposToLinalgPass
     : topos::impl::ConvertToposToLinalgPassBase<ConvertToposToLinalgPass> {
+  using Base::Base;
+
   void runOnOperation() override {
     bool mustLowerTypes = false;
     Operation *obstacle = nullptr;
@@ -134,10 +136,11 @@ struct ConvertToposToLinalgPass
       return signalPassFailure();
     }
 
-    lowerSparseUpdates(getOperation());
-    WalkResult walk = getOperation().walk([](Operation *op) -> WalkResult {
-      return isa_and_present<ToposDialect>(op->getDialect()) ? lowerOp(op)
-                                                             : success();
+    lowerSparseUpdates(getOperation(), widenLongScatters);
+    WalkResult walk = getOperation().walk([&](Operation *op) -> WalkResult {
+      return isa_and_present<ToposDialect>(op->getDialect())
+                 ? lowerOp(op, widenLongScatters)
+                 : success();
     });
     if (walk.wasInterrupted())
       return signalPassFailure();

@@ -52,12 +52,13 @@ static Value fold(LinalgBuilder &b, FoldOp op, Value input) {
 }
 
 /// The start of a window of `length`, as an index that has been checked.
-static Value getCheckedStart(LinalgBuilder &b, Value start, Value input,
-                             int64_t axis, int64_t length) {
+static Value getCheckedStart(LinalgBuilder &b, Operation *op, Value start,
+                             Value input, int64_t axis, int64_t length) {
   if (isa<TensorType>(start.getType()))
     start = b.toIndex(tensor::ExtractOp::create(b, start, ValueRange()));
   int64_t last = getTensorType(input).getDimSize(axis) - length;
-  b.checkBelow(start, last + 1, "start {} is outside [0, " + Twine(last) + "]");
+  b.checkBelow(op, start, last + 1,
+               "start {} is outside [0, " + Twine(last) + "]");
   return start;
 }
 
@@ -95,14 +96,14 @@ Value lowering::lowerView(LinalgBuilder &b, Operation *op,
                               b.getIndexAttr(op.getStart()));
       })
       .Case([&](NarrowAtOp op) {
-        Value start = getCheckedStart(b, operands[1], operands[0], op.getAxis(),
-                                      op.getLen());
+        Value start = getCheckedStart(b, op, operands[1], operands[0],
+                                      op.getAxis(), op.getLen());
         return b.extractWindow(operands[0], op.getAxis(), start, op.getLen());
       })
       .Case([&](UpdateAtOp op) {
         int64_t length = getTensorType(operands[1]).getDimSize(op.getAxis());
-        Value start =
-            getCheckedStart(b, operands[2], operands[0], op.getAxis(), length);
+        Value start = getCheckedStart(b, op, operands[2], operands[0],
+                                      op.getAxis(), length);
         return b.insertWindow(operands[1], operands[0], op.getAxis(), start);
       })
       .Case([&](UnfoldOp op) {

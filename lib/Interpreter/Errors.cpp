@@ -14,24 +14,31 @@ using llvm::Error;
 
 char Refusal::ID;
 
-static std::string describe(Operation *op, const Twine &message) {
+static std::string describe(Operation *op, StringRef name,
+                            const Twine &message) {
   std::string position;
   if (auto source = op->getLoc()->findInstanceOf<FileLineColLoc>())
     position =
         (source.getFilename().getValue() + ":" + Twine(source.getLine()) + ":" +
          Twine(source.getColumn()) + ": ")
             .str();
-  return (position + "'" + op->getName().getStringRef() + "' op " + message)
-      .str();
+  return (position + "'" + name + "' op " + message).str();
 }
 
 Error interpreter::failAt(Operation *op, const Twine &message) {
-  return llvm::createStringError(describe(op, message));
+  return llvm::createStringError(
+      describe(op, op->getName().getStringRef(), message));
+}
+
+Error interpreter::failCheck(Operation *op, const Twine &message) {
+  return llvm::createStringError(
+      describe(op, op->getName().stripDialect(), message));
 }
 
 Error interpreter::refuse(Operation *op, const Twine &message) {
-  return llvm::make_error<Refusal>(describe(op, message),
-                                   llvm::inconvertibleErrorCode());
+  return llvm::make_error<Refusal>(
+      describe(op, op->getName().getStringRef(), message),
+      llvm::inconvertibleErrorCode());
 }
 
 Error interpreter::failOutside(Operation *op, int64_t index, size_t axis) {

@@ -11,7 +11,10 @@ namespace topos::interpreter {
 /// An error that begins with the op's source position and name.
 llvm::Error failAt(mlir::Operation *op, const llvm::Twine &message);
 
-/// Likewise, but a `Refusal`.
+/// Likewise, for a check of a topos op, whose lowering names no dialect.
+llvm::Error failCheck(mlir::Operation *op, const llvm::Twine &message);
+
+/// Like `failAt`, but a `Refusal`.
 llvm::Error
 refuse(mlir::Operation *op,
        const llvm::Twine &message = "cannot be run by the interpreter");

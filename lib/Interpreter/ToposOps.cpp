@@ -44,33 +44,34 @@ static bool compare(Predicate predicate, const Tensor &a, const Tensor &b,
   return holds(predicate, readInteger(a, i), readInteger(b, i));
 }
 
-static Error checkIndices(const Tensor &indices, int64_t vocab) {
+static Error checkIndices(Operation *op, const Tensor &indices, int64_t vocab) {
   for (int64_t row = 0; row < indices.getNumElements(); ++row) {
     int64_t index = readInteger(indices, row);
     if (index < 0 || index >= vocab)
-      return llvm::createStringError("index " + Twine(index) +
-                                     " is outside [0, " + Twine(vocab) + ")");
+      return failCheck(op, "index " + Twine(index) + " is outside [0, " +
+                               Twine(vocab) + ")");
   }
   return Error::success();
 }
 
-static Expected<View> getCheckedWindow(const Tensor &tensor, int64_t axis,
-                                       const Tensor &startTensor,
+static Expected<View> getCheckedWindow(Operation *op, const Tensor &tensor,
+                                       int64_t axis, const Tensor &startTensor,
                                        int64_t size) {
   int64_t start = readInteger(startTensor);
   int64_t last = tensor.getShape()[axis] - size;
   if (start < 0 || start > last)
-    return llvm::createStringError("start " + Twine(start) +
-                                   " is outside [0, " + Twine(last) + "]");
+    return failCheck(op, "start " + Twine(start) + " is outside [0, " +
+                             Twine(last) + "]");
   return View(tensor).slice(axis, start, size);
 }
 
-static Expected<Tensor> updateAt(int64_t axis, MutableArrayRef<Tensor> x) {
+static Expected<Tensor> updateAt(UpdateAtOp op, MutableArrayRef<Tensor> x) {
+  int64_t axis = op.getAxis();
   Expected<Tensor> result = makeWritable(std::move(x[0]));
   if (!result)
     return result;
   Expected<View> window =
-      getCheckedWindow(*result, axis, x[2], x[1].getShape()[axis]);
+      getCheckedWindow(op, *result, axis, x[2], x[1].getShape()[axis]);
   if (!window)
     return window.takeError();
   copy(x[1], *window);
@@ -155,7 +156,7 @@ static Error writeResult(Operation *op, ArrayRef<Tensor> x, const Tensor &y) {
     return Error::success();
   if (auto narrow = dyn_cast<NarrowAtOp>(op)) {
     Expected<View> window =
-        getCheckedWindow(x[0], narrow.getAxis(), x[1], narrow.getLen());
+        getCheckedWindow(op, x[0], narrow.getAxis(), x[1], narrow.getLen());
     if (window)
       copy(*window, y);
     return window.takeError();
@@ -178,16 +179,16 @@ static Expected<Tensor> runOnTensors(Operation *op, const TensorSpec &spec,
   // A selection may come from the caller, rather than from a checked op.
   for (auto [type, operand] : llvm::zip(op->getOperandTypes(), operands))
     if (auto selection = dyn_cast<SelectionType>(type))
-      if (Error error = checkIndices(operand, selection.getVocab()))
+      if (Error error = checkIndices(op, operand, selection.getVocab()))
         return error;
   if (auto selection = dyn_cast<SelectionOp>(op))
-    if (Error error = checkIndices(operands[0], selection.getVocab()))
+    if (Error error = checkIndices(op, operands[0], selection.getVocab()))
       return error;
 
   if (isa<DetachOp, ReshapeOp>(op))
     return operands[0].reshape(spec.shape);
   if (auto update = dyn_cast<UpdateAtOp>(op))
-    return updateAt(update.getAxis(), operands);
+    return updateAt(update, operands);
 
   Expected<Tensor> result = Tensor::allocate(spec);
   if (!result)

@@ -36,7 +36,8 @@ static void addPreparedToAffinePasses(OpPassManager &pm,
       createSimplifyPass({{ToposDialect::getDialectNamespace().str()}}));
   // More extents are known now, but callers have seen the signatures.
   pm.addPass(createInferShapesPass({/*keepSignatures=*/true}));
-  pm.addPass(createConvertToposToLinalgPass());
+  pm.addPass(createConvertToposToLinalgPass(
+      {/*widenLongScatters=*/options.numerics == Numerics::Fast}));
   pm.addPass(createMergeEqualOpsPass());
   pm.addPass(createInlineCallsPass());
   pm.addPass(createSymbolDCEPass());

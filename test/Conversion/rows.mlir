@@ -8,7 +8,7 @@
 // CHECK: scf.for
 // CHECK: %[[INDEX:.*]] = arith.index_cast {{.*}} : i64 to index
 // CHECK: %[[FITS:.*]] = arith.cmpi ult, %[[INDEX]], %c5
-// CHECK-NEXT: cf.assert %[[FITS]], "index {} is outside [0, 5)"
+// CHECK-NEXT: cf.assert %[[FITS]], "{{.*}}rows.mlir:[[#@LINE+3]]:8: 'selection' op index {} is outside [0, 5)"
 // CHECK: arith.trunci
 func.func @selection(%indices: tensor<4xi64>) -> !s {
   %0 = topos.selection %indices vocab 5 : tensor<4xi64> -> !s

@@ -50,7 +50,7 @@ func.func @windows(%x: tensor<9xf32>) -> tensor<9xf32> {
 // CHECK-LABEL: @run_time_starts
 // CHECK: %[[START:.*]] = arith.index_cast
 // CHECK: %[[FITS:.*]] = arith.cmpi ult, %[[START]], %c4
-// CHECK-NEXT: cf.assert %[[FITS]], "start {} is outside [0, 3]"
+// CHECK-NEXT: cf.assert %[[FITS]], "{{.*}}views.mlir:{{.*}}' op start {} is outside [0, 3]"
 // CHECK-NEXT: tensor.extract_slice %arg0[%[[START]]] [2] [1]
 // CHECK: arith.cmpi ult, %arg2, %c4
 // CHECK-NEXT: cf.assert

@@ -13,8 +13,9 @@ def ConvertToposToLinalgPass
     must have been expanded. No fast-math flag is set: run in the order of their
     loops, the ops give the interpreter's bits.
 
-    A run-time check becomes a `cf.assert` on one `arith.cmpi`. The `{}` in its
-    message stands for the comparison's left operand.
+    A run-time check becomes a `cf.assert` on one `arith.cmpi`. Its message names
+    the op and its place, and the `{}` there stands for the comparison's left
+    operand.
 
     A step along a scatter, `table - rate * scatter(rows, selection)` with one
     rate for all elements, touches only the selected rows if they are at most a
@@ -25,6 +26,11 @@ def ConvertToposToLinalgPass
     `vocab` fits and in i64 otherwise. Signed and unsigned integers become
     signless, as `arith` requires; their bytes stay the same.
   }];
+  let options = [
+    Option<"widenLongScatters", "widen-long-scatters", "bool", "false",
+           "Add up a scatter of more than 8,192 rows in f64, which is closer "
+           "than the interpreter's bits">
+  ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect",
     "::mlir::cf::ControlFlowDialect",
