@@ -30,15 +30,16 @@ def matmul(a: ArrayLike, b: ArrayLike) -> Array:
     a, b = cast(a, dtype), cast(b, dtype)
     if b.ndim <= 2:
         # One tall product, so that the gradient of `b` is one product too.
-        product = _product(a.reshape(-1, len(b)), b.reshape(len(b), -1))
+        rows, columns = math.prod(a.shape[:-1]), math.prod(b.shape[1:])
+        product = _product(a.reshape(rows, len(b)), b.reshape(len(b), columns))
         return reshaped(product, a.shape[:-1] + b.shape[1:])
 
     try:
         batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     except ValueError:
         raise mismatch from None
-    rows = a if a.ndim > 1 else a[None]
-    product = _product(expand(rows, batch + rows.shape[-2:]), expand(b, batch + b.shape[-2:]))
+    left = a if a.ndim > 1 else a[None]
+    product = _product(expand(left, batch + left.shape[-2:]), expand(b, batch + b.shape[-2:]))
     return product if a.ndim > 1 else product.squeeze(-2)
 
 
@@ -86,7 +87,7 @@ def _take_diagonals(x: Tracer, term: str) -> tuple[Tracer, str]:
                 raise ValueError(f"einsum: {term!r} asks for a diagonal of {x.shape}")
             others = [axis for axis in range(x.ndim) if axis not in (first, second)]
             x = permuted(x, [*others, first, second])
-            x = x.reshape(*x.shape[:-2], -1)[..., :: x.shape[-1] + 1]
+            x = x.reshape(*x.shape[:-2], x.shape[-1] ** 2)[..., :: x.shape[-1] + 1]
             term = "".join(term[axis] for axis in others) + letter
     return x, term
 
@@ -131,7 +132,7 @@ def einsum(subscripts: str, *operands: ArrayLike) -> Array:
             if extents.setdefault(letter, extent) != extent and 1 not in (extents[letter], extent):
                 shapes = " and ".join(str(value.shape) for value in values)
                 raise ValueError(f"einsum: {subscripts!r} gives one axis two extents in {shapes}")
-            extents[letter] = max(extents[letter], extent)
+            extents[letter] = extents[letter] if extent == 1 else extent
     pending = [(expand(x, tuple(extents[letter] for letter in term)), term) for x, term in pending]
 
     stand_ins = [np.broadcast_to(0.0, x.shape) for x, _ in pending]

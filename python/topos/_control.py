@@ -10,26 +10,27 @@ from topos._eager import operation
 from topos._promotion import adopt, common_dtype, conform, strengthen
 from topos._tracer import Tracer
 from topos._tracing import (
+    Closure,
     call_site,
     close,
     current,
     lift,
-    nested_trace,
+    nodes_of,
     symbol_name,
     trace_closure,
-    wrap_like,
 )
+from topos._training import LoopState, hold_updates, read_buffers, write_buffers
 from topos._trees import Tree
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
-class _Retype(Exception):
-    """Scalar carries have met arrays in the body, and must start with those types."""
+class _Restart(Exception):
+    """The body has shown that the loop must start with other carries."""
 
-    def __init__(self, arrays: dict[int, Tracer]) -> None:
-        self.arrays = arrays
+    def __init__(self, carries: list[Tracer], state: LoopState) -> None:
+        self.carries, self.state = carries, state
 
 
 def _scan_length(sequences: list[Tracer], length: int | None) -> int:
@@ -38,10 +39,70 @@ def _scan_length(sequences: list[Tracer], length: int | None) -> int:
     lengths = {len(sequence) for sequence in sequences}
     if length is not None:
         lengths.add(operator.index(length))
-    if len(lengths) != 1:
+    if len(lengths) != 1 or min(lengths) < 0:
         shapes = ", ".join(str(sequence.shape) for sequence in sequences)
         raise ValueError(f"scan needs one length, but `length` is {length} and `xs` has [{shapes}]")
     return lengths.pop()
+
+
+def _retyped(carry: Tracer, new: Tracer) -> Tracer:
+    """A scalar carry that meets an array in the body starts with the type that it gets there."""
+    if not carry.weak:
+        return carry
+    typed = adopt(carry, common_dtype("scan", [carry, new]))
+    return typed if new.weak else strengthen(typed)
+
+
+def _record_body(
+    name: str,
+    step: Callable[[list[Tracer], list[Tracer]], tuple[list[Any], Tree]],
+    carries: list[Tracer],
+    state: LoopState,
+    sequences: list[Tracer],
+) -> Closure:
+    """The function returns the next carries and state, and then the trip's results."""
+    outer = current()
+    trace = outer.nest(name)
+
+    def carry_like(value: Any) -> Tracer:
+        # After some trips, any carry may depend on what is differentiated.
+        return trace.argument_like(outer.lift(value), varied=outer.order > 0)
+
+    held, held_state = _trees.map(carry_like, (carries, state))
+    row = [trace.argument(x.dtype, x.shape[1:], varied=x.varied) for x in sequences]
+
+    def body() -> Tree:
+        (new, y), new_state = held_state.run(lambda: step(held, row))
+        pairs = [(x, lift(z) if x.weak else x) for x, z in zip(carries, new, strict=True)]
+        with outer.activated():
+            retyped = [_retyped(*pair) for pair in pairs]
+        if new_state.buffers.keys() != state.buffers.keys():
+            initial = read_buffers()
+            buffers = {place: initial[place] for place in new_state.buffers}
+            raise _Restart(retyped, state._replace(buffers=buffers))
+        if any(map(operator.is_not, retyped, carries)):
+            raise _Restart(retyped, state)
+        conformed = functools.partial(conform, what="a carry")
+        return _trees.map(conformed, (new, new_state), (held, held_state)), y
+
+    return close(trace, body)
+
+
+def _record_loop(
+    body: Closure, carries: list[Tracer], sequences: list[Tracer], count: int, *options: bool
+) -> list[Tracer]:
+    trace, rows = current(), body.results[len(carries) :]
+    if count == 0:
+        return carries + [trace.full(y.dtype, (0, *y.shape), 0) for y in rows]
+    trace.work += count * (body.work + 1000)
+    reverse, checkpoint = options
+    own, inputs, invariants = map(nodes_of, (carries, sequences, body.captured))
+    nodes = trace.graph.scan(
+        body.function, own, inputs, invariants, count, reverse, checkpoint, call_site()
+    )
+    varied = any(x.varied for x in (*carries, *sequences, *body.captured))
+    forms = [(x.weak, x.shape) for x in carries] + [(False, (count, *y.shape)) for y in rows]
+    return [trace.wrap(node, *form, varied) for node, form in zip(nodes, forms, strict=True)]
 
 
 @operation
@@ -56,56 +117,34 @@ def scan(
 ) -> tuple[Any, Any]:
     """Runs `carry, y = f(carry, x)` for each row `x` of `xs`. Returns the last carry and the `y`s.
 
-    `f` is recorded and compiled once, whatever the length. With `checkpoint`, the gradient keeps
-    about sqrt(length) carries, and recomputes the rest.
+    `f` is compiled once, whatever the length. With `checkpoint`, the gradient keeps about
+    sqrt(length) carries, and recomputes the rest.
     """
     initial, carry_structure = _trees.flatten(init)
     rows, row_structure = _trees.flatten(xs)
     carries, sequences = [lift(leaf) for leaf in initial], [lift(leaf) for leaf in rows]
     count = _scan_length(sequences, length)
 
-    def step(held: list[Tracer], row: list[Tracer]) -> tuple[list[Tracer], Tree]:
+    def step(held: list[Tracer], row: list[Tracer]) -> tuple[list[Any], Tree]:
         result = f(carry_structure.unflatten(held), row_structure.unflatten(row))
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise TypeError("the function of a scan must return a pair (carry, y); y may be None")
-        new = _trees.flatten_like(carry_structure, result[0], "the next carry")
-        met = {i: lift(new[i]) for i, carry in enumerate(held) if carry.weak}
-        if changed := {i: x for i, x in met.items() if not x.weak or _widens(held[i], x)}:
-            raise _Retype(changed)
-        return [conform(x, old, "a carry") for x, old in zip(new, held, strict=True)], result[1]
+        return _trees.flatten_like(carry_structure, result[0], "the next carry"), result[1]
 
+    state = LoopState.start()
     while True:
-        trace = nested_trace(symbol_name(f))
-        held = [trace.argument_like(carry) for carry in carries]
-        row = [trace.argument(sequence.dtype, sequence.shape[1:]) for sequence in sequences]
         try:
-            body = close(trace, functools.partial(step, held, row))
+            body = _record_body(symbol_name(f), step, carries, state, sequences)
             break
-        except _Retype as retype:
-            for i, met in retype.arrays.items():
-                typed = adopt(carries[i], common_dtype("scan", [carries[i], met]))
-                carries[i] = typed if met.weak else strengthen(typed)
+        except _Restart as restart:
+            carries, state = restart.carries, restart.state
 
-    outer = current()
-    outer.work += count * (body.work + 1000)
-    operands = [outer.nodes(group) for group in (carries, sequences, body.captured)]
-    nodes = outer.graph.scan(
-        body.function,
-        operands[0],
-        operands[1],
-        operands[2],
-        count,
-        reverse,
-        checkpoint,
-        call_site(),
-    )
-    results = wrap_like(nodes, [*carries, *body.results[len(carries) :]])
-    last, ys = body.structure.unflatten(results)
+    carried = [lift(leaf) for leaf in _trees.leaves((carries, state))]
+    results = _record_loop(body, carried, sequences, count, reverse, checkpoint)
+    outputs: Any = body.structure.unflatten(results)
+    (last, state), ys = outputs
+    write_buffers(state.buffers)
     return carry_structure.unflatten(last), ys
-
-
-def _widens(carry: Tracer, new: Tracer) -> bool:
-    return common_dtype("scan", [carry, new]) != carry.dtype
 
 
 def checkpoint(f: Callable[P, R]) -> Callable[P, R]:
@@ -114,8 +153,11 @@ def checkpoint(f: Callable[P, R]) -> Callable[P, R]:
     @operation
     @functools.wraps(f, updated=())
     def recomputed(*args: P.args, **kwargs: P.kwargs) -> R:
-        closure = trace_closure(symbol_name(f), [], lambda _: f(*args, **kwargs))
-        result: Any = closure.structure.unflatten(closure.call([], checkpoint=True))
+        call = functools.partial(f, *args, **kwargs)
+        closure = trace_closure(symbol_name(f), [], lambda _: hold_updates(call))
+        outputs: Any = closure.structure.unflatten(closure.call([], checkpoint=True))
+        result, updates = outputs
+        write_buffers(updates)
         return result  # type: ignore[no-any-return]
 
     return recomputed

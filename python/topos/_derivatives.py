@@ -1,5 +1,7 @@
 """The transforms that differentiate. Each records a request, which the compiler expands."""
 
+import copy
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,25 +9,34 @@ from typing import Any
 import numpy as np
 
 from topos import _trees
-from topos._core import Mode
-from topos._eager import operation
+from topos._core import Graph, Mode
+from topos._eager import find_tape, operation
 from topos._elementwise import stop_gradient
-from topos._host import describe, is_float
+from topos._host import Scalar, describe, is_float, to_host
 from topos._module import module_mask
 from topos._promotion import conform, to_shape
+from topos._readings import Readings
 from topos._shapes import zeros, zeros_like
 from topos._tracer import Tracer
-from topos._tracing import Closure, active, lift, symbol_name, trace_closure, wrap_like
+from topos._tracing import (
+    Closure,
+    Trace,
+    active,
+    close,
+    current,
+    floating,
+    lift,
+    nodes_of,
+    symbol_name,
+    trace_closure,
+)
+from topos._training import hold_updates, write_buffers
 from topos._trees import Structure, Tree
 
 
-def floating(values: Sequence[Tracer]) -> list[int]:
-    return [position for position, value in enumerate(values) if is_float(value.dtype)]
-
-
-def complete(nodes: Sequence[int], values: Sequence[Tracer]) -> list[Any]:
-    """`nodes` are the derivatives of the floating `values`. The others get zeros."""
-    derivatives = iter(wrap_like(nodes, [values[position] for position in floating(values)]))
+def complete(given: Sequence[Tracer], values: Sequence[Tracer]) -> list[Any]:
+    """`given` are the derivatives of the floating `values`. The others get zeros."""
+    derivatives = iter(given)
     return [next(derivatives) if is_float(value.dtype) else zeros_like(value) for value in values]
 
 
@@ -46,27 +57,33 @@ class _Differentiable:
         self.wrt = floating(self.inputs)
         self._has_aux = has_aux
         self.closure: Closure = trace_closure(
-            name, self.inputs, lambda inputs: self._run(function, inputs)
+            name, self.inputs, lambda inputs: self._run(function, inputs), differentiates=True
         )
         self.outputs = self.closure.results[: self.output_structure.num_leaves]
 
     def _run(self, function: Callable[..., Any], inputs: list[Tracer]) -> list[Any]:
-        output, aux = function(*self.structure.unflatten(inputs)), None
+        output, updates = hold_updates(lambda: function(*self.structure.unflatten(inputs)))
+        aux = None
         if self._has_aux:
             if not isinstance(output, tuple | list) or len(output) != 2:
                 raise TypeError("with has_aux, the function must return a pair (output, aux)")
             output, aux = output
         outputs, structure = _trees.flatten(output)
         self.output_structure: Structure = structure
-        self._aux, self._aux_structure = _trees.flatten(aux)
+        self._aux, self._aux_structure = _trees.flatten((aux, updates))
         return [*outputs, *stop_gradient([x for x in self._aux if isinstance(x, Tracer)])]
 
     def split(self, results: list[Tracer]) -> tuple[Tree, Tree]:
-        """The output and the auxiliary result, in which what was not traced stays as it is."""
+        """The output and the auxiliary result, in which what was not traced stays as it is.
+
+        The buffers that the function updated get their new values.
+        """
         traced = iter(results[len(self.outputs) :])
         aux = (next(traced) if isinstance(leaf, Tracer) else leaf for leaf in self._aux)
         output = self.output_structure.unflatten(results[: len(self.outputs)])
-        return output, self._aux_structure.unflatten(aux)
+        parts: Any = self._aux_structure.unflatten(aux)
+        write_buffers(parts[1])
+        return output, parts[0]
 
 
 def _check_differentiable(position: int, primal: Tree) -> None:
@@ -106,8 +123,8 @@ def value_and_grad(
 
         recorded = _Differentiable(symbol_name(f), of_primals, primals, has_aux)
         _check_scalar(recorded)
-        results, nodes = recorded.closure.request(Mode.GRAD, recorded.inputs, recorded.wrt)
-        gradients: Any = recorded.structure.unflatten(complete(nodes, recorded.inputs))
+        results, slopes = recorded.closure.request(Mode.GRAD, recorded.inputs, recorded.wrt)
+        gradients: Any = recorded.structure.unflatten(complete(slopes, recorded.inputs))
         value, aux = recorded.split(results)
         return (value, aux) if has_aux else value, gradients if np.ndim(argnums) else gradients[0]
 
@@ -150,8 +167,39 @@ def _pull_back(recorded: _Differentiable, cotangent: Tree) -> Tree:
     given: list[Any] = recorded.output_structure.flatten_up_to(cotangent)
     aux = recorded.closure.results[len(recorded.outputs) :]
     seeds = conform_floating(given + [None] * len(aux), recorded.closure.results, "a cotangent")
-    _, nodes = recorded.closure.request(Mode.VJP, recorded.inputs, recorded.wrt, seeds)
-    return recorded.structure.unflatten(complete(nodes, recorded.inputs))
+    _, slopes = recorded.closure.request(Mode.VJP, recorded.inputs, recorded.wrt, seeds)
+    return recorded.structure.unflatten(complete(slopes, recorded.inputs))
+
+
+def _record_apart(
+    f: Callable[..., Any], primals: Sequence[Tree], has_aux: bool
+) -> Callable[[], _Differentiable]:
+    """Records `f` where no trace is active, and keeps what each array that it uses holds now.
+
+    The result brings that recording into the trace that is active when it is called.
+    """
+    leaves, structure = _trees.flatten(primals)
+    trace = Trace(Graph(symbol_name(f)), Readings(largest_constant=0))
+    for leaf in leaves:
+        if isinstance(leaf, Tracer):
+            raise leaf.trace.misuse_error()
+    kept = [leaf if isinstance(leaf, Scalar) else to_host(leaf).copy() for leaf in leaves]
+    arguments: Any = structure.unflatten([trace.argument_for(leaf) for leaf in kept])
+    with trace.activated():
+        recorded = _Differentiable(symbol_name(f), f, arguments, has_aux)
+    whole = close(trace, lambda: recorded.closure.call(recorded.inputs))
+    source = whole.function.program({}, {}).mlir(True).encode()
+    used = [reading.contents() for reading in trace.read]
+
+    def reopen() -> _Differentiable:
+        current().root().is_exact |= trace.is_exact
+        opened = copy.copy(recorded)
+        opened.inputs, captured = [lift(leaf) for leaf in kept], [lift(array) for array in used]
+        function = current().graph.include(source, "", nodes_of(opened.inputs + captured))
+        opened.closure = dataclasses.replace(whole, function=function, captured=captured)
+        return opened
+
+    return reopen
 
 
 def vjp(f: Callable[..., Any], *primals: Tree, has_aux: bool = False) -> tuple[Any, ...]:
@@ -159,23 +207,19 @@ def vjp(f: Callable[..., Any], *primals: Tree, has_aux: bool = False) -> tuple[A
 
     With `has_aux`, `f` returns a pair, whose second entry comes third.
     """
-
-    def record(values: Sequence[Tree]) -> _Differentiable:
-        return _Differentiable(symbol_name(f), f, values, has_aux)
-
-    if active.get() is not None:
-        recorded = record(primals)
-        output, aux = _call(recorded)
-        pullback: Callable[[Tree], Tree] = functools.partial(_pull_back, recorded)
+    tape = find_tape(primals)
+    if active.get() is None and tape is None:
+        reopen = _record_apart(f, primals, has_aux)
     else:
-        # No trace lasts until the pullback is called, so it records `f` anew.
-        kept = _trees.map(
-            lambda leaf: leaf.copy() if isinstance(leaf, np.ndarray) else leaf, primals
-        )
-        output, aux = operation(lambda values: _call(record(values)))(kept)
-        pullback = functools.partial(
-            operation(lambda values, cotangent: _pull_back(record(values), cotangent)), kept
-        )
+        recorded = operation(lambda x: _Differentiable(symbol_name(f), f, x, has_aux))(primals)
+
+        def reopen() -> _Differentiable:
+            return recorded
+
+    # By its values, an operation knows the tape to record on.
+    anchor = primals if tape else None
+    output, aux = operation(lambda _: _call(reopen()))(anchor)
+    pullback = functools.partial(operation(lambda _, seed: _pull_back(reopen(), seed)), anchor)
     return (output, pullback, aux) if has_aux else (output, pullback)
 
 
@@ -193,8 +237,8 @@ def jvp(
     recorded = _Differentiable(symbol_name(f), f, primals, has_aux)
     given = _trees.flatten_like(recorded.structure, tuple(tangents), "the tangents")
     directions = conform_floating(given, recorded.inputs, "a tangent")
-    results, nodes = recorded.closure.request(Mode.JVP, recorded.inputs, recorded.wrt, directions)
+    results, found = recorded.closure.request(Mode.JVP, recorded.inputs, recorded.wrt, directions)
     output, aux = recorded.split(results)
-    slopes = complete(nodes, results) if recorded.wrt else [zeros_like(y) for y in results]
+    slopes = complete(found, results) if recorded.wrt else [zeros_like(y) for y in results]
     tangent = recorded.output_structure.unflatten(slopes[: len(recorded.outputs)])
     return (output, tangent, aux) if has_aux else (output, tangent)

@@ -4,20 +4,24 @@ import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-from topos import _core, _trees
+from topos import _core, _empty, _trees
+from topos._adaptable import AdaptableArray
 from topos._cache import Cache
+from topos._host import F64, HostArray
+from topos._readings import Readings
 from topos._tracer import Tracer
 from topos._tracing import WORTH_COMPILING, Trace, active, close, symbol_name
+from topos._trees import Tree
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_executables: Cache[str, _core.Executable] = Cache(32)
+_executables: Cache[tuple[str, bool], _core.Executable] = Cache(32)
 
 
-class _EagerTrace(Trace):
-    # With no array in the program, a compiled one serves every call of equal shapes.
-    largest_constant = 0
+def find_tape(tree: Tree) -> Trace | None:
+    traces = (leaf.trace for leaf in _trees.leaves(tree) if isinstance(leaf, Tracer))
+    return next((trace for trace in traces if isinstance(trace.graph, _core.TapeGraph)), None)
 
 
 def operation(function: Callable[P, R]) -> Callable[P, R]:
@@ -27,30 +31,42 @@ def operation(function: Callable[P, R]) -> Callable[P, R]:
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
         if active.get() is not None:
             return function(*args, **kwargs)
-        for leaf in _trees.leaves((args, kwargs)):
-            if isinstance(leaf, Tracer) and isinstance(leaf.trace.graph, _core.TapeGraph):
-                with leaf.trace.activated():
-                    return function(*args, **kwargs)
+        if tape := find_tape((args, kwargs)):
+            with tape.activated():
+                return function(*args, **kwargs)
         result: R = _evaluate(symbol_name(function), lambda: function(*args, **kwargs))
         return result
 
     return wrapper
 
 
+def _unrounded(value: Tracer) -> Tracer:
+    adaptation = value.adaptation
+    return adaptation.convert(F64) if adaptation and adaptation.is_rounded else value
+
+
+def _deliver(array: HostArray, value: Tracer) -> Any:
+    """What was made of Python's numbers alone still takes the type that it meets."""
+    if value.weak:
+        return array[()]
+    return _empty.restore(array.view(AdaptableArray) if value.adaptation else array, value)
+
+
 def _evaluate(name: str, body: Callable[[], Any]) -> Any:
-    trace = _EagerTrace(_core.Graph(name))
+    # With no array in the program, a compiled one serves every call of equal shapes.
+    trace = Trace(_core.Graph(name), Readings(keeps_copies=False, largest_constant=0))
     with trace.activated():
         leaves, structure = _trees.flatten(body())
     traced = [position for position, leaf in enumerate(leaves) if isinstance(leaf, Tracer)]
-    closure = close(trace, lambda: [leaves[position] for position in traced])
+    closure = close(trace, lambda: [_unrounded(leaves[position]) for position in traced])
 
     program = closure.function.program({}, {})
+    arguments = [reading.contents() for reading in trace.read]
     if closure.work < WORTH_COMPILING:
-        arrays = program.interpret(closure.captured)
+        arrays = program.interpret(arguments)
     else:
-        executable = _executables.get(program.mlir(True), lambda: program.compile(False, 0, []))
-        arrays = executable(closure.captured)
+        key = (program.mlir(True), trace.is_exact)
+        arrays = _executables.get(key, lambda: program.compile(trace.is_exact, 0, []))(arguments)
     for position, array in zip(traced, arrays, strict=True):
-        # What was made of scalars alone comes back as one, and still takes the type it meets.
-        leaves[position] = array[()] if leaves[position].weak else array
+        leaves[position] = _deliver(array, leaves[position])
     return structure.unflatten(leaves)

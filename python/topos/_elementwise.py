@@ -8,8 +8,9 @@ from numpy.typing import DTypeLike
 
 from topos import _trees
 from topos._eager import operation
-from topos._host import BOOL, F64, I64, is_float, is_integer, widened
+from topos._host import BOOL, F64, I32, I64, DType, is_float, is_integer
 from topos._promotion import (
+    Operand,
     adopt,
     align,
     arithmetic_dtype,
@@ -18,14 +19,16 @@ from topos._promotion import (
     common_dtype,
     default_dtype,
     expand,
+    is_untyped,
     strengthen,
     to_float,
     to_operand,
+    widen,
 )
-from topos._tracer import Tracer
+from topos._tracer import Adaptation, Tracer
 from topos._tracing import Array, ArrayLike, lift, record
 from topos._trees import Tree
-from topos._upstream import fmod
+from topos._upstream import checked, fmod, integer_power
 
 Predicate = Literal["eq", "ne", "lt", "le", "gt", "ge"]
 
@@ -85,14 +88,28 @@ def powf(a: ArrayLike, b: ArrayLike) -> Array:
     return record("powf", *align("powf", a, b, floating=True))
 
 
+def _power_of_operands(a: Operand, b: Operand) -> Array:
+    if is_float(common_dtype("power", [a, b])):
+        return powf(a, b)
+    a, b = align("power", a, b)
+    dtype = I32 if a.dtype == BOOL else a.dtype
+    wide = arithmetic_dtype(dtype)
+    exponent = cast(b, wide)
+    if b.dtype.kind == "i":
+        message = "an integer was raised to a negative power; make the base a float"
+        exponent = checked(exponent, (b >= 0).all(), message)
+    return cast(integer_power(cast(a, wide), exponent), dtype)
+
+
 @operation
 def power(a: ArrayLike, b: ArrayLike) -> Array:
     """`a ** b`. A small whole exponent that is a Python number is multiplied out.
 
-    Only such an exponent keeps integers whole; any other makes them float32.
+    The power of two integers is an integer. A negative exponent makes it float32 if it is a Python
+    number, and is otherwise an error.
     """
     if not isinstance(b, int | float | np.integer) or not math.isfinite(b) or b != int(b):
-        return powf(a, b)
+        return _power_of_operands(to_operand(a), to_operand(b))
     base, exponent = align("power", a, b)[0], int(b)
     if exponent < 0 or (is_float(base.dtype) and not 0 < exponent <= _LARGEST_UNROLLED_EXPONENT):
         return powf(a, b)
@@ -121,7 +138,7 @@ def floor(x: ArrayLike) -> Array:
 def _float_divmod(a: Tracer, b: Tracer) -> tuple[Array, Array]:
     """NumPy's `divmod`, from the exact remainder. `a - floor(a / b) * b` can lose every digit."""
     dtype = a.dtype
-    a, b = cast(a, widened(dtype)), cast(b, widened(dtype))
+    a, b = widen(a), widen(b)
     rest = fmod(a, b)
     overshoots = (rest != 0) & ((rest < 0) != (b < 0))
     # The division can land just beside the whole number that it stands for.
@@ -200,7 +217,10 @@ def abs(x: ArrayLike) -> Array:
 @operation
 def step(a: ArrayLike, b: ArrayLike = 0) -> Array:
     """1 where `a >= b`, and 0 elsewhere. No gradient flows through it."""
-    return record("step", *align("step", a, b, floating=True))
+    operands = [to_operand(a), to_operand(b)]
+    if any(isinstance(x, Tracer) and not x.weak and not is_float(x.dtype) for x in operands):
+        return convert(compare("ge", *operands), common_dtype("step", operands, floating=True))
+    return record("step", *align("step", *operands, floating=True))
 
 
 @operation
@@ -281,6 +301,11 @@ def compare(predicate: Predicate, a: ArrayLike, b: ArrayLike) -> Array:
     # As in NumPy, narrow integers may be compared with a number that they cannot hold.
     if _may_wrap(a, b) or _may_wrap(b, a):
         a, b = convert(a, I64), convert(b, I64)
+    a, b = to_operand(a), to_operand(b)
+    # A narrow float would round an integer array, and make unequal numbers equal.
+    is_whole = [isinstance(x, Tracer) and not x.weak and is_integer(x.dtype) for x in (a, b)]
+    if any(is_whole) and is_float(common_dtype("compare", [a, b])):
+        a, b = cast(a, F64), cast(b, F64)
     try:
         operands = align("compare", a, b)
     except OverflowError:
@@ -357,17 +382,35 @@ def logical_not(x: ArrayLike) -> Array:
     return where(x, False, True)
 
 
+def _is_rounded(choice: Operand) -> bool:
+    """Whether float32 may not hold a choice of `where`."""
+    if isinstance(choice, Tracer):
+        return choice.adaptation.is_rounded if choice.adaptation else choice.dtype.itemsize == 8
+    with np.errstate(over="ignore"):
+        return not np.array_equal(np.float32(choice), np.float64(choice), equal_nan=True)
+
+
 @operation
 def where(condition: ArrayLike, a: ArrayLike, b: ArrayLike) -> Array:
-    """`a` where `condition` is not 0, and `b` elsewhere. The gradient follows the choice."""
+    """`a` where `condition` is not 0, and `b` elsewhere. The gradient follows the choice.
+
+    A choice between two floats that are not arrays takes the float type of the array that it meets.
+    """
     mask = lift(condition)
     choices = [to_operand(a), to_operand(b)]
+
+    def choose(dtype: DType) -> Tracer:
+        on_true, on_false = (adopt(choice, dtype) for choice in choices)
+        shape = broadcast_shapes("where", mask.shape, on_true.shape, on_false.shape)
+        return record("where", *(expand(value, shape) for value in (mask, on_true, on_false)))
+
     dtype = common_dtype("where", choices)
-    if not mask.weak and all(not isinstance(c, Tracer) or c.weak for c in choices):
-        dtype = default_dtype(dtype.type(0))
-    on_true, on_false = (adopt(choice, dtype) for choice in choices)
-    shape = broadcast_shapes("where", mask.shape, on_true.shape, on_false.shape)
-    return record("where", *(expand(value, shape) for value in (mask, on_true, on_false)))
+    if mask.weak or not all(map(is_untyped, choices)):
+        return choose(dtype)
+    result = choose(default_dtype(dtype.type(0)))
+    if is_float(dtype):
+        result.adaptation = Adaptation(choose, any(map(_is_rounded, choices)))
+    return result
 
 
 @operation

@@ -1,7 +1,8 @@
 """Subscripts, and the functions that pick entries by index.
 
-An index that is known only when the function runs is checked then. One outside its axis, a
-negative one included, is an error that names it.
+An index that is known only when the function runs is checked then. One outside its axis is an
+error that names it. A negative one counts from the end, except in `gather`, `scatter` and
+`one_hot`, where it would be a wrong token or label.
 """
 
 import math
@@ -18,6 +19,7 @@ from topos._eager import operation
 from topos._host import BOOL, I64, HostArray, Shape, to_host
 from topos._promotion import (
     broadcast_shapes,
+    from_end,
     permuted,
     reshaped,
     to_axis,
@@ -26,7 +28,7 @@ from topos._promotion import (
 )
 from topos._shapes import moveaxis, narrow, narrow_at, unfold, update_at
 from topos._tracer import Tracer
-from topos._tracing import Array, ArrayLike, current, lift
+from topos._tracing import Array, ArrayLike, lift, lift_fixed, record
 from topos._trees import NAMESPACE
 
 
@@ -51,24 +53,15 @@ def selection(indices: ArrayLike, vocab: int) -> Selection:
     return Selection(indices, operator.index(vocab))
 
 
-def _select(indices: ArrayLike | Selection, vocab: int | None) -> tuple[int, Shape]:
-    """Records a selection. Returns its node, and the shape of its indices."""
+def _select(indices: ArrayLike | Selection, vocab: int | None) -> tuple[Tracer, Shape]:
+    """Records a selection. Returns it, and the shape of its indices."""
     if isinstance(indices, Selection):
         return _select(indices.indices, indices.vocab)
     if vocab is None:
         raise TypeError("plain indices need a `vocab`")
     values = to_indices(indices)
     flat = reshaped(values, [values.size])
-    return current().record_node(
-        "selection", [flat.node], vocab=operator.index(vocab)
-    ), values.shape
-
-
-def _record_rows(op: str, nodes: list[int], **attributes: object) -> Tracer:
-    trace = current()
-    rows = trace.wrap(trace.record_node(op, nodes, **attributes))
-    trace.work += rows.size
-    return rows
+    return record("selection", flat, vocab=operator.index(vocab)), values.shape
 
 
 @operation
@@ -76,7 +69,7 @@ def gather(table: ArrayLike, indices: ArrayLike | Selection) -> Array:
     """The rows of `table` that `indices`, of any rank, name."""
     table = lift(table)
     chosen, shape = _select(indices, len(table))
-    return reshaped(_record_rows("gather", [table.node, chosen]), shape + table.shape[1:])
+    return reshaped(record("gather", table, chosen), shape + table.shape[1:])
 
 
 @operation
@@ -87,7 +80,7 @@ def scatter(rows: ArrayLike, indices: ArrayLike | Selection, vocab: int | None =
     if rows.shape[: len(shape)] != shape:
         raise ValueError(f"scatter: rows of {rows.shape} do not go with indices of {shape}")
     flat = reshaped(rows, (math.prod(shape), *rows.shape[len(shape) :]))
-    return _record_rows("scatter", [flat.node, chosen])
+    return record("scatter", flat, chosen)
 
 
 @operation
@@ -96,25 +89,26 @@ def one_hot(
 ) -> Array:
     """A new last axis of `vocab` entries, with 1 at each index and 0 elsewhere."""
     chosen, shape = _select(indices, vocab)
-    rows = _record_rows("one_hot", [chosen], element_type=np.dtype(dtype))
+    rows = record("one_hot", chosen, element_type=np.dtype(dtype))
     return reshaped(rows, shape + rows.shape[1:])
 
 
 @operation
 def take(x: ArrayLike, indices: ArrayLike, axis: int | None = None) -> Array:
-    """`gather` along any axis, or from the flattened `x`."""
+    """The entries of `axis`, or of the flattened `x`, that `indices` name."""
     x, indices = lift(x), lift(indices)
     if axis is None:
-        return gather(x.ravel(), indices)
+        return gather(x.ravel(), from_end(indices, x.size))
     axis = to_axis(axis, x.ndim)
-    rows = gather(moveaxis(x, axis, 0), indices)
+    rows = gather(moveaxis(x, axis, 0), from_end(indices, x.shape[axis]))
     return moveaxis(rows, range(indices.ndim), range(axis, axis + indices.ndim))
 
 
 def _gather_points(x: Tracer, coordinates: Sequence[Array]) -> Tracer:
     """Indexes the leading axes of `x` together. Coordinates on the host have been checked."""
     if len(coordinates) == 1:
-        return lift(gather(x, coordinates[0]))
+        (only,) = coordinates
+        return lift(gather(x, only if isinstance(only, Tracer) else lift_fixed(only)))
     broadcast_shapes("indexing", *(coordinate.shape for coordinate in coordinates))
     extents = x.shape[: len(coordinates)]
     flat: ArrayLike = 0
@@ -122,9 +116,9 @@ def _gather_points(x: Tracer, coordinates: Sequence[Array]) -> Tracer:
         stride = math.prod(extents[axis + 1 :])
         if isinstance(coordinate, Tracer):
             # Looking the offset up checks the index against its own axis.
-            offset = gather(np.arange(extents[axis], dtype=I64) * stride, coordinate)
+            offset = gather(lift_fixed(np.arange(extents[axis], dtype=I64) * stride), coordinate)
         else:
-            offset = lift(coordinate.astype(I64) * stride)
+            offset = lift_fixed(coordinate.astype(I64) * stride)
         flat = offset + flat if axis else offset
     return lift(gather(reshaped(x, (math.prod(extents), *x.shape[len(extents) :])), flat))
 
@@ -132,7 +126,7 @@ def _gather_points(x: Tracer, coordinates: Sequence[Array]) -> Tracer:
 @operation
 def take_along_axis(x: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> Array:
     """For each position on the other axes, the entries of `axis` that `indices` name."""
-    x, indices = lift(x), to_indices(indices)
+    x, indices = lift(x), lift(indices)
     if axis is None:
         x, axis = x.ravel(), 0
     axis = to_axis(axis, x.ndim)
@@ -142,7 +136,7 @@ def take_along_axis(x: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> 
     ):
         raise ValueError(f"indices of {indices.shape} do not fit {x.shape} along axis {axis}")
     coordinates: list[Array] = list(np.indices(x.shape, sparse=True))
-    coordinates[axis] = indices
+    coordinates[axis] = from_end(indices, x.shape[axis])
     return _gather_points(x, coordinates)
 
 
@@ -151,10 +145,14 @@ def _starts(x: Tracer, start_indices: Sequence[ArrayLike] | Array, sizes: Shape)
     starts = list(start_indices)
     if len(starts) != x.ndim or len(sizes) != x.ndim:
         raise ValueError(f"a window of {sizes} at {len(starts)} indices does not fit {x.shape}")
-    return [
-        None if isinstance(start, int) and start == 0 and size == extent else start
-        for start, size, extent in zip(starts, sizes, x.shape, strict=True)
-    ]
+
+    def resolve(start: Any, size: int, extent: int) -> Any:
+        if not isinstance(start, int):
+            return from_end(start, extent)
+        start += extent if -extent <= start < 0 else 0
+        return None if start == 0 and size == extent else start
+
+    return list(map(resolve, starts, sizes, x.shape))
 
 
 def _window(x: ArrayLike, axis: int, start: Any, size: int) -> Array:
@@ -197,13 +195,14 @@ def dynamic_update_slice(
 def _slice(x: Tracer, axis: int, cut: slice) -> Tracer:
     chosen = range(x.shape[axis])[cut]
     if not chosen:
-        raise ValueError(f"{cut} of axis {axis} of {x.shape} is empty, and no array may be")
+        return lift(narrow(x, axis, 0, 0))
     if chosen == range(x.shape[axis]):
         return x
     if len(chosen) == 1 or chosen.step == 1:
         return lift(narrow(x, axis, chosen.start, len(chosen)))
     if chosen.step < 0:
-        return lift(take(x, np.asarray(chosen), axis))
+        rows = gather(moveaxis(x, axis, 0), lift_fixed(np.asarray(chosen)))
+        return lift(moveaxis(rows, 0, axis))
     span = narrow(x, axis, chosen.start, chosen[-1] - chosen.start + 1)
     return lift(unfold(span, axis, 1, chosen.step)).squeeze(axis + 1)
 
@@ -218,8 +217,10 @@ def _parse_entry(entry: Any) -> list[Any]:
                 "a traced mask would select a number of entries that is not known; "
                 "use topos.where(mask, x, 0)"
             )
-        return [to_indices(entry)]
+        return [entry]
     array = to_host(entry)
+    if isinstance(entry, list | tuple) and not array.size:
+        array = array.astype(I64)
     if array.dtype == BOOL and array.ndim > 0:
         return [_Masked(found, n) for found, n in zip(array.nonzero(), array.shape, strict=True)]
     if array.dtype.kind not in "iu":
@@ -235,9 +236,8 @@ class _Masked:
     extent: int
 
 
-def _expand_subscript(subscript: Any, shape: Shape) -> tuple[list[Any], bool]:
+def _expand_subscript(given: tuple[Any, ...], shape: Shape) -> tuple[list[Any], bool]:
     """Returns an entry per axis and per None, and whether the index arrays stand together."""
-    given = subscript if isinstance(subscript, tuple) else (subscript,)
     entries = [parsed for entry in given for parsed in _parse_entry(entry)]
     arrays = [i for i, e in enumerate(entries) if isinstance(e, Tracer | np.ndarray | _Masked)]
     adjacent = not arrays or arrays[-1] - arrays[0] == len(arrays) - 1
@@ -252,7 +252,10 @@ def _expand_subscript(subscript: Any, shape: Shape) -> tuple[list[Any], bool]:
     return [*entries[:at], *[slice(None)] * missing, *entries[at + 1 :]], adjacent
 
 
-def _check_on_host(entry: HostArray | _Masked, extent: int) -> HostArray:
+def _resolve_indices(entry: Array | _Masked, extent: int, is_callers: bool) -> Array:
+    """Indices that are not negative. The caller's own array may change, so it is traced."""
+    if isinstance(entry, Tracer):
+        return from_end(entry, extent)
     if isinstance(entry, _Masked):
         if entry.extent != extent:
             raise IndexError(f"a mask of {entry.extent} entries does not fit an axis of {extent}")
@@ -260,14 +263,15 @@ def _check_on_host(entry: HostArray | _Masked, extent: int) -> HostArray:
     outside = entry[(entry < -extent) | (entry >= extent)]
     if outside.size:
         raise IndexError(f"index {outside[0]} is outside an axis of {extent}")
-    return np.asarray(entry.astype(I64) % extent)
+    return from_end(entry, extent) if is_callers else np.asarray(entry.astype(I64) % extent)
 
 
 @operation
 def subscript(x: ArrayLike, index: Any) -> Array:
     """`x[index]`, by NumPy's rules."""
     x = lift(x)
-    entries, adjacent = _expand_subscript(index, x.shape)
+    given = index if isinstance(index, tuple) else (index,)
+    entries, adjacent = _expand_subscript(given, x.shape)
     extents = iter(x.shape)
     x = reshaped(x, [1 if entry is None else next(extents) for entry in entries])
 
@@ -278,8 +282,7 @@ def subscript(x: ArrayLike, index: Any) -> Array:
             x = _slice(x, axis, entry)
         elif entry is not None:
             picked.append(axis)
-            if not isinstance(entry, Tracer):
-                entry = _check_on_host(entry, x.shape[axis])
+            entry = _resolve_indices(entry, x.shape[axis], any(entry is e for e in given))
             if entry.ndim == 0:
                 x = lift(_window(x, axis, entry if isinstance(entry, Tracer) else int(entry), 1))
             else:

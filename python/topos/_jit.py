@@ -4,26 +4,28 @@ from __future__ import annotations
 
 import functools
 import inspect
-import math
 import operator
 import os
+import sys
 import types
+import warnings
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, Literal, NamedTuple, ParamSpec, TypeVar, overload
 
-import numpy as np
-
-from topos import _core, _trees
+from topos import _core, _empty, _trees
 from topos._cache import Cache
 from topos._eager import operation
 from topos._host import HostArray, Scalar, is_data, to_host
-from topos._module import module_mask
+from topos._module import Module, module_constants, module_mask
 from topos._promotion import ShapeLike, to_shape
+from topos._readings import Readings
 from topos._tracer import Tracer
-from topos._tracing import Array, Closure, Trace, active, close, lift, symbol_name
+from topos._tracing import Closure, Trace, active, close, current, lift, symbol_name
 from topos._trees import Structure
+from topos._watch import Watch, distinguish
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -31,6 +33,8 @@ Numerics = Literal["fast", "exact"]
 Runner = Callable[[list[Any]], list[HostArray]]
 
 CACHE_SIZE = 64
+# After this many recordings that changed Python values have caused, the user is told.
+_QUIET_RECORDINGS = 10
 
 
 class Engine(NamedTuple):
@@ -50,9 +54,13 @@ class Lowered:
     """A function as it was recorded for one signature."""
 
     def __init__(
-        self, program: _core.Program, closure: Closure, parameters: dict[str, Any], exact: bool
+        self,
+        program: _core.Program,
+        captured: list[HostArray],
+        parameters: dict[str, Any],
+        exact: bool,
     ) -> None:
-        self._program, self._closure = program, closure
+        self._program, self._captured = program, captured
         self._parameters, self._exact = parameters, exact
 
     @property
@@ -84,17 +92,35 @@ class Lowered:
             name or "",
             cpu,
             self._exact,
-            self._closure.captured,
+            self._captured,
             self._parameters,
         )
 
 
+class _Recording(NamedTuple):
+    trace: Trace
+    closure: Closure
+    program: _core.Program
+    parameters: dict[str, Any]
+    # Whether an argument or a result has no element.
+    has_empty: bool
+
+
 class _Specialization(NamedTuple):
     run: Runner
-    captured: list[Array]
+    captured: list[HostArray]
     structure: Structure
     # The results that were made of scalars alone, and go back as scalars.
     scalars: list[int]
+    watch: Watch
+
+
+@dataclass(slots=True)
+class _Slot:
+    """The code for one signature, which is replaced when a value that it depends on changes."""
+
+    code: _Specialization
+    recordings: int = 1
 
 
 class Jitted(Generic[P, R]):
@@ -110,13 +136,17 @@ class Jitted(Generic[P, R]):
         self._donate = to_shape(donate, "donate, which gives arguments by position,")
         self._static = to_shape(static, "static, which gives arguments by position,")
         self._engine = engine
-        self._cache: Cache[Hashable, _Specialization] = Cache(CACHE_SIZE)
+        self._cache: Cache[Hashable, _Slot] = Cache(CACHE_SIZE)
         self._only_structure: Structure | None = None
         self._signature = _signature_of(f)
         _check_positions(self._signature, self._donate, self._static)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        options = (self._function, self._donate, self._static, self._engine)
+        return find_global_name(self) or (Jitted, options)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         # This runs once per training step, so it is kept short and flat.
@@ -144,9 +174,11 @@ class Jitted(Generic[P, R]):
                 self._only_structure = None if self._cache else structure
 
         key = (signature, structure, constants)
-        run, captured, result_structure, scalars = self._cache.find(key) or self._cache.get(
-            key, lambda: self._specialize(tree, constants)
-        )
+        if (slot := self._cache.find(key)) is None:
+            slot = self._cache.get(key, lambda: _Slot(self._specialize(tree, constants)))
+        elif (changed := slot.code.watch.find_change()) is not None:
+            self._renew(slot, changed, tree, constants)
+        run, captured, result_structure, scalars, _ = slot.code
         arrays: Any = run(leaves + captured if captured else leaves)
         for position in scalars:
             arrays[position] = arrays[position][()]
@@ -154,7 +186,11 @@ class Jitted(Generic[P, R]):
 
     def lower(self, *args: P.args, **kwargs: P.kwargs) -> Lowered:
         """Records the function for these arguments, without compiling or running it."""
-        return self._record(*self._separate(args, kwargs))
+        recorded = self._record(*self._separate(args, kwargs), Readings())
+        if recorded.has_empty:
+            raise ValueError("a function with an empty argument or result cannot be lowered")
+        captured = [reading.contents() for reading in recorded.trace.read]
+        return Lowered(recorded.program, captured, recorded.parameters, recorded.trace.is_exact)
 
     def cache_size(self) -> int:
         """How many signatures are compiled. At most 64 are kept."""
@@ -175,7 +211,7 @@ class Jitted(Generic[P, R]):
         for place in places:
             if self._position(place) in self._static:
                 value = _hashable(place, places[place])
-                constants.append((place, _distinctions(value), value))
+                constants.append((place, distinguish(value), value))
                 places[place] = None
         return tuple(places.values()), (tuple(kwargs), tuple(constants))
 
@@ -196,7 +232,11 @@ class Jitted(Generic[P, R]):
         args = [value for place, value in values.items() if isinstance(place, int)]
         return self._function(*args, **{k: v for k, v in values.items() if isinstance(k, str)})
 
+    def _is_exact(self) -> bool:
+        return self._engine is None or self._engine.exact
+
     def _inline(self, tree: Sequence[Any], constants: Any) -> R:
+        current().root().is_exact |= self._is_exact()
         leaves, structure = _trees.flatten(tree)
         traced: Any = structure.unflatten(map(lift, leaves))
         return self._call_function(traced, constants)
@@ -207,28 +247,27 @@ class Jitted(Generic[P, R]):
         donated: list[bool] = []
         for place, argument in zip(self._places(tree, constants), tree, strict=True):
             own = _trees.leaf_names({self._name(place): argument})
-            names += own
+            names += [name.encode(errors="backslashreplace").decode() for name in own]
             donated += [self._position(place) in self._donate] * len(own)
         return names, donated
 
-    def _record(self, tree: Sequence[Any], constants: Any) -> Lowered:
-        trace = Trace(_core.Graph(symbol_name(self._function)))
+    def _record(self, tree: Sequence[Any], constants: Any, readings: Readings) -> _Recording:
+        trace = Trace(_core.Graph(symbol_name(self._function)), readings)
+        trace.is_exact = self._is_exact()
         names, donated = self._describe(tree, constants)
         leaves = _to_host_leaves(_trees.leaves(tree), lambda: names)
-        inputs = []
-        for name, leaf in zip(names, leaves, strict=True):
-            array = to_host(leaf)
-            inputs.append(trace.argument(array.dtype, array.shape, isinstance(leaf, Scalar), name))
+        inputs = [trace.argument_for(*pair) for pair in zip(leaves, names, strict=True)]
         traced: Any = _trees.flatten(tree)[1].unflatten(inputs)
         closure = close(trace, lambda: self._call_function(traced, constants))
 
         parameters = {i: names[i] for i, flag in enumerate(module_mask(tree)) if flag}
         in_place = _pair_donations(inputs, donated, closure.results)
-        return Lowered(
-            closure.function.program(parameters, in_place),
+        return _Recording(
+            trace,
             closure,
+            closure.function.program(parameters, in_place),
             {name: leaves[position] for position, name in parameters.items()},
-            self._engine is None or self._engine.exact,
+            any(not value.size for value in (*inputs, *closure.results)),
         )
 
     def _name(self, place: int | str) -> str:
@@ -240,11 +279,44 @@ class Jitted(Generic[P, R]):
         return f"arg{place}"
 
     def _specialize(self, tree: Sequence[Any], constants: Any) -> _Specialization:
-        lowered = self._record(tree, constants)
-        program, closure = lowered._program, lowered._closure
-        run: Runner = program.compile(*self._engine, []) if self._engine else program.interpret
+        static = [value for _, _, value in (constants[1] if constants else ())]
+        roots = [self._function, *static, *module_constants(tree)]
+        watch = Watch(roots, whole_types=(Module,))
+        trace, closure, program, _, has_empty = self._record(
+            tree, constants, Readings(is_live=True)
+        )
+        captured = watch.settle(trace.read, trace.readings.has_numpy_scalar)
+
+        run: Runner = program.interpret
+        if self._engine:
+            run = program.compile(trace.is_exact, self._engine.threads, [])
+        if has_empty:
+            run = functools.partial(_run_with_stand_ins, run, closure.results)
         scalars = [position for position, result in enumerate(closure.results) if result.weak]
-        return _Specialization(run, closure.captured, closure.structure, scalars)
+        return _Specialization(run, captured, closure.structure, scalars, watch)
+
+    def _renew(self, slot: _Slot, changed: str, tree: Sequence[Any], constants: Any) -> None:
+        slot.code = self._specialize(tree, constants)
+        slot.recordings += 1
+        if slot.recordings == _QUIET_RECORDINGS:
+            warnings.warn(
+                f"{symbol_name(self)} is compiled again each time that `{changed}` changes, which "
+                "is slow; pass that value as an argument",
+                stacklevel=3,
+            )
+
+
+def find_global_name(function: Any) -> str | None:
+    """The name by which pickle finds a decorated function, if it has one."""
+    name: str = getattr(function, "__qualname__", "")
+    found = sys.modules.get(function.__module__)
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    return name if found is function else None
+
+
+def _run_with_stand_ins(run: Runner, results: list[Tracer], leaves: list[Any]) -> list[HostArray]:
+    return list(map(_empty.restore, run(list(map(_empty.stand_in, leaves))), results))
 
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
@@ -279,15 +351,6 @@ def _hashable(place: int | str, value: Any) -> Hashable:
     return value  # type: ignore[no-any-return]
 
 
-def _distinctions(value: object) -> object:
-    """Tells apart what compares equal but computes differently: 1 and 1.0, or 0.0 and -0.0."""
-    if isinstance(value, tuple):
-        return type(value), *map(_distinctions, value)
-    if isinstance(value, float | np.floating):
-        return type(value), math.copysign(1, value)
-    return type(value)
-
-
 def _to_host_leaves(leaves: list[Any], get_names: Callable[[], list[str]]) -> list[Any]:
     for position, leaf in enumerate(leaves):
         if isinstance(leaf, Tracer):
@@ -306,7 +369,7 @@ def _pair_donations(
     """For each result that is written over an argument, the position of that argument."""
     free: defaultdict[Hashable, deque[int]] = defaultdict(deque)
     for position, value in enumerate(inputs):
-        if donated[position] and not value.weak:
+        if donated[position] and value.size and not value.weak:
             free[value.dtype, value.shape].append(position)
     return {
         position: free[result.dtype, result.shape].popleft()
@@ -348,7 +411,8 @@ def jit(
 
     `static` lists the positions of arguments that stay Python values. The arrays at the positions
     in `donate` are paired in order with results of the same shape and type, updated in place and
-    returned. `numerics="exact"` gives the bits of `interpret`. Without `f`, it is a decorator.
+    returned. `numerics="exact"` gives the bits of `interpret`, and makes any function that calls
+    this one exact too. Without `f`, it is a decorator.
     """
     decorate = functools.partial(
         Jitted, donate=donate, static=static, engine=Engine.of(numerics, threads)

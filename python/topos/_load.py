@@ -13,7 +13,7 @@ from topos._host import DType, HostArray, Scalar, is_float, to_host
 from topos._jit import CACHE_SIZE, Engine, Numerics
 from topos._promotion import adopt
 from topos._tracer import Tracer
-from topos._tracing import WORTH_COMPILING, ArrayLike, active, call_site, current, lift
+from topos._tracing import WORTH_COMPILING, ArrayLike, active, call_site, current, lift, nodes_of
 
 
 class Loaded:
@@ -47,13 +47,19 @@ class Loaded:
             for value, dtype in zip(map(lift, args), self._dtypes, strict=True)
             if dtype is not None
         ]
-        arguments = trace.nodes(values)
+        if any(not value.size for value in values):
+            raise ValueError("a loaded function can be traced only on arrays that have elements")
+        arguments = nodes_of(values)
         callee = trace.graph.include(self._source, self._entry, arguments)
         # Its cost is unknown, so it is taken to be worth compiling.
         trace.work += WORTH_COMPILING
-        return [
-            trace.wrap(node) for node in trace.graph.call(callee, arguments, False, call_site())
-        ]
+        trace.root().is_exact |= self._engine.exact
+        varied = any(value.varied for value in values)
+        nodes = trace.graph.call(callee, arguments, False, call_site())
+        return [trace.wrap(node, varied=varied) for node in nodes]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Loaded, (self._source, self._entry, self._engine)
 
 
 def _may_become(scalar: DType, wanted: DType) -> bool:

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Hashable, Iterable, Sequence
-from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import optree
 
-from topos import _trees, random
+from topos import _training, _trees
 from topos._eager import operation
 from topos._host import Scalar, describe, is_float, to_host
 from topos._tracer import Tracer
-from topos._tracing import Array, ArrayLike
+from topos._tracing import Array, ArrayLike, current
 from topos._trees import NAMESPACE, Structure, Tree
+from topos._watch import distinguish
 
 _PACKED = "_packed"
+
+# The parts of the models that are being differentiated by their own parameters.
+_differentiated: weakref.WeakValueDictionary[int, Module] = weakref.WeakValueDictionary()
 
 
 class Module:
@@ -58,37 +60,49 @@ class Module:
 
     @operation
     def apply(
-        self, *args: Any, train: bool = False, key: ArrayLike | None = None, **kwargs: Any
+        self, *args: Any, train: bool | None = None, key: ArrayLike | None = None, **kwargs: Any
     ) -> tuple[Any, Self]:
         """Runs a copy of the module, and returns its result and the copy, with new buffers.
 
-        With `train`, dropout draws from `key`, and batch norm updates its statistics.
+        With `train=True`, dropout draws from `key`, and batch norm updates its statistics. To
+        differentiate a model that has such layers by its parameters, `train` must be given.
         """
+        current().readings.keeps_copies = True
         arrays, layout, _ = _flatten(self)
         copy = object.__new__(type(self))
         modules = layout.fill(copy, arrays, {})
-        token = _training.set(Training(key, modules) if train else None)
+        token = _training.mode.set(None if train is None else _training.Mode(train, key, modules))
         try:
             return copy(*args, **kwargs), copy
         finally:
-            _training.reset(token)
+            _training.mode.reset(token)
 
     @property
     def training(self) -> bool:
         """Whether the module is running under `apply(..., train=True)`."""
-        return _training.get() is not None
+        self._unpack()
+        if _training.mode.get() is None and id(self) in _differentiated:
+            raise ValueError(
+                f"{type(self).__name__} acts differently in training, and its model is being "
+                "differentiated by its parameters, but was called as for inference. Call "
+                "`model.apply(x, train=True, key=key)`, which returns the result and the model "
+                "with its new buffers; or keep such layers off with `model.apply(x, train=False)`"
+            )
+        return _training.training() is not None
 
     def next_key(self) -> Array:
-        """While training, a new random key at each call, derived from the one given to `apply`."""
-        training = _training.get()
+        """While training, a new random key at each call, derived from the one given to `apply`.
+
+        Each trip of a `scan` gets keys of its own.
+        """
+        training = _training.training()
         if training is None or training.key is None:
             raise ValueError(f"{type(self).__name__} needs apply(..., train=True, key=key)")
-        training.keys_taken += 1
-        return random.fold_in(training.key, training.keys_taken)
+        return training.next_key()
 
     def update_buffers(self, **values: Array) -> None:
         """While training, gives buffers the values that `apply` returns them with."""
-        training = _training.get()
+        training = _training.training()
         if training is None or not any(module is self for module in training.modules):
             raise RuntimeError(
                 f"the new buffers of this {type(self).__name__} would be lost: it is not part of "
@@ -134,16 +148,6 @@ class Module:
         return f"{type(self).__name__}({', '.join(f'{k}={v}' for k, v in shown.items())})"
 
 
-@dataclass
-class Training:
-    key: ArrayLike | None
-    modules: list[Module]
-    keys_taken: int = 0
-
-
-_training: ContextVar[Training | None] = ContextVar("topos.training", default=None)
-
-
 def _is_module(value: object) -> bool:
     return isinstance(value, Module)
 
@@ -157,6 +161,7 @@ class _Slot(NamedTuple):
 
     kind: type
     content: Hashable
+    distinction: Hashable = None
 
 
 class _Attribute(NamedTuple):
@@ -194,12 +199,14 @@ class _Layout:
         def rebuild(attribute: _Attribute) -> Any:
             return attribute.structure.unflatten(
                 numbered[kind][content] if kind in numbered else content
-                for kind, content in attribute.slots
+                for kind, content, _ in attribute.slots
             )
 
         for module, (_, attributes) in reversed(list(zip(modules, self.plan, strict=True))):
             values = {attribute.name: rebuild(attribute) for attribute in attributes}
             object.__setattr__(module, "__dict__", values | changes if module is root else values)
+        if any(isinstance(array, Tracer) and array.varied for array in arrays):
+            _differentiated.update((id(module), module) for module in modules)
         return modules
 
 
@@ -245,7 +252,7 @@ class _Survey:
                 f"the attribute {_trees.join_path(path)!r} is a constant of the compiled code, "
                 f"so it must be hashable, which {type(value).__name__} is not"
             )
-        return _Slot(type(value), value)
+        return _Slot(type(value), value, distinguish(value))
 
 
 def _flatten(module: Module) -> tuple[Sequence[Any], _Layout, tuple[str, ...]]:
@@ -274,6 +281,16 @@ def _register(kind: Any) -> None:
 
 
 _register(Module)
+
+
+def module_constants(tree: Tree) -> list[object]:
+    """The classes of the modules in `tree`, and all that they hold besides arrays and modules."""
+    found: list[object] = []
+    for part in filter(_is_module, optree.tree_leaves(tree, _is_module, namespace=NAMESPACE)):
+        for kind, attributes in _flatten(part)[1].plan:
+            slots = [slot for attribute in attributes for slot in attribute.slots]
+            found += [kind, *(slot.content for slot in slots if slot.distinction is not None)]
+    return found
 
 
 def module_mask(tree: Tree) -> list[bool | None]:

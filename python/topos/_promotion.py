@@ -1,5 +1,6 @@
 """NumPy's broadcasting and the rules for mixed types, recorded as explicit ops."""
 
+import itertools
 import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, SupportsIndex, TypeAlias
@@ -19,6 +20,7 @@ from topos._host import (
     is_float,
     is_integer,
     to_host,
+    widened,
 )
 from topos._tracer import Tracer
 from topos._tracing import ArrayLike, current, lift, record
@@ -74,6 +76,11 @@ def _is_weak(value: Operand) -> bool:
     return not isinstance(value, Tracer) or value.weak
 
 
+def is_untyped(value: Operand) -> bool:
+    """Whether `value` takes the float type of an array that it meets."""
+    return not isinstance(value, Tracer) or value.weak or value.adaptation is not None
+
+
 def _shape(value: Operand) -> Shape:
     return value.shape if isinstance(value, Tracer) else ()
 
@@ -90,6 +97,7 @@ def common_dtype(name: str, values: Sequence[Operand], *, floating: bool = False
         narrow = [_dtype(value) for value in highest if _dtype(value) not in (F64, I64)]
         return max(narrow, key=lambda dtype: dtype.itemsize, default=(BOOL, I64, F64)[kind])
 
+    arrays = [value for value in arrays if not is_untyped(value)] or arrays[:1]
     dtype = _dtype(arrays[0])
     for other in arrays[1:]:
         if _dtype(other) == dtype:
@@ -115,10 +123,17 @@ def default_dtype(value: Operand) -> DType:
 
 def cast(value: Operand, dtype: DType) -> Tracer:
     if not isinstance(value, Tracer):
-        # As a Python integer, a value that does not fit is refused instead of wrapped.
-        number = value.item() if isinstance(value, np.integer) else value
-        return current().constant(np.asarray(number, dtype), weak=True)
-    return value if value.dtype == dtype else record("convert", value, element_type=dtype)
+        return current().scalar(value, dtype)
+    if value.dtype == dtype:
+        return value
+    if value.adaptation and is_float(dtype):
+        return value.adaptation.convert(dtype)
+    return record("convert", value, element_type=dtype)
+
+
+def widen(value: Tracer) -> Tracer:
+    """A float in the type that layers compute in, which has at least 32 bits."""
+    return cast(value, widened(value.dtype))
 
 
 def adopt(value: Operand, dtype: DType) -> Tracer:
@@ -136,7 +151,9 @@ def adopt(value: Operand, dtype: DType) -> Tracer:
 
 def strengthen(value: Tracer) -> Tracer:
     """The same value as an array, which keeps its type."""
-    return value.trace.wrap(value.node) if value.weak else value
+    if not is_untyped(value):
+        return value
+    return value.trace.wrap(value.node, False, value.shape, value.varied)
 
 
 def reshaped(value: Tracer, shape: Sequence[int]) -> Tracer:
@@ -150,11 +167,12 @@ def permuted(value: Tracer, order: Sequence[int]) -> Tracer:
 
 
 def broadcast_shapes(name: str, *shapes: Shape) -> Shape:
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
+    axes = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
+    extents = [set(axis) - {1} or {1} for axis in axes]
+    if any(len(found) > 1 for found in extents):
         listed = " and ".join(str(shape) for shape in shapes)
-        raise ValueError(f"{name}: the shapes {listed} do not broadcast") from None
+        raise ValueError(f"{name}: the shapes {listed} do not broadcast")
+    return tuple(found.pop() for found in reversed(extents))
 
 
 def expand(value: Tracer, shape: Shape) -> Tracer:
@@ -182,7 +200,7 @@ def align(name: str, *values: ArrayLike, floating: bool = False) -> list[Tracer]
 def conform(value: ArrayLike, model: Tracer, what: str) -> Tracer:
     """Checks that `value`, the `what` of `model`, is like it. A scalar takes its type."""
     operand = to_operand(value)
-    if _is_weak(operand) and _kind(_dtype(operand)) <= _kind(model.dtype):
+    if is_untyped(operand) and _kind(_dtype(operand)) <= _kind(model.dtype):
         operand = adopt(operand, model.dtype)
     found = lift(operand)
     if model.weak and _kind(found.dtype) == _kind(model.dtype):
@@ -202,6 +220,17 @@ def to_indices(value: ArrayLike) -> Tracer:
     if not is_integer(indices.dtype):
         raise TypeError(f"indices must be integers, not {describe(indices)}")
     return cast(indices, I32 if np.can_cast(indices.dtype, I32) else I64)
+
+
+def from_end(value: ArrayLike, extent: int) -> Tracer:
+    """Indices in which -1 means the last of `extent`. One out of range stays, for the error."""
+    given = lift(value)
+    indices = to_indices(given)
+    if given.dtype.kind == "u":
+        return indices
+    if extent > np.iinfo(indices.dtype).max:
+        indices = cast(indices, I64)
+    return record("where", (indices < 0) & (indices >= -extent), indices + extent, indices)
 
 
 def arithmetic_dtype(dtype: DType) -> DType:

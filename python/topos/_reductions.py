@@ -4,10 +4,22 @@ import builtins
 import math
 from typing import TypeAlias
 
+import numpy as np
+
 from topos._eager import operation
 from topos._elementwise import exp, maximum, negative, stop_gradient
-from topos._host import BOOL, F32, I32, I64, is_float, widened
-from topos._promotion import ShapeLike, cast, permuted, reshaped, to_axes, to_axis, to_float
+from topos._host import BOOL, F32, F64, I32, I64, DType, is_float
+from topos._promotion import (
+    ShapeLike,
+    cast,
+    common_dtype,
+    permuted,
+    reshaped,
+    to_axes,
+    to_axis,
+    to_float,
+    widen,
+)
 from topos._shapes import narrow
 from topos._tracer import Tracer
 from topos._tracing import Array, ArrayLike, lift, record
@@ -27,22 +39,22 @@ def _merge(x: Tracer, axes: list[int]) -> tuple[Tracer, int]:
         return x, axes[0]
     kept = [axis for axis in range(x.ndim) if axis not in axes]
     shape = [x.shape[axis] for axis in kept]
-    merged = reshaped(permuted(x, kept + sorted(axes)), [*shape, x.size // math.prod(shape)])
+    merged = reshaped(permuted(x, kept + sorted(axes)), [*shape, _count(x, axes)])
     return merged, len(kept)
 
 
 @operation
 def sum(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    """The sum. Booleans and narrow integers are added as int32, and uint32 as int64."""
+    """The sum. That of booleans or integers is int64, but uint64 keeps its type."""
     x = lift(x)
     axes = to_axes(axis, x.ndim)
     if is_float(x.dtype):
         # Several steps would round a 16-bit float several times.
         dtype = x.dtype
-        total = cast(x, widened(dtype)) if 1 < len(axes) < x.ndim else x
+        total = widen(x) if 1 < len(axes) < x.ndim else x
     else:
-        dtype = I32 if x.dtype.itemsize < 4 or x.dtype == I32 else I64
-        total = cast(x, dtype)
+        dtype = x.dtype if x.dtype == np.uint64 else I64
+        total = cast(x, I64)
     if len(axes) == x.ndim:
         total = record("sum", total)
     else:
@@ -55,26 +67,43 @@ def _count(x: Tracer, axis: Axes) -> int:
     return math.prod(x.shape[position] for position in to_axes(axis, x.ndim))
 
 
+def _for_statistics(x: ArrayLike) -> tuple[Tracer, DType]:
+    """`x` in a type that holds it and its sums, and the type of its mean."""
+    x = lift(x)
+    return widen(x) if is_float(x.dtype) else cast(x, F64), common_dtype("", [x], floating=True)
+
+
+def split_off_first(x: Tracer, axes: Axes) -> tuple[Tracer, Tracer]:
+    """The first entry along `axes`, and each entry's difference from it.
+
+    The mean of equal numbers need not round back to them, but that of these differences does.
+    """
+    first = x
+    for axis in to_axes(axes, x.ndim):
+        first = lift(narrow(first, axis, 0, builtins.min(x.shape[axis], 1)))
+    first = stop_gradient(first)
+    return first, x - first
+
+
 @operation
 def mean(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """The mean. That of booleans or integers is float32."""
-    x = to_float(x)
-    total = lift(sum(cast(x, widened(x.dtype)), axis, keepdims=keepdims))
-    return cast(total / _count(x, axis), x.dtype)
+    x, dtype = _for_statistics(x)
+    return cast(x.sum(axis, keepdims=keepdims) / _count(x, axis), dtype)
 
 
 @operation
 def var(x: ArrayLike, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> Array:
     """The variance, in two passes, so a large mean costs no accuracy."""
-    x = to_float(x)
-    wide = cast(x, widened(x.dtype))
-    centred = wide - wide.mean(axis, keepdims=True)
+    x, dtype = _for_statistics(x)
+    _, shifted = split_off_first(x, axis)
+    centred = shifted - shifted.mean(axis, keepdims=True)
     total = (centred * centred).sum(axis, keepdims=keepdims)
-    return cast(total / builtins.max(_count(x, axis) - ddof, 0), x.dtype)
+    return cast(total / builtins.max(_count(x, axis) - ddof, 0), dtype)
 
 
 def _max_along(x: Tracer, axis: int) -> Tracer:
-    if is_float(x.dtype):
+    if is_float(x.dtype) or not x.size:
         return record("max_along", x, axis=axis)
     # The op takes only floats, and none of those holds every int64.
     while (extent := x.shape[axis]) > 1:
@@ -141,20 +170,23 @@ def logsumexp(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Arr
     x = to_float(x)
     axes = to_axes(axis, x.ndim)
     merged, position = _merge(x, axes)
-    return _restore(record("logsumexp", merged, axis=position), x, axes, keepdims)
+    total = record("logsumexp", widen(merged), axis=position)
+    return _restore(cast(total, x.dtype), x, axes, keepdims)
 
 
 @operation
 def log_softmax(x: ArrayLike, axis: int = -1) -> Array:
     """`x - logsumexp(x, axis)`."""
     x = to_float(x)
-    return record("log_softmax", x, axis=to_axis(axis, x.ndim))
+    return cast(record("log_softmax", widen(x), axis=to_axis(axis, x.ndim)), x.dtype)
 
 
 @operation
 def softmax(x: ArrayLike, axis: Axes = -1) -> Array:
     """`exp(x)`, scaled to add up to 1 along `axis`."""
     x = to_float(x)
-    wide = cast(x, widened(x.dtype))
+    if not _count(x, axis):
+        return x
+    wide = widen(x)
     weights = lift(exp(wide - stop_gradient(wide.max(axis, keepdims=True))))
     return cast(weights / weights.sum(axis, keepdims=True), x.dtype)

@@ -28,7 +28,7 @@ from topos._promotion import (
     to_shape,
 )
 from topos._tracer import Tracer
-from topos._tracing import Array, ArrayLike, lift, record
+from topos._tracing import Array, ArrayLike, lift, lift_fixed, record
 from topos._trees import leaves
 
 
@@ -71,10 +71,15 @@ def ones_like(x: ArrayLike) -> Array:
     return ones(lift(x).shape, lift(x).dtype)
 
 
+@operation
 def arange(*bounds: float, dtype: DTypeLike | None = None) -> Array:
-    """As NumPy's, for bounds that are not traced, but of int32 or float32 by default."""
+    """As NumPy's, for bounds that are not traced, but of float32, or of int32 if that fits."""
     values: Any = np.arange(*bounds)
-    return asarray(values.astype(default_dtype(values.dtype.type(0)) if dtype is None else dtype))
+    if dtype is None:
+        dtype = default_dtype(values.dtype.type(0))
+        if values.dtype.kind in "iu" and (values.astype(dtype) != values).any():
+            dtype = values.dtype
+    return lift_fixed(values.astype(dtype))
 
 
 @operation
@@ -83,7 +88,7 @@ def reshape(x: ArrayLike, shape: ShapeLike) -> Array:
     x, wanted = lift(x), to_shape(shape)
     known = math.prod(extent for extent in wanted if extent != -1)
     extents = [x.size // known if extent == -1 and known else extent for extent in wanted]
-    if wanted.count(-1) > 1 or math.prod(extents) != x.size:
+    if wanted.count(-1) > 1 or -1 in extents or math.prod(extents) != x.size:
         raise ValueError(f"cannot reshape {x.shape} to {wanted}")
     return reshaped(x, extents)
 
@@ -202,7 +207,7 @@ def split(x: ArrayLike, indices_or_sections: ShapeLike, axis: int = 0) -> list[A
     if np.ndim(indices_or_sections) == 0:  # type: ignore[arg-type]
         if cuts[0] < 1 or extent % cuts[0]:
             raise ValueError(f"cannot split axis {axis} of {x.shape} into {cuts[0]} equal parts")
-        cuts = tuple(range(0, extent, extent // cuts[0]))[1:]
+        cuts = tuple(part * extent // cuts[0] for part in range(1, cuts[0]))
     parts = [range(extent)[start:stop] for start, stop in itertools.pairwise((0, *cuts, extent))]
     return [narrow(x, axis, part.start, len(part)) for part in parts]
 

@@ -6,10 +6,12 @@ from typing import NoReturn
 
 import numpy as np
 
-from topos import _core
-from topos._host import HostArray, Scalar, to_host
+from topos import _core, _empty
+from topos._host import F64, HostArray, Scalar, is_float, to_host
+from topos._promotion import cast
+from topos._readings import Reading, Readings
 from topos._tracer import Tracer
-from topos._tracing import ArrayLike, Trace, call_site
+from topos._tracing import ArrayLike, Trace, call_site, has_long_sum
 
 
 class _TapeValue(Tracer):
@@ -18,7 +20,7 @@ class _TapeValue(Tracer):
 
     @property
     def value(self) -> HostArray:
-        return self.trace.graph.value(self.node)
+        return _empty.restore(self.trace.graph.value(self.node), self)
 
     @value.setter
     def value(self, array: ArrayLike) -> None:
@@ -26,7 +28,8 @@ class _TapeValue(Tracer):
 
     @property
     def grad(self) -> HostArray | None:
-        return self.trace.graph.grad(self.node)
+        slot = self.trace.graph.grad(self.node)
+        return None if slot is None else _empty.restore(slot, self)
 
     def _refuse_conversion(self, *args: object, **kwargs: object) -> NoReturn:
         raise TypeError(f"{self!r} is on a tape; its `.value` is the array that it holds")
@@ -36,20 +39,29 @@ class _TapeValue(Tracer):
 
 class _TapeTrace(Trace):
     graph: _core.TapeGraph
-
-    def wrap(self, node: int, weak: bool = False) -> Tracer:
-        dtype, shape = self.graph.spec(node)
-        return _TapeValue(self, node, dtype, shape, weak and not shape)
+    tracer_type = _TapeValue
 
     def lift(self, value: ArrayLike) -> Tracer:
-        if isinstance(value, Tracer | Scalar):
-            return super().lift(value)
-        # A tape outlives the expression, so it keeps what the array holds now.
-        return self.source("", value)
+        # A tape outlives the expression, so it keeps what an array holds now, and not the array.
+        self.readings = Readings(keeps_copies=False, largest_constant=0)
+        self._imported.clear()
+        return super().lift(value)
 
-    def source(self, name: str, value: ArrayLike) -> Tracer:
-        node = self.graph.source(name, to_host(value), call_site())
-        return self.wrap(node, weak=isinstance(value, Scalar))
+    def _admit(self, reading: Reading) -> Tracer:
+        return self.source("", reading.array, varied=False)
+
+    def source(self, name: str, value: ArrayLike, varied: bool = True) -> Tracer:
+        array = to_host(value)
+        node = self.graph.source(name, _empty.stand_in(array), call_site())
+        return self.wrap(node, isinstance(value, Scalar), array.shape, varied)
+
+    def record(self, op: str, *operands: ArrayLike, **attributes: object) -> Tracer:
+        values = [self.lift(operand) for operand in operands]
+        if self.is_exact or not has_long_sum(op, values, attributes):
+            return super().record(op, *values, **attributes)
+        # A tape is interpreted term by term, which only a wider type keeps accurate.
+        wide = [cast(x, F64) if is_float(x.dtype) else x for x in values]
+        return cast(super().record(op, *wide, **attributes), values[0].dtype)
 
     def misuse_error(self) -> Exception:
         return ValueError(
@@ -58,14 +70,17 @@ class _TapeTrace(Trace):
 
 
 def _like(value: ArrayLike, model: Tracer) -> HostArray:
-    return np.asarray(value, model.dtype) if isinstance(value, Scalar) else to_host(value)
+    if isinstance(value, Scalar):
+        return np.asarray(value, model.dtype)
+    array = to_host(value)
+    return _empty.stand_in(array) if array.shape == model.shape else array
 
 
 class Tape:
     """Records what is computed from its values. Each has a `.value` and a `.grad`."""
 
     def __init__(self) -> None:
-        self._trace = _TapeTrace(_core.TapeGraph())
+        self._trace = _TapeTrace(_core.TapeGraph(), Readings())
         self._parameter_count = 0
 
     def parameter(self, initial: ArrayLike, name: str | None = None) -> Tracer:

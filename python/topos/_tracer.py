@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, cast
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -36,18 +36,31 @@ def _dimensions(arguments: tuple[Any, ...]) -> Any:
     return arguments[0] if len(arguments) == 1 else arguments
 
 
+class Adaptation(NamedTuple):
+    """Of an array that is made of Python floats, and like those takes the type that it meets."""
+
+    convert: Callable[[DType], Tracer]
+    # Whether float32 may not hold its numbers.
+    is_rounded: bool
+
+
 class Tracer:
     """Stands for an array while a function is recorded. It has a shape and a type, but no data."""
 
-    __slots__ = ("dtype", "node", "shape", "trace", "weak")
+    __slots__ = ("adaptation", "dtype", "node", "shape", "trace", "varied", "weak")
 
-    def __init__(self, trace: Trace, node: int, dtype: DType, shape: Shape, weak: bool) -> None:
+    def __init__(
+        self, trace: Trace, node: int, dtype: DType, shape: Shape, weak: bool, varied: bool
+    ) -> None:
         self.trace = trace
         self.node = node
         self.dtype = dtype
         self.shape = shape
         # Whether it stands for a Python or NumPy scalar, which takes the type that it meets.
         self.weak = weak
+        # Whether it depends on a value that is being differentiated by.
+        self.varied = varied
+        self.adaptation: Adaptation | None = None
 
     @property
     def ndim(self) -> int:

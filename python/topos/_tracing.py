@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import math
+import functools
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from types import FrameType
@@ -14,9 +14,21 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from topos import _core, _trees
-from topos._host import DType, HostArray, Scalar, Shape, describe, is_data, to_host
-from topos._tracer import Tracer
+from topos import _core, _empty, _trees
+from topos._adaptable import AdaptableArray
+from topos._host import (
+    BOOL,
+    DType,
+    HostArray,
+    Scalar,
+    Shape,
+    describe,
+    is_data,
+    is_float,
+    to_host,
+)
+from topos._readings import Reading, Readings
+from topos._tracer import Adaptation, Tracer
 from topos._trees import Structure, Tree
 
 Array: TypeAlias = Tracer | HostArray
@@ -26,7 +38,8 @@ _LIBRARY_PACKAGES = {"topos", "topos.nn", "optree"}
 
 # From this much work on, interpreting takes longer than compiling.
 WORTH_COMPILING = 30_000_000
-_LONGEST_PLAIN_SUM = 2**14
+# The interpreter adds term by term. In float32, this many terms are off by less than 3 in 10,000.
+_LONGEST_PLAIN_SUM = 2**13
 
 active: ContextVar[Trace | None] = ContextVar("topos.trace", default=None)
 
@@ -44,20 +57,45 @@ def symbol_name(function: object) -> str:
     return re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_") or "function"
 
 
+def has_long_sum(op: str, operands: Sequence[Tracer], attributes: Mapping[str, Any]) -> bool:
+    """Whether an op, or the derivative that is being taken of it, adds up many floats."""
+    x, other = operands[0], operands[-1]
+    match op:
+        case "sum":
+            terms = x.size
+        case "sum_along" | "logsumexp" | "log_softmax":
+            terms = x.shape[attributes["axis"]]
+        case "matmul":
+            terms = max(x.shape[-1], x.varied * other.shape[-1], other.varied * x.shape[-2])
+        case "scatter" | "gather":
+            terms = (op == "scatter" or x.varied) * other.shape[0]
+        case "fold" | "unfold":
+            terms = (op == "fold" or x.varied) * attributes["size"]
+        case "broadcast" | "broadcast_along":
+            terms = x.varied and np.prod(attributes.get("shape", attributes.get("extent")))
+        case _:
+            return False
+    return terms > _LONGEST_PLAIN_SUM and is_float(x.dtype)
+
+
 class Trace:
     """A function under recording. What it uses from outside becomes its last arguments."""
 
-    # Larger arrays are passed to the program when it runs, so they are never copied or printed.
-    largest_constant = 256
+    tracer_type = Tracer
 
-    def __init__(self, graph: _core.Graph, parent: Trace | None = None) -> None:
-        self.graph = graph
-        self.parent = parent
-        self.captured: list[Array] = []
+    def __init__(self, graph: _core.Graph, readings: Readings, parent: Trace | None = None) -> None:
+        self.graph, self.readings, self.parent = graph, readings, parent
+        # The last arguments: values of the parent, or without one, arrays of the host.
+        self.captured: list[Tracer] = []
+        self.read: list[Reading] = []
         # Roughly the arithmetic operations that the function takes.
         self.work = 0
+        # How many derivatives are being taken of it.
+        self.order: int = parent.order if parent else 0
+        # Of a root: whether a function in it has asked for exact numerics.
+        self.is_exact = False
         # Holds each original too, so that its `id` is not reused.
-        self._lifted: dict[int, tuple[object, Tracer]] = {}
+        self._imported: dict[int, tuple[object, Tracer]] = {}
 
     @contextlib.contextmanager
     def activated(self) -> Iterator[None]:
@@ -67,50 +105,115 @@ class Trace:
         finally:
             active.reset(token)
 
-    def wrap(self, node: int, weak: bool = False) -> Tracer:
-        dtype, shape = self.graph.spec(node)
-        return Tracer(self, node, dtype, shape, weak and not shape)
-
-    def argument(self, dtype: DType, shape: Shape, weak: bool = False, name: str = "") -> Tracer:
-        return self.wrap(self.graph.argument(dtype, shape, name, call_site()), weak)
-
-    def argument_like(self, value: Tracer) -> Tracer:
-        return self.argument(value.dtype, value.shape, value.weak)
-
-    def constant(self, array: HostArray, weak: bool = False) -> Tracer:
-        return self.wrap(self.graph.leaf(array, call_site()), weak)
-
-    def lift(self, value: ArrayLike) -> Tracer:
-        """`value` as a value of this function."""
-        if isinstance(value, Tracer) and value.trace is self:
-            return value
-        if isinstance(value, Scalar):
-            return self.constant(to_host(value), weak=True)
-        if isinstance(value, list | tuple):
-            return self._capture(to_host(value))
-        if id(value) not in self._lifted:
-            self._lifted[id(value)] = (value, self._capture(value))
-        return self._lifted[id(value)][1]
-
-    def nodes(self, values: Sequence[ArrayLike]) -> list[int]:
-        return [self.lift(value).node for value in values]
-
     def root(self) -> Trace:
         return self.parent.root() if self.parent else self
 
-    def _capture(self, value: ArrayLike) -> Tracer:
-        if not isinstance(value, Tracer) and (array := to_host(value)).size <= (
-            self.root().largest_constant
-        ):
-            return self.constant(array)
-        if self.parent:
-            outer = self.parent.lift(value)
-            self.captured.append(outer)
-            return self.argument_like(outer)
+    def nest(self, name: str) -> Trace:
+        # The user's code is about to run, and may change an array that it has used.
+        self.readings.keeps_copies = True
+        return Trace(self.graph.nest(name), self.readings, self)
+
+    def wrap(
+        self, node: int, weak: bool = False, shape: Shape | None = None, varied: bool = False
+    ) -> Tracer:
+        """An empty value needs its `shape`, which is not that of its node."""
+        dtype, own = self.graph.spec(node)
+        shape = own if shape is None else shape
+        varied = varied and is_float(dtype)
+        return self.tracer_type(self, node, dtype, shape, weak and not shape, varied)
+
+    def wrap_results(
+        self, nodes: Sequence[int], models: Sequence[Tracer], operands: Sequence[Tracer]
+    ) -> list[Tracer]:
+        """The results, which are like `models`, of a function of `operands`."""
+        varied = any(operand.varied for operand in operands)
+        pairs = zip(nodes, models, strict=True)
+        return [self.wrap(node, model.weak, model.shape, varied) for node, model in pairs]
+
+    def argument(
+        self, dtype: DType, shape: Shape, weak: bool = False, varied: bool = False, name: str = ""
+    ) -> Tracer:
+        node = self.graph.argument(dtype, _empty.stand_in_shape(shape), name, call_site())
+        return self.wrap(node, weak, shape, varied)
+
+    def argument_like(self, value: Tracer, varied: bool = False) -> Tracer:
+        return self.argument(value.dtype, value.shape, value.weak, varied or value.varied)
+
+    def argument_for(self, leaf: object, name: str = "") -> Tracer:
+        array = to_host(leaf)
+        return self.argument(array.dtype, array.shape, isinstance(leaf, Scalar), name=name)
+
+    def constant(self, array: HostArray, weak: bool = False) -> Tracer:
+        if not array.size:
+            return self.full(array.dtype, array.shape, 0)
+        return self.wrap(self.graph.leaf(array, call_site()), weak)
+
+    def scalar(self, value: Scalar, dtype: DType) -> Tracer:
+        self.readings.has_numpy_scalar |= isinstance(value, np.generic)
+        # As a Python integer, a value that does not fit is refused instead of wrapped.
+        number = value.item() if isinstance(value, np.integer) else value
+        return self.constant(np.asarray(number, dtype), weak=True)
+
+    def full(self, dtype: DType, shape: Shape, value: float) -> Tracer:
+        element = self.constant(np.full((), value, dtype))
+        extents: dict[str, object] = {"shape": _empty.stand_in_shape(shape)}
+        node = self.graph.record("broadcast", [element.node], extents, call_site())
+        return self.wrap(node, shape=shape)
+
+    def lift(self, value: ArrayLike) -> Tracer:
+        """`value` as a value of this function."""
         if isinstance(value, Tracer):
-            raise value.trace.misuse_error()
-        self.captured.append(np.require(array, requirements=["C", "A"]))
-        return self.argument(array.dtype, array.shape)
+            return self._import(value)
+        if isinstance(value, Scalar):
+            return self.scalar(value, to_host(value).dtype)
+        if isinstance(value, list | tuple):
+            return self.lift_fixed(to_host(value))
+        lifted = self._import(self.readings.take(value))
+        if isinstance(value, AdaptableArray):
+            plain = self.wrap(lifted.node, shape=lifted.shape)
+            lifted.adaptation = Adaptation(plain.astype, is_rounded=lifted.dtype.itemsize == 8)
+        return lifted
+
+    def lift_fixed(self, array: HostArray) -> Tracer:
+        """`lift` for an array that nobody can change, and that may therefore be a constant."""
+        return self._import(self.readings.take_fixed(array))
+
+    def _import(self, outer: Tracer | Reading) -> Tracer:
+        if isinstance(outer, Tracer) and outer.trace is self:
+            return outer
+        if id(outer) not in self._imported:
+            self._imported[id(outer)] = (outer, self._capture(outer))
+        return self._imported[id(outer)][1]
+
+    def _capture(self, outer: Tracer | Reading) -> Tracer:
+        if isinstance(outer, Reading) and outer.is_constant:
+            return self.constant(outer.view)
+        if self.parent:
+            value = self.parent._import(outer)
+            self.captured.append(value)
+            argument = self.argument_like(value)
+            argument.adaptation = value.adaptation
+            return argument
+        if isinstance(outer, Tracer):
+            raise outer.trace.misuse_error()
+        return self._admit(outer)
+
+    def _admit(self, reading: Reading) -> Tracer:
+        self.read.append(reading)
+        x, view = self.argument_for(reading.array), reading.view
+        if reading.array is view:
+            return x
+        # `x` is the memory that the view spans. Its axes are split off, widest stride first.
+        order = sorted(range(view.ndim), key=lambda axis: -view.strides[axis])
+        for position, axis in enumerate(order):
+            extent, step = view.shape[axis], view.strides[axis] // view.itemsize
+            if step:
+                rest = x.shape[-1] - (extent - 1) * step
+                x = self.record("unfold", x, axis=position, size=rest, step=step, dilation=1)
+            else:
+                x = self.record("broadcast_along", x, axis=position, extent=extent)
+        x = self.record("reshape", x, shape=x.shape[:-1])
+        return self.record("permute", x, order=[order.index(axis) for axis in range(view.ndim)])
 
     def misuse_error(self) -> Exception:
         """What to raise when another trace meets a value of this one."""
@@ -120,27 +223,43 @@ class Trace:
         )
 
     def record(self, op: str, *operands: ArrayLike, **attributes: object) -> Tracer:
+        """A selection is given the type of the one-hot array that it stands for."""
         values = [self.lift(operand) for operand in operands]
         try:
-            node = self.record_node(op, [value.node for value in values], **attributes)
+            if _empty.is_involved(values, attributes):
+                return self._record_on_empty(op, values, attributes)
+            node = self.graph.record(op, nodes_of(values), attributes, call_site())
         except ValueError as error:
             given = " and ".join(describe(value) for value in values)
             raise ValueError(f"{error}; it was given {given}") from None
-        result = self.wrap(node, weak=all(value.weak for value in values))
-        size = max(result.size, values[0].size)
+        if op == "selection":
+            shape: Any = (values[0].size, attributes["vocab"])
+            return self.tracer_type(self, node, BOOL, shape, False, False)
+
+        varied = op != "detach" and any(value.varied for value in values)
+        result = self.wrap(node, all(value.weak for value in values), varied=varied)
+        size = result.size if op == "gather" else max(result.size, values[0].size)
         self.work += result.size * values[0].shape[-1] if op == "matmul" else size
-        # The interpreter adds term by term, which loses digits in a long sum.
-        if op in ("sum", "sum_along") and size > _LONGEST_PLAIN_SUM * result.size:
+        if has_long_sum(op, values, attributes):
             self.work += WORTH_COMPILING
         return result
 
-    def record_node(self, op: str, operands: list[int], **attributes: object) -> int:
-        return self.graph.record(op, operands, attributes, call_site())
+    def _record_on_empty(self, op: str, values: list[Tracer], given: dict[str, object]) -> Tracer:
+        dtype, shape, element = _empty.describe_result(op, values, given)
+        if op == "update_at":
+            return values[0]
+        if op == "concat" and 0 not in shape:
+            return self.record(op, *(value for value in values if value.size), **given)
+        return self.full(dtype, shape, element)
 
     def finish(self, results: Sequence[Tracer]) -> _core.Function:
         # This reference cycle would keep the MLIR context until the next full collection.
-        self._lifted.clear()
-        return self.graph.finish([result.node for result in results])
+        self._imported.clear()
+        return self.graph.finish(nodes_of(results))
+
+
+def nodes_of(values: Sequence[Tracer]) -> list[int]:
+    return [value.node for value in values]
 
 
 def current() -> Trace:
@@ -153,8 +272,16 @@ def lift(value: ArrayLike) -> Tracer:
     return current().lift(value)
 
 
+def lift_fixed(array: HostArray) -> Tracer:
+    return current().lift_fixed(array)
+
+
 def record(op: str, *operands: ArrayLike, **attributes: object) -> Tracer:
     return current().record(op, *operands, **attributes)
+
+
+def floating(values: Sequence[Tracer]) -> list[int]:
+    return [position for position, value in enumerate(values) if is_float(value.dtype)]
 
 
 @dataclass(frozen=True)
@@ -162,18 +289,17 @@ class Closure:
     """A finished function, with the outer values that follow its own arguments."""
 
     function: _core.Function
-    captured: list[Array]
+    captured: list[Tracer]
     results: list[Tracer]
     structure: Structure
     work: int
 
-    def call(self, arguments: Sequence[ArrayLike], checkpoint: bool = False) -> list[Tracer]:
+    def call(self, arguments: Sequence[Tracer], checkpoint: bool = False) -> list[Tracer]:
         trace = current()
         trace.work += self.work
-        operands = trace.nodes([*arguments, *self.captured])
-        return wrap_like(
-            trace.graph.call(self.function, operands, checkpoint, call_site()), self.results
-        )
+        operands = [lift(value) for value in (*arguments, *self.captured)]
+        nodes = trace.graph.call(self.function, nodes_of(operands), checkpoint, call_site())
+        return trace.wrap_results(nodes, self.results, operands)
 
     def request(
         self,
@@ -181,28 +307,23 @@ class Closure:
         arguments: Sequence[Tracer],
         wrt: list[int],
         directions: Sequence[Tracer] = (),
-    ) -> tuple[list[Tracer], list[int]]:
-        """Returns the function's results, and the nodes of the derivatives."""
+    ) -> tuple[list[Tracer], list[Tracer]]:
+        """Returns the function's results, and the derivatives."""
         if not wrt:
             return self.call(arguments), []
         trace = current()
         trace.work += 3 * self.work
-        operands = trace.nodes([*arguments, *self.captured])
+        operands = [lift(value) for value in (*arguments, *self.captured)]
+        along = [lift(direction) for direction in directions]
         nodes = trace.graph.request(
-            mode, self.function, operands, wrt, trace.nodes(directions), call_site()
+            mode, self.function, nodes_of(operands), wrt, nodes_of(along), call_site()
         )
-        count = len(self.results)
-        return wrap_like(nodes[:count], self.results), nodes[count:]
-
-
-def wrap_like(nodes: Sequence[int], models: Sequence[Tracer]) -> list[Tracer]:
-    trace = current()
-    return [trace.wrap(node, model.weak) for node, model in zip(nodes, models, strict=True)]
-
-
-def nested_trace(name: str) -> Trace:
-    parent = current()
-    return Trace(parent.graph.nest(name), parent)
+        if mode == _core.Mode.JVP:
+            primals = [self.results[position] for position in floating(self.results)]
+        else:
+            primals = [operands[position] for position in wrt]
+        values = trace.wrap_results(nodes, self.results + primals, operands + along)
+        return values[: len(self.results)], values[len(self.results) :]
 
 
 def close(trace: Trace, body: Callable[[], Tree]) -> Closure:
@@ -220,14 +341,18 @@ def close(trace: Trace, body: Callable[[], Tree]) -> Closure:
                 )
         results = [trace.lift(leaf) for leaf in leaves]
     function = trace.finish(results)
-    work = trace.work + sum(math.prod(result.shape) for result in results)
+    work = trace.work + sum(result.size for result in results)
     return Closure(function, trace.captured, results, structure, work)
 
 
 def trace_closure(
-    name: str, like: Sequence[Tracer], body: Callable[[list[Tracer]], Tree]
+    name: str,
+    like: Sequence[Tracer],
+    body: Callable[[list[Tracer]], Tree],
+    differentiates: bool = False,
 ) -> Closure:
     """Records `body`, on arguments that are like `like`, for the current trace to call."""
-    trace = nested_trace(name)
-    arguments = [trace.argument_like(value) for value in like]
-    return close(trace, lambda: body(arguments))
+    trace = current().nest(name)
+    trace.order += differentiates
+    arguments = [trace.argument_like(value, differentiates) for value in like]
+    return close(trace, functools.partial(body, arguments))

@@ -7,6 +7,7 @@ A model is a module or any tree of arrays. Its buffers and integers are passed o
 """
 
 import abc
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
@@ -14,10 +15,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 from topos import _trees
 from topos._eager import operation
-from topos._elementwise import clip, cos, maximum, power, sqrt, where
+from topos._elementwise import abs, clip, cos, isfinite, maximum, power, sqrt, stop_gradient, where
 from topos._host import F32, F64, I64, widened
 from topos._module import Module, trainable_mask
-from topos._promotion import cast, conform
+from topos._promotion import cast, conform, widen
 from topos._shapes import zeros
 from topos._tracer import Tracer
 from topos._tracing import Array, ArrayLike, lift
@@ -40,6 +41,9 @@ __all__ = [
 
 Number: TypeAlias = float | Array
 Schedule: TypeAlias = Callable[[ArrayLike], Array]
+
+# The moment that holds what rounding has taken from a 16-bit parameter, so small steps add up.
+_REMAINDER = "remainder"
 
 
 class State(NamedTuple):
@@ -66,6 +70,10 @@ class _Step(NamedTuple):
 def _parameters(model: Tree) -> dict[str, Any]:
     named = _trees.named_leaves(model).items()
     return dict(entry for entry, flag in zip(named, trainable_mask(model), strict=True) if flag)
+
+
+def _is_narrow(parameter: Tracer) -> bool:
+    return parameter.dtype.itemsize == 2
 
 
 def _check_range(name: str, value: object, below: float | None = None) -> None:
@@ -105,12 +113,17 @@ class Optimizer(abc.ABC):
 
     @operation
     def init(self, model: Tree) -> State:
-        """The state before the first update. Moments of 16-bit parameters are float32."""
+        """The state before the first update.
+
+        For a 16-bit parameter, it holds float32 moments and the digits that the parameter lacks.
+        """
         parameters = {name: lift(leaf) for name, leaf in _parameters(model).items()}
         moments = {
             kind: {name: zeros(x.shape, widened(x.dtype)) for name, x in parameters.items()}
             for kind in self._moment_names()
         }
+        if narrow := {name: zeros(x.shape) for name, x in parameters.items() if _is_narrow(x)}:
+            moments[_REMAINDER] = narrow
         return State(zeros((), I64), moments)
 
     @operation
@@ -128,29 +141,34 @@ class Optimizer(abc.ABC):
         rate = self.learning_rate(count) if callable(self.learning_rate) else self.learning_rate
         scalars = cast(lift(rate), F64), cast(count + 1, F64)
         decays = self._decays(model)
-        moments: dict[str, dict[str, Array]] = {kind: {} for kind in state.moments}
+        moments: dict[str, dict[str, Array]] = {kind: {} for kind in self._moment_names()}
         for name, leaf in parameters.items():
             old = lift(leaf)
             gradient = conform(gradients[name], old, f"the gradient of {name!r}")
-            wide = cast(old, widened(old.dtype))
+            wide = widen(old)
+            if _is_narrow(old) and name in state.moments.get(_REMAINDER, {}):
+                wide += conform(state.moments[_REMAINDER][name], wide, f"the remainder of {name!r}")
             held = {
                 kind: conform(state.moments[kind][name], wide, f"the {kind} of {name!r}")
-                for kind in moments
+                for kind in self._moment_names()
             }
             if name in decays:
                 wide = wide * cast(1 - scalars[0] * cast(lift(decays[name]), F64), wide.dtype)
             step = _Step(wide, cast(gradient, wide.dtype), held, *scalars)
             new, advanced = self._advance(step)
             leaves[name] = cast(lift(new), old.dtype)
+            if _is_narrow(old):
+                advanced[_REMAINDER] = new - widen(leaves[name])
             for kind, moment in advanced.items():
-                moments[kind][name] = moment
+                moments.setdefault(kind, {})[name] = moment
         return structure.unflatten(leaves.values()), State(count + 1, moments)
 
     def _check(self, state: State, parameters: dict[str, Any]) -> None:
-        if not isinstance(state, State) or set(state.moments) != set(self._moment_names()):
+        kinds = set(self._moment_names())
+        if not isinstance(state, State) or state.moments.keys() - {_REMAINDER} != kinds:
             raise TypeError(f"the state must come from {type(self).__name__}.init(model)")
-        for held in state.moments.values():
-            if strangers := sorted(held.keys() ^ parameters.keys()):
+        for kind in kinds:
+            if strangers := sorted(state.moments[kind].keys() ^ parameters.keys()):
                 raise ValueError(f"the state and the model differ in {', '.join(strangers)}")
 
 
@@ -244,7 +262,7 @@ def _schedule(function: Callable[[Tracer], Array], **steps: int) -> Schedule:
     def schedule(count: ArrayLike) -> Array:
         rate = lift(function(cast(lift(count), F64)))
         # As a scalar, the rate takes the type of the array that it meets.
-        return rate.trace.wrap(rate.node, weak=True)
+        return rate.trace.wrap(rate.node, weak=True, varied=rate.varied)
 
     return schedule
 
@@ -299,13 +317,22 @@ def warmup_cosine_decay_schedule(
     return _schedule(rate)
 
 
+def _wide_norm(arrays: list[Tracer]) -> Tracer:
+    """In float64, which holds the square of any narrower float. Wider ones are scaled first."""
+    wide = [cast(x, F64) for x in arrays if x.size]
+    unit: Any = 1.0
+    if any(x.dtype == F64 and x.size for x in arrays):
+        top = stop_gradient(functools.reduce(maximum, [abs(x).max() for x in wide]))
+        unit = where(isfinite(top) & (top > 0), top, 1)
+        wide = [x / unit for x in wide]
+    return lift(sqrt(sum(((x * x).sum() for x in wide), zeros((), F64))) * unit)
+
+
 @operation
 def global_norm(grads: Tree) -> Array:
     """The Euclidean norm of all the parameters in a tree together."""
     arrays = [lift(leaf) for leaf in _parameters(grads).values()]
-    dtype = F64 if any(array.dtype == F64 for array in arrays) else F32
-    squares = [(cast(array, dtype) ** 2).sum() for array in arrays]
-    return sqrt(sum(squares[1:], squares[0]) if squares else zeros(()))
+    return cast(_wide_norm(arrays), F64 if any(x.dtype == F64 for x in arrays) else F32)
 
 
 def _map_parameters(function: Callable[[Tracer], Array], tree: Tree) -> Tree:
@@ -318,10 +345,17 @@ def _map_parameters(function: Callable[[Tracer], Array], tree: Tree) -> Tree:
 def clip_by_global_norm(grads: Tree, max_norm: Number) -> Tree:
     """Scales all gradients alike, so that their `global_norm` is at most `max_norm`."""
     _check_range("max_norm", max_norm)
-    norm = lift(global_norm(grads))
-    limit = cast(lift(max_norm), norm.dtype)
+    norm = _wide_norm([lift(leaf) for leaf in _parameters(grads).values()])
+    limit = cast(lift(max_norm), F64)
     scale = lift(where(norm <= limit, 1, limit / maximum(norm, limit)))
-    return _map_parameters(lambda gradient: gradient * cast(scale, gradient.dtype), grads)
+    # A scale too small for float32 is applied in two steps, of which the first is exact.
+    first = lift(where(scale < 2.0**-64, 2.0**-64, 1.0))
+
+    def shrink(gradient: Tracer) -> Tracer:
+        wide = widen(gradient)
+        return cast(wide * first * cast(scale / first, wide.dtype), gradient.dtype)
+
+    return _map_parameters(shrink, grads)
 
 
 @operation

@@ -11,17 +11,19 @@ from numpy.typing import DTypeLike
 
 from topos._eager import operation
 from topos._elementwise import cos, log, maximum, sqrt, where
-from topos._host import F32, I64, describe, is_float, is_integer, widened
+from topos._host import F32, F64, I64, describe, is_float, is_integer, widened
 from topos._promotion import ShapeLike, cast, to_axis, to_float, to_shape
 from topos._shapes import broadcast_to, moveaxis, stack
 from topos._tracer import Tracer
-from topos._tracing import Array, ArrayLike, lift, record
+from topos._tracing import Array, ArrayLike, lift, lift_fixed, record
 
 __all__ = ["bernoulli", "bits", "categorical", "fold_in", "key", "normal", "split", "uniform"]
 
 _U32 = np.dtype(np.uint32)
 # Keeps the keys of `fold_in` apart from those of repeated splits.
 _FOLD_IN_OFFSET = 0x9E3779B9
+# Folded in for the second draw of `bernoulli`. No count of steps comes near it.
+_FINE_DRAW = 2**63 + 1
 
 
 def _words(number: ArrayLike) -> Array:
@@ -42,7 +44,8 @@ def key(seed: ArrayLike) -> Array:
     return _words(seed)
 
 
-def _draw(key: ArrayLike, shape: ShapeLike, dtype: DTypeLike) -> Tracer:
+def draw(key: ArrayLike, shape: ShapeLike, dtype: DTypeLike) -> Tracer:
+    """Random bits, or floats in [0, 1)."""
     key = lift(key)
     if key.shape != (2,) or not is_integer(key.dtype) or key.dtype.itemsize != 4:
         raise TypeError(f"a key is two uint32, as from topos.random.key(seed), not {describe(key)}")
@@ -60,7 +63,7 @@ def bits(key: ArrayLike, shape: ShapeLike = (), dtype: DTypeLike = np.uint32) ->
     """Integers of 32 or 64 random bits."""
     if not is_integer(np.dtype(dtype)):
         raise TypeError(f"expected an integer type, not {np.dtype(dtype)}")
-    return _draw(key, shape, dtype)
+    return draw(key, shape, dtype)
 
 
 def split(key: ArrayLike, num: ShapeLike = 2) -> Array:
@@ -71,7 +74,9 @@ def split(key: ArrayLike, num: ShapeLike = 2) -> Array:
 @operation
 def fold_in(key: ArrayLike, data: ArrayLike) -> Array:
     """A new key for the integer `data`, such as a step's number."""
-    return bits(bits(key, 2) + _words(data) + np.array([0, _FOLD_IN_OFFSET], _U32), 2)
+    words, offset = _words(data), lift_fixed(np.array([0, _FOLD_IN_OFFSET], _U32))
+    moved = lift(bits(key, 2)) + (words if isinstance(words, Tracer) else lift_fixed(words))
+    return bits(moved + offset, 2)
 
 
 @operation
@@ -83,7 +88,7 @@ def uniform(
     maxval: ArrayLike = 1.0,
 ) -> Array:
     """Floats that are uniform in [`minval`, `maxval`)."""
-    unit = _draw(key, shape, _check_float(dtype))
+    unit = draw(key, shape, _check_float(dtype))
     low, high = (cast(lift(bound), unit.dtype) for bound in (minval, maxval))
     drawn = unit * broadcast_to(high - low, unit.shape) + low
     # Rounding gives each bound half of a float's share, so the upper one's goes to the lower.
@@ -94,16 +99,18 @@ def uniform(
 def normal(key: ArrayLike, shape: ShapeLike = (), dtype: DTypeLike = np.float32) -> Array:
     """Floats of mean 0 and variance 1."""
     dtype = _check_float(dtype)
-    radial, angular = _draw(key, (2, *to_shape(shape)), widened(dtype))
+    radial, angular = draw(key, (2, *to_shape(shape)), widened(dtype))
     return cast(lift(sqrt(-2 * log(1 - radial)) * cos(2 * math.pi * angular)), dtype)
 
 
 @operation
 def bernoulli(key: ArrayLike, p: ArrayLike = 0.5, shape: ShapeLike | None = None) -> Array:
     """Booleans that are true with probability `p`."""
-    chance = cast(lift(p), F32)
+    chance = cast(lift(p), F64)
     shape = chance.shape if shape is None else shape
-    return _draw(key, shape, F32) < broadcast_to(chance, shape)
+    # A float32 draw has 24 bits. A second one gives the digits after those.
+    rest = broadcast_to(chance, shape) - cast(draw(key, shape, F32), F64)
+    return draw(fold_in(key, _FINE_DRAW), shape, F64) * 2.0**-24 < rest
 
 
 @operation
@@ -117,5 +124,5 @@ def categorical(
     if shape is not None:
         scores = lift(broadcast_to(scores, (*to_shape(shape), scores.shape[-1])))
     # The largest score, once Gumbel noise is added, has just that distribution.
-    unit = maximum(_draw(key, scores.shape, dtype), np.finfo(dtype).tiny)
+    unit = maximum(draw(key, scores.shape, dtype), np.finfo(dtype).tiny)
     return (scores - log(-log(unit))).argmax(-1)

@@ -316,3 +316,13 @@ def test_a_method_does_what_numpys_does(f):
 def test_concatenate_without_an_axis_flattens():
     parts = [normal(2, 3), normal(4), np.array(1.0)]
     assert_same(topos.concatenate(parts, axis=None), np.concatenate(parts, axis=None))
+
+
+@pytest.mark.parametrize("engine", [topos.interpret, topos.jit])
+def test_negative_indices_count_from_the_end(engine):
+    def f(m, x, i):
+        return x[i], x[i, i], x[:, i[0]], m.take(x, i, 1), m.take_along_axis(x, i[None], 1)
+
+    x, i = normal(3, 4), np.array([-1, 2, -3], np.int8)
+    assert_same(engine(lambda x, i: f(topos, x, i))(x, i), f(np, x, i))
+    assert_same(engine(lambda x, i: topos.dynamic_slice(x, (i[2], -2), (2, 2)))(x, i), x[:2, 2:])

@@ -46,7 +46,6 @@ TRACED = [
     (lambda x: x.astype(complex), TypeError, "complex128"),
     (lambda x: x[2], IndexError, "index 2"),
     (lambda x: x[0, 0, 0], IndexError, "too many"),
-    (lambda x: x[1:1], ValueError, "empty"),
     (lambda x: x[0.5], IndexError, "0.5"),
     (lambda x: x[x > 0], TypeError, "topos.where"),
     (lambda x: x[x], TypeError, "integers"),
@@ -58,7 +57,7 @@ TRACED = [
     (lambda x: x.reshape(2.0, 3), TypeError, "integer or a sequence of them, not (2.0, 3)"),
     (lambda x: topos.grad(lambda p: 1.0)({"w": x, "n": 3}), TypeError, "entry 'n' of argument 0"),
     (lambda x: x + "one", TypeError, "str"),
-    (lambda x: x + np.ones((0, 1, 1), "f"), ValueError, "empty"),
+    (lambda x: topos.broadcast_to(x[0, 0], (2**32, 2**32)), ValueError, "too large"),
     (lambda x: 1 if x.sum() > 0 else 2, TypeError, "topos.where"),
     (lambda x: float(x.sum()), TypeError, "static"),
     (lambda x: f"{x.sum():.2f}", TypeError, "Return it"),
@@ -94,7 +93,7 @@ TRACED = [
     (lambda x: topos.scan(lambda c, r: (r, None), ROW, x), ValueError, "(4,), not float32 (3,)"),
     (lambda x: topos.scan(lambda c, r: c, x, x), TypeError, "pair"),
     (lambda x: topos.scan(lambda c, r: (c, r), 0, (x, ROW)), ValueError, "(2, 3), (4,)"),
-    (lambda x: topos.scan(lambda c, r: (c, r), x, length=0), ValueError, "positive length"),
+    (lambda x: topos.scan(lambda c, r: (c, r), x, length=-1), ValueError, "`length` is -1"),
     (lambda x: topos.custom_vjp(topos.exp)(x), TypeError, "defvjp"),
     (lambda x: custom(lambda _, g: g)(x), TypeError, "tuple of 1"),
     (lambda x: custom(lambda _, g: (g.T,))(x), ValueError, "(2, 3), not float32 (3, 2)"),
@@ -146,7 +145,6 @@ CALLS = [
     (lambda: topos.jit(identity)(np.array(["a"])), TypeError, "<U1"),
     (lambda: topos.jit(identity)(1j), TypeError, "complex"),
     (lambda: topos.jit(identity)(2**70), OverflowError, ""),
-    (lambda: topos.jit(identity)(np.ones((2, 0))), ValueError, "2x0xf64"),
     (lambda: topos.jit(identity)(np.ones([1] * 17)), ValueError, "16"),
     (lambda: topos.jit(identity)(np.ma.ones(2)), TypeError, "mask"),
     (lambda: topos.jit(lambda: "text")(), TypeError, "str"),
@@ -165,7 +163,7 @@ CALLS = [
     (lambda: topos.save({"x": X}, "x.safetensors"), TypeError, "path first"),
     (lambda: topos.restore({"x": X}, "x.safetensors"), TypeError, "path first"),
     (lambda: topos.load(Path("f.mlir")), TypeError, "read_bytes"),
-    (lambda: nn.conv2d(IMAGE, IMAGE, padding="same"), ValueError, "padding must be one or two"),
+    (lambda: nn.conv2d(IMAGE, IMAGE, padding="full"), ValueError, 'padding must be "same"'),
 ]
 
 
@@ -176,7 +174,7 @@ def test_a_wrong_call_is_refused(mistake, kind, text):
 
 
 @pytest.mark.parametrize("engine", [topos.interpret, topos.jit])
-@pytest.mark.parametrize("index", [-1, 3, 2**40])
+@pytest.mark.parametrize("index", [-4, 3, 2**40])
 @pytest.mark.parametrize(
     "pick",
     [
@@ -189,8 +187,18 @@ def test_a_wrong_call_is_refused(mistake, kind, text):
     ],
 )
 def test_an_index_out_of_range_is_named(engine, index, pick):
-    with pytest.raises(RuntimeError, match=f" {index}"):
+    with pytest.raises(
+        RuntimeError, match=f"test_errors.py:{pick.__code__.co_firstlineno}:.* {index} "
+    ):
         engine(pick)(X, np.array(index))
+
+
+@pytest.mark.parametrize("engine", [topos.interpret, topos.jit])
+def test_a_constant_index_is_named_and_a_label_may_not_be_negative(engine):
+    with pytest.raises(RuntimeError, match="index 7 "):
+        engine(lambda x: topos.take(x, [7]))(X)
+    with pytest.raises(RuntimeError, match="index -1 "):
+        engine(nn.cross_entropy)(X, np.array([0, -1]))
 
 
 def test_a_value_that_escaped_its_trace_is_refused():

@@ -236,11 +236,38 @@ def test_layers():
     )
     check_layer(
         nn.Sequential(
-            nn.Mlp([3, 4, 2], KEY, activation=topos.tanh, **f64), nn.Dropout(), topos.sin
+            nn.Mlp([3, 4, 2], KEY, activation=topos.tanh, **f64), nn.Dropout(0), topos.sin
         ),
         lambda x, w0, b0, w1, b1: np.sin(np.tanh(x @ w0 + b0) @ w1 + b1),
         x,
     )
+
+
+@pytest.mark.parametrize("padding", ["same", "VALID"])
+@pytest.mark.parametrize(("stride", "dilation"), [((1, 1), (2, 1)), ((2, 3), (1, 1))])
+def test_padding_by_name(padding, stride, dilation):
+    image, layer = (
+        normal(1, 2, 5, 7),
+        nn.Conv2d(
+            2,
+            3,
+            (2, 4),
+            KEY,
+            stride=stride,
+            padding=padding,
+            dilation=dilation,
+            bias=False,
+            dtype=np.float64,
+        ),
+    )
+    expected = jax.lax.conv_general_dilated(
+        image, layer.weight, stride, padding.upper(), rhs_dilation=dilation
+    )
+    assert_close(layer(image), expected)
+    pooled = jax.lax.reduce_window(
+        image, -np.inf, jax.lax.max, (1, 1, 2, 4), (1, 1, *stride), padding.upper()
+    )
+    assert_close(nn.max_pool(image, (2, 4), stride, padding), pooled)
 
 
 def test_embedding():
@@ -289,7 +316,7 @@ def test_buffers_are_updated_by_a_step_but_never_optimized():
     def step(model, state):
         def loss(model):
             y, updated = model.apply(x, train=True)
-            return (y**3).mean() + model(x).sum(), updated
+            return (y**3).mean() + model.apply(x, train=False)[0].sum(), updated
 
         grads, model = topos.grad(loss, has_aux=True)(model)
         return optimizer.update(model, grads, state)

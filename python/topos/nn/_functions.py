@@ -1,4 +1,7 @@
-"""Activations, normalization, attention and losses."""
+"""Activations, normalization, attention and losses.
+
+Each computes 16-bit floats in float32, and rounds its result once.
+"""
 
 import math
 from typing import Literal
@@ -8,16 +11,31 @@ import numpy as np
 from topos import random
 from topos._contractions import matmul
 from topos._eager import operation
-from topos._elementwise import erf, exp, log1p, maximum, sqrt, stop_gradient, tanh, where
-from topos._host import BOOL, describe, widened
+from topos._elementwise import abs, erf, exp, log1p, maximum, sqrt, stop_gradient, tanh, where
+from topos._host import BOOL, F32, DType, describe
 from topos._indexing import one_hot
-from topos._promotion import broadcast_shapes, cast, to_float, to_indices
-from topos._reductions import log_softmax
-from topos._shapes import broadcast_to
+from topos._promotion import (
+    align,
+    broadcast_shapes,
+    cast,
+    common_dtype,
+    to_float,
+    to_indices,
+    to_operand,
+    widen,
+)
+from topos._reductions import log_softmax, split_off_first
+from topos._shapes import arange, broadcast_to
 from topos._tracer import Tracer
 from topos._tracing import Array, ArrayLike, lift
 
 Reduction = Literal["mean", "sum", "none"]
+
+
+def _widened(x: ArrayLike) -> tuple[Tracer, DType]:
+    """`x` in the type to compute in, and the type of the result."""
+    x = to_float(x)
+    return widen(x), x.dtype
 
 
 @operation
@@ -31,10 +49,10 @@ def gelu(x: ArrayLike, approximate: bool | Literal["none", "tanh"] = False) -> A
     """`x` times the normal distribution function; with `approximate`, its tanh form."""
     if approximate not in (False, True, "none", "tanh"):
         raise ValueError(f'approximate must be a bool, "none" or "tanh", not {approximate!r}')
-    x = to_float(x)
+    x, dtype = _widened(x)
     if approximate in (True, "tanh"):
-        return 0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
-    return 0.5 * x * (1 + erf(x * math.sqrt(0.5)))
+        return cast(0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))), dtype)
+    return cast(0.5 * x * (1 + erf(x * math.sqrt(0.5))), dtype)
 
 
 def _decay(x: Tracer) -> Array:
@@ -45,22 +63,23 @@ def _decay(x: Tracer) -> Array:
 @operation
 def sigmoid(x: ArrayLike) -> Array:
     """`1 / (1 + exp(-x))`, with finite values and gradients everywhere."""
-    x = to_float(x)
+    x, dtype = _widened(x)
     decay = _decay(x)
-    return where(x >= 0, 1, decay) / (1 + decay)
+    return cast(lift(where(x >= 0, 1, decay)) / (1 + decay), dtype)
 
 
 @operation
 def silu(x: ArrayLike) -> Array:
     """`x * sigmoid(x)`."""
-    return lift(x) * sigmoid(x)
+    x, dtype = _widened(x)
+    return cast(x * sigmoid(x), dtype)
 
 
 @operation
 def softplus(x: ArrayLike) -> Array:
     """`log(1 + exp(x))`, with finite values and gradients everywhere."""
-    x = to_float(x)
-    return maximum(x, 0) + log1p(_decay(x))
+    x, dtype = _widened(x)
+    return cast(lift(maximum(x, 0)) + log1p(_decay(x)), dtype)
 
 
 def _feature_axes(x: Tracer, *parameters: ArrayLike | None) -> range:
@@ -72,13 +91,29 @@ def _feature_axes(x: Tracer, *parameters: ArrayLike | None) -> range:
     return range(-max([1, *map(len, shapes)]), 0)
 
 
-def affine(x: Array, scale: ArrayLike | None, shift: ArrayLike | None) -> Array:
-    scaled = x if scale is None else lift(x) * scale
-    return scaled if shift is None else lift(scaled) + shift
+def affine(x: Tracer, like: Tracer, scale: ArrayLike | None, shift: ArrayLike | None) -> Tracer:
+    """Scales and shifts `x`, and rounds it to the type of `like`, which the parameters have."""
+
+    def to_parameter(value: ArrayLike) -> Tracer:
+        operand = to_operand(value)
+        common_dtype("a scale or shift", [like, operand])
+        return cast(operand, x.dtype)
+
+    scaled = x if scale is None else x * to_parameter(scale)
+    return cast(scaled if shift is None else scaled + to_parameter(shift), like.dtype)
+
+
+def _tame(x: Tracer, axes: range) -> Tracer:
+    """A factor for each row of `x`: 1, or less if the row's squares could overflow."""
+    if not x.size:
+        return lift(1.0)
+    limit = math.pow(np.finfo(x.dtype).max, 0.25)
+    largest = lift(abs(stop_gradient(x))).max(axes, keepdims=True)
+    return limit / lift(maximum(largest, limit))
 
 
 def _divide_by_rms(x: Tracer, axes: range, eps: ArrayLike) -> Tracer:
-    return x * (1 / sqrt((x * x).mean(axes, keepdims=True) + eps))
+    return x * (1 / lift(sqrt((x * x).mean(axes, keepdims=True) + eps)))
 
 
 @operation
@@ -88,31 +123,27 @@ def layer_norm(
     """Gives the last axes, as many as `scale` has, mean 0 and variance 1; scales and shifts."""
     x = to_float(x)
     axes = _feature_axes(x, scale, shift)
-    wide = cast(x, widened(x.dtype))
-    normalized = _divide_by_rms(wide - wide.mean(axes, keepdims=True), axes, eps)
-    return affine(cast(normalized, x.dtype), scale, shift)
+    _, shifted = split_off_first(widen(x), axes)
+    factor = _tame(shifted, axes)
+    centred = (shifted - shifted.mean(axes, keepdims=True)) * factor
+    return affine(_divide_by_rms(centred, axes, eps * factor * factor), x, scale, shift)
 
 
 @operation
 def rms_norm(x: ArrayLike, scale: ArrayLike | None = None, eps: float = 1e-5) -> Array:
     """Divides the last axes by their root mean square; then scales."""
     x = to_float(x)
-    normalized = _divide_by_rms(cast(x, widened(x.dtype)), _feature_axes(x, scale), eps)
-    return affine(cast(normalized, x.dtype), scale, None)
-
-
-def _lean_softmax(scores: Tracer) -> Tracer:
-    """A softmax whose gradient needs only its result: half the memory of a quotient's."""
-    return cast(lift(exp(log_softmax(cast(scores, widened(scores.dtype))))), scores.dtype)
+    axes, wide = _feature_axes(x, scale), widen(x)
+    factor = _tame(wide, axes)
+    return affine(_divide_by_rms(wide * factor, axes, eps * factor * factor), x, scale, None)
 
 
 def _masked_softmax(scores: Tracer) -> Tracer:
     """A softmax that gives zeros for a row of -inf."""
-    wide = cast(scores, widened(scores.dtype))
-    top = stop_gradient(wide.max(-1, keepdims=True))
+    top = stop_gradient(scores.max(-1, keepdims=True))
     is_empty = top == -math.inf
-    weights = lift(exp(wide - where(is_empty, 0, top)))
-    return cast(weights / where(is_empty, 1, weights.sum(-1, keepdims=True)), scores.dtype)
+    weights = lift(exp(scores - where(is_empty, 0, top)))
+    return weights / where(is_empty, 1, weights.sum(-1, keepdims=True))
 
 
 @operation
@@ -134,31 +165,34 @@ def attention(
         raise ValueError(
             f"attention: queries of {q.shape}, keys of {k.shape} and values of {v.shape} do not fit"
         )
-    scores = (q @ k.mT) * (q.shape[-1] ** -0.5 if scale is None else scale)
+    dtype = common_dtype("attention", [q, k, v])
+    q, k, v = (widen(cast(x, dtype)) for x in (q, k, v))
+    factor = to_operand(max(q.shape[-1], 1) ** -0.5 if scale is None else scale)
+    scores = (q @ k.mT) * cast(factor, q.dtype)
     queries, keys = scores.shape[-2:]
     if causal:
-        latest = np.arange(keys - queries, keys, dtype=np.int32)[:, None]
-        scores = lift(where(lift(np.arange(keys, dtype=np.int32)) <= latest, scores, -math.inf))
+        latest = arange(keys - queries, keys)[:, None]
+        scores = lift(where(arange(keys) <= latest, scores, -math.inf))
     if mask is not None:
         mask = lift(mask)
         if mask.dtype != BOOL:
             raise TypeError(f"attention: the mask must be boolean, not {describe(mask)}")
         broadcast_shapes("attention", mask.shape, scores.shape)
         scores = lift(where(mask, scores, -math.inf))
-    may_be_empty = mask is not None or (causal and queries > keys)
-    return matmul(_masked_softmax(scores) if may_be_empty else _lean_softmax(scores), v)
+    may_be_empty = keys > 0 and (mask is not None or (causal and queries > keys))
+    # The gradient of the second form needs only its result: half the memory of a quotient's.
+    weights = _masked_softmax(scores) if may_be_empty else exp(log_softmax(scores))
+    return cast(lift(matmul(weights, v)), dtype)
 
 
-def _reduce(losses: Tracer, reduction: Reduction, count: Array | None = None) -> Array:
+def _reduce(losses: Tracer, reduction: Reduction, count: Array | None = None) -> Tracer:
     if reduction == "none":
         return losses
     if reduction == "sum":
         return losses.sum()
     if reduction != "mean":
         raise ValueError(f'reduction must be "mean", "sum" or "none", not {reduction!r}')
-    if count is None:
-        return losses.mean()
-    return cast(cast(losses, widened(losses.dtype)).sum() / count, losses.dtype)
+    return losses.mean() if count is None else losses.sum() / count
 
 
 @operation
@@ -172,7 +206,7 @@ def cross_entropy(
 
     Labels equal to `ignore_index` count for nothing; the mean of none is 0.
     """
-    logits, labels = to_float(logits), to_indices(labels)
+    (logits, dtype), labels = _widened(logits), to_indices(labels)
     if logits.ndim == 0 or logits.shape[:-1] != labels.shape:
         raise ValueError(
             f"cross_entropy: labels of {labels.shape} do not fit logits of {logits.shape}"
@@ -184,8 +218,9 @@ def cross_entropy(
     is_label = one_hot(labels, logits.shape[-1], BOOL)
     losses = -lift(where(is_label, log_softmax(logits), 0)).sum(-1)
     if counted is None:
-        return _reduce(losses, reduction)
-    return _reduce(lift(where(counted, losses, 0)), reduction, maximum(counted.sum(), 1))
+        return cast(_reduce(losses, reduction), dtype)
+    losses = lift(where(counted, losses, 0))
+    return cast(_reduce(losses, reduction, maximum(counted.sum(), 1)), dtype)
 
 
 @operation
@@ -194,7 +229,8 @@ def mse(predictions: ArrayLike, targets: ArrayLike, reduction: Reduction = "mean
     predictions, shape = to_float(predictions), lift(targets).shape
     if shape and shape != predictions.shape:
         raise ValueError(f"mse: targets of {shape} do not fit predictions of {predictions.shape}")
-    return _reduce((predictions - targets) ** 2, reduction)
+    predictions, targets = align("mse", predictions, targets)
+    return cast(_reduce((widen(predictions) - widen(targets)) ** 2, reduction), predictions.dtype)
 
 
 def check_rate(rate: object) -> None:
@@ -206,6 +242,9 @@ def check_rate(rate: object) -> None:
 def dropout(x: ArrayLike, rate: float | Array, key: ArrayLike) -> Array:
     """Sets each entry to 0 with probability `rate`, and scales the rest to keep the mean."""
     check_rate(rate)
-    x, kept = to_float(x), 1 - lift(rate)
-    scale = cast(1 / lift(where(kept > 0, to_float(kept), 1)), x.dtype)
-    return where(random.bernoulli(key, kept, x.shape), x * broadcast_to(scale, x.shape), 0)
+    (x, dtype), given = _widened(x), to_float(rate)
+    kept = 1 - widen(given)
+    scale = cast(1 / lift(where(kept > 0, kept, 1)), x.dtype)
+    # One draw of 24 bits is cheaper than `bernoulli`, and fine enough for any useful rate.
+    is_kept = random.draw(key, x.shape, F32) < broadcast_to(cast(kept, F32), x.shape)
+    return cast(lift(where(is_kept, x * broadcast_to(scale, x.shape), 0)), dtype)

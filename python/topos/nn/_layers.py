@@ -15,11 +15,13 @@ from topos._elementwise import sqrt, stop_gradient
 from topos._host import widened
 from topos._indexing import gather
 from topos._module import Module
-from topos._promotion import ShapeLike, cast, to_float
+from topos._promotion import ShapeLike, to_float, widen
+from topos._reductions import split_off_first
 from topos._shapes import ones, zeros
+from topos._tracer import Tracer
 from topos._tracing import Array, ArrayLike, lift
 from topos.nn._functions import affine, check_rate, dropout, layer_norm, relu, rms_norm
-from topos.nn._windows import conv2d, to_pair
+from topos.nn._windows import Padding, conv2d, to_padding, to_pair
 
 Seed: TypeAlias = int | Array
 
@@ -57,7 +59,8 @@ class Linear(Module):
 
     @operation
     def __call__(self, x: ArrayLike) -> Array:
-        return affine(matmul(x, self.weight), None, self.bias)
+        product = lift(matmul(x, self.weight))
+        return product if self.bias is None else product + self.bias
 
 
 class Embedding(Module):
@@ -83,7 +86,7 @@ class Conv2d(Module):
         key: Seed,
         *,
         stride: ShapeLike = 1,
-        padding: ShapeLike = 0,
+        padding: Padding = 0,
         dilation: ShapeLike = 1,
         groups: int = 1,
         bias: bool = True,
@@ -94,7 +97,7 @@ class Conv2d(Module):
         shape = (outputs, inputs // groups, *to_pair("size", size))
         self.weight, self.bias = _weight_and_bias(key, shape, outputs, bias, dtype)
         self.stride = to_pair("stride", stride)
-        self.padding = to_pair("padding", padding, least=0)
+        self.padding = to_padding(padding)
         self.dilation = to_pair("dilation", dilation)
         self.groups = groups
 
@@ -155,26 +158,33 @@ class BatchNorm(Module):
         x = to_float(x)
         if x.shape[1:2] != self.scale.shape:
             raise ValueError(f"BatchNorm of {self.scale.shape} channels does not fit {x.shape}")
-        wide = cast(x, widened(x.dtype))
-        mean, variance = lift(self.running_mean), lift(self.running_var)
-        if self.training:
-            axes, count = (0, *range(2, x.ndim)), x.size // x.shape[1]
-            if count == 1:
-                raise ValueError(
-                    f"BatchNorm cannot train on one value per channel, as in {x.shape}"
-                )
-            old_mean, old_variance = mean, variance
-            mean, variance = wide.mean(axes), wide.var(axes)
-            self.update_buffers(
-                running_mean=self._blend(old_mean, mean),
-                running_var=self._blend(old_variance, variance * (count / (count - 1))),
-            )
 
-        def per_channel(values: Array) -> Array:
+        def per_channel(values: Array) -> Tracer:
             return lift(values).reshape(-1, *[1] * (x.ndim - 2))
 
-        normalized = (wide - per_channel(mean)) * per_channel(1 / sqrt(variance + self.eps))
-        return affine(cast(normalized, x.dtype), per_channel(self.scale), per_channel(self.shift))
+        if self.training:
+            centred, variance = self._train(widen(x))
+        else:
+            centred, variance = widen(x) - per_channel(self.running_mean), lift(self.running_var)
+        normalized = centred * per_channel(1 / sqrt(variance + self.eps))
+        return affine(normalized, x, per_channel(self.scale), per_channel(self.shift))
+
+    def _train(self, x: Tracer) -> tuple[Tracer, Tracer]:
+        """Updates the buffers. Returns `x` less the batch's mean, and the batch's variance."""
+        axes, count = (0, *range(2, x.ndim)), x.size // x.shape[1]
+        if count < 2:
+            raise ValueError(
+                f"BatchNorm cannot train on one value per channel or none, as in {x.shape}"
+            )
+        first, shifted = split_off_first(x, axes)
+        offset = shifted.mean(axes, keepdims=True)
+        centred = shifted - offset
+        variance = (centred * centred).mean(axes)
+        self.update_buffers(
+            running_mean=self._blend(lift(self.running_mean), (first + offset).ravel()),
+            running_var=self._blend(lift(self.running_var), variance * (count / (count - 1))),
+        )
+        return centred, variance
 
     def _blend(self, running: Array, batch: Array) -> Any:
         return stop_gradient((1 - self.momentum) * running + self.momentum * batch)
@@ -188,7 +198,7 @@ class Dropout(Module):
         self.rate = rate
 
     def __call__(self, x: Array) -> Array:
-        return dropout(x, self.rate, self.next_key()) if self.training and self.rate else x
+        return dropout(x, self.rate, self.next_key()) if self.rate and self.training else x
 
 
 class Sequential(Module):

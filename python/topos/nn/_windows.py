@@ -1,18 +1,25 @@
 """Convolution and pooling, on images of [batch, channels, height, width].
 
-A size, stride, padding or dilation is one integer, or a pair for the height and the width.
+A size, stride, padding or dilation is one integer, or a pair for the height and the width. Padding
+may also be "valid", which is none, or "same", which gives ceil(extent / stride) windows and puts an
+odd zero last.
 """
 
 import functools
 import math
+from typing import Literal, TypeAlias
+
+import numpy as np
 
 from topos._eager import operation
 from topos._elementwise import maximum
-from topos._host import Shape
+from topos._host import BOOL, Shape, is_float
 from topos._promotion import ShapeLike, to_float, to_shape
 from topos._shapes import moveaxis, narrow, pad, unfold
 from topos._tracer import Tracer
 from topos._tracing import Array, ArrayLike, lift
+
+Padding: TypeAlias = ShapeLike | Literal["same", "valid"]
 
 
 def to_pair(name: str, value: ShapeLike, least: int = 1) -> Shape:
@@ -22,24 +29,39 @@ def to_pair(name: str, value: ShapeLike, least: int = 1) -> Shape:
     return (numbers[0], numbers[-1])
 
 
+def to_padding(padding: Padding) -> Shape | Literal["same"]:
+    if not isinstance(padding, str):
+        return to_pair("padding", padding, least=0)
+    if padding.lower() not in ("same", "valid"):
+        raise ValueError(f'padding must be "same", "valid" or integers, not {padding!r}')
+    return "same" if padding.lower() == "same" else (0, 0)
+
+
+def _margins(padding: Padding, axis: int, extent: int, span: int, step: int) -> tuple[int, int]:
+    amounts = to_padding(padding)
+    if amounts != "same":
+        return amounts[axis], amounts[axis]
+    total = max((extent - 1) // step * step + span - extent, 0)
+    return total // 2, total - total // 2
+
+
 def _windows(
     x: Tracer,
     size: Shape,
     stride: ShapeLike,
-    padding: ShapeLike,
+    padding: Padding,
     dilation: ShapeLike = 1,
     fill: float = 0,
 ) -> Tracer:
     """[..., height, width] becomes [..., rows, size[0], columns, size[1]]."""
     steps, gaps = to_pair("stride", stride), to_pair("dilation", dilation)
-    margins = to_pair("padding", padding, least=0)
-    if x.ndim < 2 or any(
-        gaps[i] * (size[i] - 1) >= x.shape[i - 2] + 2 * margins[i] for i in (0, 1)
-    ):
+    extents, spans = (0, 0, *x.shape)[-2:], [gaps[i] * (size[i] - 1) + 1 for i in (0, 1)]
+    margins = [_margins(padding, i, extents[i], spans[i], steps[i]) for i in (0, 1)]
+    if x.ndim < 2 or any(spans[i] > extents[i] + sum(margins[i]) for i in (0, 1)):
         raise ValueError(
-            f"a window of {size} with dilation {gaps} does not fit {x.shape} with padding {margins}"
+            f"a window of {size} with dilation {gaps} does not fit {x.shape} with padding {padding}"
         )
-    widths = [(0, 0)] * (x.ndim - 2) + [(margin, margin) for margin in margins]
+    widths = [(0, 0)] * (x.ndim - 2) + margins
     rows = unfold(pad(x, widths, constant_values=fill), -2, size[0], steps[0], gaps[0])
     return lift(unfold(rows, -1, size[1], steps[1], gaps[1]))
 
@@ -50,7 +72,7 @@ def conv2d(
     w: ArrayLike,
     b: ArrayLike | None = None,
     stride: ShapeLike = 1,
-    padding: ShapeLike = 0,
+    padding: Padding = 0,
     dilation: ShapeLike = 1,
     groups: int = 1,
 ) -> Array:
@@ -76,7 +98,7 @@ def conv2d(
         patches = windows.transpose(0, 2, 4, 3, 5, 1).reshape(-1, depth)
         y = patches @ w.transpose(2, 3, 1, 0).reshape(depth, outputs)
     else:
-        windows = windows.reshape(batch, groups, -1, rows, height, columns, width)
+        windows = windows.reshape(batch, groups, w.shape[1], rows, height, columns, width)
         patches = windows.transpose(1, 0, 3, 5, 4, 6, 2).reshape(groups, -1, depth)
         filters = w.reshape(groups, -1, *w.shape[1:]).transpose(0, 3, 4, 2, 1)
         y = (patches @ filters.reshape(groups, depth, -1)).swapaxes(0, 1).reshape(-1, outputs)
@@ -86,12 +108,12 @@ def conv2d(
 
 
 def _pool_windows(
-    x: ArrayLike, size: ShapeLike, stride: ShapeLike | None, padding: ShapeLike, fill: float
+    x: Tracer, size: ShapeLike, stride: ShapeLike | None, padding: Padding, fill: float
 ) -> Tracer:
-    extents = to_pair("size", size)
-    if any(2 * p > n for p, n in zip(to_pair("padding", padding, 0), extents, strict=True)):
+    extents, amounts = to_pair("size", size), to_padding(padding)
+    if amounts != "same" and any(2 * p > n for p, n in zip(amounts, extents, strict=True)):
         raise ValueError(f"padding {padding} is more than half of the pool size {size}")
-    return _windows(to_float(x), extents, size if stride is None else stride, padding, fill=fill)
+    return _windows(x, extents, size if stride is None else stride, padding, fill=fill)
 
 
 def _earliest_max(x: Tracer, axis: int) -> Tracer:
@@ -102,16 +124,18 @@ def _earliest_max(x: Tracer, axis: int) -> Tracer:
 
 @operation
 def max_pool(
-    x: ArrayLike, size: ShapeLike, stride: ShapeLike | None = None, padding: ShapeLike = 0
+    x: ArrayLike, size: ShapeLike, stride: ShapeLike | None = None, padding: Padding = 0
 ) -> Array:
     """The maximum of each window; `stride` is `size` by default. Ties go to the earliest entry."""
-    windows = _pool_windows(x, size, stride, padding, fill=-math.inf)
+    x = lift(x)
+    least = -math.inf if is_float(x.dtype) else 0 if x.dtype == BOOL else np.iinfo(x.dtype).min
+    windows = _pool_windows(x, size, stride, padding, fill=least)
     return _earliest_max(_earliest_max(windows, -1), -2)
 
 
 @operation
 def avg_pool(
-    x: ArrayLike, size: ShapeLike, stride: ShapeLike | None = None, padding: ShapeLike = 0
+    x: ArrayLike, size: ShapeLike, stride: ShapeLike | None = None, padding: Padding = 0
 ) -> Array:
     """The mean of each window, in which padding counts as zeros."""
-    return _pool_windows(x, size, stride, padding, fill=0).mean((-3, -1))
+    return _pool_windows(lift(x), size, stride, padding, fill=0).mean((-3, -1))
