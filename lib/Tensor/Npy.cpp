@@ -1,9 +1,11 @@
 //===- Npy.cpp - NumPy's .npy format --------------------------------------===//
 
+#include "PythonLiteral.h"
 #include "Storage.h"
 #include "topos/Tensor/IO.h"
 
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/Endian.h"
 #include "llvm/Support/EndianStream.h"
 #include "llvm/Support/MathExtras.h"
@@ -29,106 +31,104 @@ struct Header {
   bool bigEndian = false;
   bool fortranOrder = false;
 };
-
-/// Parses the Python dictionary at the head of a file.
-class HeaderParser {
-public:
-  explicit HeaderParser(StringRef text) : rest(text) {}
-
-  Expected<Header> parse() {
-    if (!consume("{"))
-      return malformed();
-    SmallVector<StringRef, 3> keys;
-    while (!consume("}")) {
-      std::optional<StringRef> key = parseString();
-      if (!key || is_contained(keys, *key) || !consume(":"))
-        return malformed();
-      keys.push_back(*key);
-      if (Error error = parseValue(*key))
-        return error;
-      if (!consume(",") && !rest.starts_with("}"))
-        return malformed();
-    }
-    if (keys.size() != 3)
-      return createStringError(
-          "the header lacks one of 'descr', 'fortran_order' and 'shape'");
-    if (!rest.trim().empty())
-      return malformed();
-    return header;
-  }
-
-private:
-  Error parseValue(StringRef key) {
-    if (key == "descr")
-      return parseType();
-    if (key == "shape")
-      return parseShape();
-    if (key != "fortran_order")
-      return createStringError("the header has the unknown key " + quote(key));
-    header.fortranOrder = consume("True");
-    return header.fortranOrder || consume("False") ? Error::success()
-                                                   : malformed();
-  }
-
-  Error parseType() {
-    if (consume("["))
-      return createStringError(
-          "it holds records; save each field as an array of its own");
-    std::optional<StringRef> type = parseString();
-    if (!type)
-      return malformed();
-    header.bigEndian = type->starts_with(">");
-    const auto *code = find(kTypeCodes, type->ltrim("<>|="));
-    if (code == kTypeCodes.end())
-      return createStringError(
-          "the element type " + quote(*type) +
-          " is not bool, an integer or a float of up to 64 bits");
-    header.spec.elementType =
-        static_cast<ElementType>(code - kTypeCodes.begin());
-    return Error::success();
-  }
-
-  Error parseShape() {
-    if (!consume("("))
-      return malformed();
-    while (!consume(")")) {
-      int64_t extent = 0;
-      if (rest.consumeInteger(10, extent) || extent < 0)
-        return createStringError("the shape has a wrong extent at " +
-                                 quote(rest.rtrim()));
-      header.spec.shape.push_back(extent);
-      rest.consume_front("L"); // Python 2 wrote its long integers so.
-      if (!consume(",") && !rest.starts_with(")"))
-        return malformed();
-    }
-    return Error::success();
-  }
-
-  std::optional<StringRef> parseString() {
-    for (StringRef delimiter : {"'", "\""}) {
-      if (!consume(delimiter))
-        continue;
-      StringRef text;
-      std::tie(text, rest) = rest.split(delimiter);
-      return text;
-    }
-    return std::nullopt;
-  }
-
-  bool consume(StringRef token) {
-    rest = rest.ltrim();
-    return rest.consume_front(token);
-  }
-
-  Error malformed() const {
-    return createStringError("the header is malformed at " +
-                             quote(rest.rtrim()));
-  }
-
-  StringRef rest;
-  Header header;
-};
 } // namespace
+
+/// The type code that one of NumPy's names stands for on 64-bit Linux.
+static StringRef resolveTypeName(StringRef name) {
+  return StringSwitch<StringRef>(name)
+      .Cases({"?", "bool", "bool_"}, "b1")
+      .Cases({"e", "float16", "half"}, "f2")
+      .Case("bfloat16", "V2")
+      .Cases({"f", "float32", "single"}, "f4")
+      .Cases({"d", "float64", "double", "float"}, "f8")
+      .Cases({"b", "int8", "byte"}, "i1")
+      .Cases({"h", "int16", "short"}, "i2")
+      .Cases({"i", "int32", "intc"}, "i4")
+      .Cases({"l", "q", "n", "p"}, "i8")
+      .Cases({"int64", "long", "longlong", "intp", "int", "int_"}, "i8")
+      .Cases({"B", "uint8", "ubyte"}, "u1")
+      .Cases({"H", "uint16", "ushort"}, "u2")
+      .Cases({"I", "uint32", "uintc"}, "u4")
+      .Cases({"L", "Q", "N", "P"}, "u8")
+      .Cases({"uint64", "ulong", "ulonglong", "uintp", "uint"}, "u8")
+      .Default(name);
+}
+
+static std::optional<ElementType> findType(StringRef name) {
+  StringRef code = resolveTypeName(name);
+  unsigned width = 0;
+  if (code.substr(1).ltrim(" +").getAsInteger(10, width))
+    return std::nullopt;
+  const auto *found = find(kTypeCodes, code.front() + std::to_string(width));
+  if (found == kTypeCodes.end())
+    return std::nullopt;
+  return static_cast<ElementType>(found - kTypeCodes.begin());
+}
+
+/// A type may have a shape of its own, which NumPy reads only if it is trivial.
+static bool isOneElement(const json::Value &shape) {
+  const json::Array *extents = shape.getAsArray();
+  return extents ? all_of(*extents, isOneElement) : shape.getAsInteger() == 1;
+}
+
+/// Parses a byte order, a trivial shape and a type, as in "<f4" or "(1,)d".
+static Error parseTypeString(StringRef text, Header &header) {
+  StringRef name = text.ltrim("<>|=(), 0123456789");
+  StringRef modifiers = text.drop_back(name.size());
+  header.bigEndian = modifiers.contains('>');
+  std::optional<ElementType> type = findType(name);
+  if (StringRef count = modifiers.trim("<>|= "); !count.empty()) {
+    std::optional<json::Value> shape =
+        expectedToOptional(parsePythonLiteral(("(" + count + ")").str()));
+    if (!shape || !isOneElement(*shape))
+      type.reset();
+  }
+  if (!type)
+    return createStringError(
+        "the element type " + quote(text) +
+        " is not bool, an integer or a float of up to 64 bits");
+  header.spec.elementType = *type;
+  return Error::success();
+}
+
+static Error parseType(const json::Value &descr, Header &header) {
+  if (std::optional<StringRef> text = descr.getAsString())
+    return parseTypeString(*text, header);
+  const json::Array *parts = descr.getAsArray();
+  if (!parts)
+    return createStringError("the header's 'descr' is not a type");
+  if (parts->size() == 2 && isOneElement(parts->back()))
+    return parseType(parts->front(), header);
+  return createStringError(
+      "it holds records; save each field as an array of its own");
+}
+
+static Expected<Header> parseHeader(StringRef text) {
+  Expected<json::Value> literal = parsePythonLiteral(text);
+  if (!literal)
+    return createStringError("the header is " + toString(literal.takeError()));
+  const json::Object *fields = literal->getAsObject();
+  if (!fields || !fields->get("descr") || !fields->get("fortran_order") ||
+      !fields->get("shape"))
+    return createStringError(
+        "the header lacks one of 'descr', 'fortran_order' and 'shape'");
+  if (fields->size() != 3)
+    return createStringError(
+        "the header has other keys than 'descr', 'fortran_order' and 'shape'");
+
+  Header header;
+  std::vector<int64_t> shape;
+  json::Path::Root root;
+  if (!fromJSON(*fields->get("shape"), shape, root))
+    return createStringError("the header's 'shape' is not a tuple of integers");
+  header.spec.shape.assign(shape.begin(), shape.end());
+  if (!fromJSON(*fields->get("fortran_order"), header.fortranOrder, root))
+    return createStringError(
+        "the header's 'fortran_order' is neither True nor False");
+  if (Error error = parseType(*fields->get("descr"), header))
+    return error;
+  return header;
+}
 
 /// Splits the header's text off the front of `bytes`, leaving the data.
 static Expected<StringRef> takeHeader(StringRef &bytes) {
@@ -201,10 +201,13 @@ Expected<Tensor> topos::parseNpy(StringRef bytes) {
   Expected<StringRef> text = takeHeader(bytes);
   if (!text)
     return text.takeError();
-  Expected<Header> header = HeaderParser(*text).parse();
+  Expected<Header> header = parseHeader(*text);
   if (!header)
     return header.takeError();
-  Expected<Tensor> tensor = loadBytes(header->spec, bytes);
+  Expected<size_t> size = header->spec.computeByteSize();
+  if (!size)
+    return size.takeError();
+  Expected<Tensor> tensor = loadBytes(header->spec, bytes.take_front(*size));
   if (!tensor)
     return tensor;
   if (header->bigEndian)

@@ -6,13 +6,16 @@
 //===----------------------------------------------------------------------===//
 
 #include "topos/Tensor/OutputFiles.h"
+#include "topos/Tensor/Printable.h"
 
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/SmallString.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
 
 #include <fcntl.h>
+#include <filesystem>
 #include <system_error>
 #include <unistd.h>
 #include <utility>
@@ -24,15 +27,21 @@ namespace fs = llvm::sys::fs;
 /// Each file with no name holds one of the process's few descriptors.
 static constexpr size_t kMostUnnamed = 128;
 
-static Error cannotWrite(StringRef path, const Twine &reason) {
-  return createStringError("cannot write '" + path + "': " + reason);
+static Error cannotWrite(StringRef path, const Twine &reason,
+                         std::error_code code = inconvertibleErrorCode()) {
+  return createStringError(code, "cannot write '" + toPrintable(path) +
+                                     "': " + reason);
+}
+
+static Error cannotWrite(StringRef path, std::error_code code) {
+  return cannotWrite(path, code.message(), code);
 }
 
 /// Takes the stream's error, which would otherwise be fatal.
 static Error takeError(raw_fd_ostream &stream, StringRef path) {
   std::error_code error = stream.error();
   stream.clear_error();
-  return error ? cannotWrite(path, error.message()) : Error::success();
+  return error ? cannotWrite(path, error) : Error::success();
 }
 
 /// Whoever opened such a file would not see another that took its place.
@@ -43,13 +52,16 @@ static bool isOpenDescriptor(StringRef path) {
 
 /// The file that `path` leads to, through links, whether or not it exists.
 static std::string resolve(StringRef path) {
+  constexpr int kMostLinks = 40;
+  std::filesystem::path file(path.str());
+  std::error_code error;
+  for (int i = 0; i < kMostLinks && is_symlink(file, error); ++i)
+    file = file.parent_path() / read_symlink(file, error);
   SmallString<128> resolved;
-  if (!fs::real_path(path, resolved))
-    return std::string(resolved);
-  StringRef folder = sys::path::parent_path(path);
-  if (fs::real_path(folder.empty() ? "." : folder, resolved))
-    return path.str();
-  sys::path::append(resolved, sys::path::filename(path));
+  if (fs::real_path(file.has_parent_path() ? file.parent_path().c_str() : ".",
+                    resolved))
+    return file;
+  sys::path::append(resolved, file.filename().c_str());
   return std::string(resolved);
 }
 
@@ -89,11 +101,13 @@ OutputFiles::~OutputFiles() {
 
 Error OutputFiles::add(StringRef path, Writer write, bool executable) {
   if (path.empty())
-    return cannotWrite(path, "the name is empty");
+    return cannotWrite(path, "the name is empty",
+                       make_error_code(std::errc::no_such_file_or_directory));
   fs::file_status status;
   bool exists = path != "-" && !fs::status(path, status);
   if (exists && fs::is_directory(status))
-    return cannotWrite(path, "it is a folder");
+    return cannotWrite(path, "it is a folder",
+                       make_error_code(std::errc::is_a_directory));
   if (isOpenDescriptor(path) || (exists && !fs::is_regular_file(status))) {
     raw_string_ostream stream(
         pending.emplace_back(Pending{path.str(), "", ""}).contents);
@@ -101,7 +115,8 @@ Error OutputFiles::add(StringRef path, Writer write, bool executable) {
     return Error::success();
   }
   if (exists && !fs::can_write(path))
-    return cannotWrite(path, "it is read-only");
+    return cannotWrite(path, "it is read-only",
+                       make_error_code(std::errc::permission_denied));
 
   std::string destination = resolve(path);
   for (const Pending &file : pending)
@@ -120,7 +135,7 @@ Error OutputFiles::add(StringRef path, Writer write, bool executable) {
   if (unnamed < 0)
     if (std::error_code error = fs::openFileForWrite(
             temporary, descriptor, fs::CD_CreateNew, fs::OF_None, mode))
-      return cannotWrite(path, error.message());
+      return cannotWrite(path, error);
   pending.push_back(
       {std::move(destination), std::string(temporary), "", unnamed});
 
@@ -137,6 +152,22 @@ Error OutputFiles::add(StringRef path, Writer write, bool executable) {
   return takeError(stream, path);
 }
 
+Error OutputFiles::sync() {
+  for (const Pending &file : pending) {
+    if (file.temporary.empty())
+      continue;
+    std::string name =
+        file.unnamed >= 0 ? getLinkTo(file.unnamed) : file.temporary;
+    int descriptor = ::open(name.c_str(), O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+      return cannotWrite(file.path, errnoAsErrorCode());
+    scope_exit closer([&] { ::close(descriptor); });
+    if (::fsync(descriptor) != 0)
+      return cannotWrite(file.path, errnoAsErrorCode());
+  }
+  return Error::success();
+}
+
 Error OutputFiles::commit() {
   // Streams go first, as they are what can still fail.
   for (const Pending &file : pending) {
@@ -145,7 +176,7 @@ Error OutputFiles::commit() {
     std::error_code error;
     raw_fd_ostream stream(file.path, error);
     if (error)
-      return cannotWrite(file.path, error.message());
+      return cannotWrite(file.path, error);
     stream << file.contents;
     stream.flush();
     if (Error failure = takeError(stream, file.path))
@@ -154,11 +185,11 @@ Error OutputFiles::commit() {
   // A link cannot replace a file, so each goes by its temporary name first.
   for (Pending &file : pending)
     if (std::error_code error = file.giveName())
-      return cannotWrite(file.path, error.message());
+      return cannotWrite(file.path, error);
   for (const Pending &file : pending)
     if (!file.temporary.empty())
       if (std::error_code error = fs::rename(file.temporary, file.path))
-        return cannotWrite(file.path, error.message());
+        return cannotWrite(file.path, error);
   pending.clear();
   return Error::success();
 }

@@ -1,5 +1,6 @@
 //===- Safetensors.cpp - The safetensors format ---------------------------===//
 
+#include "Json.h"
 #include "Storage.h"
 #include "topos/Tensor/IO.h"
 
@@ -21,64 +22,85 @@ static constexpr std::array<StringLiteral, 13> kTypeNames = {
     "I32", "I64",  "U8",  "U16", "U32",  "U64"};
 
 static constexpr StringLiteral kMetadata = "__metadata__";
+/// The metadata entry that holds the ties, as JSON text.
+static constexpr StringLiteral kTies = "topos.ties";
 /// The format's own limit.
 static constexpr uint64_t kLongestHeader = 100'000'000;
 
-/// LLVM's JSON parser recurses without a limit. A header nests three deep.
-static bool nestsTooDeeply(StringRef json) {
-  constexpr int kDeepest = 32;
-  int depth = 0;
-  bool inString = false;
-  for (size_t i = 0; i < json.size() && depth <= kDeepest; ++i) {
-    char c = json[i];
-    if (c == '"')
-      inString = !inString;
-    else if (inString)
-      i += c == '\\';
-    else
-      depth += (c == '[' || c == '{') - (c == ']' || c == '}');
-  }
-  return depth > kDeepest;
+static bool beginsWithHeader(StringRef bytes) {
+  return bytes.substr(8).ltrim(" \t\r\n").starts_with("{");
+}
+
+/// What a file with no header is instead.
+static std::string identify(StringRef bytes) {
+  if (bytes.empty())
+    return "empty";
+  // A zip archive, or the opcode that names a pickle's protocol.
+  if (bytes.starts_with("PK\x03\x04") ||
+      (bytes.starts_with("\x80") && bytes.find_first_of("\2\3\4\5") == 1))
+    return ("not a safetensors file, and looks like " + kPickleAdvice).str();
+  if (bytes.starts_with("version https://git-lfs"))
+    return "a Git LFS pointer; fetch the file with 'git lfs pull'";
+  return "not a safetensors file";
 }
 
 /// Parses the header off the front of `bytes`, leaving the data.
 static Expected<json::Value> takeHeader(StringRef &bytes) {
-  if (bytes.starts_with("PK\x03\x04"))
-    return createStringError("it is a zip archive, as torch.save writes, and "
-                             "not a safetensors file");
-  if (bytes.starts_with("version https://git-lfs"))
-    return createStringError(
-        "it is a Git LFS pointer; fetch the file with 'git lfs pull'");
-  if (bytes.size() <= 8 || bytes[8] != '{')
-    return createStringError("it is not a safetensors file");
   uint64_t length = support::endian::read64le(bytes.data());
   bytes = bytes.drop_front(8);
   if (length > bytes.size() || length > kLongestHeader)
-    return createStringError("the header claims " + Twine(length) +
+    return createStringError("claims " + Twine(length) +
                              " bytes, more than the file or the format allows");
   StringRef text = bytes.take_front(length);
   bytes = bytes.drop_front(length);
-  if (nestsTooDeeply(text))
-    return createStringError("the header nests too deeply");
-  Expected<json::Value> header = json::parse(text);
-  if (!header)
-    return createStringError("the header is not JSON: " +
-                             toString(header.takeError()));
-  return header;
+  return parseJson(text);
+}
+
+/// The safetensors library also takes an entry's fields by position, and a type
+/// as the only key of an object.
+static void normalizeEntry(json::Value &entry) {
+  if (json::Array *fields = entry.getAsArray(); fields && fields->size() == 3)
+    entry = json::Object{{"dtype", (*fields)[0]},
+                         {"shape", (*fields)[1]},
+                         {"data_offsets", (*fields)[2]}};
+  if (json::Object *fields = entry.getAsObject())
+    if (json::Object *type = fields->getObject("dtype");
+        type && type->size() == 1)
+      (*fields)["dtype"] = type->begin()->first.str();
+}
+
+static Expected<Ties> parseTies(const json::Object *metadata) {
+  std::optional<StringRef> text =
+      metadata ? metadata->getString(kTies) : std::nullopt;
+  Expected<json::Value> value = parseJson(text.value_or("{}"));
+  if (!value)
+    return value.takeError();
+  std::map<std::string, std::string> ties;
+  json::Path::Root root;
+  if (!fromJSON(*value, ties, root))
+    return createStringError("does not map names to names");
+  return Ties(ties.begin(), ties.end());
 }
 
 Expected<Safetensors> Safetensors::parse(std::unique_ptr<MemoryBuffer> buffer) {
   StringRef path = buffer->getBufferIdentifier();
   StringRef data = buffer->getBuffer();
+  if (!beginsWithHeader(data))
+    return cannotRead(path, "it is " + identify(data));
+  auto damaged = [&](const Twine &reason) {
+    return createStringError("cannot read '" + toPrintable(path) +
+                             "' as safetensors: " + reason);
+  };
   Expected<json::Value> header = takeHeader(data);
   if (!header)
-    return cannotRead(path, toString(header.takeError()));
+    return damaged("the header " + toString(header.takeError()));
 
   Safetensors file;
   std::vector<std::pair<int64_t, int64_t>> spans;
-  for (const auto &[key, value] : *header->getAsObject()) {
+  for (auto &[key, value] : *header->getAsObject()) {
     if (StringRef(key) == kMetadata)
       continue;
+    normalizeEntry(value);
     Entry &entry = file.entries[key.str()];
     std::vector<int64_t> offsets;
     json::Path::Root root;
@@ -86,14 +108,13 @@ Expected<Safetensors> Safetensors::parse(std::unique_ptr<MemoryBuffer> buffer) {
     if (!fields || !fields.map("dtype", entry.dtype) ||
         !fields.map("shape", entry.shape) ||
         !fields.map("data_offsets", offsets) || offsets.size() != 2)
-      return cannotRead(path, "the entry " + quote(key) +
-                                  " needs a dtype, a shape and two offsets");
+      return damaged("the entry " + quote(key) +
+                     " needs a dtype, a shape and two offsets");
     if (offsets[0] < 0 || offsets[0] > offsets[1] ||
         static_cast<uint64_t>(offsets[1]) > data.size())
-      return cannotRead(path, "the entry " + quote(key) + " lies at bytes " +
-                                  Twine(offsets[0]) + " to " +
-                                  Twine(offsets[1]) + ", but the data has " +
-                                  Twine(data.size()));
+      return damaged("the entry " + quote(key) + " lies at bytes " +
+                     Twine(offsets[0]) + " to " + Twine(offsets[1]) +
+                     ", but the data has " + Twine(data.size()));
     entry.bytes = data.slice(offsets[0], offsets[1]);
     spans.emplace_back(offsets[0], offsets[1]);
   }
@@ -104,9 +125,22 @@ Expected<Safetensors> Safetensors::parse(std::unique_ptr<MemoryBuffer> buffer) {
   int64_t covered = 0;
   for (auto [begin, end] : spans) {
     if (begin != covered)
-      return cannotRead(path, "the entries overlap or leave a gap at byte " +
-                                  Twine(covered) + " of the data");
+      return damaged("the entries overlap or leave a gap at byte " +
+                     Twine(covered) + " of the data");
     covered = end;
+  }
+
+  Expected<Ties> ties = parseTies(header->getAsObject()->getObject(kMetadata));
+  if (!ties)
+    return damaged("the metadata " + kTies + " " + toString(ties.takeError()));
+  for (const auto &[name, stored] : *ties) {
+    // Another program may have untied the two, and kept the metadata.
+    if (file.entries.count(name) || name == kMetadata)
+      continue;
+    if (!file.entries.count(stored))
+      return damaged(quote(name) + " is tied to " + quote(stored) +
+                     ", which is missing");
+    file.ties.emplace(name, stored);
   }
   file.buffer = std::move(buffer);
   return file;
@@ -120,63 +154,92 @@ Expected<Safetensors> Safetensors::open(StringRef path) {
 }
 
 std::vector<StringRef> Safetensors::getNames() const {
-  auto names = make_first_range(entries);
-  return {names.begin(), names.end()};
+  std::vector<StringRef> names;
+  append_range(names, make_first_range(entries));
+  append_range(names, make_first_range(ties));
+  sort(names);
+  return names;
 }
 
-Expected<Tensor> Safetensors::read(StringRef name) const {
+StringRef Safetensors::getStoredName(StringRef name) const {
+  auto tie = ties.find(name);
+  return tie == ties.end() ? name : StringRef(tie->second);
+}
+
+Expected<TensorSpec> Safetensors::getSpec(StringRef name) const {
   StringRef path = buffer->getBufferIdentifier();
-  auto found = entries.find(name);
-  if (found == entries.end()) {
-    std::string message = ("'" + path + "' has no entry '" + name + "'").str();
-    std::vector<StringRef> names = getNames();
-    auto nearest = min_element(names, [&](StringRef a, StringRef b) {
-      return name.edit_distance(a) < name.edit_distance(b);
-    });
-    if (nearest != names.end())
-      message += "; the nearest is " + quote(*nearest);
-    return createStringError(message);
-  }
+  auto found = entries.find(getStoredName(name));
+  if (found == entries.end())
+    return noSuchEntry(path, name, getNames());
 
   const Entry &entry = found->second;
   const auto *type = find(kTypeNames, entry.dtype);
   if (type == kTypeNames.end())
-    return cannotRead(path, "the entry '" + name +
-                                "' has the unsupported type " +
+    return cannotRead(path, "the entry " + quote(name) +
+                                " has the unsupported type " +
                                 quote(entry.dtype));
-  Expected<Tensor> tensor = loadBytes(
-      {static_cast<ElementType>(type - kTypeNames.begin()), entry.shape},
-      entry.bytes);
-  if (!tensor)
-    return cannotRead(path, "in the entry '" + name + "', " +
-                                toString(tensor.takeError()));
-  return tensor;
+  TensorSpec spec(static_cast<ElementType>(type - kTypeNames.begin()),
+                  entry.shape);
+  if (Error error = checkByteSize(spec, entry.bytes))
+    return cannotRead(path, "in the entry " + quote(name) + ", " +
+                                toString(std::move(error)));
+  return spec;
 }
 
-void topos::writeSafetensors(const std::map<std::string, Tensor> &tensors,
-                             raw_ostream &stream) {
+Expected<Tensor> Safetensors::read(StringRef name) const {
+  Expected<TensorSpec> spec = getSpec(name);
+  if (!spec)
+    return spec.takeError();
+  return loadBytes(*spec, entries.find(getStoredName(name))->second.bytes);
+}
+
+static std::string toText(json::Object object) {
+  std::string text;
+  raw_string_ostream(text) << json::Value(std::move(object));
+  return text;
+}
+
+std::vector<StringRef>
+topos::writeSafetensorsHeader(const std::map<std::string, TensorSpec> &specs,
+                              const Ties &ties, raw_ostream &stream) {
   // Widest first, so that every entry is aligned for a reader that maps it.
-  auto entries = to_vector(make_pointer_range(tensors));
+  auto entries = to_vector(make_pointer_range(specs));
   sort(entries, [](const auto *a, const auto *b) {
-    return std::pair(getByteWidth(b->second.getElementType()), a->first) <
-           std::pair(getByteWidth(a->second.getElementType()), b->first);
+    return std::pair(getByteWidth(b->second.elementType), a->first) <
+           std::pair(getByteWidth(a->second.elementType), b->first);
   });
 
   json::Object fields;
+  std::vector<StringRef> order;
   size_t offset = 0;
-  for (const auto &[name, tensor] : make_pointee_range(entries)) {
+  for (const auto &[name, spec] : make_pointee_range(entries)) {
+    size_t end = offset + cantFail(spec.computeByteSize());
     fields[name] = json::Object{
-        {"dtype", kTypeNames[static_cast<size_t>(tensor.getElementType())]},
-        {"shape", json::Array(tensor.getShape())},
-        {"data_offsets", {offset, offset + tensor.getByteSize()}}};
-    offset += tensor.getByteSize();
+        {"dtype", kTypeNames[static_cast<size_t>(spec.elementType)]},
+        {"shape", json::Array(spec.shape)},
+        {"data_offsets", {offset, end}}};
+    order.emplace_back(name);
+    offset = end;
   }
-  std::string header;
-  raw_string_ostream(header) << json::Value(std::move(fields));
+  if (!ties.empty()) {
+    json::Object storedNames;
+    for (const auto &[name, stored] : ties)
+      storedNames[name] = stored;
+    fields[kMetadata] = json::Object{{kTies, toText(std::move(storedNames))}};
+  }
+  std::string header = toText(std::move(fields));
   header.resize(alignTo(header.size(), 8), ' ');
 
   support::endian::write<uint64_t>(stream, header.size(), endianness::little);
   stream << header;
-  for (const auto *entry : entries)
-    stream << getBytes(entry->second);
+  return order;
+}
+
+void topos::writeSafetensors(const std::map<std::string, Tensor> &tensors,
+                             raw_ostream &stream) {
+  std::map<std::string, TensorSpec> specs;
+  for (const auto &[name, tensor] : tensors)
+    specs[name] = tensor.getSpec();
+  for (StringRef name : writeSafetensorsHeader(specs, {}, stream))
+    stream << getBytes(tensors.at(name.str()));
 }

@@ -22,6 +22,8 @@ def npy_files() -> Iterator[bytes]:
             stream = io.BytesIO()
             np.lib.format.write_array(stream, variant, version=(1 + position % 3, 0))
             yield stream.getvalue()
+    header = rb"{u'descr': ('\x3c' '1f', ()), '''shape''': (0x1L,), 'fortran_order': True} # end"
+    yield b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header + bytes(4)
 
 
 def safetensors_files() -> Iterator[bytes]:

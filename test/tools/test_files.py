@@ -79,9 +79,17 @@ def test_every_type_and_layout_comes_back_the_same(engine):
         npy(MATRIX, version=(3, 0)),
         npy(MATRIX.astype(">f4")),
         npy(np.asfortranarray(MATRIX.astype(">f4"))),
+        npy(MATRIX) + npy(MATRIX + 1),
         npy_with_header('{"shape":(2L,3L),"fortran_order":False,"descr":"=f4"}'),
     ],
-    ids=["version 2", "version 3", "big-endian", "big-endian Fortran", "other writers"],
+    ids=[
+        "version 2",
+        "version 3",
+        "big-endian",
+        "big-endian Fortran",
+        "two arrays",
+        "other writers",
+    ],
 )
 def test_npy_variants(tmp_path, contents):
     assert feed(tmp_path, contents) == PRINTED
@@ -94,10 +102,12 @@ WRONG_NPY = {
     "version is 9": b"\x93NUMPY\x09" + npy(MATRIX)[7:],
     "ends inside its header": npy(MATRIX)[:40],
     "24 bytes, but the data has 23": npy(MATRIX)[:-1],
-    "24 bytes, but the data has 48": npy_with_header(header((2, 3)), MATRIX.tobytes() * 2),
     "4000000000000 bytes, but the data has 24": npy_with_header(header((10**6, 10**6))),
     "too large": npy_with_header(header((2**62, 4))),
-    "wrong extent at '-": npy_with_header(header((2, -3))).replace(b"-3", b"--"),
+    "negative": npy_with_header(header((2, -3))),
+    "malformed at '-3": npy_with_header(header("(2, --3)")),
+    "malformed at '\\(": npy_with_header("(" * 60_000),
+    "not a tuple of integers": npy_with_header(header(6)),
     "rank 17": npy_with_header(header((1,) * 17)),
     "lacks one of": npy_with_header("{'descr': '<f4'}"),
     "malformed": npy_with_header("{'descr' '<f4'}"),

@@ -2,6 +2,7 @@
 
 #include "Tool.h"
 #include "topos/Pipelines/Registration.h"
+#include "topos/Tensor/Printable.h"
 
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
@@ -42,6 +43,11 @@ static void handleFatalEvents() {
   std::signal(SIGXFSZ, SIG_IGN);
 }
 
+/// A message quotes names and lines of source, which may hold any bytes.
+static std::string toPrintableLines(StringRef message) {
+  return join(map_range(split(message, '\n'), toPrintable), "\n");
+}
+
 int topos::runTool(int argc, char **argv, StringRef name,
                    function_ref<Error(mlir::DialectRegistry &)> body) {
   InitLLVM init(argc, argv, /*InstallPipeSignalExitHandler=*/false);
@@ -66,7 +72,7 @@ int topos::runTool(int argc, char **argv, StringRef name,
     return EXIT_SUCCESS;
 
   // A diagnostic already begins with its location and its severity.
-  std::string message = toString(std::move(error));
+  std::string message = toPrintableLines(toString(std::move(error)));
   if (StringRef(message).split('\n').first.contains("error: "))
     errs() << message << '\n';
   else if (!message.empty())

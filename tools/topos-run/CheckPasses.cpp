@@ -5,6 +5,7 @@
 #include "topos/Execution/Diagnostics.h"
 #include "topos/Interpreter/PassChecker.h"
 #include "topos/Pipelines/Pipelines.h"
+#include "topos/Tensor/Printable.h"
 
 #include "mlir/Pass/Pass.h"
 #include "mlir/Transforms/Passes.h"
@@ -75,6 +76,6 @@ Expected<std::string> topos::checkPipeline(func::FuncOp entry,
                         report->checked.size(), report->checked.front(),
                         report->checked.back());
   if (!report->refusal.empty())
-    text += "stopped_at: " + report->refusal + "\n";
+    text += "stopped_at: " + toPrintable(report->refusal) + "\n";
   return text;
 }

@@ -2,6 +2,7 @@
 
 #include "Reports.h"
 #include "topos/Interpreter/Difference.h"
+#include "topos/Tensor/Printable.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/Format.h"
@@ -65,6 +66,6 @@ void topos::reportProfile(std::vector<KernelProfile> profile, int64_t calls) {
                      1e-9 * ratio(kernel.flops, kernel.seconds),
                      static_cast<long long>(kernel.launches / calls))
            << left_justify(kernel.description, longest) << "  "
-           << kernel.location << '\n';
+           << toPrintable(kernel.location) << '\n';
   outs() << format("%10.4f  total\n", 1e3 * ratio(total, calls));
 }

@@ -9,6 +9,7 @@
 #include "topos/Execution/Source.h"
 #include "topos/Interpreter/Interpreter.h"
 #include "topos/Runtime/Invoke.h"
+#include "topos/Tensor/Checkpoint.h"
 #include "topos/Tensor/IO.h"
 #include "topos/Tensor/OutputFiles.h"
 
@@ -38,8 +39,9 @@ struct Flags : CodegenFlags {
       cl::desc("Once per argument: a .npy file, 2x2xf32=1,2,3,4, f32=3, or the "
                "splat 8x8xf32=0.5")};
   cl::opt<std::string> parameters{
-      "parameters", cl::value_desc("file"), cl::cat(category),
-      cl::desc("A safetensors file that gives the marked parameters by name")};
+      "parameters", cl::value_desc("path"), cl::cat(category),
+      cl::desc("A safetensors file, an index of shards or their folder, which "
+               "gives the marked parameters by name")};
   cl::list<std::string> outputs{
       "output", cl::value_desc("file"), cl::cat(category),
       cl::desc("Once per result: a .npy file to write instead of printing. "
@@ -124,26 +126,27 @@ static Expected<std::vector<Tensor>> readArguments(const Flags &flags,
                                                    FuncOp entry) {
   std::vector<Tensor> arguments(entry.getNumArguments());
   size_t marked = 0;
-  std::optional<Safetensors> file;
+  std::optional<Checkpoint> checkpoint;
   if (flags.parameters.getNumOccurrences() != 0)
-    if (Error error = Safetensors::open(flags.parameters).moveInto(file))
+    if (Error error = Checkpoint::open(flags.parameters).moveInto(checkpoint))
       return error;
   for (auto [position, argument] : enumerate(arguments)) {
     std::optional<StringRef> name = getParameterName(entry, position);
     marked += name.has_value();
-    if (name && file)
-      if (Error error = file->read(*name).moveInto(argument))
+    if (name && checkpoint)
+      if (Error error = checkpoint->read(*name).moveInto(argument))
         return error;
   }
-  if (file && marked == 0)
+  if (checkpoint && marked == 0)
     return createStringError("--parameters is given, but no argument of @" +
                              entry.getName() + " is marked topos.parameter");
 
-  size_t wanted = arguments.size() - (file ? marked : 0);
+  size_t wanted = arguments.size() - (checkpoint ? marked : 0);
   if (flags.inputs.size() != wanted) {
     StringRef hint = marked == 0 ? ""
-                     : file ? " beside its parameters"
-                            : ", or --parameters for those that are marked";
+                     : checkpoint
+                         ? " beside its parameters"
+                         : ", or --parameters for those that are marked";
     return createStringError(formatv("@{0} needs {1} --input{2}, but got {3}",
                                      entry.getName(), wanted, hint,
                                      flags.inputs.size()));

@@ -28,10 +28,14 @@ llvm::Expected<Tensor> parseTensor(llvm::StringRef text);
 llvm::raw_ostream &operator<<(llvm::raw_ostream &stream, const Tensor &tensor);
 
 /// Reads NumPy's format, of any version, byte order and axis order. A two-byte
-/// void type is bf16, which is how ml_dtypes stores it.
+/// void type is bf16, which is how ml_dtypes stores it. What follows the first
+/// array is ignored, as NumPy does.
 llvm::Expected<Tensor> parseNpy(llvm::StringRef bytes);
 llvm::Expected<Tensor> readNpy(llvm::StringRef path);
 void writeNpy(const Tensor &tensor, llvm::raw_ostream &stream);
+
+/// Maps each further name of a tensor to the one that it is stored under.
+using Ties = std::map<std::string, std::string, std::less<>>;
 
 /// A safetensors file. Entries are read on request, so those that are not
 /// wanted cost nothing and may have any type.
@@ -41,8 +45,11 @@ public:
   static llvm::Expected<Safetensors>
   parse(std::unique_ptr<llvm::MemoryBuffer> buffer);
 
-  /// In alphabetical order.
+  /// In alphabetical order, tied names included.
   std::vector<llvm::StringRef> getNames() const;
+  /// The name that `name` is tied to, or else `name` itself.
+  llvm::StringRef getStoredName(llvm::StringRef name) const;
+  llvm::Expected<TensorSpec> getSpec(llvm::StringRef name) const;
   llvm::Expected<Tensor> read(llvm::StringRef name) const;
 
 private:
@@ -54,11 +61,18 @@ private:
 
   std::unique_ptr<llvm::MemoryBuffer> buffer;
   std::map<std::string, Entry, std::less<>> entries;
+  Ties ties;
 };
 
 /// The names must be UTF-8.
 void writeSafetensors(const std::map<std::string, Tensor> &tensors,
                       llvm::raw_ostream &stream);
+
+/// Begins a file for a caller that has one tensor at a time. Returns the keys
+/// of `specs` in the order in which their elements must follow.
+std::vector<llvm::StringRef>
+writeSafetensorsHeader(const std::map<std::string, TensorSpec> &specs,
+                       const Ties &ties, llvm::raw_ostream &stream);
 
 } // namespace topos
 

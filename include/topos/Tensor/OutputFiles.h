@@ -16,6 +16,7 @@ namespace topos {
 
 /// A set of files that appear together. Each is written beside its destination
 /// and moved there by `commit`; until then, earlier files are as they were.
+/// An error that comes from the file system carries its code.
 class OutputFiles {
 public:
   using Writer = llvm::function_ref<void(llvm::raw_ostream &)>;
@@ -28,6 +29,9 @@ public:
 
   /// Prepares the file at `path`. "-" is standard output.
   llvm::Error add(llvm::StringRef path, Writer write, bool executable = false);
+  /// Waits until the prepared files are on the disk, so that after `commit` a
+  /// loss of power leaves each either as it was or complete.
+  llvm::Error sync();
   llvm::Error commit();
 
   /// Writes a single file.
