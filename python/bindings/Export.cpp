@@ -3,6 +3,7 @@
 #include "Export.h"
 
 #include "Arrays.h"
+#include "Files.h"
 #include "topos/Dialect/Ops.h"
 #include "topos/Execution/Entry.h"
 #include "topos/Execution/Export.h"
@@ -31,8 +32,8 @@ static void embed(FuncOp function, llvm::ArrayRef<Tensor> constants) {
   (void)function.eraseArguments(embedded);
 }
 
-void python::exportProgram(Program &program, const std::string &library,
-                           const std::string &header, const std::string &name,
+void python::exportProgram(Program &program, nb::handle library,
+                           nb::handle header, const std::string &name,
                            const std::string &cpu, bool isExact,
                            const nb::list &captured, const nb::dict &initial) {
   std::vector<Array> arrays;
@@ -47,21 +48,23 @@ void python::exportProgram(Program &program, const std::string &library,
     parameters[nb::cast<std::string>(key)] = borrow(object);
 
   ExportOptions options;
-  options.libraryPath = library;
-  options.headerPath = header;
+  options.libraryPath = toPath(library);
+  options.headerPath = toPath(header);
+  options.renamingAdvice = R"(pass another name, as in name="model_step")";
   options.cpu = cpu;
   options.numerics = isExact ? Numerics::Exact : Numerics::Fast;
   if (!parameters.empty())
     options.getParameter = [&](llvm::StringRef key) {
       return parameters.lookup(key);
     };
-  check(program.use([&](FuncOp entry) -> llvm::Error {
+  checkFile(program.use([&](FuncOp entry) -> llvm::Error {
     llvm::Expected<PreparedEntry> copy = prepareEntry(entry);
     if (!copy)
       return copy.takeError();
     if (!name.empty() && name != entry.getName()) {
       if (copy->module->lookupSymbol(name))
-        return llvm::createStringError("the name '" + name + "' is taken");
+        return llvm::createStringError("the name '" + name + "' is taken; " +
+                                       options.renamingAdvice);
       copy->function.setName(name);
     }
     embed(copy->function, constants);

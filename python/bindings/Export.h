@@ -11,10 +11,10 @@ namespace topos::python {
 
 /// The last arguments of `program` become the constants `captured`. `initial`
 /// has the parameters' values by name.
-void exportProgram(Program &program, const std::string &library,
-                   const std::string &header, const std::string &name,
-                   const std::string &cpu, bool isExact,
-                   const nb::list &captured, const nb::dict &initial);
+void exportProgram(Program &program, nb::handle library, nb::handle header,
+                   const std::string &name, const std::string &cpu,
+                   bool isExact, const nb::list &captured,
+                   const nb::dict &initial);
 
 } // namespace topos::python
 

@@ -3,6 +3,7 @@
 #include "Tool.h"
 #include "topos/Execution/Export.h"
 #include "topos/Execution/Source.h"
+#include "topos/Tensor/Checkpoint.h"
 #include "topos/Tensor/IO.h"
 
 #include <optional>
@@ -28,8 +29,9 @@ struct Flags : CodegenFlags {
       cl::desc("Fixes the next generic argument of the entry named before it, "
                "as in 8x784xf32")};
   cl::opt<std::string> parameters{
-      "parameters", cl::value_desc("file"), cl::cat(category),
-      cl::desc("A safetensors file of initial values for NAME_init")};
+      "parameters", cl::value_desc("path"), cl::cat(category),
+      cl::desc("A safetensors file, an index of shards or their folder, with "
+               "initial values for NAME_init")};
   cl::opt<std::string> prefix{"prefix", cl::cat(category),
                               cl::desc("Goes before every symbol's name")};
   cl::opt<std::string> target{
@@ -68,13 +70,16 @@ static Error compile(const Flags &flags, mlir::DialectRegistry &registry) {
   options.libraryPath = flags.output;
   options.headerPath = flags.header;
   options.prefix = flags.prefix;
+  options.renamingAdvice = "give the symbols a prefix, as with --prefix=model_";
   if (Error error = getEntries(flags).moveInto(options.entries))
     return error;
-  std::optional<Safetensors> file;
+  std::optional<Checkpoint> checkpoint;
   if (flags.parameters.getNumOccurrences() != 0) {
-    if (Error error = Safetensors::open(flags.parameters).moveInto(file))
+    if (Error error = Checkpoint::open(flags.parameters).moveInto(checkpoint))
       return error;
-    options.getParameter = [&](StringRef name) { return file->read(name); };
+    options.getParameter = [&](StringRef name) {
+      return checkpoint->read(name);
+    };
   }
 
   mlir::MLIRContext context(registry);

@@ -27,10 +27,13 @@ struct ExportOptions : CodegenOptions {
   /// The suffix picks an object (.o), a static (.a) or a shared library (.so).
   /// Only the last needs a C compiler, to link it: $CC, or else `cc`.
   std::string libraryPath;
-  /// Where to write the C header, if anywhere.
+  /// Where to write the C header, if anywhere. A file that is there already
+  /// must be empty, or a header from an earlier export.
   std::string headerPath;
   /// Goes before the name of every symbol.
   std::string prefix;
+  /// Ends the error for a function whose name C cannot use.
+  std::string renamingAdvice = "give the symbols a prefix";
   /// None is one default entry.
   std::vector<ExportEntry> entries;
   /// If set, gives each marked parameter's initial value, for `NAME_init`.

@@ -104,7 +104,7 @@ Error Exporter::addEntry(FuncOp function, ArrayRef<TensorSpec> inputSpecs) {
 
   CInterface &interface = interfaces.emplace_back();
   if (Error error =
-          CInterface::get(entry->function, options.prefix).moveInto(interface))
+          CInterface::get(entry->function, options).moveInto(interface))
     return error;
   for (auto [value, buffer] : zip_first(*values, interface.buffers))
     buffer.initialValue = value;
@@ -136,7 +136,7 @@ Expected<std::string> Exporter::buildObject(mlir::ModuleOp module) {
   if (options.getParameter && parameters.empty())
     return createStringError("parameters are given, but no argument of an "
                              "entry is marked topos.parameter");
-  return library.finish();
+  return library.finish(options.renamingAdvice);
 }
 
 Error topos::exportLibrary(mlir::ModuleOp module,
@@ -148,6 +148,8 @@ Error topos::exportLibrary(mlir::ModuleOp module,
   Expected<Target> target = Target::get(options.cpu, options.triple);
   if (!target)
     return target.takeError();
+  if (Error error = checkHeaderPath(options.headerPath))
+    return error;
 
   Exporter exporter(options, *target);
   std::string bytes;

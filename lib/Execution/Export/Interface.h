@@ -37,7 +37,7 @@ struct CInterface {
 
   /// Fails unless the signature is static and C can use the name.
   static llvm::Expected<CInterface> get(mlir::func::FuncOp function,
-                                        llvm::StringRef prefix);
+                                        const ExportOptions &options);
 
   bool hasInitialValues() const;
 
@@ -46,6 +46,9 @@ struct CInterface {
   std::vector<Buffer> buffers;
   size_t slotCount = 0;
 };
+
+/// Fails if writing a header to `path` would destroy a file of the user's.
+llvm::Error checkHeaderPath(llvm::StringRef path);
 
 void printHeader(llvm::ArrayRef<CInterface> interfaces, const Target &target,
                  Numerics numerics, llvm::raw_ostream &stream);

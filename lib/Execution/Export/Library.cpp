@@ -8,6 +8,7 @@
 #include "Export/Library.h"
 #include "CpuFeatures.h"
 #include "Export/Embedded.h"
+#include "Export/Names.h"
 #include "MachineCode.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
@@ -202,7 +203,7 @@ Error LibraryBuilder::addFunction(std::unique_ptr<Module> code,
   return Error::success();
 }
 
-Expected<std::string> LibraryBuilder::finish() {
+Expected<std::string> LibraryBuilder::finish(StringRef renamingAdvice) {
   GlobalVariable *pool = module.getNamedGlobal("toposPool");
   SmallVector<GlobalValue *> helpers;
   for (const Libcall &libcall : getLibcalls())
@@ -222,8 +223,11 @@ Expected<std::string> LibraryBuilder::finish() {
 
   for (auto &[name, value] : symbols) {
     if (module.getNamedValue(name))
-      return createStringError("the library itself calls '" + name +
-                               "'; give the symbols a prefix");
+      return createStringError("the library itself calls '" + name + "'; " +
+                               renamingAdvice);
+    if (isInCLibrary(name))
+      return createStringError("the C library has the name '" + name + "'; " +
+                               renamingAdvice);
     value->setName(name);
     value->setLinkage(GlobalValue::ExternalLinkage);
     // A program that links a shared library may hold its own copy of a table.

@@ -31,7 +31,8 @@ public:
                           const CInterface &interface);
 
   /// Returns an object that defines those symbols and hides the rest.
-  llvm::Expected<std::string> finish();
+  /// `renamingAdvice` ends the error for a symbol that is taken.
+  llvm::Expected<std::string> finish(llvm::StringRef renamingAdvice);
 
 private:
   llvm::GlobalVariable *addConstant(llvm::Constant *value);

@@ -65,8 +65,8 @@ Expected<std::string> topos::makeSharedLibrary(StringRef object,
   // The linker sees only names of our own making.
   SmallString<128> folder;
   if (std::error_code error = sys::fs::createUniqueDirectory("topos", folder))
-    return createStringError("cannot make a temporary folder: " +
-                             error.message());
+    return createStringError(error, "cannot make a temporary folder: " +
+                                        error.message());
   scope_exit removal([&] {
     consumeError(errorCodeToError(sys::fs::remove_directories(folder)));
   });
