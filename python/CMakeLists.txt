@@ -10,7 +10,9 @@ target_compile_options(nanobind-static PRIVATE $<$<CONFIG:>:-O2>)
 set(package ${Topos_BINARY_DIR}/python/topos)
 add_library(ToposPython MODULE
   bindings/Arrays.cpp
+  bindings/Checkpoints.cpp
   bindings/Core.cpp
+  bindings/DLPack.cpp
   bindings/Export.cpp
   bindings/Graph.cpp
   bindings/Program.cpp

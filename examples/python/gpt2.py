@@ -23,7 +23,7 @@ Cache = list[tuple[Array, Array]]
 class Gpt2:
     def __init__(self, folder: Path) -> None:
         self.config = json.loads((folder / "config.json").read_text())
-        self.weights = topos.restore(folder / "model.safetensors")
+        self.weights = topos.restore(folder)
         # The weights are closed over, and the cache is updated in place.
         self.advance = topos.jit(self._advance, donate=0)
 
@@ -79,7 +79,7 @@ def fetch(model: str) -> Path:
     """The folder `model`, or else that model from the Hugging Face hub."""
     if Path(model).is_dir():
         return Path(model)
-    files = ["config.json", "model.safetensors", "tokenizer.json"]
+    files = ["config.json", "model*.safetensors*", "tokenizer.json"]
     return Path(snapshot_download(model, allow_patterns=files))
 
 

@@ -1,6 +1,8 @@
 //===- Core.cpp - The extension module topos._core ------------------------===//
 
 #include "Arrays.h"
+#include "Checkpoints.h"
+#include "DLPack.h"
 #include "Graph.h"
 #include "Program.h"
 
@@ -11,6 +13,8 @@ NB_MODULE(_core, module) {
   importNumpy();
   module.attr("version") = TOPOS_PYTHON_VERSION;
   module.def("signature", &computeSignature);
+  module.def("view_dlpack", &viewDLPack);
+  bindCheckpoints(module);
   bindProgram(module);
   bindGraph(module);
 }

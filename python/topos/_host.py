@@ -6,6 +6,8 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from topos import _core
+
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 HostArray: TypeAlias = NDArray[Any]
@@ -52,16 +54,14 @@ def to_host(value: Any) -> HostArray:
 
 
 def _from_dlpack(tensor: Any) -> HostArray:
+    # PyTorch may keep a negation as a flag, which DLPack does not carry.
+    if hasattr(tensor, "resolve_neg"):
+        tensor = tensor.resolve_neg()
     try:
-        return to_host(np.from_dlpack(tensor))
-    except (BufferError, RuntimeError):
-        # NumPy's DLPack import has no bf16.
-        if not str(getattr(tensor, "dtype", "")).endswith("bfloat16"):
-            raise
-    if hasattr(tensor, "view") and hasattr(tensor, "half"):
-        half = tensor.new_empty(0).half().dtype
-        return np.from_dlpack(tensor.view(half)).view(bfloat16)
-    return np.asarray(tensor)
+        capsule = tensor.__dlpack__(max_version=(1, 0))
+    except TypeError:  # The protocol's way to tell a producer from before version 1.
+        capsule = tensor.__dlpack__()
+    return _core.view_dlpack(capsule)
 
 
 def describe(value: Any) -> str:
