@@ -1,9 +1,12 @@
 """Data-parallel training over MPI. It needs the extra `mpi`, and runs under `mpirun`.
 
-Every rank must make the same calls, outside `jit`, with trees of one structure.
+Every rank must import it and make the same calls, outside `jit`, with trees of one structure.
+Calls that differ are a ValueError on every rank, and a call after another rank's end is a
+RuntimeError. An uncaught exception on one rank ends them all.
 """
 
-import zlib
+import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,28 +14,24 @@ import numpy as np
 
 from topos import _trees
 from topos._host import HostArray, Scalar, describe, is_float, to_host, widened
-from topos._trees import Tree
-
-try:
-    from mpi4py import MPI
-except ImportError as error:
-    raise ImportError(
-        "topos.distributed needs mpi4py and an MPI library: install the extra `topos-mlir[mpi]`"
-    ) from error
+from topos._ranks import MPI, world
+from topos._trees import Structure, Tree
 
 __all__ = ["average", "broadcast", "rank", "shard", "size"]
 
 _BUCKET_BYTES = 16 * 2**20
+# Before version 4, MPI counts a message's elements in a 32-bit int.
+_MESSAGE_BYTES = 2**28
 
 
 def rank() -> int:
     """The number of this process, from 0."""
-    return MPI.COMM_WORLD.Get_rank()
+    return world().rank
 
 
 def size() -> int:
     """How many processes there are; 1 without `mpirun`."""
-    return MPI.COMM_WORLD.Get_size()
+    return world().size
 
 
 def shard(batch: Tree) -> Tree:
@@ -47,13 +46,26 @@ def shard(batch: Tree) -> Tree:
     return _trees.map(share, batch)
 
 
-def _check_agreement(arrays: list[HostArray]) -> None:
-    """Unequal messages would hang or abort the job."""
-    digest = zlib.crc32(";".join(describe(array) for array in arrays).encode())
-    extremes = np.array([digest, -digest], np.int64)
-    MPI.COMM_WORLD.Allreduce(MPI.IN_PLACE, extremes, MPI.MAX)
-    if extremes[0] != -extremes[1]:
-        raise ValueError("the ranks' arrays differ in number, shape or type")
+def _nodes(structure: Structure, path: str) -> Iterator[tuple[str, str | None]]:
+    """The path of each node and its type, which is None for a leaf."""
+    yield path, None if structure.type is None else structure.type.__qualname__
+    for entry, child in zip(structure.entries(), structure.children(), strict=True):
+        yield from _nodes(child, f"{path}[{entry!r}]")
+
+
+@functools.lru_cache(maxsize=16)
+def _outline(structure: Structure) -> tuple[tuple[str, str | None], ...]:
+    return tuple(_nodes(structure, "tree"))
+
+
+def _describe_tree(structure: Structure, arrays: list[HostArray]) -> list[str]:
+    leaves = iter(arrays)
+    return [f"{path} as {kind or describe(next(leaves))}" for path, kind in _outline(structure)]
+
+
+def _messages(fused: HostArray) -> Iterator[HostArray]:
+    length = _MESSAGE_BYTES // fused.itemsize
+    return (fused[start : start + length] for start in range(0, fused.size, length))
 
 
 def _buckets(arrays: dict[int, HostArray], bucket_bytes: int) -> Iterator[list[int]]:
@@ -72,35 +84,46 @@ def _buckets(arrays: dict[int, HostArray], bucket_bytes: int) -> Iterator[list[i
 
 
 def _exchange(
+    call: str,
     tree: Tree,
     is_sent: Callable[[HostArray], bool],
     send: Callable[[HostArray], HostArray],
     bucket_bytes: int,
 ) -> Tree:
     """Joins arrays of one type into buckets, so that many small ones cost one message."""
-    leaves, structure = _trees.flatten(tree)
-    arrays = [to_host(leaf) for leaf in leaves]
-    _check_agreement(arrays)
+    try:
+        leaves, structure = _trees.flatten(tree)
+        arrays = [to_host(leaf) for leaf in leaves]
+    except Exception as error:
+        # The other ranks are waiting to hear from this one.
+        with contextlib.suppress(ValueError):
+            world().agree([f"the error {error!r}"])
+        raise
     sent = {position: array for position, array in enumerate(arrays) if is_sent(array)}
-    for bucket in _buckets(sent, bucket_bytes):
-        fused = send(np.concatenate([arrays[position].ravel() for position in bucket]))
-        ends = np.cumsum([arrays[position].size for position in bucket])
-        for position, part in zip(bucket, np.split(fused, ends[:-1]), strict=True):
-            array = part.reshape(arrays[position].shape)
-            leaves[position] = array[()] if isinstance(leaves[position], Scalar) else array
+    description = [call, f"bucket_bytes={bucket_bytes}", *_describe_tree(structure, arrays)]
+    with world().exchange(description):
+        for bucket in _buckets(sent, bucket_bytes):
+            fused = send(np.concatenate([arrays[position].ravel() for position in bucket]))
+            ends = np.cumsum([arrays[position].size for position in bucket])
+            for position, part in zip(bucket, np.split(fused, ends[:-1]), strict=True):
+                array = part.reshape(arrays[position].shape)
+                leaves[position] = array[()] if isinstance(leaves[position], Scalar) else array
     return structure.unflatten(leaves)
 
 
 def broadcast(tree: Tree, root: int = 0, *, bucket_bytes: int = _BUCKET_BYTES) -> Tree:
     """A copy of the `tree` of rank `root`, such as its initial model and optimizer state."""
+    call = f"a broadcast from rank {root}"
     if not 0 <= root < size():
+        world().agree([call])
         raise ValueError(f"there is no rank {root} among {size()}")
 
     def send(fused: HostArray) -> HostArray:
-        MPI.COMM_WORLD.Bcast(fused.view(np.uint8), root)
+        for message in _messages(fused.view(np.uint8)):
+            world().communicator.Bcast(message, root)
         return fused
 
-    return _exchange(tree, lambda array: True, send, bucket_bytes)
+    return _exchange(call, tree, lambda array: True, send, bucket_bytes)
 
 
 def average(tree: Tree, *, bucket_bytes: int = _BUCKET_BYTES) -> Tree:
@@ -108,8 +131,9 @@ def average(tree: Tree, *, bucket_bytes: int = _BUCKET_BYTES) -> Tree:
 
     def send(fused: HostArray) -> HostArray:
         total = fused.astype(widened(fused.dtype), copy=False)
-        MPI.COMM_WORLD.Allreduce(MPI.IN_PLACE, total, MPI.SUM)
+        for message in _messages(total):
+            world().communicator.Allreduce(MPI.IN_PLACE, message, MPI.SUM)
         total /= size()
         return total.astype(fused.dtype, copy=False)
 
-    return _exchange(tree, lambda array: is_float(array.dtype), send, bucket_bytes)
+    return _exchange("an average", tree, lambda array: is_float(array.dtype), send, bucket_bytes)
