@@ -24,6 +24,7 @@ struct topos_call {
   atomic_int status;
   topos_kernel_cost *costs;
   char **wholeMessage;
+  int (*isInterrupted)(void);
 };
 
 /// The "{}" of `message`, or null. One in a location is part of a file's name.
@@ -112,6 +113,39 @@ void topos_rt_parallel_for(topos_call *call, topos_task task, void *closure,
   }
   for (int64_t index = 0; index < count; ++index)
     task(closure, index, team->scratch);
+}
+
+//===----------------------------------------------------------------------===//
+// Interrupts
+//===----------------------------------------------------------------------===//
+
+int topos_rt_poll(topos_call *call) {
+  if (call->isInterrupted && call->isInterrupted())
+    fail(call, TOPOS_INTERRUPTED, "interrupted", 0);
+  return call->status;
+}
+
+typedef struct PollingTask {
+  topos_call *call;
+  pthread_t caller;
+  topos_task task;
+  void *closure;
+} PollingTask;
+
+static void runPollingTask(void *closure, int64_t index, void *scratch) {
+  const PollingTask *polling = closure;
+  if (polling->call->status != TOPOS_OK)
+    return;
+  polling->task(polling->closure, index, scratch);
+  if (pthread_self() == polling->caller)
+    topos_rt_poll(polling->call);
+}
+
+int topos_rt_parallel_for_polling(topos_call *call, topos_task task,
+                                  void *closure, int64_t count) {
+  PollingTask polling = {call, pthread_self(), task, closure};
+  topos_rt_parallel_for(call, runPollingTask, &polling, count);
+  return call->status;
 }
 
 //===----------------------------------------------------------------------===//
@@ -245,6 +279,7 @@ int topos_invoke(const topos_program *program, void *const *buffers,
   atomic_init(&call.status, TOPOS_OK);
   call.costs = observer ? observer->costs : NULL;
   call.wholeMessage = observer ? observer->whole_message : NULL;
+  call.isInterrupted = observer ? observer->is_interrupted : NULL;
 
   run(&call, program, buffers,
       ownWorkspace ? ownWorkspace : context->workspace);

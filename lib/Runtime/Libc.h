@@ -15,12 +15,14 @@
 
 #if __STDC_HOSTED__
 
+#include <dirent.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/auxv.h>
 #include <time.h>
 
@@ -31,7 +33,11 @@ typedef struct {
   long opaque[16];
 } sem_t, sigset_t, cpu_set_t;
 typedef unsigned long pthread_t;
+typedef struct DIR DIR;
 typedef struct FILE FILE;
+struct dirent {
+  char opaque[19], d_name[256];
+};
 struct timespec {
   long tv_sec, tv_nsec;
 };
@@ -40,17 +46,23 @@ enum { SIGILL = 4, SIGBUS = 7, SIGFPE = 8, SIGSEGV = 11, SIGPROF = 27 };
 
 void *aligned_alloc(size_t, size_t);
 int clock_gettime(int, struct timespec *);
+int closedir(DIR *);
 int fclose(FILE *);
 char *fgets(char *, int, FILE *);
 FILE *fopen(const char *, const char *);
 void free(void *);
 unsigned long getauxval(unsigned long);
 char *getenv(const char *);
+long getline(char **, size_t *, FILE *);
 void *malloc(size_t);
+DIR *opendir(const char *);
 int pthread_atfork(void (*)(void), void (*)(void), void (*)(void));
 int pthread_create(pthread_t *, const void *, void *(*)(void *), void *);
 int pthread_join(pthread_t, void **);
+pthread_t pthread_self(void);
+int pthread_setaffinity_np(pthread_t, size_t, const cpu_set_t *);
 int pthread_sigmask(int, const sigset_t *, sigset_t *);
+struct dirent *readdir(DIR *);
 int sched_getaffinity(int, size_t, cpu_set_t *);
 int sched_yield(void);
 int sem_init(sem_t *, int, unsigned);
@@ -59,6 +71,12 @@ int sem_wait(sem_t *);
 int sigdelset(sigset_t *, int);
 int sigfillset(sigset_t *);
 int snprintf(char *, size_t, const char *, ...);
+int strcmp(const char *, const char *);
+size_t strlen(const char *);
+int strncmp(const char *, const char *, size_t);
+char *strrchr(const char *, int);
+char *strsep(char **, const char *);
+char *strstr(const char *, const char *);
 long strtol(const char *, char **, int);
 
 #endif

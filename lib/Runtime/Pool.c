@@ -7,6 +7,7 @@
 |*                                                                            *|
 \*===----------------------------------------------------------------------===*/
 
+#include "Cpus.h"
 #include "Libc.h"
 #include "Processor.h"
 #include "Team.h"
@@ -133,8 +134,11 @@ static bool startWorker(Worker *worker) {
   pthread_sigmask(SIG_SETMASK, &blocked, &previous);
   worker->started = !pthread_create(&worker->thread, NULL, runWorker, worker);
   pthread_sigmask(SIG_SETMASK, &previous, NULL);
-  toposPool.startedCount += worker->started;
-  return worker->started;
+  if (!worker->started)
+    return false;
+  toposUnpinThread(worker->thread);
+  ++toposPool.startedCount;
+  return true;
 }
 
 static bool hire(Worker *worker) {

@@ -59,7 +59,4 @@ void toposDismissWorkers(const Team *team);
 /// Runs the first `width` lanes of a team of hired workers, and waits for them.
 void toposRunWorkers(const Team *team, int width);
 
-/// The CPUs that this process may use, by its affinity and its control group.
-int toposCountCpus(void);
-
 #endif /* TOPOS_LIB_RUNTIME_TEAM_H */

@@ -16,6 +16,9 @@ extern "C" {
 /// A larger thread count is taken as this.
 enum { TOPOS_MAX_THREADS = 256 };
 
+/// What `topos_invoke` returns for a call that its observer stopped.
+enum { TOPOS_INTERRUPTED = -1 };
+
 typedef struct topos_kernel_cost {
   int64_t launches;
   int64_t nanoseconds;
@@ -30,6 +33,8 @@ typedef struct topos_observer {
   void *data;
   /// If the program fails, receives its message uncut, for the caller to free.
   char **whole_message;
+  /// Asked on the calling thread at each poll. Nonzero stops the call.
+  int (*is_interrupted)(void);
 } topos_observer;
 
 /// The number of threads that a context's `threads` stands for.

@@ -66,6 +66,14 @@ typedef void (*topos_task)(void *closure, int64_t index, void *scratch);
 void topos_rt_parallel_for(topos_call *call, topos_task task, void *closure,
                            int64_t count);
 
+/// Returns nonzero, having failed the call, if the host wants it to stop.
+int topos_rt_poll(topos_call *call);
+
+/// `topos_rt_parallel_for` with a poll after each task. It returns nonzero if
+/// the call has failed, and may then have left tasks out.
+int topos_rt_parallel_for_polling(topos_call *call, topos_task task,
+                                  void *closure, int64_t count);
+
 /// Fails the call because a run-time check did not hold. "{}" in `message`
 /// stands for `value`.
 void topos_rt_fail(topos_call *call, const char *message, int64_t value);

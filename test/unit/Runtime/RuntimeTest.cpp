@@ -308,6 +308,21 @@ TEST_F(Failure, GivesTheSizeThatCannotBeAllocated) {
   EXPECT_STREQ(message.data(), "cannot allocate 1152921504606846976 bytes");
 }
 
+TEST(Interrupts, LeaveOutTheTasksThatHaveNotBegun) {
+  static int begun;
+  topos_observer observer = {};
+  observer.is_interrupted = []() -> int { return begun >= 3; };
+  auto body = [](topos_call *call, void *) {
+    begun = 0;
+    EXPECT_EQ(topos_rt_poll(call), 0);
+    EXPECT_NE(topos_rt_parallel_for_polling(
+                  call, [](void *, int64_t, void *) { ++begun; }, nullptr, 100),
+              0);
+  };
+  EXPECT_EQ(invoke(withThreads(1), body, &observer), TOPOS_INTERRUPTED);
+  EXPECT_EQ(begun, 3);
+}
+
 TEST(Workspace, IsAlignedWithinWhateverTheHostGives) {
   topos_context context = withThreads(1);
   context.workspace_size = topos_workspace_size(&kProgram, 1);
