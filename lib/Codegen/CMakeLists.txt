@@ -31,6 +31,7 @@ topos_add_library(Codegen
     Emit/ContractionPlan.cpp
     Emit/EmitKernels.cpp
     Emit/Evaluator.cpp
+    Emit/InsertPolls.cpp
     Emit/Loops.cpp
     Emit/MapEmitter.cpp
     Emit/Packing.cpp
@@ -46,6 +47,7 @@ topos_add_library(Codegen
     Group/Split.cpp
     Group/SplitReductions.cpp
     Kernel/Access.cpp
+    Kernel/Cycles.cpp
     Kernel/Guards.cpp
     Kernel/Inline.cpp
     Kernel/KernelOps.cpp

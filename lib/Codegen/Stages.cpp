@@ -85,10 +85,12 @@ void topos::addLinalgToAffinePasses(OpPassManager &pm,
   onTensors.addPass(createSplitReductionsPass({options.numerics}));
   onTensors.addPass(createGroupPass());
 
-  pm.addPass(createAssignBuffersPass());
+  pm.addPass(createAssignBuffersPass({options.interruptible}));
   pm.addNestedPass<func::FuncOp>(createSimplifyPass());
   pm.addNestedPass<func::FuncOp>(createPlanWorkspacePass());
 
+  if (options.interruptible)
+    pm.addPass(createInsertPollsPass());
   pm.addPass(
       createEmitKernelsPass({options.numerics, options.cpu, options.triple}));
   pm.addPass(createReleaseBuffersPass());

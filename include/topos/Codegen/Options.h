@@ -23,6 +23,8 @@ struct CodegenOptions {
   std::string triple;
   /// Whether the program reports the time that each kernel takes.
   bool profile = false;
+  /// Whether a long call polls the handler of topos/Support/Interrupts.h.
+  bool interruptible = false;
 };
 
 } // namespace topos

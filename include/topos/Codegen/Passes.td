@@ -173,6 +173,10 @@ def AssignBuffersPass : Pass<"topos-assign-buffers", "::mlir::ModuleOp"> {
     that argument's last reader and after every run-time check. A tensor that a
     loop carries keeps one buffer. Calls must have been inlined.
   }];
+  let options = [
+    Option<"interruptible", "interruptible", "bool", "false",
+           "Treat a loop that may run for long as a run-time check">,
+  ];
 }
 
 def PlanWorkspacePass : Pass<"topos-plan-workspace", "::mlir::func::FuncOp"> {
@@ -197,6 +201,16 @@ def ReleaseBuffersPass : Pass<"topos-release-buffers", "::mlir::ModuleOp"> {
 //===----------------------------------------------------------------------===//
 // Emit
 //===----------------------------------------------------------------------===//
+
+def InsertPollsPass : Pass<"topos-insert-polls", "::mlir::ModuleOp"> {
+  let summary = "Let the host interrupt a long call";
+  let description = [{
+    Long loops, and long runs of kernels, count their estimated cycles, and ask
+    the host every few million whether to stop. A long kernel asks between its
+    tasks. Nothing asks once an argument may have been overwritten.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
 
 def EmitKernelsPass : Pass<"topos-emit-kernels", "::mlir::ModuleOp"> {
   let summary = "Emit each kernel as a function of affine loops over vectors";

@@ -3,6 +3,7 @@
 #include "topos/Codegen/Passes.h"
 
 #include "Buffers/Destinations.h"
+#include "Kernel/Cycles.h"
 #include "Kernel/KernelOps.h"
 
 #include "mlir/Analysis/SliceAnalysis.h"
@@ -88,6 +89,14 @@ static Operation *hoistChecks(Block &block) {
   return last;
 }
 
+/// Whether `op` holds a loop that a user would rather not wait for.
+static bool isWorthInterrupting(Operation *op) {
+  constexpr uint64_t kLeastCycles = 1 << 30;
+  auto findLoop = [](LoopLikeOpInterface) { return WalkResult::interrupt(); };
+  return op->walk(findLoop).wasInterrupted() &&
+         estimateCycles(op) >= kLeastCycles;
+}
+
 /// Whether an op up to `check` may write to the storage of `tensor`.
 static bool mayBeWrittenBefore(Value tensor, Operation *check) {
   return check && llvm::any_of(tensor.getUses(), [&](OpOperand &use) {
@@ -96,6 +105,9 @@ static bool mayBeWrittenBefore(Value tensor, Operation *check) {
            if (isa<tensor::ExtractOp, tensor::DimOp>(user) ||
                (launch && !launch.isDpsInit(&use)))
              return false;
+           if (isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp,
+                   tensor::ExtractSliceOp>(user))
+             return mayBeWrittenBefore(user->getResult(0), check);
            // Any other op may give an alias, through which a later op writes.
            user = check->getBlock()->findAncestorOpInBlock(*user);
            return !check->isBeforeInBlock(user);
@@ -206,8 +218,9 @@ namespace {
 /// Bufferizes one function, whose results go to its caller's buffers.
 class FunctionBufferizer {
 public:
-  explicit FunctionBufferizer(func::FuncOp function)
-      : function(function), builder(function.getLoc(), function) {}
+  FunctionBufferizer(func::FuncOp function, bool interruptible)
+      : function(function), builder(function.getLoc(), function),
+        interruptible(interruptible) {}
 
   LogicalResult run(bufferization::BufferizationState &state) {
     if (failed(checkSignature()))
@@ -215,6 +228,10 @@ public:
     moveOffStack(function);
     Block &body = function.front();
     lastCheck = hoistChecks(body);
+    for (Operation &op : body)
+      if (interruptible && (!lastCheck || lastCheck->isBeforeInBlock(&op)) &&
+          isWorthInterrupting(&op))
+        lastCheck = &op;
     convertArguments();
     convertResults();
 
@@ -387,6 +404,7 @@ private:
 
   func::FuncOp function;
   ImplicitLocOpBuilder builder;
+  bool interruptible;
   Operation *lastCheck = nullptr;
   /// For each argument, its contents as a tensor, or null if it was none.
   SmallVector<Value> tensors;
@@ -396,6 +414,8 @@ private:
 
 struct AssignBuffersPass
     : topos::impl::AssignBuffersPassBase<AssignBuffersPass> {
+  using AssignBuffersPassBase::AssignBuffersPassBase;
+
   void getDependentDialects(DialectRegistry &registry) const override {
     registry.insert<bufferization::BufferizationDialect, linalg::LinalgDialect,
                     memref::MemRefDialect, scf::SCFDialect>();
@@ -405,7 +425,7 @@ struct AssignBuffersPass
     bufferization::BufferizationState state;
     for (auto function : llvm::to_vector(getOperation().getOps<func::FuncOp>()))
       if (!function.isDeclaration() &&
-          failed(FunctionBufferizer(function).run(state)))
+          failed(FunctionBufferizer(function, interruptible).run(state)))
         return signalPassFailure();
   }
 };

@@ -4,6 +4,7 @@
 
 #include "Buffers/Arena.h"
 #include "Emit/Emitters.h"
+#include "Emit/Polls.h"
 #include "Kernel/Reduction.h"
 #include "PassTarget.h"
 
@@ -115,9 +116,11 @@ public:
 
   void emitCall(OpBuilder &builder, LaunchOp launch, ValueRange operands) {
     Kernel kernel = findOrEmit(launch);
-    CallOp::create(builder, launch.getLoc(), kernel.function.getSymName(),
-                   kernel.numTasks, operands, describe(launch),
-                   countFlops(launch));
+    auto call = CallOp::create(builder, launch.getLoc(),
+                               kernel.function.getSymName(), kernel.numTasks,
+                               operands, describe(launch), countFlops(launch));
+    if (launch->hasAttr(kInterruptibleAttr))
+      call->setAttr(kInterruptibleAttr, builder.getUnitAttr());
   }
 
 private:

@@ -15,7 +15,9 @@ using namespace topos::kernel;
 /// A task is usually at least as long as several forks and joins.
 constexpr double kForkCycles = 1000;
 constexpr double kTaskCycles = 8 * kForkCycles;
-constexpr int64_t kMaxTasks = 64;
+constexpr double kMaxTasks = 64;
+/// An interrupt waits for the end of a task, so a huge kernel has more.
+constexpr double kMaxTaskCycles = 1 << 28;
 
 //===----------------------------------------------------------------------===//
 // KernelFrame
@@ -42,9 +44,10 @@ int64_t KernelFrame::getWantedTasks(double cycles) const {
   // A fork costs less than fetching the operands from other threads' caches.
   if (isAmongForks && cycles >= kForkCycles)
     cycles = std::max(cycles, 2 * kTaskCycles);
+  double most = std::max(kMaxTasks, cycles / kMaxTaskCycles);
   // A power of two is shared evenly by the usual thread counts.
   return static_cast<int64_t>(llvm::bit_floor(static_cast<uint64_t>(
-      std::clamp<double>(cycles / kTaskCycles, 1, kMaxTasks))));
+      std::clamp<double>(cycles / kTaskCycles, 1, most))));
 }
 
 void KernelFrame::distribute(NestOp nest, const Grid &pieces,

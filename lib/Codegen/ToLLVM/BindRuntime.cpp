@@ -2,6 +2,7 @@
 
 #include "topos/Codegen/Passes.h"
 
+#include "Emit/Polls.h"
 #include "Kernel/KernelOps.h"
 #include "ToLLVM/RuntimeBuilder.h"
 
@@ -110,6 +111,11 @@ static std::string describeLocation(Location loc) {
               : std::string();
 }
 
+static bool isSpend(Operation *op) {
+  auto call = dyn_cast<func::CallOp>(op);
+  return call && call.getCallee() == kSpendFunction;
+}
+
 namespace {
 /// Turns one public function into the entry of a `topos_program`.
 class EntryBinder {
@@ -122,18 +128,26 @@ public:
     SmallVector<Operation *> ops;
     function.walk([&](Operation *op) {
       if (isa<CallOp, cf::AssertOp, memref::AllocOp, memref::DeallocOp,
-              func::ReturnOp>(op))
+              func::ReturnOp>(op) ||
+          isSpend(op))
         ops.push_back(op);
     });
 
     unpackBuffers();
     closure = allocateClosure(builder, function);
+    if (llvm::any_of(ops, isSpend)) {
+      fuel =
+          LLVM::AllocaOp::create(builder, builder.getPointerType(),
+                                 builder.getI64Type(), builder.getInteger(1));
+      refuel();
+    }
     for (Operation *op : ops) {
       builder.setLoc(op->getLoc());
       builder.setInsertionPoint(op);
       llvm::TypeSwitch<Operation *>(op)
           .Case<CallOp, cf::AssertOp, memref::AllocOp, memref::DeallocOp,
-                func::ReturnOp>([&](auto known) { lower(known); });
+                func::CallOp, func::ReturnOp>(
+              [&](auto known) { lower(known); });
       op->erase();
     }
     function->removeAttr(kReturnedAttr);
@@ -200,6 +214,38 @@ private:
     builder.setInsertionPointToStart(rest);
   }
 
+  /// Calls a service of the runtime, and returns if that gives a failure.
+  void callOrReturn(StringRef name, ValueRange arguments) {
+    Value status = builder.callRuntime(name, arguments, builder.getI32Type());
+    returnUnless(LLVM::ICmpOp::create(
+                     builder, LLVM::ICmpPredicate::eq, status,
+                     LLVM::ConstantOp::create(builder, status.getType(), 0)),
+                 [] {});
+  }
+
+  void refuel() {
+    builder.storeScalar(builder.getInteger(kCyclesPerPoll - 1), fuel);
+  }
+
+  /// All but one trip in thousands pay a subtraction and a branch.
+  void lower(func::CallOp spend) {
+    Value left = arith::SubIOp::create(
+        builder, builder.loadScalar(builder.getI64Type(), fuel),
+        spend.getOperand(0));
+    builder.storeScalar(left, fuel);
+    Value isEmpty = arith::CmpIOp::create(builder, arith::CmpIPredicate::slt,
+                                          left, builder.getInteger(0));
+    Block *current = builder.getBlock();
+    Block *rest = current->splitBlock(spend);
+    Block *poll = builder.createBlock(&function.getBody(), function.end());
+    refuel();
+    callOrReturn("poll", getCall());
+    cf::BranchOp::create(builder, rest);
+    builder.setInsertionPointToEnd(current);
+    cf::CondBranchOp::create(builder, isEmpty, poll, rest)
+        .setBranchWeights(ArrayRef<int32_t>{1, 1 << 20});
+  }
+
   void lower(CallOp call) {
     func::FuncOp kernel = prepareCall(builder, call, closure);
     scratchBytes = std::max(
@@ -212,16 +258,19 @@ private:
             event, {getCall(),
                     builder.getInteger(static_cast<int64_t>(kernels.size()))});
     };
+    auto describeTasks = [&]() -> SmallVector<Value> {
+      return {getCall(), builder.getAddress(kernel), closure,
+              builder.getInteger(static_cast<int64_t>(call.getTasks()))};
+    };
     mark("kernel_begin");
     if (call.getTasks() == 1)
       func::CallOp::create(
           builder, kernel,
           ValueRange{closure, builder.getInteger(0), getScratch()});
+    else if (call->hasAttr(kInterruptibleAttr))
+      callOrReturn("parallel_for_polling", describeTasks());
     else
-      builder.callRuntime(
-          "parallel_for",
-          {getCall(), builder.getAddress(kernel), closure,
-           builder.getInteger(static_cast<int64_t>(call.getTasks()))});
+      builder.callRuntime("parallel_for", describeTasks());
     mark("kernel_end");
     if (profile)
       kernels.push_back({call.getDescription().str(),
@@ -303,6 +352,8 @@ private:
   bool profile;
   /// The slots in which every kernel gets its operands.
   Value closure;
+  /// Holds the cycles that are left until the next poll.
+  Value fuel;
   int64_t numArguments = 0;
   int64_t workspaceBytes = 0;
   int64_t scratchBytes = 0;
@@ -357,6 +408,8 @@ struct BindRuntimePass : topos::impl::BindRuntimePassBase<BindRuntimePass> {
       EntryBinder(builder, entry, profile).run();
     for (func::FuncOp kernel : kernels)
       kernel->removeAttr(kScratchBytesAttr);
+    if (Operation *spend = builder.getSymbols().lookup(kSpendFunction))
+      builder.getSymbols().erase(spend);
   }
 };
 } // namespace

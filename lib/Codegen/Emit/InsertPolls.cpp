@@ -1,0 +1,102 @@
+//===- InsertPolls.cpp - Lets the host interrupt a long call --------------===//
+
+#include "topos/Codegen/Passes.h"
+
+#include "Emit/Polls.h"
+#include "Kernel/Cycles.h"
+#include "Kernel/KernelOps.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Bufferization/Transforms/BufferViewFlowAnalysis.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace topos {
+#define GEN_PASS_DEF_INSERTPOLLSPASS
+#include "topos/Codegen/Passes.h.inc"
+} // namespace topos
+
+using namespace mlir;
+using namespace topos::kernel;
+
+/// A kernel of this length may run long enough for a person to notice.
+constexpr uint64_t kCyclesToPollTasks = 1 << 28;
+
+/// The first op of `function` that may write to what the caller gave it to
+/// read, or else the last op.
+static Operation *findFirstOverwrite(func::FuncOp function) {
+  Block &body = function.front();
+  Operation *first = body.getTerminator();
+  BufferViewFlowAnalysis views(function);
+  for (BlockArgument argument : body.getArguments()) {
+    if (function.getArgAttr(argument.getArgNumber(), kResultAttr) ||
+        function.getArgAttr(argument.getArgNumber(), kWorkspaceAttr))
+      continue;
+    for (Value view : views.resolve(argument)) {
+      for (Operation *user : view.getUsers()) {
+        Operation *outer = body.findAncestorOpInBlock(*user);
+        if (outer->isBeforeInBlock(first) &&
+            hasEffect<MemoryEffects::Write>(user, view))
+          first = outer;
+      }
+    }
+  }
+  return first;
+}
+
+namespace {
+class InsertPollsPass
+    : public topos::impl::InsertPollsPassBase<InsertPollsPass> {
+  void runOnOperation() override {
+    spendFunction = nullptr;
+    for (auto function : llvm::to_vector(getOperation().getOps<func::FuncOp>()))
+      if (function.isPublic() && function.getBody().hasOneBlock())
+        pollUpTo(findFirstOverwrite(function));
+  }
+
+  void spendBefore(Operation *op, uint64_t cycles) {
+    ImplicitLocOpBuilder builder(op->getLoc(), op);
+    if (!spendFunction) {
+      spendFunction = func::FuncOp::create(
+          op->getLoc(), kSpendFunction,
+          builder.getFunctionType(builder.getI64Type(), {}));
+      spendFunction.setPrivate();
+      getOperation().push_back(spendFunction);
+    }
+    Value amount = arith::ConstantIntOp::create(
+        builder, static_cast<int64_t>(std::min(cycles, kCyclesPerPoll)), 64);
+    func::CallOp::create(builder, spendFunction, amount);
+  }
+
+  /// Polls among the ops before `end`. Returns the cycles since the last poll.
+  uint64_t pollUpTo(Operation *end) {
+    uint64_t unspent = 0;
+    for (Operation &op :
+         llvm::make_range(end->getBlock()->begin(), end->getIterator())) {
+      if (unspent >= kCyclesPerPoll)
+        spendBefore(&op, std::exchange(unspent, 0));
+      unspent += std::min(pollWithin(&op), kCyclesPerPoll);
+    }
+    return unspent;
+  }
+
+  /// Returns the cycles of `op` that no poll within it accounts for.
+  uint64_t pollWithin(Operation *op) {
+    uint64_t cycles = estimateCycles(op);
+    if (isa<LaunchOp>(op) && cycles >= kCyclesToPollTasks)
+      op->setAttr(kInterruptibleAttr, UnitAttr::get(&getContext()));
+    if (cycles < kCyclesPerPoll || isa<LaunchOp>(op) || !op->getNumRegions())
+      return cycles;
+
+    uint64_t unspent = 0;
+    for (Region &region : op->getRegions())
+      for (Block &block : region)
+        unspent += pollUpTo(&block.back());
+    if (!isLoop(op))
+      return unspent;
+    spendBefore(&op->getRegion(0).front().front(), unspent + 1);
+    return 1;
+  }
+
+  func::FuncOp spendFunction;
+};
+} // namespace
