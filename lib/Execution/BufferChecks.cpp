@@ -2,6 +2,7 @@
 
 #include "BufferChecks.h"
 #include "Mismatch.h"
+#include "topos/Support/Memory.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/StringSaver.h"
@@ -69,7 +70,7 @@ Error topos::separateArguments(const Signature &signature,
     const ToposSpan *target = toposFindOverlap(written.data(), written.size(),
                                                getSpan(arguments, position));
     if (target && target->position != position)
-      if (Error error = argument.clone().moveInto(argument))
+      if (Error error = orOutOfMemory(argument.clone()).moveInto(argument))
         return error;
   }
   return Error::success();

@@ -44,6 +44,7 @@ topos_add_library(Execution
     BufferChecks.cpp
     Bytecode/ChildProcess.cpp
     Bytecode/Rewrite.cpp
+    CacheFolder.cpp
     CodeCache.cpp
     CompiledFunction.cpp
     CpuFeatures.cpp
@@ -53,6 +54,7 @@ topos_add_library(Execution
     Export/Header.cpp
     Export/Interface.cpp
     Export/Library.cpp
+    Export/Names.cpp
     Export/Package.cpp
     Limits/Bytecode.cpp
     Limits/SourceLimits.cpp
@@ -61,6 +63,7 @@ topos_add_library(Execution
     MachineCode.cpp
     Signature.cpp
     Source.cpp
+    Thread.cpp
     ${CMAKE_CURRENT_BINARY_DIR}/Embedded.cpp
   LINK
     ToposPipelines

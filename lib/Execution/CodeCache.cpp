@@ -7,7 +7,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "CodeCache.h"
-#include "topos/Tensor/OutputFiles.h"
+#include "CacheFolder.h"
 
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "llvm/ADT/StringExtras.h"
@@ -15,30 +15,28 @@
 #include "llvm/Support/BLAKE3.h"
 #include "llvm/Support/CachePruning.h"
 #include "llvm/Support/EndianStream.h"
-#include "llvm/Support/FileSystem.h"
-#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
 
-#include <chrono>
+#include <ctime>
 #include <link.h>
 #include <optional>
-#include <unistd.h>
-#include <utime.h>
 
 using namespace llvm;
 using namespace topos;
-namespace fs = llvm::sys::fs;
 
 /// Pruning looks at every entry, so their number is bounded too.
 static constexpr uint64_t kMostEntries = 2000;
+static constexpr time_t kSecondsUnused = time_t{7} * 24 * 60 * 60;
+static constexpr StringLiteral kPrefix = "llvmcache-";
+static constexpr size_t kDigestBytes = 20;
 
 static std::string getSetting(StringRef name, StringRef otherwise) {
   std::string value = sys::Process::GetEnv(name).value_or("");
   return value.empty() ? otherwise.str() : value;
 }
 
-static Expected<CachePruningPolicy> getPolicy() {
+static Expected<uint64_t> getMostBytes() {
   std::string size = getSetting("TOPOS_CACHE_SIZE", "256m");
   std::optional<CachePruningPolicy> policy =
       expectedToOptional(parseCachePruningPolicy("cache_size_bytes=" + size));
@@ -46,24 +44,18 @@ static Expected<CachePruningPolicy> getPolicy() {
     return createStringError("TOPOS_CACHE_SIZE=" + size +
                              ": give a size such as 500m or 2g, or 0 for no "
                              "cache");
-  policy->Interval = std::chrono::seconds(0);
-  policy->MaxSizeFiles = kMostEntries;
-  return *policy;
+  return policy->MaxSizeBytes;
 }
 
-/// Entries are run as code, so a folder that others can write to is not used.
-static std::optional<std::string> openFolder() {
-  SmallString<128> standard;
-  if (sys::path::cache_directory(standard))
-    sys::path::append(standard, "topos");
-  std::string folder = getSetting("TOPOS_CACHE_DIR", standard);
-  fs::file_status status;
-  if (folder.empty() ||
-      fs::create_directories(folder, /*IgnoreExisting=*/true, fs::owner_all) ||
-      fs::status(folder, status) || status.getUser() != geteuid() ||
-      (status.permissions() & fs::others_write))
-    return std::nullopt;
-  return folder;
+static std::optional<CacheFolder> openFolder() {
+  // The XDG specification has a path that is not absolute ignored.
+  SmallString<128> base(getSetting("XDG_CACHE_HOME", ""));
+  if (!sys::path::is_absolute(base) && sys::path::home_directory(base))
+    sys::path::append(base, ".cache");
+  std::string path =
+      getSetting("TOPOS_CACHE_DIR",
+                 sys::path::is_absolute(base) ? (base + "/topos").str() : "");
+  return path.empty() ? std::nullopt : CacheFolder::open(path);
 }
 
 /// The linker's hash of the program or library that holds this compiler. Unlike
@@ -103,7 +95,7 @@ static std::string digest(StringRef first, StringRef second = {}) {
   BLAKE3 hasher;
   hasher.update(first);
   hasher.update(second);
-  return toHex(hasher.final<20>(), /*LowerCase=*/true);
+  return toHex(hasher.final<kDigestBytes>(), /*LowerCase=*/true);
 }
 
 static std::optional<std::string> getKey(mlir::ModuleOp module,
@@ -115,7 +107,8 @@ static std::optional<std::string> getKey(mlir::ModuleOp module,
   raw_string_ostream stream(text);
   stream << " " LLVM_VERSION_STRING " " << target.triple << ' ' << target.cpu
          << ' ' << target.features << ' ' << target.l2CacheBytes << ' '
-         << static_cast<int>(options.numerics) << options.profile;
+         << static_cast<int>(options.numerics) << options.profile
+         << options.interruptible;
   if (failed(mlir::writeBytecodeToFile(module, stream)))
     return std::nullopt;
   return digest(text);
@@ -144,54 +137,71 @@ std::optional<Objects> topos::unpackObjects(StringRef bytes) {
   return bytes.empty() ? std::optional(std::move(objects)) : std::nullopt;
 }
 
-static std::optional<Objects> readEntry(const std::string &path,
-                                        StringRef key) {
-  // Not mapped, since a file that shrank would then raise a signal.
-  auto file = MemoryBuffer::getFile(path, /*IsText=*/false,
-                                    /*RequiresNullTerminator=*/true,
-                                    /*IsVolatile=*/true);
-  if (!file)
+/// What follows the digest, if the file `name` is a sound entry.
+static std::optional<std::string> readEntry(const CacheFolder &folder,
+                                            const std::string &name) {
+  StringRef key = StringRef(name).drop_front(kPrefix.size());
+  std::optional<std::string> file =
+      key.size() == 2 * kDigestBytes ? folder.read(name) : std::nullopt;
+  if (!file || !StringRef(*file).starts_with(
+                   digest(key, StringRef(*file).substr(key.size()))))
     return std::nullopt;
-  StringRef rest = (*file)->getBuffer().substr(key.size());
-  if (!(*file)->getBuffer().starts_with(digest(key, rest)))
-    return std::nullopt;
-  // Pruning goes by the time of access, which a file system need not keep.
-  utime(path.c_str(), nullptr);
-  return unpackObjects(rest);
+  return file->substr(key.size());
 }
 
-static void writeEntry(StringRef path, StringRef key, const Objects &objects,
-                       uint64_t mostBytes) {
-  std::string contents = packObjects(objects);
-  // One that cannot fit would push out all others, and then itself.
-  if (key.size() + contents.size() <= mostBytes)
-    consumeError(OutputFiles::write(path, [&](raw_ostream &file) {
-      file << digest(key, contents) << contents;
-    }));
+/// `llvm::pruneCache` would take other programs' files, and aborts if the
+/// folder goes away. LLVM's own caches have names like ours, so only the digest
+/// tells that a file is ours to remove.
+static void prune(const CacheFolder &folder, uint64_t mostBytes) {
+  uint64_t entries = 0, bytes = 0;
+  time_t now = std::time(nullptr);
+  for (const CacheFolder::File &file : folder.list(kPrefix)) {
+    bool isStale = now - file.lastUse.tv_sec > kSecondsUnused;
+    if (StringRef(file.name).contains(CacheFolder::kPartial)) {
+      if (isStale)
+        folder.remove(file.name);
+    } else if (!isStale && entries < kMostEntries &&
+               bytes + file.bytes <= mostBytes) {
+      ++entries;
+      bytes += file.bytes;
+    } else if (readEntry(folder, file.name)) {
+      folder.remove(file.name);
+    }
+  }
 }
 
-Expected<Objects>
-topos::compileThroughCache(mlir::ModuleOp module, const CodegenOptions &options,
-                           const Target &target,
-                           function_ref<Expected<Objects>()> compile) {
-  Expected<CachePruningPolicy> policy = getPolicy();
-  if (!policy)
-    return policy.takeError();
-  std::optional<std::string> folder =
-      policy->MaxSizeBytes == 0 ? std::nullopt : openFolder();
+Error topos::loadThroughCache(mlir::ModuleOp module,
+                              const CodegenOptions &options,
+                              const Target &target, Objects &objects,
+                              function_ref<Error()> compile,
+                              function_ref<Error()> load) {
+  Expected<uint64_t> mostBytes = getMostBytes();
+  if (!mostBytes)
+    return mostBytes.takeError();
+  std::optional<CacheFolder> folder =
+      *mostBytes == 0 ? std::nullopt : openFolder();
   std::optional<std::string> key =
       folder ? getKey(module, options, target) : std::nullopt;
-  if (!key)
-    return compile();
-
-  // pruneCache removes only files with this prefix.
-  std::string path = *folder + "/llvmcache-" + *key;
-  if (std::optional<Objects> objects = readEntry(path, *key))
-    return std::move(*objects);
-  Expected<Objects> objects = compile();
-  if (objects) {
-    writeEntry(path, *key, *objects, policy->MaxSizeBytes);
-    pruneCache(*folder, *policy);
+  if (!folder || !key) {
+    Error error = compile();
+    return error ? std::move(error) : load();
   }
-  return objects;
+
+  std::string name = (kPrefix + *key).str();
+  if (std::optional<std::string> entry = readEntry(*folder, name)) {
+    objects = unpackObjects(*entry).value_or(Objects());
+    if (!errorToBool(load())) {
+      folder->markUsed(name);
+      return Error::success();
+    }
+  }
+  if (Error error = compile())
+    return error;
+  if (Error error = load())
+    return error;
+  std::string contents = packObjects(objects);
+  if (key->size() + contents.size() <= *mostBytes)
+    folder->write(name, digest(*key, contents) + contents);
+  prune(*folder, *mostBytes);
+  return Error::success();
 }

@@ -22,13 +22,15 @@ using Objects = std::vector<std::string>;
 std::string packObjects(const Objects &objects);
 std::optional<Objects> unpackObjects(llvm::StringRef bytes);
 
-/// Returns the objects that some process made earlier of this very module, or
-/// else calls `compile` and keeps what it returns. A cache that is damaged or
-/// cannot be written is no error; only a wrong TOPOS_CACHE_SIZE is.
-llvm::Expected<Objects>
-compileThroughCache(mlir::ModuleOp module, const CodegenOptions &options,
-                    const Target &target,
-                    llvm::function_ref<llvm::Expected<Objects>()> compile);
+/// Calls `load` with `objects` set to what some process made earlier of this
+/// very module. If there is none or it does not load, `compile` sets them, and
+/// they are kept once they have loaded. A cache that is damaged or cannot be
+/// written is no error; only a wrong TOPOS_CACHE_SIZE is.
+llvm::Error loadThroughCache(mlir::ModuleOp module,
+                             const CodegenOptions &options,
+                             const Target &target, Objects &objects,
+                             llvm::function_ref<llvm::Error()> compile,
+                             llvm::function_ref<llvm::Error()> load);
 
 } // namespace topos
 

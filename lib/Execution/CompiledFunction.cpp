@@ -2,6 +2,7 @@
 
 #include "topos/Execution/CompiledFunction.h"
 #include "BufferChecks.h"
+#include "Bytecode/ChildProcess.h"
 #include "CodeCache.h"
 #include "CpuFeatures.h"
 #include "LoadedProgram.h"
@@ -9,6 +10,8 @@
 #include "Workspace.h"
 #include "topos/Execution/Entry.h"
 #include "topos/Runtime/Invoke.h"
+#include "topos/Support/Interrupts.h"
+#include "topos/Support/Memory.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/IR/LLVMContext.h"
@@ -39,17 +42,105 @@ struct CompiledFunction::Impl {
 CompiledFunction::CompiledFunction(std::shared_ptr<const Impl> impl)
     : impl(std::move(impl)) {}
 
-static Expected<Objects> generateCode(PreparedEntry entry,
-                                      const CodegenOptions &options,
-                                      const topos::Target &target) {
+namespace {
+/// The steps from a function to its loaded code.
+struct Compilation {
+  Error prepare();
+  Error generate();
+  Error load();
+  /// Takes all three steps.
+  Error run();
+  /// LLVM and MLIR crash when an allocation fails. So a child process takes all
+  /// the steps, and this one repeats only the first and the last, which are
+  /// then known to fit.
+  Error runAfterChild();
+
+  mlir::func::FuncOp function;
+  const CompileOptions &options;
+  const topos::Target &target;
+
+  PreparedEntry entry = {};
+  Signature signature = {};
+  Objects objects = {};
+  std::shared_ptr<const topos_program> program = {};
+};
+} // namespace
+
+static Error compileRanOutOfMemory() {
+  return outOfMemory("there is not enough memory to compile the function");
+}
+
+Error Compilation::prepare() {
+  if (Error error =
+          prepareEntry(function, options.argumentSpecs).moveInto(entry))
+    return error;
+  return Signature::get(entry.function).moveInto(signature);
+}
+
+Error Compilation::generate() {
   LLVMContext context;
-  std::string name = entry.function.getName().str();
   Expected<std::unique_ptr<Module>> module =
-      lowerToLLVMIR(*entry.module, name, options, target, context);
+      lowerToLLVMIR(*entry.module, signature.name, options, target, context);
   if (!module)
     return module.takeError();
   entry.module = nullptr;
-  return compileToObjects(**module, target);
+  return compileToObjects(**module, target).moveInto(objects);
+}
+
+Error Compilation::load() {
+  // The linker would speak of a mapping, or of a library's missing symbols.
+  constexpr size_t kBytesToLink = 64 << 20;
+  Error error = loadProgram(objects).moveInto(program);
+  if (!error || hasRoomFor(kBytesToLink))
+    return error;
+  consumeError(std::move(error));
+  return compileRanOutOfMemory();
+}
+
+Error Compilation::run() {
+  if (Error error = prepare())
+    return error;
+  if (options.useCache)
+    return loadThroughCache(
+        *entry.module, options, target, objects, [&] { return generate(); },
+        [&] { return load(); });
+  if (Error error = generate())
+    return error;
+  return load();
+}
+
+Error Compilation::runAfterChild() {
+  // The last byte of the child's answer says what the others are.
+  enum Kind : char { Code, Diagnostics, NoMemory };
+  Expected<std::optional<std::string>> answer = runInChild([&] {
+    std::string text;
+    Kind kind = Code;
+    handleAllErrors(run(), [&](const ErrorInfoBase &error) {
+      text = error.message();
+      kind = error.convertToErrorCode() == std::errc::not_enough_memory
+                 ? NoMemory
+                 : Diagnostics;
+    });
+    return (kind == Code ? packObjects(objects) : text) + char{kind};
+  });
+  if (!answer) {
+    consumeError(answer.takeError());
+    if (Error error = checkInterrupt())
+      return error;
+    // A process that may not fork takes the risk, unless that is high.
+    constexpr size_t kBytesForMostCompiles = 512 << 20;
+    return hasRoomFor(kBytesForMostCompiles) ? run() : compileRanOutOfMemory();
+  }
+  std::string bytes = std::move(*answer).value_or(std::string(1, NoMemory));
+  StringRef contents = StringRef(bytes).drop_back();
+  if (bytes.back() != Code)
+    return bytes.back() == NoMemory ? compileRanOutOfMemory()
+                                    : createStringError(contents);
+  if (Error error = prepare())
+    return error;
+  entry.module = nullptr;
+  objects = unpackObjects(contents).value_or(Objects());
+  return load();
 }
 
 Expected<CompiledFunction>
@@ -63,27 +154,16 @@ CompiledFunction::compile(mlir::ModuleOp module,
   Expected<mlir::func::FuncOp> function = findEntry(module, options.entry);
   if (!function)
     return function.takeError();
-  Expected<PreparedEntry> entry =
-      prepareEntry(*function, options.argumentSpecs);
-  if (!entry)
-    return entry.takeError();
+  Compilation compilation{*function, options, *target};
+  if (Error error =
+          isMemoryLimited() ? compilation.runAfterChild() : compilation.run())
+    return error;
 
   auto impl = std::make_shared<Impl>();
-  if (Error error = Signature::get(entry->function).moveInto(impl->signature))
-    return error;
+  impl->signature = std::move(compilation.signature);
+  impl->program = std::move(compilation.program);
   if (impl->signature.isStatic())
     impl->rawBuffers.emplace(impl->signature);
-  auto generate = [&] {
-    return generateCode(std::move(*entry), options, *target);
-  };
-  Expected<Objects> objects =
-      options.useCache
-          ? compileThroughCache(*entry->module, options, *target, generate)
-          : generate();
-  if (!objects)
-    return objects.takeError();
-  if (Error error = loadProgram(*objects).moveInto(impl->program))
-    return error;
   return CompiledFunction(std::move(impl));
 }
 
@@ -128,8 +208,13 @@ Error CompiledFunction::Impl::run(void *const *buffers,
   observer.costs = costs.empty() ? nullptr : costs.data();
   char *whole = nullptr;
   observer.whole_message = &whole;
-  if (topos_invoke(&*program, buffers, &context, &observer) != TOPOS_OK) {
-    Error error = createStringError(whole ? whole : message.data());
+  observer.is_interrupted = []() -> int { return isInterrupted(); };
+  if (int status = topos_invoke(&*program, buffers, &context, &observer)) {
+    const char *text = whole ? whole : message.data();
+    Error error = status == TOPOS_INTERRUPTED ? checkInterrupt()
+                  : status == TOPOS_ERROR_OUT_OF_MEMORY
+                      ? outOfMemory(text)
+                      : createStringError(text);
     std::free(whole);
     return error;
   }
@@ -175,7 +260,8 @@ struct Frame {
     if (declared.inPlace)
       result = arguments[*declared.inPlace];
     else if (declared.spec.isStatic())
-      if (Error error = Tensor::allocate(declared.spec).moveInto(result))
+      if (Error error =
+              orOutOfMemory(Tensor::allocate(declared.spec)).moveInto(result))
         return error;
     buffers.push_back(result ? result.getData()
                              : &dynamicBuffers.emplace_back());
@@ -193,7 +279,8 @@ struct Frame {
       TensorSpec spec(declared.spec.elementType,
                       ArrayRef(buffer->extents, declared.spec.shape.size()));
       if (Error error =
-              Tensor::borrow(spec, buffer->data).clone().moveInto(result))
+              orOutOfMemory(Tensor::borrow(spec, buffer->data).clone())
+                  .moveInto(result))
         return error;
     }
     return Error::success();

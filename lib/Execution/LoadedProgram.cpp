@@ -32,6 +32,8 @@ static Error defineRuntime(LLJIT &jit) {
                                           JITSymbolFlags::Callable};
   };
   define("topos_rt_parallel_for", topos_rt_parallel_for);
+  define("topos_rt_parallel_for_polling", topos_rt_parallel_for_polling);
+  define("topos_rt_poll", topos_rt_poll);
   define("topos_rt_fail", topos_rt_fail);
   define("topos_rt_allocate", topos_rt_allocate);
   define("topos_rt_release", topos_rt_release);

@@ -3,9 +3,13 @@
 #include "MachineCode.h"
 #include "Runtime/Support.h"
 #include "topos/Execution/Diagnostics.h"
+#include "topos/Execution/Thread.h"
 #include "topos/Pipelines/Pipelines.h"
 #include "topos/Runtime/Invoke.h"
+#include "topos/Support/Interrupts.h"
+#include "topos/Support/Memory.h"
 
+#include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
@@ -18,10 +22,10 @@
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Passes/PassBuilder.h"
-#include "llvm/Support/ThreadPool.h"
 #include "llvm/Target/TargetMachine.h"
 
 #include <algorithm>
+#include <atomic>
 #include <mutex>
 #include <utility>
 
@@ -30,6 +34,8 @@ using namespace topos;
 
 /// A thread of its own pays for about this many instructions.
 static constexpr size_t kInstructionsPerThread = 500;
+/// The address space for its stack, its heap and its work.
+static constexpr size_t kBytesPerThread = 512 << 20;
 static constexpr unsigned kMaxStraightInstructions = 16384;
 
 ArrayRef<Libcall> topos::getLibcalls() {
@@ -71,6 +77,15 @@ void topos::makeLocal(Module &module) {
   }
 }
 
+namespace {
+struct InterruptBetweenPasses : mlir::PassInstrumentation {
+  void runBeforePass(mlir::Pass *pass, mlir::Operation *) override {
+    if (isInterrupted())
+      signalPassFailure(pass);
+  }
+};
+} // namespace
+
 Expected<std::unique_ptr<Module>>
 topos::lowerToLLVMIR(mlir::ModuleOp module, StringRef entry,
                      const CodegenOptions &options, const Target &target,
@@ -80,14 +95,22 @@ topos::lowerToLLVMIR(mlir::ModuleOp module, StringRef entry,
   mlir::registerLLVMDialectTranslation(*mlirContext);
   mlir::PassManager passes(mlirContext);
   buildPreparedToLLVMPipeline(passes, options);
+  // An interrupt belongs to one thread, and a context's pool has others.
+  if (!mlirContext->isMultithreadingEnabled())
+    passes.addInstrumentation(std::make_unique<InterruptBetweenPasses>());
 
   std::unique_ptr<Module> result;
-  if (Error error = captureErrors(mlirContext, [&] {
-        if (succeeded(passes.run(module)))
-          result = mlir::translateModuleToLLVMIR(module, context, "topos");
-        return success(result != nullptr);
-      }))
-    return error;
+  Error failure = captureErrors(mlirContext, [&] {
+    if (succeeded(passes.run(module)))
+      result = mlir::translateModuleToLLVMIR(module, context, "topos");
+    return success(result != nullptr);
+  });
+  if (Error interrupt = checkInterrupt()) {
+    consumeError(std::move(failure));
+    return interrupt;
+  }
+  if (failure)
+    return failure;
 
   GlobalVariable *program = result->getNamedGlobal((entry + ".program").str());
   if (!program)
@@ -229,17 +252,22 @@ topos::compileToObjects(Module &module, const Target &target) {
   WriteBitcodeToFile(module, stream);
   Error errors = Error::success();
   std::mutex errorsMutex;
-  auto compile = [&](size_t part) {
-    Error error = compilePart({bitcode, "topos"}, owners, part, target)
-                      .moveInto(objects[part]);
-    std::scoped_lock lock(errorsMutex);
-    errors = joinErrors(std::move(errors), std::move(error));
+  std::atomic<size_t> next = 0;
+  auto compileParts = [&] {
+    for (size_t part = next++; part < objects.size(); part = next++) {
+      Error error = compilePart({bitcode, "topos"}, owners, part, target)
+                        .moveInto(objects[part]);
+      std::scoped_lock lock(errorsMutex);
+      errors = joinErrors(std::move(errors), std::move(error));
+    }
   };
-  DefaultThreadPool threads(hardware_concurrency(objects.size() - 1));
-  for (size_t part = 1; part < objects.size(); ++part)
-    threads.async(compile, part);
-  compile(0);
-  threads.wait();
+  SmallVector<pthread_t> helpers;
+  for (size_t i = 1; i < objects.size() && hasRoomFor(i * kBytesPerThread); ++i)
+    if (std::optional<pthread_t> helper = startThread(compileParts))
+      helpers.push_back(*helper);
+  compileParts();
+  for (pthread_t helper : helpers)
+    pthread_join(helper, nullptr);
   if (errors)
     return errors;
   return objects;

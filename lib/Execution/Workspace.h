@@ -3,6 +3,7 @@
 #ifndef TOPOS_LIB_EXECUTION_WORKSPACE_H
 #define TOPOS_LIB_EXECUTION_WORKSPACE_H
 
+#include "topos/Support/Memory.h"
 #include "topos/Tensor/Tensor.h"
 
 #include "llvm/Support/Error.h"
@@ -43,8 +44,8 @@ public:
     std::optional<Tensor> larger = llvm::expectedToOptional(
         Tensor::allocate({ElementType::I8, static_cast<int64_t>(bytes)}));
     if (!larger)
-      return llvm::createStringError("cannot allocate a workspace of " +
-                                     llvm::Twine(bytes) + " bytes");
+      return outOfMemory("cannot allocate a workspace of " +
+                         llvm::Twine(bytes) + " bytes");
     storage = std::make_unique<Tensor>(std::move(*larger));
     return llvm::Error::success();
   }

@@ -3,6 +3,7 @@
 #include "Elements.h"
 #include "Kernels.h"
 #include "topos/Dialect/Ops.h"
+#include "topos/Support/Interrupts.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/MathExtras.h"
@@ -94,7 +95,9 @@ private:
 
   template <typename Function>
   void unary(Function function) {
-    llvm::transform(x, result.getValues<T>().begin(), function);
+    MutableArrayRef<T> values = result.getValues<T>();
+    for (int64_t i = 0, end = x.size(); i < end && !isInterruptedAt(i); ++i)
+      values[i] = function(x[i]);
   }
 
   template <typename Function>
@@ -166,7 +169,8 @@ private:
     ArrayRef<int64_t> shape = operands[0].getShape();
     int64_t m = shape[shape.size() - 2], k = shape.back();
     int64_t n = result.getShape().back();
-    for (int64_t row = 0; row < result.getNumElements() / n; ++row) {
+    for (int64_t row = 0; row < result.getNumElements() / n && !isInterrupted();
+         ++row) {
       const T *a = &x[row * k];
       const T *b = &operands[1].getValues<T>()[row / m * k * n];
       T *c = &y(row * n);

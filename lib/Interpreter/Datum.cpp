@@ -4,6 +4,7 @@
 
 #include "Elements.h"
 #include "topos/Dialect/Ops.h"
+#include "topos/Support/Memory.h"
 #include "topos/Tensor/BuiltinTypes.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
@@ -92,7 +93,7 @@ Expected<Array> Array::allocate(Operation *op, Type elementType,
   Expected<Tensor> storage =
       Tensor::allocate({known.value_or(ElementType::U8), count});
   if (!storage)
-    return failAt(op, toString(storage.takeError()));
+    return outOfMemory(toString(failAt(op, toString(storage.takeError()))));
   std::memset(storage->getData(), known == ElementType::I1 ? 1 : 0xff,
               storage->getByteSize());
   return Array(std::move(*storage), elementType, shape);

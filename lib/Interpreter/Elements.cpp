@@ -1,6 +1,8 @@
 //===- Elements.cpp - Reading, writing and moving elements ----------------===//
 
 #include "Elements.h"
+#include "topos/Support/Interrupts.h"
+#include "topos/Support/Memory.h"
 
 #include "mlir/Support/LLVM.h"
 #include "llvm/ADT/APFloat.h"
@@ -121,7 +123,7 @@ static uint64_t convertElement(const Tensor &input, int64_t i, ElementType to) {
 }
 
 void interpreter::convertElements(const Tensor &input, const Tensor &result) {
-  for (int64_t i = 0; i < result.getNumElements(); ++i)
+  for (int64_t i = 0; i < result.getNumElements() && !isInterruptedAt(i); ++i)
     writeBits(result, i, convertElement(input, i, result.getElementType()));
 }
 
@@ -134,7 +136,7 @@ static bool isNarrowFloat(const Tensor &tensor) {
 static Expected<Tensor> getWideTwin(const Tensor &tensor) {
   if (!isNarrowFloat(tensor))
     return tensor;
-  return Tensor::allocate({ElementType::F32, tensor.getShape()});
+  return orOutOfMemory(Tensor::allocate({ElementType::F32, tensor.getShape()}));
 }
 
 Error interpreter::computeWide(
@@ -163,7 +165,7 @@ Error interpreter::computeWide(
 Expected<Tensor> interpreter::makeWritable(Tensor tensor) {
   if (tensor.isUnique())
     return tensor;
-  return tensor.clone();
+  return orOutOfMemory(tensor.clone());
 }
 
 View::View(const Tensor &tensor)
@@ -215,7 +217,8 @@ private:
 
 void interpreter::copy(const View &from, const View &to) {
   Cursor source(from), target(to);
-  for (int64_t left = llvm::product_of(to.shape); left > 0; --left)
+  for (int64_t left = llvm::product_of(to.shape);
+       left > 0 && !isInterruptedAt(left); --left)
     std::memcpy(target.next(), source.next(), to.elementBytes);
 }
 

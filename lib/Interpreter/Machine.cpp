@@ -3,6 +3,7 @@
 #include "Machine.h"
 
 #include "topos/Dialect/Ops.h"
+#include "topos/Support/Interrupts.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
@@ -234,6 +235,12 @@ Error Machine::runHandler(const Step &step) {
   Data operands = takeOperands(step);
   Results results = step.scalar ? runElementwise(step.op, step.scalar, operands)
                                 : step.handler(*this, step.op, operands);
+  // A long op gives up when it is interrupted, and leaves its results
+  // unfinished.
+  if (Error interrupt = checkInterrupt()) {
+    consumeError(results.takeError());
+    return interrupt;
+  }
   if (!results)
     return results.takeError();
   for (auto [type, place, result] :
@@ -254,7 +261,7 @@ Error Machine::run(const Routine &routine) {
   for (const Step &step : routine.steps)
     if (Error error = run(step))
       return error;
-  return Error::success();
+  return checkInterrupt();
 }
 
 /// The number of the successor that `branch` takes.

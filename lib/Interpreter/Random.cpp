@@ -7,6 +7,7 @@
 
 #include "Elements.h"
 #include "Kernels.h"
+#include "topos/Support/Interrupts.h"
 
 #include "llvm/Support/MathExtras.h"
 
@@ -36,7 +37,7 @@ static uint32_t getWord(const Tensor &key, uint64_t position) {
 void interpreter::generateRandom(const Tensor &key, const Tensor &result,
                                  int precision) {
   int width = 8 * static_cast<int>(getByteWidth(result.getElementType()));
-  for (int64_t i = 0; i < result.getNumElements(); ++i) {
+  for (int64_t i = 0; i < result.getNumElements() && !isInterruptedAt(i); ++i) {
     uint64_t bits = width == 64 ? llvm::Make_64(getWord(key, 2 * i + 1),
                                                 getWord(key, 2 * i))
                                 : getWord(key, i);

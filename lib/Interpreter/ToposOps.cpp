@@ -4,6 +4,7 @@
 #include "Kernels.h"
 #include "Machine.h"
 #include "topos/Dialect/Ops.h"
+#include "topos/Support/Memory.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -111,7 +112,8 @@ static std::optional<View> getView(Operation *op, View view) {
 }
 
 static Error oneHot(const Tensor &indices, const Tensor &result) {
-  Expected<Tensor> mask = Tensor::zeros({ElementType::I1, result.getShape()});
+  Expected<Tensor> mask =
+      orOutOfMemory(Tensor::zeros({ElementType::I1, result.getShape()}));
   if (!mask)
     return mask.takeError();
   for (int64_t row = 0; row < indices.getNumElements(); ++row)
@@ -190,7 +192,7 @@ static Expected<Tensor> runOnTensors(Operation *op, const TensorSpec &spec,
   if (auto update = dyn_cast<UpdateAtOp>(op))
     return updateAt(update, operands);
 
-  Expected<Tensor> result = Tensor::allocate(spec);
+  Expected<Tensor> result = orOutOfMemory(Tensor::allocate(spec));
   if (!result)
     return result;
   if (Error error = writeResult(op, operands, *result))

@@ -1,5 +1,6 @@
 """The cache of compiled code on disk."""
 
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -88,6 +89,58 @@ def test_the_size_is_bounded(cache):
         cache.run(count=count)
     assert 0 < sum(path.stat().st_size for path in cache.entries()) <= bound
     assert (cache.folder / "not ours").exists()
+
+
+def test_pruning_removes_only_entries(cache):
+    cache.run()
+    (entry,) = cache.entries()
+    names = ["Thin-sections.csv", "llvmcache-1", "llvmcache-" + "a" * 40, "llvmcache.timestamp"]
+    for name in names:
+        shutil.copy(entry, cache.folder / name)
+    for path in cache.folder.iterdir():
+        os.utime(path, (0, 0))
+    cache.run(op="mul")
+    assert not entry.exists()
+    assert all((cache.folder / name).exists() for name in names)
+
+
+def test_an_entry_that_others_can_change_is_replaced(cache, tmp_path):
+    cache.run()
+    (entry,) = cache.entries()
+    for mode in (0o620, 0o602):
+        entry.chmod(mode)
+        cache.run()
+        assert entry.stat().st_mode & 0o777 == 0o600
+    entry.symlink_to(entry.rename(tmp_path / "elsewhere"))
+    cache.run()
+    assert not entry.is_symlink()
+    if os.geteuid() == 0:
+        os.chown(entry, 12345, 12345)
+        cache.run()
+        assert entry.stat().st_uid == 0
+
+
+def test_a_folder_that_the_group_can_write_gets_a_private_one(cache):
+    cache.folder.mkdir(parents=True)
+    cache.folder.chmod(0o775)
+    cache.run()
+    assert not cache.entries()
+    cache.folder /= "topos-private"
+    first = cache.entries()
+    cache.run()
+    assert len(first) == 1
+    assert cache.entries() == first
+    assert cache.folder.stat().st_mode & 0o777 == 0o700
+
+
+@pytest.mark.parametrize("base", ["", "relative"])
+def test_a_base_that_is_not_absolute_is_ignored(base, cache, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cache.env |= {"TOPOS_CACHE_DIR": "", "XDG_CACHE_HOME": base, "HOME": str(tmp_path / "home")}
+    cache.folder = tmp_path / "home/.cache/topos"
+    cache.run()
+    assert len(cache.entries()) == 1
+    assert os.listdir() == ["home"]
 
 
 def test_when_it_is_not_used(cache):

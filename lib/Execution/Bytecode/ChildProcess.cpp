@@ -7,6 +7,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Bytecode/ChildProcess.h"
+#include "topos/Support/Interrupts.h"
 
 #include "llvm/Support/Endian.h"
 #include "llvm/Support/EndianStream.h"
@@ -50,6 +51,8 @@ static void detachFromHost() {
   // here. But `abort` unblocks its own.
   std::signal(SIGABRT, SIG_DFL);
   prctl(PR_SET_DUMPABLE, 0);
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  setInterruptHandler(nullptr);
   close(STDOUT_FILENO);
   close(STDERR_FILENO);
   std::set_terminate(quit);
@@ -75,14 +78,16 @@ static void impose(ChildBudget budget) {
 }
 
 [[noreturn]] static void serve(function_ref<std::string()> work,
-                               ChildBudget budget, int pipe) {
+                               std::optional<ChildBudget> budget, int pipe) {
   // It may have the number of a standard stream that the host has closed.
   if (pipe <= STDERR_FILENO)
     pipe = fcntl(pipe, F_DUPFD, STDERR_FILENO + 1);
   detachFromHost();
-  auto body = [&] {
+  // No exception may reach a frame of the host's, which could carry on.
+  auto body = [&]() noexcept {
     raw_fd_ostream parent(pipe, /*shouldClose=*/false, /*unbuffered=*/true);
-    impose(budget);
+    if (budget)
+      impose(*budget);
     parent << '\0';
     std::string result = work();
     parent << result;
@@ -90,8 +95,10 @@ static void impose(ChildBudget budget) {
     _exit(EXIT_SUCCESS);
   };
 
-  // A new thread has a stack of known size, and no frame of the host's on it
-  // that could catch an exception and carry on.
+  if (!budget)
+    body();
+
+  // A new thread has a stack of known size.
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, kStackBytes);
@@ -136,14 +143,18 @@ static std::optional<int64_t> getCpuNanoseconds(pid_t child) {
 }
 
 /// Reads all that `child` writes. Returns false, having killed it, if it stops
-/// running for as long as `patience`.
+/// running for as long as `patience`, or on an interrupt.
 static bool receive(int pipe, pid_t child, milliseconds patience,
-                    std::string &bytes) {
+                    bool isInterruptible, std::string &bytes) {
   std::optional<int64_t> used;
   steady_clock::time_point nextLook = steady_clock::now() + patience;
   while (true) {
+    if (isInterruptible && isInterrupted()) {
+      kill(child, SIGKILL);
+      return false;
+    }
     pollfd readable = {pipe, POLLIN, 0};
-    if (poll(&readable, 1, static_cast<int>(patience.count())) > 0) {
+    if (poll(&readable, 1, static_cast<int>(kLeastPatience.count())) > 0) {
       std::array<char, 16384> part;
       ssize_t count =
           sys::RetryAfterSignal(-1, ::read, pipe, part.data(), part.size());
@@ -175,8 +186,8 @@ static bool unwrapResult(std::string &bytes) {
   return true;
 }
 
-Expected<std::optional<std::string>>
-topos::runInChild(function_ref<std::string()> work, ChildBudget budget) {
+static Expected<std::optional<std::string>>
+supervise(function_ref<std::string()> work, std::optional<ChildBudget> budget) {
   auto cannotStart = [](const Twine &reason) {
     return createStringError("cannot run a child process: " + reason);
   };
@@ -196,12 +207,15 @@ topos::runInChild(function_ref<std::string()> work, ChildBudget budget) {
     std::string reason = child < 0 ? sys::StrError() : "";
     close(writer);
     std::string bytes;
-    bool hasEnded = child < 0 || receive(reader, child, patience, bytes);
+    bool hasEnded = child < 0 || receive(reader, child, patience,
+                                         /*isInterruptible=*/!budget, bytes);
     close(reader);
     if (child < 0)
       return cannotStart(reason);
     sys::RetryAfterSignal(-1, ::waitpid, child, nullptr, 0);
 
+    if (!budget && isInterrupted())
+      return createStringError("the child process was stopped");
     if (unwrapResult(bytes))
       return std::optional(std::move(bytes));
     if (hasEnded && bytes.empty())
@@ -210,4 +224,14 @@ topos::runInChild(function_ref<std::string()> work, ChildBudget budget) {
       return std::nullopt;
   }
   return cannotStart("each one that was started stopped running");
+}
+
+Expected<std::optional<std::string>>
+topos::runInChild(function_ref<std::string()> work, ChildBudget budget) {
+  return supervise(work, budget);
+}
+
+Expected<std::optional<std::string>>
+topos::runInChild(function_ref<std::string()> work) {
+  return supervise(work, std::nullopt);
 }

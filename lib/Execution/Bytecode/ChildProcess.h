@@ -24,6 +24,11 @@ struct ChildBudget {
 llvm::Expected<std::optional<std::string>>
 runInChild(llvm::function_ref<std::string()> work, ChildBudget budget);
 
+/// Likewise, but within this process's own limits and on the caller's stack. It
+/// also fails, having killed the child, once `isInterrupted`.
+llvm::Expected<std::optional<std::string>>
+runInChild(llvm::function_ref<std::string()> work);
+
 } // namespace topos
 
 #endif // TOPOS_LIB_EXECUTION_BYTECODE_CHILDPROCESS_H
