@@ -9,6 +9,7 @@
 
 #include <array>
 #include <cstring>
+#include <functional>
 
 using namespace topos;
 using namespace topos::python;
@@ -76,10 +77,25 @@ Array::Array(nb::handle source) {
   if (PyArray_Check(source.ptr()) && PyArray_ISCARRAY_RO(asArray(source)))
     object = nb::borrow(source);
   else
-    object = own(PyArray_CheckFromAny(
-        source.ptr(), nullptr, 0, 0,
-        NPY_ARRAY_CARRAY_RO | NPY_ARRAY_NOTSWAPPED | NPY_ARRAY_ENSUREARRAY,
-        nullptr));
+    object = own(takingGil([&] {
+      return PyArray_CheckFromAny(source.ptr(), nullptr, 0, 0,
+                                  NPY_ARRAY_CARRAY_RO | NPY_ARRAY_NOTSWAPPED |
+                                      NPY_ARRAY_ENSUREARRAY,
+                                  nullptr);
+    }));
+
+  // NumPy takes any other byte for true too, where the engines read one bit.
+  if (PyArray_TYPE(asArray(object)) != NPY_BOOL)
+    return;
+  auto getBytes = [&] {
+    return llvm::MutableArrayRef(reinterpret_cast<uint8_t *>(getData()),
+                                 getByteSize());
+  };
+  if (llvm::accumulate(getBytes(), uint8_t{0}, std::bit_or<uint8_t>()) <= 1)
+    return;
+  *this = copy();
+  for (uint8_t &byte : getBytes())
+    byte = byte != 0;
 }
 
 /// Without `data`, NumPy allocates.
@@ -139,6 +155,21 @@ TensorSpec Array::getSpec() const {
   TensorSpec spec(toElementType(dtype), getShape(asArray(object)));
   check(spec.computeByteSize().takeError());
   return spec;
+}
+
+std::pair<uintptr_t, uintptr_t> python::getAddresses(nb::handle object) {
+  if (!PyArray_Check(object.ptr()))
+    return {};
+  PyArrayObject *array = asArray(object);
+  auto begin = reinterpret_cast<uintptr_t>(PyArray_DATA(array));
+  uintptr_t end = begin + PyArray_ITEMSIZE(array);
+  for (auto [axis, extent] : llvm::enumerate(getShape(array))) {
+    if (extent == 0)
+      return {};
+    int64_t reach = (extent - 1) * PyArray_STRIDES(array)[axis];
+    (reach < 0 ? begin : end) += reach;
+  }
+  return {begin, end};
 }
 
 nb::object python::computeSignature(const nb::list &leaves) {

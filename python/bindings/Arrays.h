@@ -21,7 +21,8 @@ nb::object toDtype(ElementType type);
 /// A NumPy array that is row-major, aligned and in the host's byte order.
 class Array {
 public:
-  /// Copies `object`, an array or a scalar, only if it is not such an array.
+  /// Copies `object`, an array or a scalar, only if it is not such an array, or
+  /// holds a boolean that is neither 0 nor 1.
   explicit Array(nb::handle object);
   /// The elements are uninitialized.
   static Array allocate(const TensorSpec &spec);
@@ -45,6 +46,9 @@ private:
 
   nb::object object;
 };
+
+/// The bounds of the memory that an array views. Equal for anything else.
+std::pair<uintptr_t, uintptr_t> getAddresses(nb::handle object);
 
 /// Bytes that are equal for two lists just if their entries have equal types
 /// and shapes, or None if an entry is neither a plain array nor a scalar.

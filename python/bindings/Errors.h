@@ -3,11 +3,14 @@
 #ifndef TOPOS_PYTHON_ERRORS_H
 #define TOPOS_PYTHON_ERRORS_H
 
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/Twine.h"
 #include "llvm/Support/Error.h"
 
 #include <nanobind/nanobind.h>
 
+#include <system_error>
+#include <unistd.h>
 #include <utility>
 
 namespace topos::python {
@@ -24,9 +27,18 @@ namespace nb = nanobind;
   throw nb::python_error();
 }
 
+/// Raises `type`, unless memory ran out or a signal's handler has raised.
 inline void check(llvm::Error error, PyObject *type = PyExc_ValueError) {
-  if (error)
-    raise(type, toString(std::move(error)));
+  if (!error)
+    return;
+  llvm::visitErrors(error, [&](const llvm::ErrorInfoBase &cause) {
+    if (cause.convertToErrorCode() == std::errc::not_enough_memory)
+      type = PyExc_MemoryError;
+  });
+  std::string message = toString(std::move(error));
+  if (PyErr_Occurred())
+    throw nb::python_error();
+  raise(type, message);
 }
 
 template <typename T>
@@ -42,9 +54,24 @@ inline nb::object own(PyObject *object) {
   return nb::steal(object);
 }
 
+/// Makes a call to Python that may take the GIL. Once the process is exiting,
+/// Python before 3.14 ends a daemon thread there by unwinding its stack, which
+/// C++ turns into an abort. Such a thread waits for the exit instead.
+template <typename Call>
+auto takingGil(Call call) {
+  try {
+    return call();
+  } catch (...) {
+    while (true)
+      pause();
+  }
+}
+
 template <typename Action>
 auto withoutGil(Action action) {
-  nb::gil_scoped_release released;
+  llvm::scope_exit restore([state = PyEval_SaveThread()] {
+    takingGil([&] { PyEval_RestoreThread(state); });
+  });
   return action();
 }
 

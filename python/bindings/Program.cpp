@@ -11,7 +11,9 @@
 #include "topos/Pipelines/Registration.h"
 #include "topos/Tensor/BuiltinTypes.h"
 
+#include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "mlir/Parser/Parser.h"
 
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -35,7 +37,7 @@ public:
   llvm::SmallVector<Array, 32> arrays;
 
 private:
-  void protectFromWrites();
+  void protectFromWrites(const nb::list &leaves);
 
   const Signature &signature;
 };
@@ -63,10 +65,10 @@ Arguments::Arguments(const nb::list &leaves, const Signature &signature)
                      return array.matches(argument.spec);
                    }))
     check(signature.checkArguments(borrow()));
-  protectFromWrites();
+  protectFromWrites(leaves);
 }
 
-void Arguments::protectFromWrites() {
+void Arguments::protectFromWrites(const nb::list &leaves) {
   if (llvm::none_of(signature.results, [](const Signature::Result &result) {
         return result.inPlace.has_value();
       }))
@@ -79,10 +81,11 @@ void Arguments::protectFromWrites() {
     size_t argument;
   };
   llvm::SmallVector<Span, 32> spans;
-  for (auto [argument, array] : llvm::enumerate(arrays)) {
-    auto begin = reinterpret_cast<uintptr_t>(array.getData());
-    if (size_t bytes = array.getByteSize())
-      spans.push_back({begin, begin + bytes, argument});
+  for (size_t argument = 0; argument < arrays.size(); ++argument) {
+    // What counts is the caller's array, even if the call reads a copy of it.
+    auto [begin, end] = getAddresses(leaves[argument]);
+    if (begin != end)
+      spans.push_back({begin, end, argument});
   }
   llvm::sort(spans, [](Span lhs, Span rhs) { return lhs.begin < rhs.begin; });
   llvm::SmallVector<bool, 32> overlaps(arrays.size());
@@ -146,15 +149,37 @@ nb::list Executable::call(const nb::list &leaves) const {
   return results;
 }
 
+namespace {
+struct Parsed {
+  Parsed() {
+    mlir::DialectRegistry registry;
+    registerDialects(registry);
+    context.appendDialectRegistry(registry);
+  }
+
+  mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
+  mlir::OwningOpRef<ModuleOp> module;
+};
+} // namespace
+
+Program Program::copy() const {
+  return take(share([](FuncOp original) -> llvm::Expected<Program> {
+    auto parsed = std::make_shared<Parsed>();
+    std::string bytes;
+    llvm::raw_string_ostream stream(bytes);
+    if (succeeded(mlir::writeBytecodeToFile(original->getParentOp(), stream)))
+      parsed->module = mlir::parseSourceString<ModuleOp>(
+          bytes, {&parsed->context, /*verifyAfterParse=*/false});
+    if (!parsed->module)
+      return llvm::createStringError("cannot copy the program");
+    return Program(parsed,
+                   parsed->module->lookupSymbol<FuncOp>(original.getName()));
+  }));
+}
+
 static Program parse(const nb::bytes &source, const std::string &entry) {
-  struct Parsed {
-    mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
-    mlir::OwningOpRef<ModuleOp> module;
-  };
+  requireRoom();
   auto parsed = std::make_shared<Parsed>();
-  mlir::DialectRegistry registry;
-  registerDialects(registry);
-  parsed->context.appendDialectRegistry(registry);
   parsed->module = take(
       parseModule({llvm::StringRef(source.c_str(), source.size()), "<string>"},
                   parsed->context));
@@ -163,7 +188,7 @@ static Program parse(const nb::bytes &source, const std::string &entry) {
 }
 
 static std::string print(Program &program, bool withLocations) {
-  return program.use([&](FuncOp entry) {
+  return program.share([&](FuncOp entry) {
     std::string text;
     llvm::raw_string_ostream stream(text);
     entry->getParentOp()->print(
@@ -176,7 +201,7 @@ static std::string print(Program &program, bool withLocations) {
 static nb::list getArgumentTypes(Program &program) {
   nb::list dtypes;
   for (mlir::Type type :
-       program.use([](FuncOp entry) { return entry.getArgumentTypes(); })) {
+       program.share([](FuncOp entry) { return entry.getArgumentTypes(); })) {
     std::optional<ElementType> element =
         topos::toElementType(mlir::getElementTypeOrSelf(type));
     dtypes.append(element ? toDtype(*element) : nb::none());
@@ -196,27 +221,44 @@ static Executable compile(Program &program, bool isExact, int threads,
   CompileOptions options;
   options.numerics = isExact ? Numerics::Exact : Numerics::Fast;
   options.argumentSpecs = getSpecs(examples);
-  return {take(program.use([&](FuncOp entry) {
-            options.entry = entry.getName();
-            return CompiledFunction::compile(entry->getParentOfType<ModuleOp>(),
-                                             options);
-          })),
+  options.interruptible = true;
+  auto run = [options](FuncOp entry) mutable {
+    options.entry = entry.getName();
+    return CompiledFunction::compile(entry->getParentOfType<ModuleOp>(),
+                                     options);
+  };
+  // A child process then does the work, and an interrupt kills it.
+  if (isMemoryLimited())
+    return {take(program.share(run)), threads};
+  return {take(runAbandonably<CompiledFunction>(
+              [run, copy = program.copy()]() mutable {
+                return run(copy.getEntry());
+              })),
           threads};
 }
 
 static nb::list interpretProgram(Program &program, const nb::list &leaves) {
   PreparedEntry prepared =
-      take(program.use([](FuncOp entry) { return prepareEntry(entry); }));
+      take(program.share([](FuncOp entry) { return prepareEntry(entry); }));
   Signature signature = take(Signature::get(prepared.function));
   Arguments arguments(leaves, signature);
   std::vector<Tensor> tensors = arguments.borrow();
-  return arguments.wrap(take(program.use([&](FuncOp) {
+  return arguments.wrap(take(program.share([&](FuncOp) {
     return interpret(prepared.function, tensors);
   }),
                              PyExc_RuntimeError));
 }
 
+/// Drops the destructors of this module's static objects, LLVM's included. They
+/// would run at exit, under a daemon thread or an abandoned compile. The symbol
+/// is not exported, so other libraries keep theirs.
+// NOLINTNEXTLINE(*-reserved-identifier,*-naming,*-missing-prototypes)
+extern "C" int __cxa_atexit(void (*)(void *), void *, void *) noexcept {
+  return 0;
+}
+
 void python::bindProgram(nb::module_ &module) {
+  joinProcess();
   nb::class_<Executable>(module, "Executable")
       .def("__call__", &Executable::call)
       .def_prop_ro("workspace_bytes", [](const Executable &self) {

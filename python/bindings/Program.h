@@ -4,11 +4,11 @@
 #define TOPOS_PYTHON_PROGRAM_H
 
 #include "Errors.h"
+#include "Process.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 #include <memory>
-#include <mutex>
 #include <utility>
 
 namespace topos::python {
@@ -20,19 +20,32 @@ public:
       : owner(std::move(owner)), entry(entry) {}
 
   /// Runs `action` on the entry without the GIL. The context serves one thread
-  /// at a time.
+  /// at a time, and may serve others wherever the action can be interrupted.
   template <typename Action>
-  auto use(Action action) {
+  auto share(Action action) const {
+    requireRoom();
     return withoutGil([&] {
-      std::scoped_lock lock(*mutex);
+      Activity activity(turns.get());
       return action(entry);
     });
   }
 
+  /// Likewise on a copy, for an action that needs a context to itself.
+  template <typename Action>
+  auto use(Action action) const {
+    return copy().share(action);
+  }
+
+  /// The same program in a new context.
+  Program copy() const;
+
+  /// For a thread that holds the only copy.
+  mlir::func::FuncOp getEntry() const { return entry; }
+
 private:
   std::shared_ptr<void> owner;
   mlir::func::FuncOp entry;
-  std::unique_ptr<std::mutex> mutex = std::make_unique<std::mutex>();
+  std::shared_ptr<FairMutex> turns = std::make_shared<FairMutex>();
 };
 
 void bindProgram(nb::module_ &module);
