@@ -147,16 +147,15 @@ static Value getYielded(Operation *op) {
   return op->getRegion(0).front().getTerminator()->getOperand(0);
 }
 
-/// Whether `test` holds for the stride of an axis of `op` that may take more
-/// than one entry. `test` gets no value for a stride that is not a constant.
-static bool anyStride(Operation *op,
-                      function_ref<bool(std::optional<int64_t>)> test) {
+/// Whether `op` is a slice whose stride may be 0 on an axis that may have more
+/// than one entry.
+static bool mayRepeatEntries(Operation *op) {
   auto slice = dyn_cast<OffsetSizeAndStrideOpInterface>(op);
   if (!slice)
     return false;
   for (auto [size, stride] :
        llvm::zip_equal(slice.getStaticSizes(), slice.getMixedStrides()))
-    if (size != 0 && size != 1 && test(getConstantIntValue(stride)))
+    if (size != 0 && size != 1 && getConstantIntValue(stride).value_or(0) == 0)
       return true;
   return false;
 }
@@ -182,9 +181,7 @@ struct ExtractRule : LinearRule<ExtractRule<Op>, Op> {
 
   /// A stride of 0 reads one entry many times, which no insertion can undo.
   bool needsDecomposition(Operation *op, const Activity &) const {
-    return anyStride(op, [](std::optional<int64_t> stride) {
-      return stride.value_or(0) == 0;
-    });
+    return mayRepeatEntries(op);
   }
   void decompose(Operation *op, RewriterBase &rewriter) const {
     tabulateSlice(cast<ExtractSliceOp>(op), rewriter);
@@ -204,9 +201,11 @@ struct ExtractRule : LinearRule<ExtractRule<Op>, Op> {
 template <typename Op>
 struct InsertRule : LinearRule<InsertRule<Op>, Op> {
   StringRef getObstacle(Operation *op) const {
-    if (anyStride(op,
-                  [](std::optional<int64_t> stride) { return stride == 0; }))
-      return "it has a stride of 0";
+    if (auto slice = dyn_cast<InsertSliceOp>(op))
+      for (auto [size, stride] :
+           llvm::zip_equal(slice.getMixedSizes(), slice.getMixedStrides()))
+        if (isZeroInteger(stride) && getConstantIntValue(size) > 1)
+          return "it has a stride of 0";
     return {};
   }
 

@@ -188,6 +188,25 @@ static void forwardCommonResults(scf::IfOp branch) {
 }
 
 //===----------------------------------------------------------------------===//
+// Extents
+//===----------------------------------------------------------------------===//
+
+/// Bufferization asks a linalg op for the extents of a result, and gets those
+/// that its loops reach. A cast makes it ask the buffer instead.
+static void hidePartialWrites(linalg::LinalgOp op) {
+  OpBuilder builder(op.getContext());
+  builder.setInsertionPointAfter(op);
+  for (OpResult result : op->getResults()) {
+    if (cast<ShapedType>(result.getType()).hasStaticShape() ||
+        op.getIndexingMapMatchingResult(result).isProjectedPermutation())
+      continue;
+    auto whole =
+        tensor::CastOp::create(builder, op.getLoc(), result.getType(), result);
+    result.replaceAllUsesExcept(whole, whole);
+  }
+}
+
+//===----------------------------------------------------------------------===//
 // The stack
 //===----------------------------------------------------------------------===//
 
@@ -241,6 +260,7 @@ public:
       prepareCarries(loop);
     });
     function.walk([](scf::WhileOp loop) { prepareCarries(loop); });
+    function.walk(hidePartialWrites);
     if (failed(bufferize(state)))
       return failure();
     function.walk([](Operation *op) {
