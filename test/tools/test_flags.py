@@ -155,7 +155,8 @@ def test_check_passes_lets_a_fast_sum_be_reordered():
 
 
 def test_check_passes_keeps_a_run_time_error():
-    with pytest.raises(ToolError, match=r"^topos-run: error: \S*\s?index 3 is outside \[0, 3\)"):
+    message = r"^topos-run: error: <stdin>:18:8: 'selection' op index 3 is outside \[0, 3\)"
+    with pytest.raises(ToolError, match=message):
         run("--entry=select", "--input=1xi32=3", "--check-passes")
 
 
