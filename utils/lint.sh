@@ -21,5 +21,5 @@ check '\.(c|cpp|h)$' clang-format-22 --dry-run --Werror
 check '\.pyi?$' .venv/bin/ruff format --check --quiet
 check '\.pyi?$' .venv/bin/ruff check --quiet
 check '^(python|examples|benchmarks|utils)/.*\.pyi?$' .venv/bin/mypy
-check '\.cpp$' -n 1 -P "$(nproc)" clang-tidy-22 -p build --quiet
+check '\.cpp$' -n 1 -P "$(nproc)" clang-tidy-22 -p build --quiet --experimental-custom-checks
 exit $status

@@ -46,11 +46,11 @@ struct llvm::GraphTraits<FunctionNode *> {
   using NodeRef = FunctionNode *;
   using ChildIteratorType = FunctionNode **;
 
-  // NOLINTBEGIN(readability-identifier-naming): GraphTraits fixes the names.
+  // NOLINTBEGIN(*-naming): GraphTraits fixes the names.
   static NodeRef getEntryNode(NodeRef node) { return node; }
   static ChildIteratorType child_begin(NodeRef n) { return n->callees.begin(); }
   static ChildIteratorType child_end(NodeRef n) { return n->callees.end(); }
-  // NOLINTEND(readability-identifier-naming)
+  // NOLINTEND(*-naming)
 };
 
 namespace {

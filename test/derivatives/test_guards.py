@@ -204,7 +204,8 @@ def dense_layer(features, tail):
     """The masked sum of `tail`, of `%y = tanh(features @ w + b)`, and its gradient for x."""
     m = "tensor<2x2xf32>"
     return f"""
-      func.func private @f(%x: {m}, %w: {m}, %b: tensor<2xf32>, %t: {m}, %mask: {m}) -> tensor<f32> {{
+      func.func private @f(%x: {m}, %w: {m}, %b: tensor<2xf32>, %t: {m}, %mask: {m})
+          -> tensor<f32> {{
         %features = {features} : {m}
         %product = topos.matmul %features, %w : {m}, {m} -> {m}
         %bias = topos.broadcast_along %b axis 0 extent 2 : tensor<2xf32> -> {m}

@@ -6,11 +6,11 @@
 
 #include <cstdint>
 
-// NOLINTBEGIN(readability-identifier-naming)
+// NOLINTBEGIN(*-naming)
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   topos::fuzz(llvm::toStringRef(llvm::ArrayRef(data, size)));
   return 0;
 }
-// NOLINTEND(readability-identifier-naming)
+// NOLINTEND(*-naming)
