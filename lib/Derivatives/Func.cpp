@@ -105,9 +105,14 @@ struct CallRule : Rule<CallRule, func::CallOp> {
     unsigned firstSeed = op->getNumOperands() + op->getNumResults();
     SymbolTableCollection &symbols =
         sweep.getDifferentiator().getSymbolTables();
+    SmallVector<unsigned> moved;
+    for (auto [position, operand] :
+         llvm::enumerate(getFloating(op->getOperands())))
+      if (sweep.isActive(operand))
+        moved.push_back(position);
     if (failed(checkLinear(symbols.lookupNearestSymbolFrom<func::FuncOp>(
                                op, rule->getCalleeAttr()),
-                           firstSeed, symbols)))
+                           firstSeed, moved, symbols)))
       return failure();
 
     SmallVector<Value> tangents =

@@ -1,7 +1,8 @@
 //===- Linearity.cpp - Whether a custom rule can be transposed ------------===//
 //
 // A function is linear if its own derivative does not depend on where it is
-// taken, and if its arguments reach its results only where derivatives flow.
+// taken, if its arguments reach its results only where derivatives flow, and
+// if it adds nothing to them.
 //
 //===----------------------------------------------------------------------===//
 
@@ -14,7 +15,9 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/OwningOpRef.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -85,20 +88,70 @@ static Operation *findNonlinearOp(Block &block, ValueRange seeds,
   return nullptr;
 }
 
+static bool isFloat(Value value) {
+  return getElementTypeOrSelf(value).isFloat();
+}
+
+/// Whether `value` is plainly made of arguments of `block` and constants other
+/// than zero. What comes out of a region is not looked into.
+static bool isNonzero(Value value, Block &block) {
+  SetVector<Value> sources;
+  sources.insert(value);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    Value source = sources[next];
+    Operation *op = source.getDefiningOp();
+    if (op ? op->getNumRegions() != 0 || isa<tensor::EmptyOp>(op) ||
+                 matchPattern(source, m_AnyZeroFloat())
+           : source.getParentBlock() != &block)
+      return false;
+    if (op)
+      sources.insert_range(llvm::make_filter_range(op->getOperands(), isFloat));
+  }
+  return true;
+}
+
+/// Finds an op that takes a float which neither depends on the seeds nor is a
+/// factor of them, as in `g + 1`.
+static Operation *findOffset(Block &block, const Activity &activity) {
+  Operation *found = nullptr;
+  block.walk([&](Operation *op) {
+    auto rules = dyn_cast<DifferentiableOpInterface>(op);
+    bool isJudged = rules ? activity.isActive(op) && op->getNumRegions() == 0
+                          : op == block.getTerminator();
+    if (!isJudged)
+      return;
+    SmallVector<Value> factors;
+    if (rules)
+      rules.getReads(activity, factors);
+    for (Value operand : llvm::make_filter_range(op->getOperands(), isFloat))
+      if (!activity.isActive(operand) &&
+          !llvm::is_contained(factors, operand) && isNonzero(operand, block))
+        found = op;
+  });
+  return found;
+}
+
 LogicalResult topos::checkLinear(func::FuncOp rule, unsigned firstSeed,
+                                 ArrayRef<unsigned> results,
                                  SymbolTableCollection &symbolTables) {
   if (!rule.getBody().hasOneBlock())
     return success();
   OwningOpRef copy(cast<func::FuncOp>(OpBuilder(rule).clone(*rule)));
   Block &block = copy->front();
+  Operation *terminator = block.getTerminator();
+  terminator->setOperands(llvm::map_to_vector(results, [&](unsigned result) {
+    return terminator->getOperand(result);
+  }));
   if (failed(inlineCalls(block, symbolTables)))
     return failure();
   ValueRange seeds = block.getArguments().drop_front(firstSeed);
   FailureOr<Activity> activity =
-      Activity::analyze(block, seeds, block.getTerminator()->getOperands());
+      Activity::analyze(block, seeds, terminator->getOperands());
   if (failed(activity))
     return failure();
   Operation *op = findNonlinearOp(block, seeds, *activity);
+  if (!op)
+    op = findOffset(block, *activity);
   if (!op)
     return success();
   return emitError(op->getLoc())

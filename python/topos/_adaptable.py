@@ -10,6 +10,9 @@ from topos._host import is_float
 class AdaptableArray(np.ndarray[Any, Any]):
     """What `where` makes of two numbers outside a trace."""
 
+    def astype(self, *args: Any, **options: Any) -> Any:
+        return np.asarray(self).astype(*args, **options)
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if any(hasattr(x, "__array_ufunc__") and not isinstance(x, np.ndarray) for x in inputs):
             return NotImplemented

@@ -7,6 +7,8 @@ from typing import Any, ParamSpec, TypeVar
 
 from topos import _trees
 from topos._eager import operation
+from topos._host import is_float
+from topos._module import module_mask
 from topos._promotion import adopt, common_dtype, conform, strengthen
 from topos._tracer import Tracer
 from topos._tracing import (
@@ -47,7 +49,7 @@ def _scan_length(sequences: list[Tracer], length: int | None) -> int:
 
 def _retyped(carry: Tracer, new: Tracer) -> Tracer:
     """A scalar carry that meets an array in the body starts with the type that it gets there."""
-    if not carry.weak:
+    if not carry.weak or (new.adaptation and is_float(carry.dtype)):
         return carry
     typed = adopt(carry, common_dtype("scan", [carry, new]))
     return typed if new.weak else strengthen(typed)
@@ -57,6 +59,7 @@ def _record_body(
     name: str,
     step: Callable[[list[Tracer], list[Tracer]], tuple[list[Any], Tree]],
     carries: list[Tracer],
+    in_modules: list[bool],
     state: LoopState,
     sequences: list[Tracer],
 ) -> Closure:
@@ -64,11 +67,12 @@ def _record_body(
     outer = current()
     trace = outer.nest(name)
 
-    def carry_like(value: Any) -> Tracer:
-        # After some trips, any carry may depend on what is differentiated.
-        return trace.argument_like(outer.lift(value), varied=outer.order > 0)
-
-    held, held_state = _trees.map(carry_like, (carries, state))
+    # After some trips, a carry may depend on what is differentiated.
+    held = [
+        trace.argument_like(x, outer.order > 0 and not in_module)
+        for x, in_module in zip(carries, in_modules, strict=True)
+    ]
+    held_state = _trees.map(lambda x: trace.argument_like(outer.lift(x)), state)
     row = [trace.argument(x.dtype, x.shape[1:], varied=x.varied) for x in sequences]
 
     def body() -> Tree:
@@ -89,13 +93,17 @@ def _record_body(
 
 
 def _record_loop(
-    body: Closure, carries: list[Tracer], sequences: list[Tracer], count: int, *options: bool
+    body: Closure,
+    carries: list[Tracer],
+    sequences: list[Tracer],
+    count: int,
+    reverse: bool,
+    checkpoint: bool,
 ) -> list[Tracer]:
     trace, rows = current(), body.results[len(carries) :]
     if count == 0:
         return carries + [trace.full(y.dtype, (0, *y.shape), 0) for y in rows]
     trace.work += count * (body.work + 1000)
-    reverse, checkpoint = options
     own, inputs, invariants = map(nodes_of, (carries, sequences, body.captured))
     nodes = trace.graph.scan(
         body.function, own, inputs, invariants, count, reverse, checkpoint, call_site()
@@ -131,10 +139,10 @@ def scan(
             raise TypeError("the function of a scan must return a pair (carry, y); y may be None")
         return _trees.flatten_like(carry_structure, result[0], "the next carry"), result[1]
 
-    state = LoopState.start()
+    state, in_modules = LoopState.start(), [flag is not None for flag in module_mask(init)]
     while True:
         try:
-            body = _record_body(symbol_name(f), step, carries, state, sequences)
+            body = _record_body(symbol_name(f), step, carries, in_modules, state, sequences)
             break
         except _Restart as restart:
             carries, state = restart.carries, restart.state

@@ -114,6 +114,7 @@ def value_and_grad(
         if len(set(positions)) != len(positions):
             raise ValueError(f"argnums {argnums} names an argument twice")
         primals = [args[position] for position in positions]
+        current().readings.expect_changes(_trees.leaves((args, kwargs)))
         for position in positions:
             _check_differentiable(position, args[position])
 

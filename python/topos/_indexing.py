@@ -28,7 +28,7 @@ from topos._promotion import (
 )
 from topos._shapes import moveaxis, narrow, narrow_at, unfold, update_at
 from topos._tracer import Tracer
-from topos._tracing import Array, ArrayLike, lift, lift_fixed, record
+from topos._tracing import Array, ArrayLike, current, lift, lift_fixed, record
 from topos._trees import NAMESPACE
 
 
@@ -259,6 +259,7 @@ def _resolve_indices(entry: Array | _Masked, extent: int, is_callers: bool) -> A
     if isinstance(entry, _Masked):
         if entry.extent != extent:
             raise IndexError(f"a mask of {entry.extent} entries does not fit an axis of {extent}")
+        current().readings.has_host_values = True
         return entry.indices
     outside = entry[(entry < -extent) | (entry >= extent)]
     if outside.size:

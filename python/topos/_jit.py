@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import operator
@@ -15,17 +16,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, Literal, NamedTuple, ParamSpec, TypeVar, overload
 
+import optree
+
 from topos import _core, _empty, _trees
 from topos._cache import Cache
 from topos._eager import operation
 from topos._host import HostArray, Scalar, is_data, to_host
-from topos._module import Module, module_constants, module_mask
+from topos._identity import distinguish
+from topos._module import module_constants, module_mask
 from topos._promotion import ShapeLike, to_shape
 from topos._readings import Readings
 from topos._tracer import Tracer
 from topos._tracing import Closure, Trace, active, close, current, lift, symbol_name
-from topos._trees import Structure
-from topos._watch import Watch, distinguish
+from topos._training import training
+from topos._trees import NAMESPACE, Structure
+from topos._watch import Watch
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -145,8 +150,10 @@ class Jitted(Generic[P, R]):
         return self if instance is None else types.MethodType(self, instance)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        options = (self._function, self._donate, self._static, self._engine)
-        return find_global_name(self) or (Jitted, options)
+        name, own = find_global_name(self), find_global_name(self._function)
+        if name is None or own == getattr(self._function, "__qualname__", ""):
+            return Jitted, (self._function, self._donate, self._static, self._engine)
+        return name
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         # This runs once per training step, so it is kept short and flat.
@@ -235,11 +242,17 @@ class Jitted(Generic[P, R]):
     def _is_exact(self) -> bool:
         return self._engine is None or self._engine.exact
 
-    def _inline(self, tree: Sequence[Any], constants: Any) -> R:
-        current().root().is_exact |= self._is_exact()
-        leaves, structure = _trees.flatten(tree)
-        traced: Any = structure.unflatten(map(lift, leaves))
-        return self._call_function(traced, constants)
+    def _inline(self, tree: Any, constants: Any) -> R:
+        # A copy of a module that is training could not update the buffers of the original.
+        originals = {id(module) for module in mode.modules} if (mode := training()) else set()
+        traced: Any = optree.tree_map(
+            lambda leaf: leaf if id(leaf) in originals else lift(leaf),
+            tree,
+            is_leaf=lambda node: id(node) in originals,
+            namespace=NAMESPACE,
+        )
+        with current().exactly() if self._is_exact() else contextlib.nullcontext():
+            return self._call_function(traced, constants)
 
     def _describe(self, tree: Sequence[Any], constants: Any) -> tuple[list[str], list[bool]]:
         """For each leaf, its name and whether it is donated."""
@@ -278,14 +291,18 @@ class Jitted(Generic[P, R]):
             return parameters[place].name
         return f"arg{place}"
 
-    def _specialize(self, tree: Sequence[Any], constants: Any) -> _Specialization:
+    def _specialize(
+        self, tree: Sequence[Any], constants: Any, earlier: Watch | None = None
+    ) -> _Specialization:
         static = [value for _, _, value in (constants[1] if constants else ())]
         roots = [self._function, *static, *module_constants(tree)]
-        watch = Watch(roots, whole_types=(Module,))
+        watch = Watch(roots)
         trace, closure, program, _, has_empty = self._record(
             tree, constants, Readings(is_live=True)
         )
-        captured = watch.settle(trace.read, trace.readings.has_numpy_scalar)
+        captured = watch.settle(
+            trace.read, trace.readings.has_host_values, lambda: program.mlir(False), earlier
+        )
 
         run: Runner = program.interpret
         if self._engine:
@@ -296,7 +313,7 @@ class Jitted(Generic[P, R]):
         return _Specialization(run, captured, closure.structure, scalars, watch)
 
     def _renew(self, slot: _Slot, changed: str, tree: Sequence[Any], constants: Any) -> None:
-        slot.code = self._specialize(tree, constants)
+        slot.code = self._specialize(tree, constants, slot.code.watch)
         slot.recordings += 1
         if slot.recordings == _QUIET_RECORDINGS:
             warnings.warn(
@@ -307,12 +324,15 @@ class Jitted(Generic[P, R]):
 
 
 def find_global_name(function: Any) -> str | None:
-    """The name by which pickle finds a decorated function, if it has one."""
+    """The name by which pickle finds `function` in its module, if it has one."""
+    module = sys.modules.get(getattr(function, "__module__", ""))
     name: str = getattr(function, "__qualname__", "")
-    found = sys.modules.get(function.__module__)
-    for part in name.split("."):
-        found = getattr(found, part, None)
-    return name if found is function else None
+    if (
+        functools.reduce(lambda x, part: getattr(x, part, None), name.split("."), module)
+        is function
+    ):
+        return name
+    return next((key for key, x in getattr(module, "__dict__", {}).items() if x is function), None)
 
 
 def _run_with_stand_ins(run: Runner, results: list[Tracer], leaves: list[Any]) -> list[HostArray]:

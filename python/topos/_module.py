@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+import traceback
 import weakref
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
@@ -12,10 +14,10 @@ import optree
 from topos import _training, _trees
 from topos._eager import operation
 from topos._host import Scalar, describe, is_float, to_host
+from topos._identity import distinguish
 from topos._tracer import Tracer
-from topos._tracing import Array, ArrayLike, current
+from topos._tracing import Array, ArrayLike, active, current
 from topos._trees import NAMESPACE, Structure, Tree
-from topos._watch import distinguish
 
 _PACKED = "_packed"
 
@@ -67,8 +69,8 @@ class Module:
         With `train=True`, dropout draws from `key`, and batch norm updates its statistics. To
         differentiate a model that has such layers by its parameters, `train` must be given.
         """
-        current().readings.keeps_copies = True
         arrays, layout, _ = _flatten(self)
+        current().readings.expect_changes(arrays)
         copy = object.__new__(type(self))
         modules = layout.fill(copy, arrays, {})
         token = _training.mode.set(None if train is None else _training.Mode(train, key, modules))
@@ -80,8 +82,7 @@ class Module:
     @property
     def training(self) -> bool:
         """Whether the module is running under `apply(..., train=True)`."""
-        self._unpack()
-        if _training.mode.get() is None and id(self) in _differentiated:
+        if _training.mode.get() is None and _is_differentiated(self):
             raise ValueError(
                 f"{type(self).__name__} acts differently in training, and its model is being "
                 "differentiated by its parameters, but was called as for inference. Call "
@@ -168,6 +169,8 @@ class _Attribute(NamedTuple):
     name: str
     structure: Structure
     slots: tuple[_Slot, ...]
+    # Equal structures may differ in the order and the types of a dict's keys.
+    distinction: Hashable
 
 
 _Plan = tuple[tuple[type[Module], tuple[_Attribute, ...]], ...]
@@ -205,7 +208,7 @@ class _Layout:
         for module, (_, attributes) in reversed(list(zip(modules, self.plan, strict=True))):
             values = {attribute.name: rebuild(attribute) for attribute in attributes}
             object.__setattr__(module, "__dict__", values | changes if module is root else values)
-        if any(isinstance(array, Tracer) and array.varied for array in arrays):
+        if _is_varied(arrays):
             _differentiated.update((id(module), module) for module in modules)
         return modules
 
@@ -232,7 +235,10 @@ class _Survey:
                 self.visit(leaf, (*path, name, *inner), is_buffer or name in module.buffers)
                 for inner, leaf in zip(paths, leaves, strict=True)
             )
-            attributes.append(_Attribute(name, structure, slots))
+            keys = (
+                None if structure.is_leaf() else distinguish(structure.unflatten([0] * len(slots)))
+            )
+            attributes.append(_Attribute(name, structure, slots, keys))
         self.plan[number] = (type(module), tuple(attributes))
 
     def visit(self, value: Any, path: tuple[object, ...], is_buffer: bool) -> _Slot:
@@ -253,6 +259,27 @@ class _Survey:
                 f"so it must be hashable, which {type(value).__name__} is not"
             )
         return _Slot(type(value), value, distinguish(value))
+
+
+def _is_varied(arrays: Sequence[Any]) -> bool:
+    return any(isinstance(array, Tracer) and array.varied for array in arrays)
+
+
+def _is_differentiated(module: Module) -> bool:
+    """Whether `module` is part of a model that is being differentiated by its parameters."""
+    module._unpack()
+    if id(module) in _differentiated:
+        return True
+    if (trace := active.get()) is None or not trace.order:
+        return False
+    # A model that was put together inside the loss is known only as a caller.
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if isinstance(caller := frame.f_locals.get("self"), Module):
+            survey = _Survey()
+            survey.visit_module(caller, (), is_buffer=False)
+            if id(module) in survey.numbers and _is_varied(survey.arrays):
+                return True
+    return False
 
 
 def _flatten(module: Module) -> tuple[Sequence[Any], _Layout, tuple[str, ...]]:

@@ -1,5 +1,6 @@
 """NumPy's broadcasting and the rules for mixed types, recorded as explicit ops."""
 
+import functools
 import itertools
 import operator
 from collections.abc import Iterable, Sequence
@@ -22,7 +23,7 @@ from topos._host import (
     to_host,
     widened,
 )
-from topos._tracer import Tracer
+from topos._tracer import Adaptation, Tracer
 from topos._tracing import ArrayLike, current, lift, record
 from topos._upstream import checked
 
@@ -194,7 +195,16 @@ def align(name: str, *values: ArrayLike, floating: bool = False) -> list[Tracer]
     operands = [to_operand(value) for value in values]
     shape = broadcast_shapes(name, *(_shape(operand) for operand in operands))
     dtype = common_dtype(name, operands, floating=floating)
-    return [expand(adopt(operand, dtype), shape) for operand in operands]
+
+    def to_aligned(operand: Operand, dtype: DType) -> Tracer:
+        return expand(adopt(operand, dtype), shape)
+
+    aligned = [to_aligned(operand, dtype) for operand in operands]
+    if is_float(dtype) and all(map(is_untyped, operands)) and not all(map(_is_weak, operands)):
+        for operand, value in zip(operands, aligned, strict=True):
+            if _is_weak(operand) and value is not operand:
+                value.adaptation = Adaptation(functools.partial(to_aligned, operand), False)
+    return aligned
 
 
 def conform(value: ArrayLike, model: Tracer, what: str) -> Tracer:

@@ -1,12 +1,13 @@
 """The host arrays that a function uses while it is recorded, and what they held at each use."""
 
 import mmap
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from topos._host import HostArray, to_host
+from topos._host import HostArray, is_float, to_host
 
 # Larger arrays are passed to the program when it runs, so they are never copied or printed.
 LARGEST_CONSTANT = 256
@@ -19,6 +20,11 @@ def find_owner(array: HostArray) -> HostArray:
     while isinstance(array.base, np.ndarray):
         array = array.base
     return array
+
+
+def has_same_bits(a: HostArray, b: HostArray) -> bool:
+    bits = f"u{a.itemsize}"
+    return np.array_equal(a.view(bits), b.view(bits))
 
 
 def _is_immutable(array: HostArray) -> bool:
@@ -56,10 +62,7 @@ class Reading:
     is_refilled: bool = False
 
     def is_current(self) -> bool:
-        if self.copy is None:
-            return True
-        bits = f"u{self.array.itemsize}"
-        return np.array_equal(self.array.view(bits), self.copy.view(bits))
+        return self.copy is None or has_same_bits(self.array, self.copy)
 
     def contents(self) -> HostArray:
         """What the array held when it was used."""
@@ -80,7 +83,8 @@ class Readings:
         largest_constant: int = LARGEST_CONSTANT,
     ) -> None:
         self.keeps_copies = keeps_copies
-        self.has_numpy_scalar = False
+        # Whether the program holds what NumPy has computed: a scalar, or the positions of a mask.
+        self.has_host_values = False
         self._is_live, self._largest_constant = is_live, largest_constant
         self._latest: dict[int, Reading] = {}
 
@@ -97,6 +101,14 @@ class Readings:
         if earlier:
             earlier.is_refilled = reading.is_refilled = True
         return reading
+
+    def expect_changes(self, arguments: Iterable[object] = ()) -> None:
+        """The user's code is about to run, and may refill any array but its `arguments`."""
+        if not self.keeps_copies:
+            for argument in arguments:
+                if isinstance(argument, np.ndarray) and is_float(argument.dtype):
+                    self.take(argument)
+        self.keeps_copies = True
 
     def take_fixed(self, array: HostArray) -> Reading:
         """For an array that nobody else holds."""

@@ -7,11 +7,10 @@ from typing import NoReturn
 import numpy as np
 
 from topos import _core, _empty
-from topos._host import F64, HostArray, Scalar, is_float, to_host
-from topos._promotion import cast
+from topos._host import HostArray, Scalar, to_host
 from topos._readings import Reading, Readings
 from topos._tracer import Tracer
-from topos._tracing import ArrayLike, Trace, call_site, has_long_sum
+from topos._tracing import ArrayLike, Trace, call_site
 
 
 class _TapeValue(Tracer):
@@ -41,6 +40,10 @@ class _TapeTrace(Trace):
     graph: _core.TapeGraph
     tracer_type = _TapeValue
 
+    def __init__(self) -> None:
+        super().__init__(_core.TapeGraph(), Readings())
+        self.order, self.widens_long_sums = 1, True
+
     def lift(self, value: ArrayLike) -> Tracer:
         # A tape outlives the expression, so it keeps what an array holds now, and not the array.
         self.readings = Readings(keeps_copies=False, largest_constant=0)
@@ -54,14 +57,6 @@ class _TapeTrace(Trace):
         array = to_host(value)
         node = self.graph.source(name, _empty.stand_in(array), call_site())
         return self.wrap(node, isinstance(value, Scalar), array.shape, varied)
-
-    def record(self, op: str, *operands: ArrayLike, **attributes: object) -> Tracer:
-        values = [self.lift(operand) for operand in operands]
-        if self.is_exact or not has_long_sum(op, values, attributes):
-            return super().record(op, *values, **attributes)
-        # A tape is interpreted term by term, which only a wider type keeps accurate.
-        wide = [cast(x, F64) if is_float(x.dtype) else x for x in values]
-        return cast(super().record(op, *wide, **attributes), values[0].dtype)
 
     def misuse_error(self) -> Exception:
         return ValueError(
@@ -80,7 +75,7 @@ class Tape:
     """Records what is computed from its values. Each has a `.value` and a `.grad`."""
 
     def __init__(self) -> None:
-        self._trace = _TapeTrace(_core.TapeGraph(), Readings())
+        self._trace = _TapeTrace()
         self._parameter_count = 0
 
     def parameter(self, initial: ArrayLike, name: str | None = None) -> Tracer:

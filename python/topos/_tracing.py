@@ -18,6 +18,7 @@ from topos import _core, _empty, _trees
 from topos._adaptable import AdaptableArray
 from topos._host import (
     BOOL,
+    F64,
     DType,
     HostArray,
     Scalar,
@@ -57,7 +58,7 @@ def symbol_name(function: object) -> str:
     return re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_") or "function"
 
 
-def has_long_sum(op: str, operands: Sequence[Tracer], attributes: Mapping[str, Any]) -> bool:
+def _has_long_sum(op: str, operands: Sequence[Tracer], attributes: Mapping[str, Any]) -> bool:
     """Whether an op, or the derivative that is being taken of it, adds up many floats."""
     x, other = operands[0], operands[-1]
     match op:
@@ -94,6 +95,8 @@ class Trace:
         self.order: int = parent.order if parent else 0
         # Of a root: whether a function in it has asked for exact numerics.
         self.is_exact = False
+        # For what is only ever interpreted, and so is accurate only in a wider type.
+        self.widens_long_sums: bool = parent.widens_long_sums if parent else False
         # Holds each original too, so that its `id` is not reused.
         self._imported: dict[int, tuple[object, Tracer]] = {}
 
@@ -105,12 +108,21 @@ class Trace:
         finally:
             active.reset(token)
 
+    @contextlib.contextmanager
+    def exactly(self) -> Iterator[None]:
+        """Surrounds a function that has asked for exact numerics."""
+        self.root().is_exact = True
+        widens, self.widens_long_sums = self.widens_long_sums, False
+        try:
+            yield
+        finally:
+            self.widens_long_sums = widens
+
     def root(self) -> Trace:
         return self.parent.root() if self.parent else self
 
     def nest(self, name: str) -> Trace:
-        # The user's code is about to run, and may change an array that it has used.
-        self.readings.keeps_copies = True
+        self.readings.expect_changes()
         return Trace(self.graph.nest(name), self.readings, self)
 
     def wrap(
@@ -149,7 +161,7 @@ class Trace:
         return self.wrap(self.graph.leaf(array, call_site()), weak)
 
     def scalar(self, value: Scalar, dtype: DType) -> Tracer:
-        self.readings.has_numpy_scalar |= isinstance(value, np.generic)
+        self.readings.has_host_values |= isinstance(value, np.generic)
         # As a Python integer, a value that does not fit is refused instead of wrapped.
         number = value.item() if isinstance(value, np.integer) else value
         return self.constant(np.asarray(number, dtype), weak=True)
@@ -169,7 +181,7 @@ class Trace:
         if isinstance(value, list | tuple):
             return self.lift_fixed(to_host(value))
         lifted = self._import(self.readings.take(value))
-        if isinstance(value, AdaptableArray):
+        if isinstance(value, AdaptableArray) and is_float(lifted.dtype):
             plain = self.wrap(lifted.node, shape=lifted.shape)
             lifted.adaptation = Adaptation(plain.astype, is_rounded=lifted.dtype.itemsize == 8)
         return lifted
@@ -228,10 +240,28 @@ class Trace:
         try:
             if _empty.is_involved(values, attributes):
                 return self._record_on_empty(op, values, attributes)
-            node = self.graph.record(op, nodes_of(values), attributes, call_site())
+            result = self._record_op(op, values, attributes)
         except ValueError as error:
             given = " and ".join(describe(value) for value in values)
             raise ValueError(f"{error}; it was given {given}") from None
+
+        def record_as(dtype: DType) -> Tracer:
+            with self.activated():
+                typed = [x.astype(dtype) if is_float(x.dtype) else x for x in values]
+                return self._record_op(op, typed, attributes)
+
+        if _has_long_sum(op, values, attributes):
+            self.work += WORTH_COMPILING
+            if self.widens_long_sums:
+                return record_as(F64).astype(result.dtype)
+        origins = [x.adaptation for x in values if is_float(x.dtype)]
+        if origins and all(origins) and op != "convert" and is_float(result.dtype):
+            is_rounded = any(origin and origin.is_rounded for origin in origins)
+            result.adaptation = Adaptation(functools.cache(record_as), is_rounded)
+        return result
+
+    def _record_op(self, op: str, values: list[Tracer], attributes: dict[str, object]) -> Tracer:
+        node = self.graph.record(op, nodes_of(values), attributes, call_site())
         if op == "selection":
             shape: Any = (values[0].size, attributes["vocab"])
             return self.tracer_type(self, node, BOOL, shape, False, False)
@@ -240,8 +270,6 @@ class Trace:
         result = self.wrap(node, all(value.weak for value in values), varied=varied)
         size = result.size if op == "gather" else max(result.size, values[0].size)
         self.work += result.size * values[0].shape[-1] if op == "matmul" else size
-        if has_long_sum(op, values, attributes):
-            self.work += WORTH_COMPILING
         return result
 
     def _record_on_empty(self, op: str, values: list[Tracer], given: dict[str, object]) -> Tracer:

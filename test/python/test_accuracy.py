@@ -52,7 +52,7 @@ ONE = np.ones((1, 1), np.float32)
 def test_long_sums_are_accurate_everywhere(f, x, value, slope):
     tape = topos.Tape()
     w = tape.parameter(x)
-    y = f(w)
+    y = topos.checkpoint(f)(w)
     tape.backward(y)
     for found in (topos.value_and_grad(f)(x), (y.value, w.grad)):
         assert [found[0], found[1].item()] == pytest.approx([value, slope], rel=1e-4)
@@ -130,6 +130,7 @@ def test_norms_survive_constant_and_huge_rows():
     huge = x * np.float32(2.0**100)
     standardized = (x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True)
     assert_close(topos.jit(nn.layer_norm)(huge), standardized, 1e-5)
+    assert_close(nn.BatchNorm(2).apply(huge.T, train=True)[0].T, standardized, 1e-5)
     assert_close(nn.rms_norm(huge), x / np.sqrt((x * x).mean(1, keepdims=True)), 1e-5)
 
 
@@ -161,11 +162,25 @@ def test_integers_do_not_pass_through_floats(engine):
 def test_a_choice_of_numbers_takes_the_type_that_it_meets(dtype, engine):
     def f(x, m=topos):
         nested = m.where(x > 0, 0.1, m.where(x < -1, 0.2, 0.3))
-        return x * nested, m.multiply(m.where(x > 0, 1.0, 0), x)
+        halved = m.subtract(1, m.divide(nested, 2))[None] * x
+        return x * nested, m.multiply(m.where(x > 0, 1.0, 0), x), halved[0]
 
     x = np.array([1, -2, -1], dtype)
-    expected = x * np.array([0.1, 0.2, 0.3], dtype), x * (x > 0)
+    chosen = np.array([0.1, 0.2, 0.3], dtype)
+    expected = x * chosen, x * (x > 0), (1 - chosen / 2) * x
     assert_same(engine(f)(x), expected)
+
+
+def test_astype_settles_the_type_of_a_choice():
+    choice = topos.where(np.array([True]), 1e5, 0.2).astype(np.float32)
+    assert_same(choice * np.ones(1, np.float16), np.float32([1e5]))
+
+
+def test_a_bias_is_added_before_rounding():
+    linear, x = nn.Linear(2, 1, 0, dtype=bfloat16), np.array([256, 1], bfloat16)
+    linear.weight[:], linear.bias[:] = 1, -256
+    assert linear(x) == 1
+    assert nn.conv2d(x.reshape(2, 1, 1), linear.weight.reshape(1, 2, 1, 1), linear.bias) == 1
 
 
 def test_a_tiny_probability_is_not_rounded_up():

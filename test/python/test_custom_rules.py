@@ -52,6 +52,8 @@ def test_a_rule_holds_to_any_order():
         lambda g: g / topos.stop_gradient(topos.sqrt((g * g).sum())),
         lambda g: topos.floor(g),
         topos.tanh,
+        lambda g: 2 * g + 1,
+        topos.ones_like,
     ],
 )
 def test_forward_mode_refuses_a_rule_that_is_not_linear(rule):

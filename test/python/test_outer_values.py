@@ -1,7 +1,10 @@
 """A compiled function sees the arrays and Python values around it as plain NumPy would."""
 
 import dataclasses
+import functools
 import pickle
+import sys
+import sysconfig
 import tracemalloc
 import types
 
@@ -101,13 +104,36 @@ def test_a_scratch_array_of_two_functions_keeps_what_each_wrote():
 
 
 @pytest.mark.parametrize("size", SIZES)
-@pytest.mark.parametrize("derive", [np.exp, np.sum])
+@pytest.mark.parametrize("derive", [np.exp, np.sum, lambda w: w > 0, lambda w: float(w[1])])
 def test_what_numpy_computes_from_an_array_follows_it(size, derive):
     w, x = normal(size), normal(size, seed=1)
     f = topos.interpret(lambda x: x * w + derive(w))
     for _ in range(2):
         assert_close(f(x), x * w + derive(w))
         w += 1
+
+
+def test_one_changed_row_of_a_large_table_is_seen():
+    table = np.zeros((1000, 32), np.float32)
+    f = topos.interpret(lambda row: topos.gather(table.astype(np.float16), row).sum())
+    assert f(5) == 0
+    table[5] = 1
+    assert f(5) == 32
+
+
+def test_training_does_not_keep_an_evaluation_recording():
+    model, sgd, traces = nn.Mlp([4, 4, 2], 0), optim.Sgd(0.1), []
+    data, x = np.zeros((1000, 100)), np.ones((1, 4), np.float32)
+    evaluate = topos.interpret(lambda: traces.append(0) or model(x) / np.sqrt(len(data)))
+    step = topos.jit(
+        lambda m: sgd.update(m, topos.grad(lambda m: m(x).sum())(m), sgd.init(m))[0], donate=0
+    )
+    for _ in range(5):
+        assert_close(evaluate(), model(x) / 1000**0.5, 1e-6)
+        model = step(model)
+        data += 1
+    # The second recording shows that NumPy's scalar does not come from the weights.
+    assert len(traces) == 2
 
 
 def test_index_arrays_and_masks_may_be_refilled():
@@ -164,6 +190,45 @@ def test_a_changed_attribute_object_is_seen(make):
         assert found == [config.scale] * 4
 
 
+def test_a_model_of_an_installed_package_is_watched(monkeypatch):
+    package = types.ModuleType("installed")
+    package.__file__ = f"{sysconfig.get_path('purelib')}/installed.py"
+    monkeypatch.setitem(sys.modules, "installed", package)
+    source = """if True:
+        class Config: pass
+        class Net(Module):
+            def __call__(self): return getattr(self.config, "scale", 1.0)"""
+    package.Module = nn.Module
+    exec(source, vars(package))
+    model, call = package.Net(), topos.interpret(lambda m: m())
+    model.config = package.Config()
+    assert call(model) == 1
+    for model.config.scale in (2.0, 3.0):
+        assert call(model) == model.config.scale
+
+
+def test_constants_that_fill_caches_stay_the_same():
+    @dataclasses.dataclass(frozen=True)
+    class Cached:
+        width: int
+
+        @functools.cached_property
+        def scale(self):
+            return self.width**-0.5
+
+    def step(model):
+        sgd = optim.Sgd(1.0)
+        return sgd.update(model, topos.grad(lambda m: m(1.0).sum())(model), sgd.init(model))[0]
+
+    assert topos.interpret(step)(Scaled(Cached(4))).weight == 0.5
+
+
+def test_modules_keep_the_order_of_their_dicts():
+    first, second = Scaled({"a": 1, "b": 2}), Scaled({"b": 2, "a": 1})
+    head = topos.interpret(lambda m: next(iter(m.config.values())))
+    assert [head(first), head(second)] == [1, 2]
+
+
 def test_changed_variables_are_seen(monkeypatch):
     rate, table, options = 1.0, {"terms": [1.0]}, types.SimpleNamespace(shift=0.0)
 
@@ -186,23 +251,26 @@ def test_changed_variables_are_seen(monkeypatch):
 
 
 def test_what_the_function_does_not_read_causes_no_recording():
+    @dataclasses.dataclass(eq=False)
     class Trainer:
-        def __init__(self):
-            self.rate, self.steps_taken, self.history, self.traces = 0.5, 0, [], 0
+        history: list
+        rate: float = 0.5
+        steps_taken: int = 0
+        traces: int = 0
 
         @topos.jit(static=0)
         def step(self, x):
             self.traces += 1
             return x * self.rate
 
-        def fit(self):
+        def __call__(self):
             for _ in range(3):
                 self.history.append(self.step(1.0))
                 self.steps_taken += 1
                 self.rate = float("0.5")
 
-    trainer = Trainer()
-    trainer.fit()
+    trainer = Trainer([])
+    trainer()
     assert trainer.history == [0.5] * 3 and trainer.traces == 1
 
 
@@ -256,8 +324,11 @@ def unchanged(x):
     return x
 
 
+slope = topos.jit(topos.grad(doubled))
+
+
 def test_functions_pickle():
-    assert all(pickle.loads(pickle.dumps(f)) is f for f in (doubled, unchanged))
+    assert all(pickle.loads(pickle.dumps(f)) is f for f in (doubled, unchanged, slope))
     assert pickle.loads(pickle.dumps(topos.interpret(topos.square)))(3) == 9
 
 

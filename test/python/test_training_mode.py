@@ -52,6 +52,7 @@ def slope_by_input(f, xs):
         lambda f, xs: scanned(topos.checkpoint(f), xs, checkpoint=True),
         lambda f, xs: looped(topos.checkpoint(f), xs),
         lambda f, xs: scanned(lambda row: scanned(f, row), xs.reshape(2, 2, 5, 3)),
+        lambda f, xs: looped(lambda x: topos.jit(lambda f, x: f(x))(f, x), xs),
         slope_by_input,
     ],
 )
@@ -86,6 +87,7 @@ X = normal(4, 3, dtype=np.float32)
         lambda m: topos.jit(lambda m: m(X))(m),
         lambda m: topos.tree.map(lambda p: p * 1, m)(X),
         lambda m: scanned(m, X[None]),
+        lambda m: nn.Sequential(m[0], nn.Dropout(0.5))(X),
     ],
 )
 def test_training_must_say_so(layer, call):
@@ -99,6 +101,11 @@ def test_inference_may_be_differentiated():
     assert_same(topos.grad(lambda m: m.apply(X, train=False)[0].sum())(model), expected)
     by_input = topos.interpret(topos.grad(lambda x, m: m(x).sum()))(X, model)
     assert_close(by_input, np.tile(model[0].weight.sum(1), (4, 1)), 1e-6)
+
+    def carried(x):
+        return topos.scan(lambda m, row: (m, m(row)), model, x)[1].sum()
+
+    assert_close(topos.grad(carried)(X), by_input, 1e-6)
 
     def distill(student):
         return (student(X) + model(X) + topos.jit(lambda m: m(X))(model)).sum()

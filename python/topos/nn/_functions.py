@@ -12,7 +12,7 @@ from topos import random
 from topos._contractions import matmul
 from topos._eager import operation
 from topos._elementwise import abs, erf, exp, log1p, maximum, sqrt, stop_gradient, tanh, where
-from topos._host import BOOL, F32, DType, describe
+from topos._host import BOOL, F32, DType, describe, is_float
 from topos._indexing import one_hot
 from topos._promotion import (
     align,
@@ -24,7 +24,7 @@ from topos._promotion import (
     to_operand,
     widen,
 )
-from topos._reductions import log_softmax, split_off_first
+from topos._reductions import Axes, log_softmax, split_off_first
 from topos._shapes import arange, broadcast_to
 from topos._tracer import Tracer
 from topos._tracing import Array, ArrayLike, lift
@@ -103,7 +103,17 @@ def affine(x: Tracer, like: Tracer, scale: ArrayLike | None, shift: ArrayLike | 
     return cast(scaled if shift is None else scaled + to_parameter(shift), like.dtype)
 
 
-def _tame(x: Tracer, axes: range) -> Tracer:
+def project(x: Tracer, weight: Tracer, bias: ArrayLike | None) -> Tracer:
+    """`x @ weight + bias`."""
+    dtype = common_dtype("matmul", [x, weight])
+    if bias is None or dtype.itemsize != 2 or not is_float(dtype):
+        return x @ weight if bias is None else x @ weight + bias
+    return affine(
+        widen(cast(x, dtype)) @ widen(cast(weight, dtype)), cast(weight, dtype), None, bias
+    )
+
+
+def _tame(x: Tracer, axes: Axes) -> Tracer:
     """A factor for each row of `x`: 1, or less if the row's squares could overflow."""
     if not x.size:
         return lift(1.0)
@@ -112,8 +122,19 @@ def _tame(x: Tracer, axes: range) -> Tracer:
     return limit / lift(maximum(largest, limit))
 
 
-def _divide_by_rms(x: Tracer, axes: range, eps: ArrayLike) -> Tracer:
-    return x * (1 / lift(sqrt((x * x).mean(axes, keepdims=True) + eps)))
+def _divide_by_rms(x: Tracer, factor: Tracer, axes: Axes, eps: ArrayLike) -> tuple[Tracer, Tracer]:
+    """Also returns the mean square."""
+    x = x * factor
+    square = (x * x).mean(axes, keepdims=True)
+    return x * (1 / lift(sqrt(square + eps * factor * factor))), square / factor / factor
+
+
+def standardize(x: Tracer, axes: Axes, eps: ArrayLike) -> tuple[Tracer, Tracer, Tracer]:
+    """`x` with mean 0 and variance 1 along `axes`, and the mean and the variance that it had."""
+    first, shifted = split_off_first(x, axes)
+    offset = shifted.mean(axes, keepdims=True)
+    normalized, variance = _divide_by_rms(shifted - offset, _tame(shifted, axes), axes, eps)
+    return normalized, first + offset, variance
 
 
 @operation
@@ -123,10 +144,7 @@ def layer_norm(
     """Gives the last axes, as many as `scale` has, mean 0 and variance 1; scales and shifts."""
     x = to_float(x)
     axes = _feature_axes(x, scale, shift)
-    _, shifted = split_off_first(widen(x), axes)
-    factor = _tame(shifted, axes)
-    centred = (shifted - shifted.mean(axes, keepdims=True)) * factor
-    return affine(_divide_by_rms(centred, axes, eps * factor * factor), x, scale, shift)
+    return affine(standardize(widen(x), axes, eps)[0], x, scale, shift)
 
 
 @operation
@@ -134,8 +152,7 @@ def rms_norm(x: ArrayLike, scale: ArrayLike | None = None, eps: float = 1e-5) ->
     """Divides the last axes by their root mean square; then scales."""
     x = to_float(x)
     axes, wide = _feature_axes(x, scale), widen(x)
-    factor = _tame(wide, axes)
-    return affine(_divide_by_rms(wide * factor, axes, eps * factor * factor), x, scale, None)
+    return affine(_divide_by_rms(wide, _tame(wide, axes), axes, eps)[0], x, scale, None)
 
 
 def _masked_softmax(scores: Tracer) -> Tracer:

@@ -9,18 +9,25 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from topos import random
-from topos._contractions import matmul
 from topos._eager import operation
 from topos._elementwise import sqrt, stop_gradient
 from topos._host import widened
 from topos._indexing import gather
 from topos._module import Module
-from topos._promotion import ShapeLike, to_float, widen
-from topos._reductions import split_off_first
+from topos._promotion import ShapeLike, cast, to_float, widen
 from topos._shapes import ones, zeros
 from topos._tracer import Tracer
 from topos._tracing import Array, ArrayLike, lift
-from topos.nn._functions import affine, check_rate, dropout, layer_norm, relu, rms_norm
+from topos.nn._functions import (
+    affine,
+    check_rate,
+    dropout,
+    layer_norm,
+    project,
+    relu,
+    rms_norm,
+    standardize,
+)
 from topos.nn._windows import Padding, conv2d, to_padding, to_pair
 
 Seed: TypeAlias = int | Array
@@ -59,8 +66,7 @@ class Linear(Module):
 
     @operation
     def __call__(self, x: ArrayLike) -> Array:
-        product = lift(matmul(x, self.weight))
-        return product if self.bias is None else product + self.bias
+        return project(lift(x), lift(self.weight), self.bias)
 
 
 class Embedding(Module):
@@ -163,31 +169,28 @@ class BatchNorm(Module):
             return lift(values).reshape(-1, *[1] * (x.ndim - 2))
 
         if self.training:
-            centred, variance = self._train(widen(x))
+            normalized = self._train(widen(x))
         else:
-            centred, variance = widen(x) - per_channel(self.running_mean), lift(self.running_var)
-        normalized = centred * per_channel(1 / sqrt(variance + self.eps))
+            mean, variance = (widen(per_channel(b)) for b in (self.running_mean, self.running_var))
+            normalized = (widen(x) - mean) * (1 / sqrt(variance + self.eps))
         return affine(normalized, x, per_channel(self.scale), per_channel(self.shift))
 
-    def _train(self, x: Tracer) -> tuple[Tracer, Tracer]:
-        """Updates the buffers. Returns `x` less the batch's mean, and the batch's variance."""
-        axes, count = (0, *range(2, x.ndim)), x.size // x.shape[1]
+    def _train(self, x: Tracer) -> Tracer:
+        count = x.size // x.shape[1]
         if count < 2:
             raise ValueError(
                 f"BatchNorm cannot train on one value per channel or none, as in {x.shape}"
             )
-        first, shifted = split_off_first(x, axes)
-        offset = shifted.mean(axes, keepdims=True)
-        centred = shifted - offset
-        variance = (centred * centred).mean(axes)
+        normalized, mean, variance = standardize(x, (0, *range(2, x.ndim)), self.eps)
         self.update_buffers(
-            running_mean=self._blend(lift(self.running_mean), (first + offset).ravel()),
+            running_mean=self._blend(lift(self.running_mean), mean),
             running_var=self._blend(lift(self.running_var), variance * (count / (count - 1))),
         )
-        return centred, variance
+        return normalized
 
-    def _blend(self, running: Array, batch: Array) -> Any:
-        return stop_gradient((1 - self.momentum) * running + self.momentum * batch)
+    def _blend(self, running: Tracer, batch: Tracer) -> Any:
+        blended = (1 - self.momentum) * widen(running) + self.momentum * batch.ravel()
+        return stop_gradient(cast(blended, running.dtype))
 
 
 class Dropout(Module):

@@ -14,7 +14,7 @@ import numpy as np
 from topos._eager import operation
 from topos._elementwise import maximum
 from topos._host import BOOL, Shape, is_float
-from topos._promotion import ShapeLike, to_float, to_shape
+from topos._promotion import ShapeLike, cast, to_float, to_shape, widen
 from topos._shapes import moveaxis, narrow, pad, unfold
 from topos._tracer import Tracer
 from topos._tracing import Array, ArrayLike, lift
@@ -89,6 +89,9 @@ def conv2d(
         raise ValueError(f"conv2d: a bias of {lift(b).shape} does not fit weights of {w.shape}")
     if x.ndim == 3:
         return conv2d(x[None], w, b, stride, padding, dilation, groups)[0]
+    if b is not None and x.dtype.itemsize == 2 and x.dtype == w.dtype == lift(b).dtype:
+        wide = conv2d(widen(x), widen(w), widen(lift(b)), stride, padding, dilation, groups)
+        return cast(lift(wide), x.dtype)
 
     windows = _windows(x, w.shape[2:], stride, padding, dilation)
     batch, _, rows, height, columns, width = windows.shape
