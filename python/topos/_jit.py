@@ -183,7 +183,7 @@ class Jitted(Generic[P, R]):
         key = (signature, structure, constants)
         if (slot := self._cache.find(key)) is None:
             slot = self._cache.get(key, lambda: _Slot(self._specialize(tree, constants)))
-        elif (changed := slot.code.watch.find_change()) is not None:
+        elif slot.code.watch.reads and (changed := slot.code.watch.find_change()):
             self._renew(slot, changed, tree, constants)
         run, captured, result_structure, scalars, _ = slot.code
         arrays: Any = run(leaves + captured if captured else leaves)

@@ -55,7 +55,7 @@ class Watch:
         self._arrays = [_Contents(name, x, _sample(x)) for name, x in reach.arrays()]
         self._converts = bool(reach.words & _CONVERSIONS)
         self._digest: bytes | None = None
-        self._reads: list[Callable[[], object]] = []
+        self.reads: list[Callable[[], object]] = []
         self._values: list[object] = []
 
     def settle(
@@ -98,14 +98,14 @@ class Watch:
         self._arrays = arrays
         self._probes = [probe for probe in self._probes if probe.holds()]
         self._probes += [x.to_probe(is_whole=has_computed and _needs_whole(x)) for x in arrays]
-        self._reads = [probe.read for probe in self._probes]
+        self.reads = [probe.read for probe in self._probes]
         self._values = [probe.value for probe in self._probes]
         return arguments
 
     def find_change(self) -> str | None:
         """The name of a value that has changed, if one has."""
         # This runs at each call, so the usual case stays out of the bytecode interpreter.
-        if all(map(operator.is_, map(operator.call, self._reads), self._values)):
+        if all(map(operator.is_, map(operator.call, self.reads), self._values)):
             return None
         return next((probe.name for probe in self._probes if not probe.holds()), None)
 

@@ -327,3 +327,13 @@ def test_two_ranks_on_half_batches_match_one_on_the_whole(tmp_path):
 def test_a_setting_that_would_ruin_training_is_refused(mistake, name):
     with pytest.raises(ValueError, match=f"{name} must be at least 0"):
         mistake()
+
+
+@pytest.mark.parametrize("rows", [100_000, 2_000_000_000])
+def test_a_step_on_a_few_rows_does_not_copy_the_table(rows):
+    def step(table, ids, rate):
+        return table - rate * topos.grad(lambda table: (table[ids] ** 2).sum())(table)
+
+    table = np.broadcast_to(np.float32(0), (rows, 32))
+    lowered = topos.jit(step, donate=0).lower(table, np.zeros(16, np.int32), 0.1)
+    assert lowered._program.compile(False, 0, []).workspace_bytes < table.nbytes / 10

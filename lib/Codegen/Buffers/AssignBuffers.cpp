@@ -89,12 +89,19 @@ static Operation *hoistChecks(Block &block) {
   return last;
 }
 
-/// Whether `op` holds a loop that a user would rather not wait for.
+/// Whether `op` holds a loop that a user would rather not wait for, and beside
+/// which a copy of its results costs little.
 static bool isWorthInterrupting(Operation *op) {
-  constexpr uint64_t kLeastCycles = 1 << 30;
+  constexpr uint64_t kLeastCycles = 1 << 30, kLeastCyclesPerElement = 32;
+  uint64_t elements = 0;
+  for (Type type : op->getResultTypes())
+    if (auto tensor = dyn_cast<TensorType>(type);
+        tensor && tensor.hasStaticShape())
+      elements += tensor.getNumElements();
   auto findLoop = [](LoopLikeOpInterface) { return WalkResult::interrupt(); };
   return op->walk(findLoop).wasInterrupted() &&
-         estimateCycles(op) >= kLeastCycles;
+         estimateCycles(op) >=
+             std::max(kLeastCycles, kLeastCyclesPerElement * elements);
 }
 
 /// Whether an op up to `check` may write to the storage of `tensor`.

@@ -2,6 +2,7 @@
 
 #include "Kernel/Cycles.h"
 
+#include "Checks/Ranges.h"
 #include "Kernel/KernelOps.h"
 #include "Kernel/Reduction.h"
 
@@ -30,7 +31,7 @@ static uint64_t countElements(ArrayRef<int64_t> shape) {
   return count;
 }
 
-/// How often `op` runs its regions.
+/// How often `op` runs its regions, at most.
 static uint64_t countTrips(Operation *op) {
   if (auto nest = dyn_cast<NestOp>(op))
     return countElements(nest.getExtents());
@@ -41,8 +42,14 @@ static uint64_t countTrips(Operation *op) {
   auto loop = dyn_cast<LoopLikeOpInterface>(op);
   if (!loop)
     return 1;
-  std::optional<APInt> trips = loop.getStaticTripCount();
-  return trips ? trips->getLimitedValue() : UINT64_MAX;
+  if (std::optional<APInt> trips = loop.getStaticTripCount())
+    return trips->getLimitedValue();
+  std::optional<Value> counter = loop.getSingleInductionVar();
+  if (!counter)
+    return UINT64_MAX;
+  Bounds bounds = Ranges().get(*counter);
+  return llvm::SaturatingAdd<uint64_t>(
+      static_cast<uint64_t>(bounds.max) - static_cast<uint64_t>(bounds.min), 1);
 }
 
 uint64_t kernel::estimateCycles(Operation *op) {

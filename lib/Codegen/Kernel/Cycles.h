@@ -13,7 +13,7 @@ namespace topos::kernel {
 bool isLoop(mlir::Operation *op);
 
 /// The cycles that `op` and all within it take on one thread, to within a
-/// factor of ten. UINT64_MAX if that depends on a value.
+/// factor of ten. Where that depends on a value, the most that it can be.
 uint64_t estimateCycles(mlir::Operation *op);
 
 } // namespace topos::kernel
