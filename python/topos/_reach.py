@@ -57,7 +57,11 @@ class Probe(NamedTuple):
     value: object
 
     def holds(self) -> bool:
-        return is_same(self.read(), self.value)
+        """What has been deleted could not be recorded again, and so still holds."""
+        try:
+            return is_same(self.read(), self.value)
+        except (AttributeError, KeyError, ValueError):
+            return True
 
 
 class _Names(NamedTuple):
@@ -101,11 +105,8 @@ def _has_entries(collection: Any, entries: list[object]) -> bool:
     )
 
 
-def _read_cell(cell: types.CellType) -> object:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return None
+def _is_frozen(value: object) -> bool:
+    return bool(getattr(getattr(type(value), "__dataclass_params__", None), "frozen", False))
 
 
 class Reach:
@@ -145,7 +146,10 @@ class Reach:
         return package in self._packages or not file.startswith(_LIBRARY_FOLDERS)
 
     def _probe(self, name: str, read: Callable[..., Any], *arguments: object) -> None:
-        value = read(*arguments)
+        try:
+            value = read(*arguments)
+        except (AttributeError, ValueError):  # An empty slot or cell.
+            return
         if not isinstance(value, types.ModuleType):
             self.probes.append(Probe(name, functools.partial(read, *arguments), value))
         self._pending.append((name, value))
@@ -189,14 +193,14 @@ class Reach:
     def _visit_function(self, function: types.FunctionType) -> None:
         code = function.__code__
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            self._probe(name, _read_cell, cell)
+            self._probe(name, getattr, cell, "cell_contents")
         if not self._is_users(function.__globals__.get("__name__")):
             return
         names = _scan_code(code)
         self.words |= names.words
         self._used |= names.used
         for name in names.globals & function.__globals__.keys():
-            self._probe(name, function.__globals__.get, name)
+            self._probe(name, operator.getitem, function.__globals__, name)
         defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
         self._follow("a default argument", defaults)
 
@@ -212,7 +216,7 @@ class Reach:
             own = value._unpack() if isinstance(value, Module) else getattr(value, "__dict__", {})
             attributes |= dict.fromkeys(own)
             is_users = self._is_users(kind.__module__)
-            if is_users:
+            if is_users and not _is_frozen(value):
                 self._probe(kind.__name__, len, own)
             # The code that reads a layer or an optimizer is ours, and is not walked.
             if isinstance(value, Module) or (dataclasses.is_dataclass(kind) and not is_users):
@@ -226,7 +230,9 @@ class Reach:
             self._follow(name, [declared.fget])
         elif isinstance(declared, classmethod | staticmethod):
             self._follow(name, [declared.__func__])
+        elif declared is None and _is_frozen(owner):
+            self._pending.append((name, getattr(owner, name, None)))
         elif not hasattr(declared, "__get__") or isinstance(declared, types.MemberDescriptorType):
-            self._probe(name, getattr, owner, name, None)
+            self._probe(name, getattr, owner, name)
         elif getattr(declared, "__code__", None) not in self._callers:
             self._follow(name, [declared])

@@ -105,8 +105,11 @@ class Watch:
     def find_change(self) -> str | None:
         """The name of a value that has changed, if one has."""
         # This runs at each call, so the usual case stays out of the bytecode interpreter.
-        if all(map(operator.is_, map(operator.call, self.reads), self._values)):
-            return None
+        try:
+            if all(map(operator.is_, map(operator.call, self.reads), self._values)):
+                return None
+        except (AttributeError, KeyError, ValueError):
+            pass
         return next((probe.name for probe in self._probes if not probe.holds()), None)
 
 

@@ -248,6 +248,8 @@ def test_changed_variables_are_seen(monkeypatch):
     assert compiled(1.0) == 8
     options.shift = 1.0
     assert compiled(1.0) == 9 and compiled.cache_size() == 1
+    del options.shift
+    assert compiled(1.0) == 9
 
 
 def test_what_the_function_does_not_read_causes_no_recording():
