@@ -36,7 +36,7 @@ struct LimitError : llvm::ErrorInfo<LimitError> {
   /// From 1 in text, and 0 in bytecode.
   size_t line, column;
 
-  static char ID; // NOLINT(readability-identifier-naming)
+  static char ID;
 };
 
 /// Refuses text that MLIR could not safely read. Whatever else is wrong with it

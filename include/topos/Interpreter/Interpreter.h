@@ -26,7 +26,7 @@ namespace topos {
 /// that fails when it is run.
 struct Refusal : llvm::ErrorInfo<Refusal, llvm::StringError> {
   using ErrorInfo::ErrorInfo;
-  static char ID; // NOLINT(readability-identifier-naming)
+  static char ID;
 };
 
 /// What the interpreter can note about a run.

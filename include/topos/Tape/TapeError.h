@@ -34,7 +34,7 @@ public:
     return std::make_error_code(std::errc::invalid_argument);
   }
 
-  static char ID; // NOLINT(readability-identifier-naming)
+  static char ID;
 
 private:
   Kind kind;
