@@ -6,6 +6,31 @@
 #include "Graph.h"
 #include "Program.h"
 
+namespace nb = nanobind;
+
+static void appendKeys(nb::handle tree, nb::list &keys) {
+  if (nb::isinstance<nb::dict>(tree)) {
+    for (auto [key, value] : nb::borrow<nb::dict>(tree)) {
+      keys.append(key);
+      if (!nb::isinstance<nb::str>(key))
+        keys.append(key.type());
+      appendKeys(value, keys);
+    }
+  } else if (nb::isinstance<nb::tuple>(tree) ||
+             nb::isinstance<nb::list>(tree)) {
+    for (nb::handle child : tree)
+      appendKeys(child, keys);
+  }
+}
+
+/// The keys of the dicts in `tree`, in order, with the type of each that is no
+/// string. Equal structures may differ in both.
+static nb::list listKeys(nb::handle tree) {
+  nb::list keys;
+  appendKeys(tree, keys);
+  return keys;
+}
+
 NB_MODULE(_core, module) {
   using namespace topos::python;
   // Compiled functions in a user's globals rightly live until the process ends.
@@ -13,6 +38,7 @@ NB_MODULE(_core, module) {
   importNumpy();
   module.attr("version") = TOPOS_PYTHON_VERSION;
   module.def("signature", &computeSignature);
+  module.def("list_keys", &listKeys);
   module.def("view_dlpack", &viewDLPack);
   bindCheckpoints(module);
   bindProgram(module);

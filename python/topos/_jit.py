@@ -118,6 +118,8 @@ class _Specialization(NamedTuple):
     # The results that were made of scalars alone, and go back as scalars.
     scalars: list[int]
     watch: Watch
+    # The keys of the arguments' dicts, if the function may depend on their order and types.
+    keys: list[object]
 
 
 @dataclass(slots=True)
@@ -184,8 +186,10 @@ class Jitted(Generic[P, R]):
         if (slot := self._cache.find(key)) is None:
             slot = self._cache.get(key, lambda: _Slot(self._specialize(tree, constants)))
         elif slot.code.watch.reads and (changed := slot.code.watch.find_change()):
-            self._renew(slot, changed, tree, constants)
-        run, captured, result_structure, scalars, _ = slot.code
+            self._renew(slot, f"`{changed}`", tree, constants)
+        elif slot.code.keys and slot.code.keys != _core.list_keys(tree):
+            self._renew(slot, "the order of a dict", tree, constants)
+        run, captured, result_structure, scalars, _, _ = slot.code
         arrays: Any = run(leaves + captured if captured else leaves)
         for position in scalars:
             arrays[position] = arrays[position][()]
@@ -310,15 +314,16 @@ class Jitted(Generic[P, R]):
         if has_empty:
             run = functools.partial(_run_with_stand_ins, run, closure.results)
         scalars = [position for position, result in enumerate(closure.results) if result.weak]
-        return _Specialization(run, captured, closure.structure, scalars, watch)
+        keys = _core.list_keys(tuple(tree)) if watch.sees_keys else []
+        return _Specialization(run, captured, closure.structure, scalars, watch, keys)
 
     def _renew(self, slot: _Slot, changed: str, tree: Sequence[Any], constants: Any) -> None:
         slot.code = self._specialize(tree, constants, slot.code.watch)
         slot.recordings += 1
         if slot.recordings == _QUIET_RECORDINGS:
             warnings.warn(
-                f"{symbol_name(self)} is compiled again each time that `{changed}` changes, which "
-                "is slow; pass that value as an argument",
+                f"{symbol_name(self)} is compiled again each time that {changed} changes, which "
+                "is slow; pass values that change as arguments",
                 stacklevel=3,
             )
 

@@ -82,6 +82,8 @@ def _scan_code(code: types.CodeType) -> _Names:
         {*code.co_names, *(text for text in code.co_consts if isinstance(text, str))},
         set(),
     )
+    if any(step.opname in ("GET_ITER", "UNPACK_SEQUENCE") for step in steps):
+        found.words.add("iter")
     for before, step, after in zip([steps[0], *steps], steps, steps[1:], strict=False):
         is_measured = before.argval == "len" and "CALL" in after.opname
         is_load = step.opname.startswith("LOAD") and isinstance(step.argval, str)

@@ -15,6 +15,8 @@ from topos._readings import Reading, find_owner, has_same_bits
 
 # Code that has one of these names may turn an array into Python's own numbers.
 _CONVERSIONS = {"float", "int", "item", "tolist"}
+# Code that has none of these does not walk a dict, and so does not see the order of its keys.
+_WALKS = {"enumerate", "items", "iter", "keys", "list", "tuple", "values", "zip"}
 
 # A large array that the program is passed, or of which no use has been seen, is known by a sample:
 # it must not cost its size at each call. Any step of training changes a sample.
@@ -53,6 +55,7 @@ class Watch:
         reach = Reach(roots)
         self._probes = reach.probes
         self._arrays = [_Contents(name, x, _sample(x)) for name, x in reach.arrays()]
+        self.sees_keys = bool(reach.words & _WALKS)
         self._converts = bool(reach.words & _CONVERSIONS)
         self._digest: bytes | None = None
         self.reads: list[Callable[[], object]] = []

@@ -223,6 +223,12 @@ def test_constants_that_fill_caches_stay_the_same():
     assert topos.interpret(step)(Scaled(Cached(4))).weight == 0.5
 
 
+def test_a_function_that_walks_a_dict_sees_its_keys_as_they_are():
+    f, x = topos.interpret(lambda d: [k * x for k, x in d.items()]), np.uint8([200])
+    for d in ({1: x, 2: x}, {2: x, 1: x}, {2.0: x, 1: x}):
+        assert [int(y[0]) for y in f(d)] == [int((k * x)[0]) for k in d]
+
+
 def test_modules_keep_the_order_of_their_dicts():
     first, second = Scaled({"a": 1, "b": 2}), Scaled({"b": 2, "a": 1})
     head = topos.interpret(lambda m: next(iter(m.config.values())))
