@@ -18,7 +18,7 @@ build: configure
 
 test: export TOPOS_CACHE_SIZE = 0
 test: build
-	$(LIT) -sv -j $(JOBS) build/test
+	$(LIT) -sv -j $(JOBS) build/test/lit
 	@set -e; for suite in build/unittests/*Tests; do echo $$suite; $$suite --gtest_brief=1; done
 	$(PYTHON) -m pytest -n $(JOBS)
 

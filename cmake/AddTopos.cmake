@@ -14,6 +14,9 @@ function(topos_set_flags target)
     target_link_options(${target} PRIVATE -fuse-ld=lld-22)
   endif()
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${Topos_SOURCE_DIR}/include>)
+  # Private headers are included by their path from lib.
+  target_include_directories(${target} PRIVATE ${Topos_SOURCE_DIR}/lib)
+  target_include_directories(${target} SYSTEM PRIVATE ${Topos_BINARY_DIR}/lib)
 endfunction()
 
 # Gives `target` MLIR, the generated headers and the precompiled header.
@@ -36,8 +39,7 @@ function(topos_install target name)
 endfunction()
 
 # topos_add_library(Layer SOURCES ... [LINK ...] [DEPENDS ...] [NO_UPSTREAM])
-# Declares ToposLayer and its alias Topos::Layer. Internal headers are included
-# by their path from the layer's folder.
+# Declares ToposLayer and its alias Topos::Layer.
 function(topos_add_library layer)
   cmake_parse_arguments(ARG "NO_UPSTREAM" "" "SOURCES;LINK;DEPENDS" ${ARGN})
   set(target Topos${layer})
@@ -47,7 +49,6 @@ function(topos_add_library layer)
   if(NOT ARG_NO_UPSTREAM)
     topos_use_upstream(${target})
   endif()
-  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(${target} PUBLIC ${ARG_LINK})
   if(ARG_DEPENDS)
     add_dependencies(${target} ${ARG_DEPENDS})

@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 source utils/sanitized_build.sh
 
 cmake --build "$build" -j "$jobs" --target topos-fuzzers topos-opt
-PYTHONPATH=test .venv/bin/python -m fuzz.seeds "$build/corpus"
+PYTHONPATH=test:test/integration .venv/bin/python -m fuzz.seeds "$build/corpus"
 
 cd "$build/fuzzers"
 (($#)) || set -- *

@@ -2,7 +2,7 @@
 
 #include "topos/Autodiff/Differentiator.h"
 
-#include "Totals.h"
+#include "Autodiff/Totals.h"
 #include "topos/Autodiff/Inlining.h"
 #include "topos/Autodiff/Interfaces.h"
 #include "topos/Autodiff/Sweeps.h"

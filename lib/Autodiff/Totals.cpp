@@ -1,6 +1,6 @@
 //===- Totals.cpp - Totals that loops add up in f32 -----------------------===//
 
-#include "Totals.h"
+#include "Autodiff/Totals.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/IR/TypeUtilities.h"

@@ -77,6 +77,5 @@ topos_add_library(Codegen
     ToposCodegenPassesIncGen
     ToposKernelIncGen
 )
-target_include_directories(ToposCodegen SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 # The stable_sort of libstdc++ 12 calls a function that its own headers deprecate.
 target_compile_options(ToposCodegen PRIVATE -Wno-deprecated-declarations)

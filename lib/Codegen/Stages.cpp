@@ -2,7 +2,7 @@
 
 #include "topos/Codegen/Passes.h"
 
-#include "Kernel/KernelOps.h"
+#include "Codegen/Kernel/KernelOps.h"
 #include "topos/Simplify/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"

@@ -1,6 +1,6 @@
 //===- Elementwise.cpp - Lowers ops on each element apart -----------------===//
 
-#include "Lowering.h"
+#include "Conversion/Lowering.h"
 #include "topos/Dialect/Ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

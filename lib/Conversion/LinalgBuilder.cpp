@@ -1,6 +1,6 @@
 //===- LinalgBuilder.cpp - The forms that topos ops lower to --------------===//
 
-#include "LinalgBuilder.h"
+#include "Conversion/LinalgBuilder.h"
 #include "topos/Simplify/Simplify.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

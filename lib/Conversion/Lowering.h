@@ -3,7 +3,7 @@
 #ifndef TOPOS_LIB_CONVERSION_LOWERING_H
 #define TOPOS_LIB_CONVERSION_LOWERING_H
 
-#include "LinalgBuilder.h"
+#include "Conversion/LinalgBuilder.h"
 
 namespace topos::lowering {
 

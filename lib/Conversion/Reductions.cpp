@@ -1,6 +1,6 @@
 //===- Reductions.cpp - Lowers ops that combine along axes ----------------===//
 
-#include "Lowering.h"
+#include "Conversion/Lowering.h"
 #include "topos/Dialect/Ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

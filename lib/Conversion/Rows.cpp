@@ -1,6 +1,6 @@
 //===- Rows.cpp - Lowers ops that select rows -----------------------------===//
 
-#include "Lowering.h"
+#include "Conversion/Lowering.h"
 #include "topos/Dialect/Ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

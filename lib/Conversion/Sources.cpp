@@ -1,6 +1,6 @@
 //===- Sources.cpp - Lowers constants and random numbers ------------------===//
 
-#include "Lowering.h"
+#include "Conversion/Lowering.h"
 #include "topos/Dialect/Ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

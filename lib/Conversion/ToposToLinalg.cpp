@@ -6,7 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Lowering.h"
+#include "Conversion/Lowering.h"
 #include "topos/Conversion/Passes.h"
 #include "topos/Dialect/Ops.h"
 

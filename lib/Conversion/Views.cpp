@@ -1,6 +1,6 @@
 //===- Views.cpp - Lowers ops that rearrange, and windows -----------------===//
 
-#include "Lowering.h"
+#include "Conversion/Lowering.h"
 #include "topos/Dialect/Ops.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -1,8 +1,8 @@
 //===- Arith.cpp - Rules of the arith dialect -----------------------------===//
 
-#include "ArithTerm.h"
-#include "Elementwise.h"
-#include "Iteration.h"
+#include "Derivatives/ArithTerm.h"
+#include "Derivatives/Elementwise.h"
+#include "Derivatives/Iteration.h"
 #include "topos/Derivatives/Rules.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -3,7 +3,7 @@
 #ifndef TOPOS_DERIVATIVES_ARITHTERM_H
 #define TOPOS_DERIVATIVES_ARITHTERM_H
 
-#include "Term.h"
+#include "Derivatives/Term.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 

@@ -1,6 +1,6 @@
 //===- AutodiffPass.cpp - Expands derivative requests ---------------------===//
 
-#include "Models.h"
+#include "Derivatives/Models.h"
 #include "topos/Autodiff/Differentiator.h"
 #include "topos/Autodiff/Interfaces.h"
 #include "topos/Derivatives/Passes.h"

@@ -1,6 +1,6 @@
 //===- DenseLayers.cpp - Partials that a dense layer keeps finite ---------===//
 
-#include "DenseLayers.h"
+#include "Derivatives/DenseLayers.h"
 
 #include "topos/Dialect/Ops.h"
 

@@ -9,10 +9,10 @@
 #ifndef TOPOS_DERIVATIVES_ELEMENTWISE_H
 #define TOPOS_DERIVATIVES_ELEMENTWISE_H
 
-#include "DenseLayers.h"
-#include "Guards.h"
-#include "Models.h"
-#include "Term.h"
+#include "Derivatives/DenseLayers.h"
+#include "Derivatives/Guards.h"
+#include "Derivatives/Models.h"
+#include "Derivatives/Term.h"
 
 #include <cstdint>
 #include <utility>

@@ -1,7 +1,7 @@
 //===- Func.cpp - Rules of the calls that are not inlined -----------------===//
 
-#include "Linearity.h"
-#include "Models.h"
+#include "Derivatives/Linearity.h"
+#include "Derivatives/Models.h"
 #include "topos/Autodiff/Differentiator.h"
 #include "topos/Autodiff/Inlining.h"
 #include "topos/Derivatives/Rules.h"

@@ -1,6 +1,6 @@
 //===- Guards.cpp - Zeros that outlast an infinite factor -----------------===//
 
-#include "Guards.h"
+#include "Derivatives/Guards.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"

@@ -11,8 +11,8 @@
 #ifndef TOPOS_DERIVATIVES_GUARDS_H
 #define TOPOS_DERIVATIVES_GUARDS_H
 
-#include "ArithTerm.h"
-#include "ToposTerm.h"
+#include "Derivatives/ArithTerm.h"
+#include "Derivatives/ToposTerm.h"
 
 #include <cstdint>
 

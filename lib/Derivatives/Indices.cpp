@@ -1,6 +1,6 @@
 //===- Indices.cpp - Arithmetic on indices --------------------------------===//
 
-#include "Indices.h"
+#include "Derivatives/Indices.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"

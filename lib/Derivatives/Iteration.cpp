@@ -1,8 +1,8 @@
 //===- Iteration.cpp - Scalar code over an iteration space ----------------===//
 
-#include "Iteration.h"
+#include "Derivatives/Iteration.h"
 
-#include "ArithTerm.h"
+#include "Derivatives/ArithTerm.h"
 
 #include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"

@@ -1,8 +1,8 @@
 //===- Linalg.cpp - Rules of the linalg dialect ---------------------------===//
 
-#include "Guards.h"
-#include "LinalgSweeps.h"
-#include "Models.h"
+#include "Derivatives/Guards.h"
+#include "Derivatives/LinalgSweeps.h"
+#include "Derivatives/Models.h"
 #include "topos/Derivatives/Rules.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -1,6 +1,6 @@
 //===- LinalgBody.cpp - How a structured op updates its outputs -----------===//
 
-#include "LinalgBody.h"
+#include "Derivatives/LinalgBody.h"
 
 #include "topos/Autodiff/Interfaces.h"
 

@@ -3,7 +3,7 @@
 #ifndef TOPOS_DERIVATIVES_LINALGBODY_H
 #define TOPOS_DERIVATIVES_LINALGBODY_H
 
-#include "Iteration.h"
+#include "Derivatives/Iteration.h"
 #include "topos/Autodiff/Activity.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

@@ -8,9 +8,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "LinalgSweeps.h"
+#include "Derivatives/LinalgSweeps.h"
 
-#include "Guards.h"
+#include "Derivatives/Guards.h"
 #include "topos/Autodiff/Differentiator.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

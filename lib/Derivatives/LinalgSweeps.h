@@ -3,7 +3,7 @@
 #ifndef TOPOS_DERIVATIVES_LINALGSWEEPS_H
 #define TOPOS_DERIVATIVES_LINALGSWEEPS_H
 
-#include "LinalgBody.h"
+#include "Derivatives/LinalgBody.h"
 #include "topos/Autodiff/Sweeps.h"
 
 namespace topos {

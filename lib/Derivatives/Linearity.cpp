@@ -6,7 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Linearity.h"
+#include "Derivatives/Linearity.h"
 
 #include "topos/Autodiff/Activity.h"
 #include "topos/Autodiff/Inlining.h"

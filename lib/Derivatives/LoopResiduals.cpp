@@ -6,9 +6,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Iteration.h"
-#include "Loops.h"
-#include "Models.h"
+#include "Derivatives/Iteration.h"
+#include "Derivatives/Loops.h"
+#include "Derivatives/Models.h"
 #include "topos/Autodiff/Residuals.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

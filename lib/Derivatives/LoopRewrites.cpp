@@ -1,7 +1,7 @@
 //===- LoopRewrites.cpp - Loops recast as other loops ---------------------===//
 
-#include "Indices.h"
-#include "Loops.h"
+#include "Derivatives/Indices.h"
+#include "Derivatives/Loops.h"
 #include "topos/Autodiff/Inlining.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

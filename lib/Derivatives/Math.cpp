@@ -1,7 +1,7 @@
 //===- Math.cpp - Rules of the math dialect -------------------------------===//
 
-#include "ArithTerm.h"
-#include "Elementwise.h"
+#include "Derivatives/ArithTerm.h"
+#include "Derivatives/Elementwise.h"
 #include "topos/Derivatives/Rules.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"

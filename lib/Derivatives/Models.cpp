@@ -1,6 +1,6 @@
 //===- Models.cpp - Kinds of rule that many ops share ---------------------===//
 
-#include "Models.h"
+#include "Derivatives/Models.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 

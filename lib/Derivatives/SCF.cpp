@@ -1,8 +1,8 @@
 //===- SCF.cpp - Rules of structured control flow -------------------------===//
 
-#include "Indices.h"
-#include "Loops.h"
-#include "Models.h"
+#include "Derivatives/Indices.h"
+#include "Derivatives/Loops.h"
+#include "Derivatives/Models.h"
 #include "topos/Autodiff/Inlining.h"
 #include "topos/Autodiff/Residuals.h"
 #include "topos/Derivatives/Rules.h"

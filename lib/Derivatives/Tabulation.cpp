@@ -1,10 +1,10 @@
 //===- Tabulation.cpp - Tensor ops computed entry by entry ----------------===//
 
-#include "Tabulation.h"
+#include "Derivatives/Tabulation.h"
 
-#include "Indices.h"
-#include "Iteration.h"
-#include "Models.h"
+#include "Derivatives/Indices.h"
+#include "Derivatives/Iteration.h"
+#include "Derivatives/Models.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"

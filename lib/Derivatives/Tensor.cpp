@@ -1,10 +1,10 @@
 //===- Tensor.cpp - Rules of the tensor dialect ---------------------------===//
 
-#include "ArithTerm.h"
-#include "Indices.h"
-#include "Iteration.h"
-#include "Models.h"
-#include "Tabulation.h"
+#include "Derivatives/ArithTerm.h"
+#include "Derivatives/Indices.h"
+#include "Derivatives/Iteration.h"
+#include "Derivatives/Models.h"
+#include "Derivatives/Tabulation.h"
 #include "topos/Derivatives/Rules.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

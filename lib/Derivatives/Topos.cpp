@@ -1,8 +1,8 @@
 //===- Topos.cpp - Rules of the topos ops that are not elementwise --------===//
 
-#include "Guards.h"
-#include "Models.h"
-#include "ToposTerm.h"
+#include "Derivatives/Guards.h"
+#include "Derivatives/Models.h"
+#include "Derivatives/ToposTerm.h"
 #include "topos/Derivatives/Rules.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"

@@ -1,7 +1,7 @@
 //===- ToposElementwise.cpp - Rules of the elementwise topos ops ----------===//
 
-#include "Elementwise.h"
-#include "ToposTerm.h"
+#include "Derivatives/Elementwise.h"
+#include "Derivatives/ToposTerm.h"
 
 using namespace mlir;
 using namespace topos;

@@ -3,7 +3,7 @@
 #ifndef TOPOS_DERIVATIVES_TOPOSTERM_H
 #define TOPOS_DERIVATIVES_TOPOSTERM_H
 
-#include "Term.h"
+#include "Derivatives/Term.h"
 #include "topos/Dialect/Ops.h"
 
 #include "mlir/IR/TypeUtilities.h"

@@ -1,7 +1,7 @@
 //===- Trips.cpp - The trips of a counted loop ----------------------------===//
 
-#include "Indices.h"
-#include "Loops.h"
+#include "Derivatives/Indices.h"
+#include "Derivatives/Loops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 

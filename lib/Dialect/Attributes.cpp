@@ -1,6 +1,6 @@
 //===- Attributes.cpp - Verifies the topos.* attributes -------------------===//
 
-#include "Cotangents.h"
+#include "Dialect/Cotangents.h"
 #include "topos/Dialect/Dialect.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"

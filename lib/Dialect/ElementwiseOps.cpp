@@ -1,7 +1,7 @@
 //===- ElementwiseOps.cpp - Ops on each element apart ---------------------===//
 
-#include "Folding.h"
-#include "ShapeRule.h"
+#include "Dialect/Folding.h"
+#include "Dialect/ShapeRule.h"
 
 #include "mlir/IR/Matchers.h"
 

@@ -2,7 +2,7 @@
 
 #include "topos/Dialect/Ops.h"
 
-#include "ShapeRule.h"
+#include "Dialect/ShapeRule.h"
 
 #include "mlir/IR/OpImplementation.h"
 #include "mlir/IR/TypeUtilities.h"

@@ -1,7 +1,7 @@
 //===- ReductionOps.cpp - Ops that combine along axes ---------------------===//
 
-#include "Folding.h"
-#include "ShapeRule.h"
+#include "Dialect/Folding.h"
+#include "Dialect/ShapeRule.h"
 
 #include "llvm/Support/MathExtras.h"
 

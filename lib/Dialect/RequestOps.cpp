@@ -1,6 +1,6 @@
 //===- RequestOps.cpp - Requests for derivatives --------------------------===//
 
-#include "Cotangents.h"
+#include "Dialect/Cotangents.h"
 #include "topos/Dialect/Ops.h"
 
 #include "mlir/Interfaces/FunctionInterfaces.h"

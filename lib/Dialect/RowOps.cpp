@@ -1,6 +1,6 @@
 //===- RowOps.cpp - Ops that select rows ----------------------------------===//
 
-#include "ShapeRule.h"
+#include "Dialect/ShapeRule.h"
 
 using namespace mlir;
 using namespace topos;

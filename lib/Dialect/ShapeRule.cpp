@@ -1,6 +1,6 @@
 //===- ShapeRule.cpp - One shape rule per op ------------------------------===//
 
-#include "ShapeRule.h"
+#include "Dialect/ShapeRule.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

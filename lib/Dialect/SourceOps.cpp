@@ -1,6 +1,6 @@
 //===- SourceOps.cpp - Constants and random numbers -----------------------===//
 
-#include "ShapeRule.h"
+#include "Dialect/ShapeRule.h"
 
 #include "mlir/IR/DialectResourceBlobManager.h"
 

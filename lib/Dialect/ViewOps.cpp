@@ -1,7 +1,7 @@
 //===- ViewOps.cpp - Ops that rearrange elements --------------------------===//
 
-#include "Folding.h"
-#include "ShapeRule.h"
+#include "Dialect/Folding.h"
+#include "Dialect/ShapeRule.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/Support/MathExtras.h"

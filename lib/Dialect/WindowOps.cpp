@@ -1,7 +1,7 @@
 //===- WindowOps.cpp - Ops on windows of an axis --------------------------===//
 
-#include "Folding.h"
-#include "ShapeRule.h"
+#include "Dialect/Folding.h"
+#include "Dialect/ShapeRule.h"
 
 #include "llvm/Support/MathExtras.h"
 

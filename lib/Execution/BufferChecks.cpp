@@ -1,7 +1,7 @@
 //===- BufferChecks.cpp - Keeping a call's buffers apart ------------------===//
 
-#include "BufferChecks.h"
-#include "Mismatch.h"
+#include "Execution/BufferChecks.h"
+#include "Execution/Mismatch.h"
 #include "topos/Support/Memory.h"
 
 #include "llvm/ADT/STLExtras.h"

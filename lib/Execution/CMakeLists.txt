@@ -35,7 +35,7 @@ set(embedded
   topos::getRuntimeForAArch64=${aarch64_runtime})
 set(script ${Topos_SOURCE_DIR}/cmake/EmbedFiles.cmake)
 add_custom_command(OUTPUT Embedded.cpp
-  COMMAND ${CMAKE_COMMAND} -DOUTPUT=Embedded.cpp -DHEADER=Export/Embedded.h
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=Embedded.cpp -DHEADER=Execution/Export/Embedded.h
     "-DFILES=${embedded}" -P ${script}
   DEPENDS ${script} ${context_header} ${x86_runtime} ${aarch64_runtime} VERBATIM)
 
@@ -72,5 +72,3 @@ topos_add_library(Execution
 )
 # The cache of compiled code tells one compiler from another by this.
 target_link_options(ToposExecution INTERFACE LINKER:--build-id)
-# For the part of the runtime that only the compiler uses.
-target_include_directories(ToposExecution PRIVATE ${Topos_SOURCE_DIR}/lib)

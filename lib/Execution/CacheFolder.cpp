@@ -1,6 +1,6 @@
 //===- CacheFolder.cpp - Files that only this user can have written -------===//
 
-#include "CacheFolder.h"
+#include "Execution/CacheFolder.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/ScopeExit.h"

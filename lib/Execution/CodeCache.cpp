@@ -6,8 +6,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "CodeCache.h"
-#include "CacheFolder.h"
+#include "Execution/CodeCache.h"
+#include "Execution/CacheFolder.h"
 
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "llvm/ADT/StringExtras.h"

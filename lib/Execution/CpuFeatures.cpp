@@ -1,6 +1,6 @@
 //===- CpuFeatures.cpp - What generated code needs of a CPU ---------------===//
 
-#include "CpuFeatures.h"
+#include "Execution/CpuFeatures.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringSet.h"

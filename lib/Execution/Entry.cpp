@@ -1,7 +1,7 @@
 //===- Entry.cpp - Choosing the function to run ---------------------------===//
 
 #include "topos/Execution/Entry.h"
-#include "Mismatch.h"
+#include "Execution/Mismatch.h"
 #include "topos/Autodiff/Inlining.h"
 #include "topos/Dialect/Dialect.h"
 #include "topos/Dialect/Passes.h"

@@ -1,7 +1,7 @@
 //===- LoadedProgram.cpp - Objects linked into this process ---------------===//
 
-#include "LoadedProgram.h"
-#include "MachineCode.h"
+#include "Execution/LoadedProgram.h"
+#include "Execution/MachineCode.h"
 
 #include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
 #include "llvm/ExecutionEngine/Orc/ExecutionUtils.h"

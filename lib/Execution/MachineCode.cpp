@@ -1,6 +1,6 @@
 //===- MachineCode.cpp - From a prepared function to objects --------------===//
 
-#include "MachineCode.h"
+#include "Execution/MachineCode.h"
 #include "Runtime/Support.h"
 #include "topos/Execution/Diagnostics.h"
 #include "topos/Execution/Thread.h"

@@ -1,7 +1,7 @@
 //===- Signature.cpp - What a function takes and gives --------------------===//
 
 #include "topos/Execution/Signature.h"
-#include "Mismatch.h"
+#include "Execution/Mismatch.h"
 #include "topos/Dialect/Dialect.h"
 #include "topos/Execution/Entry.h"
 #include "topos/Tensor/BuiltinTypes.h"

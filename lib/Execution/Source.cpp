@@ -1,7 +1,7 @@
 //===- Source.cpp - Reading MLIR that users wrote -------------------------===//
 
 #include "topos/Execution/Source.h"
-#include "Bytecode/Rewrite.h"
+#include "Execution/Bytecode/Rewrite.h"
 #include "topos/Execution/Diagnostics.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"

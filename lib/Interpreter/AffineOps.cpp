@@ -1,7 +1,7 @@
 //===- AffineOps.cpp - Affine maps and the affine ops ---------------------===//
 
-#include "Machine.h"
-#include "Views.h"
+#include "Interpreter/Machine.h"
+#include "Interpreter/Views.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/IR/IntegerSet.h"

@@ -1,7 +1,7 @@
 //===- Arithmetic.cpp - The topos ops that compute ------------------------===//
 
-#include "Elements.h"
-#include "Kernels.h"
+#include "Interpreter/Elements.h"
+#include "Interpreter/Kernels.h"
 #include "topos/Dialect/Ops.h"
 #include "topos/Support/Interrupts.h"
 

@@ -6,8 +6,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Elements.h"
-#include "Formulas.h"
+#include "Interpreter/Elements.h"
+#include "Interpreter/Formulas.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/IR/TypeUtilities.h"

@@ -1,7 +1,7 @@
 //===- ControlFlow.cpp - The func and scf ops -----------------------------===//
 
-#include "Machine.h"
-#include "Views.h"
+#include "Interpreter/Machine.h"
+#include "Interpreter/Views.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

@@ -1,8 +1,8 @@
 //===- Datum.cpp - What an SSA value holds at run time --------------------===//
 
-#include "Datum.h"
+#include "Interpreter/Datum.h"
 
-#include "Elements.h"
+#include "Interpreter/Elements.h"
 #include "topos/Dialect/Ops.h"
 #include "topos/Support/Memory.h"
 #include "topos/Tensor/BuiltinTypes.h"

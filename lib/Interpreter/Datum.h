@@ -9,7 +9,7 @@
 #ifndef TOPOS_LIB_INTERPRETER_DATUM_H
 #define TOPOS_LIB_INTERPRETER_DATUM_H
 
-#include "Errors.h"
+#include "Interpreter/Errors.h"
 #include "topos/Tensor/Tensor.h"
 
 #include "mlir/IR/BuiltinTypes.h"

@@ -1,6 +1,6 @@
 //===- Elements.cpp - Reading, writing and moving elements ----------------===//
 
-#include "Elements.h"
+#include "Interpreter/Elements.h"
 #include "topos/Support/Interrupts.h"
 #include "topos/Support/Memory.h"
 

@@ -1,6 +1,6 @@
 //===- Errors.cpp - The interpreter's run-time errors ---------------------===//
 
-#include "Errors.h"
+#include "Interpreter/Errors.h"
 
 #include "topos/Interpreter/Interpreter.h"
 

@@ -1,7 +1,7 @@
 //===- FloatFormulas.cpp - The arith and math ops on floats ---------------===//
 
-#include "Elements.h"
-#include "Formulas.h"
+#include "Interpreter/Elements.h"
+#include "Interpreter/Formulas.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"

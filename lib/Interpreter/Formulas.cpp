@@ -1,6 +1,6 @@
 //===- Formulas.cpp - The ops on integers, and finding any op's formulas --===//
 
-#include "Formulas.h"
+#include "Interpreter/Formulas.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"

@@ -7,7 +7,7 @@
 #ifndef TOPOS_LIB_INTERPRETER_FORMULAS_H
 #define TOPOS_LIB_INTERPRETER_FORMULAS_H
 
-#include "Datum.h"
+#include "Interpreter/Datum.h"
 
 #include "llvm/ADT/APFloat.h"
 

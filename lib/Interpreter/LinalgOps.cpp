@@ -1,7 +1,7 @@
 //===- LinalgOps.cpp - The linalg ops -------------------------------------===//
 
-#include "Machine.h"
-#include "Views.h"
+#include "Interpreter/Machine.h"
+#include "Interpreter/Views.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "llvm/ADT/TypeSwitch.h"

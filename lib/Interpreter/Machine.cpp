@@ -1,6 +1,6 @@
 //===- Machine.cpp - Holds values, and runs blocks ------------------------===//
 
-#include "Machine.h"
+#include "Interpreter/Machine.h"
 
 #include "topos/Dialect/Ops.h"
 #include "topos/Support/Interrupts.h"

@@ -3,8 +3,8 @@
 #ifndef TOPOS_LIB_INTERPRETER_MACHINE_H
 #define TOPOS_LIB_INTERPRETER_MACHINE_H
 
-#include "Datum.h"
-#include "Formulas.h"
+#include "Interpreter/Datum.h"
+#include "Interpreter/Formulas.h"
 #include "topos/Interpreter/Interpreter.h"
 
 #include "mlir/IR/SymbolTable.h"

@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Elements.h"
-#include "Kernels.h"
+#include "Interpreter/Elements.h"
+#include "Interpreter/Kernels.h"
 #include "topos/Support/Interrupts.h"
 
 #include "llvm/Support/MathExtras.h"

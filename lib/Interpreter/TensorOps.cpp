@@ -1,7 +1,7 @@
 //===- TensorOps.cpp - The tensor ops -------------------------------------===//
 
-#include "Machine.h"
-#include "Views.h"
+#include "Interpreter/Machine.h"
+#include "Interpreter/Views.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"

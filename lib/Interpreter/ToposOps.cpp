@@ -1,8 +1,8 @@
 //===- ToposOps.cpp - The topos ops that move or compare ------------------===//
 
-#include "Elements.h"
-#include "Kernels.h"
-#include "Machine.h"
+#include "Interpreter/Elements.h"
+#include "Interpreter/Kernels.h"
+#include "Interpreter/Machine.h"
 #include "topos/Dialect/Ops.h"
 #include "topos/Support/Memory.h"
 

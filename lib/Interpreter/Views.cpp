@@ -1,6 +1,6 @@
 //===- Views.cpp - What tensors and memrefs have in common ----------------===//
 
-#include "Views.h"
+#include "Interpreter/Views.h"
 
 #include "llvm/Support/MathExtras.h"
 

@@ -3,7 +3,7 @@
 #ifndef TOPOS_LIB_INTERPRETER_VIEWS_H
 #define TOPOS_LIB_INTERPRETER_VIEWS_H
 
-#include "Datum.h"
+#include "Interpreter/Datum.h"
 
 #include "mlir/Dialect/Utils/ReshapeOpsUtils.h"
 #include "mlir/IR/AffineMap.h"

@@ -1,6 +1,6 @@
 //===- Casts.cpp - Casts that undo each other -----------------------------===//
 
-#include "Patterns.h"
+#include "Simplify/Patterns.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"

@@ -1,6 +1,6 @@
 //===- Checks.cpp - Checks whose outcome is known -------------------------===//
 
-#include "Patterns.h"
+#include "Simplify/Patterns.h"
 #include "topos/Simplify/Simplify.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

@@ -1,6 +1,6 @@
 //===- ControlFlow.cpp - Branches and loops whose course is known ---------===//
 
-#include "Patterns.h"
+#include "Simplify/Patterns.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"

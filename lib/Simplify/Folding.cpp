@@ -1,11 +1,11 @@
 //===- Folding.cpp - The folders that may run -----------------------------===//
 //
 // Each op on the two lists below is compared with the interpreter, on the edge
-// values of every type, by test/numerics/test_folding.py.
+// values of every type, by test/integration/numerics/test_folding.py.
 //
 //===----------------------------------------------------------------------===//
 
-#include "Patterns.h"
+#include "Simplify/Patterns.h"
 #include "topos/Simplify/Extents.h"
 #include "topos/Simplify/Simplify.h"
 

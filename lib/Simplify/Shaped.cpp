@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Patterns.h"
+#include "Simplify/Patterns.h"
 #include "topos/Simplify/Extents.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

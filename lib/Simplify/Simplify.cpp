@@ -2,7 +2,7 @@
 
 #include "topos/Simplify/Simplify.h"
 
-#include "Patterns.h"
+#include "Simplify/Patterns.h"
 #include "topos/Simplify/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

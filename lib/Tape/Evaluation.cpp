@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Slice.h"
-#include "TapeState.h"
+#include "Tape/Slice.h"
+#include "Tape/TapeState.h"
 #include "topos/Execution/Entry.h"
 #include "topos/Interpreter/Interpreter.h"
 

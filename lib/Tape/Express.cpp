@@ -2,7 +2,7 @@
 
 #include "topos/Tape/Express.h"
 
-#include "TapeState.h"
+#include "Tape/TapeState.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "llvm/Support/FormatVariadic.h"

@@ -2,7 +2,7 @@
 
 #include "topos/Tape/Module.h"
 
-#include "TapeState.h"
+#include "Tape/TapeState.h"
 
 using namespace topos;
 using llvm::Error;

@@ -1,8 +1,8 @@
 //===- Slice.cpp - The ops that some values need --------------------------===//
 
-#include "Slice.h"
+#include "Tape/Slice.h"
 
-#include "TapeState.h"
+#include "Tape/TapeState.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/SymbolTable.h"

@@ -2,8 +2,8 @@
 
 #include "topos/Tape/Tape.h"
 
-#include "Slice.h"
-#include "TapeState.h"
+#include "Tape/Slice.h"
+#include "Tape/TapeState.h"
 #include "topos/Tape/Express.h"
 
 #include "llvm/ADT/DenseSet.h"

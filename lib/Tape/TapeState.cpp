@@ -1,6 +1,6 @@
 //===- TapeState.cpp - What the handles of one tape share -----------------===//
 
-#include "TapeState.h"
+#include "Tape/TapeState.h"
 
 #include "topos/Derivatives/Rules.h"
 #include "topos/Execution/Diagnostics.h"

@@ -2,7 +2,7 @@
 
 #include "topos/Tape/TapeValue.h"
 
-#include "TapeState.h"
+#include "Tape/TapeState.h"
 #include "topos/Tensor/BuiltinTypes.h"
 
 using namespace mlir;

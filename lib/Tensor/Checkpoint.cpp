@@ -1,8 +1,8 @@
 //===- Checkpoint.cpp - Weights in a file, in shards or a folder ----------===//
 
 #include "topos/Tensor/Checkpoint.h"
-#include "Json.h"
-#include "Storage.h"
+#include "Tensor/Json.h"
+#include "Tensor/Storage.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/SmallVectorExtras.h"

@@ -1,7 +1,7 @@
 //===- Npy.cpp - NumPy's .npy format --------------------------------------===//
 
-#include "PythonLiteral.h"
-#include "Storage.h"
+#include "Tensor/PythonLiteral.h"
+#include "Tensor/Storage.h"
 #include "topos/Tensor/IO.h"
 
 #include "llvm/ADT/STLExtras.h"

@@ -1,7 +1,7 @@
 //===- PythonLiteral.cpp - The syntax of a .npy header --------------------===//
 
-#include "PythonLiteral.h"
-#include "Storage.h"
+#include "Tensor/PythonLiteral.h"
+#include "Tensor/Storage.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/SaveAndRestore.h"

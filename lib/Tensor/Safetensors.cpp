@@ -1,7 +1,7 @@
 //===- Safetensors.cpp - The safetensors format ---------------------------===//
 
-#include "Json.h"
-#include "Storage.h"
+#include "Tensor/Json.h"
+#include "Tensor/Storage.h"
 #include "topos/Tensor/IO.h"
 
 #include "llvm/ADT/STLExtras.h"

@@ -1,6 +1,6 @@
 //===- Text.cpp - Tensors written inline ----------------------------------===//
 
-#include "Storage.h"
+#include "Tensor/Storage.h"
 #include "topos/Tensor/IO.h"
 
 #include "llvm/ADT/APFloat.h"

@@ -13,7 +13,6 @@ function(topos_add_fuzzer_part name)
   add_library(ToposFuzz${name} OBJECT ${name}.cpp)
   topos_set_flags(ToposFuzz${name})
   topos_use_upstream(ToposFuzz${name})
-  target_include_directories(ToposFuzz${name} PRIVATE ${Topos_SOURCE_DIR}/lib)
   target_link_libraries(ToposFuzz${name} PUBLIC ToposExecution)
 endfunction()
 

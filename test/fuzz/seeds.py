@@ -27,7 +27,7 @@ def npy_files() -> Iterator[bytes]:
 
 
 def safetensors_files() -> Iterator[bytes]:
-    yield (SOURCE / "test/python/Inputs/checkpoint-0.1.safetensors").read_bytes()
+    yield (SOURCE / "test/integration/python/Inputs/checkpoint-0.1.safetensors").read_bytes()
     for name, array in ARRAYS.items():
         yield safetensors.numpy.save({name: array, "é": array[0]}, metadata={"format": "pt"})
 
@@ -45,7 +45,7 @@ def cache_entries() -> Iterator[bytes]:
 
 def modules() -> Iterator[bytes]:
     """The dialect's own tests, a function at a time."""
-    for path in sorted((SOURCE / "test/Dialect").rglob("*.mlir")):
+    for path in sorted((SOURCE / "test/lit/Dialect").rglob("*.mlir")):
         for case in path.read_text().split("// -----"):
             text = re.sub(r"(?m)^\s*//.*\n", "", case)
             yield from (part.encode() for part in re.split(r"(?m)^(?=func\.func)", text))

@@ -1,8 +1,8 @@
 //===- Arena.cpp - Offsets for buffers that come and go -------------------===//
 
-#include "Buffers/Arena.h"
+#include "Codegen/Buffers/Arena.h"
 
-#include "Kernel/KernelOps.h"
+#include "Codegen/Kernel/KernelOps.h"
 
 using namespace topos::kernel;
 

@@ -2,9 +2,9 @@
 
 #include "topos/Codegen/Passes.h"
 
-#include "Buffers/Destinations.h"
-#include "Kernel/Cycles.h"
-#include "Kernel/KernelOps.h"
+#include "Codegen/Buffers/Destinations.h"
+#include "Codegen/Kernel/Cycles.h"
+#include "Codegen/Kernel/KernelOps.h"
 
 #include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"

@@ -1,8 +1,8 @@
 //===- Destinations.cpp - Computes values where they are wanted -----------===//
 
-#include "Buffers/Destinations.h"
+#include "Codegen/Buffers/Destinations.h"
 
-#include "Kernel/KernelOps.h"
+#include "Codegen/Kernel/KernelOps.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

@@ -2,8 +2,8 @@
 
 #include "topos/Codegen/Passes.h"
 
-#include "Buffers/Arena.h"
-#include "Kernel/KernelOps.h"
+#include "Codegen/Buffers/Arena.h"
+#include "Codegen/Kernel/KernelOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/Transforms/BufferViewFlowAnalysis.h"

@@ -7,7 +7,7 @@
 
 #include "topos/Codegen/Passes.h"
 
-#include "Buffers/Destinations.h"
+#include "Codegen/Buffers/Destinations.h"
 #include "topos/Simplify/Simplify.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"

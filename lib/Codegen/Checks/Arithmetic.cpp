@@ -1,6 +1,6 @@
 //===- Arithmetic.cpp - The checks of divisors and of steps ---------------===//
 
-#include "Checks/CheckBuilder.h"
+#include "Codegen/Checks/CheckBuilder.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Index/IR/IndexOps.h"

@@ -1,6 +1,6 @@
 //===- CheckBuilder.cpp - Builds the run-time checks of one op ------------===//
 
-#include "Checks/CheckBuilder.h"
+#include "Codegen/Checks/CheckBuilder.h"
 
 #include "topos/Simplify/Extents.h"
 #include "topos/Simplify/Simplify.h"

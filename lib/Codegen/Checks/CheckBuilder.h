@@ -3,7 +3,7 @@
 #ifndef TOPOS_LIB_CODEGEN_CHECKS_CHECKBUILDER_H
 #define TOPOS_LIB_CODEGEN_CHECKS_CHECKBUILDER_H
 
-#include "Checks/Ranges.h"
+#include "Codegen/Checks/Ranges.h"
 
 #include "mlir/IR/Builders.h"
 #include "llvm/ADT/SmallBitVector.h"

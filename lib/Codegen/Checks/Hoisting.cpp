@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Checks/CheckBuilder.h"
+#include "Codegen/Checks/CheckBuilder.h"
 #include "topos/Simplify/Extents.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"

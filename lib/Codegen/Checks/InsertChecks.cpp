@@ -2,7 +2,7 @@
 
 #include "topos/Codegen/Passes.h"
 
-#include "Checks/CheckBuilder.h"
+#include "Codegen/Checks/CheckBuilder.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"

@@ -1,6 +1,6 @@
 //===- Linalg.cpp - The checks of linalg's operands -----------------------===//
 
-#include "Checks/CheckBuilder.h"
+#include "Codegen/Checks/CheckBuilder.h"
 #include "topos/Simplify/Extents.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"

@@ -1,6 +1,6 @@
 //===- Ranges.cpp - The values that an integer can take -------------------===//
 
-#include "Checks/Ranges.h"
+#include "Codegen/Checks/Ranges.h"
 
 #include "topos/Simplify/Extents.h"
 

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Checks/CheckBuilder.h"
-#include "Kernel/KernelOps.h"
+#include "Codegen/Checks/CheckBuilder.h"
+#include "Codegen/Kernel/KernelOps.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"

@@ -1,7 +1,7 @@
 //===- ContractionEmitter.cpp - Emits contractions in register tiles ------===//
 
-#include "Emit/Emitters.h"
-#include "Emit/Packing.h"
+#include "Codegen/Emit/Emitters.h"
+#include "Codegen/Emit/Packing.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"

@@ -1,8 +1,8 @@
 //===- ContractionPlan.cpp - How to tile a contraction --------------------===//
 
-#include "Emit/ContractionPlan.h"
+#include "Codegen/Emit/ContractionPlan.h"
 
-#include "Emit/Emitters.h"
+#include "Codegen/Emit/Emitters.h"
 
 #include "mlir/Interfaces/LoopLikeInterface.h"
 

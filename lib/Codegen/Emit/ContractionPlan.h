@@ -3,8 +3,8 @@
 #ifndef TOPOS_LIB_CODEGEN_EMIT_CONTRACTIONPLAN_H
 #define TOPOS_LIB_CODEGEN_EMIT_CONTRACTIONPLAN_H
 
-#include "Emit/Evaluator.h"
-#include "Kernel/Reduction.h"
+#include "Codegen/Emit/Evaluator.h"
+#include "Codegen/Kernel/Reduction.h"
 
 namespace topos::kernel {
 

@@ -2,11 +2,11 @@
 
 #include "topos/Codegen/Passes.h"
 
-#include "Buffers/Arena.h"
-#include "Emit/Emitters.h"
-#include "Emit/Polls.h"
-#include "Kernel/Reduction.h"
-#include "PassTarget.h"
+#include "Codegen/Buffers/Arena.h"
+#include "Codegen/Emit/Emitters.h"
+#include "Codegen/Emit/Polls.h"
+#include "Codegen/Kernel/Reduction.h"
+#include "Codegen/PassTarget.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"

@@ -3,7 +3,7 @@
 #ifndef TOPOS_LIB_CODEGEN_EMIT_EMITTERS_H
 #define TOPOS_LIB_CODEGEN_EMIT_EMITTERS_H
 
-#include "Emit/Evaluator.h"
+#include "Codegen/Emit/Evaluator.h"
 
 namespace topos::kernel {
 

@@ -1,8 +1,8 @@
 //===- Evaluator.cpp - Emits a nest's scalar code on vectors --------------===//
 
-#include "Emit/Evaluator.h"
+#include "Codegen/Emit/Evaluator.h"
 
-#include "Kernel/Guards.h"
+#include "Codegen/Kernel/Guards.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"

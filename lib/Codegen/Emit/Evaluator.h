@@ -3,8 +3,8 @@
 #ifndef TOPOS_LIB_CODEGEN_EMIT_EVALUATOR_H
 #define TOPOS_LIB_CODEGEN_EMIT_EVALUATOR_H
 
-#include "Emit/Vectors.h"
-#include "Kernel/Nest.h"
+#include "Codegen/Emit/Vectors.h"
+#include "Codegen/Kernel/Nest.h"
 #include "topos/Codegen/Options.h"
 #include "topos/Codegen/Target.h"
 

@@ -2,9 +2,9 @@
 
 #include "topos/Codegen/Passes.h"
 
-#include "Emit/Polls.h"
-#include "Kernel/Cycles.h"
-#include "Kernel/KernelOps.h"
+#include "Codegen/Emit/Polls.h"
+#include "Codegen/Kernel/Cycles.h"
+#include "Codegen/Kernel/KernelOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/Transforms/BufferViewFlowAnalysis.h"

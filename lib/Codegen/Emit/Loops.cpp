@@ -1,6 +1,6 @@
 //===- Loops.cpp - Affine loops over pieces of a loop space ---------------===//
 
-#include "Emit/Loops.h"
+#include "Codegen/Emit/Loops.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"

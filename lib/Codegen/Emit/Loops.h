@@ -3,7 +3,7 @@
 #ifndef TOPOS_LIB_CODEGEN_EMIT_LOOPS_H
 #define TOPOS_LIB_CODEGEN_EMIT_LOOPS_H
 
-#include "Kernel/Access.h"
+#include "Codegen/Kernel/Access.h"
 
 #include "mlir/IR/Builders.h"
 #include "llvm/Support/MathExtras.h"

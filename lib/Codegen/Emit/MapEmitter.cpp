@@ -1,9 +1,9 @@
 //===- MapEmitter.cpp - Emits maps, reductions and updates ----------------===//
 
-#include "Emit/Emitters.h"
+#include "Codegen/Emit/Emitters.h"
 
-#include "Kernel/Guards.h"
-#include "Kernel/Reduction.h"
+#include "Codegen/Kernel/Guards.h"
+#include "Codegen/Kernel/Reduction.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

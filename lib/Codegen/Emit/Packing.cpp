@@ -1,6 +1,6 @@
 //===- Packing.cpp - Copies a contraction's operands to scratch -----------===//
 
-#include "Emit/Packing.h"
+#include "Codegen/Emit/Packing.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 

@@ -3,7 +3,7 @@
 #ifndef TOPOS_LIB_CODEGEN_EMIT_PACKING_H
 #define TOPOS_LIB_CODEGEN_EMIT_PACKING_H
 
-#include "Emit/ContractionPlan.h"
+#include "Codegen/Emit/ContractionPlan.h"
 
 namespace topos::kernel {
 

@@ -1,6 +1,6 @@
 //===- Vectors.cpp - Moves vectors to, from and among registers -----------===//
 
-#include "Emit/Vectors.h"
+#include "Codegen/Emit/Vectors.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"

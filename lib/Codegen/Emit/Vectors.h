@@ -3,7 +3,7 @@
 #ifndef TOPOS_LIB_CODEGEN_EMIT_VECTORS_H
 #define TOPOS_LIB_CODEGEN_EMIT_VECTORS_H
 
-#include "Emit/Loops.h"
+#include "Codegen/Emit/Loops.h"
 
 namespace topos::kernel {
 

@@ -2,11 +2,11 @@
 
 #include "topos/Codegen/Passes.h"
 
-#include "Group/Blocks.h"
-#include "Group/Launch.h"
-#include "Group/Split.h"
-#include "Kernel/Nest.h"
-#include "PassTarget.h"
+#include "Codegen/Group/Blocks.h"
+#include "Codegen/Group/Launch.h"
+#include "Codegen/Group/Split.h"
+#include "Codegen/Kernel/Nest.h"
+#include "Codegen/PassTarget.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -1,9 +1,9 @@
 //===- Blocks.cpp - Nests that run block by block -------------------------===//
 
-#include "Group/Blocks.h"
+#include "Codegen/Group/Blocks.h"
 
-#include "Kernel/Inline.h"
-#include "Kernel/Reduction.h"
+#include "Codegen/Kernel/Inline.h"
+#include "Codegen/Kernel/Reduction.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"

@@ -3,7 +3,7 @@
 #ifndef TOPOS_LIB_CODEGEN_GROUP_BLOCKS_H
 #define TOPOS_LIB_CODEGEN_GROUP_BLOCKS_H
 
-#include "Kernel/KernelOps.h"
+#include "Codegen/Kernel/KernelOps.h"
 #include "topos/Codegen/Options.h"
 #include "topos/Codegen/Target.h"
 

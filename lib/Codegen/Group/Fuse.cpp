@@ -2,8 +2,8 @@
 
 #include "topos/Codegen/Passes.h"
 
-#include "Kernel/Inline.h"
-#include "Kernel/Nest.h"
+#include "Codegen/Kernel/Inline.h"
+#include "Codegen/Kernel/Nest.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 

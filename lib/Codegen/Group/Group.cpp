@@ -2,8 +2,8 @@
 
 #include "topos/Codegen/Passes.h"
 
-#include "Group/Launch.h"
-#include "Kernel/Nest.h"
+#include "Codegen/Group/Launch.h"
+#include "Codegen/Kernel/Nest.h"
 
 namespace topos {
 #define GEN_PASS_DEF_GROUPPASS

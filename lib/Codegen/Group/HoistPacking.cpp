@@ -2,8 +2,8 @@
 
 #include "topos/Codegen/Passes.h"
 
-#include "Emit/ContractionPlan.h"
-#include "PassTarget.h"
+#include "Codegen/Emit/ContractionPlan.h"
+#include "Codegen/PassTarget.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

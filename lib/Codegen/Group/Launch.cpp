@@ -1,8 +1,8 @@
 //===- Launch.cpp - Isolates nests in a kernel ----------------------------===//
 
-#include "Group/Launch.h"
+#include "Codegen/Group/Launch.h"
 
-#include "Kernel/Nest.h"
+#include "Codegen/Kernel/Nest.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"

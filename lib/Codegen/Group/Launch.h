@@ -3,7 +3,7 @@
 #ifndef TOPOS_LIB_CODEGEN_GROUP_LAUNCH_H
 #define TOPOS_LIB_CODEGEN_GROUP_LAUNCH_H
 
-#include "Kernel/KernelOps.h"
+#include "Codegen/Kernel/KernelOps.h"
 
 namespace topos::kernel {
 

@@ -2,8 +2,8 @@
 
 #include "topos/Codegen/Passes.h"
 
-#include "Kernel/Inline.h"
-#include "Kernel/Reduction.h"
+#include "Codegen/Kernel/Inline.h"
+#include "Codegen/Kernel/Reduction.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"

@@ -8,7 +8,7 @@
 
 #include "topos/Codegen/Passes.h"
 
-#include "Kernel/Reduction.h"
+#include "Codegen/Kernel/Reduction.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

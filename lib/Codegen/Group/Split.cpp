@@ -1,8 +1,8 @@
 //===- Split.cpp - Reduces block by block ---------------------------------===//
 
-#include "Group/Split.h"
+#include "Codegen/Group/Split.h"
 
-#include "Kernel/Reduction.h"
+#include "Codegen/Kernel/Reduction.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

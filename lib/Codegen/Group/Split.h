@@ -3,7 +3,7 @@
 #ifndef TOPOS_LIB_CODEGEN_GROUP_SPLIT_H
 #define TOPOS_LIB_CODEGEN_GROUP_SPLIT_H
 
-#include "Kernel/KernelOps.h"
+#include "Codegen/Kernel/KernelOps.h"
 
 namespace topos::kernel {
 

@@ -7,8 +7,8 @@
 
 #include "topos/Codegen/Passes.h"
 
-#include "Group/Split.h"
-#include "Kernel/Reduction.h"
+#include "Codegen/Group/Split.h"
+#include "Codegen/Kernel/Reduction.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

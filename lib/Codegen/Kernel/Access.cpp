@@ -1,6 +1,6 @@
 //===- Access.cpp - Linear functions of a nest's loops --------------------===//
 
-#include "Kernel/Access.h"
+#include "Codegen/Kernel/Access.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/Sequence.h"

@@ -1,10 +1,10 @@
 //===- Cycles.cpp - Roughly how long an op runs ---------------------------===//
 
-#include "Kernel/Cycles.h"
+#include "Codegen/Kernel/Cycles.h"
 
-#include "Checks/Ranges.h"
-#include "Kernel/KernelOps.h"
-#include "Kernel/Reduction.h"
+#include "Codegen/Checks/Ranges.h"
+#include "Codegen/Kernel/KernelOps.h"
+#include "Codegen/Kernel/Reduction.h"
 
 #include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
 #include "mlir/Dialect/Math/IR/Math.h"

@@ -1,8 +1,8 @@
 //===- Guards.cpp - Selects that only mend a NaN --------------------------===//
 
-#include "Kernel/Guards.h"
+#include "Codegen/Kernel/Guards.h"
 
-#include "Kernel/Reduction.h"
+#include "Codegen/Kernel/Reduction.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"

@@ -9,7 +9,7 @@
 #ifndef TOPOS_LIB_CODEGEN_KERNEL_GUARDS_H
 #define TOPOS_LIB_CODEGEN_KERNEL_GUARDS_H
 
-#include "Kernel/Nest.h"
+#include "Codegen/Kernel/Nest.h"
 
 namespace topos::kernel {
 

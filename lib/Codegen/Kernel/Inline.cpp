@@ -1,8 +1,8 @@
 //===- Inline.cpp - Computes an element where it is read ------------------===//
 
-#include "Kernel/Inline.h"
+#include "Codegen/Kernel/Inline.h"
 
-#include "Kernel/Nest.h"
+#include "Codegen/Kernel/Nest.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

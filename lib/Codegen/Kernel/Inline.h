@@ -3,7 +3,7 @@
 #ifndef TOPOS_LIB_CODEGEN_KERNEL_INLINE_H
 #define TOPOS_LIB_CODEGEN_KERNEL_INLINE_H
 
-#include "Kernel/KernelOps.h"
+#include "Codegen/Kernel/KernelOps.h"
 
 namespace topos::kernel {
 

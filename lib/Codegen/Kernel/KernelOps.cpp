@@ -1,8 +1,8 @@
 //===- KernelOps.cpp - The code generator's own dialect -------------------===//
 
-#include "Kernel/KernelOps.h"
+#include "Codegen/Kernel/KernelOps.h"
 
-#include "Kernel/Nest.h"
+#include "Codegen/Kernel/Nest.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/Support/MathExtras.h"
@@ -11,16 +11,16 @@ using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
 
-#include "Kernel/KernelDialect.cpp.inc"
-#include "Kernel/KernelInterfaces.cpp.inc"
+#include "Codegen/Kernel/KernelDialect.cpp.inc"
+#include "Codegen/Kernel/KernelInterfaces.cpp.inc"
 
 #define GET_OP_CLASSES
-#include "Kernel/KernelOps.cpp.inc"
+#include "Codegen/Kernel/KernelOps.cpp.inc"
 
 void KernelDialect::initialize() {
   addOperations<
 #define GET_OP_LIST
-#include "Kernel/KernelOps.cpp.inc"
+#include "Codegen/Kernel/KernelOps.cpp.inc"
       >();
 }
 

@@ -3,7 +3,7 @@
 #ifndef TOPOS_LIB_CODEGEN_KERNEL_KERNELOPS_H
 #define TOPOS_LIB_CODEGEN_KERNEL_KERNELOPS_H
 
-#include "Kernel/Access.h"
+#include "Codegen/Kernel/Access.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/Builders.h"
@@ -38,10 +38,10 @@ int64_t getStorageBytes(mlir::Type elementType);
 
 } // namespace topos::kernel
 
-#include "Kernel/KernelDialect.h.inc"
-#include "Kernel/KernelInterfaces.h.inc"
+#include "Codegen/Kernel/KernelDialect.h.inc"
+#include "Codegen/Kernel/KernelInterfaces.h.inc"
 
 #define GET_OP_CLASSES
-#include "Kernel/KernelOps.h.inc"
+#include "Codegen/Kernel/KernelOps.h.inc"
 
 #endif // TOPOS_LIB_CODEGEN_KERNEL_KERNELOPS_H

@@ -1,6 +1,6 @@
 //===- Nest.cpp - Questions about a nest, and edits to it -----------------===//
 
-#include "Kernel/Nest.h"
+#include "Codegen/Kernel/Nest.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"

@@ -3,7 +3,7 @@
 #ifndef TOPOS_LIB_CODEGEN_KERNEL_NEST_H
 #define TOPOS_LIB_CODEGEN_KERNEL_NEST_H
 
-#include "Kernel/KernelOps.h"
+#include "Codegen/Kernel/KernelOps.h"
 
 #include "mlir/IR/IRMapping.h"
 

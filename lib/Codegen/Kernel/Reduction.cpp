@@ -1,6 +1,6 @@
 //===- Reduction.cpp - Recognizes reductions and contractions -------------===//
 
-#include "Kernel/Reduction.h"
+#include "Codegen/Kernel/Reduction.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 

@@ -3,7 +3,7 @@
 #ifndef TOPOS_LIB_CODEGEN_KERNEL_REDUCTION_H
 #define TOPOS_LIB_CODEGEN_KERNEL_REDUCTION_H
 
-#include "Kernel/Nest.h"
+#include "Codegen/Kernel/Nest.h"
 #include "topos/Codegen/Options.h"
 
 #include <optional>

@@ -1,8 +1,8 @@
 //===- BuildNests.cpp - From linalg and tensor ops to nests ---------------===//
 
-#include "Normalize/BuildNests.h"
+#include "Codegen/Normalize/BuildNests.h"
 
-#include "Kernel/Nest.h"
+#include "Codegen/Kernel/Nest.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Utils.h"

@@ -8,8 +8,8 @@
 
 #include "topos/Codegen/Passes.h"
 
-#include "Kernel/Nest.h"
-#include "Kernel/Reduction.h"
+#include "Codegen/Kernel/Nest.h"
+#include "Codegen/Kernel/Reduction.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 

@@ -2,9 +2,9 @@
 
 #include "topos/Codegen/Passes.h"
 
-#include "Normalize/JoinPads.h"
-#include "Normalize/Lookups.h"
-#include "Normalize/Softmax.h"
+#include "Codegen/Normalize/JoinPads.h"
+#include "Codegen/Normalize/Lookups.h"
+#include "Codegen/Normalize/Softmax.h"
 #include "topos/Simplify/Simplify.h"
 
 #include "mlir/Conversion/ComplexToStandard/ComplexToStandard.h"

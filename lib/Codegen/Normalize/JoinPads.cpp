@@ -1,6 +1,6 @@
 //===- JoinPads.cpp - A sum of disjoint pads is a concatenation -----------===//
 
-#include "Normalize/JoinPads.h"
+#include "Codegen/Normalize/JoinPads.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

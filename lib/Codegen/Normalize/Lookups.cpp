@@ -1,6 +1,6 @@
 //===- Lookups.cpp - Ops that look each element up ------------------------===//
 
-#include "Normalize/Lookups.h"
+#include "Codegen/Normalize/Lookups.h"
 
 #include "topos/Simplify/Extents.h"
 

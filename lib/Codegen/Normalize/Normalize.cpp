@@ -2,11 +2,11 @@
 
 #include "topos/Codegen/Passes.h"
 
-#include "Kernel/Inline.h"
-#include "Kernel/Nest.h"
-#include "Normalize/BuildNests.h"
-#include "Normalize/SliceRanks.h"
-#include "Normalize/TensorLoops.h"
+#include "Codegen/Kernel/Inline.h"
+#include "Codegen/Kernel/Nest.h"
+#include "Codegen/Normalize/BuildNests.h"
+#include "Codegen/Normalize/SliceRanks.h"
+#include "Codegen/Normalize/TensorLoops.h"
 #include "topos/Simplify/Simplify.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

@@ -1,6 +1,6 @@
 //===- Softmax.cpp - Softmax as generics ----------------------------------===//
 
-#include "Normalize/Softmax.h"
+#include "Codegen/Normalize/Softmax.h"
 
 #include "topos/Simplify/Extents.h"
 

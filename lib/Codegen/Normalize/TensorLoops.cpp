@@ -1,6 +1,6 @@
 //===- TensorLoops.cpp - Generics as loops over tensors -------------------===//
 
-#include "Normalize/TensorLoops.h"
+#include "Codegen/Normalize/TensorLoops.h"
 
 #include "topos/Simplify/Extents.h"
 

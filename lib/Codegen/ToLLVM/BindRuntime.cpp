@@ -2,9 +2,9 @@
 
 #include "topos/Codegen/Passes.h"
 
-#include "Emit/Polls.h"
-#include "Kernel/KernelOps.h"
-#include "ToLLVM/RuntimeBuilder.h"
+#include "Codegen/Emit/Polls.h"
+#include "Codegen/Kernel/KernelOps.h"
+#include "Codegen/ToLLVM/RuntimeBuilder.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"

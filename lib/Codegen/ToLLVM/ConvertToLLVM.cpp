@@ -2,7 +2,7 @@
 
 #include "topos/Codegen/Passes.h"
 
-#include "ToLLVM/TypeConverter.h"
+#include "Codegen/ToLLVM/TypeConverter.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ComplexToLLVM/ComplexToLLVM.h"

@@ -1,8 +1,8 @@
 //===- Corners.cpp - Ops that LLVM gets wrong at their edges --------------===//
 
-#include "ToLLVM/Corners.h"
+#include "Codegen/ToLLVM/Corners.h"
 
-#include "Checks/Ranges.h"
+#include "Codegen/Checks/Ranges.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Index/IR/IndexOps.h"

@@ -7,8 +7,8 @@
 
 #include "topos/Codegen/Passes.h"
 
-#include "Checks/Ranges.h"
-#include "Kernel/KernelOps.h"
+#include "Codegen/Checks/Ranges.h"
+#include "Codegen/Kernel/KernelOps.h"
 #include "topos/Simplify/Simplify.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"

@@ -7,9 +7,9 @@
 
 #include "topos/Codegen/Passes.h"
 
-#include "Emit/Vectors.h"
-#include "PassTarget.h"
-#include "ToLLVM/Corners.h"
+#include "Codegen/Emit/Vectors.h"
+#include "Codegen/PassTarget.h"
+#include "Codegen/ToLLVM/Corners.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"

@@ -1,6 +1,6 @@
 //===- RuntimeBuilder.cpp - Emits what Runtime/Program.h declares ---------===//
 
-#include "ToLLVM/RuntimeBuilder.h"
+#include "Codegen/ToLLVM/RuntimeBuilder.h"
 
 #include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"

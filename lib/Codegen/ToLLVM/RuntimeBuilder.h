@@ -3,7 +3,7 @@
 #ifndef TOPOS_LIB_CODEGEN_TOLLVM_RUNTIMEBUILDER_H
 #define TOPOS_LIB_CODEGEN_TOLLVM_RUNTIMEBUILDER_H
 
-#include "ToLLVM/TypeConverter.h"
+#include "Codegen/ToLLVM/TypeConverter.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/Builders.h"

@@ -1,8 +1,8 @@
 //===- Functions.cpp - Specializes callees, and the pass ------------------===//
 
-#include "Cotangents.h"
-#include "InferShapes/Refinement.h"
-#include "InferShapes/Refiner.h"
+#include "Dialect/Cotangents.h"
+#include "Dialect/InferShapes/Refinement.h"
+#include "Dialect/InferShapes/Refiner.h"
 #include "topos/Dialect/Ops.h"
 #include "topos/Dialect/Passes.h"
 

@@ -1,6 +1,6 @@
 //===- LocalRules.cpp - Refines one op by its operands --------------------===//
 
-#include "InferShapes/Refinement.h"
+#include "Dialect/InferShapes/Refinement.h"
 #include "topos/Dialect/Dialect.h"
 #include "topos/Simplify/Simplify.h"
 

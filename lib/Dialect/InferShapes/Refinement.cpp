@@ -1,6 +1,6 @@
 //===- Refinement.cpp - Steps that make types more static -----------------===//
 
-#include "InferShapes/Refinement.h"
+#include "Dialect/InferShapes/Refinement.h"
 
 #include "topos/Dialect/Dialect.h"
 

@@ -1,7 +1,7 @@
 //===- Regions.cpp - Carries shapes through branches and loops ------------===//
 
-#include "InferShapes/Refinement.h"
-#include "InferShapes/Refiner.h"
+#include "Dialect/InferShapes/Refinement.h"
+#include "Dialect/InferShapes/Refiner.h"
 #include "topos/Dialect/Ops.h"
 #include "topos/Simplify/Simplify.h"
 

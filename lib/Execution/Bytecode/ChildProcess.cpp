@@ -6,7 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Bytecode/ChildProcess.h"
+#include "Execution/Bytecode/ChildProcess.h"
 #include "topos/Support/Interrupts.h"
 
 #include "llvm/Support/Endian.h"

@@ -7,9 +7,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Bytecode/Rewrite.h"
-#include "Bytecode/ChildProcess.h"
-#include "Limits/Scanners.h"
+#include "Execution/Bytecode/Rewrite.h"
+#include "Execution/Bytecode/ChildProcess.h"
+#include "Execution/Limits/Scanners.h"
 #include "topos/Execution/Diagnostics.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"

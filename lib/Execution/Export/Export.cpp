@@ -1,10 +1,10 @@
 //===- Export.cpp - Ahead-of-time libraries -------------------------------===//
 
 #include "topos/Execution/Export.h"
-#include "Export/Interface.h"
-#include "Export/Library.h"
-#include "Export/Package.h"
-#include "MachineCode.h"
+#include "Execution/Export/Interface.h"
+#include "Execution/Export/Library.h"
+#include "Execution/Export/Package.h"
+#include "Execution/MachineCode.h"
 #include "topos/Execution/Entry.h"
 #include "topos/Tensor/BuiltinTypes.h"
 #include "topos/Tensor/OutputFiles.h"

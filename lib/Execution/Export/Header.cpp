@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Export/Embedded.h"
-#include "Export/Interface.h"
+#include "Execution/Export/Embedded.h"
+#include "Execution/Export/Interface.h"
 #include "topos/Runtime/Context.h"
 
 #include "llvm/Support/FileSystem.h"

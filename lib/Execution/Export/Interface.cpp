@@ -1,8 +1,8 @@
 //===- Interface.cpp - An exported function as C sees it ------------------===//
 
-#include "Export/Interface.h"
-#include "Export/Names.h"
-#include "Mismatch.h"
+#include "Execution/Export/Interface.h"
+#include "Execution/Export/Names.h"
+#include "Execution/Mismatch.h"
 #include "topos/Execution/Signature.h"
 #include "topos/Runtime/Context.h"
 

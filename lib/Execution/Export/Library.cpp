@@ -5,11 +5,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Export/Library.h"
-#include "CpuFeatures.h"
-#include "Export/Embedded.h"
-#include "Export/Names.h"
-#include "MachineCode.h"
+#include "Execution/Export/Library.h"
+#include "Execution/CpuFeatures.h"
+#include "Execution/Export/Embedded.h"
+#include "Execution/Export/Names.h"
+#include "Execution/MachineCode.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Bitcode/BitcodeReader.h"

@@ -3,7 +3,7 @@
 #ifndef TOPOS_LIB_EXECUTION_EXPORT_LIBRARY_H
 #define TOPOS_LIB_EXECUTION_EXPORT_LIBRARY_H
 
-#include "Export/Interface.h"
+#include "Execution/Export/Interface.h"
 #include "topos/Codegen/Target.h"
 
 #include "llvm/ADT/DenseMap.h"

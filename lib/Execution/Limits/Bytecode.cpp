@@ -1,6 +1,6 @@
 //===- Bytecode.cpp - Measuring what has been read from bytecode ----------===//
 
-#include "Limits/Scanners.h"
+#include "Execution/Limits/Scanners.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/IR/IntegerSet.h"

@@ -1,6 +1,6 @@
 //===- SourceLimits.cpp - How deeply MLIR input may nest ------------------===//
 
-#include "Limits/Scanners.h"
+#include "Execution/Limits/Scanners.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
 

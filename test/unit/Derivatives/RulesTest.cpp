@@ -58,7 +58,7 @@ protected:
     for (StringRef dialect :
          {"topos", "arith", "math", "tensor", "linalg", "scf", "func"}) {
       std::string text =
-          readSource("test/Derivatives/Rules/" + dialect + ".mlir");
+          readSource("test/lit/Autodiff/Rules/" + dialect + ".mlir");
       for (StringRef piece : llvm::split(text, "// -----"))
         cases.push_back(parse(piece));
     }

@@ -1,6 +1,6 @@
 //===- BuffersTest.cpp - The search for overlaps, against all pairs -------===//
 
-#include "../../../lib/Runtime/Buffers.h"
+#include "Runtime/Buffers.h"
 
 #include "gtest/gtest.h"
 

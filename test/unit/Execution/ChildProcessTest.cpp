@@ -1,6 +1,6 @@
 //===- ChildProcessTest.cpp - The ways in which a child fails -------------===//
 
-#include "../../../lib/Execution/Bytecode/ChildProcess.h"
+#include "Execution/Bytecode/ChildProcess.h"
 
 #include "gtest/gtest.h"
 

@@ -1,6 +1,6 @@
 //===- CodeCacheTest.cpp - The cache, when loading goes wrong -------------===//
 
-#include "../../../lib/Execution/CodeCache.h"
+#include "Execution/CodeCache.h"
 
 #include "mlir/IR/OwningOpRef.h"
 #include "gtest/gtest.h"

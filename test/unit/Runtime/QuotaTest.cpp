@@ -1,6 +1,6 @@
 //===- QuotaTest.cpp - Control groups, on mock hierarchies ----------------===//
 
-#include "../../../lib/Runtime/Cpus.h"
+#include "Runtime/Cpus.h"
 
 #include "gtest/gtest.h"
 

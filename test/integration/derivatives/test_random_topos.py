@@ -1,4 +1,4 @@
-"""The random programs of test/numerics, whose engines share one differentiator and so cannot tell
+"""The random programs of test/integration/numerics, whose engines share one differentiator and so cannot tell
 whether it is right. Here central differences do."""
 
 from functools import partial

@@ -1,7 +1,7 @@
 // RUN: topos-opt %s -split-input-file --topos-autodiff='func=f mode=vjp' | FileCheck %s --check-prefixes=CHECK,VJP
 // RUN: topos-opt %s -split-input-file --topos-autodiff='func=f mode=jvp' | FileCheck %s --check-prefixes=CHECK,JVP
 
-// test/derivatives/test_rules.py also runs each case against finite differences.
+// test/integration/derivatives/test_rules.py also runs each case against finite differences.
 
 // case: for
 // CHECK-LABEL: func.func @f(

@@ -1,7 +1,7 @@
 """Random programs of upstream ops: compiled code has the interpreter's values and errors, and
 both derivatives agree with central differences. A failure is shrunk and saved.
 
-    pytest test/upstream -m soak --first-seed=1000 --programs=500
+    pytest test/integration/upstream -m soak --first-seed=1000 --programs=500
 
 With `--tools=FOLDER`, the topos-run of that folder compiles and differentiates, and this build's
 interpreter still judges.

@@ -1,7 +1,7 @@
 """Random programs: `exact` has the interpreter's bits, `fast` stays within its bounds, and
 neither depends on the thread count. A failure is shrunk and saved.
 
-    pytest test/numerics/test_random_programs.py --first-seed=1000 --programs=500
+    pytest test/integration/numerics/test_random_programs.py --first-seed=1000 --programs=500
 """
 
 import re

@@ -6,9 +6,9 @@ import lit.formats
 config.name = "Topos"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir", ".test"]
-config.excludes = ["Inputs", "unit"]
-config.test_source_root = os.path.join(config.topos_source_dir, "test")
-config.test_exec_root = os.path.join(config.topos_binary_dir, "test")
+config.excludes = ["Inputs"]
+config.test_source_root = os.path.join(config.topos_source_dir, "test", "lit")
+config.test_exec_root = os.path.join(config.topos_binary_dir, "test", "lit")
 
 config.environment["TOPOS_CACHE_SIZE"] = "0"
 config.environment["PATH"] = os.pathsep.join(

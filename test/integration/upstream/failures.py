@@ -48,5 +48,5 @@ def save(failure: Failure, folder: Path) -> str:
         f"In {failure.engine.name}, seed {seed} {failure.kind}: {failure.details}\n"
         f"{failure.program.text}"
         f"{shlex.join(command)}\n"
-        f"pytest test/upstream -m soak --first-seed={seed} --programs=1\n"
+        f"pytest test/integration/upstream -m soak --first-seed={seed} --programs=1\n"
     )

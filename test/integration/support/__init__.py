@@ -13,7 +13,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-SOURCE = Path(__file__).resolve().parents[2]
+SOURCE = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("TOPOS_BUILD_DIR", SOURCE / "build"))
 
 bfloat16 = np.dtype(ml_dtypes.bfloat16)
