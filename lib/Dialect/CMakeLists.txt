@@ -15,21 +15,21 @@ topos_tablegen(ToposDialectPassesIncGen include/topos/Dialect/Passes.td
 
 topos_add_library(Dialect
   SOURCES
-    Attributes.cpp
-    Dialect.cpp
-    ElementwiseOps.cpp
+    IR/Attributes.cpp
+    IR/Dialect.cpp
+    IR/ElementwiseOps.cpp
+    IR/Ops.cpp
+    IR/ReductionOps.cpp
+    IR/RequestOps.cpp
+    IR/RowOps.cpp
+    IR/ShapeRule.cpp
+    IR/SourceOps.cpp
+    IR/ViewOps.cpp
+    IR/WindowOps.cpp
     InferShapes/Functions.cpp
     InferShapes/LocalRules.cpp
     InferShapes/Refinement.cpp
     InferShapes/Regions.cpp
-    Ops.cpp
-    ReductionOps.cpp
-    RequestOps.cpp
-    RowOps.cpp
-    ShapeRule.cpp
-    SourceOps.cpp
-    ViewOps.cpp
-    WindowOps.cpp
   LINK
     ToposSimplify
   DEPENDS

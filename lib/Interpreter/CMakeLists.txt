@@ -1,26 +1,26 @@
 topos_add_library(Interpreter
   SOURCES
-    AffineOps.cpp
-    Arithmetic.cpp
-    ComplexFormulas.cpp
-    ControlFlow.cpp
-    Datum.cpp
     Difference.cpp
-    Elements.cpp
-    Errors.cpp
-    FloatFormulas.cpp
-    Formulas.cpp
     Interpreter.cpp
-    KernelOps.cpp
-    LinalgOps.cpp
     Machine.cpp
-    MemRefOps.cpp
+    Ops/AffineOps.cpp
+    Ops/ControlFlow.cpp
+    Ops/KernelOps.cpp
+    Ops/LinalgOps.cpp
+    Ops/MemRefOps.cpp
+    Ops/TensorOps.cpp
+    Ops/VectorOps.cpp
     PassChecker.cpp
-    Random.cpp
-    TensorOps.cpp
-    ToposOps.cpp
-    VectorOps.cpp
-    Views.cpp
+    Scalars/ComplexFormulas.cpp
+    Scalars/FloatFormulas.cpp
+    Scalars/Formulas.cpp
+    Topos/Arithmetic.cpp
+    Topos/Random.cpp
+    Topos/ToposOps.cpp
+    Values/Datum.cpp
+    Values/Elements.cpp
+    Values/Errors.cpp
+    Values/Views.cpp
   LINK
     ToposDialect
     ToposTensor

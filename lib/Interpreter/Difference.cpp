@@ -1,6 +1,6 @@
 //===- Difference.cpp - Compares two sets of results ----------------------===//
 
-#include "topos/Interpreter/Difference.h"
+#include "Interpreter/Difference.h"
 
 #include "topos/Tensor/IO.h"
 

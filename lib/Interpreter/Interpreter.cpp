@@ -2,8 +2,8 @@
 
 #include "topos/Interpreter/Interpreter.h"
 
-#include "Interpreter/Elements.h"
 #include "Interpreter/Machine.h"
+#include "Interpreter/Values/Elements.h"
 #include "topos/Dialect/Ops.h"
 
 #include "mlir/Support/DebugStringHelper.h"

@@ -3,8 +3,8 @@
 #ifndef TOPOS_LIB_INTERPRETER_MACHINE_H
 #define TOPOS_LIB_INTERPRETER_MACHINE_H
 
-#include "Interpreter/Datum.h"
-#include "Interpreter/Formulas.h"
+#include "Interpreter/Scalars/Formulas.h"
+#include "Interpreter/Values/Datum.h"
 #include "topos/Interpreter/Interpreter.h"
 
 #include "mlir/IR/SymbolTable.h"

@@ -1,6 +1,6 @@
 //===- PassChecker.cpp - Finds the pass that changes a result -------------===//
 
-#include "topos/Interpreter/PassChecker.h"
+#include "Interpreter/PassChecker.h"
 
 #include "topos/Interpreter/Interpreter.h"
 #include "topos/Tensor/BuiltinTypes.h"

@@ -3,7 +3,6 @@ topos_add_library(Tape
     Evaluation.cpp
     Express.cpp
     Module.cpp
-    Recorder.cpp
     Slice.cpp
     Tape.cpp
     TapeState.cpp
@@ -12,4 +11,5 @@ topos_add_library(Tape
     ToposDerivatives
     ToposExecution
     ToposInterpreter
+    ToposRecorder
 )

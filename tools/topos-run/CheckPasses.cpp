@@ -1,9 +1,9 @@
 //===- CheckPasses.cpp - What --check-passes does -------------------------===//
 
 #include "CheckPasses.h"
+#include "Interpreter/PassChecker.h"
 #include "topos/Dialect/Passes.h"
 #include "topos/Execution/Diagnostics.h"
-#include "topos/Interpreter/PassChecker.h"
 #include "topos/Pipelines/Pipelines.h"
 #include "topos/Tensor/Printable.h"
 

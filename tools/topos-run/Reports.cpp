@@ -1,7 +1,7 @@
 //===- Reports.cpp - What --check, --bench and --profile print ------------===//
 
 #include "Reports.h"
-#include "topos/Interpreter/Difference.h"
+#include "Interpreter/Difference.h"
 #include "topos/Tensor/Printable.h"
 
 #include "llvm/ADT/STLExtras.h"

@@ -1,6 +1,6 @@
 //===- Functions.cpp - Specializes callees, and the pass ------------------===//
 
-#include "Dialect/Cotangents.h"
+#include "Dialect/IR/Cotangents.h"
 #include "Dialect/InferShapes/Refinement.h"
 #include "Dialect/InferShapes/Refiner.h"
 #include "topos/Dialect/Ops.h"

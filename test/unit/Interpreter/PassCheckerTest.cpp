@@ -1,6 +1,6 @@
 //===- PassCheckerTest.cpp - Wrong passes are named -----------------------===//
 
-#include "topos/Interpreter/PassChecker.h"
+#include "Interpreter/PassChecker.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -1,0 +1,145 @@
+//===- Attributes.cpp - Verifies the topos.* attributes -------------------===//
+
+#include "Dialect/IR/Cotangents.h"
+#include "topos/Dialect/Dialect.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Interfaces/CallInterfaces.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+#include "llvm/ADT/DenseSet.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSwitch.h"
+
+using namespace mlir;
+using namespace topos;
+
+/// Refuses an attribute that is misspelt, or stands where it means nothing.
+static LogicalResult refuseMisplaced(Operation *op, StringAttr name) {
+  StringRef home =
+      llvm::StringSwitch<StringRef>(name)
+          .Case(attr::kParameter, "a function argument")
+          .Cases({attr::kInPlace, attr::kUnreached}, "a function result")
+          .Case(attr::kCheckpoint, "a call or an scf.for")
+          .Case(attr::kCustomVjp, "a function")
+          .Default("");
+  if (home.empty())
+    return op->emitError("unknown attribute ") << name;
+  return op->emitError() << name << " belongs on " << home;
+}
+
+static LogicalResult verifyUnit(Operation *op, NamedAttribute attribute) {
+  if (!isa<UnitAttr>(attribute.getValue()))
+    return op->emitError() << attribute.getName() << " takes no value";
+  return success();
+}
+
+static LogicalResult verifyCustomVjp(FunctionOpInterface function,
+                                     Attribute value) {
+  auto name = dyn_cast<FlatSymbolRefAttr>(value);
+  if (!name)
+    return function.emitError() << attr::kCustomVjp << " must name a function";
+  auto rule = SymbolTable::lookupNearestSymbolFrom<FunctionOpInterface>(
+      function->getParentOp(), name);
+  if (!rule)
+    return function.emitError() << attr::kCustomVjp << " names " << name
+                                << ", which is not a function";
+
+  auto seeds = topos::detail::getCotangentTypes(function.getResultTypes());
+  auto cotangents =
+      topos::detail::getCotangentTypes(function.getArgumentTypes());
+  if (!seeds || !cotangents)
+    return success();
+  SmallVector<Type> inputs(function.getArgumentTypes());
+  llvm::append_range(inputs, function.getResultTypes());
+  llvm::append_range(inputs, *seeds);
+  auto fits = [](Type lhs, Type rhs) { return bool(meetTypes(lhs, rhs)); };
+  if (llvm::equal(rule.getArgumentTypes(), inputs, fits) &&
+      llvm::equal(rule.getResultTypes(), *cotangents, fits))
+    return success();
+  return function.emitError("the rule ")
+         << name << " must take the arguments, results and seeds, and return a "
+         << "cotangent per floating argument: "
+         << FunctionType::get(function.getContext(), inputs, *cotangents);
+}
+
+/// A value that two of `dictionaries` have under `name`. Only the first entry
+/// that has the name looks for one, which keeps verification linear.
+static Attribute findRepeated(ArrayAttr dictionaries, unsigned position,
+                              StringAttr name) {
+  while (position-- > 0)
+    if (cast<DictionaryAttr>(dictionaries[position]).contains(name))
+      return {};
+  DenseSet<Attribute> seen;
+  for (auto dictionary : dictionaries.getAsRange<DictionaryAttr>()) {
+    Attribute value = dictionary.get(name);
+    if (value && !seen.insert(value).second)
+      return value;
+  }
+  return {};
+}
+
+static LogicalResult verifyParameter(FunctionOpInterface function,
+                                     unsigned argument,
+                                     NamedAttribute attribute) {
+  auto name = dyn_cast<StringAttr>(attribute.getValue());
+  if (!name || name.empty())
+    return function.emitError() << attr::kParameter << " of argument "
+                                << argument << " must be a non-empty string";
+  if (Attribute repeated = findRepeated(function.getAllArgAttrs(), argument,
+                                        attribute.getName()))
+    return function.emitError("two parameters are named ") << repeated;
+  return success();
+}
+
+static LogicalResult verifyInPlace(FunctionOpInterface function,
+                                   unsigned result, NamedAttribute attribute) {
+  auto position = dyn_cast<IntegerAttr>(attribute.getValue());
+  if (!position || !position.getType().isSignlessInteger(64) ||
+      position.getValue().uge(function.getNumArguments()))
+    return function.emitError() << attr::kInPlace << " of result " << result
+                                << " must be the position of one of the "
+                                << function.getNumArguments() << " arguments";
+  int64_t argument = position.getInt();
+  Type resultType = function.getResultTypes()[result];
+  Type argumentType = function.getArgumentTypes()[argument];
+  if (!meetTypes(resultType, argumentType))
+    return function.emitError("result ")
+           << result << " cannot be written over argument " << argument << ": "
+           << resultType << " and " << argumentType << " differ";
+  if (auto repeated = dyn_cast_if_present<IntegerAttr>(findRepeated(
+          function.getAllResultAttrs(), result, attribute.getName())))
+    return function.emitError("two results are written over argument ")
+           << llvm::toString(repeated.getValue(), /*Radix=*/10,
+                             /*Signed=*/true);
+  return success();
+}
+
+LogicalResult ToposDialect::verifyOperationAttribute(Operation *op,
+                                                     NamedAttribute attribute) {
+  if (attribute.getName() == attr::kCheckpoint &&
+      isa<CallOpInterface, scf::ForOp, scf::ExecuteRegionOp>(op))
+    return verifyUnit(op, attribute);
+  auto function = dyn_cast<FunctionOpInterface>(op);
+  if (attribute.getName() == attr::kCustomVjp && function && op->getParentOp())
+    return verifyCustomVjp(function, attribute.getValue());
+  return refuseMisplaced(op, attribute.getName());
+}
+
+LogicalResult ToposDialect::verifyRegionArgAttribute(Operation *op, unsigned,
+                                                     unsigned argIndex,
+                                                     NamedAttribute attribute) {
+  auto function = dyn_cast<FunctionOpInterface>(op);
+  if (attribute.getName() == attr::kParameter && function)
+    return verifyParameter(function, argIndex, attribute);
+  return refuseMisplaced(op, attribute.getName());
+}
+
+LogicalResult ToposDialect::verifyRegionResultAttribute(
+    Operation *op, unsigned, unsigned resultIndex, NamedAttribute attribute) {
+  auto function = dyn_cast<FunctionOpInterface>(op);
+  if (attribute.getName() == attr::kInPlace && function)
+    return verifyInPlace(function, resultIndex, attribute);
+  if (attribute.getName() == attr::kUnreached)
+    return verifyUnit(op, attribute);
+  return refuseMisplaced(op, attribute.getName());
+}

@@ -1,0 +1,153 @@
+//===- ElementwiseOps.cpp - Ops on each element apart ---------------------===//
+
+#include "Dialect/IR/Folding.h"
+#include "Dialect/IR/ShapeRule.h"
+
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::detail;
+
+//===----------------------------------------------------------------------===//
+// Shape rules
+//===----------------------------------------------------------------------===//
+
+/// The shape that two operands share, along with their element type.
+static FailureOr<Shape> getSharedShape(const ShapeRule &rule, unsigned lhs = 0,
+                                       unsigned rhs = 1) {
+  if (failed(rule.checkSameElementType(lhs, rhs)))
+    return failure();
+  Shape shape = rule.getShape(lhs);
+  if (failed(shape.meet(rule.getShape(rhs))))
+    return rule.fail("shapes differ: ", rule.getType(lhs), " and ",
+                     rule.getType(rhs));
+  return shape;
+}
+
+FailureOr<Shape> AddOp::inferShape(Adaptor, const ShapeRule &rule) {
+  return getSharedShape(rule);
+}
+
+FailureOr<Shape> SubOp::inferShape(Adaptor, const ShapeRule &rule) {
+  return getSharedShape(rule);
+}
+
+FailureOr<Shape> MulOp::inferShape(Adaptor, const ShapeRule &rule) {
+  return getSharedShape(rule);
+}
+
+FailureOr<Shape> DivOp::inferShape(Adaptor, const ShapeRule &rule) {
+  return getSharedShape(rule);
+}
+
+FailureOr<Shape> PowfOp::inferShape(Adaptor, const ShapeRule &rule) {
+  return getSharedShape(rule);
+}
+
+FailureOr<Shape> MaximumOp::inferShape(Adaptor, const ShapeRule &rule) {
+  return getSharedShape(rule);
+}
+
+FailureOr<Shape> StepOp::inferShape(Adaptor, const ShapeRule &rule) {
+  return getSharedShape(rule);
+}
+
+FailureOr<Shape> NegOp::inferShape(Adaptor, const ShapeRule &rule) {
+  return rule.getShape(0);
+}
+
+FailureOr<Shape> MapOp::inferShape(Adaptor, const ShapeRule &rule) {
+  return rule.getShape(0);
+}
+
+FailureOr<Shape> DetachOp::inferShape(Adaptor, const ShapeRule &rule) {
+  return rule.getShape(0);
+}
+
+FailureOr<Shape> CompareOp::inferShape(Adaptor, const ShapeRule &rule) {
+  FailureOr<Shape> shape = getSharedShape(rule);
+  if (succeeded(shape))
+    shape->elementType = IntegerType::get(rule.getType(0).getContext(), 1);
+  return shape;
+}
+
+FailureOr<Shape> WhereOp::inferShape(Adaptor, const ShapeRule &rule) {
+  FailureOr<Shape> shape = getSharedShape(rule, 1, 2);
+  if (succeeded(shape) && failed(shape->meet(rule.getShape(0))))
+    return rule.fail("the mask's shape differs: ", rule.getType(0), " and ",
+                     rule.getType(1));
+  return shape;
+}
+
+FailureOr<Shape> ConvertOp::inferShape(Adaptor op, const ShapeRule &rule) {
+  Shape shape = rule.getShape(0);
+  shape.elementType = op.getElementType();
+  return shape;
+}
+
+//===----------------------------------------------------------------------===//
+// Folds
+//===----------------------------------------------------------------------===//
+
+/// Only -0 is neutral in a sum of floats, since -0 + +0 is +0.
+static bool isNeutralInSum(Attribute value) {
+  return matchPattern(value, m_NegZeroFloat()) || matchPattern(value, m_Zero());
+}
+
+static bool isOne(Attribute value) {
+  return matchPattern(value, m_OneFloat()) || matchPattern(value, m_One());
+}
+
+OpFoldResult AddOp::fold(FoldAdaptor constants) {
+  if (isNeutralInSum(constants.getRhs()))
+    return forward(*this, getLhs());
+  if (isNeutralInSum(constants.getLhs()))
+    return forward(*this, getRhs());
+  return {};
+}
+
+OpFoldResult SubOp::fold(FoldAdaptor constants) {
+  if (matchPattern(constants.getRhs(), m_PosZeroFloat()) ||
+      matchPattern(constants.getRhs(), m_Zero()))
+    return forward(*this, getLhs());
+  return {};
+}
+
+OpFoldResult MulOp::fold(FoldAdaptor constants) {
+  if (isOne(constants.getRhs()))
+    return forward(*this, getLhs());
+  if (isOne(constants.getLhs()))
+    return forward(*this, getRhs());
+  return {};
+}
+
+OpFoldResult DivOp::fold(FoldAdaptor constants) {
+  if (isOne(constants.getRhs()))
+    return forward(*this, getLhs());
+  return {};
+}
+
+OpFoldResult NegOp::fold(FoldAdaptor) {
+  if (auto inner = getInput().getDefiningOp<NegOp>())
+    return forward(*this, inner.getInput());
+  return {};
+}
+
+OpFoldResult WhereOp::fold(FoldAdaptor constants) {
+  Attribute mask = constants.getMask();
+  if (matchPattern(mask, m_AnyZeroFloat()) || matchPattern(mask, m_Zero()))
+    return forward(*this, getOnFalse());
+  if (isa_and_present<SplatElementsAttr>(mask) || getOnTrue() == getOnFalse())
+    return forward(*this, getOnTrue());
+  return {};
+}
+
+OpFoldResult ConvertOp::fold(FoldAdaptor) { return forward(*this, getInput()); }
+
+OpFoldResult DetachOp::fold(FoldAdaptor constants) {
+  // Any other operand may yet be differentiated.
+  if (constants.getInput() || getInput().getDefiningOp<DetachOp>())
+    return forward(*this, getInput());
+  return {};
+}

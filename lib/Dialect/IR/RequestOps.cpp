@@ -1,0 +1,122 @@
+//===- RequestOps.cpp - Requests for derivatives --------------------------===//
+
+#include "Dialect/IR/Cotangents.h"
+#include "topos/Dialect/Ops.h"
+
+#include "mlir/Interfaces/FunctionInterfaces.h"
+#include "llvm/ADT/SmallBitVector.h"
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::detail;
+
+/// Checks that the values that `noun` names fit `expected`, in number and type.
+static LogicalResult verifyTypes(Operation *op, StringRef noun,
+                                 TypeRange actual, TypeRange expected) {
+  if (actual.size() != expected.size())
+    return op->emitOpError("expected ") << expected.size() << " " << noun
+                                        << (expected.size() == 1 ? "" : "s")
+                                        << ", but has " << actual.size();
+  for (auto [index, given, wanted] : llvm::enumerate(actual, expected))
+    if (!meetTypes(given, wanted))
+      return op->emitOpError() << noun << " " << index << " is " << given
+                               << ", but should be " << wanted;
+  return success();
+}
+
+/// Checks that `derivatives` has one entry for each floating one of `primals`.
+static LogicalResult verifyDerivatives(Operation *op, StringRef noun,
+                                       TypeRange derivatives,
+                                       TypeRange primals) {
+  std::optional<SmallVector<Type>> expected = getCotangentTypes(primals);
+  return expected ? verifyTypes(op, noun, derivatives, *expected) : success();
+}
+
+namespace {
+/// The types of a request whose call is valid, by their roles.
+struct RequestTypes {
+  SmallVector<Type> wrt;
+  TypeRange results;
+  TypeRange derivatives;
+};
+} // namespace
+
+/// Checks what all requests share: the call, and `wrt`.
+template <typename Op>
+static FailureOr<RequestTypes> verifyCall(Op op,
+                                          SymbolTableCollection &symbols) {
+  auto callee = symbols.lookupNearestSymbolFrom<FunctionOpInterface>(
+      op, op.getCalleeAttr());
+  if (!callee)
+    return op.emitOpError() << op.getCalleeAttr() << " is not a function";
+
+  TypeRange arguments = op.getArguments().getTypes();
+  TypeRange all = op->getResultTypes();
+  size_t numResults = std::min<size_t>(callee.getNumResults(), all.size());
+  RequestTypes types{
+      {}, all.take_front(numResults), all.drop_front(numResults)};
+  if (failed(
+          verifyTypes(op, "argument", arguments, callee.getArgumentTypes())) ||
+      failed(verifyTypes(op, "result", types.results, callee.getResultTypes())))
+    return failure();
+
+  if (op.getWrt().empty())
+    return op.emitOpError("wrt must list at least one argument");
+  llvm::SmallBitVector listed(arguments.size());
+  for (int64_t position : op.getWrt()) {
+    if (position < 0 || position >= static_cast<int64_t>(arguments.size()))
+      return op.emitOpError("wrt lists argument ")
+             << position << ", but " << op.getCalleeAttr() << " takes "
+             << arguments.size();
+    if (listed.test(position))
+      return op.emitOpError("wrt lists argument ") << position << " twice";
+    if (isData(arguments[position]))
+      return op.emitOpError("wrt lists argument ")
+             << position << ", but " << arguments[position]
+             << " has no derivative";
+    listed.set(position);
+    types.wrt.push_back(arguments[position]);
+  }
+  return types;
+}
+
+static bool mayHoldOneFloat(Type type) {
+  if (isData(type))
+    return false;
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return !tensor || llvm::all_of(tensor.getShape(), [](int64_t size) {
+    return size == 1 || ShapedType::isDynamic(size);
+  });
+}
+
+LogicalResult GradOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
+  FailureOr<RequestTypes> types = verifyCall(*this, symbolTable);
+  if (failed(types))
+    return failure();
+  if (types->results.empty())
+    return emitOpError() << getCalleeAttr() << " has no result";
+  if (!mayHoldOneFloat(types->results.front()))
+    return emitOpError("the first result of ")
+           << getCalleeAttr() << " must hold one float, but is "
+           << types->results.front() << "; topos.vjp takes any result";
+  return verifyDerivatives(*this, "gradient", types->derivatives, types->wrt);
+}
+
+LogicalResult VjpOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
+  FailureOr<RequestTypes> types = verifyCall(*this, symbolTable);
+  if (failed(types) ||
+      failed(verifyDerivatives(*this, "seed", getSeeds().getTypes(),
+                               types->results)))
+    return failure();
+  return verifyDerivatives(*this, "cotangent", types->derivatives, types->wrt);
+}
+
+LogicalResult JvpOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
+  FailureOr<RequestTypes> types = verifyCall(*this, symbolTable);
+  if (failed(types) ||
+      failed(verifyDerivatives(*this, "tangent", getTangents().getTypes(),
+                               types->wrt)))
+    return failure();
+  return verifyDerivatives(*this, "result tangent", types->derivatives,
+                           types->results);
+}

@@ -1,0 +1,303 @@
+//===- ShapeRule.cpp - One shape rule per op ------------------------------===//
+
+#include "Dialect/IR/ShapeRule.h"
+
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/Support/MathExtras.h"
+
+#include <string>
+
+using namespace mlir;
+using namespace topos;
+using topos::detail::Extent;
+using topos::detail::Shape;
+using topos::detail::ShapeRule;
+
+LogicalResult Extent::meet(Extent other) {
+  if (!other.isStatic())
+    return success();
+  if (isStatic())
+    return success(size == other.size);
+  *this = other;
+  return success();
+}
+
+Shape Shape::get(Type elementType, ArrayRef<int64_t> sizes) {
+  return {elementType, /*hasRank=*/true, {sizes.begin(), sizes.end()}};
+}
+
+SmallVector<int64_t> Shape::getSizes() const {
+  return llvm::map_to_vector(extents, [](Extent e) { return e.size; });
+}
+
+Type Shape::getType(MLIRContext *context) const {
+  if (isSelection)
+    return SelectionType::get(context, extents[0].size, extents[1].size);
+  if (!hasRank)
+    return UnrankedTensorType::get(elementType);
+  return RankedTensorType::get(getSizes(), elementType);
+}
+
+LogicalResult Shape::meet(const Shape &other) {
+  if (!other.hasRank)
+    return success();
+  if (!hasRank) {
+    hasRank = true;
+    extents = other.extents;
+  }
+  if (getRank() != other.getRank())
+    return failure();
+  for (auto [mine, theirs] : llvm::zip_equal(extents, other.extents))
+    if (failed(mine.meet(theirs)))
+      return failure();
+  return success();
+}
+
+std::optional<int64_t> topos::detail::getByteSize(ShapedType type) {
+  Type element = type.getElementType();
+  int64_t bytes = element.isIntOrFloat()
+                      ? llvm::divideCeil(element.getIntOrFloatBitWidth(), 8)
+                      : sizeof(int64_t);
+  for (int64_t size : type.getShape())
+    if (ShapedType::isStatic(size) && llvm::MulOverflow(bytes, size, bytes))
+      return std::nullopt;
+  return bytes;
+}
+
+//===----------------------------------------------------------------------===//
+// What a rule is written with
+//===----------------------------------------------------------------------===//
+
+ShapeRule::ShapeRule(MLIRContext *context, std::optional<Location> location,
+                     StringRef name, ValueRange operands,
+                     DictionaryAttr attributes, OpaqueProperties properties,
+                     Infer infer)
+    : context(context), location(location), name(name), operands(operands),
+      types(operands.getTypes()), attributes(attributes),
+      properties(properties), infer(infer) {}
+
+Shape ShapeRule::getShape(unsigned operand) const {
+  Shape shape;
+  Type type = types[operand];
+  if (auto selection = dyn_cast<SelectionType>(type)) {
+    shape = Shape::get(IntegerType::get(context, 1),
+                       {selection.getCount(), selection.getVocab()});
+  } else if (auto ranked = dyn_cast<RankedTensorType>(type)) {
+    shape = Shape::get(ranked.getElementType(), ranked.getShape());
+  } else {
+    shape.elementType = getElementTypeOrSelf(type);
+    shape.hasRank = !isa<UnrankedTensorType>(type);
+  }
+  for (auto [axis, extent] : llvm::enumerate(shape.extents))
+    if (ShapedType::isDynamic(extent.size))
+      extent = getDynamicExtent(operand, axis);
+  return shape;
+}
+
+Extent ShapeRule::getDynamicExtent(unsigned operand, unsigned axis) const {
+  return getAffineSymbolExpr(operand * kMaxRank + axis, context);
+}
+
+AffineExpr ShapeRule::getFormula(Extent extent) const {
+  return extent.isStatic() ? getAffineConstantExpr(extent.size, context)
+                           : extent.formula;
+}
+
+LogicalResult ShapeRule::checkAxis(int64_t axis, unsigned operand) const {
+  auto ranked = dyn_cast<RankedTensorType>(types[operand]);
+  if (axis < 0 || axis >= (ranked ? ranked.getRank() : kMaxRank))
+    return fail("axis ", axis, " is out of range for ", types[operand]);
+  return success();
+}
+
+LogicalResult ShapeRule::checkPositive(StringRef what,
+                                       ArrayRef<int64_t> values) const {
+  for (int64_t value : values)
+    if (value < 1)
+      return fail(what, " must be positive, but is ", value);
+  return success();
+}
+
+LogicalResult ShapeRule::checkSameElementType(unsigned lhs,
+                                              unsigned rhs) const {
+  if (getElementTypeOrSelf(types[lhs]) != getElementTypeOrSelf(types[rhs]))
+    return fail("element types differ: ", types[lhs], " and ", types[rhs]);
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// The interfaces
+//===----------------------------------------------------------------------===//
+
+LogicalResult ShapeRule::checkLimits(Type type) const {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (!tensor)
+    return success();
+  if (tensor.getRank() > kMaxRank)
+    return fail("rank ", tensor.getRank(), " is above the limit of ", kMaxRank);
+  if (tensor.getEncoding())
+    return fail("does not take a tensor with an encoding: ", type);
+  if (llvm::is_contained(tensor.getShape(), 0))
+    return fail("does not take an extent of 0: ", type);
+  if (!getByteSize(tensor))
+    return fail(type, " is too large: its size in bytes overflows 64 bits");
+  return success();
+}
+
+FailureOr<Shape> ShapeRule::run() const {
+  for (Type type : types)
+    if (failed(checkLimits(type)))
+      return failure();
+  FailureOr<Shape> shape = infer(*this);
+  if (failed(shape))
+    return failure();
+  if (!shape->elementType.isIntOrIndexOrFloat())
+    return fail("does not take the element type ", shape->elementType);
+  if (failed(checkLimits(shape->getType(context))))
+    return failure();
+  return shape;
+}
+
+LogicalResult ShapeRule::inferType(SmallVectorImpl<Type> &results) const {
+  FailureOr<Shape> shape = run();
+  if (failed(shape))
+    return failure();
+  results.assign(1, shape->getType(context));
+  return success();
+}
+
+LogicalResult ShapeRule::refineType(SmallVectorImpl<Type> &results) const {
+  Type declared = results.empty() ? Type() : results.front();
+  if (failed(inferType(results)))
+    return failure();
+  if (!declared || declared == results.front())
+    return success();
+  Type refined = meetTypes(declared, results.front());
+  if (!refined)
+    return fail("result type is ", declared, ", but the operands give ",
+                results.front());
+  results.front() = refined;
+  return checkLimits(refined);
+}
+
+LogicalResult ShapeRule::verify(Type declared) const {
+  SmallVector<Type, 1> results{declared};
+  return refineType(results);
+}
+
+LogicalResult
+ShapeRule::inferComponents(const ValueShapeRange &operandShapes,
+                           SmallVectorImpl<ShapedTypeComponents> &shapes) {
+  // The caller may know more of the operands than their types say.
+  for (auto [index, type] : llvm::enumerate(types)) {
+    ShapeAdaptor known = operandShapes.getShape(static_cast<int>(index));
+    if (!isa<TensorType>(type) || !known || !known.hasRank())
+      continue;
+    SmallVector<int64_t> sizes;
+    known.getDims(sizes);
+    type = cast<TensorType>(type).clone(sizes);
+  }
+  FailureOr<Shape> shape = run();
+  if (failed(shape))
+    return failure();
+  if (shape->hasRank)
+    shapes.emplace_back(shape->getSizes(), shape->elementType);
+  else
+    shapes.emplace_back(shape->elementType);
+  return success();
+}
+
+/// The run-time extent of a tensor, or of a selection whose indices are in
+/// view.
+static OpFoldResult reifyExtent(OpBuilder &builder, Location location,
+                                Value value, int64_t axis) {
+  if (auto selection = value.getDefiningOp<SelectionOp>()) {
+    if (axis == 1)
+      return builder.getIndexAttr(selection.getVocab());
+    value = selection.getIndices();
+  }
+  if (!isa<RankedTensorType>(value.getType()))
+    return {};
+  return tensor::getMixedSize(builder, location, value, axis);
+}
+
+LogicalResult ShapeRule::reify(OpBuilder &builder, Operation *op,
+                               ReifiedRankedShapedTypeDims &shapes) const {
+  auto declared = dyn_cast<RankedTensorType>(op->getResult(0).getType());
+  FailureOr<Shape> shape = run();
+  if (!declared || failed(shape) || !shape->hasRank)
+    return failure();
+
+  SmallVector<OpFoldResult> sizes;
+  for (auto [size, extent] : llvm::zip(declared.getShape(), shape->extents)) {
+    if (ShapedType::isStatic(size) || extent.isStatic()) {
+      sizes.push_back(
+          builder.getIndexAttr(extent.isStatic() ? extent.size : size));
+      continue;
+    }
+    DenseMap<AffineExpr, AffineExpr> renumbering;
+    SmallVector<OpFoldResult> symbols;
+    extent.formula.walk([&](AffineExpr part) {
+      auto symbol = dyn_cast<AffineSymbolExpr>(part);
+      if (!symbol)
+        return;
+      renumbering[symbol] = builder.getAffineSymbolExpr(symbols.size());
+      symbols.push_back(reifyExtent(builder, op->getLoc(),
+                                    operands[symbol.getPosition() / kMaxRank],
+                                    symbol.getPosition() % kMaxRank));
+    });
+    if (llvm::is_contained(symbols, OpFoldResult()))
+      return failure();
+    AffineMap map =
+        AffineMap::get(0, symbols.size(), extent.formula.replace(renumbering));
+    sizes.push_back(affine::makeComposedFoldedAffineApply(builder, op->getLoc(),
+                                                          map, symbols));
+  }
+  shapes.push_back(std::move(sizes));
+  return success();
+}
+
+/// Checks what a rule relies on: that no operand or attribute is missing.
+static LogicalResult verifyArity(Operation *op) {
+  for (StringAttr attribute : op->getName().getAttributeNames())
+    if (!op->getAttr(attribute))
+      return op->emitOpError("requires a valid attribute ") << attribute;
+  if (op->hasTrait<OpTrait::OneOperand>())
+    return OpTrait::impl::verifyOneOperand(op);
+  if (op->hasTrait<OpTrait::NOperands<2>::Impl>())
+    return OpTrait::impl::verifyNOperands(op, 2);
+  if (op->hasTrait<OpTrait::NOperands<3>::Impl>())
+    return OpTrait::impl::verifyNOperands(op, 3);
+  return success();
+}
+
+llvm::Expected<Operation *> topos::tryCreate(OpBuilder &builder,
+                                             OperationState &state) {
+  std::string message;
+  ScopedDiagnosticHandler handler(
+      builder.getContext(),
+      [&](Diagnostic &diagnostic) { message = diagnostic.str(); });
+
+  std::optional<RegisteredOperationName> name = state.name.getRegisteredInfo();
+  if (!name || !isa<ToposDialect>(name->getDialect()) ||
+      !name->hasInterface<InferTypeOpInterface>())
+    return llvm::createStringError("'" + state.name.getStringRef() +
+                                   "' is not a topos op with a shape rule");
+
+  state.types.assign(1, builder.getNoneType());
+  Operation *op = Operation::create(state);
+  SmallVector<Type, 1> types;
+  if (succeeded(verifyArity(op)) &&
+      succeeded(cast<InferTypeOpInterface>(op).inferReturnTypes(
+          op->getContext(), op->getLoc(), op->getOperands(),
+          op->getRawDictionaryAttrs(), op->getPropertiesStorage(), {},
+          types))) {
+    op->getResult(0).setType(types.front());
+    if (succeeded(name->verifyInvariants(op)))
+      return builder.insert(op);
+  }
+  op->erase();
+  return llvm::createStringError(message);
+}

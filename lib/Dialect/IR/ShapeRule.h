@@ -1,0 +1,133 @@
+//===- ShapeRule.h - One shape rule per op ----------------------*- C++ -*-===//
+//
+// Each op defines `inferShape`, which checks its operands and attributes and
+// gives the result's shape. An extent that is not static is a formula in the
+// operands' extents, so the same rule can also build the IR that computes it.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef TOPOS_LIB_DIALECT_IR_SHAPERULE_H
+#define TOPOS_LIB_DIALECT_IR_SHAPERULE_H
+
+#include "topos/Dialect/Ops.h"
+
+#include "mlir/IR/AffineExpr.h"
+#include "mlir/IR/Diagnostics.h"
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+namespace topos::detail {
+
+/// A number, or a formula whose symbols stand for extents of the operands.
+struct Extent {
+  Extent(int64_t size) : size(size) {}
+  Extent(mlir::AffineExpr formula) : formula(formula) {}
+
+  bool isStatic() const { return !formula; }
+
+  /// Takes `other` if it says more. Fails if the two are different numbers.
+  mlir::LogicalResult meet(Extent other);
+
+  int64_t size = mlir::ShapedType::kDynamic;
+  mlir::AffineExpr formula;
+};
+
+/// What is known of a tensor, or of a selection as a [count, vocab] matrix of
+/// i1.
+struct Shape {
+  static Shape get(mlir::Type elementType, llvm::ArrayRef<int64_t> sizes);
+
+  int64_t getRank() const { return static_cast<int64_t>(extents.size()); }
+  llvm::SmallVector<int64_t> getSizes() const;
+  mlir::Type getType(mlir::MLIRContext *context) const;
+
+  /// Takes the extents of `other` that say more. Fails on a contradiction.
+  mlir::LogicalResult meet(const Shape &other);
+
+  mlir::Type elementType;
+  bool hasRank = true;
+  llvm::SmallVector<Extent, 4> extents;
+  bool isSelection = false;
+};
+
+/// The bytes that the static extents of `type` take, unless that overflows.
+std::optional<int64_t> getByteSize(mlir::ShapedType type);
+
+/// An op's `inferShape`, bound to operands and attributes. It may run before
+/// the op exists or has been verified.
+class ShapeRule {
+public:
+  template <typename Op>
+  static ShapeRule
+  of(mlir::MLIRContext *context, std::optional<mlir::Location> location,
+     mlir::ValueRange operands, mlir::DictionaryAttr attributes,
+     mlir::OpaqueProperties properties) {
+    auto infer = [](const ShapeRule &rule) {
+      return Op::inferShape(
+          typename Op::Adaptor(rule.operands, rule.attributes, rule.properties),
+          rule);
+    };
+    return {context,    location, Op::getOperationName(), operands, attributes,
+            properties, infer};
+  }
+
+  template <typename Op>
+  static ShapeRule of(Op op) {
+    return of<Op>(op.getContext(), op.getLoc(), op->getOperands(),
+                  op->getRawDictionaryAttrs(), op->getPropertiesStorage());
+  }
+
+  // The verifier and the interface methods, in terms of the rule.
+  mlir::LogicalResult verify(mlir::Type declared) const;
+  mlir::LogicalResult inferType(llvm::SmallVectorImpl<mlir::Type> &types) const;
+  mlir::LogicalResult
+  refineType(llvm::SmallVectorImpl<mlir::Type> &types) const;
+  mlir::LogicalResult
+  inferComponents(const mlir::ValueShapeRange &operandShapes,
+                  llvm::SmallVectorImpl<mlir::ShapedTypeComponents> &shapes);
+  mlir::LogicalResult reify(mlir::OpBuilder &builder, mlir::Operation *op,
+                            mlir::ReifiedRankedShapedTypeDims &shapes) const;
+
+  // What a rule is written with.
+  mlir::Type getType(unsigned operand) const { return types[operand]; }
+  Shape getShape(unsigned operand) const;
+  Extent getDynamicExtent(unsigned operand, unsigned axis) const;
+  mlir::AffineExpr getFormula(Extent extent) const;
+
+  template <typename... Parts>
+  mlir::LogicalResult fail(Parts &&...parts) const {
+    return mlir::emitOptionalError(location, "'", name, "' op ",
+                                   std::forward<Parts>(parts)...);
+  }
+  mlir::LogicalResult checkAxis(int64_t axis, unsigned operand = 0) const;
+  mlir::LogicalResult checkPositive(llvm::StringRef what,
+                                    llvm::ArrayRef<int64_t> values) const;
+  mlir::LogicalResult checkSameElementType(unsigned lhs, unsigned rhs) const;
+
+private:
+  using Infer = mlir::FailureOr<Shape> (*)(const ShapeRule &);
+
+  ShapeRule(mlir::MLIRContext *context, std::optional<mlir::Location> location,
+            llvm::StringRef name, mlir::ValueRange operands,
+            mlir::DictionaryAttr attributes, mlir::OpaqueProperties properties,
+            Infer infer);
+
+  /// Runs the rule, between the checks that all ops share.
+  mlir::FailureOr<Shape> run() const;
+  mlir::LogicalResult checkLimits(mlir::Type type) const;
+
+  mlir::MLIRContext *context;
+  std::optional<mlir::Location> location;
+  llvm::StringRef name;
+  mlir::ValueRange operands;
+  llvm::SmallVector<mlir::Type, 3> types;
+  mlir::DictionaryAttr attributes;
+  mlir::OpaqueProperties properties;
+  Infer infer;
+};
+
+} // namespace topos::detail
+
+#endif // TOPOS_LIB_DIALECT_IR_SHAPERULE_H

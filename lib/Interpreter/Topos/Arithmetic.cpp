@@ -1,0 +1,223 @@
+//===- Arithmetic.cpp - The topos ops that compute ------------------------===//
+
+#include "Interpreter/Topos/Kernels.h"
+#include "Interpreter/Values/Elements.h"
+#include "topos/Dialect/Ops.h"
+#include "topos/Support/Interrupts.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/MathExtras.h"
+
+#include <algorithm>
+#include <cmath>
+#include <type_traits>
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::interpreter;
+
+template <typename T>
+static T applyMap(MapKind kind, T x) {
+  switch (kind) {
+  case MapKind::Exp:
+    return std::exp(x);
+  case MapKind::Ln:
+    return std::log(x);
+  case MapKind::Sqrt:
+    return std::sqrt(x);
+  case MapKind::Tanh:
+    return std::tanh(x);
+  case MapKind::Sin:
+    return std::sin(x);
+  case MapKind::Cos:
+    return std::cos(x);
+  case MapKind::Log1p:
+    return std::log1p(x);
+  case MapKind::Expm1:
+    return std::expm1(x);
+  case MapKind::Erf:
+    return std::erf(x);
+  case MapKind::ErfDerivative:
+    return static_cast<T>(2 * llvm::numbers::inv_sqrtpi) * std::exp(-(x * x));
+  }
+  llvm_unreachable("unknown map kind");
+}
+
+namespace {
+/// One op's loops, on elements of type `T`.
+template <typename T>
+class Kernel {
+public:
+  Kernel(ArrayRef<Tensor> operands, const Tensor &result)
+      : operands(operands), result(result), x(operands[0].getValues<T>()) {}
+
+  void run(Operation *op) {
+    TypeSwitch<Operation *>(op)
+        .Case([&](AddOp) { binary([](T a, T b) { return a + b; }); })
+        .Case([&](SubOp) { binary([](T a, T b) { return a - b; }); })
+        .Case([&](MulOp) { binary([](T a, T b) { return a * b; }); })
+        .Case([&](NegOp) { unary([](T a) { return -a; }); })
+        .Case([&](SumOp) {
+          sum(Axis(operands[0].reshape(operands[0].getNumElements()), 0));
+        })
+        .Case([&](SumAlongOp op) { sum(getAxis(op)); })
+        .Case([&](FoldOp op) { fold(op); })
+        .Case([&](ScatterOp) { scatter(); })
+        .Default([&](Operation *) {
+          if constexpr (std::is_floating_point_v<T>)
+            runOnFloats(op);
+        });
+  }
+
+private:
+  void runOnFloats(Operation *op) {
+    TypeSwitch<Operation *>(op)
+        .Case([&](DivOp) { binary([](T a, T b) { return a / b; }); })
+        .Case([&](PowfOp) { binary([](T a, T b) { return std::pow(a, b); }); })
+        .Case([&](MaximumOp) { binary(maximum<T>); })
+        .Case([&](StepOp) { binary([](T a, T b) { return T(a >= b); }); })
+        .Case([&](MapOp op) {
+          unary([kind = op.getKind()](T a) { return applyMap(kind, a); });
+        })
+        .Case([&](MatmulOp) { matmul(); })
+        .Case([&](MaxAlongOp op) { maxAlong(getAxis(op)); })
+        .Case([&](ArgmaxAlongOp op) { argmaxAlong(getAxis(op)); })
+        .Case([&](LogSoftmaxOp op) { logSoftmax(getAxis(op)); })
+        .Case([&](LogsumexpOp op) { logsumexp(getAxis(op)); });
+  }
+
+  template <typename Op>
+  Axis getAxis(Op op) const {
+    return {operands[0], op.getAxis()};
+  }
+
+  T &y(int64_t position) { return result.getValues<T>()[position]; }
+
+  template <typename Function>
+  void unary(Function function) {
+    MutableArrayRef<T> values = result.getValues<T>();
+    for (int64_t i = 0, end = x.size(); i < end && !isInterruptedAt(i); ++i)
+      values[i] = function(x[i]);
+  }
+
+  template <typename Function>
+  void binary(Function function) {
+    std::transform(x.begin(), x.end(), operands[1].getValues<T>().begin(),
+                   result.getValues<T>().begin(), function);
+  }
+
+  /// Combines a line's entries in ascending order, starting from the first.
+  template <typename Term, typename Combine>
+  T reduce(const Axis &axis, int64_t line, Term term, Combine combine) const {
+    int64_t first = axis.at(line, 0);
+    T held = term(x[first]);
+    for (int64_t i = 1; i < axis.extent; ++i)
+      held = combine(held, term(x[first + i * axis.inner]));
+    return held;
+  }
+
+  T getMaximum(const Axis &axis, int64_t line) const {
+    return reduce(axis, line, llvm::identity(), maximum<T>);
+  }
+
+  T getLogSumOfShifted(const Axis &axis, int64_t line, T shift) const {
+    auto term = [&](T entry) { return std::exp(entry - shift); };
+    return std::log(reduce(axis, line, term, std::plus<T>()));
+  }
+
+  void sum(const Axis &axis) {
+    for (int64_t line = 0; line < axis.getNumLines(); ++line)
+      y(line) = reduce(axis, line, llvm::identity(), std::plus<T>());
+  }
+
+  void maxAlong(const Axis &axis) {
+    for (int64_t line = 0; line < axis.getNumLines(); ++line)
+      y(line) = getMaximum(axis, line);
+  }
+
+  void argmaxAlong(const Axis &axis) {
+    for (int64_t line = 0; line < axis.getNumLines(); ++line) {
+      int64_t best = 0;
+      for (int64_t i = 1; i < axis.extent; ++i) {
+        T held = x[axis.at(line, best)], entry = x[axis.at(line, i)];
+        if (!std::isnan(held) && (std::isnan(entry) || entry > held))
+          best = i;
+      }
+      writeBits(result, line, best);
+    }
+  }
+
+  void logSoftmax(const Axis &axis) {
+    for (int64_t line = 0; line < axis.getNumLines(); ++line) {
+      T shift = getMaximum(axis, line);
+      T logSum = getLogSumOfShifted(axis, line, shift);
+      for (int64_t i = 0; i < axis.extent; ++i)
+        y(axis.at(line, i)) = (x[axis.at(line, i)] - shift) - logSum;
+    }
+  }
+
+  void logsumexp(const Axis &axis) {
+    for (int64_t line = 0; line < axis.getNumLines(); ++line) {
+      T shift = getMaximum(axis, line);
+      if (!std::isfinite(shift))
+        shift = 0;
+      y(line) = shift + getLogSumOfShifted(axis, line, shift);
+    }
+  }
+
+  void matmul() {
+    ArrayRef<int64_t> shape = operands[0].getShape();
+    int64_t m = shape[shape.size() - 2], k = shape.back();
+    int64_t n = result.getShape().back();
+    for (int64_t row = 0; row < result.getNumElements() / n && !isInterrupted();
+         ++row) {
+      const T *a = &x[row * k];
+      const T *b = &operands[1].getValues<T>()[row / m * k * n];
+      T *c = &y(row * n);
+      for (int64_t j = 0; j < n; ++j)
+        c[j] = a[0] * b[j];
+      for (int64_t p = 1; p < k; ++p)
+        for (int64_t j = 0; j < n; ++j)
+          c[j] = c[j] + a[p] * b[p * n + j];
+    }
+  }
+
+  /// Adds `count` consecutive elements of the operand to the result.
+  void addRun(int64_t from, int64_t to, int64_t count) {
+    for (int64_t i = 0; i < count; ++i)
+      y(to + i) = y(to + i) + x[from + i];
+  }
+
+  void fold(FoldOp op) {
+    llvm::fill(result.getValues<T>(), T{0});
+    Axis axis(result, op.getAxis());
+    int64_t count = operands[0].getShape()[op.getAxis()], size = op.getSize();
+    int64_t step = op.getStep(), dilation = op.getDilation();
+    for (int64_t outer = 0; outer < axis.outer; ++outer)
+      for (int64_t j = 0; j < size; ++j)
+        for (int64_t w = 0; w < count; ++w)
+          addRun(((outer * count + w) * size + j) * axis.inner,
+                 (outer * axis.extent + w * step + j * dilation) * axis.inner,
+                 axis.inner);
+  }
+
+  void scatter() {
+    llvm::fill(result.getValues<T>(), T{0});
+    int64_t width = Axis(result, 0).inner;
+    for (int64_t row = 0; row < operands[1].getNumElements(); ++row)
+      addRun(row * width, readInteger(operands[1], row) * width, width);
+  }
+
+  ArrayRef<Tensor> operands;
+  const Tensor &result;
+  /// The first operand's elements.
+  ArrayRef<T> x;
+};
+} // namespace
+
+void interpreter::computeToposOp(Operation *op, ArrayRef<Tensor> operands,
+                                 const Tensor &result) {
+  withNumberType(operands[0], [&](auto zero) {
+    Kernel<decltype(zero)>(operands, result).run(op);
+  });
+}

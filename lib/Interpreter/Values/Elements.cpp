@@ -1,0 +1,237 @@
+//===- Elements.cpp - Reading, writing and moving elements ----------------===//
+
+#include "Interpreter/Values/Elements.h"
+#include "topos/Support/Interrupts.h"
+#include "topos/Support/Memory.h"
+
+#include "mlir/Support/LLVM.h"
+#include "llvm/ADT/APFloat.h"
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/bit.h"
+#include "llvm/Support/MathExtras.h"
+
+#include <cstring>
+#include <utility>
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::interpreter;
+using llvm::Error;
+using llvm::Expected;
+
+static unsigned getBitWidth(ElementType type) {
+  return type == ElementType::I1 ? 1 : 8 * getByteWidth(type);
+}
+
+template <typename Function>
+static auto withBits(const Tensor &tensor, int64_t position,
+                     Function function) {
+  switch (getByteWidth(tensor.getElementType())) {
+  case 1:
+    return function(tensor.getValues<uint8_t>()[position]);
+  case 2:
+    return function(tensor.getValues<uint16_t>()[position]);
+  case 4:
+    return function(tensor.getValues<uint32_t>()[position]);
+  default:
+    return function(tensor.getValues<uint64_t>()[position]);
+  }
+}
+
+APInt interpreter::readBits(const Tensor &tensor, int64_t position) {
+  return {getBitWidth(tensor.getElementType()),
+          withBits(tensor, position, [](uint64_t bits) { return bits; }),
+          /*isSigned=*/false, /*implicitTrunc=*/true};
+}
+
+void interpreter::writeBits(const Tensor &tensor, int64_t position,
+                            uint64_t bits) {
+  if (tensor.getElementType() == ElementType::I1)
+    bits &= 1;
+  withBits(tensor, position, [&](auto &element) { element = bits; });
+}
+
+int64_t interpreter::readInteger(const Tensor &tensor, int64_t position) {
+  APInt bits = readBits(tensor, position);
+  if (isUnsigned(tensor.getElementType()) || bits.getBitWidth() == 1)
+    return static_cast<int64_t>(bits.getZExtValue());
+  return bits.getSExtValue();
+}
+
+//===----------------------------------------------------------------------===//
+// Conversions
+//===----------------------------------------------------------------------===//
+
+/// Rounds an element of any type to `T` in one step.
+template <typename T>
+static T readAs(const Tensor &tensor, int64_t position) {
+  if (isFloat(tensor.getElementType()))
+    return static_cast<T>(tensor.getAsDouble(position));
+  int64_t integer = readInteger(tensor, position);
+  if (isUnsigned(tensor.getElementType()))
+    return static_cast<T>(static_cast<uint64_t>(integer));
+  return static_cast<T>(integer);
+}
+
+static uint64_t roundToBFloat(float value) {
+  auto bits = llvm::bit_cast<uint32_t>(value);
+  uint32_t kept = bits >> 16, dropped = bits & 0xffff;
+  if (std::isnan(value))
+    return kept | 0x40;
+  bool roundsUp = dropped > 0x8000 || (dropped == 0x8000 && kept % 2 == 1);
+  return roundsUp ? kept + 1 : kept;
+}
+
+static uint64_t roundToHalf(float value) {
+  APFloat number(value);
+  bool losesInfo = false;
+  number.convert(APFloat::IEEEhalf(), APFloat::rmNearestTiesToEven, &losesInfo);
+  return number.bitcastToAPInt().getZExtValue();
+}
+
+static uint64_t saturate(double value, ElementType type) {
+  auto width = static_cast<int>(getBitWidth(type));
+  if (std::isnan(value))
+    return 0;
+  if (isUnsigned(type)) {
+    if (value >= std::ldexp(1, width))
+      return llvm::maxUIntN(width);
+    return value > 0 ? static_cast<uint64_t>(value) : 0;
+  }
+  if (std::abs(value) < std::ldexp(1, width - 1))
+    return static_cast<int64_t>(value);
+  return value > 0 ? llvm::maxIntN(width) : llvm::minIntN(width);
+}
+
+static uint64_t convertElement(const Tensor &input, int64_t i, ElementType to) {
+  switch (to) {
+  case ElementType::F16:
+    return roundToHalf(readAs<float>(input, i));
+  case ElementType::BF16:
+    return roundToBFloat(readAs<float>(input, i));
+  case ElementType::F32:
+    return llvm::bit_cast<uint32_t>(readAs<float>(input, i));
+  case ElementType::F64:
+    return llvm::bit_cast<uint64_t>(readAs<double>(input, i));
+  case ElementType::I1:
+    return readAs<double>(input, i) != 0;
+  default:
+    if (isFloat(input.getElementType()))
+      return saturate(input.getAsDouble(i), to);
+    return readInteger(input, i);
+  }
+}
+
+void interpreter::convertElements(const Tensor &input, const Tensor &result) {
+  for (int64_t i = 0; i < result.getNumElements() && !isInterruptedAt(i); ++i)
+    writeBits(result, i, convertElement(input, i, result.getElementType()));
+}
+
+static bool isNarrowFloat(const Tensor &tensor) {
+  return tensor.getElementType() == ElementType::F16 ||
+         tensor.getElementType() == ElementType::BF16;
+}
+
+/// An uninitialized f32 twin of a 16-bit float tensor, or else the tensor.
+static Expected<Tensor> getWideTwin(const Tensor &tensor) {
+  if (!isNarrowFloat(tensor))
+    return tensor;
+  return orOutOfMemory(Tensor::allocate({ElementType::F32, tensor.getShape()}));
+}
+
+Error interpreter::computeWide(
+    ArrayRef<Tensor> operands, const Tensor &result,
+    function_ref<void(ArrayRef<Tensor>, const Tensor &)> compute) {
+  SmallVector<Tensor, 3> wideOperands(operands.size());
+  for (auto [operand, wide] : llvm::zip_equal(operands, wideOperands)) {
+    if (Error error = getWideTwin(operand).moveInto(wide))
+      return error;
+    if (isNarrowFloat(operand))
+      convertElements(operand, wide);
+  }
+  Expected<Tensor> wideResult = getWideTwin(result);
+  if (!wideResult)
+    return wideResult.takeError();
+  compute(wideOperands, *wideResult);
+  if (isNarrowFloat(result))
+    convertElements(*wideResult, result);
+  return Error::success();
+}
+
+//===----------------------------------------------------------------------===//
+// Storage
+//===----------------------------------------------------------------------===//
+
+Expected<Tensor> interpreter::makeWritable(Tensor tensor) {
+  if (tensor.isUnique())
+    return tensor;
+  return orOutOfMemory(tensor.clone());
+}
+
+View::View(const Tensor &tensor)
+    : data(static_cast<char *>(tensor.getData())),
+      elementBytes(getByteWidth(tensor.getElementType())),
+      shape(tensor.getShape()), strides(shape.size()) {
+  uint64_t stride = elementBytes;
+  for (int64_t axis = tensor.getRank() - 1; axis >= 0; --axis) {
+    strides[axis] = stride;
+    stride *= shape[axis];
+  }
+}
+
+View &View::slice(int64_t axis, int64_t start, int64_t size, int64_t step) {
+  data += start * strides[axis];
+  shape[axis] = size;
+  strides[axis] *= step;
+  return *this;
+}
+
+void View::insertAxis(int64_t axis, int64_t size, uint64_t stride) {
+  shape.insert(shape.begin() + axis, size);
+  strides.insert(strides.begin() + axis, stride);
+}
+
+namespace {
+/// Walks a view's elements in row-major order.
+class Cursor {
+public:
+  explicit Cursor(const View &view) : view(view), index(view.shape.size()) {}
+
+  char *next() {
+    char *element = view.data + offset;
+    for (size_t axis = index.size(); axis-- > 0;) {
+      offset += view.strides[axis];
+      if (++index[axis] < view.shape[axis])
+        break;
+      offset -= view.strides[axis] * std::exchange(index[axis], 0);
+    }
+    return element;
+  }
+
+private:
+  const View &view;
+  SmallVector<int64_t, 4> index;
+  uint64_t offset = 0;
+};
+} // namespace
+
+void interpreter::copy(const View &from, const View &to) {
+  Cursor source(from), target(to);
+  for (int64_t left = llvm::product_of(to.shape);
+       left > 0 && !isInterruptedAt(left); --left)
+    std::memcpy(target.next(), source.next(), to.elementBytes);
+}
+
+void interpreter::concatenate(ArrayRef<Tensor> parts, int64_t axis,
+                              const Tensor &result) {
+  int64_t start = 0;
+  for (const Tensor &part : parts) {
+    copy(part, View(result).slice(axis, start, part.getShape()[axis]));
+    start += part.getShape()[axis];
+  }
+}
+
+Axis::Axis(const Tensor &tensor, int64_t axis)
+    : outer(llvm::product_of(tensor.getShape().take_front(axis))),
+      extent(tensor.getShape()[axis]),
+      inner(llvm::product_of(tensor.getShape().drop_front(axis + 1))) {}

@@ -1,0 +1,1 @@
+topos_add_library(Recorder SOURCES Recorder.cpp LINK ToposExecution)
