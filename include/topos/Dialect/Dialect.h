@@ -3,9 +3,10 @@
 #ifndef TOPOS_DIALECT_DIALECT_H
 #define TOPOS_DIALECT_DIALECT_H
 
+#include "topos/Support/AttributeNames.h"
+
 #include "mlir/IR/Dialect.h"
 #include "mlir/IR/Types.h"
-#include "llvm/ADT/StringRef.h"
 
 #include <cstdint>
 
@@ -18,15 +19,6 @@ namespace topos {
 
 /// The highest rank that a topos op takes or gives.
 inline constexpr int64_t kMaxRank = 16;
-
-/// The attributes that the dialect defines for the ops of other dialects.
-namespace attr {
-inline constexpr llvm::StringLiteral kParameter = "topos.parameter";
-inline constexpr llvm::StringLiteral kInPlace = "topos.in_place";
-inline constexpr llvm::StringLiteral kUnreached = "topos.unreached";
-inline constexpr llvm::StringLiteral kCheckpoint = "topos.checkpoint";
-inline constexpr llvm::StringLiteral kCustomVjp = "topos.custom_vjp";
-} // namespace attr
 
 /// The type that says all that `lhs` and `rhs` say about a value, or null if
 /// they contradict each other. Only tensors and selections can differ and meet.

@@ -32,6 +32,8 @@ def Topos_Dialect : Dialect {
     | `topos.unreached` | a function result | a gradient of zeros, which nothing reached |
     | `topos.checkpoint` | a call or an `scf.for` | recompute it in the backward sweep |
     | `topos.custom_vjp = @rule` | a function | `@rule(arguments, results, seeds)` returns a cotangent per floating argument |
+    | `topos.detached` | any op | no gradient flows through it |
+    | `topos.first_wins` | an `arith.maximumf` | it has the gradient of `topos.maximum` |
   }];
 
   let dependentDialects = [

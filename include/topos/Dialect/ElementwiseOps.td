@@ -27,14 +27,27 @@ def Topos_Predicate : Topos_Enum<"Predicate", "comparison", [
   I32EnumAttrCase<"Ge", 5, "ge">
 ]>;
 
-class Topos_BinaryOp<string mnemonic, Type type> : Topos_Op<mnemonic> {
+class Topos_ElementwiseOp<string mnemonic, list<Trait> traits = []>
+    : Topos_Op<mnemonic, traits # [Pure, Topos_Elementwise]>;
+
+class Topos_UnaryOp<string mnemonic, Type type>
+    : Topos_ElementwiseOp<mnemonic> {
+  let arguments = (ins type:$input);
+  let results = (outs type:$result);
+  let shapeRule = "rule.getShape(0)";
+  let assemblyFormat = Topos_SharedTypeFormat<"$input">.text;
+}
+
+class Topos_BinaryOp<string mnemonic, Type type, list<Trait> traits = []>
+    : Topos_ElementwiseOp<mnemonic, traits> {
   let arguments = (ins type:$lhs, type:$rhs);
   let results = (outs type:$result);
+  let shapeRule = "rule.getSharedShape(0, 1)";
   let assemblyFormat =
       Topos_SharedTypeFormat<"$lhs `,` $rhs", ["lhs", "rhs"]>.text;
 }
 
-def Topos_AddOp : Topos_BinaryOp<"add", Topos_NumberTensor> {
+def Topos_AddOp : Topos_BinaryOp<"add", Topos_NumberTensor, [Commutative]> {
   let summary = "Elementwise sum";
   let description = [{
     `lhs + rhs`. Integers wrap. The operands have one shape and one element
@@ -60,7 +73,7 @@ def Topos_SubOp : Topos_BinaryOp<"sub", Topos_NumberTensor> {
   let hasFolder = 1;
 }
 
-def Topos_MulOp : Topos_BinaryOp<"mul", Topos_NumberTensor> {
+def Topos_MulOp : Topos_BinaryOp<"mul", Topos_NumberTensor, [Commutative]> {
   let summary = "Elementwise product";
   let description = [{
     `lhs * rhs`. Integers wrap. The product is rounded: it is never fused with
@@ -125,7 +138,7 @@ def Topos_StepOp : Topos_BinaryOp<"step", Topos_FloatTensor> {
   }];
 }
 
-def Topos_NegOp : Topos_Op<"neg"> {
+def Topos_NegOp : Topos_UnaryOp<"neg", Topos_NumberTensor> {
   let summary = "Elementwise negation";
   let description = [{
     `-input`. A float's sign flips, even that of 0. Integers wrap.
@@ -134,13 +147,10 @@ def Topos_NegOp : Topos_Op<"neg"> {
     %y = topos.neg %x : tensor<2x3xf32>
     ```
   }];
-  let arguments = (ins Topos_NumberTensor:$input);
-  let results = (outs Topos_NumberTensor:$result);
-  let assemblyFormat = Topos_SharedTypeFormat<"$input">.text;
   let hasFolder = 1;
 }
 
-def Topos_MapOp : Topos_Op<"map"> {
+def Topos_MapOp : Topos_UnaryOp<"map", Topos_FloatTensor> {
   let summary = "A function of each element";
   let description = [{
     Applies the function that `kind` names.
@@ -157,11 +167,10 @@ def Topos_MapOp : Topos_Op<"map"> {
     ```
   }];
   let arguments = (ins Topos_MapKind:$kind, Topos_FloatTensor:$input);
-  let results = (outs Topos_FloatTensor:$result);
   let assemblyFormat = Topos_SharedTypeFormat<"$kind $input">.text;
 }
 
-def Topos_CompareOp : Topos_Op<"compare"> {
+def Topos_CompareOp : Topos_ElementwiseOp<"compare"> {
   let summary = "Elementwise comparison";
   let description = [{
     Whether `predicate` holds between the operands, which have one shape and one
@@ -178,7 +187,7 @@ def Topos_CompareOp : Topos_Op<"compare"> {
   let assemblyFormat = Topos_Format<"$predicate operands">.text;
 }
 
-def Topos_WhereOp : Topos_Op<"where"> {
+def Topos_WhereOp : Topos_ElementwiseOp<"where"> {
   let summary = "Elementwise choice";
   let description = [{
     `on_true` where `mask` is not 0, and `on_false` elsewhere. All three have
@@ -198,7 +207,7 @@ def Topos_WhereOp : Topos_Op<"where"> {
   let hasFolder = 1;
 }
 
-def Topos_ConvertOp : Topos_Op<"convert"> {
+def Topos_ConvertOp : Topos_ElementwiseOp<"convert"> {
   let summary = "Changes the element type";
   let description = [{
     Converts each element to the result's element type.
@@ -221,7 +230,7 @@ def Topos_ConvertOp : Topos_Op<"convert"> {
   let hasFolder = 1;
 }
 
-def Topos_DetachOp : Topos_Op<"detach"> {
+def Topos_DetachOp : Topos_UnaryOp<"detach", Topos_AnyTensor> {
   let summary = "Stops the gradient";
   let description = [{
     `input`, unchanged. No gradient flows through it.
@@ -230,9 +239,6 @@ def Topos_DetachOp : Topos_Op<"detach"> {
     %y = topos.detach %x : tensor<2x3xf32>
     ```
   }];
-  let arguments = (ins Topos_AnyTensor:$input);
-  let results = (outs Topos_AnyTensor:$result);
-  let assemblyFormat = Topos_SharedTypeFormat<"$input">.text;
   let hasFolder = 1;
 }
 

@@ -48,6 +48,13 @@ class Topos_Enum<string name, string summary, list<I32EnumAttrCase> cases>
 def Topos_Checked
     : MemoryEffects<[MemWrite<Resource<"::topos::CheckResource">>]>;
 
+// Ops.h says what each of these promises.
+let cppNamespace = "::topos::trait" in {
+  def Topos_Elementwise : NativeOpTrait<"Elementwise">;
+  def Topos_Request : NativeOpTrait<"Request">;
+  def Topos_View : NativeOpTrait<"View">;
+}
+
 // An op with one result, whose type follows from the op's `inferShape`. That
 // one rule serves the verifier, the builders and the three shape interfaces.
 class Topos_Op<string mnemonic, list<Trait> traits = [Pure]>
@@ -57,6 +64,9 @@ class Topos_Op<string mnemonic, list<Trait> traits = [Pure]>
                                   ["inferReturnTypeComponents"]>,
         DeclareOpInterfaceMethods<ReifyRankedShapedTypeOpInterface,
                                   ["reifyResultShapes"]>]> {
+  // The value of `inferShape(op, rule)`. A longer rule is defined in C++.
+  code shapeRule = "";
+
   let hasVerifier = 1;
 
   let extraClassDeclaration = [{
@@ -110,7 +120,16 @@ class Topos_Op<string mnemonic, list<Trait> traits = [Pure]>
         ::mlir::OpBuilder &builder, ::mlir::ReifiedRankedShapedTypeDims &shapes) {
       return detail::ShapeRule::of(*this).reify(builder, *this, shapes);
     }
-  }];
+  }] # !if(!empty(shapeRule), "", [{
+    ::mlir::FailureOr<detail::Shape>
+    $cppClass::inferShape(Adaptor op, const detail::ShapeRule &rule) {
+      return }] # shapeRule # [{;
+    }
+  }]);
+}
+
+class Topos_ViewOp<string mnemonic> : Topos_Op<mnemonic, [Pure, Topos_View]> {
+  let results = (outs Topos_AnyTensor:$result);
 }
 
 // Assembly formats: `head`, and then the types.

@@ -30,7 +30,30 @@ struct CheckResource : mlir::SideEffects::Resource::Base<CheckResource> {
 namespace detail {
 struct Shape;
 class ShapeRule;
+mlir::OpFoldResult resizeSplat(mlir::Operation *view, mlir::Attribute input);
 } // namespace detail
+
+namespace trait {
+/// Each element of the result follows from the operands' elements at its place.
+/// Upstream's trait of this name refuses an unranked tensor beside a ranked
+/// one, which a topos op may have until its shapes are inferred.
+template <typename Op>
+struct Elementwise : mlir::OpTrait::TraitBase<Op, Elementwise> {};
+
+/// Each element of the result is an element of the one operand, at a place that
+/// the attributes decide.
+template <typename Op>
+struct View : mlir::OpTrait::TraitBase<Op, View> {
+  static mlir::OpFoldResult
+  foldTrait(mlir::Operation *op, llvm::ArrayRef<mlir::Attribute> constants) {
+    return detail::resizeSplat(op, constants.front());
+  }
+};
+
+/// The op stands for a transformed function, until a pass expands it.
+template <typename Op>
+struct Request : mlir::OpTrait::TraitBase<Op, Request> {};
+} // namespace trait
 } // namespace topos
 
 #define GET_OP_CLASSES
@@ -38,8 +61,9 @@ class ShapeRule;
 
 namespace topos {
 
-/// Creates the topos op that `state` describes, inferring its result type. If
-/// the op would be invalid, inserts nothing and returns the verifier's message.
+/// Creates the op that `state` describes, inferring the type of its one result.
+/// If the op would be invalid, inserts nothing and returns the verifier's
+/// message.
 llvm::Expected<mlir::Operation *> tryCreate(mlir::OpBuilder &builder,
                                             mlir::OperationState &state);
 

@@ -8,6 +8,7 @@ include "topos/Dialect/OpBase.td"
 class Topos_AlongOp<string mnemonic, Type type> : Topos_Op<mnemonic> {
   let arguments = (ins type:$input, Topos_IntAttr:$axis);
   let results = (outs type:$result);
+  let shapeRule = "rule.removeAxis(op.getAxis())";
   let assemblyFormat = Topos_Format<"$input `axis` $axis">.text;
 }
 
@@ -94,6 +95,7 @@ def Topos_LogSoftmaxOp : Topos_AlongOp<"log_softmax", Topos_FloatTensor> {
     %y = topos.log_softmax %x axis 1 : tensor<2x3xf32>
     ```
   }];
+  let shapeRule = "rule.keepAxis(op.getAxis())";
   let assemblyFormat = Topos_SharedTypeFormat<"$input `axis` $axis">.text;
 }
 

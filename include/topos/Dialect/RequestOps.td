@@ -10,7 +10,8 @@ include "topos/Dialect/OpBase.td"
 // arguments may have more static shapes than the callee's signature.
 class Topos_RequestOp<string mnemonic, list<Trait> traits = []>
     : Op<Topos_Dialect, mnemonic,
-         traits # [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+         traits # [Topos_Request,
+                   DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let results = (outs Variadic<AnyType>);
 }
 

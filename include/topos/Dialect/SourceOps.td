@@ -23,6 +23,23 @@ def Topos_LeafOp : Topos_Op<"leaf", [Pure, ConstantLike,
   let hasCustomAssemblyFormat = 1;
 }
 
+def Topos_IotaOp : Topos_Op<"iota"> {
+  let summary = "Counts from 0";
+  let description = [{
+    The integers from 0 to `extent` - 1, all of which the element type must be
+    able to hold.
+
+    ```mlir
+    %y = topos.iota extent 5 : tensor<5xi32>
+    ```
+  }];
+  let arguments = (ins Topos_IntAttr:$extent, TypeAttr:$element_type);
+  let results = (outs Topos_IndexTensor:$result);
+  let assemblyFormat = [{
+    `extent` $extent attr-dict `:` custom<TypedResult>(type($result), $element_type)
+  }];
+}
+
 def Topos_RandomOp : Topos_Op<"random"> {
   let summary = "Uniform random numbers from a key";
   let description = [{

@@ -5,7 +5,7 @@
 
 include "topos/Dialect/OpBase.td"
 
-def Topos_BroadcastOp : Topos_Op<"broadcast"> {
+def Topos_BroadcastOp : Topos_ViewOp<"broadcast"> {
   let summary = "Repeats one element";
   let description = [{
     Fills `shape` with the one element of `input`, which may have any rank.
@@ -15,12 +15,11 @@ def Topos_BroadcastOp : Topos_Op<"broadcast"> {
     ```
   }];
   let arguments = (ins Topos_AnyTensor:$input, DenseI64ArrayAttr:$shape);
-  let results = (outs Topos_AnyTensor:$result);
   let assemblyFormat = Topos_Format<"$input `shape` $shape">.text;
   let hasFolder = 1;
 }
 
-def Topos_BroadcastAlongOp : Topos_Op<"broadcast_along"> {
+def Topos_BroadcastAlongOp : Topos_ViewOp<"broadcast_along"> {
   let summary = "Repeats along a new axis";
   let description = [{
     Inserts an axis of `extent` at position `axis`, from 0 to the rank, and
@@ -32,13 +31,11 @@ def Topos_BroadcastAlongOp : Topos_Op<"broadcast_along"> {
   }];
   let arguments = (ins Topos_AnyTensor:$input, Topos_IntAttr:$axis,
                        Topos_IntAttr:$extent);
-  let results = (outs Topos_AnyTensor:$result);
   let assemblyFormat = Topos_Format<
       "$input `axis` $axis `extent` $extent">.text;
-  let hasFolder = 1;
 }
 
-def Topos_ReshapeOp : Topos_Op<"reshape"> {
+def Topos_ReshapeOp : Topos_ViewOp<"reshape"> {
   let summary = "Changes the shape";
   let description = [{
     The same elements in row-major order under `shape`, which has the same
@@ -49,12 +46,11 @@ def Topos_ReshapeOp : Topos_Op<"reshape"> {
     ```
   }];
   let arguments = (ins Topos_AnyTensor:$input, DenseI64ArrayAttr:$shape);
-  let results = (outs Topos_AnyTensor:$result);
   let assemblyFormat = Topos_Format<"$input `shape` $shape">.text;
   let hasFolder = 1;
 }
 
-def Topos_PermuteOp : Topos_Op<"permute"> {
+def Topos_PermuteOp : Topos_ViewOp<"permute"> {
   let summary = "Reorders the axes";
   let description = [{
     Axis i of the result is axis `order[i]` of `input`. `order` names each axis
@@ -65,7 +61,6 @@ def Topos_PermuteOp : Topos_Op<"permute"> {
     ```
   }];
   let arguments = (ins Topos_AnyTensor:$input, DenseI64ArrayAttr:$order);
-  let results = (outs Topos_AnyTensor:$result);
   let assemblyFormat = Topos_Format<"$input `order` $order">.text;
   let hasFolder = 1;
 }

@@ -8,7 +8,7 @@ include "topos/Dialect/OpBase.td"
 def Topos_Start : AnyTypeOf<[Topos_IndexTensor, Index],
                             "index, or rank-0 tensor of i32 or i64">;
 
-def Topos_NarrowOp : Topos_Op<"narrow"> {
+def Topos_NarrowOp : Topos_ViewOp<"narrow"> {
   let summary = "A window of an axis";
   let description = [{
     `len` entries of `axis`, from `start`. The window must lie within the axis.
@@ -19,7 +19,6 @@ def Topos_NarrowOp : Topos_Op<"narrow"> {
   }];
   let arguments = (ins Topos_AnyTensor:$input, Topos_IntAttr:$axis,
                        Topos_IntAttr:$start, Topos_IntAttr:$len);
-  let results = (outs Topos_AnyTensor:$result);
   let assemblyFormat = Topos_Format<
       "$input `axis` $axis `start` $start `len` $len">.text;
   let hasFolder = 1;
@@ -79,7 +78,7 @@ def Topos_UpdateAtOp : Topos_Op<"update_at", [Topos_Checked]> {
   let assemblyFormat = Topos_Format<"operands `axis` $axis">.text;
 }
 
-def Topos_UnfoldOp : Topos_Op<"unfold"> {
+def Topos_UnfoldOp : Topos_ViewOp<"unfold"> {
   let summary = "Sliding windows";
   let description = [{
     `axis` becomes the two axes (count, `size`), with `y[w, j] = x[w * step + j
@@ -94,7 +93,6 @@ def Topos_UnfoldOp : Topos_Op<"unfold"> {
   let arguments = (ins Topos_AnyTensor:$input, Topos_IntAttr:$axis,
                        Topos_IntAttr:$size, Topos_IntAttr:$step,
                        Topos_IntAttr:$dilation);
-  let results = (outs Topos_AnyTensor:$result);
   let assemblyFormat = Topos_Format<
       "$input `axis` $axis `size` $size `step` $step `dilation` $dilation">.text;
 }

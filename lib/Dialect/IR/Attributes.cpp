@@ -21,6 +21,7 @@ static LogicalResult refuseMisplaced(Operation *op, StringAttr name) {
           .Cases({attr::kInPlace, attr::kUnreached}, "a function result")
           .Case(attr::kCheckpoint, "a call or an scf.for")
           .Case(attr::kCustomVjp, "a function")
+          .Cases({attr::kDetached, attr::kFirstWins}, "an op")
           .Default("");
   if (home.empty())
     return op->emitError("unknown attribute ") << name;
@@ -116,6 +117,10 @@ static LogicalResult verifyInPlace(FunctionOpInterface function,
 
 LogicalResult ToposDialect::verifyOperationAttribute(Operation *op,
                                                      NamedAttribute attribute) {
+  // Upstream's lowerings copy these onto whatever ops they create.
+  if (attribute.getName() == attr::kDetached ||
+      attribute.getName() == attr::kFirstWins)
+    return verifyUnit(op, attribute);
   if (attribute.getName() == attr::kCheckpoint &&
       isa<CallOpInterface, scf::ForOp, scf::ExecuteRegionOp>(op))
     return verifyUnit(op, attribute);

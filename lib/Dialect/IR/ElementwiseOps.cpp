@@ -13,67 +13,15 @@ using namespace topos::detail;
 // Shape rules
 //===----------------------------------------------------------------------===//
 
-/// The shape that two operands share, along with their element type.
-static FailureOr<Shape> getSharedShape(const ShapeRule &rule, unsigned lhs = 0,
-                                       unsigned rhs = 1) {
-  if (failed(rule.checkSameElementType(lhs, rhs)))
-    return failure();
-  Shape shape = rule.getShape(lhs);
-  if (failed(shape.meet(rule.getShape(rhs))))
-    return rule.fail("shapes differ: ", rule.getType(lhs), " and ",
-                     rule.getType(rhs));
-  return shape;
-}
-
-FailureOr<Shape> AddOp::inferShape(Adaptor, const ShapeRule &rule) {
-  return getSharedShape(rule);
-}
-
-FailureOr<Shape> SubOp::inferShape(Adaptor, const ShapeRule &rule) {
-  return getSharedShape(rule);
-}
-
-FailureOr<Shape> MulOp::inferShape(Adaptor, const ShapeRule &rule) {
-  return getSharedShape(rule);
-}
-
-FailureOr<Shape> DivOp::inferShape(Adaptor, const ShapeRule &rule) {
-  return getSharedShape(rule);
-}
-
-FailureOr<Shape> PowfOp::inferShape(Adaptor, const ShapeRule &rule) {
-  return getSharedShape(rule);
-}
-
-FailureOr<Shape> MaximumOp::inferShape(Adaptor, const ShapeRule &rule) {
-  return getSharedShape(rule);
-}
-
-FailureOr<Shape> StepOp::inferShape(Adaptor, const ShapeRule &rule) {
-  return getSharedShape(rule);
-}
-
-FailureOr<Shape> NegOp::inferShape(Adaptor, const ShapeRule &rule) {
-  return rule.getShape(0);
-}
-
-FailureOr<Shape> MapOp::inferShape(Adaptor, const ShapeRule &rule) {
-  return rule.getShape(0);
-}
-
-FailureOr<Shape> DetachOp::inferShape(Adaptor, const ShapeRule &rule) {
-  return rule.getShape(0);
-}
-
 FailureOr<Shape> CompareOp::inferShape(Adaptor, const ShapeRule &rule) {
-  FailureOr<Shape> shape = getSharedShape(rule);
+  FailureOr<Shape> shape = rule.getSharedShape(0, 1);
   if (succeeded(shape))
     shape->elementType = IntegerType::get(rule.getType(0).getContext(), 1);
   return shape;
 }
 
 FailureOr<Shape> WhereOp::inferShape(Adaptor, const ShapeRule &rule) {
-  FailureOr<Shape> shape = getSharedShape(rule, 1, 2);
+  FailureOr<Shape> shape = rule.getSharedShape(1, 2);
   if (succeeded(shape) && failed(shape->meet(rule.getShape(0))))
     return rule.fail("the mask's shape differs: ", rule.getType(0), " and ",
                      rule.getType(1));
@@ -102,8 +50,6 @@ static bool isOne(Attribute value) {
 OpFoldResult AddOp::fold(FoldAdaptor constants) {
   if (isNeutralInSum(constants.getRhs()))
     return forward(*this, getLhs());
-  if (isNeutralInSum(constants.getLhs()))
-    return forward(*this, getRhs());
   return {};
 }
 
@@ -117,8 +63,6 @@ OpFoldResult SubOp::fold(FoldAdaptor constants) {
 OpFoldResult MulOp::fold(FoldAdaptor constants) {
   if (isOne(constants.getRhs()))
     return forward(*this, getLhs());
-  if (isOne(constants.getLhs()))
-    return forward(*this, getRhs());
   return {};
 }
 

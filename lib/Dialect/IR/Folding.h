@@ -11,8 +11,6 @@
 
 #include "topos/Dialect/Dialect.h"
 
-#include "mlir/IR/BuiltinAttributes.h"
-#include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/OpDefinition.h"
 
 namespace topos::detail {
@@ -24,17 +22,6 @@ inline mlir::OpFoldResult forward(mlir::Operation *op, mlir::Value value) {
   if (value.getType() == type &&
       llvm::all_of(op->getOperandTypes(), isStaticType) && isStaticType(type))
     return value;
-  return {};
-}
-
-/// The result of an op that only repeats or drops the elements of a constant,
-/// if that is a splat.
-inline mlir::OpFoldResult resizeSplat(mlir::Operation *op,
-                                      mlir::Attribute input) {
-  auto splat = mlir::dyn_cast_if_present<mlir::SplatElementsAttr>(input);
-  auto type = mlir::cast<mlir::TensorType>(op->getResult(0).getType());
-  if (splat && type.hasStaticShape())
-    return splat.resizeSplat(type);
   return {};
 }
 

@@ -3,8 +3,6 @@
 #include "Dialect/IR/Folding.h"
 #include "Dialect/IR/ShapeRule.h"
 
-#include "llvm/Support/MathExtras.h"
-
 using namespace mlir;
 using namespace topos;
 using namespace topos::detail;
@@ -40,42 +38,14 @@ FailureOr<Shape> SumOp::inferShape(Adaptor, const ShapeRule &rule) {
 
 OpFoldResult SumOp::fold(FoldAdaptor) { return forward(*this, getInput()); }
 
-static FailureOr<Shape> removeAxis(const ShapeRule &rule, int64_t axis) {
-  if (failed(rule.checkAxis(axis)))
-    return failure();
-  Shape shape = rule.getShape(0);
-  if (shape.hasRank)
-    shape.extents.erase(shape.extents.begin() + axis);
-  return shape;
-}
-
-FailureOr<Shape> SumAlongOp::inferShape(Adaptor op, const ShapeRule &rule) {
-  return removeAxis(rule, op.getAxis());
-}
-
-FailureOr<Shape> MaxAlongOp::inferShape(Adaptor op, const ShapeRule &rule) {
-  return removeAxis(rule, op.getAxis());
-}
-
-FailureOr<Shape> LogsumexpOp::inferShape(Adaptor op, const ShapeRule &rule) {
-  return removeAxis(rule, op.getAxis());
-}
-
 FailureOr<Shape> ArgmaxAlongOp::inferShape(Adaptor op, const ShapeRule &rule) {
-  FailureOr<Shape> shape = removeAxis(rule, op.getAxis());
+  FailureOr<Shape> shape = rule.removeAxis(op.getAxis());
   if (failed(shape))
     return failure();
   shape->elementType = op.getElementType();
-  if (shape->hasRank && shape->elementType.isInteger(32)) {
-    Extent extent = rule.getShape(0).extents[op.getAxis()];
-    if (extent.isStatic() && !llvm::isInt<32>(extent.size - 1))
-      return rule.fail("an axis of extent ", extent.size, " needs i64 indices");
-  }
-  return shape;
-}
-
-FailureOr<Shape> LogSoftmaxOp::inferShape(Adaptor op, const ShapeRule &rule) {
-  if (failed(rule.checkAxis(op.getAxis())))
+  if (shape->hasRank &&
+      failed(rule.checkIndexType(shape->elementType,
+                                 rule.getShape(0).extents[op.getAxis()])))
     return failure();
-  return rule.getShape(0);
+  return shape;
 }

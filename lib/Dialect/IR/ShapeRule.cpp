@@ -127,6 +127,35 @@ LogicalResult ShapeRule::checkSameElementType(unsigned lhs,
   return success();
 }
 
+LogicalResult ShapeRule::checkIndexType(Type element, Extent extent) const {
+  if (element.isInteger(32) && extent.isStatic() &&
+      !llvm::isInt<32>(extent.size - 1))
+    return fail("an axis of extent ", extent.size, " needs i64 indices");
+  return success();
+}
+
+FailureOr<Shape> ShapeRule::getSharedShape(unsigned lhs, unsigned rhs) const {
+  if (failed(checkSameElementType(lhs, rhs)))
+    return failure();
+  Shape shape = getShape(lhs);
+  if (failed(shape.meet(getShape(rhs))))
+    return fail("shapes differ: ", types[lhs], " and ", types[rhs]);
+  return shape;
+}
+
+FailureOr<Shape> ShapeRule::keepAxis(int64_t axis) const {
+  if (failed(checkAxis(axis)))
+    return failure();
+  return getShape(0);
+}
+
+FailureOr<Shape> ShapeRule::removeAxis(int64_t axis) const {
+  FailureOr<Shape> shape = keepAxis(axis);
+  if (succeeded(shape) && shape->hasRank)
+    shape->extents.erase(shape->extents.begin() + axis);
+  return shape;
+}
+
 //===----------------------------------------------------------------------===//
 // The interfaces
 //===----------------------------------------------------------------------===//
@@ -261,9 +290,11 @@ LogicalResult ShapeRule::reify(OpBuilder &builder, Operation *op,
 
 /// Checks what a rule relies on: that no operand or attribute is missing.
 static LogicalResult verifyArity(Operation *op) {
-  for (StringAttr attribute : op->getName().getAttributeNames())
-    if (!op->getAttr(attribute))
-      return op->emitOpError("requires a valid attribute ") << attribute;
+  // Other dialects have optional attributes.
+  if (isa<ToposDialect>(op->getDialect()))
+    for (StringAttr attribute : op->getName().getAttributeNames())
+      if (!op->getAttr(attribute))
+        return op->emitOpError("requires a valid attribute ") << attribute;
   if (op->hasTrait<OpTrait::OneOperand>())
     return OpTrait::impl::verifyOneOperand(op);
   if (op->hasTrait<OpTrait::NOperands<2>::Impl>())
@@ -281,10 +312,10 @@ llvm::Expected<Operation *> topos::tryCreate(OpBuilder &builder,
       [&](Diagnostic &diagnostic) { message = diagnostic.str(); });
 
   std::optional<RegisteredOperationName> name = state.name.getRegisteredInfo();
-  if (!name || !isa<ToposDialect>(name->getDialect()) ||
+  if (!name || !name->hasTrait<OpTrait::OneResult>() ||
       !name->hasInterface<InferTypeOpInterface>())
     return llvm::createStringError("'" + state.name.getStringRef() +
-                                   "' is not a topos op with a shape rule");
+                                   "' is not an op with one inferred result");
 
   state.types.assign(1, builder.getNoneType());
   Operation *op = Operation::create(state);

@@ -105,6 +105,15 @@ public:
   mlir::LogicalResult checkPositive(llvm::StringRef what,
                                     llvm::ArrayRef<int64_t> values) const;
   mlir::LogicalResult checkSameElementType(unsigned lhs, unsigned rhs) const;
+  /// Checks that `element` can hold each index of an axis of `extent`.
+  mlir::LogicalResult checkIndexType(mlir::Type element, Extent extent) const;
+
+  // The rules that many ops share.
+  /// The shape that two operands share, along with their element type.
+  mlir::FailureOr<Shape> getSharedShape(unsigned lhs, unsigned rhs) const;
+  /// The shape of the first operand, which must have `axis`.
+  mlir::FailureOr<Shape> keepAxis(int64_t axis) const;
+  mlir::FailureOr<Shape> removeAxis(int64_t axis) const;
 
 private:
   using Infer = mlir::FailureOr<Shape> (*)(const ShapeRule &);

@@ -40,6 +40,13 @@ FailureOr<Shape> LeafOp::inferShape(Adaptor op, const ShapeRule &rule) {
 
 OpFoldResult LeafOp::fold(FoldAdaptor) { return getValue(); }
 
+FailureOr<Shape> IotaOp::inferShape(Adaptor op, const ShapeRule &rule) {
+  if (failed(rule.checkPositive("extent", op.getExtent())) ||
+      failed(rule.checkIndexType(op.getElementType(), op.getExtent())))
+    return failure();
+  return Shape::get(op.getElementType(), op.getExtent());
+}
+
 FailureOr<Shape> RandomOp::inferShape(Adaptor op, const ShapeRule &rule) {
   Shape key = rule.getShape(0);
   if (!key.elementType.isInteger(32) || failed(key.meet(Shape::get({}, {2}))))

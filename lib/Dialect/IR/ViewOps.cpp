@@ -107,14 +107,16 @@ FailureOr<Shape> ConcatOp::inferShape(Adaptor op, const ShapeRule &rule) {
 // Folds
 //===----------------------------------------------------------------------===//
 
-OpFoldResult BroadcastOp::fold(FoldAdaptor constants) {
-  if (OpFoldResult input = forward(*this, getInput()))
-    return input;
-  return resizeSplat(*this, constants.getInput());
+OpFoldResult topos::detail::resizeSplat(Operation *view, Attribute input) {
+  auto splat = dyn_cast_if_present<SplatElementsAttr>(input);
+  auto type = cast<TensorType>(view->getResult(0).getType());
+  if (splat && type.hasStaticShape())
+    return splat.resizeSplat(type);
+  return {};
 }
 
-OpFoldResult BroadcastAlongOp::fold(FoldAdaptor constants) {
-  return resizeSplat(*this, constants.getInput());
+OpFoldResult BroadcastOp::fold(FoldAdaptor) {
+  return forward(*this, getInput());
 }
 
 OpFoldResult ReshapeOp::fold(FoldAdaptor constants) {
@@ -130,13 +132,13 @@ OpFoldResult ReshapeOp::fold(FoldAdaptor constants) {
   return getResult();
 }
 
-OpFoldResult PermuteOp::fold(FoldAdaptor constants) {
+OpFoldResult PermuteOp::fold(FoldAdaptor) {
   if (isIdentityPermutation(getOrder()))
     return forward(*this, getInput());
   auto inner = getInput().getDefiningOp<PermuteOp>();
   if (!inner || !isStaticType(inner.getInput().getType()) ||
       !isStaticType(getInput().getType()))
-    return resizeSplat(*this, constants.getInput());
+    return {};
   setOrder(applyPermutation(inner.getOrder(), getOrder()));
   getInputMutable().assign(inner.getInput());
   return getResult();

@@ -151,7 +151,7 @@ FailureOr<Shape> FoldOp::inferShape(Adaptor op, const ShapeRule &rule) {
 // Folds
 //===----------------------------------------------------------------------===//
 
-OpFoldResult NarrowOp::fold(FoldAdaptor constants) {
+OpFoldResult NarrowOp::fold(FoldAdaptor) {
   if (OpFoldResult input = forward(*this, getInput()))
     return input;
   auto pad = getInput().getDefiningOp<PadOp>();
@@ -161,7 +161,7 @@ OpFoldResult NarrowOp::fold(FoldAdaptor constants) {
   if (!inner || inner.getAxis() != getAxis() ||
       !isStaticType(inner.getInput().getType()) ||
       !isStaticType(getInput().getType()))
-    return resizeSplat(*this, constants.getInput());
+    return {};
   setStart(inner.getStart() + getStart());
   getInputMutable().assign(inner.getInput());
   return getResult();

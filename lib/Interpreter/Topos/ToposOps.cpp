@@ -125,7 +125,10 @@ static Error oneHot(const Tensor &indices, const Tensor &result) {
 /// Writes the result of an op that cannot fail and does no arithmetic. Returns
 /// false for any other op.
 static bool rearrange(Operation *op, ArrayRef<Tensor> x, const Tensor &y) {
-  if (std::optional<View> view = getView(op, x[0])) {
+  if (isa<IotaOp>(op)) {
+    for (int64_t i = 0; i < y.getNumElements(); ++i)
+      writeBits(y, i, i);
+  } else if (std::optional<View> view = getView(op, x[0])) {
     copy(*view, y);
   } else if (auto pad = dyn_cast<PadOp>(op)) {
     std::memset(y.getData(), 0, y.getByteSize());
@@ -200,8 +203,6 @@ static Expected<Tensor> runOnTensors(Operation *op, const TensorSpec &spec,
   return result;
 }
 
-static bool isRequest(Operation *op) { return isa<GradOp, VjpOp, JvpOp>(op); }
-
 static bool hasStaticTypes(Operation *op) {
   return llvm::all_of(op->getOperandTypes(), isStaticType) &&
          llvm::all_of(op->getResultTypes(), isStaticType);
@@ -213,7 +214,7 @@ bool topos::needsPreparing(func::FuncOp function) {
   reached.insert(function);
   auto visit = [&](Operation *op) {
     if (isa_and_present<ToposDialect>(op->getDialect()) &&
-        (isRequest(op) || !hasStaticTypes(op)))
+        (op->hasTrait<trait::Request>() || !hasStaticTypes(op)))
       return WalkResult::interrupt();
     if (isa<func::CallOp, func::ConstantOp>(op))
       op->getAttrDictionary().walk([&](SymbolRefAttr name) {
@@ -229,7 +230,7 @@ bool topos::needsPreparing(func::FuncOp function) {
 }
 
 Results interpreter::runToposOp(Machine &, Operation *op, Operands operands) {
-  if (isRequest(op))
+  if (op->hasTrait<trait::Request>())
     return refuse(op, "must be expanded by --topos-autodiff first");
   std::optional<TensorSpec> spec;
   if (op->getNumResults() == 1)
