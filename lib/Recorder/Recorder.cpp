@@ -8,7 +8,10 @@
 #include "topos/Tensor/BuiltinTypes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/SymbolTable.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -40,7 +43,9 @@ struct Recorder::Program {
     DialectRegistry registry;
     registerDialects(registry);
     context->appendDialectRegistry(registry);
-    context->loadDialect<ToposDialect, func::FuncDialect, scf::SCFDialect>();
+    context
+        ->loadDialect<ToposDialect, cf::ControlFlowDialect, func::FuncDialect,
+                      math::MathDialect, scf::SCFDialect>();
   }
 
   std::unique_ptr<MLIRContext> ownContext;
@@ -104,13 +109,24 @@ Expected<Value> Recorder::recordLeaf(const Tensor &tensor, Location location) {
                 {{"value", toElementsAttr(tensor, getContext())}}, location);
 }
 
+bool Recorder::isPlain(OperationName name) {
+  if (!name.hasTrait<OpTrait::OneResult>() ||
+      !name.hasInterface<InferTypeOpInterface>())
+    return false;
+  if (isa<arith::ArithDialect, math::MathDialect>(name.getDialect()))
+    return name.hasTrait<OpTrait::Tensorizable>();
+  return isa<ToposDialect>(name.getDialect());
+}
+
 Expected<Value> Recorder::record(StringRef name, ValueRange operands,
                                  ArrayRef<NamedAttribute> attributes,
                                  Location location) {
   auto known = RegisteredOperationName::lookup(name, getContext());
-  if (!known || !isa<ToposDialect>(known->getDialect()) ||
-      !known->hasInterface<InferTypeOpInterface>())
-    return llvm::createStringError("'" + name + "' is not a plain topos op");
+  if (!known || !isPlain(*known))
+    return llvm::createStringError(
+        "'" + name +
+        "' is neither a plain topos op, nor an elementwise op of arith or math "
+        "whose operands decide its one result");
 
   OpBuilder builder = getBuilder();
   OperationState state(location, *known, operands, builder.getNoneType(),
@@ -119,6 +135,25 @@ Expected<Value> Recorder::record(StringRef name, ValueRange operands,
   if (!op)
     return op.takeError();
   return (*op)->getResult(0);
+}
+
+Expected<Value> Recorder::recordCheck(Value value, Value condition,
+                                      StringRef message, Location location) {
+  OpBuilder builder = getBuilder();
+  if (condition.getType() != RankedTensorType::get({}, builder.getI1Type()))
+    return llvm::createStringError(llvm::formatv(
+        "a condition must be a tensor<i1>, not {0}", condition.getType()));
+
+  // A call ties the check to the value, so a slice that needs one has both.
+  Recorder check = nest("check");
+  Value passed = check.getBlock().addArgument(value.getType(), location);
+  Value holds = check.getBlock().addArgument(condition.getType(), location);
+  OpBuilder inner = check.getBuilder();
+  holds = tensor::ExtractOp::create(inner, location, holds, ValueRange());
+  cf::AssertOp::create(inner, location, holds, message);
+  return func::CallOp::create(builder, location, check.finish(passed),
+                              ValueRange{value, condition})
+      .getResult(0);
 }
 
 /// Fails unless `values`, which are the `role` of `callee`, have `types`.

@@ -48,8 +48,12 @@ TapeValue topos::express(Operation *op, Tape tape,
   if (!attributes || !location)
     return TapeValue(invalidArgument(llvm::formatv(
         "the attributes of '{0}' cannot leave its context", op->getName())));
-  Expected<Value> result = state.recorder.record(
-      op->getName().getStringRef(), values, attributes.getValue(), location);
+  // The rules of arith and math ops make constants of their own.
+  StringRef name = op->hasTrait<OpTrait::ConstantLike>()
+                       ? LeafOp::getOperationName()
+                       : op->getName().getStringRef();
+  Expected<Value> result =
+      state.recorder.record(name, values, attributes.getValue(), location);
   return result ? state.wrap(*result) : TapeValue(result.takeError());
 }
 
@@ -100,9 +104,8 @@ topos::vjp(const TapeValue &result, const TapeValue &seed) {
   if (Error error = state->unwrap(seed).moveInto(cotangent))
     return error;
   Operation *op = result.getIR().getDefiningOp();
-  if (!op || !isa<ToposDialect>(op->getDialect()) ||
-      isa<SymbolUserOpInterface>(op))
-    return invalidArgument("the value is not the result of a plain topos op");
+  if (!op || !Recorder::isPlain(op->getName()))
+    return invalidArgument("the value is not the result of a plain op");
   if (Error error = detail::checkOperands(op))
     return error;
   if (seed.getSpec() != result.getSpec())

@@ -62,9 +62,9 @@ TapeValue TapeState::record(CallSite site,
 
 Expected<Value> TapeState::recordSplat(Type type, double number,
                                        Location location) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
+  auto tensor = dyn_cast_if_present<RankedTensorType>(type);
   if (!tensor)
-    return llvm::createStringError("a number cannot stand for a selection");
+    return llvm::createStringError("a number needs a tensor to take its type");
 
   Type element = tensor.getElementType();
   Attribute entry;

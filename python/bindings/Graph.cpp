@@ -49,8 +49,11 @@ public:
   Node addArgument(nb::handle dtype, const std::vector<int64_t> &shape,
                    const std::string &name, const Site &site);
   Node recordLeaf(nb::handle array, const Site &site);
-  Node record(const std::string &mnemonic, const Nodes &operands,
+  /// The name of a topos op needs no prefix.
+  Node record(const std::string &op, const Nodes &operands,
               const nb::dict &attributes, const Site &site);
+  Node recordCheck(Node value, Node condition, const std::string &message,
+                   const Site &site);
   Nodes recordCall(const Function &callee, const Nodes &arguments,
                    bool isCheckpoint, const Site &site);
   Nodes recordRequest(DerivativeMode mode, const Function &callee,
@@ -175,14 +178,21 @@ static mlir::Attribute toAttribute(nb::handle value, mlir::Builder builder) {
                              nb::repr(value).c_str());
 }
 
-Node Graph::record(const std::string &mnemonic, const Nodes &operands,
+Node Graph::record(const std::string &op, const Nodes &operands,
                    const nb::dict &attributes, const Site &site) {
   llvm::SmallVector<mlir::NamedAttribute> converted;
   for (auto [name, value] : attributes)
     converted.emplace_back(nb::cast<std::string>(name),
                            toAttribute(value, open().getBuilder()));
-  return number(take(open().record("topos." + mnemonic, lookup(operands),
-                                   converted, locate(site))));
+  std::string name = llvm::is_contained(op, '.') ? op : "topos." + op;
+  return number(
+      take(open().record(name, lookup(operands), converted, locate(site))));
+}
+
+Node Graph::recordCheck(Node value, Node condition, const std::string &message,
+                        const Site &site) {
+  return number(take(open().recordCheck(lookup(value), lookup(condition),
+                                        message, locate(site))));
 }
 
 Nodes Graph::recordCall(const Function &callee, const Nodes &arguments,
@@ -322,6 +332,7 @@ void python::bindGraph(nb::module_ &module) {
       .def("argument", &Graph::addArgument)
       .def("leaf", &Graph::recordLeaf)
       .def("record", &Graph::record)
+      .def("check", &Graph::recordCheck)
       .def("call", &Graph::recordCall)
       .def("request", &Graph::recordRequest)
       .def("scan", &Graph::recordScan)

@@ -3,8 +3,8 @@
 // `express` computes an op and `vjp` applies its reverse rule, each on host
 // tensors or on a tape. A new interpretation of a graph is a walk over these.
 //
-// They take any topos op but a request. On the host, a selection is a tensor of
-// i64 indices.
+// They take any op that `Recorder::isPlain`. On the host, a selection is a
+// tensor of i64 indices.
 //
 //===----------------------------------------------------------------------===//
 

@@ -51,12 +51,22 @@ public:
   llvm::Expected<mlir::Value> recordLeaf(const Tensor &tensor,
                                          mlir::Location location);
 
-  /// Records a topos op other than a request, such as "topos.add". Its shape
-  /// rule gives the result type.
+  /// Whether `record` takes such an op: a topos op other than a request, or an
+  /// elementwise op of `arith` or `math` whose operands decide its one result.
+  static bool isPlain(mlir::OperationName name);
+
+  /// Records a plain op, such as "topos.add" or "math.floor".
   llvm::Expected<mlir::Value>
   record(llvm::StringRef name, mlir::ValueRange operands,
          llvm::ArrayRef<mlir::NamedAttribute> attributes,
          mlir::Location location);
+
+  /// Gives `value`, and fails at run time with `message` unless `condition`, an
+  /// i1 tensor of rank 0, holds.
+  llvm::Expected<mlir::Value> recordCheck(mlir::Value value,
+                                          mlir::Value condition,
+                                          llvm::StringRef message,
+                                          mlir::Location location);
 
   llvm::Expected<mlir::Operation *> recordCall(mlir::func::FuncOp callee,
                                                mlir::ValueRange arguments,

@@ -39,9 +39,14 @@ public:
   /// An input that has no value until `assign` gives it one.
   TapeValue input(const TensorSpec &spec, CallSite site = {});
 
+  /// Like `topos::apply`, but the op needs no operand.
+  TapeValue apply(llvm::StringRef op, llvm::ArrayRef<TapeOperand> operands,
+                  llvm::ArrayRef<TapeAttribute> attributes = {},
+                  CallSite site = {});
+
   TapeValue resolve(Symbol symbol) const;
 
-  /// Records the body of `function`, which holds plain topos ops, on
+  /// Records the body of `function`, which holds plain ops, on
   /// `arguments`, and returns its results. It may belong to any context.
   llvm::Expected<std::vector<TapeValue>>
   replay(mlir::func::FuncOp function, llvm::ArrayRef<TapeValue> arguments);

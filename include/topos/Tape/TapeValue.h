@@ -10,9 +10,11 @@
 #include "mlir/IR/Value.h"
 
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <utility>
+#include <variant>
 
 namespace topos {
 class Tape;
@@ -52,6 +54,20 @@ private:
   unsigned node = 0;
 };
 
+/// An attribute of an op, under its name in the dialect's reference. It copies
+/// nothing, so it serves only as an argument.
+struct TapeAttribute {
+  using Value = std::variant<int64_t, llvm::ArrayRef<int64_t>, ElementType,
+                             MapKind, Predicate>;
+
+  TapeAttribute(llvm::StringRef name, Value value) : name(name), value(value) {}
+  TapeAttribute(llvm::StringRef name, std::initializer_list<int64_t> integers)
+      : TapeAttribute(name, llvm::ArrayRef<int64_t>(integers)) {}
+
+  llvm::StringRef name;
+  Value value;
+};
+
 /// A value on a tape, which it keeps alive, or the reason why there is none.
 ///
 /// An op that does not fit its operands records nothing and gives an invalid
@@ -76,7 +92,7 @@ public:
 
   llvm::Expected<Tape> getTape() const;
 
-  // One method per op; the dialect's reference says what each computes.
+  // The common ops, which the dialect's reference describes. `apply` has all.
 
   TapeValue add(const TapeOperand &rhs) const;
   TapeValue sub(const TapeOperand &rhs) const;
@@ -86,13 +102,21 @@ public:
   TapeValue maximum(const TapeOperand &rhs) const;
   TapeValue step(const TapeOperand &threshold) const;
   TapeValue compare(Predicate predicate, const TapeOperand &rhs) const;
-  TapeValue neg(CallSite site = {}) const;
+  TapeValue neg(CallSite site = {}) const {
+    return unary("topos.neg", {}, site);
+  }
   /// With this value as the mask. At most one choice may be a number.
   TapeValue where(const TapeOperand &onTrue, const TapeOperand &onFalse) const;
-  TapeValue convert(ElementType type, CallSite site = {}) const;
-  TapeValue detach(CallSite site = {}) const;
+  TapeValue convert(ElementType type, CallSite site = {}) const {
+    return unary("topos.convert", {{"element_type", type}}, site);
+  }
+  TapeValue detach(CallSite site = {}) const {
+    return unary("topos.detach", {}, site);
+  }
 
-  TapeValue map(MapKind kind, CallSite site = {}) const;
+  TapeValue map(MapKind kind, CallSite site = {}) const {
+    return unary("topos.map", {{"kind", kind}}, site);
+  }
   TapeValue exp(CallSite site = {}) const { return map(MapKind::Exp, site); }
   TapeValue ln(CallSite site = {}) const { return map(MapKind::Ln, site); }
   TapeValue sqrt(CallSite site = {}) const { return map(MapKind::Sqrt, site); }
@@ -111,51 +135,106 @@ public:
   }
 
   TapeValue matmul(const TapeValue &rhs, CallSite site = {}) const;
-  TapeValue sum(CallSite site = {}) const;
-  TapeValue sumAlong(int64_t axis, CallSite site = {}) const;
-  TapeValue maxAlong(int64_t axis, CallSite site = {}) const;
+  TapeValue sum(CallSite site = {}) const {
+    return unary("topos.sum", {}, site);
+  }
+  TapeValue sumAlong(int64_t axis, CallSite site = {}) const {
+    return unary("topos.sum_along", {{"axis", axis}}, site);
+  }
+  TapeValue maxAlong(int64_t axis, CallSite site = {}) const {
+    return unary("topos.max_along", {{"axis", axis}}, site);
+  }
   TapeValue argmaxAlong(int64_t axis, ElementType type = ElementType::I32,
-                        CallSite site = {}) const;
-  TapeValue logSoftmax(int64_t axis, CallSite site = {}) const;
-  TapeValue logsumexp(int64_t axis, CallSite site = {}) const;
+                        CallSite site = {}) const {
+    return unary("topos.argmax_along", {{"axis", axis}, {"element_type", type}},
+                 site);
+  }
+  TapeValue logSoftmax(int64_t axis, CallSite site = {}) const {
+    return unary("topos.log_softmax", {{"axis", axis}}, site);
+  }
+  TapeValue logsumexp(int64_t axis, CallSite site = {}) const {
+    return unary("topos.logsumexp", {{"axis", axis}}, site);
+  }
 
-  TapeValue broadcast(llvm::ArrayRef<int64_t> shape, CallSite site = {}) const;
+  TapeValue broadcast(llvm::ArrayRef<int64_t> shape, CallSite site = {}) const {
+    return unary("topos.broadcast", {{"shape", shape}}, site);
+  }
   TapeValue broadcastAlong(int64_t axis, int64_t extent,
-                           CallSite site = {}) const;
+                           CallSite site = {}) const {
+    return unary("topos.broadcast_along", {{"axis", axis}, {"extent", extent}},
+                 site);
+  }
   /// These take the shape, or the extent of `axis`, from `like`.
   TapeValue broadcastLike(const TapeValue &like, CallSite site = {}) const;
   TapeValue broadcastAlongLike(int64_t axis, const TapeValue &like,
                                CallSite site = {}) const;
-  TapeValue reshape(llvm::ArrayRef<int64_t> shape, CallSite site = {}) const;
-  TapeValue permute(llvm::ArrayRef<int64_t> order, CallSite site = {}) const;
+  TapeValue reshape(llvm::ArrayRef<int64_t> shape, CallSite site = {}) const {
+    return unary("topos.reshape", {{"shape", shape}}, site);
+  }
+  TapeValue permute(llvm::ArrayRef<int64_t> order, CallSite site = {}) const {
+    return unary("topos.permute", {{"order", order}}, site);
+  }
   /// This value, then `others`.
   TapeValue concat(llvm::ArrayRef<TapeValue> others, int64_t axis,
                    CallSite site = {}) const;
 
   TapeValue narrow(int64_t axis, int64_t start, int64_t len,
-                   CallSite site = {}) const;
+                   CallSite site = {}) const {
+    return unary("topos.narrow",
+                 {{"axis", axis}, {"start", start}, {"len", len}}, site);
+  }
   TapeValue pad(int64_t axis, int64_t start, int64_t fullExtent,
-                CallSite site = {}) const;
+                CallSite site = {}) const {
+    return unary(
+        "topos.pad",
+        {{"axis", axis}, {"start", start}, {"full_extent", fullExtent}}, site);
+  }
   TapeValue narrowAt(int64_t axis, const TapeValue &start, int64_t len,
                      CallSite site = {}) const;
   TapeValue updateAt(int64_t axis, const TapeValue &start,
                      const TapeValue &update, CallSite site = {}) const;
   TapeValue unfold(int64_t axis, int64_t size, int64_t step, int64_t dilation,
-                   CallSite site = {}) const;
+                   CallSite site = {}) const {
+    return unary("topos.unfold",
+                 {{"axis", axis},
+                  {"size", size},
+                  {"step", step},
+                  {"dilation", dilation}},
+                 site);
+  }
   TapeValue fold(int64_t axis, int64_t size, int64_t step, int64_t dilation,
-                 int64_t extent, CallSite site = {}) const;
+                 int64_t extent, CallSite site = {}) const {
+    return unary("topos.fold",
+                 {{"axis", axis},
+                  {"size", size},
+                  {"step", step},
+                  {"dilation", dilation},
+                  {"extent", extent}},
+                 site);
+  }
 
-  TapeValue selection(int64_t vocab, CallSite site = {}) const;
-  TapeValue oneHot(ElementType type, CallSite site = {}) const;
+  TapeValue selection(int64_t vocab, CallSite site = {}) const {
+    return unary("topos.selection", {{"vocab", vocab}}, site);
+  }
+  TapeValue oneHot(ElementType type, CallSite site = {}) const {
+    return unary("topos.one_hot", {{"element_type", type}}, site);
+  }
   TapeValue gather(const TapeValue &selection, CallSite site = {}) const;
   TapeValue scatter(const TapeValue &selection, CallSite site = {}) const;
   /// With this value as the key.
-  TapeValue random(const TensorSpec &spec, CallSite site = {}) const;
+  TapeValue random(const TensorSpec &spec, CallSite site = {}) const {
+    return unary("topos.random",
+                 {{"shape", spec.shape}, {"element_type", spec.elementType}},
+                 site);
+  }
 
 private:
   friend struct detail::TapeState;
   TapeValue(std::shared_ptr<detail::TapeState> state, mlir::Value value)
       : state(std::move(state)), value(value) {}
+
+  TapeValue unary(llvm::StringRef op, llvm::ArrayRef<TapeAttribute> attributes,
+                  CallSite site) const;
 
   std::shared_ptr<detail::TapeState> state;
   mlir::Value value;
@@ -174,6 +253,12 @@ public:
   std::optional<double> number;
   CallSite site;
 };
+
+/// Records the op called `op` on the tape of its operands: any topos op but a
+/// request, or an elementwise op of `arith` or `math`, such as "math.floor".
+TapeValue apply(llvm::StringRef op, llvm::ArrayRef<TapeOperand> operands,
+                llvm::ArrayRef<TapeAttribute> attributes = {},
+                CallSite site = {});
 
 TapeValue operator+(const TapeOperand &lhs, const TapeOperand &rhs);
 TapeValue operator-(const TapeOperand &lhs, const TapeOperand &rhs);

@@ -77,6 +77,79 @@ TEST(Recording, WindowsAndRows) {
             Numbers{0x6627e8d5});
 }
 
+TEST(Recording, OpsByName) {
+  Tape tape;
+  TapeValue n = tape.input(i32({-7, 7}));
+  EXPECT_EQ(valueOf(apply("arith.floordivsi", {n, 2})), (Numbers{-4, 3}));
+  EXPECT_EQ(valueOf(apply("arith.remsi", {n, 2})), (Numbers{-1, 1}));
+  EXPECT_EQ(valueOf(apply("math.ipowi", {n, 3})), (Numbers{-343, 343}));
+  TapeValue x = tape.input(f64({1, 2}, {-0.5, 7.25}));
+  EXPECT_EQ(valueOf(apply("math.floor", {x})), (Numbers{-1, 7}));
+  EXPECT_EQ(valueOf(apply("math.ceil", {x})), (Numbers{0, 8}));
+  EXPECT_EQ(valueOf(apply("arith.remf", {x, 2})), (Numbers{-0.5, 1.25}));
+  EXPECT_EQ(apply("topos.permute", {x}, {{"order", {1, 0}}}).getSpec(),
+            TensorSpec(ElementType::F64, {2, 1}));
+  EXPECT_EQ(
+      valueOf(tape.apply("topos.iota", {},
+                         {{"extent", 3}, {"element_type", ElementType::I32}})),
+      (Numbers{0, 1, 2}));
+  EXPECT_NE(toString(tape.value(apply("arith.divsi", {n, 0})).takeError())
+                .find("by zero"),
+            std::string::npos);
+}
+
+TEST(Recording, OpsByNameAreChecked) {
+  Tape tape;
+  TapeValue x = tape.input(f64(2, {1, 2}));
+  for (const char *name : {"floor", "topos.grad", "arith.constant",
+                           "arith.extf", "math.sincos", "tensor.rank"})
+    EXPECT_TRUE(isInvalid(apply(name, {x}).check(), "neither")) << name;
+  EXPECT_TRUE(isInvalid(apply("arith.remf", {x}).check(), "2 operands"));
+  EXPECT_TRUE(isInvalid(apply("arith.remsi", {x, 2}).check(), "integer"));
+  EXPECT_TRUE(isInvalid(apply("arith.cmpf", {x, x}).check(), "predicate"));
+  EXPECT_TRUE(isInvalid(tape.apply("math.floor", {1}).check(), "a number"));
+  EXPECT_TRUE(isUnknownNode(apply("math.floor", {1}).check()));
+  EXPECT_EQ(countOps(tape), 0U);
+  EXPECT_TRUE(isInvalid(apply("arith.remf", {x, tape.input(scalar(1))}).check(),
+                        "same type"));
+}
+
+TEST(Recording, UpstreamOpsDifferentiateCompileAndReplay) {
+  // 7 mod b is 7 - 3 b around 2, and the floor is flat.
+  Tape tape;
+  TapeValue b = tape.input(scalar(2));
+  TapeValue y = apply("arith.remf", {7, b}) + apply("math.floor", {b * 0.7});
+  must(tape.backward(y));
+  EXPECT_EQ(slotOf(b), Numbers{-3});
+
+  TapeValue slope = must(tape.gradients(y, {b}))[0];
+  EXPECT_EQ(numbers(must(must(tape.compile({b}, {slope})).call(scalar(3)))[0]),
+            Numbers{-2});
+  auto module = must(tape.toModule("f", {b}, {slope}));
+  Tape other;
+  EXPECT_EQ(
+      valueOf(must(other.replay(*module->getOps<mlir::func::FuncOp>().begin(),
+                                {other.input(scalar(5))}))[0]),
+      Numbers{-1});
+}
+
+TEST(Recording, ACheckFailsWithItsMessage) {
+  Tape tape;
+  TapeValue x = tape.input(scalar(2));
+  auto check = [&](const TapeValue &condition) {
+    return tape.getRecorder().recordCheck(x.getIR(), condition.getIR(),
+                                          "x is small", x.getIR().getLoc());
+  };
+  EXPECT_EQ(toString(check(x).takeError()),
+            "a condition must be a tensor<i1>, not tensor<f64>");
+  TapeValue checked = tape.adopt(must(check(x.compare(Predicate::Gt, 1))));
+  must(tape.backward(checked * x));
+  EXPECT_EQ(slotOf(x), Numbers{4});
+  must(tape.assign(x, scalar(0)));
+  EXPECT_NE(toString(tape.value(checked).takeError()).find("x is small"),
+            std::string::npos);
+}
+
 TEST(Recording, AWrongShapeFailsAtItsExpression) {
   Tape tape;
   TapeValue a = tape.input(f64(2, {1, 2}));
