@@ -30,6 +30,7 @@ if(TOPOS_INSTALL)
   include(cmake/Install.cmake)
 endif()
 
+add_subdirectory(include/topos)
 add_subdirectory(lib)
 if(TOPOS_BUILD_TOOLS)
   add_subdirectory(tools)

@@ -1,5 +1,11 @@
 # The functions with which the project declares its targets.
 
+# Not AddMLIR: including it sets a parent project's install folders, and its libraries
+# link the shared LLVM, which the Python module must not.
+include(TableGen)
+set(LLVM_TABLEGEN_FLAGS ${Topos_SOURCE_DIR}/include ${MLIR_INCLUDE_DIRS})
+list(TRANSFORM LLVM_TABLEGEN_FLAGS PREPEND -I)
+
 include(CheckLinkerFlag)
 check_linker_flag(CXX -fuse-ld=lld-22 TOPOS_HAS_LLD_22)
 
@@ -63,29 +69,6 @@ function(topos_add_executable name)
   topos_set_flags(${name})
   topos_use_upstream(${name})
   target_link_libraries(${name} PRIVATE ${ARG_LINK})
-endfunction()
-
-# topos_tablegen(target file.td output "flags" [output "flags" ...])
-# `file.td` is relative to the source root, and each output to the build root.
-function(topos_tablegen target source)
-  set(source ${Topos_SOURCE_DIR}/${source})
-  cmake_path(GET source PARENT_PATH source_folder)
-  set(includes ${source_folder} ${Topos_SOURCE_DIR}/include ${MLIR_INCLUDE_DIRS})
-  list(TRANSFORM includes PREPEND -I)
-  set(outputs)
-  while(ARGN)
-    list(POP_FRONT ARGN name flags)
-    separate_arguments(flags)
-    set(output ${Topos_BINARY_DIR}/${name})
-    cmake_path(GET output PARENT_PATH folder)
-    file(MAKE_DIRECTORY ${folder})
-    add_custom_command(OUTPUT ${output}
-      COMMAND ${MLIR_TABLEGEN_EXE} ${flags} ${includes} ${source}
-        --write-if-changed -o ${output} -d ${output}.d
-      DEPENDS ${source} DEPFILE ${output}.d COMMENT "Generating ${name}" VERBATIM)
-    list(APPEND outputs ${output})
-  endwhile()
-  add_custom_target(${target} DEPENDS ${outputs})
 endfunction()
 
 if(TOPOS_PRECOMPILE_HEADERS)

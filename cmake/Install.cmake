@@ -6,7 +6,7 @@ include(CMakePackageConfigHelpers)
 topos_install(ToposUpstream Upstream)
 install(DIRECTORY include/topos include/topos-c ${Topos_BINARY_DIR}/include/topos
   DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}
-  FILES_MATCHING PATTERN *.h PATTERN *.td PATTERN *.h.inc)
+  FILES_MATCHING PATTERN *.h PATTERN *.td PATTERN *.h.inc PATTERN CMakeFiles EXCLUDE)
 
 set(config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Topos)
 file(RELATIVE_PATH config_to_include

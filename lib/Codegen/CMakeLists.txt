@@ -1,15 +1,4 @@
-set(generated lib/Codegen/Kernel)
-topos_tablegen(ToposKernelIncGen lib/Codegen/Kernel/KernelOps.td
-  ${generated}/KernelDialect.h.inc -gen-dialect-decls
-  ${generated}/KernelDialect.cpp.inc -gen-dialect-defs
-  ${generated}/KernelInterfaces.h.inc -gen-op-interface-decls
-  ${generated}/KernelInterfaces.cpp.inc -gen-op-interface-defs
-  ${generated}/KernelOps.h.inc -gen-op-decls
-  ${generated}/KernelOps.cpp.inc -gen-op-defs
-)
-topos_tablegen(ToposCodegenPassesIncGen include/topos/Codegen/Passes.td
-  include/topos/Codegen/Passes.h.inc "-gen-pass-decls -name Codegen"
-)
+add_subdirectory(Kernel)
 
 topos_add_library(Codegen
   SOURCES

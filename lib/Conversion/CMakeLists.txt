@@ -1,7 +1,3 @@
-topos_tablegen(ToposConversionPassesIncGen include/topos/Conversion/Passes.td
-  include/topos/Conversion/Passes.h.inc "-gen-pass-decls -name Conversion"
-)
-
 topos_add_library(Conversion
   SOURCES
     Elementwise.cpp

@@ -1,7 +1,3 @@
-topos_tablegen(ToposDerivativesPassesIncGen include/topos/Derivatives/Passes.td
-  include/topos/Derivatives/Passes.h.inc "-gen-pass-decls -name Derivatives"
-)
-
 topos_add_library(Derivatives
   SOURCES
     Arith.cpp

@@ -1,7 +1,3 @@
-topos_tablegen(ToposSimplifyPassesIncGen include/topos/Simplify/Passes.td
-  include/topos/Simplify/Passes.h.inc "-gen-pass-decls -name Simplify"
-)
-
 topos_add_library(Simplify
   SOURCES
     Casts.cpp

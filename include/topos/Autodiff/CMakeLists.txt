@@ -1,0 +1,6 @@
+set(LLVM_TARGET_DEFINITIONS Interfaces.td)
+tablegen(MLIR OpInterfaces.h.inc -gen-op-interface-decls)
+tablegen(MLIR OpInterfaces.cpp.inc -gen-op-interface-defs)
+tablegen(MLIR TypeInterfaces.h.inc -gen-type-interface-decls)
+tablegen(MLIR TypeInterfaces.cpp.inc -gen-type-interface-defs)
+add_custom_target(ToposAutodiffIncGen DEPENDS ${TABLEGEN_OUTPUT})

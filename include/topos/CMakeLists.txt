@@ -1,0 +1,6 @@
+add_subdirectory(Autodiff)
+add_subdirectory(Codegen)
+add_subdirectory(Conversion)
+add_subdirectory(Derivatives)
+add_subdirectory(Dialect)
+add_subdirectory(Simplify)

@@ -1,0 +1,13 @@
+set(LLVM_TARGET_DEFINITIONS Ops.td)
+tablegen(MLIR Dialect.h.inc -gen-dialect-decls -dialect=topos)
+tablegen(MLIR Dialect.cpp.inc -gen-dialect-defs -dialect=topos)
+tablegen(MLIR Types.h.inc -gen-typedef-decls -typedefs-dialect=topos)
+tablegen(MLIR Types.cpp.inc -gen-typedef-defs -typedefs-dialect=topos)
+tablegen(MLIR Enums.h.inc -gen-enum-decls)
+tablegen(MLIR Enums.cpp.inc -gen-enum-defs)
+tablegen(MLIR Ops.h.inc -gen-op-decls)
+tablegen(MLIR Ops.cpp.inc -gen-op-defs)
+
+set(LLVM_TARGET_DEFINITIONS Passes.td)
+tablegen(MLIR Passes.h.inc -gen-pass-decls -name Dialect)
+add_custom_target(ToposDialectIncGen DEPENDS ${TABLEGEN_OUTPUT})
