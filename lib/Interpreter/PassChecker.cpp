@@ -2,8 +2,8 @@
 
 #include "Interpreter/PassChecker.h"
 
+#include "Tensor/BuiltinTypes.h"
 #include "topos/Interpreter/Interpreter.h"
-#include "topos/Tensor/BuiltinTypes.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/TypeUtilities.h"

@@ -2,10 +2,10 @@
 
 #include "topos/Tape/Recorder.h"
 
+#include "Source/Entry.h"
+#include "Tensor/BuiltinTypes.h"
 #include "topos/Dialect/Ops.h"
-#include "topos/Execution/Entry.h"
 #include "topos/Pipelines/Registration.h"
-#include "topos/Tensor/BuiltinTypes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"

@@ -5,9 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Source/Entry.h"
 #include "Tape/Slice.h"
 #include "Tape/TapeState.h"
-#include "topos/Execution/Entry.h"
 #include "topos/Interpreter/Interpreter.h"
 
 #include "mlir/IR/TypeUtilities.h"

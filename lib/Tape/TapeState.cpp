@@ -2,9 +2,9 @@
 
 #include "Tape/TapeState.h"
 
+#include "Support/Diagnostics.h"
+#include "Tensor/BuiltinTypes.h"
 #include "topos/Derivatives/Rules.h"
-#include "topos/Execution/Diagnostics.h"
-#include "topos/Tensor/BuiltinTypes.h"
 
 #include "llvm/ADT/APSInt.h"
 #include "llvm/Support/FormatVariadic.h"

@@ -3,7 +3,7 @@
 #include "topos/Tape/TapeValue.h"
 
 #include "Tape/TapeState.h"
-#include "topos/Tensor/BuiltinTypes.h"
+#include "Tensor/BuiltinTypes.h"
 
 using namespace mlir;
 using namespace topos;

@@ -2,10 +2,10 @@ topos_add_library(Tensor
   SOURCES
     Checkpoint.cpp
     Npy.cpp
-    OutputFiles.cpp
-    Printable.cpp
     PythonLiteral.cpp
     Safetensors.cpp
     Tensor.cpp
     Text.cpp
+  LINK
+    ToposSupport
 )

@@ -1,6 +1,6 @@
 //===- Checkpoint.cpp - Weights in a file, in shards or a folder ----------===//
 
-#include "topos/Tensor/Checkpoint.h"
+#include "Tensor/Checkpoint.h"
 #include "Tensor/Json.h"
 #include "Tensor/Storage.h"
 

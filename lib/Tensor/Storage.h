@@ -3,7 +3,7 @@
 #ifndef TOPOS_LIB_TENSOR_STORAGE_H
 #define TOPOS_LIB_TENSOR_STORAGE_H
 
-#include "topos/Tensor/Printable.h"
+#include "Support/Printable.h"
 #include "topos/Tensor/Tensor.h"
 
 #include "llvm/ADT/STLExtras.h"

@@ -4,8 +4,8 @@
 
 #include "Arrays.h"
 #include "Files.h"
-#include "topos/Tensor/Checkpoint.h"
-#include "topos/Tensor/OutputFiles.h"
+#include "Support/OutputFiles.h"
+#include "Tensor/Checkpoint.h"
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>

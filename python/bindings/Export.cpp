@@ -4,8 +4,8 @@
 
 #include "Arrays.h"
 #include "Files.h"
+#include "Source/Entry.h"
 #include "topos/Dialect/Ops.h"
-#include "topos/Execution/Entry.h"
 #include "topos/Execution/Export.h"
 #include "topos/Tape/Recorder.h"
 

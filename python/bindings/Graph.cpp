@@ -9,10 +9,10 @@
 
 #include "Arrays.h"
 #include "Program.h"
-#include "topos/Execution/Entry.h"
+#include "Source/Entry.h"
+#include "Tensor/BuiltinTypes.h"
 #include "topos/Execution/Source.h"
 #include "topos/Tape/Tape.h"
-#include "topos/Tensor/BuiltinTypes.h"
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>

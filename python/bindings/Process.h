@@ -9,10 +9,10 @@
 #ifndef TOPOS_PYTHON_PROCESS_H
 #define TOPOS_PYTHON_PROCESS_H
 
+#include "Backend/Thread.h"
 #include "Errors.h"
-#include "topos/Execution/Thread.h"
+#include "Support/Memory.h"
 #include "topos/Support/Interrupts.h"
-#include "topos/Support/Memory.h"
 
 #include "llvm/Support/ErrorHandling.h"
 

@@ -4,12 +4,12 @@
 
 #include "Arrays.h"
 #include "Export.h"
+#include "Source/Entry.h"
+#include "Tensor/BuiltinTypes.h"
 #include "topos/Execution/CompiledFunction.h"
-#include "topos/Execution/Entry.h"
 #include "topos/Execution/Source.h"
 #include "topos/Interpreter/Interpreter.h"
 #include "topos/Pipelines/Registration.h"
-#include "topos/Tensor/BuiltinTypes.h"
 
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/IR/TypeUtilities.h"

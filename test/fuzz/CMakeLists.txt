@@ -3,7 +3,7 @@ option(TOPOS_LINK_FUZZERS "Link the harnesses in test/fuzz, in a build with sani
 
 if(TOPOS_LINK_FUZZERS)
   # Only the layers that parse are traced, which keeps the rest of the build fast.
-  foreach(layer Dialect Execution Tensor)
+  foreach(layer Dialect JIT Source Tensor)
     target_compile_options(Topos${layer} PRIVATE
       -fsanitize-coverage=inline-8bit-counters,pc-table,trace-cmp)
   endforeach()
@@ -13,7 +13,7 @@ function(topos_add_fuzzer_part name)
   add_library(ToposFuzz${name} OBJECT ${name}.cpp)
   topos_set_flags(ToposFuzz${name})
   topos_use_upstream(ToposFuzz${name})
-  target_link_libraries(ToposFuzz${name} PUBLIC ToposExecution)
+  target_link_libraries(ToposFuzz${name} PUBLIC ToposJIT)
 endfunction()
 
 topos_add_fuzzer_part(Fuzzer)

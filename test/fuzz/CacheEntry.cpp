@@ -1,7 +1,7 @@
 //===- CacheEntry.cpp - Fuzzes the reader of the code cache's entries -----===//
 
-#include "Execution/CodeCache.h"
 #include "Fuzzer.h"
+#include "JIT/CodeCache.h"
 
 void topos::fuzz(llvm::StringRef input) {
   if (std::optional<Objects> objects = unpackObjects(input))

@@ -1,7 +1,7 @@
 //===- Limits.cpp - Fuzzes the scan of text for its depth -----------------===//
 
 #include "Fuzzer.h"
-#include "topos/Execution/SourceLimits.h"
+#include "Source/SourceLimits.h"
 
 void topos::fuzz(llvm::StringRef input) {
   // Each level takes a byte, and so does each doubling of an alias, at least.

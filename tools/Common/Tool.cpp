@@ -1,8 +1,8 @@
 //===- Tool.cpp - What every command-line tool does -----------------------===//
 
 #include "Tool.h"
+#include "Support/Printable.h"
 #include "topos/Pipelines/Registration.h"
-#include "topos/Tensor/Printable.h"
 
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"

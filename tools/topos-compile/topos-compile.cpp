@@ -1,9 +1,9 @@
 //===- topos-compile.cpp - Compiles functions to a C library --------------===//
 
+#include "Tensor/Checkpoint.h"
 #include "Tool.h"
 #include "topos/Execution/Export.h"
 #include "topos/Execution/Source.h"
-#include "topos/Tensor/Checkpoint.h"
 #include "topos/Tensor/IO.h"
 
 #include <optional>

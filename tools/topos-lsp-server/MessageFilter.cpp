@@ -1,6 +1,7 @@
 //===- MessageFilter.cpp - The limits, applied to an editor ---------------===//
 
 #include "MessageFilter.h"
+#include "Source/SourceLimits.h"
 #include "topos/Execution/Source.h"
 
 #include "llvm/Support/CommandLine.h"

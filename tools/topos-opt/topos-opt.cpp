@@ -1,9 +1,9 @@
 //===- topos-opt.cpp - mlir-opt with the Topos dialect and passes ---------===//
 
+#include "Support/OutputFiles.h"
 #include "Tool.h"
 #include "topos/Execution/Source.h"
 #include "topos/Pipelines/Registration.h"
-#include "topos/Tensor/OutputFiles.h"
 
 #include "mlir/InitAllPasses.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"

@@ -2,7 +2,7 @@
 
 #include "Reports.h"
 #include "Interpreter/Difference.h"
-#include "topos/Tensor/Printable.h"
+#include "Support/Printable.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/Format.h"

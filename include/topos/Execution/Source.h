@@ -3,8 +3,6 @@
 #ifndef TOPOS_EXECUTION_SOURCE_H
 #define TOPOS_EXECUTION_SOURCE_H
 
-#include "topos/Execution/SourceLimits.h"
-
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
 #include "llvm/ADT/StringRef.h"

@@ -3,8 +3,8 @@
 #include "Interpreter/Machine.h"
 #include "Interpreter/Topos/Kernels.h"
 #include "Interpreter/Values/Elements.h"
+#include "Support/Memory.h"
 #include "topos/Dialect/Ops.h"
-#include "topos/Support/Memory.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 

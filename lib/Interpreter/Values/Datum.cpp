@@ -3,9 +3,9 @@
 #include "Interpreter/Values/Datum.h"
 
 #include "Interpreter/Values/Elements.h"
+#include "Support/Memory.h"
+#include "Tensor/BuiltinTypes.h"
 #include "topos/Dialect/Ops.h"
-#include "topos/Support/Memory.h"
-#include "topos/Tensor/BuiltinTypes.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/IR/DialectResourceBlobManager.h"

@@ -1,8 +1,8 @@
 //===- Elements.cpp - Reading, writing and moving elements ----------------===//
 
 #include "Interpreter/Values/Elements.h"
+#include "Support/Memory.h"
 #include "topos/Support/Interrupts.h"
-#include "topos/Support/Memory.h"
 
 #include "mlir/Support/LLVM.h"
 #include "llvm/ADT/APFloat.h"

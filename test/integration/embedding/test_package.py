@@ -64,7 +64,7 @@ def test_embedding_example(prefix, tmp_path):
         return {part.partition(".a")[0] for part in link.split("/libTopos")[1:]}
 
     assert get_layers("geo-opt") == {"Autodiff", "Derivatives", "Dialect", "Simplify"}
-    assert get_layers("geo-run") > {"Codegen", "Execution"}
+    assert get_layers("geo-run") > {"Codegen", "JIT", "Source"}
 
 
 def test_c_api_under_address_sanitizer(prefix, tmp_path):

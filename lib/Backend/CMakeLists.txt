@@ -1,0 +1,10 @@
+topos_add_library(Backend
+  SOURCES
+    CpuFeatures.cpp
+    MachineCode.cpp
+    Thread.cpp
+  LINK
+    ToposPipelines
+    ToposRuntime
+    ToposSupport
+)

@@ -1,0 +1,60 @@
+//===- MachineCode.h - From a prepared function to objects ------*- C++ -*-===//
+
+#ifndef TOPOS_LIB_BACKEND_MACHINECODE_H
+#define TOPOS_LIB_BACKEND_MACHINECODE_H
+
+#include "topos/Codegen/Options.h"
+#include "topos/Codegen/Target.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "llvm/ADT/StringRef.h"
+#include "llvm/Support/Error.h"
+
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace llvm {
+class LLVMContext;
+class Module;
+class TargetMachine;
+} // namespace llvm
+
+namespace topos {
+
+/// The symbol of the `topos_program` that `lowerToLLVMIR` defines.
+constexpr llvm::StringLiteral kProgramSymbol = "topos.program";
+
+/// A function that LLVM may call by `name`, and the runtime's own for it.
+struct Libcall {
+  llvm::StringLiteral name;
+  llvm::StringLiteral runtimeName;
+  void (*address)();
+};
+llvm::ArrayRef<Libcall> getLibcalls();
+
+/// Gives every definition internal linkage, and a name that no C function has,
+/// so that one called `exp` does not stand in for libm's.
+void makeLocal(llvm::Module &module);
+
+/// Lowers `module` in place, and translates it. Its only public function is
+/// `entry`, whose program is the only external definition in the result.
+llvm::Expected<std::unique_ptr<llvm::Module>>
+lowerToLLVMIR(mlir::ModuleOp module, llvm::StringRef entry,
+              const CodegenOptions &options, const Target &target,
+              llvm::LLVMContext &context);
+
+/// Tidies generated code, which is already vectorized and unrolled.
+void optimize(llvm::Module &module, llvm::TargetMachine &machine);
+
+llvm::Expected<std::string> emitObject(llvm::Module &module,
+                                       llvm::TargetMachine &machine);
+
+/// Optimizes and emits `module` as objects that must be linked together, on
+/// several threads if it is large enough to gain.
+llvm::Expected<std::vector<std::string>> compileToObjects(llvm::Module &module,
+                                                          const Target &target);
+
+} // namespace topos
+
+#endif // TOPOS_LIB_BACKEND_MACHINECODE_H

@@ -1,0 +1,237 @@
+//===- Library.cpp - Programs, runtime and C entry points in one ----------===//
+//
+// The constants built here have the layouts of the structures in
+// topos/Runtime/Context.h, Runtime/Buffers.h and Runtime/Support.h.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Export/Library.h"
+#include "Backend/CpuFeatures.h"
+#include "Backend/MachineCode.h"
+#include "Export/Embedded.h"
+#include "Export/Names.h"
+
+#include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/Bitcode/BitcodeReader.h"
+#include "llvm/Linker/Linker.h"
+#include "llvm/Support/xxhash.h"
+#include "llvm/Transforms/Utils/ModuleUtils.h"
+
+#include <utility>
+
+using namespace llvm;
+using namespace topos;
+
+LibraryBuilder::LibraryBuilder(const Target &target, LLVMContext &context)
+    : target(target), machine(target.createMachine()), module("topos", context),
+      builder(context) {
+  machine->Options.UseInitArray = true;
+  module.setTargetTriple(machine->getTargetTriple());
+  module.setDataLayout(machine->createDataLayout());
+}
+
+Error LibraryBuilder::addRuntime() {
+  const Triple &triple = module.getTargetTriple();
+  bool isX86 = triple.getArch() == Triple::x86_64 && !triple.isX32();
+  if (!triple.isOSLinux() || (!isX86 && triple.getArch() != Triple::aarch64))
+    return createStringError("cannot export for " + triple.str() +
+                             ": the targets are x86_64-linux-gnu and "
+                             "aarch64-linux-gnu");
+  runtimeBitcode = isX86 ? getRuntimeForX86() : getRuntimeForAArch64();
+  if (runtimeBitcode.empty())
+    return createStringError(
+        "this Topos cannot export, as it was built where there was no clang");
+
+  Expected<std::unique_ptr<Module>> runtime =
+      parseBitcodeFile({runtimeBitcode, "runtime"}, module.getContext());
+  if (!runtime)
+    return runtime.takeError();
+  (*runtime)->setTargetTriple(triple);
+  (*runtime)->setDataLayout(module.getDataLayout());
+  if (Linker::linkModules(module, std::move(*runtime)))
+    return createStringError("cannot link the runtime");
+  features = addFeatures();
+  return Error::success();
+}
+
+GlobalVariable *LibraryBuilder::addConstant(Constant *value) {
+  return new GlobalVariable(module, value->getType(), /*isConstant=*/true,
+                            GlobalValue::PrivateLinkage, value, "constant");
+}
+
+Constant *LibraryBuilder::addString(StringRef text) {
+  return addConstant(ConstantDataArray::getString(module.getContext(), text));
+}
+
+Constant *LibraryBuilder::addArray(ArrayRef<Constant *> elements) {
+  if (elements.empty())
+    return ConstantPointerNull::get(builder.getPtrTy());
+  return addConstant(ConstantArray::get(
+      ArrayType::get(elements.front()->getType(), elements.size()), elements));
+}
+
+Constant *LibraryBuilder::addFeatures() {
+  std::vector<ToposCpuFeature> required = getRequiredFeatures(target);
+  required.emplace_back();
+  return addArray(map_to_vector(required, [&](const ToposCpuFeature &feature) {
+    return ConstantStruct::getAnon(
+        {feature.name ? addString(feature.name)
+                      : ConstantPointerNull::get(builder.getPtrTy()),
+         builder.getInt32(feature.leaf), builder.getInt32(feature.subleaf),
+         builder.getInt32(feature.word), builder.getInt32(feature.bit),
+         builder.getInt64(feature.savedState)});
+  }));
+}
+
+Constant *LibraryBuilder::addBufferTable(const CInterface &interface) {
+  Type *pointer = builder.getPtrTy();
+  Type *integer = builder.getInt32Ty();
+  auto *type = StructType::get(pointer, pointer, pointer, builder.getInt64Ty(),
+                               integer, integer, integer);
+  SmallVector<Constant *> entries;
+  for (const CInterface::Buffer &buffer : interface.buffers) {
+    const TensorSpec &spec = buffer.spec;
+    entries.push_back(ConstantStruct::get(
+        type, addString(buffer.name),
+        addString(stringifyElementType(spec.elementType)),
+        addArray(map_to_vector(spec.shape,
+                               [&](int64_t extent) -> Constant * {
+                                 return builder.getInt64(extent);
+                               })),
+        builder.getInt64(cantFail(spec.computeByteSize())),
+        builder.getInt32(spec.shape.size()), builder.getInt32(buffer.direction),
+        builder.getInt32(buffer.isParameter)));
+  }
+  entries.push_back(Constant::getNullValue(type));
+  return addArray(entries);
+}
+
+Constant *LibraryBuilder::addBufferUses(const CInterface &interface) {
+  return addArray(
+      map_to_vector(interface.buffers, [&](const CInterface::Buffer &buffer) {
+        return ConstantStruct::getAnon(
+            {addString("'" + buffer.name + "'"),
+             builder.getInt64(cantFail(buffer.spec.computeByteSize())),
+             builder.getInt32(getByteWidth(buffer.spec.elementType)),
+             builder.getInt8(buffer.direction != TOPOS_IN)});
+      }));
+}
+
+Constant *LibraryBuilder::addInitialValues(const CInterface &interface) {
+  return addArray(map_to_vector(
+      interface.buffers, [&](const CInterface::Buffer &buffer) -> Constant * {
+        const Tensor &value = buffer.initialValue;
+        if (!value)
+          return ConstantPointerNull::get(builder.getPtrTy());
+        Constant *&constant = initialValues[value.getData()];
+        if (!constant)
+          constant = addConstant(ConstantDataArray::getRaw(
+              {static_cast<const char *>(value.getData()), value.getByteSize()},
+              value.getByteSize(), builder.getInt8Ty()));
+        return constant;
+      }));
+}
+
+Function *LibraryBuilder::beginFunction(Type *result,
+                                        ArrayRef<Type *> parameters) {
+  Function *function = Function::Create(
+      FunctionType::get(result, parameters, /*isVarArg=*/false),
+      GlobalValue::InternalLinkage, "entry", module);
+  // It runs before the CPU is checked, so like the runtime it assumes nothing.
+  for (StringRef name : {"target-cpu", "target-features"})
+    function->addFnAttr(
+        module.getFunction("topos_invoke")->getFnAttribute(name));
+  function->setDoesNotThrow();
+  function->setUWTableKind(UWTableKind::Default);
+  builder.SetInsertPoint(BasicBlock::Create(module.getContext(), "", function));
+  return function;
+}
+
+void LibraryBuilder::returnCall(StringRef callee, ArrayRef<Value *> arguments) {
+  builder.CreateRet(builder.CreateCall(module.getFunction(callee), arguments));
+}
+
+void LibraryBuilder::addEntryPoints(const CInterface &interface,
+                                    Constant *program) {
+  auto define = [&](StringRef suffix, auto *value) {
+    symbols.emplace_back(interface.symbol + suffix.str(),
+                         cast<GlobalValue>(value));
+    return value;
+  };
+  Constant *slots = addArray(map_to_vector(
+      interface.buffers, [&](const CInterface::Buffer &buffer) -> Constant * {
+        return builder.getInt64(buffer.slot);
+      }));
+  size_t count = interface.buffers.size();
+  define("_buffers", addBufferTable(interface));
+  Constant *entry = addConstant(ConstantStruct::getAnon(
+      {program, features, addBufferUses(interface), builder.getInt64(count),
+       addInitialValues(interface), slots,
+       builder.getInt64(interface.slotCount)}));
+
+  Type *pointer = builder.getPtrTy();
+  Type *integer = builder.getInt32Ty();
+  Function *plain = define(
+      "", beginFunction(integer, SmallVector<Type *>(count + 1, pointer)));
+  Value *buffers = builder.CreateAlloca(ArrayType::get(pointer, count));
+  for (size_t i = 0; i < count; ++i)
+    builder.CreateStore(plain->getArg(i),
+                        builder.CreateConstGEP1_64(pointer, buffers, i));
+  returnCall("toposCallExport", {entry, buffers, plain->getArg(count)});
+
+  Function *call = define("_call", beginFunction(integer, {pointer, pointer}));
+  returnCall("toposCallExport", {entry, call->getArg(0), call->getArg(1)});
+
+  Function *size =
+      define("_workspace_size", beginFunction(builder.getInt64Ty(), integer));
+  returnCall("topos_workspace_size", {program, size->getArg(0)});
+
+  if (interface.hasInitialValues()) {
+    Function *init = define("_init", beginFunction(integer, pointer));
+    returnCall("toposInitializeExport", {entry, init->getArg(0)});
+  }
+}
+
+Error LibraryBuilder::addFunction(std::unique_ptr<Module> code,
+                                  const CInterface &interface) {
+  optimize(*code, *machine);
+  if (Linker::linkModules(module, std::move(code)))
+    return createStringError("cannot link the code of " + interface.symbol);
+  GlobalVariable *program = module.getNamedGlobal(kProgramSymbol);
+  program->setName(interface.symbol + ".program");
+  addEntryPoints(interface, program);
+  return Error::success();
+}
+
+Expected<std::string> LibraryBuilder::finish(StringRef renamingAdvice) {
+  GlobalVariable *pool = module.getNamedGlobal("toposPool");
+  SmallVector<GlobalValue *> helpers;
+  for (const Libcall &libcall : getLibcalls())
+    helpers.push_back(module.getFunction(libcall.runtimeName));
+  makeLocal(module);
+
+  // Models in one program share a pool, if their runtimes are the same.
+  pool->setName("topos.pool." + Twine::utohexstr(xxh3_64bits(runtimeBitcode)));
+  pool->setLinkage(GlobalValue::WeakODRLinkage);
+  pool->setVisibility(GlobalValue::HiddenVisibility);
+  pool->setComdat(module.getOrInsertComdat(pool->getName()));
+
+  // Instruction selection calls these by name, long after IR could.
+  for (auto [libcall, helper] : zip_equal(getLibcalls(), helpers))
+    helper->setName(libcall.name);
+  appendToCompilerUsed(module, helpers);
+
+  for (auto &[name, value] : symbols) {
+    if (module.getNamedValue(name))
+      return createStringError("the library itself calls '" + name + "'; " +
+                               renamingAdvice);
+    if (isInCLibrary(name))
+      return createStringError("the C library has the name '" + name + "'; " +
+                               renamingAdvice);
+    value->setName(name);
+    value->setLinkage(GlobalValue::ExternalLinkage);
+    // A program that links a shared library may hold its own copy of a table.
+    value->setDSOLocal(false);
+  }
+  return emitObject(module, *machine);
+}

@@ -1,0 +1,66 @@
+//===- Library.h - Programs, runtime and C entry points in one --*- C++ -*-===//
+
+#ifndef TOPOS_LIB_EXPORT_LIBRARY_H
+#define TOPOS_LIB_EXPORT_LIBRARY_H
+
+#include "Export/Interface.h"
+#include "topos/Codegen/Target.h"
+
+#include "llvm/ADT/DenseMap.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Support/Error.h"
+#include "llvm/Target/TargetMachine.h"
+
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace topos {
+
+/// Gathers an exported library as one LLVM module.
+class LibraryBuilder {
+public:
+  LibraryBuilder(const Target &target, llvm::LLVMContext &context);
+
+  /// Comes first. Fails if there is no runtime for the target.
+  llvm::Error addRuntime();
+
+  /// Adds a module from `lowerToLLVMIR`, and the symbols of its interface.
+  llvm::Error addFunction(std::unique_ptr<llvm::Module> code,
+                          const CInterface &interface);
+
+  /// Returns an object that defines those symbols and hides the rest.
+  /// `renamingAdvice` ends the error for a symbol that is taken.
+  llvm::Expected<std::string> finish(llvm::StringRef renamingAdvice);
+
+private:
+  llvm::GlobalVariable *addConstant(llvm::Constant *value);
+  llvm::Constant *addString(llvm::StringRef text);
+  llvm::Constant *addArray(llvm::ArrayRef<llvm::Constant *> elements);
+  llvm::Constant *addFeatures();
+  llvm::Constant *addBufferTable(const CInterface &interface);
+  llvm::Constant *addBufferUses(const CInterface &interface);
+  llvm::Constant *addInitialValues(const CInterface &interface);
+  void addEntryPoints(const CInterface &interface, llvm::Constant *program);
+  /// Starts a function, and leaves the builder at its body.
+  llvm::Function *beginFunction(llvm::Type *result,
+                                llvm::ArrayRef<llvm::Type *> parameters);
+  void returnCall(llvm::StringRef callee,
+                  llvm::ArrayRef<llvm::Value *> arguments);
+
+  const Target &target;
+  std::unique_ptr<llvm::TargetMachine> machine;
+  llvm::Module module;
+  llvm::IRBuilder<> builder;
+  llvm::StringRef runtimeBitcode;
+  llvm::Constant *features = nullptr;
+  /// By the address of the elements, so that entries share a parameter's.
+  llvm::DenseMap<const void *, llvm::Constant *> initialValues;
+  /// Named only at the end, when every name that is imported is known.
+  std::vector<std::pair<std::string, llvm::GlobalValue *>> symbols;
+};
+
+} // namespace topos
+
+#endif // TOPOS_LIB_EXPORT_LIBRARY_H

@@ -1,0 +1,79 @@
+//===- LoadedProgram.cpp - Objects linked into this process ---------------===//
+
+#include "JIT/LoadedProgram.h"
+#include "Backend/MachineCode.h"
+
+#include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
+#include "llvm/ExecutionEngine/Orc/ExecutionUtils.h"
+#include "llvm/ExecutionEngine/Orc/LLJIT.h"
+#include "llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h"
+
+#include <utility>
+
+using namespace llvm;
+using namespace llvm::orc;
+using namespace topos;
+
+/// Generated code has no constructors and never unwinds, so it needs none of
+/// the platform support that would take longer to set up than it takes to link.
+static Expected<std::unique_ptr<LLJIT>> createLinker() {
+  return LLJITBuilder()
+      .setPlatformSetUp(setUpInactivePlatform)
+      .setObjectLinkingLayerCreator([](ExecutionSession &session) {
+        return std::make_unique<ObjectLinkingLayer>(session);
+      })
+      .create();
+}
+
+static Error defineRuntime(LLJIT &jit) {
+  SymbolMap symbols;
+  auto define = [&](StringRef name, auto *function) {
+    symbols[jit.mangleAndIntern(name)] = {ExecutorAddr::fromPtr(function),
+                                          JITSymbolFlags::Callable};
+  };
+  define("topos_rt_parallel_for", topos_rt_parallel_for);
+  define("topos_rt_parallel_for_polling", topos_rt_parallel_for_polling);
+  define("topos_rt_poll", topos_rt_poll);
+  define("topos_rt_fail", topos_rt_fail);
+  define("topos_rt_allocate", topos_rt_allocate);
+  define("topos_rt_release", topos_rt_release);
+  define("topos_rt_kernel_begin", topos_rt_kernel_begin);
+  define("topos_rt_kernel_end", topos_rt_kernel_end);
+  for (const Libcall &libcall : getLibcalls())
+    define(libcall.name, libcall.address);
+
+  // The process may not have loaded these. Where one does not exist, only code
+  // that calls it fails to link.
+  JITDylib &library = jit.getMainJITDylib();
+  for (const char *name : {"libm.so.6", "libmvec.so.1", "libgcc_s.so.1"})
+    if (auto generator = expectedToOptional(DynamicLibrarySearchGenerator::Load(
+            name, jit.getDataLayout().getGlobalPrefix())))
+      library.addGenerator(std::move(*generator));
+  return library.define(absoluteSymbols(std::move(symbols)));
+}
+
+Expected<std::shared_ptr<const topos_program>>
+topos::loadProgram(ArrayRef<std::string> objects) {
+  std::shared_ptr<LLJIT> jit;
+  if (Error error = createLinker().moveInto(jit))
+    return error;
+  // The cause of a failed link comes this way; the look-up only says it failed.
+  auto cause = std::make_shared<std::string>();
+  jit->getExecutionSession().setErrorReporter(
+      [cause](Error error) { *cause = toString(std::move(error)); });
+
+  if (Error error = defineRuntime(*jit))
+    return error;
+  for (const std::string &object : objects)
+    if (Error error =
+            jit->addObjectFile(MemoryBuffer::getMemBufferCopy(object)))
+      return createStringError(toString(std::move(error)));
+  Expected<ExecutorAddr> address = jit->lookup(kProgramSymbol);
+  if (!address) {
+    std::string failure = toString(address.takeError());
+    return createStringError("cannot link the generated code: " +
+                             (cause->empty() ? failure : *cause));
+  }
+  return std::shared_ptr<const topos_program>(
+      jit, address->toPtr<const topos_program *>());
+}

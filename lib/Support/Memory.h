@@ -1,0 +1,43 @@
+//===- Memory.h - Running short of memory -----------------------*- C++ -*-===//
+
+#ifndef TOPOS_LIB_SUPPORT_MEMORY_H
+#define TOPOS_LIB_SUPPORT_MEMORY_H
+
+#include "llvm/ADT/Twine.h"
+#include "llvm/Support/Error.h"
+
+#include <cstddef>
+#include <sys/mman.h>
+#include <system_error>
+
+namespace topos {
+
+/// An error whose code is `std::errc::not_enough_memory`.
+inline llvm::Error outOfMemory(const llvm::Twine &message) {
+  return llvm::createStringError(make_error_code(std::errc::not_enough_memory),
+                                 message);
+}
+
+/// Gives that code to the failure of an allocation.
+template <typename T>
+llvm::Expected<T> orOutOfMemory(llvm::Expected<T> allocated) {
+  if (allocated)
+    return allocated;
+  return outOfMemory(toString(allocated.takeError()));
+}
+
+/// Whether the process's limits, and the kernel's accounting if that is strict,
+/// leave room for `bytes` more.
+inline bool hasRoomFor(size_t bytes) {
+  void *probe = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  return probe != MAP_FAILED && munmap(probe, bytes) == 0;
+}
+
+/// Whether an allocation could fail during a compile, which LLVM and MLIR would
+/// not survive.
+inline bool isMemoryLimited() { return !hasRoomFor(size_t{8} << 30); }
+
+} // namespace topos
+
+#endif // TOPOS_LIB_SUPPORT_MEMORY_H
