@@ -11,12 +11,9 @@ topos_add_library(Dialect
     IR/SourceOps.cpp
     IR/ViewOps.cpp
     IR/WindowOps.cpp
-    InferShapes/Functions.cpp
-    InferShapes/LocalRules.cpp
-    InferShapes/Refinement.cpp
-    InferShapes/Regions.cpp
   LINK
     ToposSimplify
   DEPENDS
     ToposDialectIncGen
 )
+add_subdirectory(Transforms)

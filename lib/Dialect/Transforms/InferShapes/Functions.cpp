@@ -1,8 +1,8 @@
 //===- Functions.cpp - Specializes callees, and the pass ------------------===//
 
 #include "Dialect/IR/Cotangents.h"
-#include "Dialect/InferShapes/Refinement.h"
-#include "Dialect/InferShapes/Refiner.h"
+#include "Dialect/Transforms/InferShapes/Refinement.h"
+#include "Dialect/Transforms/InferShapes/Refiner.h"
 #include "topos/Dialect/Ops.h"
 #include "topos/Dialect/Passes.h"
 

@@ -7,8 +7,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef TOPOS_LIB_DIALECT_INFERSHAPES_REFINEMENT_H
-#define TOPOS_LIB_DIALECT_INFERSHAPES_REFINEMENT_H
+#ifndef TOPOS_LIB_DIALECT_TRANSFORMS_INFERSHAPES_REFINEMENT_H
+#define TOPOS_LIB_DIALECT_TRANSFORMS_INFERSHAPES_REFINEMENT_H
 
 #include "mlir/IR/Operation.h"
 
@@ -37,4 +37,4 @@ mlir::LogicalResult refineLocally(mlir::Operation *op);
 
 } // namespace topos::refinement
 
-#endif // TOPOS_LIB_DIALECT_INFERSHAPES_REFINEMENT_H
+#endif // TOPOS_LIB_DIALECT_TRANSFORMS_INFERSHAPES_REFINEMENT_H

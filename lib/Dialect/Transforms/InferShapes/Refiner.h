@@ -1,7 +1,7 @@
 //===- Refiner.h - Carries shapes through a module --------------*- C++ -*-===//
 
-#ifndef TOPOS_LIB_DIALECT_INFERSHAPES_REFINER_H
-#define TOPOS_LIB_DIALECT_INFERSHAPES_REFINER_H
+#ifndef TOPOS_LIB_DIALECT_TRANSFORMS_INFERSHAPES_REFINER_H
+#define TOPOS_LIB_DIALECT_TRANSFORMS_INFERSHAPES_REFINER_H
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -72,4 +72,4 @@ private:
 
 } // namespace topos::refinement
 
-#endif // TOPOS_LIB_DIALECT_INFERSHAPES_REFINER_H
+#endif // TOPOS_LIB_DIALECT_TRANSFORMS_INFERSHAPES_REFINER_H

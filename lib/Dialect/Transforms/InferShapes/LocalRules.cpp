@@ -1,6 +1,6 @@
 //===- LocalRules.cpp - Refines one op by its operands --------------------===//
 
-#include "Dialect/InferShapes/Refinement.h"
+#include "Dialect/Transforms/InferShapes/Refinement.h"
 #include "topos/Dialect/Dialect.h"
 #include "topos/Simplify/Simplify.h"
 

@@ -1,7 +1,7 @@
 //===- Regions.cpp - Carries shapes through branches and loops ------------===//
 
-#include "Dialect/InferShapes/Refinement.h"
-#include "Dialect/InferShapes/Refiner.h"
+#include "Dialect/Transforms/InferShapes/Refinement.h"
+#include "Dialect/Transforms/InferShapes/Refiner.h"
 #include "topos/Dialect/Ops.h"
 #include "topos/Simplify/Simplify.h"
 

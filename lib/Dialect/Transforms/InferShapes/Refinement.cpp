@@ -1,6 +1,6 @@
 //===- Refinement.cpp - Steps that make types more static -----------------===//
 
-#include "Dialect/InferShapes/Refinement.h"
+#include "Dialect/Transforms/InferShapes/Refinement.h"
 
 #include "topos/Dialect/Dialect.h"
 
