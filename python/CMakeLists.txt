@@ -35,7 +35,7 @@ if(SKBUILD)
 endif()
 
 # Links, so that an edit of the Python source needs no build.
-file(GLOB entries CONFIGURE_DEPENDS LIST_DIRECTORIES true topos/*.py topos/*.typed topos/nn)
+file(GLOB entries CONFIGURE_DEPENDS LIST_DIRECTORIES true topos/*.py topos/*.typed topos/_src)
 file(MAKE_DIRECTORY ${package})
 foreach(entry IN LISTS entries)
   cmake_path(GET entry FILENAME name)

@@ -1,117 +1,31 @@
 """Write a model like NumPy; Topos differentiates it and compiles it to fast CPU code."""
 
-import importlib
-import types
+from types import ModuleType as _ModuleType
 
-from topos import _core, nn, optim, random, tree
-from topos._checkpoints import restore, save
-from topos._contractions import einsum, matmul
-from topos._control import checkpoint, scan
-from topos._custom import custom_vjp
-from topos._derivatives import grad, jvp, value_and_grad, vjp
-from topos._elementwise import (
-    abs,
-    add,
-    clip,
-    compare,
-    convert,
-    cos,
-    divide,
-    equal,
-    erf,
-    erf_derivative,
-    exp,
-    expm1,
-    floor,
-    floor_divide,
-    greater,
-    greater_equal,
-    isfinite,
-    isnan,
-    less,
-    less_equal,
-    log,
-    log1p,
-    logical_and,
-    logical_not,
-    logical_or,
-    logical_xor,
-    maximum,
-    minimum,
-    multiply,
-    negative,
-    not_equal,
-    power,
-    powf,
-    remainder,
-    sin,
-    sqrt,
-    square,
-    step,
-    stop_gradient,
-    subtract,
-    tanh,
-    where,
+from topos import _core, nn as nn, optim as optim, random as random, tree as tree
+from topos._src.core.host import bfloat16 as bfloat16
+from topos._src.core.names import publish as _publish
+from topos._src.core.tracer import Array as Array, ArrayLike as ArrayLike, Tracer as Tracer
+from topos._src.interop.checkpoints import restore as restore, save as save
+from topos._src.interop.load import Loaded as Loaded, load as load
+from topos._src.interop.pickles import open_old_pickles as _open_old_pickles
+from topos._src.numpy.contractions import *
+from topos._src.numpy.elementwise import *
+from topos._src.numpy.indexing import *
+from topos._src.numpy.ops import *
+from topos._src.numpy.reductions import *
+from topos._src.numpy.shapes import *
+from topos._src.transforms.control import checkpoint as checkpoint, scan as scan
+from topos._src.transforms.custom import custom_vjp as custom_vjp
+from topos._src.transforms.derivatives import (
+    grad as grad,
+    jvp as jvp,
+    value_and_grad as value_and_grad,
+    vjp as vjp,
 )
-from topos._host import bfloat16
-from topos._indexing import (
-    Selection,
-    dynamic_slice,
-    dynamic_update_slice,
-    gather,
-    one_hot,
-    scatter,
-    selection,
-    take,
-    take_along_axis,
-)
-from topos._jit import Jitted, Lowered, interpret, jit
-from topos._load import load
-from topos._reductions import (
-    all,
-    any,
-    argmax,
-    argmin,
-    log_softmax,
-    logsumexp,
-    max,
-    mean,
-    min,
-    softmax,
-    sum,
-    var,
-)
-from topos._shapes import (
-    arange,
-    asarray,
-    broadcast,
-    broadcast_along,
-    broadcast_to,
-    concatenate,
-    expand_dims,
-    fold,
-    full,
-    moveaxis,
-    narrow,
-    narrow_at,
-    ones,
-    ones_like,
-    pad,
-    pad_along,
-    reshape,
-    split,
-    squeeze,
-    stack,
-    swapaxes,
-    transpose,
-    unfold,
-    update_at,
-    zeros,
-    zeros_like,
-)
-from topos._tape import Tape
-from topos._tracer import Tracer
-from topos._tracing import Array, ArrayLike
+from topos._src.transforms.jit import Jitted as Jitted, interpret as interpret, jit as jit
+from topos._src.transforms.lowered import Lowered as Lowered
+from topos._src.transforms.tape import Tape as Tape
 
 __version__ = _core.version
 
@@ -129,137 +43,14 @@ max_along = max
 argmax_along = argmax
 
 
-def __getattr__(name: str) -> types.ModuleType:
+def __getattr__(name: str) -> _ModuleType:
+    if name != "distributed":
+        raise AttributeError(f"module 'topos' has no attribute {name!r}")
     # Importing it starts MPI, so that waits until it is used.
-    if name == "distributed":
-        return importlib.import_module("topos.distributed")
-    raise AttributeError(f"module 'topos' has no attribute {name!r}")
+    import topos.distributed as distributed
+
+    return distributed
 
 
-__all__ = [
-    "Array",
-    "ArrayLike",
-    "Jitted",
-    "Lowered",
-    "Selection",
-    "Tape",
-    "Tracer",
-    "abs",
-    "add",
-    "all",
-    "any",
-    "arange",
-    "argmax",
-    "argmax_along",
-    "argmin",
-    "asarray",
-    "bfloat16",
-    "broadcast",
-    "broadcast_along",
-    "broadcast_to",
-    "checkpoint",
-    "clip",
-    "compare",
-    "concat",
-    "concatenate",
-    "convert",
-    "cos",
-    "custom_vjp",
-    "detach",
-    "div",
-    "divide",
-    "dynamic_slice",
-    "dynamic_update_slice",
-    "einsum",
-    "equal",
-    "erf",
-    "erf_derivative",
-    "exp",
-    "expand_dims",
-    "expm1",
-    "floor",
-    "floor_divide",
-    "fold",
-    "full",
-    "gather",
-    "grad",
-    "greater",
-    "greater_equal",
-    "interpret",
-    "isfinite",
-    "isnan",
-    "jit",
-    "jvp",
-    "leaf",
-    "less",
-    "less_equal",
-    "load",
-    "log",
-    "log1p",
-    "log_softmax",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "logical_xor",
-    "logsumexp",
-    "matmul",
-    "max",
-    "max_along",
-    "maximum",
-    "mean",
-    "min",
-    "minimum",
-    "moveaxis",
-    "mul",
-    "multiply",
-    "narrow",
-    "narrow_at",
-    "neg",
-    "negative",
-    "nn",
-    "not_equal",
-    "one_hot",
-    "ones",
-    "ones_like",
-    "optim",
-    "pad",
-    "pad_along",
-    "permute",
-    "power",
-    "powf",
-    "random",
-    "remainder",
-    "reshape",
-    "restore",
-    "save",
-    "scan",
-    "scatter",
-    "selection",
-    "sin",
-    "softmax",
-    "split",
-    "sqrt",
-    "square",
-    "squeeze",
-    "stack",
-    "step",
-    "stop_gradient",
-    "sub",
-    "subtract",
-    "sum",
-    "sum_along",
-    "swapaxes",
-    "take",
-    "take_along_axis",
-    "tanh",
-    "transpose",
-    "tree",
-    "unfold",
-    "update_at",
-    "value_and_grad",
-    "var",
-    "vjp",
-    "where",
-    "zeros",
-    "zeros_like",
-]
+_publish(globals())
+_open_old_pickles(globals(), vars(nn), vars(tree))

@@ -5,8 +5,7 @@ import copy
 import numpy as np
 import pytest
 import scipy.special
-from hypothesis import assume, example, given, settings
-from hypothesis import strategies as st
+from hypothesis import assume, example, given, settings, strategies as st
 from hypothesis.extra import numpy as drawn
 
 import topos

@@ -11,7 +11,7 @@ import pytest
 import topos
 from support import DTYPES, bfloat16
 from support.package import assert_same
-from topos._host import to_host
+from topos._src.core.host import to_host
 
 BFLOAT, CUDA, CUDA_HOST = 4, 2, 3
 

@@ -9,8 +9,7 @@ import optree
 import pytest
 import scipy.signal
 import scipy.special
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import array_shapes
 
 import topos

@@ -1,0 +1,1 @@
+"""Traced values, and the recording of ops on them."""

@@ -1,0 +1,1 @@
+"""What comes from outside the process or leaves it: files, MLIR and other ranks."""

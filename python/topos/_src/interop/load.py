@@ -1,0 +1,94 @@
+"""MLIR as a Python function."""
+
+import functools
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from topos import _core
+from topos._src.core.cache import Cache
+from topos._src.core.eager import operation
+from topos._src.core.host import DType, HostArray, Scalar, is_float, to_host
+from topos._src.core.tracer import ArrayLike, Tracer
+from topos._src.core.tracing import WORTH_COMPILING, active, call_site, current, lift, nodes_of
+from topos._src.numpy.promotion import adopt
+from topos._src.transforms.jit import CACHE_SIZE, Engine, Numerics
+
+
+class Loaded:
+    """What `load` returns."""
+
+    def __init__(self, source: bytes, entry: str, engine: Engine) -> None:
+        self._source, self._entry, self._engine = source, entry, engine
+        self._program = _core.Program.parse(source, entry)
+        self._dtypes = self._program.argument_dtypes()
+        self._cache: Cache[bytes | None, _core.Executable] = Cache(CACHE_SIZE)
+
+    def __call__(self, *args: ArrayLike) -> Any:
+        if len(args) != len(self._dtypes):
+            raise TypeError(f"the function takes {len(self._dtypes)} arguments, not {len(args)}")
+        results: Sequence[Any]
+        if active.get() is not None or any(isinstance(arg, Tracer) for arg in args):
+            results = self._record(*args)
+        else:
+            arrays = [_to_array(*pair) for pair in zip(args, self._dtypes, strict=True)]
+            executable = self._cache.get(
+                _core.signature(arrays), lambda: self._program.compile(*self._engine, arrays)
+            )
+            results = executable(arrays)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    @operation
+    def _record(self, *args: ArrayLike) -> list[Tracer]:
+        trace = current()
+        values = [
+            adopt(value, dtype) if value.weak and _may_become(value.dtype, dtype) else value
+            for value, dtype in zip(map(lift, args), self._dtypes, strict=True)
+            if dtype is not None
+        ]
+        if any(not value.size for value in values):
+            raise ValueError("a loaded function can be traced only on arrays that have elements")
+        arguments = nodes_of(values)
+        callee = trace.graph.include(self._source, self._entry, arguments)
+        # Its cost is unknown, so it is taken to be worth compiling.
+        trace.work += WORTH_COMPILING
+        trace.root().is_exact |= self._engine.exact
+        varied = any(value.varied for value in values)
+        nodes = trace.graph.call(callee, arguments, False, call_site())
+        return [trace.wrap(node, varied=varied) for node in nodes]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        options = self._engine.to_options()
+        return functools.partial(load, entry=self._entry, **options), (self._source,)
+
+
+def _may_become(scalar: DType, wanted: DType) -> bool:
+    return is_float(wanted) or not is_float(scalar)
+
+
+def _to_array(value: ArrayLike, dtype: DType | None) -> HostArray:
+    array = to_host(value)
+    if isinstance(value, Scalar) and dtype is not None and _may_become(array.dtype, dtype):
+        return np.asarray(array.item(), dtype)
+    return array
+
+
+def load(
+    mlir_text: str | bytes,
+    *,
+    entry: str | None = None,
+    numerics: Numerics = "fast",
+    threads: int | None = None,
+) -> Loaded:
+    """Makes a function of MLIR text or bytecode, which is compiled for the shapes that it gets.
+
+    `entry` defaults to `main`, or the only public function. It takes an array per argument, and
+    returns an array, or a tuple of them. Transforms can trace through it if its signature holds
+    only tensors.
+    """
+    if isinstance(mlir_text, os.PathLike):
+        raise TypeError("load takes MLIR itself, not a path; pass `path.read_bytes()`")
+    source = mlir_text.encode() if isinstance(mlir_text, str) else bytes(memoryview(mlir_text))
+    return Loaded(source, entry or "", Engine.of(numerics, threads))

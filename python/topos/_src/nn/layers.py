@@ -1,0 +1,258 @@
+"""Modules for the usual layers. `key`, which seeds the initial values, may also be an integer."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from topos._src.core.axes import ShapeLike
+from topos._src.core.eager import operation
+from topos._src.core.host import widened
+from topos._src.core.tracer import Array, ArrayLike, Tracer
+from topos._src.core.tracing import lift
+from topos._src.nn.functions import affine, check_rate, dropout, layer_norm, project, relu, rms_norm
+from topos._src.nn.windows import Padding, conv2d, to_padding, to_pair
+from topos._src.numpy import random
+from topos._src.numpy.elementwise import sqrt, stop_gradient
+from topos._src.numpy.moments import standardize
+from topos._src.numpy.ops import gather
+from topos._src.numpy.promotion import cast, to_float, widen
+from topos._src.numpy.shapes import ones, zeros
+from topos._src.transforms.module import Module
+
+__all__ = [
+    "BatchNorm",
+    "Conv2d",
+    "Dropout",
+    "Embedding",
+    "LayerNorm",
+    "Linear",
+    "Mlp",
+    "RmsNorm",
+    "Sequential",
+]
+
+Seed: TypeAlias = int | Array
+
+
+def _to_key(seed: Seed) -> Array:
+    return random.key(seed) if np.ndim(seed) == 0 else seed  # type: ignore[return-value]
+
+
+@operation
+def _weight_and_bias(
+    seed: Seed, shape: Sequence[int], outputs: int, bias: bool, dtype: DTypeLike
+) -> tuple[Array, Array | None]:
+    """Uniform within 1 / sqrt(the inputs of one output), as in PyTorch."""
+    if min(shape) < 1:
+        raise ValueError(f"a layer's sizes must be positive, but its weight would be {shape}")
+    bound = math.sqrt(outputs / math.prod(shape))
+    weight_key, bias_key = random.split(_to_key(seed))
+    weight = random.uniform(weight_key, shape, dtype, -bound, bound)
+    return weight, random.uniform(bias_key, outputs, dtype, -bound, bound) if bias else None
+
+
+class Linear(Module):
+    """`x @ weight + bias`, with a `weight` of [inputs, outputs]."""
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        key: Seed,
+        *,
+        bias: bool = True,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        self.weight, self.bias = _weight_and_bias(key, (inputs, outputs), outputs, bias, dtype)
+
+    @operation
+    def __call__(self, x: ArrayLike) -> Array:
+        return project(lift(x), lift(self.weight), self.bias)
+
+
+class Embedding(Module):
+    """Looks indices up in a `weight` of [vocab, width], which starts as normal with `std`."""
+
+    def __init__(
+        self, vocab: int, width: int, key: Seed, *, std: float = 1.0, dtype: DTypeLike = np.float32
+    ) -> None:
+        self.weight = operation(lambda: random.normal(_to_key(key), (vocab, width), dtype) * std)()
+
+    def __call__(self, indices: ArrayLike) -> Array:
+        return gather(self.weight, indices)
+
+
+class Conv2d(Module):
+    """`conv2d` with a `weight` of [outputs, inputs / groups, height, width], and a `bias`."""
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        size: ShapeLike,
+        key: Seed,
+        *,
+        stride: ShapeLike = 1,
+        padding: Padding = 0,
+        dilation: ShapeLike = 1,
+        groups: int = 1,
+        bias: bool = True,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        if groups < 1 or inputs % groups or outputs % groups:
+            raise ValueError(f"{inputs} inputs and {outputs} outputs do not make {groups} groups")
+        shape = (outputs, inputs // groups, *to_pair("size", size))
+        self.weight, self.bias = _weight_and_bias(key, shape, outputs, bias, dtype)
+        self.stride = to_pair("stride", stride)
+        self.padding = to_padding(padding)
+        self.dilation = to_pair("dilation", dilation)
+        self.groups = groups
+
+    def __call__(self, x: ArrayLike) -> Array:
+        return conv2d(
+            x, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups
+        )
+
+
+class LayerNorm(Module):
+    """`layer_norm` with a `scale` and a `shift`."""
+
+    def __init__(
+        self, shape: ShapeLike, *, eps: float = 1e-5, dtype: DTypeLike = np.float32
+    ) -> None:
+        self.scale, self.shift, self.eps = ones(shape, dtype), zeros(shape, dtype), eps
+
+    def __call__(self, x: ArrayLike) -> Array:
+        return layer_norm(x, self.scale, self.shift, self.eps)
+
+
+class RmsNorm(Module):
+    """`rms_norm` with a `scale`."""
+
+    def __init__(
+        self, shape: ShapeLike, *, eps: float = 1e-5, dtype: DTypeLike = np.float32
+    ) -> None:
+        self.scale, self.eps = ones(shape, dtype), eps
+
+    def __call__(self, x: ArrayLike) -> Array:
+        return rms_norm(x, self.scale, self.eps)
+
+
+class BatchNorm(Module):
+    """Normalizes each channel of [batch, channels, ...], then applies its `scale` and `shift`.
+
+    Training uses the batch's statistics, and moves `running_mean` and `running_var` towards them
+    by the share `momentum`. Inference uses those buffers.
+    """
+
+    buffers = ("running_mean", "running_var")
+
+    def __init__(
+        self,
+        channels: int,
+        *,
+        momentum: float = 0.1,
+        eps: float = 1e-5,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        self.scale, self.shift = ones(channels, dtype), zeros(channels, dtype)
+        self.running_mean = zeros(channels, widened(np.dtype(dtype)))
+        self.running_var = ones(channels, widened(np.dtype(dtype)))
+        self.momentum, self.eps = momentum, eps
+
+    @operation
+    def __call__(self, x: ArrayLike) -> Array:
+        x = to_float(x)
+        if x.shape[1:2] != self.scale.shape:
+            raise ValueError(f"BatchNorm of {self.scale.shape} channels does not fit {x.shape}")
+
+        def per_channel(values: Array) -> Tracer:
+            return lift(values).reshape(-1, *[1] * (x.ndim - 2))
+
+        if self.training:
+            normalized = self._train(widen(x))
+        else:
+            mean, variance = (widen(per_channel(b)) for b in (self.running_mean, self.running_var))
+            normalized = (widen(x) - mean) * (1 / sqrt(variance + self.eps))
+        return affine(normalized, x, per_channel(self.scale), per_channel(self.shift))
+
+    def _train(self, x: Tracer) -> Tracer:
+        count = x.size // x.shape[1]
+        if count < 2:
+            raise ValueError(
+                f"BatchNorm cannot train on one value per channel or none, as in {x.shape}"
+            )
+        normalized, mean, variance = standardize(x, (0, *range(2, x.ndim)), self.eps)
+        self.update_buffers(
+            running_mean=self._blend(lift(self.running_mean), mean),
+            running_var=self._blend(lift(self.running_var), variance * (count / (count - 1))),
+        )
+        return normalized
+
+    def _blend(self, running: Tracer, batch: Tracer) -> Any:
+        blended = (1 - self.momentum) * widen(running) + self.momentum * batch.ravel()
+        return stop_gradient(cast(blended, running.dtype))
+
+
+class Dropout(Module):
+    """`dropout` while training, and nothing otherwise."""
+
+    def __init__(self, rate: float = 0.5) -> None:
+        check_rate(rate)
+        self.rate = rate
+
+    def __call__(self, x: Array) -> Array:
+        return dropout(x, self.rate, self.next_key()) if self.rate and self.training else x
+
+
+class Sequential(Module):
+    """Calls its `layers`, which are modules or plain functions, one after another."""
+
+    def __init__(self, *layers: Callable[[Any], Any] | Sequence[Callable[[Any], Any]]) -> None:
+        self.layers: list[Callable[[Any], Any]] = []
+        for entry in layers:
+            self.layers += [entry] if callable(entry) else entry
+
+    def __call__(self, x: Any) -> Any:
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+    def __getitem__(self, position: int) -> Any:
+        return self.layers[position]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.layers)
+
+    def __len__(self) -> int:
+        return len(self.layers)
+
+
+class Mlp(Module):
+    """`Linear` layers between the widths `sizes`, with `activation` after all but the last."""
+
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        key: Seed,
+        *,
+        activation: Callable[[Array], Array] = relu,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        if len(sizes) < 2:
+            raise ValueError(f"an Mlp needs the widths of its input and its output, not {sizes}")
+        keys = random.split(_to_key(key), len(sizes) - 1)
+        self.layers = [
+            Linear(inputs, outputs, own, dtype=dtype)
+            for (inputs, outputs), own in zip(itertools.pairwise(sizes), keys, strict=True)
+        ]
+        self.activation = activation
+
+    def __call__(self, x: ArrayLike) -> Array:
+        for layer in self.layers[:-1]:
+            x = self.activation(layer(x))
+        return self.layers[-1](x)

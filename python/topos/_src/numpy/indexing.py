@@ -1,0 +1,233 @@
+"""Subscripts, and the functions that pick entries by index.
+
+An index that is known only when the function runs is checked then. One outside its axis is an
+error that names it. A negative one counts from the end.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from topos._src.core.axes import to_axis, to_shape
+from topos._src.core.eager import operation
+from topos._src.core.host import BOOL, I64, HostArray, Shape, to_host
+from topos._src.core.names import array_functions, export_array_functions
+from topos._src.core.tracer import Array, ArrayLike, Tracer
+from topos._src.core.tracing import current, lift, lift_fixed
+from topos._src.numpy.ops import gather, narrow, narrow_at, unfold, update_at
+from topos._src.numpy.promotion import broadcast_shapes, from_end, permuted, reshaped
+from topos._src.numpy.shapes import moveaxis
+
+
+@operation
+def take(x: ArrayLike, indices: ArrayLike, axis: int | None = None) -> Array:
+    """The entries of `axis`, or of the flattened `x`, that `indices` name."""
+    x, indices = lift(x), lift(indices)
+    if axis is None:
+        return gather(x.ravel(), from_end(indices, x.size))
+    axis = to_axis(axis, x.ndim)
+    rows = gather(moveaxis(x, axis, 0), from_end(indices, x.shape[axis]))
+    return moveaxis(rows, range(indices.ndim), range(axis, axis + indices.ndim))
+
+
+def _gather_points(x: Tracer, coordinates: Sequence[Array]) -> Tracer:
+    """Indexes the leading axes of `x` together. Coordinates on the host have been checked."""
+    if len(coordinates) == 1:
+        (only,) = coordinates
+        return lift(gather(x, only if isinstance(only, Tracer) else lift_fixed(only)))
+    broadcast_shapes("indexing", *(coordinate.shape for coordinate in coordinates))
+    extents = x.shape[: len(coordinates)]
+    flat: ArrayLike = 0
+    for axis, coordinate in enumerate(coordinates):
+        stride = math.prod(extents[axis + 1 :])
+        if isinstance(coordinate, Tracer):
+            # Looking the offset up checks the index against its own axis.
+            offset = gather(lift_fixed(np.arange(extents[axis], dtype=I64) * stride), coordinate)
+        else:
+            offset = lift_fixed(coordinate.astype(I64) * stride)
+        flat = offset + flat if axis else offset
+    return lift(gather(reshaped(x, (math.prod(extents), *x.shape[len(extents) :])), flat))
+
+
+@operation
+def take_along_axis(x: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> Array:
+    """For each position on the other axes, the entries of `axis` that `indices` name."""
+    x, indices = lift(x), lift(indices)
+    if axis is None:
+        x, axis = x.ravel(), 0
+    axis = to_axis(axis, x.ndim)
+    if indices.ndim != x.ndim or any(
+        position != axis and extent != count and 1 not in (extent, count)
+        for position, (extent, count) in enumerate(zip(x.shape, indices.shape, strict=True))
+    ):
+        raise ValueError(f"indices of {indices.shape} do not fit {x.shape} along axis {axis}")
+    coordinates: list[Array] = list(np.indices(x.shape, sparse=True))
+    coordinates[axis] = from_end(indices, x.shape[axis])
+    return _gather_points(x, coordinates)
+
+
+def _starts(x: Tracer, start_indices: Sequence[ArrayLike] | Array, sizes: Shape) -> list[Any]:
+    """A start per axis, or None where the window is the whole axis."""
+    starts = list(start_indices)
+    if len(starts) != x.ndim or len(sizes) != x.ndim:
+        raise ValueError(f"a window of {sizes} at {len(starts)} indices does not fit {x.shape}")
+
+    def resolve(start: Any, size: int, extent: int) -> Any:
+        if not isinstance(start, int):
+            return from_end(start, extent)
+        start += extent if -extent <= start < 0 else 0
+        return None if start == 0 and size == extent else start
+
+    return list(map(resolve, starts, sizes, x.shape))
+
+
+def _window(x: ArrayLike, axis: int, start: Any, size: int) -> Array:
+    return (narrow if isinstance(start, int) else narrow_at)(x, axis, start, size)
+
+
+@operation
+def dynamic_slice(
+    x: ArrayLike, start_indices: Sequence[ArrayLike] | Array, slice_sizes: Sequence[int]
+) -> Array:
+    """A window at indices that may be traced. One out of bounds is an error, never clamped."""
+    window: Array = lift(x)
+    sizes = to_shape(slice_sizes)
+    for axis, start in enumerate(_starts(lift(x), start_indices, sizes)):
+        if start is not None:
+            window = _window(window, axis, start, sizes[axis])
+    return window
+
+
+@operation
+def dynamic_update_slice(
+    x: ArrayLike, update: ArrayLike, start_indices: Sequence[ArrayLike] | Array
+) -> Array:
+    """`x` with `update` in place of the window at those indices."""
+    x, update = lift(x), lift(update)
+    if update.dtype != x.dtype:
+        raise TypeError(f"cannot update {x.dtype} {x.shape} with {update.dtype} {update.shape}")
+    starts = _starts(x, start_indices, update.shape)
+    axes = [axis for axis, start in enumerate(starts) if start is not None]
+    # An op replaces a window of one axis, so narrow the others first and put each back.
+    frames: list[Array] = [x]
+    for axis in axes[:-1]:
+        frames.append(_window(frames[-1], axis, starts[axis], update.shape[axis]))
+    result: Array = update
+    for axis in reversed(axes):
+        result = update_at(frames.pop(), result, axis, starts[axis])
+    return result
+
+
+def _slice(x: Tracer, axis: int, cut: slice) -> Tracer:
+    chosen = range(x.shape[axis])[cut]
+    if not chosen:
+        return lift(narrow(x, axis, 0, 0))
+    if chosen == range(x.shape[axis]):
+        return x
+    if len(chosen) == 1 or chosen.step == 1:
+        return lift(narrow(x, axis, chosen.start, len(chosen)))
+    if chosen.step < 0:
+        rows = gather(moveaxis(x, axis, 0), lift_fixed(np.asarray(chosen)))
+        return lift(moveaxis(rows, 0, axis))
+    span = narrow(x, axis, chosen.start, chosen[-1] - chosen.start + 1)
+    return lift(unfold(span, axis, 1, chosen.step)).squeeze(axis + 1)
+
+
+def _parse_entry(entry: Any) -> list[Any]:
+    """Turns an entry of a subscript into None, `...`, a slice, or arrays of indices."""
+    if entry is None or entry is ... or isinstance(entry, slice):
+        return [entry]
+    if isinstance(entry, Tracer):
+        if entry.dtype == BOOL:
+            raise TypeError(
+                "a traced mask would select a number of entries that is not known; "
+                "use topos.where(mask, x, 0)"
+            )
+        return [entry]
+    array = to_host(entry)
+    if isinstance(entry, list | tuple) and not array.size:
+        array = array.astype(I64)
+    if array.dtype == BOOL and array.ndim > 0:
+        return [_Masked(found, n) for found, n in zip(array.nonzero(), array.shape, strict=True)]
+    if array.dtype.kind not in "iu":
+        raise IndexError(f"an index must be an integer, a slice, None or `...`, not {entry!r}")
+    return [array]
+
+
+@dataclass
+class _Masked:
+    """The true positions along one axis of a mask on the host."""
+
+    indices: HostArray
+    extent: int
+
+
+def _expand_subscript(given: tuple[Any, ...], shape: Shape) -> tuple[list[Any], bool]:
+    """Returns an entry per axis and per None, and whether the index arrays stand together."""
+    entries = [parsed for entry in given for parsed in _parse_entry(entry)]
+    arrays = [i for i, e in enumerate(entries) if isinstance(e, Tracer | np.ndarray | _Masked)]
+    adjacent = not arrays or arrays[-1] - arrays[0] == len(arrays) - 1
+
+    ellipses = [position for position, entry in enumerate(entries) if entry is ...]
+    missing = len(shape) - sum(entry is not None and entry is not ... for entry in entries)
+    if len(ellipses) > 1:
+        raise IndexError("a subscript may hold only one `...`")
+    if missing < 0:
+        raise IndexError(f"{len(shape) - missing} indices are too many for {shape}")
+    at = ellipses[0] if ellipses else len(entries)
+    return [*entries[:at], *[slice(None)] * missing, *entries[at + 1 :]], adjacent
+
+
+def _resolve_indices(entry: Array | _Masked, extent: int, is_callers: bool) -> Array:
+    """Indices that are not negative. The caller's own array may change, so it is traced."""
+    if isinstance(entry, Tracer):
+        return from_end(entry, extent)
+    if isinstance(entry, _Masked):
+        if entry.extent != extent:
+            raise IndexError(f"a mask of {entry.extent} entries does not fit an axis of {extent}")
+        current().readings.has_host_values = True
+        return entry.indices
+    outside = entry[(entry < -extent) | (entry >= extent)]
+    if outside.size:
+        raise IndexError(f"index {outside[0]} is outside an axis of {extent}")
+    return from_end(entry, extent) if is_callers else np.asarray(entry.astype(I64) % extent)
+
+
+@operation
+def _subscript(x: ArrayLike, index: Any) -> Array:
+    """`x[index]`, by NumPy's rules."""
+    x = lift(x)
+    given = index if isinstance(index, tuple) else (index,)
+    entries, adjacent = _expand_subscript(given, x.shape)
+    extents = iter(x.shape)
+    x = reshaped(x, [1 if entry is None else next(extents) for entry in entries])
+
+    coordinates: dict[int, Array] = {}
+    picked: list[int] = []
+    for axis, entry in enumerate(entries):
+        if isinstance(entry, slice):
+            x = _slice(x, axis, entry)
+        elif entry is not None:
+            picked.append(axis)
+            entry = _resolve_indices(entry, x.shape[axis], any(entry is e for e in given))
+            if entry.ndim == 0:
+                x = lift(_window(x, axis, entry if isinstance(entry, Tracer) else int(entry), 1))
+            else:
+                coordinates[axis] = entry
+
+    rest = [axis for axis in range(x.ndim) if axis not in picked]
+    if not coordinates:
+        return reshaped(x, [x.shape[axis] for axis in rest])
+    single = [axis for axis in picked if axis not in coordinates]
+    kept = [x.shape[axis] for axis in [*coordinates, *rest]]
+    x = reshaped(permuted(x, [*single, *coordinates, *rest]), kept)
+    points = _gather_points(x, list(coordinates.values()))
+    rank, first = points.ndim - len(rest), picked[0] if adjacent else 0
+    return moveaxis(points, range(rank), range(first, first + rank))
+
+
+array_functions["subscript"] = _subscript
+export_array_functions(globals())

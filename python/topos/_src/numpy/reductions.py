@@ -1,0 +1,173 @@
+"""Functions that combine along axes. `axis` is one axis, several, or None for all."""
+
+import builtins
+import math
+
+import numpy as np
+
+from topos._src.core.axes import Axes, to_axes, to_axis
+from topos._src.core.eager import operation
+from topos._src.core.host import BOOL, F32, F64, I32, I64, DType, is_float
+from topos._src.core.names import export_array_functions
+from topos._src.core.tracer import Array, ArrayLike, Tracer
+from topos._src.core.tracing import lift, record
+from topos._src.numpy.elementwise import exp, maximum, negative, stop_gradient
+from topos._src.numpy.moments import split_off_first
+from topos._src.numpy.ops import narrow
+from topos._src.numpy.promotion import cast, common_dtype, permuted, reshaped, to_float, widen
+
+
+def _restore(result: Tracer, x: Tracer, axes: list[int], keepdims: bool) -> Tracer:
+    if not keepdims:
+        return result
+    return reshaped(result, [1 if axis in axes else n for axis, n in enumerate(x.shape)])
+
+
+def _merge(x: Tracer, axes: list[int]) -> tuple[Tracer, int]:
+    """Turns `axes` into one, and returns where that is."""
+    if len(axes) == 1:
+        return x, axes[0]
+    kept = [axis for axis in range(x.ndim) if axis not in axes]
+    shape = [x.shape[axis] for axis in kept]
+    merged = reshaped(permuted(x, kept + sorted(axes)), [*shape, _count(x, axes)])
+    return merged, len(kept)
+
+
+@operation
+def sum(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """The sum. That of booleans or integers is int64, but uint64 keeps its type."""
+    x = lift(x)
+    axes = to_axes(axis, x.ndim)
+    if is_float(x.dtype):
+        # Several steps would round a 16-bit float several times.
+        dtype = x.dtype
+        total = widen(x) if 1 < len(axes) < x.ndim else x
+    else:
+        dtype = x.dtype if x.dtype == np.uint64 else I64
+        total = cast(x, I64)
+    if len(axes) == x.ndim:
+        total = record("sum", total)
+    else:
+        for position in sorted(axes, reverse=True):
+            total = record("sum_along", total, axis=position)
+    return _restore(cast(total, dtype), x, axes, keepdims)
+
+
+def _count(x: Tracer, axis: Axes) -> int:
+    return math.prod(x.shape[position] for position in to_axes(axis, x.ndim))
+
+
+def _for_statistics(x: ArrayLike) -> tuple[Tracer, DType]:
+    """`x` in a type that holds it and its sums, and the type of its mean."""
+    x = lift(x)
+    return widen(x) if is_float(x.dtype) else cast(x, F64), common_dtype("", [x], floating=True)
+
+
+@operation
+def mean(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """The mean. That of booleans or integers is float32."""
+    x, dtype = _for_statistics(x)
+    return cast(x.sum(axis, keepdims=keepdims) / _count(x, axis), dtype)
+
+
+@operation
+def var(x: ArrayLike, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> Array:
+    """The variance, in two passes, so a large mean costs no accuracy."""
+    x, dtype = _for_statistics(x)
+    _, shifted = split_off_first(x, axis)
+    centred = shifted - shifted.mean(axis, keepdims=True)
+    total = (centred * centred).sum(axis, keepdims=keepdims)
+    return cast(total / builtins.max(_count(x, axis) - ddof, 0), dtype)
+
+
+def _max_along(x: Tracer, axis: int) -> Tracer:
+    if is_float(x.dtype) or not x.size:
+        return record("max_along", x, axis=axis)
+    # The op takes only floats, and none of those holds every int64.
+    while (extent := x.shape[axis]) > 1:
+        half = (extent + 1) // 2
+        x = lift(maximum(narrow(x, axis, 0, half), narrow(x, axis, extent - half, half)))
+    return x.squeeze(axis)
+
+
+@operation
+def max(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """The maximum. NaN propagates, and ties share the gradient equally."""
+    x = lift(x)
+    axes = to_axes(axis, x.ndim)
+    return _restore(_max_along(*_merge(x, axes)), x, axes, keepdims)
+
+
+def _reversed_order(x: Tracer) -> Tracer:
+    """Its own inverse. Negating would not do for the least integer."""
+    if is_float(x.dtype):
+        return -x
+    return ~x if x.dtype == BOOL else lift(negative(x)) - 1
+
+
+@operation
+def min(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """The minimum. NaN propagates, and ties share the gradient equally."""
+    return _reversed_order(_reversed_order(lift(x)).max(axis, keepdims=keepdims))
+
+
+@operation
+def argmax(x: ArrayLike, axis: int | None = None, *, keepdims: bool = False) -> Array:
+    """The index of the earliest maximum, as int32 where that can hold it."""
+    x = lift(x)
+    axes = to_axes(None, x.ndim) if axis is None else [to_axis(axis, x.ndim)]
+    merged, position = _merge(x, axes)
+    if not is_float(x.dtype):
+        merged = cast(merged == merged.max(position, keepdims=True), F32)
+    dtype = I32 if merged.shape[position] < 2**31 else I64
+    indices = record("argmax_along", merged, axis=position, element_type=dtype)
+    return _restore(indices, x, axes, keepdims)
+
+
+@operation
+def argmin(x: ArrayLike, axis: int | None = None, *, keepdims: bool = False) -> Array:
+    """The index of the earliest minimum."""
+    return argmax(_reversed_order(lift(x)), axis, keepdims=keepdims)
+
+
+@operation
+def any(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """Whether some element is true."""
+    return cast(cast(lift(x), BOOL), I64).sum(axis, keepdims=keepdims) > 0
+
+
+@operation
+def all(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """Whether every element is true."""
+    return ~(~cast(lift(x), BOOL)).any(axis, keepdims=keepdims)
+
+
+@operation
+def logsumexp(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """`log(sum(exp(x)))`, without overflow."""
+    x = to_float(x)
+    axes = to_axes(axis, x.ndim)
+    merged, position = _merge(x, axes)
+    total = record("logsumexp", widen(merged), axis=position)
+    return _restore(cast(total, x.dtype), x, axes, keepdims)
+
+
+@operation
+def log_softmax(x: ArrayLike, axis: int = -1) -> Array:
+    """`x - logsumexp(x, axis)`."""
+    x = to_float(x)
+    return cast(record("log_softmax", widen(x), axis=to_axis(axis, x.ndim)), x.dtype)
+
+
+@operation
+def softmax(x: ArrayLike, axis: Axes = -1) -> Array:
+    """`exp(x)`, scaled to add up to 1 along `axis`."""
+    x = to_float(x)
+    if not _count(x, axis):
+        return x
+    wide = widen(x)
+    weights = lift(exp(wide - stop_gradient(wide.max(axis, keepdims=True))))
+    return cast(weights / weights.sum(axis, keepdims=True), x.dtype)
+
+
+export_array_functions(globals())

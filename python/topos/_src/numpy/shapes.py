@@ -1,0 +1,224 @@
+"""Functions that make arrays, or rearrange their elements. Axes may be negative."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from topos._src.core.axes import ShapeLike, to_axes, to_axis, to_shape
+from topos._src.core.eager import operation
+from topos._src.core.names import export_array_functions
+from topos._src.core.tracer import Array, ArrayLike, Tracer
+from topos._src.core.tracing import lift, lift_fixed, record
+from topos._src.core.trees import leaves
+from topos._src.numpy.ops import narrow, pad_along
+from topos._src.numpy.promotion import (
+    adopt,
+    broadcast_shapes,
+    cast,
+    common_dtype,
+    default_dtype,
+    expand,
+    permuted,
+    reshaped,
+    strengthen,
+    to_operand,
+)
+
+
+@operation
+def asarray(x: ArrayLike, dtype: DTypeLike | None = None) -> Array:
+    """`x` as a traced value, or outside a trace as a copy that is aligned for vector code."""
+    if isinstance(x, list | tuple) and any(isinstance(leaf, Tracer) for leaf in leaves(x)):
+        x = stack([asarray(row) if isinstance(row, list | tuple) else row for row in x])
+    value = lift(x)
+    return strengthen(value if dtype is None else cast(value, np.dtype(dtype)))
+
+
+@operation
+def full(shape: ShapeLike, fill_value: ArrayLike, dtype: DTypeLike | None = None) -> Array:
+    """An array of `fill_value`. A Python float gives float32, and an integer int32."""
+    value = to_operand(fill_value)
+    typed = adopt(value, default_dtype(value) if dtype is None else np.dtype(dtype))
+    return broadcast_to(typed, shape)
+
+
+def zeros(shape: ShapeLike, dtype: DTypeLike = np.float32) -> Array:
+    """An array of 0."""
+    return full(shape, 0, dtype)
+
+
+def ones(shape: ShapeLike, dtype: DTypeLike = np.float32) -> Array:
+    """An array of 1."""
+    return full(shape, 1, dtype)
+
+
+@operation
+def zeros_like(x: ArrayLike) -> Array:
+    """An array of 0 with the shape and type of `x`."""
+    return zeros(lift(x).shape, lift(x).dtype)
+
+
+@operation
+def ones_like(x: ArrayLike) -> Array:
+    """An array of 1 with the shape and type of `x`."""
+    return ones(lift(x).shape, lift(x).dtype)
+
+
+@operation
+def arange(*bounds: float, dtype: DTypeLike | None = None) -> Array:
+    """As NumPy's, for bounds that are not traced, but of float32, or of int32 if that fits."""
+    values: Any = np.arange(*bounds)
+    if dtype is None:
+        dtype = default_dtype(values.dtype.type(0))
+        if values.dtype.kind in "iu" and (values.astype(dtype) != values).any():
+            dtype = values.dtype
+    return lift_fixed(values.astype(dtype))
+
+
+@operation
+def reshape(x: ArrayLike, shape: ShapeLike) -> Array:
+    """The same elements in row-major order. One extent may be -1."""
+    x, wanted = lift(x), to_shape(shape)
+    known = math.prod(extent for extent in wanted if extent != -1)
+    extents = [x.size // known if extent == -1 and known else extent for extent in wanted]
+    if wanted.count(-1) > 1 or -1 in extents or math.prod(extents) != x.size:
+        raise ValueError(f"cannot reshape {x.shape} to {wanted}")
+    return reshaped(x, extents)
+
+
+@operation
+def transpose(x: ArrayLike, axes: ShapeLike | None = None) -> Array:
+    """Axis i of the result is axis `axes[i]` of `x`. By default the axes are reversed."""
+    x = lift(x)
+    order = to_axes(axes, x.ndim)
+    if len(order) != x.ndim:
+        raise ValueError(f"the axes {axes} do not order those of {x.shape}")
+    return permuted(x, order[::-1] if axes is None else order)
+
+
+@operation
+def swapaxes(x: ArrayLike, axis1: int, axis2: int) -> Array:
+    """`x` with two axes exchanged."""
+    x = lift(x)
+    order = list(range(x.ndim))
+    first, second = to_axis(axis1, x.ndim), to_axis(axis2, x.ndim)
+    order[first], order[second] = second, first
+    return permuted(x, order)
+
+
+@operation
+def moveaxis(x: ArrayLike, source: ShapeLike, destination: ShapeLike) -> Array:
+    """`x` with the axes `source` at `destination`, and the others in their order."""
+    x = lift(x)
+    sources, destinations = to_axes(source, x.ndim), to_axes(destination, x.ndim)
+    order = [axis for axis in range(x.ndim) if axis not in sources]
+    for position, axis in sorted(zip(destinations, sources, strict=True)):
+        order.insert(position, axis)
+    return permuted(x, order)
+
+
+@operation
+def expand_dims(x: ArrayLike, axis: ShapeLike) -> Array:
+    """`x` with new axes of extent 1."""
+    x = lift(x)
+    shape = list(x.shape)
+    for position in sorted(to_axes(axis, x.ndim + len(to_shape(axis)))):
+        shape.insert(position, 1)
+    return reshaped(x, shape)
+
+
+@operation
+def squeeze(x: ArrayLike, axis: ShapeLike | None = None) -> Array:
+    """`x` without the given axes of extent 1, or without all such axes."""
+    x = lift(x)
+    dropped = [position for position in to_axes(axis, x.ndim) if x.shape[position] == 1]
+    if axis is not None and len(dropped) != len(to_shape(axis)):
+        raise ValueError(f"cannot squeeze axis {axis} of {x.shape}, whose extent is not 1")
+    return reshaped(x, [n for position, n in enumerate(x.shape) if position not in dropped])
+
+
+@operation
+def broadcast_to(x: ArrayLike, shape: ShapeLike) -> Array:
+    """`x` broadcast to `shape`, by NumPy's rules."""
+    x, shape = lift(x), to_shape(shape)
+    if broadcast_shapes("broadcast_to", x.shape, shape) != shape:
+        raise ValueError(f"cannot broadcast {x.shape} to {shape}")
+    return strengthen(expand(x, shape))
+
+
+def _unify(name: str, arrays: Sequence[ArrayLike] | Array) -> list[Tracer]:
+    operands = [to_operand(array) for array in arrays]
+    if not operands:
+        raise ValueError(f"{name} needs at least one array")
+    dtype = common_dtype(name, operands)
+    return [adopt(operand, dtype) for operand in operands]
+
+
+@operation
+def concatenate(arrays: Sequence[ArrayLike] | Array, axis: int | None = 0) -> Array:
+    """Joins `arrays` along an axis that they have. With `axis=None` they are flattened first."""
+    parts = _unify("concatenate", arrays)
+    if axis is None:
+        parts, axis = [reshaped(part, [part.size]) for part in parts], 0
+    axis = to_axis(axis, parts[0].ndim)
+    others = [(part.ndim, part.shape[:axis], part.shape[axis + 1 :]) for part in parts]
+    for part, rest in zip(parts, others, strict=True):
+        if rest != others[0]:
+            raise ValueError(f"cannot join {parts[0].shape} and {part.shape} along axis {axis}")
+    return record("concat", *parts, axis=axis)
+
+
+@operation
+def stack(arrays: Sequence[ArrayLike] | Array, axis: int = 0) -> Array:
+    """Joins `arrays`, which have one shape, along a new axis."""
+    parts = _unify("stack", arrays)
+    for part in parts:
+        if part.shape != parts[0].shape:
+            raise ValueError(f"cannot stack {parts[0].shape} and {part.shape}")
+    return concatenate([expand_dims(part, axis) for part in parts], axis)
+
+
+@operation
+def split(x: ArrayLike, indices_or_sections: ShapeLike, axis: int = 0) -> list[Array]:
+    """Cuts `x` into that many equal parts, or before each of those indices."""
+    x = lift(x)
+    extent = x.shape[to_axis(axis, x.ndim)]
+    cuts = to_shape(indices_or_sections)
+    if np.ndim(indices_or_sections) == 0:  # type: ignore[arg-type]
+        if cuts[0] < 1 or extent % cuts[0]:
+            raise ValueError(f"cannot split axis {axis} of {x.shape} into {cuts[0]} equal parts")
+        cuts = tuple(part * extent // cuts[0] for part in range(1, cuts[0]))
+    parts = [range(extent)[start:stop] for start, stop in itertools.pairwise((0, *cuts, extent))]
+    return [narrow(x, axis, part.start, len(part)) for part in parts]
+
+
+@operation
+def pad(x: ArrayLike, pad_width: int | Sequence[Any], *, constant_values: ArrayLike = 0) -> Array:
+    """Surrounds `x` with a constant: `pad_width` gives (before, after) for each axis."""
+    x = lift(x)
+    widths = np.asarray(pad_width)
+    if widths.dtype.kind not in "iu" or (widths < 0).any():
+        raise ValueError(f"pad widths must be whole and not negative, but they are {pad_width}")
+    broadcast_shapes("pad", widths.shape, (x.ndim, 2))
+    is_zero = isinstance(constant_values, int | float) and constant_values == 0
+    for axis, (before, after) in enumerate(np.broadcast_to(widths, (x.ndim, 2)).tolist()):
+        if not before and not after:
+            continue
+        if is_zero:
+            x = pad_along(x, axis, before, before + x.shape[axis] + after)
+            continue
+        head, tail = (
+            [full((*x.shape[:axis], width, *x.shape[axis + 1 :]), constant_values, x.dtype)]
+            if width
+            else []
+            for width in (before, after)
+        )
+        x = concatenate([*head, x, *tail], axis)
+    return x
+
+
+export_array_functions(globals())

@@ -1,0 +1,1 @@
+"""Functions of functions, and the modules that they take apart."""

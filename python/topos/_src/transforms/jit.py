@@ -1,0 +1,285 @@
+"""Records a function once per signature, and runs it compiled or interpreted."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import operator
+import types
+import warnings
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, NamedTuple, ParamSpec, TypeVar, overload
+
+import optree
+
+from topos import _core
+from topos._src.core import empty, trees
+from topos._src.core.axes import ShapeLike
+from topos._src.core.cache import Cache
+from topos._src.core.eager import operation
+from topos._src.core.host import HostArray
+from topos._src.core.names import find_global_name
+from topos._src.core.readings import Readings
+from topos._src.core.tracer import Tracer
+from topos._src.core.tracing import Closure, Trace, active, close, current, lift, symbol_name
+from topos._src.core.trees import NAMESPACE, Structure
+from topos._src.transforms.arguments import Binding, pair_donations, to_host_leaves
+from topos._src.transforms.lowered import Lowered
+from topos._src.transforms.module import module_constants, module_mask
+from topos._src.transforms.training import training
+from topos._src.transforms.watch import Watch
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Numerics = Literal["fast", "exact"]
+Runner = Callable[[list[Any]], list[HostArray]]
+
+CACHE_SIZE = 64
+# After this many recordings that changed Python values have caused, the user is told.
+_QUIET_RECORDINGS = 10
+
+
+class Engine(NamedTuple):
+    exact: bool
+    threads: int
+
+    @staticmethod
+    def of(numerics: Numerics, threads: int | None) -> Engine:
+        if numerics not in ("fast", "exact"):
+            raise ValueError(f'numerics must be "fast" or "exact", not {numerics!r}')
+        if threads is not None and not 0 < operator.index(threads) < 2**31:
+            raise ValueError(f"threads must be positive, not {threads}")
+        return Engine(numerics == "exact", threads or 0)
+
+    def to_options(self) -> dict[str, Any]:
+        """The arguments of `of`. A pickle holds these, so that it names nothing private."""
+        return {"numerics": "exact" if self.exact else "fast", "threads": self.threads or None}
+
+
+class _Recording(NamedTuple):
+    trace: Trace
+    closure: Closure
+    program: _core.Program
+    parameters: dict[str, Any]
+    # Whether an argument or a result has no element.
+    has_empty: bool
+
+
+class _Specialization(NamedTuple):
+    run: Runner
+    captured: list[HostArray]
+    structure: Structure
+    # The results that were made of scalars alone, and go back as scalars.
+    scalars: list[int]
+    watch: Watch
+    # The keys of the arguments' dicts, if the function may depend on their order and types.
+    keys: list[object]
+
+
+@dataclass(slots=True)
+class _Slot:
+    """The code for one signature, which is replaced when a value that it depends on changes."""
+
+    code: _Specialization
+    recordings: int = 1
+
+
+class Jitted(Generic[P, R]):
+    """What `jit` and `interpret` return."""
+
+    def __init__(
+        self, f: Callable[P, R], donate: ShapeLike, static: ShapeLike, engine: Engine | None
+    ) -> None:
+        if not callable(f):
+            raise TypeError(f"expected a function, not {type(f).__name__}")
+        functools.update_wrapper(self, f, updated=())
+        self._function: Callable[..., R] = f
+        self._binding = Binding(f, donate, static)
+        self._static = self._binding.static
+        self._engine = engine
+        self._cache: Cache[Hashable, _Slot] = Cache(CACHE_SIZE)
+        self._only_structure: Structure | None = None
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        name, own = find_global_name(self), find_global_name(self._function)
+        if name is not None and own != getattr(self._function, "__qualname__", ""):
+            return name
+        if self._engine is None:
+            return functools.partial(interpret, static=self._static), (self._function,)
+        options = self._engine.to_options() | {"donate": self._binding.donate}
+        return functools.partial(jit, static=self._static, **options), (self._function,)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        # This runs once per training step, so it is kept short and flat.
+        if kwargs or self._static:
+            tree, constants = self._binding.separate(args, kwargs)
+        else:
+            tree, constants = args, None
+        # Checking a tree against the one structure seen so far is far cheaper than exploring it.
+        structure, signature = self._only_structure, None
+        if structure is not None:
+            try:
+                leaves: list[Any] = structure.flatten_up_to(tree)
+                signature = _core.signature(leaves)
+            except ValueError:
+                pass
+        if signature is None or active.get() is not None:
+            leaves, structure = trees.flatten(tree)
+            if active.get() is not None or any(isinstance(leaf, Tracer) for leaf in leaves):
+                return operation(self._inline)(tree, constants)
+            signature = _core.signature(leaves)
+            if signature is None:
+                leaves = to_host_leaves(leaves, lambda: self._binding.describe(tree, constants)[0])
+                signature = _core.signature(leaves)
+            if structure != self._only_structure:
+                self._only_structure = None if self._cache else structure
+
+        key = (signature, structure, constants)
+        if (slot := self._cache.find(key)) is None:
+            slot = self._cache.get(key, lambda: _Slot(self._specialize(tree, constants)))
+        elif slot.code.watch.reads and (changed := slot.code.watch.find_change()):
+            self._renew(slot, f"`{changed}`", tree, constants)
+        elif slot.code.keys and slot.code.keys != _core.list_keys(tree):
+            self._renew(slot, "the order of a dict", tree, constants)
+        run, captured, result_structure, scalars, _, _ = slot.code
+        arrays: Any = run(leaves + captured if captured else leaves)
+        for position in scalars:
+            arrays[position] = arrays[position][()]
+        return result_structure.unflatten(arrays)  # type: ignore[return-value]
+
+    def lower(self, *args: P.args, **kwargs: P.kwargs) -> Lowered:
+        """Records the function for these arguments, without compiling or running it."""
+        recorded = self._record(*self._binding.separate(args, kwargs), Readings())
+        if recorded.has_empty:
+            raise ValueError("a function with an empty argument or result cannot be lowered")
+        captured = [reading.contents() for reading in recorded.trace.read]
+        return Lowered(recorded.program, captured, recorded.parameters, recorded.trace.is_exact)
+
+    def cache_size(self) -> int:
+        """How many signatures are compiled. At most 64 are kept."""
+        return len(self._cache)
+
+    def clear_cache(self) -> None:
+        """Drops the compiled code."""
+        self._cache.clear()
+
+    def _is_exact(self) -> bool:
+        return self._engine is None or self._engine.exact
+
+    def _inline(self, tree: Any, constants: Any) -> R:
+        # A copy of a module that is training could not update the buffers of the original.
+        originals = {id(module) for module in mode.modules} if (mode := training()) else set()
+        traced: Any = optree.tree_map(
+            lambda leaf: leaf if id(leaf) in originals else lift(leaf),
+            tree,
+            is_leaf=lambda node: id(node) in originals,
+            namespace=NAMESPACE,
+        )
+        with current().exactly() if self._is_exact() else contextlib.nullcontext():
+            return self._binding.call(traced, constants)
+
+    def _record(self, tree: Sequence[Any], constants: Any, readings: Readings) -> _Recording:
+        trace = Trace(_core.Graph(symbol_name(self._function)), readings)
+        trace.is_exact = self._is_exact()
+        names, donated = self._binding.describe(tree, constants)
+        leaves = to_host_leaves(trees.leaves(tree), lambda: names)
+        inputs = [trace.argument_for(*pair) for pair in zip(leaves, names, strict=True)]
+        traced: Any = trees.flatten(tree)[1].unflatten(inputs)
+        closure = close(trace, lambda: self._binding.call(traced, constants))
+
+        parameters = {i: names[i] for i, flag in enumerate(module_mask(tree)) if flag}
+        in_place = pair_donations(inputs, donated, closure.results)
+        return _Recording(
+            trace,
+            closure,
+            closure.function.program(parameters, in_place),
+            {name: leaves[position] for position, name in parameters.items()},
+            any(not value.size for value in (*inputs, *closure.results)),
+        )
+
+    def _specialize(
+        self, tree: Sequence[Any], constants: Any, earlier: Watch | None = None
+    ) -> _Specialization:
+        static = [value for _, _, value in (constants[1] if constants else ())]
+        roots = [self._function, *static, *module_constants(tree)]
+        watch = Watch(roots)
+        trace, closure, program, _, has_empty = self._record(
+            tree, constants, Readings(is_live=True)
+        )
+        captured = watch.settle(
+            trace.read, trace.readings.has_host_values, lambda: program.mlir(False), earlier
+        )
+
+        run: Runner = program.interpret
+        if self._engine:
+            run = program.compile(trace.is_exact, self._engine.threads, [])
+        if has_empty:
+            run = functools.partial(_run_with_stand_ins, run, closure.results)
+        scalars = [position for position, result in enumerate(closure.results) if result.weak]
+        keys = _core.list_keys(tuple(tree)) if watch.sees_keys else []
+        return _Specialization(run, captured, closure.structure, scalars, watch, keys)
+
+    def _renew(self, slot: _Slot, changed: str, tree: Sequence[Any], constants: Any) -> None:
+        slot.code = self._specialize(tree, constants, slot.code.watch)
+        slot.recordings += 1
+        if slot.recordings == _QUIET_RECORDINGS:
+            warnings.warn(
+                f"{symbol_name(self)} is compiled again each time that {changed} changes, which "
+                "is slow; pass values that change as arguments",
+                stacklevel=3,
+            )
+
+
+def _run_with_stand_ins(run: Runner, results: list[Tracer], leaves: list[Any]) -> list[HostArray]:
+    return list(map(empty.restore, run(list(map(empty.stand_in, leaves))), results))
+
+
+@overload
+def jit(
+    f: Callable[P, R],
+    *,
+    donate: ShapeLike = (),
+    static: ShapeLike = (),
+    numerics: Numerics = "fast",
+    threads: int | None = None,
+) -> Jitted[P, R]: ...
+
+
+@overload
+def jit(
+    *,
+    donate: ShapeLike = (),
+    static: ShapeLike = (),
+    numerics: Numerics = "fast",
+    threads: int | None = None,
+) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
+
+
+def jit(
+    f: Callable[..., Any] | None = None,
+    *,
+    donate: ShapeLike = (),
+    static: ShapeLike = (),
+    numerics: Numerics = "fast",
+    threads: int | None = None,
+) -> Any:
+    """Compiles `f` once for each combination of shapes, types and static values.
+
+    `static` lists the positions of arguments that stay Python values. The arrays at the positions
+    in `donate` are paired in order with results of the same shape and type, updated in place and
+    returned. `numerics="exact"` gives the bits of `interpret`, and makes any function that calls
+    this one exact too. Without `f`, it is a decorator.
+    """
+    decorate = functools.partial(
+        Jitted, donate=donate, static=static, engine=Engine.of(numerics, threads)
+    )
+    return decorate if f is None else decorate(f)
+
+
+def interpret(f: Callable[P, R], *, static: ShapeLike = ()) -> Jitted[P, R]:
+    """Like `jit`, but runs `f` in the reference interpreter, which defines the right bits."""
+    return Jitted(f, (), static, None)

@@ -1,0 +1,55 @@
+"""A recorded function, to read or to export."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from topos import _core
+from topos._src.core.host import HostArray
+
+
+class Lowered:
+    """A function as it was recorded for one signature."""
+
+    def __init__(
+        self,
+        program: _core.Program,
+        captured: list[HostArray],
+        parameters: dict[str, Any],
+        exact: bool,
+    ) -> None:
+        self._program, self._captured = program, captured
+        self._parameters, self._exact = parameters, exact
+
+    @property
+    def mlir(self) -> str:
+        """The module as text. Large arrays that the function closes over are its last arguments."""
+        return self.as_text()
+
+    def as_text(self, *, debug_info: bool = False) -> str:
+        """`mlir`; with `debug_info`, each op names the line of Python that recorded it."""
+        return self._program.mlir(debug_info)
+
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        header: str | os.PathLike[str] | None = None,
+        name: str | None = None,
+        cpu: str = "native",
+    ) -> None:
+        """Writes a `.o`, `.a` or `.so` that needs only the C library, and its C header.
+
+        The header goes beside the library by default. The C function is called `name`, or what
+        the Python one is. Arrays that it closes over are embedded, and `NAME_init` writes the
+        values that the parameters of its module arguments have now.
+        """
+        self._program.export(
+            os.fspath(path),
+            os.fspath(Path(path).with_suffix(".h") if header is None else header),
+            name or "",
+            cpu,
+            self._exact,
+            self._captured,
+            self._parameters,
+        )
