@@ -1,7 +1,8 @@
 # The functions with which the project declares its targets.
 
-# Not AddMLIR: including it sets a parent project's install folders, and its libraries
-# link the shared LLVM, which the Python module must not.
+# Not add_mlir_library: it ties a library to the shared LLVM or to the static one, while ours
+# serve both the tools and the Python module (see Upstream.cmake). Including AddMLIR would also
+# set a parent project's install folders.
 include(TableGen)
 set(LLVM_TABLEGEN_FLAGS ${Topos_SOURCE_DIR}/include ${MLIR_INCLUDE_DIRS})
 list(TRANSFORM LLVM_TABLEGEN_FLAGS PREPEND -I)
