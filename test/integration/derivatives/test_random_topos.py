@@ -1,5 +1,5 @@
-"""The random programs of test/integration/numerics, whose engines share one differentiator and so cannot tell
-whether it is right. Here central differences do."""
+"""The random programs of test/integration/numerics, whose engines share one differentiator and so
+cannot tell whether it is right. Here central differences do."""
 
 from functools import partial
 
