@@ -1,7 +1,7 @@
 add_subdirectory(Simplify)
 add_subdirectory(Autodiff)
 add_subdirectory(Dialect)
-add_subdirectory(Derivatives)
+add_subdirectory(Transforms)
 add_subdirectory(Conversion)
 add_subdirectory(Codegen)
 add_subdirectory(Pipelines)

@@ -1,14 +1,14 @@
 topos_add_library(Autodiff
   SOURCES
-    Activity.cpp
-    Arithmetic.cpp
-    Differentiator.cpp
-    Functions.cpp
-    Inlining.cpp
-    Interfaces.cpp
-    Residuals.cpp
-    Sweeps.cpp
-    Totals.cpp
+    Core/Activity.cpp
+    Core/Arithmetic.cpp
+    Core/Differentiator.cpp
+    Core/Functions.cpp
+    Core/Inlining.cpp
+    Core/Interfaces.cpp
+    Core/Residuals.cpp
+    Core/Sweeps.cpp
+    Core/Totals.cpp
   DEPENDS
     ToposAutodiffIncGen
 )

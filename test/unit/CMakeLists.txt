@@ -16,3 +16,6 @@ foreach(layer IN LISTS layers)
       RUNTIME_OUTPUT_DIRECTORY ${Topos_BINARY_DIR}/unittests)
   endif()
 endforeach()
+
+# The sweeps do nothing without rules.
+target_link_libraries(AutodiffTests PRIVATE ToposDerivatives)

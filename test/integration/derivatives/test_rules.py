@@ -19,7 +19,8 @@ from .programs import Function, extents_of, is_float, run_with_stock_tools, run_
 
 
 def read_cases(dialect):
-    text = (SOURCE / "test/lit/Autodiff/Rules" / f"{dialect}.mlir").read_text()
+    (path,) = SOURCE.glob(f"test/lit/Autodiff/Rules/*/{dialect}.mlir")
+    text = path.read_text()
     return {re.search(r"// case: (\w+)", case)[1]: case for case in text.split("// -----")}
 
 

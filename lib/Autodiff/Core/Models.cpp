@@ -1,0 +1,56 @@
+//===- Models.cpp - Kinds of rule that many ops share ---------------------===//
+
+#include "topos/Autodiff/Models.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+using namespace topos;
+
+void topos::pushThroughLinearOp(Operation *op, ForwardSweep &sweep) {
+  SmallVector<Value> operands =
+      llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+        return getCotangentType(operand.getType())
+                   ? sweep.getTangentOrZero(operand)
+                   : operand;
+      });
+  Operation *copy = sweep.getBuilder().clone(*op);
+  copy->setOperands(operands);
+  Value tangent = copy->getResult(0);
+  tangent.setType(getCotangentType(tangent.getType()));
+  sweep.setTangent(op->getResult(0), tangent);
+}
+
+Value topos::dropEncoding(Sweep &sweep, Value value) {
+  auto type = dyn_cast<RankedTensorType>(value.getType());
+  if (!type || !type.getEncoding())
+    return value;
+  return tensor::CastOp::create(sweep.getBuilder(), sweep.getLoc(),
+                                type.dropEncoding(), value);
+}
+
+bool topos::canCast(TypeRange from, TypeRange to) {
+  return llvm::equal(from, to, [](Type source, Type target) {
+    return source == target ||
+           tensor::CastOp::areCastCompatible(source, target);
+  });
+}
+
+SmallVector<Value> topos::castAll(OpBuilder &builder, Location loc,
+                                  SmallVector<Value> values, TypeRange types) {
+  for (auto [value, type] : llvm::zip_equal(values, types))
+    if (value && value.getType() != type)
+      value = tensor::CastOp::create(builder, loc, type, value);
+  return values;
+}
+
+Operation *topos::findMemoryAccess(Operation *root) {
+  Operation *access = nullptr;
+  root->walk([&](Operation *op) {
+    if (llvm::none_of(op->getOperandTypes(), llvm::IsaPred<BaseMemRefType>))
+      return WalkResult::advance();
+    access = op;
+    return WalkResult::interrupt();
+  });
+  return access;
+}

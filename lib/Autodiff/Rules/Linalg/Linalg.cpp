@@ -1,0 +1,227 @@
+//===- Linalg.cpp - Rules of the linalg dialect ---------------------------===//
+
+#include "Autodiff/Core/Guards.h"
+#include "Autodiff/Rules/Linalg/LinalgSweeps.h"
+#include "topos/Autodiff/Models.h"
+#include "topos/Derivatives/Rules.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace topos;
+
+static bool hasPositiveDivisors(AffineMap map) {
+  bool arePositive = true;
+  map.walkExprs([&](AffineExpr index) {
+    auto binary = dyn_cast<AffineBinaryOpExpr>(index);
+    if (!binary || index.getKind() == AffineExprKind::Add ||
+        index.getKind() == AffineExprKind::Mul)
+      return;
+    auto divisor = dyn_cast<AffineConstantExpr>(binary.getRHS());
+    arePositive &= divisor && divisor.getValue() > 0;
+  });
+  return arePositive;
+}
+
+namespace {
+/// The rule of `linalg.generic` and, through their bodies, of the named ops.
+struct StructuredRule : Rule<StructuredRule, linalg::LinalgOp> {
+  StringRef getObstacle(Operation *op) const {
+    if (findMemoryAccess(op))
+      return "derivatives cannot pass through a memref";
+    if (!llvm::all_of(op->getOperandTypes(), [](Type type) {
+          return !isa<VectorType>(type) &&
+                 !isa<VectorType>(getElementTypeOrSelf(type));
+        }))
+      return "it has an operand of vectors";
+    if (!llvm::all_of(cast<linalg::LinalgOp>(op).getIndexingMapsArray(),
+                      hasPositiveDivisors))
+      return "an indexing map has a divisor that is not a positive constant";
+    // Upstream builds this op's body with signed casts, whatever `cast` says.
+    if (auto product = dyn_cast<linalg::BatchReduceMatmulOp>(op);
+        product && product.getCast() == linalg::TypeFn::cast_unsigned &&
+        !product.getBlock()->getOps<arith::SIToFPOp>().empty())
+      return "its unsigned cast is not implemented; convert the integers with "
+             "arith.uitofp first";
+    return {};
+  }
+
+  bool isView(Operation *op) const {
+    return op->getNumResults() == 1 &&
+           isa<linalg::FillOp, linalg::CopyOp, linalg::BroadcastOp,
+               linalg::TransposeOp>(op);
+  }
+
+  void describeFlow(Operation *raw, Flow &flow) const {
+    if (findMemoryAccess(raw))
+      return flow.assumeWorst();
+    auto op = cast<linalg::LinalgOp>(raw);
+    Block &block = *op.getBlock();
+    flow.connect(op->getOperands().take_front(block.getNumArguments()),
+                 block.getArguments());
+    flow.connect(block.getTerminator()->getOperands(), op->getResults());
+
+    LinalgBody body(op);
+    for (auto [output, yielded] :
+         llvm::zip_equal(body.outputs, block.getTerminator()->getOperands())) {
+      Value init = output.init->get();
+      if (!body.space.isBijective(output.map, init.getType()))
+        flow.connect(init, output.result);
+      if (Value argument = body.getArgument(*output.init);
+          argument && !body.space.isInjective(output.map))
+        flow.connect(yielded, argument);
+    }
+  }
+
+  bool needsDecomposition(Operation *op, const Activity &activity) const {
+    return llvm::any_of(LinalgBody(cast<linalg::LinalgOp>(op)).outputs,
+                        [&](const Output &output) {
+                          return output.update == Update::Sequential &&
+                                 activity.isActive(output.result);
+                        });
+  }
+
+  /// Scalar loops are slow, but right for any body and to any order. For a
+  /// product they also avoid dividing by a factor that may be zero.
+  void decompose(Operation *op, RewriterBase &rewriter) const {
+    LinalgBody body(cast<linalg::LinalgOp>(op));
+    Location loc = op->getLoc();
+    Iteration iteration(rewriter, loc, body.space);
+    IRMapping mapping;
+    for (OpOperand *input : body.op.getDpsInputOperands())
+      mapping.map(
+          body.getArgument(*input),
+          iteration.load(input->get(), body.op.getMatchingIndexingMap(input)));
+
+    SmallVector<Value> tensors;
+    SmallVector<SmallVector<Value>> indices;
+    for (const Output &output : body.outputs) {
+      tensors.push_back(iteration.carry(output.init->get()));
+      indices.push_back(iteration.getIndices(output.map));
+      if (Value argument = body.getArgument(*output.init))
+        mapping.map(argument,
+                    tensor::ExtractOp::create(rewriter, loc, tensors.back(),
+                                              indices.back()));
+    }
+    Block &block = *body.op.getBlock();
+    for (Operation &nested : block.without_terminator())
+      rewriter.clone(nested, mapping);
+    for (auto [tensor, at, yielded] : llvm::zip_equal(
+             tensors, indices, block.getTerminator()->getOperands()))
+      tensor = tensor::InsertOp::create(
+          rewriter, loc, mapping.lookupOrDefault(yielded), tensor, at);
+    rewriter.replaceOp(op, iteration.finishAsLoops(tensors));
+  }
+
+  void getReads(Operation *op, const Activity &activity,
+                SmallVectorImpl<Value> &reads) const {
+    LinalgBody body(cast<linalg::LinalgOp>(op));
+    DenseSet<Value> needed = body.findReads(activity);
+    for (OpOperand &operand : op->getOpOperands())
+      if (Value argument = body.getArgument(operand);
+          argument && needed.contains(argument))
+        reads.push_back(operand.get());
+
+    DenseSet<Value> reused;
+    for (const Output &output : body.outputs) {
+      Operation *producer = output.term.getDefiningOp();
+      if (output.update == Update::Write && producer &&
+          producer->getParentOp() == op && needed.contains(output.term) &&
+          reused.insert(output.term).second)
+        reads.push_back(output.result);
+      if (output.update != Update::Extremum ||
+          !activity.isActive(output.result))
+        continue;
+      reads.push_back(output.result);
+      if (!output.startsAtIdentity)
+        reads.push_back(output.init->get());
+    }
+  }
+
+  LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
+    return pullBackThrough(LinalgBody(cast<linalg::LinalgOp>(op)), sweep);
+  }
+  LogicalResult forward(Operation *op, ForwardSweep &sweep) const {
+    return pushForwardThrough(LinalgBody(cast<linalg::LinalgOp>(op)), sweep);
+  }
+};
+
+struct SoftmaxRule : Rule<SoftmaxRule, linalg::SoftmaxOp> {
+  /// Returns y * (g - sum(g * y)). The Jacobian is symmetric, so this serves
+  /// both modes. `multiply` takes a derivative and an entry of y.
+  static Value applyJacobian(linalg::SoftmaxOp op, Value y, Value g,
+                             Sweep &sweep,
+                             ArithTerm (*multiply)(ArithTerm, ArithTerm)) {
+    OpBuilder &builder = sweep.getBuilder();
+    Location loc = sweep.getLoc();
+    IterationSpace space(g);
+    AffineMap row = builder.getMultiDimIdentityMap(space.getRank())
+                        .dropResult(static_cast<int64_t>(op.getDimension()));
+    SmallVector<OpFoldResult> extents;
+    for (unsigned axis : llvm::seq(row.getNumResults()))
+      extents.push_back(
+          space.createExtent(builder, loc, row.getDimPosition(axis)));
+    Value sums = createZeros(builder, loc, extents, getSumType(g.getType()));
+    Value empty = createEmptyLike(builder, loc, g);
+
+    Iteration dot(builder, loc, space);
+    ArithTerm factor = widen(ArithTerm(sweep, dot.load(g)));
+    sums = dot.finishAdding(
+        multiply(factor, widen(ArithTerm(sweep, dot.load(y)))), sums, row);
+
+    Iteration scale(builder, loc, space);
+    ArithTerm p = widen(ArithTerm(sweep, scale.load(y))),
+              own = widen(ArithTerm(sweep, scale.load(g)));
+    ArithTerm mean(sweep, scale.load(sums, row));
+    return scale.finishWriting(
+        convert(multiply(own - mean, p), getElementTypeOrSelf(g)), empty);
+  }
+
+  StringRef getObstacle(Operation *op) const {
+    return findMemoryAccess(op) ? "derivatives cannot pass through a memref"
+                                : "";
+  }
+  void describeFlow(Operation *op, Flow &flow) const {
+    if (findMemoryAccess(op))
+      return flow.assumeWorst();
+    flow.connectToResults(op->getOperand(0));
+  }
+  void getReads(Operation *op, const Activity &,
+                SmallVectorImpl<Value> &reads) const {
+    reads.push_back(op->getResult(0));
+  }
+  LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
+    auto multiply = [](ArithTerm g, ArithTerm p) {
+      return guardCotangent(g * p, g);
+    };
+    sweep.contribute(op->getOperand(0),
+                     applyJacobian(cast<linalg::SoftmaxOp>(op),
+                                   sweep.read(op->getResult(0)),
+                                   getSeed(op, sweep), sweep, multiply));
+    return success();
+  }
+  LogicalResult forward(Operation *op, ForwardSweep &sweep) const {
+    auto multiply = [](ArithTerm t, ArithTerm p) {
+      return guardTangent(t * p, t, p);
+    };
+    Value y = op->getResult(0);
+    sweep.setTangent(y, applyJacobian(cast<linalg::SoftmaxOp>(op), y,
+                                      sweep.getTangentOrZero(op->getOperand(0)),
+                                      sweep, multiply));
+    return success();
+  }
+};
+} // namespace
+
+void topos::registerLinalgDerivatives(DialectRegistry &registry) {
+  registry.addExtension(
+      +[](MLIRContext *context, linalg::LinalgDialect *dialect) {
+        SoftmaxRule::attach(*context);
+        for (RegisteredOperationName name : context->getRegisteredOperations())
+          if (&name.getDialect() == dialect &&
+              name.hasInterface<linalg::LinalgOp>())
+            name.attachInterface<StructuredRule>();
+      });
+}

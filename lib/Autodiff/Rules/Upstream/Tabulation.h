@@ -1,0 +1,42 @@
+//===- Tabulation.h - Tensor ops computed entry by entry --------*- C++ -*-===//
+//
+// Each function replaces an op by a `linalg.generic` whose body computes an
+// entry from its indices, and which has a rule for whatever the body does.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef TOPOS_AUTODIFF_RULES_UPSTREAM_TABULATION_H
+#define TOPOS_AUTODIFF_RULES_UPSTREAM_TABULATION_H
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/PatternMatch.h"
+
+namespace topos {
+
+/// The amounts of a pad as they are written. The op's own accessors turn a
+/// constant operand into a literal, which an op that never runs may not allow.
+inline llvm::SmallVector<mlir::OpFoldResult> getLowPad(mlir::tensor::PadOp op) {
+  return mlir::getMixedValues(op.getStaticLow(), op.getLow(), op.getContext());
+}
+inline llvm::SmallVector<mlir::OpFoldResult>
+getHighPad(mlir::tensor::PadOp op) {
+  return mlir::getMixedValues(op.getStaticHigh(), op.getHigh(),
+                              op.getContext());
+}
+
+/// `offsets` into `whole`. An empty slice may start at the end of an axis, but
+/// the verifier refuses that as a literal, so there it becomes an operand.
+llvm::SmallVector<mlir::OpFoldResult>
+getSliceOffsets(mlir::OpBuilder &builder, mlir::Location loc, mlir::Value whole,
+                llvm::ArrayRef<mlir::OpFoldResult> offsets);
+
+void tabulateGenerate(mlir::tensor::GenerateOp op,
+                      mlir::RewriterBase &rewriter);
+void tabulatePad(mlir::tensor::PadOp op, mlir::RewriterBase &rewriter);
+void tabulateGather(mlir::tensor::GatherOp op, mlir::RewriterBase &rewriter);
+void tabulateSlice(mlir::tensor::ExtractSliceOp op,
+                   mlir::RewriterBase &rewriter);
+
+} // namespace topos
+
+#endif // TOPOS_AUTODIFF_RULES_UPSTREAM_TABULATION_H

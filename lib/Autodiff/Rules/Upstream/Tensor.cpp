@@ -1,0 +1,334 @@
+//===- Tensor.cpp - Rules of the tensor dialect ---------------------------===//
+
+#include "Autodiff/Core/ArithTerm.h"
+#include "Autodiff/Loops/Indices.h"
+#include "Autodiff/Loops/Iteration.h"
+#include "Autodiff/Rules/Upstream/Tabulation.h"
+#include "topos/Autodiff/Models.h"
+#include "topos/Derivatives/Rules.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+#include <optional>
+#include <utility>
+
+using namespace mlir;
+using namespace mlir::tensor;
+using namespace topos;
+
+template <typename Op, typename... Arguments>
+static Value emit(Sweep &sweep, Arguments &&...arguments) {
+  return Op::create(sweep.getBuilder(), sweep.getLoc(),
+                    std::forward<Arguments>(arguments)...);
+}
+
+static SmallVector<OpFoldResult> getExtents(Sweep &sweep, Value tensor) {
+  return createExtents(sweep.getBuilder(), sweep.getLoc(), tensor);
+}
+
+static RankedTensorType getTensorCotangentType(Value tensor) {
+  return cast<RankedTensorType>(getCotangentType(tensor.getType()));
+}
+
+/// Returns the slice of `whole` that has the extents of `part`.
+static Value extractLike(Sweep &sweep, Value whole, Value part,
+                         ArrayRef<OpFoldResult> offsets) {
+  SmallVector<OpFoldResult> strides(offsets.size(),
+                                    sweep.getBuilder().getIndexAttr(1));
+  return emit<ExtractSliceOp>(
+      sweep, whole,
+      getSliceOffsets(sweep.getBuilder(), sweep.getLoc(), whole, offsets),
+      getExtents(sweep, part), strides);
+}
+
+namespace {
+/// The part of a tensor that an op reads or replaces: one entry or a slice.
+class Part {
+public:
+  Part(ReverseSweep &sweep, ValueRange indices)
+      : sweep(sweep), indices(llvm::map_to_vector(
+                          indices, [&](Value i) { return sweep.read(i); })) {}
+
+  Part(ReverseSweep &sweep, OffsetSizeAndStrideOpInterface op, Value slice)
+      : sweep(sweep), sliceType(getTensorCotangentType(slice)),
+        offsets(op.getMixedOffsets()), sizes(op.getMixedSizes()),
+        strides(op.getMixedStrides()) {
+    for (Value operand : op->getOperands())
+      if (operand.getType().isIndex())
+        sweep.read(operand);
+  }
+
+  Value extract(Value whole) const {
+    if (!sliceType)
+      return emit<ExtractOp>(sweep, whole, indices);
+    return emit<ExtractSliceOp>(sweep, sliceType, whole, offsets, sizes,
+                                strides);
+  }
+
+  Value insert(Value part, Value whole) const {
+    if (!sliceType)
+      return emit<InsertOp>(sweep, part, whole, indices);
+    return emit<InsertSliceOp>(sweep, part, whole, offsets, sizes, strides);
+  }
+
+private:
+  ReverseSweep &sweep;
+  SmallVector<Value> indices;
+  RankedTensorType sliceType;
+  SmallVector<OpFoldResult> offsets, sizes, strides;
+};
+} // namespace
+
+static Part getPart(ExtractOp op, ReverseSweep &sweep) {
+  return {sweep, op.getIndices()};
+}
+static Part getPart(InsertOp op, ReverseSweep &sweep) {
+  return {sweep, op.getIndices()};
+}
+static Part getPart(ExtractSliceOp op, ReverseSweep &sweep) {
+  return {sweep, op, op.getResult()};
+}
+static Part getPart(InsertSliceOp op, ReverseSweep &sweep) {
+  return {sweep, op, op.getSource()};
+}
+
+//===----------------------------------------------------------------------===//
+// Linear ops of one floating operand, each given by its transpose
+//===----------------------------------------------------------------------===//
+
+static Value transpose(CastOp, Value g, Sweep &) { return g; }
+
+static Value transpose(ExpandShapeOp op, Value g, Sweep &sweep) {
+  return emit<CollapseShapeOp>(sweep, g, op.getReassociationIndices());
+}
+
+static Value reshapeLike(Value source, Value g, Sweep &sweep) {
+  SmallVector<Value> extents = getValueOrCreateConstantIndexOp(
+      sweep.getBuilder(), sweep.getLoc(), getExtents(sweep, source));
+  auto shapeType = RankedTensorType::get(static_cast<int64_t>(extents.size()),
+                                         sweep.getBuilder().getIndexType());
+  return emit<ReshapeOp>(sweep, getTensorCotangentType(source), g,
+                         emit<FromElementsOp>(sweep, shapeType, extents));
+}
+
+static Value transpose(ReshapeOp op, Value g, Sweep &sweep) {
+  return reshapeLike(op.getSource(), g, sweep);
+}
+
+static Value transpose(CollapseShapeOp op, Value g, Sweep &sweep) {
+  // Upstream's lowering crashes on an axis that expands into two dynamic ones.
+  SmallVector<ReassociationIndices> groups = op.getReassociationIndices();
+  auto isDynamic = [&](int64_t axis) {
+    return op.getSrcType().isDynamicDim(axis);
+  };
+  for (const ReassociationIndices &group : groups)
+    if (llvm::count_if(group, isDynamic) > 1)
+      return reshapeLike(op.getSrc(), g, sweep);
+  return emit<ExpandShapeOp>(sweep, getTensorCotangentType(op.getSrc()), g,
+                             groups, getExtents(sweep, op.getSrc()));
+}
+
+static Value transpose(SplatOp op, Value g, Sweep &sweep) {
+  OpBuilder &builder = sweep.getBuilder();
+  Type element = op.getInput().getType();
+  Value zero = createZeros(builder, sweep.getLoc(), {}, getSumType(element));
+  Iteration iteration(builder, sweep.getLoc(), IterationSpace(g));
+  Value total = iteration.finishAdding(
+      widen({sweep, iteration.load(g)}), zero,
+      AffineMap::get(op.getType().getRank(), 0, op.getContext()));
+  return convert({sweep, emit<ExtractOp>(sweep, total, ValueRange())}, element);
+}
+
+static Value getYielded(Operation *op) {
+  return op->getRegion(0).front().getTerminator()->getOperand(0);
+}
+
+/// Whether `op` is a slice whose stride may be 0 on an axis that may have more
+/// than one entry.
+static bool mayRepeatEntries(Operation *op) {
+  auto slice = dyn_cast<OffsetSizeAndStrideOpInterface>(op);
+  if (!slice)
+    return false;
+  for (auto [size, stride] :
+       llvm::zip_equal(slice.getStaticSizes(), slice.getMixedStrides()))
+    if (size != 0 && size != 1 && getConstantIntValue(stride).value_or(0) == 0)
+      return true;
+  return false;
+}
+
+namespace {
+template <typename Op>
+struct TransposeRule : LinearRule<TransposeRule<Op>, Op> {
+  bool isView(Operation *) const { return true; }
+  /// The other operands give only the result's extents.
+  void getReads(Operation *, const Activity &, SmallVectorImpl<Value> &) const {
+  }
+
+  LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
+    sweep.contribute(op->getOperand(0),
+                     transpose(cast<Op>(op), getSeed(op, sweep), sweep));
+    return success();
+  }
+};
+
+template <typename Op>
+struct ExtractRule : LinearRule<ExtractRule<Op>, Op> {
+  bool isView(Operation *) const { return true; }
+
+  /// A stride of 0 reads one entry many times, which no insertion can undo.
+  bool needsDecomposition(Operation *op, const Activity &) const {
+    return mayRepeatEntries(op);
+  }
+  void decompose(Operation *op, RewriterBase &rewriter) const {
+    tabulateSlice(cast<ExtractSliceOp>(op), rewriter);
+  }
+
+  LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
+    Part part = getPart(cast<Op>(op), sweep);
+    Value whole = op->getOperand(0), sum = getSeed(op, sweep);
+    if (Value held = sweep.getCotangent(whole))
+      sum = sweep.createAdd(op->getResult(0), part.extract(held), sum);
+    sweep.setCotangent(whole,
+                       part.insert(sum, sweep.getCotangentOrZero(whole)));
+    return success();
+  }
+};
+
+template <typename Op>
+struct InsertRule : LinearRule<InsertRule<Op>, Op> {
+  StringRef getObstacle(Operation *op) const {
+    if (auto slice = dyn_cast<InsertSliceOp>(op))
+      for (auto [size, stride] :
+           llvm::zip_equal(slice.getMixedSizes(), slice.getMixedStrides()))
+        if (isZeroInteger(stride) && getConstantIntValue(size) > 1)
+          return "it has a stride of 0";
+    return {};
+  }
+
+  LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
+    Part part = getPart(cast<Op>(op), sweep);
+    Value g = getSeed(op, sweep);
+    Value source = op->getOperand(0), destination = op->getOperand(1);
+    if (sweep.isActive(source))
+      sweep.contribute(source, part.extract(g));
+    if (sweep.isActive(destination))
+      sweep.contribute(destination, part.insert(sweep.createZero(source), g));
+    return success();
+  }
+};
+
+struct FromElementsRule : LinearRule<FromElementsRule, FromElementsOp> {
+  bool isView(Operation *) const { return true; }
+
+  LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
+    SmallVector<int64_t> strides =
+        computeStrides(cast<FromElementsOp>(op).getType().getShape());
+    for (auto [position, element] : llvm::enumerate(op->getOperands())) {
+      if (!sweep.isActive(element))
+        continue;
+      SmallVector<Value> indices = llvm::map_to_vector(
+          delinearize(static_cast<int64_t>(position), strides),
+          [&](int64_t i) { return emit<arith::ConstantIndexOp>(sweep, i); });
+      sweep.contribute(element,
+                       emit<ExtractOp>(sweep, getSeed(op, sweep), indices));
+    }
+    return success();
+  }
+};
+
+struct ConcatRule : LinearRule<ConcatRule, ConcatOp> {
+  LogicalResult reverse(Operation *raw, ReverseSweep &sweep) const {
+    auto op = cast<ConcatOp>(raw);
+    OpBuilder &builder = sweep.getBuilder();
+    Indices index(builder, sweep.getLoc());
+    SmallVector<OpFoldResult> offsets(op.getRank(), builder.getIndexAttr(0));
+    OpFoldResult &start = offsets[op.getDim()];
+    Value previous;
+    for (Value part : op.getInputs()) {
+      if (previous)
+        start = getAsOpFoldResult(
+            index.add(start, IterationSpace(previous).createExtent(
+                                 builder, sweep.getLoc(), op.getDim())));
+      previous = part;
+      if (sweep.isActive(part))
+        sweep.contribute(part,
+                         extractLike(sweep, getSeed(op, sweep), part, offsets));
+    }
+    return success();
+  }
+};
+
+struct GenerateRule : Rule<GenerateRule, GenerateOp> {
+  void describeFlow(Operation *op, Flow &flow) const {
+    flow.connectToResults(getYielded(op));
+  }
+  bool needsDecomposition(Operation *, const Activity &) const { return true; }
+  void decompose(Operation *op, RewriterBase &rewriter) const {
+    tabulateGenerate(cast<GenerateOp>(op), rewriter);
+  }
+};
+
+struct PadRule : Rule<PadRule, PadOp> {
+  StringRef getObstacle(Operation *raw) const {
+    auto op = cast<PadOp>(raw);
+    auto isNegative = [](int64_t n) {
+      return n < 0 && ShapedType::isStatic(n);
+    };
+    if (llvm::any_of(op.getStaticLow(), isNegative) ||
+        llvm::any_of(op.getStaticHigh(), isNegative))
+      return "it pads by a negative amount";
+    return {};
+  }
+
+  void describeFlow(Operation *op, Flow &flow) const {
+    flow.connectToResults({op->getOperand(0), getYielded(op)});
+  }
+
+  bool needsDecomposition(Operation *op, const Activity &activity) const {
+    return activity.isActive(getYielded(op));
+  }
+
+  void decompose(Operation *op, RewriterBase &rewriter) const {
+    tabulatePad(cast<PadOp>(op), rewriter);
+  }
+
+  void getReads(Operation *op, const Activity &,
+                SmallVectorImpl<Value> &reads) const {
+    llvm::append_range(reads, cast<PadOp>(op).getLow());
+  }
+
+  LogicalResult reverse(Operation *raw, ReverseSweep &sweep) const {
+    auto op = cast<PadOp>(raw);
+    sweep.contribute(
+        op.getSource(),
+        extractLike(sweep, getSeed(op, sweep), op.getSource(), getLowPad(op)));
+    return success();
+  }
+
+  LogicalResult forward(Operation *raw, ForwardSweep &sweep) const {
+    auto op = cast<PadOp>(raw);
+    Value tangent = sweep.getTangentOrZero(op.getSource());
+    Value zero = sweep.createZero(op.getType().getElementType());
+    sweep.setTangent(op, emit<PadOp>(sweep, getTensorCotangentType(op), tangent,
+                                     getLowPad(op), getHighPad(op), zero));
+    return success();
+  }
+};
+} // namespace
+
+void topos::registerTensorDerivatives(DialectRegistry &registry) {
+  registry.addExtension(+[](MLIRContext *context, TensorDialect *) {
+    attachToEach<TransposeRule, CastOp, ExpandShapeOp, CollapseShapeOp,
+                 ReshapeOp, SplatOp>(*context);
+    attachToEach<ExtractRule, ExtractOp, ExtractSliceOp>(*context);
+    attachToEach<InsertRule, InsertOp, InsertSliceOp>(*context);
+    attachToEach<ZeroRule, EmptyOp, DimOp, RankOp>(*context);
+    attachRules<FromElementsRule, ConcatRule, GenerateRule, PadRule,
+                CompositeRule<GatherOp, tabulateGather>,
+                BitcastRule<BitcastOp>>(*context);
+  });
+}
