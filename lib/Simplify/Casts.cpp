@@ -14,7 +14,7 @@ template <typename Back, typename There>
 static LogicalResult undo(Back op, PatternRewriter &rewriter) {
   auto there = op->getOperand(0).template getDefiningOp<There>();
   if (!there || there->getOperand(0).getType() != op.getType())
-    return failure();
+    return rewriter.notifyMatchFailure(op, "it undoes no cast");
   rewriter.replaceOp(op, there->getOperand(0));
   return success();
 }
@@ -28,8 +28,9 @@ static unsigned getWidth(Value integer) {
 /// An index cast loses nothing unless it narrows.
 template <typename Op>
 static LogicalResult undoIndexCast(Op op, PatternRewriter &rewriter) {
-  return getWidth(op.getIn()) >= getWidth(op) ? undo<Op, Op>(op, rewriter)
-                                              : failure();
+  if (getWidth(op.getIn()) < getWidth(op))
+    return rewriter.notifyMatchFailure(op, "its operand may have lost bits");
+  return undo<Op, Op>(op, rewriter);
 }
 
 template <typename Op>
@@ -48,7 +49,7 @@ static LogicalResult undoConversion(UnrealizedConversionCastOp op,
           : op.getInputs().front().getDefiningOp<UnrealizedConversionCastOp>();
   if (!there || !llvm::equal(there.getResults(), op.getInputs()) ||
       !llvm::equal(there.getOperandTypes(), op.getResultTypes()))
-    return failure();
+    return rewriter.notifyMatchFailure(op, "it undoes no cast");
   rewriter.replaceOp(op, there.getInputs());
   return success();
 }
@@ -62,15 +63,10 @@ static LogicalResult dropPromise(Op op, PatternRewriter &rewriter) {
 
 void simplify::populateCastPatterns(RewritePatternSet &patterns) {
   using namespace arith;
-  patterns.add(undo<BitcastOp, BitcastOp>)
-      .add(undo<TruncFOp, ExtFOp>)
-      .add(undo<TruncIOp, ExtSIOp>)
-      .add(undo<TruncIOp, ExtUIOp>)
-      .add(undoConversion)
-      .add(undoIndexCast<IndexCastOp>)
-      .add(undoIndexCast<IndexCastUIOp>)
-      .add(eraseIdleCast<memref::CastOp>)
-      .add(eraseIdleCast<tensor::CastOp>)
-      .add(dropPromise<memref::AssumeAlignmentOp>)
-      .add(dropPromise<memref::DistinctObjectsOp>);
+  add<undo<BitcastOp, BitcastOp>, undo<TruncFOp, ExtFOp>,
+      undo<TruncIOp, ExtSIOp>, undo<TruncIOp, ExtUIOp>, undoConversion,
+      undoIndexCast<IndexCastOp>, undoIndexCast<IndexCastUIOp>,
+      eraseIdleCast<memref::CastOp>, eraseIdleCast<tensor::CastOp>,
+      dropPromise<memref::AssumeAlignmentOp>,
+      dropPromise<memref::DistinctObjectsOp>>(patterns);
 }

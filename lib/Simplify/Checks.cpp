@@ -8,11 +8,16 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/Matchers.h"
+#include "llvm/ADT/Statistic.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
+#define DEBUG_TYPE "topos-simplify"
+
 using namespace mlir;
 using namespace topos;
+
+ALWAYS_ENABLED_STATISTIC(numPassedChecks, "Checks that are sure to pass");
 
 std::string topos::describeLocation(Location loc) {
   auto file = loc->findInstanceOf<FileLineColLoc>();
@@ -61,12 +66,9 @@ static size_t findBlank(StringRef message) {
 static LogicalResult showComparedConstant(arith::CmpIOp op,
                                           PatternRewriter &rewriter) {
   APInt shown;
-  if (!matchPattern(op.getLhs(), m_ConstantInt(&shown)) ||
-      !matchPattern(op.getRhs(), m_Constant()))
-    return failure();
   TypedAttr holds = evaluateConstant(op);
-  if (!holds)
-    return failure();
+  if (!holds || !matchPattern(op.getLhs(), m_ConstantInt(&shown)))
+    return rewriter.notifyMatchFailure(op, "an operand is not constant");
   for (Operation *user : op->getUsers()) {
     auto check = dyn_cast<cf::AssertOp>(user);
     size_t blank = check ? findBlank(check.getMsg()) : StringRef::npos;
@@ -83,7 +85,8 @@ static LogicalResult showComparedConstant(arith::CmpIOp op,
 static LogicalResult erasePassedCheck(cf::AssertOp op,
                                       PatternRewriter &rewriter) {
   if (!matchPattern(op.getArg(), m_One()))
-    return failure();
+    return rewriter.notifyMatchFailure(op, "it may fail");
+  ++numPassedChecks;
   rewriter.eraseOp(op);
   return success();
 }
@@ -93,7 +96,7 @@ static LogicalResult eraseAfterFailedCheck(cf::AssertOp op,
                                            PatternRewriter &rewriter) {
   Operation *terminator = &op->getBlock()->back();
   if (!matchPattern(op.getArg(), m_Zero()) || terminator->getNumRegions() != 0)
-    return failure();
+    return rewriter.notifyMatchFailure(op, "it may pass");
   for (Operation *next = op->getNextNode(); next && next != terminator;
        next = next->getNextNode()) {
     // Placeholders stay, or this would never end.
@@ -103,21 +106,19 @@ static LogicalResult eraseAfterFailedCheck(cf::AssertOp op,
       return success();
     }
   }
-  return failure();
+  return rewriter.notifyMatchFailure(op, "only placeholders follow it");
 }
 
 /// A check of poison would prove nothing about its next use.
 static LogicalResult settlePoison(ub::PoisonOp op, PatternRewriter &rewriter) {
   Type type = op.getType();
   if (!type.isSignlessIntOrIndexOrFloat() && !isa<RankedTensorType>(type))
-    return failure();
+    return rewriter.notifyMatchFailure(op, "its type has no placeholder");
   rewriter.replaceOp(op, createPlaceholder(rewriter, op.getLoc(), type));
   return success();
 }
 
 void simplify::populateCheckPatterns(RewritePatternSet &patterns) {
-  patterns.add(showComparedConstant, /*benefit=*/2)
-      .add(erasePassedCheck)
-      .add(eraseAfterFailedCheck)
-      .add(settlePoison);
+  add<showComparedConstant>(patterns, /*benefit=*/2);
+  add<erasePassedCheck, eraseAfterFailedCheck, settlePoison>(patterns);
 }

@@ -26,7 +26,7 @@ static LogicalResult inlineRegion(scf::ExecuteRegionOp op,
   Region &region = op.getRegion();
   if (op.getNoInline() || !region.hasOneBlock() ||
       !isa<scf::YieldOp>(region.front().getTerminator()))
-    return failure();
+    return rewriter.notifyMatchFailure(op, "it is no_inline, or has branches");
   return replaceWithBlock(rewriter, op, region.front());
 }
 
@@ -34,7 +34,7 @@ static LogicalResult callDirectly(func::CallIndirectOp op,
                                   PatternRewriter &rewriter) {
   auto callee = op.getCallee().getDefiningOp<func::ConstantOp>();
   if (!callee)
-    return failure();
+    return rewriter.notifyMatchFailure(op, "its callee is not constant");
   rewriter.replaceOpWithNewOp<func::CallOp>(
       op, callee.getValueAttr(), op.getResultTypes(), op.getArgOperands());
   return success();
@@ -47,7 +47,7 @@ static LogicalResult callDirectly(func::CallIndirectOp op,
 static LogicalResult takeBranch(scf::IfOp op, PatternRewriter &rewriter) {
   std::optional<int64_t> condition = getConstantIntValue(op.getCondition());
   if (!condition)
-    return failure();
+    return rewriter.notifyMatchFailure(op, "its condition is not constant");
   if (Block *taken = *condition ? op.thenBlock() : op.elseBlock())
     return replaceWithBlock(rewriter, op, *taken);
   rewriter.eraseOp(op);
@@ -58,7 +58,7 @@ static LogicalResult takeCase(scf::IndexSwitchOp op,
                               PatternRewriter &rewriter) {
   std::optional<int64_t> key = getConstantIntValue(op.getArg());
   if (!key)
-    return failure();
+    return rewriter.notifyMatchFailure(op, "its key is not constant");
   for (auto [value, region] : llvm::zip(op.getCases(), op.getCaseRegions()))
     if (value == *key)
       return replaceWithBlock(rewriter, op, region.front());
@@ -91,7 +91,7 @@ static LogicalResult dropUnusedResults(Op op, PatternRewriter &rewriter) {
   for (OpResult result : op.getResults())
     unused[result.getResultNumber()] = result.use_empty();
   if (unused.none())
-    return failure();
+    return rewriter.notifyMatchFailure(op, "all results are used");
   for (Region &region : op->getRegions()) {
     Operation *yield = region.front().getTerminator();
     rewriter.modifyOpInPlace(yield, [&] { yield->eraseOperands(unused); });
@@ -110,14 +110,14 @@ static LogicalResult unrollShortLoop(scf::ForOp op, PatternRewriter &rewriter) {
   if (!matchPattern(op.getLowerBound(), m_ConstantInt(&lower)) ||
       !matchPattern(op.getUpperBound(), m_ConstantInt(&upper)) ||
       !matchPattern(op.getStep(), m_ConstantInt(&step)))
-    return failure();
+    return rewriter.notifyMatchFailure(op, "its bounds are not constant");
   if (op.getUnsignedCmp() ? lower.uge(upper) : lower.sge(upper)) {
     rewriter.replaceOp(op, op.getInitArgs());
     return success();
   }
   // The span is positive, so it fits as an unsigned number.
   if ((upper - lower).ugt(step))
-    return failure();
+    return rewriter.notifyMatchFailure(op, "it has several trips");
   SmallVector<Value> arguments = {op.getLowerBound()};
   llvm::append_range(arguments, op.getInitArgs());
   return replaceWithBlock(rewriter, op, *op.getBody(), arguments);
@@ -136,7 +136,7 @@ static LogicalResult dropIdleCarries(scf::ForOp op, PatternRewriter &rewriter) {
     idle[position] = carried.use_empty() && result.use_empty();
   }
   if (idle.none())
-    return failure();
+    return rewriter.notifyMatchFailure(op, "it needs all its carries");
 
   Operation *yield = op.getBody()->getTerminator();
   rewriter.modifyOpInPlace(yield, [&] { yield->eraseOperands(idle); });
@@ -153,13 +153,7 @@ static LogicalResult dropIdleCarries(scf::ForOp op, PatternRewriter &rewriter) {
 }
 
 void simplify::populateControlFlowPatterns(RewritePatternSet &patterns) {
-  patterns.add(inlineRegion)
-      .add(callDirectly)
-      .add(takeBranch)
-      .add(takeCase)
-      .add(selectResults)
-      .add(dropUnusedResults<scf::IfOp>)
-      .add(dropUnusedResults<scf::IndexSwitchOp>)
-      .add(unrollShortLoop)
-      .add(dropIdleCarries);
+  add<inlineRegion, callDirectly, takeBranch, takeCase, selectResults,
+      dropUnusedResults<scf::IfOp>, dropUnusedResults<scf::IndexSwitchOp>,
+      unrollShortLoop, dropIdleCarries>(patterns);
 }

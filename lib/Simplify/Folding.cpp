@@ -15,11 +15,16 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Matchers.h"
+#include "llvm/ADT/Statistic.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/ADT/TypeSwitch.h"
 
+#define DEBUG_TYPE "topos-simplify"
+
 using namespace mlir;
 using namespace topos;
+
+ALWAYS_ENABLED_STATISTIC(numFolded, "Ops folded");
 
 /// Whether upstream's folder for `op` is trusted on any operands.
 static bool foldsAlways(Operation *op) {
@@ -133,6 +138,7 @@ static LogicalResult runFolder(Operation *op, PatternRewriter &rewriter) {
   } else {
     return failure();
   }
+  ++numFolded;
   return success();
 }
 
@@ -150,12 +156,13 @@ struct FoldListedOp : RewritePattern {
                                 PatternRewriter &rewriter) const override {
     if (TypedAttr value = evaluateConstant(op)) {
       rewriter.replaceOpWithNewOp<arith::ConstantOp>(op, value);
+      ++numFolded;
       return success();
     }
     // Upstream folds `x - x` to a constant, even if that has to be dynamic.
-    return foldsAlways(op) && !isDynamic(op->getResult(0).getType())
-               ? runFolder(op, rewriter)
-               : failure();
+    if (!foldsAlways(op) || isDynamic(op->getResult(0).getType()))
+      return failure();
+    return runFolder(op, rewriter);
   }
 };
 

@@ -7,6 +7,22 @@
 
 namespace topos::simplify {
 
+/// A pattern that is a function, and that the debug log calls by its name.
+template <auto Rewrite, typename Op = typename llvm::function_traits<
+                            decltype(Rewrite)>::template arg_t<0>>
+struct Apply : mlir::OpRewritePattern<Op> {
+  using mlir::OpRewritePattern<Op>::OpRewritePattern;
+  mlir::LogicalResult
+  matchAndRewrite(Op op, mlir::PatternRewriter &rewriter) const override {
+    return Rewrite(op, rewriter);
+  }
+};
+
+template <auto... Rewrites>
+void add(mlir::RewritePatternSet &patterns, mlir::PatternBenefit benefit = 1) {
+  patterns.add<Apply<Rewrites>...>(patterns.getContext(), benefit);
+}
+
 /// Constant evaluation, and the upstream folders that are listed.
 void populateFoldingPatterns(mlir::RewritePatternSet &patterns);
 /// The folders of all ops of `dialects`.

@@ -25,7 +25,7 @@ static LogicalResult traceExtent(Op op, PatternRewriter &rewriter) {
   Extent extent = Extent::of(op.getResult());
   if (extent.shaped == op.getSource() ||
       extent.size == OpFoldResult(op.getResult()))
-    return failure();
+    return rewriter.notifyMatchFailure(op, "no earlier value has the extent");
   rewriter.replaceOp(op, getValueOrCreateConstantIndexOp(
                              rewriter, op.getLoc(),
                              extent.materialize(rewriter, op.getLoc())));
@@ -47,7 +47,7 @@ static LogicalResult forwardElement(tensor::ExtractOp op,
                                     PatternRewriter &rewriter) {
   Operation *source = op.getTensor().getDefiningOp();
   if (!source)
-    return failure();
+    return rewriter.notifyMatchFailure(op, "its tensor is a block argument");
   Value element = TypeSwitch<Operation *, Value>(source)
                       .Case([&](tensor::FromElementsOp list) {
                         return findElement(list, op.getIndices());
@@ -61,7 +61,7 @@ static LogicalResult forwardElement(tensor::ExtractOp op,
                           [&](auto) { return source->getOperand(0); })
                       .Default(Value());
   if (!element || element.getType() != op.getType())
-    return failure();
+    return rewriter.notifyMatchFailure(op, "the element is not known");
   rewriter.replaceOp(op, element);
   return success();
 }
@@ -76,7 +76,7 @@ static bool isWhole(OffsetSizeAndStrideOpInterface op, ShapedType type) {
 template <typename Op>
 static LogicalResult forwardWholeSlice(Op op, PatternRewriter &rewriter) {
   if (op.getSourceType() != op.getType() || !isWhole(op, op.getType()))
-    return failure();
+    return rewriter.notifyMatchFailure(op, "it takes only a part");
   rewriter.replaceOp(op, op.getSource());
   return success();
 }
@@ -86,7 +86,7 @@ static LogicalResult forwardWholeSlice(Op op, PatternRewriter &rewriter) {
 static LogicalResult skipEmptyInsertion(tensor::InsertSliceOp op,
                                         PatternRewriter &rewriter) {
   if (llvm::none_of(op.getMixedSizes(), isZeroInteger))
-    return failure();
+    return rewriter.notifyMatchFailure(op, "it may insert something");
   rewriter.replaceOp(op, op.getDest());
   return success();
 }
@@ -101,7 +101,7 @@ static LogicalResult forwardInsertedSlice(tensor::ExtractSliceOp op,
   auto insert = op.getSource().getDefiningOp<tensor::InsertSliceOp>();
   if (!insert || insert.getSourceType() != op.getType() ||
       !isSameSlice(op, insert))
-    return failure();
+    return rewriter.notifyMatchFailure(op, "no such slice was inserted");
   rewriter.replaceOp(op, insert.getSource());
   return success();
 }
@@ -109,7 +109,7 @@ static LogicalResult forwardInsertedSlice(tensor::ExtractSliceOp op,
 template <typename Op>
 static LogicalResult eraseIdleReshape(Op op, PatternRewriter &rewriter) {
   if (op.getSrcType() != op.getResultType())
-    return failure();
+    return rewriter.notifyMatchFailure(op, "it changes the shape");
   rewriter.replaceOp(op, op.getSrc());
   return success();
 }
@@ -121,7 +121,7 @@ static LogicalResult resizeSplat(Op op, PatternRewriter &rewriter) {
   if (!op.getType().hasStaticShape() ||
       !matchPattern(op->getOperand(0), m_Constant(&splat)) ||
       splat.getElementType() != op.getType().getElementType())
-    return failure();
+    return rewriter.notifyMatchFailure(op, "it is not of a static splat");
   rewriter.replaceOpWithNewOp<arith::ConstantOp>(
       op, splat.resizeSplat(op.getType()));
   return success();
@@ -133,7 +133,7 @@ static LogicalResult gatherConstants(tensor::FromElementsOp op,
   for (Value element : op.getElements())
     if (!matchPattern(element, m_Constant(&values.emplace_back())) ||
         !isa<IntegerAttr, FloatAttr>(values.back()))
-      return failure();
+      return rewriter.notifyMatchFailure(op, "an element is not constant");
   rewriter.replaceOpWithNewOp<arith::ConstantOp>(
       op, DenseElementsAttr::get(op.getType(), values));
   return success();
@@ -147,7 +147,7 @@ static LogicalResult eraseSelfCopy(memref::CopyOp op,
   if (op.getSource() != op.getTarget() &&
       !(source && target && source.getSource() == target.getSource() &&
         source.getType() == target.getType() && isSameSlice(source, target)))
-    return failure();
+    return rewriter.notifyMatchFailure(op, "its operands may differ");
   rewriter.eraseOp(op);
   return success();
 }
@@ -162,7 +162,7 @@ static LogicalResult absorbBufferCasts(Op op, PatternRewriter &rewriter) {
       return success();
     }
   }
-  return failure();
+  return rewriter.notifyMatchFailure(op, "it has no cast to absorb");
 }
 
 /// A slice at a negative offset is empty, or has failed its check. The lowering
@@ -176,24 +176,16 @@ static LogicalResult dropNegativeOffset(Op op, PatternRewriter &rewriter) {
     rewriter.modifyOpInPlace(op, [&] { offset.set(zero); });
     return success();
   }
-  return failure();
+  return rewriter.notifyMatchFailure(op, "no offset is a negative constant");
 }
 
 void simplify::populateShapedPatterns(RewritePatternSet &patterns) {
-  patterns.add(traceExtent<tensor::DimOp>)
-      .add(traceExtent<memref::DimOp>)
-      .add(forwardElement)
-      .add(forwardWholeSlice<tensor::ExtractSliceOp>)
-      .add(forwardWholeSlice<tensor::InsertSliceOp>)
-      .add(skipEmptyInsertion)
-      .add(dropNegativeOffset<memref::SubViewOp>)
-      .add(forwardInsertedSlice)
-      .add(eraseIdleReshape<tensor::CollapseShapeOp>)
-      .add(eraseIdleReshape<tensor::ExpandShapeOp>)
-      .add(resizeSplat<tensor::CollapseShapeOp>)
-      .add(resizeSplat<tensor::ExpandShapeOp>)
-      .add(resizeSplat<tensor::ExtractSliceOp>)
-      .add(gatherConstants)
-      .add(eraseSelfCopy)
-      .add(absorbBufferCasts<memref::CopyOp>);
+  using namespace tensor;
+  add<traceExtent<DimOp>, traceExtent<memref::DimOp>, forwardElement,
+      forwardWholeSlice<ExtractSliceOp>, forwardWholeSlice<InsertSliceOp>,
+      skipEmptyInsertion, dropNegativeOffset<memref::SubViewOp>,
+      forwardInsertedSlice, eraseIdleReshape<CollapseShapeOp>,
+      eraseIdleReshape<ExpandShapeOp>, resizeSplat<CollapseShapeOp>,
+      resizeSplat<ExpandShapeOp>, resizeSplat<ExtractSliceOp>, gatherConstants,
+      eraseSelfCopy, absorbBufferCasts<memref::CopyOp>>(patterns);
 }

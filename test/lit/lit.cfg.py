@@ -10,6 +10,10 @@ config.excludes = ["Inputs"]
 config.test_source_root = os.path.join(config.topos_source_dir, "test", "lit")
 config.test_exec_root = os.path.join(config.topos_binary_dir, "test", "lit")
 
+# The other build types define NDEBUG, which leaves out the debug log.
+if config.build_type in ("", "Debug"):
+    config.available_features.add("asserts")
+
 config.environment["TOPOS_CACHE_SIZE"] = "0"
 config.environment["PATH"] = os.pathsep.join(
     [

@@ -7,15 +7,46 @@
 
 #include "mlir/InitAllPasses.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "llvm/ADT/Statistic.h"
+#include "llvm/Support/Debug.h"
 
+#include <optional>
 #include <string>
 #include <utility>
 
 using namespace llvm;
 
+namespace {
+/// An LLVM without assertions has no --debug, and prints nothing for --stats.
+/// It still has all that our own passes need for them.
+struct DebugFlags {
+#ifndef NDEBUG
+  cl::opt<bool, true> all{"debug", cl::desc("Log the decisions of all passes"),
+                          cl::location(DebugFlag)};
+  cl::list<std::string> only{
+      "debug-only", cl::desc("Log the decisions of these passes"),
+      cl::CommaSeparated, cl::callback([this](const std::string &) {
+        auto types = map_to_vector(only, std::mem_fn(&std::string::c_str));
+        setCurrentDebugTypes(types.data(), types.size());
+        DebugFlag = true;
+      })};
+#endif
+
+  ~DebugFlags() {
+    if (AreStatisticsEnabled())
+      PrintStatistics(errs());
+    // Or LLVM would say on exit that it has no statistics.
+    cl::getRegisteredOptions().lookup("stats")->reset();
+  }
+};
+} // namespace
+
 static Error optimize(int argc, char **argv, mlir::DialectRegistry &registry) {
   mlir::registerAllPasses();
   topos::registerPasses();
+  std::optional<DebugFlags> debugFlags;
+  if (!cl::getRegisteredOptions().contains("debug-only"))
+    debugFlags.emplace();
   auto [inputPath, outputPath] = mlir::registerAndParseCLIOptions(
       argc, argv, "Runs Topos and upstream passes on MLIR\n", registry);
   auto config = mlir::MlirOptMainConfig::createFromCLOptions();

@@ -4,6 +4,9 @@
 // computes, and its drivers run them all by default. So Topos applies patterns
 // only through the drivers here, which fold nothing by themselves.
 //
+// Under their `debugType`, both log each pattern that they apply, and each
+// reason that a pattern gives to `notifyMatchFailure`.
+//
 //===----------------------------------------------------------------------===//
 
 #ifndef TOPOS_SIMPLIFY_SIMPLIFY_H
@@ -25,12 +28,14 @@ void populateSimplifyPatterns(mlir::RewritePatternSet &patterns);
 /// Applies `patterns` under `root` until none matches, and erases dead ops.
 /// Flags that permit poison or other bits are dropped first.
 void applyOnly(mlir::Operation *root,
-               const mlir::FrozenRewritePatternSet &patterns);
+               const mlir::FrozenRewritePatternSet &patterns,
+               const char *debugType = "topos-patterns");
 
 /// A partial conversion by `patterns` alone.
 mlir::LogicalResult convertOnly(mlir::Operation *root,
                                 const mlir::ConversionTarget &target,
-                                const mlir::FrozenRewritePatternSet &patterns);
+                                const mlir::FrozenRewritePatternSet &patterns,
+                                const char *debugType = "topos-patterns");
 
 /// The one result of `op`, if it follows from constants and static shapes and
 /// `op` cannot fail. Null otherwise.
