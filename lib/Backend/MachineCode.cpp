@@ -14,6 +14,7 @@
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "llvm-c/Transforms/PassBuilder.h"
 #include "llvm/Analysis/CFG.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/Bitcode/BitcodeWriter.h"
@@ -21,7 +22,7 @@
 #include "llvm/IR/DiagnosticPrinter.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
-#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Object/ArchiveWriter.h"
 #include "llvm/Target/TargetMachine.h"
 
 #include <algorithm>
@@ -52,20 +53,12 @@ ArrayRef<Libcall> topos::getLibcalls() {
 }
 
 static void runPasses(Module &module, TargetMachine &machine,
-                      StringRef pipeline) {
-  LoopAnalysisManager loops;
-  FunctionAnalysisManager functions;
-  CGSCCAnalysisManager components;
-  ModuleAnalysisManager modules;
-  PassBuilder builder(&machine);
-  builder.registerModuleAnalyses(modules);
-  builder.registerCGSCCAnalyses(components);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, components, modules);
-  ModulePassManager passes;
-  cantFail(builder.parsePassPipeline(passes, pipeline));
-  passes.run(module, modules);
+                      const char *pipeline) {
+  LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+  cantFail(unwrap(LLVMRunPasses(
+      wrap(&module), pipeline, reinterpret_cast<LLVMTargetMachineRef>(&machine),
+      options)));
+  LLVMDisposePassBuilderOptions(options);
 }
 
 void topos::makeLocal(Module &module) {
@@ -162,6 +155,18 @@ Expected<std::string> topos::emitObject(Module &module,
   return std::string(object);
 }
 
+Expected<std::string> topos::makeStaticLibrary(ArrayRef<std::string> objects) {
+  std::vector<NewArchiveMember> members;
+  for (const std::string &object : objects)
+    members.emplace_back(MemoryBufferRef(object, "model.o"));
+  Expected<std::unique_ptr<MemoryBuffer>> archive = writeArchiveToBuffer(
+      members, SymtabWritingMode::NormalSymtab, object::Archive::K_GNU,
+      /*Deterministic=*/true, /*Thin=*/false);
+  if (!archive)
+    return archive.takeError();
+  return (*archive)->getBuffer().str();
+}
+
 /// Whether `function` is huge, and runs no instruction twice. The optimizing
 /// register allocator would gain it little, in more than linear time.
 static bool isLongAndStraight(const Function &function) {
@@ -229,8 +234,8 @@ static size_t partition(Module &module, StringMap<size_t> &owners) {
   return loads.size() + !straight.empty();
 }
 
-Expected<std::vector<std::string>>
-topos::compileToObjects(Module &module, const Target &target) {
+Expected<std::string> topos::compileToLibrary(Module &module,
+                                              const Target &target) {
   // The parts refer to each other, and may be loaded far apart.
   for (GlobalValue &value : module.global_values()) {
     if (!value.hasLocalLinkage())
@@ -243,7 +248,7 @@ topos::compileToObjects(Module &module, const Target &target) {
   if (objects.size() == 1) {
     if (Error error = compileWhole(module, target).moveInto(objects.front()))
       return error;
-    return objects;
+    return makeStaticLibrary(objects);
   }
 
   // Threads cannot share an LLVM context, so each reads the module anew.
@@ -270,5 +275,5 @@ topos::compileToObjects(Module &module, const Target &target) {
     pthread_join(helper, nullptr);
   if (errors)
     return errors;
-  return objects;
+  return makeStaticLibrary(objects);
 }

@@ -12,7 +12,6 @@
 
 #include <memory>
 #include <string>
-#include <vector>
 
 namespace llvm {
 class LLVMContext;
@@ -50,10 +49,13 @@ void optimize(llvm::Module &module, llvm::TargetMachine &machine);
 llvm::Expected<std::string> emitObject(llvm::Module &module,
                                        llvm::TargetMachine &machine);
 
-/// Optimizes and emits `module` as objects that must be linked together, on
-/// several threads if it is large enough to gain.
-llvm::Expected<std::vector<std::string>> compileToObjects(llvm::Module &module,
-                                                          const Target &target);
+llvm::Expected<std::string>
+makeStaticLibrary(llvm::ArrayRef<std::string> objects);
+
+/// Optimizes and emits `module` as a static library, on several threads if it
+/// is large enough to gain.
+llvm::Expected<std::string> compileToLibrary(llvm::Module &module,
+                                             const Target &target);
 
 } // namespace topos
 

@@ -5,8 +5,8 @@
 
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Object/ArchiveWriter.h"
 #include "llvm/Support/FileSystem.h"
+#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Program.h"
 #include "llvm/TargetParser/Host.h"
@@ -15,16 +15,6 @@
 
 using namespace llvm;
 using namespace topos;
-
-Expected<std::string> topos::makeStaticLibrary(StringRef object) {
-  NewArchiveMember member(MemoryBufferRef(object, "model.o"));
-  Expected<std::unique_ptr<MemoryBuffer>> archive = writeArchiveToBuffer(
-      member, SymtabWritingMode::NormalSymtab, object::Archive::K_GNU,
-      /*Deterministic=*/true, /*Thin=*/false);
-  if (!archive)
-    return archive.takeError();
-  return (*archive)->getBuffer().str();
-}
 
 /// A C compiler and its first arguments. It knows where the C library is.
 static Expected<std::vector<std::string>> findLinker(const Triple &triple) {

@@ -11,8 +11,7 @@
 
 namespace topos {
 
-/// Each returns the bytes of the library.
-llvm::Expected<std::string> makeStaticLibrary(llvm::StringRef object);
+/// Returns the bytes of the library.
 llvm::Expected<std::string> makeSharedLibrary(llvm::StringRef object,
                                               const llvm::Triple &triple);
 

@@ -1,12 +1,12 @@
 //===- CacheFolder.cpp - Files that only this user can have written -------===//
 
 #include "JIT/CacheFolder.h"
+#include "Support/OutputFiles.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
-#include "llvm/Support/raw_ostream.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -65,18 +65,8 @@ std::optional<std::string> CacheFolder::read(const std::string &name) const {
 }
 
 void CacheFolder::write(const std::string &name, StringRef contents) const {
-  std::string partial = (name + kPartial + Twine(gettid())).str();
-  int file = openat(getDescriptor(), partial.c_str(),
-                    O_WRONLY | O_CLOEXEC | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
-  if (file < 0)
-    return;
-  raw_fd_ostream output(file, /*shouldClose=*/false, /*unbuffered=*/true);
-  output << contents;
-  bool isWhole = close(file) == 0 && !output.has_error();
-  output.clear_error();
-  if (!isWhole || renameat(getDescriptor(), partial.c_str(), getDescriptor(),
-                           name.c_str()) != 0)
-    remove(partial);
+  consumeError(OutputFiles::writePrivate(
+      getDescriptor(), name, [&](raw_ostream &stream) { stream << contents; }));
 }
 
 void CacheFolder::markUsed(const std::string &name) const {

@@ -30,15 +30,12 @@ public:
 
   /// The contents of a plain file that no other user can write to.
   std::optional<std::string> read(const std::string &name) const;
-  /// Puts a whole file in place of whatever has the name. Until then its name
-  /// is `name`, `kPartial` and a number.
+  /// Puts a whole file in place of whatever has the name.
   void write(const std::string &name, llvm::StringRef contents) const;
   void markUsed(const std::string &name) const;
   void remove(const std::string &name) const;
   /// The files whose names start with `prefix`, the last used first.
   std::vector<File> list(llvm::StringRef prefix) const;
-
-  static constexpr llvm::StringLiteral kPartial = ".topos-partial-";
 
 private:
   CacheFolder(int parent, const char *name, int flags);

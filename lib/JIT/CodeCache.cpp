@@ -1,8 +1,8 @@
 //===- CodeCache.cpp - Machine code kept on disk --------------------------===//
 //
 // An entry is a file named by its key. It holds a digest of the key and of what
-// follows, which is each object after its length. Entries are renamed into
-// place, so processes need no lock to share them.
+// follows, which is a static library. Entries are renamed into place, so
+// processes need no lock to share them.
 //
 //===----------------------------------------------------------------------===//
 
@@ -14,7 +14,7 @@
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Support/BLAKE3.h"
 #include "llvm/Support/CachePruning.h"
-#include "llvm/Support/EndianStream.h"
+#include "llvm/Support/Endian.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
 
@@ -24,6 +24,10 @@
 
 using namespace llvm;
 using namespace topos;
+
+/// The linker's name for the start of the program or library that we are in.
+[[gnu::visibility("hidden")]] extern const ElfW(Ehdr) imageHeader
+    asm("__ehdr_start");
 
 /// Pruning looks at every entry, so their number is bounded too.
 static constexpr uint64_t kMostEntries = 2000;
@@ -62,33 +66,27 @@ static std::optional<CacheFolder> openFolder() {
 /// a version number, it changes with every change to the compiler. Empty if the
 /// linker made none.
 static std::string getBuildId() {
-  std::string id;
-  auto visit = [](dl_phdr_info *object, size_t, void *result) -> int {
-    ArrayRef segments(object->dlpi_phdr, object->dlpi_phnum);
-    auto ours = reinterpret_cast<uintptr_t>(&getBuildId) - object->dlpi_addr;
-    if (none_of(segments, [&](const auto &segment) {
-          return segment.p_type == PT_LOAD &&
-                 ours - segment.p_vaddr < segment.p_memsz;
-        }))
-      return 0;
-    // A note has the sizes of its name and its value, its type, then those two.
-    constexpr auto kTypeAndName = StringLiteral::withInnerNUL("\3\0\0\0GNU\0");
-    for (const auto &segment : segments) {
-      if (segment.p_type != PT_NOTE)
-        continue;
-      StringRef notes(
-          reinterpret_cast<const char *>(object->dlpi_addr + segment.p_vaddr),
-          segment.p_memsz);
-      size_t at = notes.find(kTypeAndName, /*From=*/8);
-      if (at != StringRef::npos)
-        *static_cast<std::string *>(result) =
-            notes.substr(at + kTypeAndName.size(),
-                         support::endian::read32le(notes.data() + at - 4));
-    }
-    return 1;
-  };
-  dl_iterate_phdr(visit, &id);
-  return id;
+  const auto *image = reinterpret_cast<const char *>(&imageHeader);
+  ArrayRef segments(
+      reinterpret_cast<const ElfW(Phdr) *>(image + imageHeader.e_phoff),
+      imageHeader.e_phnum);
+  const auto *first = find_if(
+      segments, [](const auto &segment) { return segment.p_type == PT_LOAD; });
+  // A note has the sizes of its name and its value, its type, then those two.
+  constexpr auto kTypeAndName = StringLiteral::withInnerNUL("\3\0\0\0GNU\0");
+  for (const auto &segment : segments) {
+    if (segment.p_type != PT_NOTE)
+      continue;
+    StringRef notes(image + (segment.p_vaddr - first->p_vaddr),
+                    segment.p_memsz);
+    size_t at = notes.find(kTypeAndName, /*From=*/8);
+    if (at != StringRef::npos)
+      return notes
+          .substr(at + kTypeAndName.size(),
+                  support::endian::read32le(notes.data() + at - 4))
+          .str();
+  }
+  return "";
 }
 
 static std::string digest(StringRef first, StringRef second = {}) {
@@ -114,29 +112,6 @@ static std::optional<std::string> getKey(mlir::ModuleOp module,
   return digest(text);
 }
 
-std::string topos::packObjects(const Objects &objects) {
-  std::string bytes;
-  raw_string_ostream stream(bytes);
-  for (const std::string &object : objects) {
-    support::endian::write<uint64_t>(stream, object.size(), endianness::little);
-    stream << object;
-  }
-  return bytes;
-}
-
-std::optional<Objects> topos::unpackObjects(StringRef bytes) {
-  Objects objects;
-  while (bytes.size() >= sizeof(uint64_t)) {
-    uint64_t size = support::endian::read64le(bytes.data());
-    bytes = bytes.drop_front(sizeof(uint64_t));
-    if (size > bytes.size())
-      return std::nullopt;
-    objects.emplace_back(bytes.take_front(size));
-    bytes = bytes.drop_front(size);
-  }
-  return bytes.empty() ? std::optional(std::move(objects)) : std::nullopt;
-}
-
 /// What follows the digest, if the file `name` is a sound entry.
 static std::optional<std::string> readEntry(const CacheFolder &folder,
                                             const std::string &name) {
@@ -156,12 +131,8 @@ static void prune(const CacheFolder &folder, uint64_t mostBytes) {
   uint64_t entries = 0, bytes = 0;
   time_t now = std::time(nullptr);
   for (const CacheFolder::File &file : folder.list(kPrefix)) {
-    bool isStale = now - file.lastUse.tv_sec > kSecondsUnused;
-    if (StringRef(file.name).contains(CacheFolder::kPartial)) {
-      if (isStale)
-        folder.remove(file.name);
-    } else if (!isStale && entries < kMostEntries &&
-               bytes + file.bytes <= mostBytes) {
+    if (now - file.lastUse.tv_sec <= kSecondsUnused && entries < kMostEntries &&
+        bytes + file.bytes <= mostBytes) {
       ++entries;
       bytes += file.bytes;
     } else if (readEntry(folder, file.name)) {
@@ -172,7 +143,7 @@ static void prune(const CacheFolder &folder, uint64_t mostBytes) {
 
 Error topos::loadThroughCache(mlir::ModuleOp module,
                               const CodegenOptions &options,
-                              const Target &target, Objects &objects,
+                              const Target &target, std::string &library,
                               function_ref<Error()> compile,
                               function_ref<Error()> load) {
   Expected<uint64_t> mostBytes = getMostBytes();
@@ -189,7 +160,7 @@ Error topos::loadThroughCache(mlir::ModuleOp module,
 
   std::string name = (kPrefix + *key).str();
   if (std::optional<std::string> entry = readEntry(*folder, name)) {
-    objects = unpackObjects(*entry).value_or(Objects());
+    library = std::move(*entry);
     if (!errorToBool(load())) {
       folder->markUsed(name);
       return Error::success();
@@ -199,9 +170,8 @@ Error topos::loadThroughCache(mlir::ModuleOp module,
     return error;
   if (Error error = load())
     return error;
-  std::string contents = packObjects(objects);
-  if (key->size() + contents.size() <= *mostBytes)
-    folder->write(name, digest(*key, contents) + contents);
+  if (key->size() + library.size() <= *mostBytes)
+    folder->write(name, digest(*key, library) + library);
   prune(*folder, *mostBytes);
   return Error::success();
 }

@@ -10,25 +10,17 @@
 #include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/Support/Error.h"
 
-#include <optional>
 #include <string>
-#include <vector>
 
 namespace topos {
 
-using Objects = std::vector<std::string>;
-
-/// The contents of an entry, after its digest.
-std::string packObjects(const Objects &objects);
-std::optional<Objects> unpackObjects(llvm::StringRef bytes);
-
-/// Calls `load` with `objects` set to what some process made earlier of this
-/// very module. If there is none or it does not load, `compile` sets them, and
-/// they are kept once they have loaded. A cache that is damaged or cannot be
-/// written is no error; only a wrong TOPOS_CACHE_SIZE is.
+/// Calls `load` with `library` set to what some process made earlier of this
+/// very module. If there is none or it does not load, `compile` sets it, and it
+/// is kept once it has loaded. A cache that is damaged or cannot be written is
+/// no error; only a wrong TOPOS_CACHE_SIZE is.
 llvm::Error loadThroughCache(mlir::ModuleOp module,
                              const CodegenOptions &options,
-                             const Target &target, Objects &objects,
+                             const Target &target, std::string &library,
                              llvm::function_ref<llvm::Error()> compile,
                              llvm::function_ref<llvm::Error()> load);
 

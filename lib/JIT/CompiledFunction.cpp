@@ -61,7 +61,7 @@ struct Compilation {
 
   PreparedEntry entry = {};
   Signature signature = {};
-  Objects objects = {};
+  std::string library = {};
   std::shared_ptr<const topos_program> program = {};
 };
 } // namespace
@@ -84,13 +84,13 @@ Error Compilation::generate() {
   if (!module)
     return module.takeError();
   entry.module = nullptr;
-  return compileToObjects(**module, target).moveInto(objects);
+  return compileToLibrary(**module, target).moveInto(library);
 }
 
 Error Compilation::load() {
   // The linker would speak of a mapping, or of a library's missing symbols.
   constexpr size_t kBytesToLink = 64 << 20;
-  Error error = loadProgram(objects).moveInto(program);
+  Error error = loadProgram(library).moveInto(program);
   if (!error || hasRoomFor(kBytesToLink))
     return error;
   consumeError(std::move(error));
@@ -102,7 +102,7 @@ Error Compilation::run() {
     return error;
   if (options.useCache)
     return loadThroughCache(
-        *entry.module, options, target, objects, [&] { return generate(); },
+        *entry.module, options, target, library, [&] { return generate(); },
         [&] { return load(); });
   if (Error error = generate())
     return error;
@@ -110,36 +110,25 @@ Error Compilation::run() {
 }
 
 Error Compilation::runAfterChild() {
-  // The last byte of the child's answer says what the others are.
-  enum Kind : char { Code, Diagnostics, NoMemory };
-  Expected<std::optional<std::string>> answer = runInChild([&] {
-    std::string text;
-    Kind kind = Code;
-    handleAllErrors(run(), [&](const ErrorInfoBase &error) {
-      text = error.message();
-      kind = error.convertToErrorCode() == std::errc::not_enough_memory
-                 ? NoMemory
-                 : Diagnostics;
-    });
-    return (kind == Code ? packObjects(objects) : text) + char{kind};
-  });
-  if (!answer) {
-    consumeError(answer.takeError());
-    if (Error error = checkInterrupt())
+  auto [outcome, text] = runInChild([&]() -> Expected<std::string> {
+    if (Error error = run())
       return error;
-    // A process that may not fork takes the risk, unless that is high.
-    constexpr size_t kBytesForMostCompiles = 512 << 20;
-    return hasRoomFor(kBytesForMostCompiles) ? run() : compileRanOutOfMemory();
-  }
-  std::string bytes = std::move(*answer).value_or(std::string(1, NoMemory));
-  StringRef contents = StringRef(bytes).drop_back();
-  if (bytes.back() != Code)
-    return bytes.back() == NoMemory ? compileRanOutOfMemory()
-                                    : createStringError(contents);
+    return library;
+  });
+  if (Error error = checkInterrupt())
+    return error;
+  // A process that may not fork takes the risk, unless that is high.
+  constexpr size_t kBytesForMostCompiles = 512 << 20;
+  if (outcome == ChildOutcome::NotRun && hasRoomFor(kBytesForMostCompiles))
+    return run();
+  if (outcome == ChildOutcome::Failed)
+    return createStringError(text);
+  if (outcome != ChildOutcome::Succeeded)
+    return compileRanOutOfMemory();
   if (Error error = prepare())
     return error;
   entry.module = nullptr;
-  objects = unpackObjects(contents).value_or(Objects());
+  library = std::move(text);
   return load();
 }
 

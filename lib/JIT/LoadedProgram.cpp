@@ -53,7 +53,7 @@ static Error defineRuntime(LLJIT &jit) {
 }
 
 Expected<std::shared_ptr<const topos_program>>
-topos::loadProgram(ArrayRef<std::string> objects) {
+topos::loadProgram(StringRef library) {
   std::shared_ptr<LLJIT> jit;
   if (Error error = createLinker().moveInto(jit))
     return error;
@@ -62,12 +62,13 @@ topos::loadProgram(ArrayRef<std::string> objects) {
   jit->getExecutionSession().setErrorReporter(
       [cause](Error error) { *cause = toString(std::move(error)); });
 
+  auto members = StaticLibraryDefinitionGenerator::Create(
+      jit->getObjLinkingLayer(), MemoryBuffer::getMemBufferCopy(library));
+  if (!members)
+    return members.takeError();
+  jit->getMainJITDylib().addGenerator(std::move(*members));
   if (Error error = defineRuntime(*jit))
     return error;
-  for (const std::string &object : objects)
-    if (Error error =
-            jit->addObjectFile(MemoryBuffer::getMemBufferCopy(object)))
-      return createStringError(toString(std::move(error)));
   Expected<ExecutorAddr> address = jit->lookup(kProgramSymbol);
   if (!address) {
     std::string failure = toString(address.takeError());

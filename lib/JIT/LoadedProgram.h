@@ -5,18 +5,17 @@
 
 #include "topos/Runtime/Program.h"
 
-#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/StringRef.h"
 #include "llvm/Support/Error.h"
 
 #include <memory>
-#include <string>
 
 namespace topos {
 
-/// Links the objects of one program against the runtime and the C library. The
-/// code is unloaded with the last pointer to it.
+/// Links a library from `compileToLibrary` against the runtime and the C
+/// library. The code is unloaded with the last pointer to it.
 llvm::Expected<std::shared_ptr<const topos_program>>
-loadProgram(llvm::ArrayRef<std::string> objects);
+loadProgram(llvm::StringRef library);
 
 } // namespace topos
 

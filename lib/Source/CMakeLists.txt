@@ -2,10 +2,8 @@ topos_add_library(Source
   SOURCES
     Bytecode.cpp
     Entry.cpp
-    Rewrite.cpp
     Signature.cpp
     Source.cpp
-    SourceLimits.cpp
     Text.cpp
   LINK
     ToposPipelines

@@ -1,14 +1,14 @@
 //===- Source.cpp - Reading MLIR that users wrote -------------------------===//
 
 #include "topos/Execution/Source.h"
-#include "Source/Rewrite.h"
-#include "Source/SourceLimits.h"
+#include "Source/Screening.h"
 #include "Support/Diagnostics.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/FileSystem.h"
+#include "llvm/Support/FormatVariadic.h"
 
 #include <string>
 #include <utility>
@@ -19,26 +19,14 @@ using llvm::Error;
 using llvm::Expected;
 using llvm::MemoryBuffer;
 
-/// The reader wants bytecode to be aligned like the resources in it.
-static Expected<std::unique_ptr<MemoryBuffer>> copyAligned(StringRef bytes,
-                                                           StringRef name) {
-  auto copy = llvm::WritableMemoryBuffer::getNewUninitMemBuffer(
-      bytes.size(), name, llvm::Align(4096));
-  if (!copy)
-    return llvm::createStringError("cannot allocate " + Twine(bytes.size()) +
-                                   " bytes for '" + name + "'");
-  llvm::copy(bytes, copy->getBufferStart());
-  return copy;
-}
-
-/// Returns a copy, which is aligned and null-terminated as the parsers need.
+/// Returns a copy that is safe to parse.
 static Expected<std::unique_ptr<MemoryBuffer>>
-normalize(llvm::MemoryBufferRef source) {
+screen(llvm::MemoryBufferRef source, MLIRContext &context) {
+  if (isBytecode(source))
+    return screenBytecode(source, context);
+
   StringRef text = source.getBuffer();
   StringRef name = source.getBufferIdentifier();
-  if (isBytecode(source))
-    return copyAligned(text, name);
-
   // This is what redirection writes in Windows PowerShell.
   std::string converted;
   ArrayRef<char> bytes(text.data(), text.size());
@@ -52,12 +40,15 @@ normalize(llvm::MemoryBufferRef source) {
   if (text.contains('\0'))
     return llvm::createStringError("'" + name +
                                    "' is neither MLIR text nor MLIR bytecode");
-  if (Error error = checkSourceLimits({text, name}))
-    return error;
+  if (std::optional<Refusal> refusal = checkTextLimits(text))
+    return llvm::createStringError(
+        llvm::formatv("{0}:{1}:{2}: error: {3}", name, refusal->line,
+                      refusal->column, refusal->reason));
   return MemoryBuffer::getMemBufferCopy(text, name);
 }
 
-Expected<std::unique_ptr<MemoryBuffer>> topos::readSource(StringRef path) {
+static Expected<std::unique_ptr<MemoryBuffer>>
+screenFile(StringRef path, MLIRContext &context) {
   auto file = MemoryBuffer::getFileOrSTDIN(path);
   if (!file)
     return llvm::createStringError("cannot read '" + path +
@@ -66,41 +57,20 @@ Expected<std::unique_ptr<MemoryBuffer>> topos::readSource(StringRef path) {
   std::string name = (*file)->getBufferIdentifier().str();
   if (path != "-" && !llvm::sys::fs::is_regular_file(path))
     name = "<" + name + ">";
-  return normalize({(*file)->getBuffer(), name});
+  return screen({(*file)->getBuffer(), name}, context);
 }
 
-static Error screen(std::unique_ptr<MemoryBuffer> &source,
-                    MLIRContext &context) {
-  if (!isBytecode(*source))
-    return Error::success();
-  Expected<std::string> bytes = rewriteBytecode(*source, context);
-  if (!bytes)
-    return bytes.takeError();
-  return copyAligned(*bytes, source->getBufferIdentifier()).moveInto(source);
-}
-
-Error topos::screenBytecode(std::unique_ptr<MemoryBuffer> &source,
-                            const DialectRegistry &registry) {
-  if (!isBytecode(*source))
-    return Error::success();
+Expected<std::unique_ptr<MemoryBuffer>>
+topos::readSource(StringRef path, const DialectRegistry &registry) {
   MLIRContext context(registry, MLIRContext::Threading::DISABLED);
   context.allowUnregisteredDialects();
-  return screen(source, context);
-}
-
-Error topos::checkAttributeLimits(llvm::MemoryBufferRef source,
-                                  const DialectRegistry &registry) {
-  std::unique_ptr<MemoryBuffer> view =
-      MemoryBuffer::getMemBuffer(source, /*RequiresNullTerminator=*/false);
-  return screenBytecode(view, registry);
+  return screenFile(path, context);
 }
 
 static Expected<OwningOpRef<ModuleOp>>
 parse(Expected<std::unique_ptr<MemoryBuffer>> source, MLIRContext &context) {
   if (!source)
     return source.takeError();
-  if (Error error = screen(*source, context))
-    return error;
   // Shared, since resources in bytecode go on pointing into the buffer.
   auto sources = std::make_shared<llvm::SourceMgr>();
   sources->AddNewSourceBuffer(std::move(*source), SMLoc());
@@ -116,10 +86,10 @@ parse(Expected<std::unique_ptr<MemoryBuffer>> source, MLIRContext &context) {
 
 Expected<OwningOpRef<ModuleOp>> topos::parseModule(llvm::MemoryBufferRef source,
                                                    MLIRContext &context) {
-  return parse(normalize(source), context);
+  return parse(screen(source, context), context);
 }
 
 Expected<OwningOpRef<ModuleOp>> topos::readModule(StringRef path,
                                                   MLIRContext &context) {
-  return parse(readSource(path), context);
+  return parse(screenFile(path, context), context);
 }

@@ -6,7 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Source/Scanners.h"
+#include "Source/Screening.h"
 
 #include "llvm/ADT/SmallVector.h"
 #include "llvm/ADT/StringExtras.h"
@@ -43,21 +43,20 @@ struct Alias {
 
 class Scanner {
 public:
-  explicit Scanner(MemoryBufferRef source)
-      : source(source), rest(source.getBuffer()) {}
+  explicit Scanner(StringRef text) : text(text), rest(text) {}
 
-  Error scan() {
+  std::optional<Refusal> scan() {
     while (skipSpace(), !rest.empty()) {
-      const char *start = rest.data();
+      StringRef before = text.drop_back(rest.size());
       scanToken();
       if (levels.back().outside + levels.back().getHeight() > kDeepestNesting)
-        return refuse(
-            start, nestsTooDeeply("brackets, aliases or affine expressions"));
+        return refuse(before,
+                      tooDeep("brackets, aliases or affine expressions"));
       if (aliasUses > kLargestExpansion)
-        return refuse(start, "this alias expands to more than " +
-                                 Twine(kLargestExpansion) + " others");
+        return refuse(before, "this alias expands to more than " +
+                                  Twine(kLargestExpansion) + " others");
     }
-    return Error::success();
+    return std::nullopt;
   }
 
 private:
@@ -163,16 +162,12 @@ private:
     deepest = std::max(deepest, height);
   }
 
-  Error refuse(const char *position, const Twine &message) const {
-    StringRef before =
-        source.getBuffer().take_front(position - source.getBufferStart());
-    size_t column = before.size() - before.rfind('\n');
-    return make_error<LimitError>(source.getBufferIdentifier(), message,
-                                  before.count('\n') + 1, column);
+  static Refusal refuse(StringRef before, const Twine &reason) {
+    return {before.count('\n') + 1, before.size() - before.rfind('\n'),
+            reason.str()};
   }
 
-  MemoryBufferRef source;
-  StringRef rest;
+  StringRef text, rest;
   SmallVector<Level> levels = {Level()};
   StringMap<Alias> aliases;
   /// The alias whose definition is being scanned, if any.
@@ -181,4 +176,6 @@ private:
 };
 } // namespace
 
-Error topos::scanText(MemoryBufferRef source) { return Scanner(source).scan(); }
+std::optional<Refusal> topos::checkTextLimits(StringRef text) {
+  return Scanner(text).scan();
+}

@@ -1,19 +1,19 @@
 //===- ChildProcess.cpp - Work that may crash, done elsewhere -------------===//
 //
-// The child writes to a pipe: a byte once it is ready to work, the result, and
-// the result's length. Its exit status tells nothing, since a host that ignores
-// or handles SIGCHLD takes that away.
+// The child writes to a pipe: a byte once it is ready to work, a text, the
+// outcome, and the text's length. Its exit status tells nothing, since a host
+// that ignores or handles SIGCHLD takes that away.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Support/ChildProcess.h"
 #include "topos/Support/Interrupts.h"
 
-#include "llvm/Support/Endian.h"
 #include "llvm/Support/EndianStream.h"
 #include "llvm/Support/Errno.h"
 #include "llvm/Support/ErrorHandling.h"
 #include "llvm/Support/raw_ostream.h"
+#include "llvm/Support/thread.h"
 
 #include <algorithm>
 #include <array>
@@ -35,7 +35,8 @@ using namespace topos;
 using std::chrono::milliseconds;
 using std::chrono::steady_clock;
 
-static constexpr size_t kStackBytes = 64 << 20;
+static constexpr unsigned kStackBytes = 64 << 20;
+static constexpr size_t kFramingBytes = 2 + sizeof(uint64_t);
 /// How long a child may go without running, at the first attempt and the last.
 static constexpr milliseconds kLeastPatience(250), kMostPatience(16000);
 
@@ -77,7 +78,7 @@ static void impose(ChildBudget budget) {
     lowerLimit(RLIMIT_AS, pages * getpagesize() + budget.bytes);
 }
 
-[[noreturn]] static void serve(function_ref<std::string()> work,
+[[noreturn]] static void serve(function_ref<Expected<std::string>()> work,
                                std::optional<ChildBudget> budget, int pipe) {
   // It may have the number of a standard stream that the host has closed.
   if (pipe <= STDERR_FILENO)
@@ -89,25 +90,23 @@ static void impose(ChildBudget budget) {
     if (budget)
       impose(*budget);
     parent << '\0';
-    std::string result = work();
-    parent << result;
-    support::endian::write<uint64_t>(parent, result.size(), endianness::little);
+    std::string text;
+    ChildOutcome outcome = ChildOutcome::Succeeded;
+    handleAllErrors(work().moveInto(text), [&](const ErrorInfoBase &error) {
+      if (error.convertToErrorCode() == std::errc::not_enough_memory)
+        quit();
+      text = error.message();
+      outcome = ChildOutcome::Failed;
+    });
+    parent << text << static_cast<char>(outcome);
+    support::endian::write<uint64_t>(parent, text.size(), endianness::little);
     _exit(EXIT_SUCCESS);
   };
-
-  if (!budget)
-    body();
-
   // A new thread has a stack of known size.
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, kStackBytes);
-  auto start = [](void *closure) -> void * {
-    (*static_cast<decltype(body) *>(closure))();
-    return nullptr;
-  };
-  if (pthread_t thread; pthread_create(&thread, &attributes, start, &body) == 0)
-    pthread_join(thread, nullptr);
+  if (budget)
+    thread(std::optional(kStackBytes), body).join();
+  else
+    body();
   quit();
 }
 
@@ -174,22 +173,19 @@ static bool receive(int pipe, pid_t child, milliseconds patience,
   }
 }
 
-/// Reduces all that a child wrote to its result, if that is whole.
-static bool unwrapResult(std::string &bytes) {
-  constexpr size_t kFraming = 1 + sizeof(uint64_t);
-  if (bytes.size() < kFraming)
-    return false;
-  size_t length = bytes.size() - kFraming;
-  if (support::endian::read64le(&bytes[1 + length]) != length)
-    return false;
-  bytes.erase(0, 1).resize(length);
-  return true;
+/// Whether `bytes` is all that a child writes when it does not crash.
+static bool isWhole(StringRef bytes) {
+  return bytes.size() >= kFramingBytes &&
+         support::endian::read64le(bytes.end() - sizeof(uint64_t)) ==
+             bytes.size() - kFramingBytes;
 }
 
-static Expected<std::optional<std::string>>
-supervise(function_ref<std::string()> work, std::optional<ChildBudget> budget) {
-  auto cannotStart = [](const Twine &reason) {
-    return createStringError("cannot run a child process: " + reason);
+std::pair<ChildOutcome, std::string>
+topos::runInChild(function_ref<Expected<std::string>()> work,
+                  std::optional<ChildBudget> budget) {
+  auto cannotStart = [](const std::string &reason) {
+    return std::pair(ChildOutcome::NotRun,
+                     "cannot run a child process: " + reason);
   };
   // A lock that another thread held during the fork is never released in the
   // child. So a child that stops is replaced.
@@ -215,23 +211,17 @@ supervise(function_ref<std::string()> work, std::optional<ChildBudget> budget) {
     sys::RetryAfterSignal(-1, ::waitpid, child, nullptr, 0);
 
     if (!budget && isInterrupted())
-      return createStringError("the child process was stopped");
-    if (unwrapResult(bytes))
-      return std::optional(std::move(bytes));
+      return cannotStart("it was interrupted");
+    if (isWhole(bytes)) {
+      size_t length = bytes.size() - kFramingBytes;
+      auto outcome = static_cast<ChildOutcome>(bytes[1 + length]);
+      bytes.erase(0, 1).resize(length);
+      return {outcome, std::move(bytes)};
+    }
     if (hasEnded && bytes.empty())
       return cannotStart("it has no room for a thread");
     if (hasEnded)
-      return std::nullopt;
+      return {ChildOutcome::Crashed, ""};
   }
   return cannotStart("each one that was started stopped running");
-}
-
-Expected<std::optional<std::string>>
-topos::runInChild(function_ref<std::string()> work, ChildBudget budget) {
-  return supervise(work, budget);
-}
-
-Expected<std::optional<std::string>>
-topos::runInChild(function_ref<std::string()> work) {
-  return supervise(work, std::nullopt);
 }

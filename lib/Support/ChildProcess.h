@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 
 namespace topos {
 
@@ -18,16 +19,23 @@ struct ChildBudget {
   uint64_t cpuSeconds;
 };
 
-/// Runs `work` in a copy of this process, which has none of its other threads
-/// and runs none of its handlers. Returns the result, or nothing if `work`
-/// crashed or passed its budget. Fails if no child could run.
-llvm::Expected<std::optional<std::string>>
-runInChild(llvm::function_ref<std::string()> work, ChildBudget budget);
+enum class ChildOutcome : char {
+  /// The text is the work's result.
+  Succeeded,
+  /// The text is the work's error.
+  Failed,
+  /// The work crashed, ran out of memory or passed its budget.
+  Crashed,
+  /// The text says why no child could do the work.
+  NotRun,
+};
 
-/// Likewise, but within this process's own limits and on the caller's stack. It
-/// also fails, having killed the child, once `isInterrupted`.
-llvm::Expected<std::optional<std::string>>
-runInChild(llvm::function_ref<std::string()> work);
+/// Runs `work` in a copy of this process, which has none of its other threads
+/// and runs none of its handlers. With no budget, the child has this process's
+/// own limits and the caller's stack, and is killed once `isInterrupted`.
+std::pair<ChildOutcome, std::string>
+runInChild(llvm::function_ref<llvm::Expected<std::string>()> work,
+           std::optional<ChildBudget> budget = std::nullopt);
 
 } // namespace topos
 

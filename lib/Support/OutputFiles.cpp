@@ -10,12 +10,12 @@
 
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/SmallString.h"
-#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
 
-#include <fcntl.h>
 #include <filesystem>
+#include <sys/stat.h>
 #include <system_error>
 #include <unistd.h>
 #include <utility>
@@ -26,6 +26,7 @@ namespace fs = llvm::sys::fs;
 
 /// Each file with no name holds one of the process's few descriptors.
 static constexpr size_t kMostUnnamed = 128;
+static constexpr StringLiteral kDescriptors = "/proc/self/fd/";
 
 static Error cannotWrite(StringRef path, const Twine &reason,
                          std::error_code code = inconvertibleErrorCode()) {
@@ -66,28 +67,7 @@ static std::string resolve(StringRef path) {
 }
 
 static std::string getLinkTo(int descriptor) {
-  return "/proc/self/fd/" + std::to_string(descriptor);
-}
-
-/// Opens a file in `folder` that has no name yet, so that a kill leaves nothing
-/// behind. Returns -1 where the system cannot do that.
-static int openUnnamed(const std::string &folder, unsigned mode) {
-  int descriptor =
-      ::open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
-  if (descriptor < 0 || fs::exists(getLinkTo(descriptor)))
-    return descriptor;
-  ::close(descriptor);
-  return -1;
-}
-
-std::error_code OutputFiles::Pending::giveName() {
-  if (unnamed < 0)
-    return {};
-  if (::linkat(AT_FDCWD, getLinkTo(unnamed).c_str(), AT_FDCWD,
-               temporary.c_str(), AT_SYMLINK_FOLLOW) != 0)
-    return errnoAsErrorCode();
-  return ::close(std::exchange(unnamed, -1)) == 0 ? std::error_code()
-                                                  : errnoAsErrorCode();
+  return (kDescriptors + Twine(descriptor)).str();
 }
 
 OutputFiles::~OutputFiles() {
@@ -95,7 +75,7 @@ OutputFiles::~OutputFiles() {
     if (file.unnamed >= 0)
       ::close(file.unnamed);
     else if (!file.temporary.empty())
-      consumeError(errorCodeToError(fs::remove(file.temporary)));
+      ::unlinkat(folder, file.temporary.c_str(), 0);
   }
 }
 
@@ -122,28 +102,36 @@ Error OutputFiles::add(StringRef path, Writer write, bool executable) {
   for (const Pending &file : pending)
     if (file.path == destination)
       return cannotWrite(path, "it is named as two different outputs");
+  return addRegular(path, destination, write,
+                    executable ? fs::all_all : fs::all_read | fs::all_write,
+                    exists ? std::optional(status.permissions())
+                           : std::nullopt);
+}
 
-  SmallString<128> temporary(sys::path::parent_path(destination));
-  sys::path::append(temporary,
-                    ".topos-" + Twine(sys::Process::getProcessId()) + "-" +
-                        Twine::utohexstr(sys::Process::GetRandomNumber()));
-  unsigned mode = executable ? fs::all_all : fs::all_read | fs::all_write;
-  int unnamed = pending.size() < kMostUnnamed
-                    ? openUnnamed(sys::path::parent_path(temporary).str(), mode)
-                    : -1;
-  int descriptor = unnamed;
-  if (unnamed < 0)
-    if (std::error_code error = fs::openFileForWrite(
-            temporary, descriptor, fs::CD_CreateNew, fs::OF_None, mode))
-      return cannotWrite(path, error);
-  pending.push_back(
-      {std::move(destination), std::string(temporary), "", unnamed});
+Error OutputFiles::addRegular(StringRef path, const std::string &destination,
+                              Writer write, mode_t mode,
+                              std::optional<fs::perms> permissions) {
+  std::string parent = destination.substr(0, destination.rfind('/') + 1);
+  std::string temporary =
+      formatv("{0}.topos-{1}-{2:x-}", parent, sys::Process::getProcessId(),
+              sys::Process::GetRandomNumber());
+  // Where it can, the file has no name yet, so that a kill leaves nothing.
+  constexpr int kFlags = O_WRONLY | O_CLOEXEC;
+  bool isUnnamed = pending.size() < kMostUnnamed && fs::exists(kDescriptors);
+  int unnamed = isUnnamed ? ::openat(folder, (parent + ".").c_str(),
+                                     kFlags | O_TMPFILE, mode)
+                          : -1;
+  int descriptor = unnamed >= 0 ? unnamed
+                                : ::openat(folder, temporary.c_str(),
+                                           kFlags | O_CREAT | O_EXCL, mode);
+  if (descriptor < 0)
+    return cannotWrite(path, errnoAsErrorCode());
+  pending.push_back({destination, temporary, "", unnamed});
 
   raw_fd_ostream stream(descriptor, /*shouldClose=*/unnamed < 0);
   // Some file systems have no permissions, which is no reason to fail.
-  if (exists)
-    consumeError(
-        errorCodeToError(fs::setPermissions(descriptor, status.permissions())));
+  if (permissions)
+    ::fchmod(descriptor, *permissions);
   write(stream);
   if (unnamed < 0)
     stream.close();
@@ -184,12 +172,15 @@ Error OutputFiles::commit() {
   }
   // A link cannot replace a file, so each goes by its temporary name first.
   for (Pending &file : pending)
-    if (std::error_code error = file.giveName())
-      return cannotWrite(file.path, error);
+    if (file.unnamed >= 0 &&
+        (::linkat(AT_FDCWD, getLinkTo(file.unnamed).c_str(), folder,
+                  file.temporary.c_str(), AT_SYMLINK_FOLLOW) != 0 ||
+         ::close(std::exchange(file.unnamed, -1)) != 0))
+      return cannotWrite(file.path, errnoAsErrorCode());
   for (const Pending &file : pending)
-    if (!file.temporary.empty())
-      if (std::error_code error = fs::rename(file.temporary, file.path))
-        return cannotWrite(file.path, error);
+    if (!file.temporary.empty() && ::renameat(folder, file.temporary.c_str(),
+                                              folder, file.path.c_str()) != 0)
+      return cannotWrite(file.path, errnoAsErrorCode());
   pending.clear();
   return Error::success();
 }
@@ -197,6 +188,15 @@ Error OutputFiles::commit() {
 Error OutputFiles::write(StringRef path, Writer write) {
   OutputFiles files;
   if (Error error = files.add(path, write))
+    return error;
+  return files.commit();
+}
+
+Error OutputFiles::writePrivate(int folder, const std::string &name,
+                                Writer write) {
+  OutputFiles files;
+  files.folder = folder;
+  if (Error error = files.addRegular(name, name, write, S_IRUSR | S_IWUSR, {}))
     return error;
   return files.commit();
 }

@@ -6,10 +6,12 @@
 #include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/ADT/StringRef.h"
 #include "llvm/Support/Error.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/raw_ostream.h"
 
+#include <fcntl.h>
+#include <optional>
 #include <string>
-#include <system_error>
 #include <vector>
 
 namespace topos {
@@ -36,12 +38,17 @@ public:
 
   /// Writes a single file.
   static llvm::Error write(llvm::StringRef path, Writer write);
+  /// Puts a file that only this user can open in place of whatever is called
+  /// `name` in the open `folder`, even a link.
+  static llvm::Error writePrivate(int folder, const std::string &name,
+                                  Writer write);
 
 private:
-  struct Pending {
-    /// Makes sure that the file is at `temporary`.
-    std::error_code giveName();
+  llvm::Error addRegular(llvm::StringRef path, const std::string &destination,
+                         Writer write, mode_t mode,
+                         std::optional<llvm::sys::fs::perms> permissions);
 
+  struct Pending {
     std::string path;
     /// Empty for a pipe or a device, whose `contents` wait in memory.
     std::string temporary;
@@ -50,6 +57,8 @@ private:
     int unnamed = -1;
   };
   std::vector<Pending> pending;
+  /// Where relative paths start.
+  int folder = AT_FDCWD;
 };
 
 } // namespace topos

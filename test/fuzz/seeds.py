@@ -38,11 +38,6 @@ def inline_values() -> Iterator[bytes]:
             yield f"1x2x{name}={values}".encode()
 
 
-def cache_entries() -> Iterator[bytes]:
-    for objects in ([b"one"], [b"", b"two", b"objects"]):
-        yield b"".join(struct.pack("<Q", len(code)) + code for code in objects)
-
-
 def modules() -> Iterator[bytes]:
     """The dialect's own tests, a function at a time."""
     for path in sorted((SOURCE / "test/lit/Dialect").rglob("*.mlir")):
@@ -57,7 +52,6 @@ def modules_and_aliases() -> Iterator[bytes]:
 
 
 SEEDS = {
-    "CacheEntry": cache_entries,
     "InlineValue": inline_values,
     "Limits": modules_and_aliases,
     "Module": modules,

@@ -1,8 +1,7 @@
 //===- MessageFilter.cpp - The limits, applied to an editor ---------------===//
 
 #include "MessageFilter.h"
-#include "Source/SourceLimits.h"
-#include "topos/Execution/Source.h"
+#include "Source/Screening.h"
 
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -99,7 +98,8 @@ bool MessageFilter::filter(json::Object &message) {
       documents.erase(close->textDocument.uri.file());
   } else if (method == "mlir/convertFromBytecode" && message.get("id")) {
     auto uri = decode<URIForFile>(fields["uri"]);
-    if (Error error = uri ? checkFile(uri->file()) : Error::success()) {
+    if (Error error = uri ? readSource(uri->file(), registry).takeError()
+                          : Error::success()) {
       editor.reply(*message.get("id"),
                    make_error<LSPError>(toString(std::move(error)),
                                         ErrorCode::RequestFailed));
@@ -111,19 +111,14 @@ bool MessageFilter::filter(json::Object &message) {
 
 std::string MessageFilter::screen(const URIForFile &uri, int64_t version) {
   const std::string &text = documents[uri.file()];
-  handleAllErrors(
-      checkSourceLimits({text, uri.file()}), [&](const LimitError &error) {
-        Diagnostic diagnostic;
-        diagnostic.range = Position(error.line - 1, error.column - 1);
-        diagnostic.severity = lsp::DiagnosticSeverity::Error;
-        diagnostic.source = "topos";
-        diagnostic.message = error.reason;
-        refusal.emplace(uri, version).diagnostics.push_back(diagnostic);
-      });
-  return refusal ? "" : text;
-}
-
-Error MessageFilter::checkFile(StringRef path) const {
-  Expected<std::unique_ptr<MemoryBuffer>> source = readSource(path);
-  return source ? checkAttributeLimits(**source, registry) : source.takeError();
+  std::optional<Refusal> found = checkTextLimits(text);
+  if (!found)
+    return text;
+  Diagnostic &diagnostic =
+      refusal.emplace(uri, version).diagnostics.emplace_back();
+  diagnostic.range = Position(found->line - 1, found->column - 1);
+  diagnostic.severity = lsp::DiagnosticSeverity::Error;
+  diagnostic.source = "topos";
+  diagnostic.message = found->reason;
+  return "";
 }

@@ -38,7 +38,6 @@ private:
   bool filter(llvm::json::Object &message);
   /// The text of a document, as the server should see it.
   std::string screen(const llvm::lsp::URIForFile &uri, int64_t version);
-  llvm::Error checkFile(llvm::StringRef path) const;
 
   std::FILE *fromEditor;
   llvm::lsp::JSONTransport editor;

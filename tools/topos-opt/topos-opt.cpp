@@ -1,8 +1,8 @@
 //===- topos-opt.cpp - mlir-opt with the Topos dialect and passes ---------===//
 
+#include "Source/Screening.h"
 #include "Support/OutputFiles.h"
 #include "Tool.h"
-#include "topos/Execution/Source.h"
 #include "topos/Pipelines/Registration.h"
 
 #include "mlir/InitAllPasses.h"
@@ -53,10 +53,8 @@ static Error optimize(int argc, char **argv, mlir::DialectRegistry &registry) {
 
   std::unique_ptr<MemoryBuffer> source = MemoryBuffer::getMemBuffer("");
   if (!config.shouldShowDialects() && !config.shouldListPasses())
-    if (Error error = topos::readSource(inputPath).moveInto(source))
+    if (Error error = topos::readSource(inputPath, registry).moveInto(source))
       return error;
-  if (Error error = topos::screenBytecode(source, registry))
-    return error;
 
   // Standard output gets what there is even on failure, as tests of diagnostics
   // expect. A file gets all or nothing.

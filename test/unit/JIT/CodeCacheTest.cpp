@@ -25,24 +25,24 @@ protected:
     std::filesystem::remove_all(folder);
   }
 
-  /// The object that loads, if a compile gives `fresh` and `refused` does not
+  /// The library that loads, if a compile gives `fresh` and `refused` does not
   /// load.
   std::string get(const std::string &fresh, const std::string &refused = "") {
-    Objects objects;
+    std::string library;
     auto compile = [&] {
       if (deletesFolder)
         std::filesystem::remove_all(folder);
-      objects = {fresh};
+      library = fresh;
       return Error::success();
     };
     auto load = [&]() -> Error {
-      if (objects.front() == refused)
+      if (library == refused)
         return llvm::createStringError("refused");
       return Error::success();
     };
-    if (Error error = loadThroughCache(*module, {}, {}, objects, compile, load))
+    if (Error error = loadThroughCache(*module, {}, {}, library, compile, load))
       return toString(std::move(error));
-    return objects.front();
+    return library;
   }
 
   std::string folder = testing::TempDir() + "cache-" + std::to_string(getpid());

@@ -1,6 +1,7 @@
 //===- ChildProcessTest.cpp - The ways in which a child fails -------------===//
 
 #include "Support/ChildProcess.h"
+#include "Support/Memory.h"
 
 #include "gtest/gtest.h"
 
@@ -14,9 +15,23 @@ using namespace topos;
 
 namespace {
 
-std::optional<std::string> run(llvm::function_ref<std::string()> work) {
-  return llvm::cantFail(
-      runInChild(work, {/*bytes=*/64 << 20, /*cpuSeconds=*/1}));
+constexpr ChildBudget kBudget = {/*bytes=*/64 << 20, /*cpuSeconds=*/1};
+
+/// The work's result, or nothing if it crashed.
+std::optional<std::string>
+run(llvm::function_ref<llvm::Expected<std::string>()> work) {
+  auto [outcome, text] = runInChild(work, kBudget);
+  if (outcome == ChildOutcome::Crashed)
+    return std::nullopt;
+  EXPECT_EQ(outcome, ChildOutcome::Succeeded) << text;
+  return text;
+}
+
+TEST(ChildProcess, GivesTheTextOfAnError) {
+  auto [outcome, text] =
+      runInChild([] { return llvm::createStringError("wrong"); }, kBudget);
+  EXPECT_EQ(outcome, ChildOutcome::Failed);
+  EXPECT_EQ(text, "wrong");
 }
 
 TEST(ChildProcess, GivesAResultOfAnyLength) {
@@ -28,6 +43,7 @@ TEST(ChildProcess, GivesAResultOfAnyLength) {
 TEST(ChildProcess, GivesNothingIfItCrashesOrPassesItsBudget) {
   EXPECT_FALSE(run([]() -> std::string { std::abort(); }));
   EXPECT_FALSE(run([] { return std::string(1 << 30, 'x'); }));
+  EXPECT_FALSE(run([] { return outOfMemory("no room"); }));
   EXPECT_FALSE(run([] {
     for (volatile bool spins = true; spins;)
       ;
