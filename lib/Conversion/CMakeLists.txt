@@ -1,13 +1,13 @@
 topos_add_library(Conversion
   SOURCES
-    Elementwise.cpp
-    LinalgBuilder.cpp
-    Reductions.cpp
-    Rows.cpp
-    Sources.cpp
-    SparseUpdates.cpp
-    ToposToLinalg.cpp
-    Views.cpp
+    ToposToLinalg/Elementwise.cpp
+    ToposToLinalg/LinalgBuilder.cpp
+    ToposToLinalg/Reductions.cpp
+    ToposToLinalg/Rows.cpp
+    ToposToLinalg/Sources.cpp
+    ToposToLinalg/ToposToLinalg.cpp
+    ToposToLinalg/Types.cpp
+    ToposToLinalg/Views.cpp
   LINK
     ToposDialect
   DEPENDS

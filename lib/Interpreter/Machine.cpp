@@ -2,6 +2,7 @@
 
 #include "Interpreter/Machine.h"
 
+#include "Dialect/Transforms/Slices.h"
 #include "topos/Dialect/Ops.h"
 #include "topos/Support/Interrupts.h"
 
@@ -54,17 +55,31 @@ static Results makePoison(Operation *op, Type type) {
   return give(Array::allocate(op, shaped.getElementType(), shape));
 }
 
-/// Runs a cast that keeps every bit.
+static bool holdsIndicesOf(Type tensor, Type type) {
+  auto selection = dyn_cast<SelectionType>(type);
+  return selection && tensor == getIndicesType(selection);
+}
+
+/// Runs a cast that keeps every bit, or every index of a selection.
 static Results reinterpret(Operation *op, Operands x) {
   if (x.size() != 1 || op->getNumResults() != 1)
     return refuse(op);
   Type type = op->getResult(0).getType();
   if (!x[0].isArray() && x[0].bits.getBitWidth() == getBitWidth(type))
     return give(x[0]);
-  Type element = getElementTypeOrSelf(type);
+  Type element = getElementTypeOrSelf(type), from = op->getOperand(0).getType();
+  if (holdsIndicesOf(type, from) || holdsIndicesOf(from, type)) {
+    const Array &indices = x[0].getArray();
+    Expected<Array> copy = Array::allocate(
+        op, isArrayType(type) ? element : IndexType::get(op->getContext()),
+        indices.shape);
+    for (int64_t i = 0; copy && i < indices.getNumElements(); ++i)
+      copy->store(i, indices.load(i).sextOrTrunc(copy->elementBits));
+    return give(std::move(copy));
+  }
   if (!x[0].isArray() || !isArrayType(type) ||
       x[0].getArray().elementBits != getBitWidth(element) ||
-      isa<TensorType>(type) != isa<TensorType>(op->getOperand(0).getType()))
+      isa<TensorType>(type) != isa<TensorType>(from))
     return refuse(op);
   Array view = x[0].getArray();
   view.elementType = element;

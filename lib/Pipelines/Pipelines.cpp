@@ -36,8 +36,10 @@ static void addPreparedToAffinePasses(OpPassManager &pm,
       createSimplifyPass({{ToposDialect::getDialectNamespace().str()}}));
   // More extents are known now, but callers have seen the signatures.
   pm.addPass(createInferShapesPass({/*keepSignatures=*/true}));
+  pm.addPass(createSparseUpdatesPass());
   pm.addPass(createConvertToposToLinalgPass(
-      {/*widenLongScatters=*/options.numerics == Numerics::Fast}));
+      {/*widenLongScatters=*/options.numerics == Numerics::Fast,
+       /*sparseUpdates=*/false}));
   pm.addPass(createMergeEqualOpsPass());
   pm.addPass(createInlineCallsPass());
   pm.addPass(createSymbolDCEPass());

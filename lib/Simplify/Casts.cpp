@@ -33,11 +33,14 @@ static LogicalResult undoIndexCast(Op op, PatternRewriter &rewriter) {
   return undo<Op, Op>(op, rewriter);
 }
 
+/// Erases a cast or reshape to the same type, or an op that only promises
+/// something of its operands, which may not hold of the data.
 template <typename Op>
-static LogicalResult eraseIdleCast(Op op, PatternRewriter &rewriter) {
-  if (op.getSource().getType() != op.getType())
-    return undo<Op, Op>(op, rewriter);
-  rewriter.replaceOp(op, op.getSource());
+static LogicalResult eraseIdle(Op op, PatternRewriter &rewriter) {
+  ValueRange inputs = op->getOperands().take_front(op->getNumResults());
+  if (!llvm::equal(inputs.getTypes(), op->getResultTypes()))
+    return rewriter.notifyMatchFailure(op, "it changes the type");
+  rewriter.replaceOp(op, inputs);
   return success();
 }
 
@@ -54,19 +57,15 @@ static LogicalResult undoConversion(UnrealizedConversionCastOp op,
   return success();
 }
 
-/// What such an op promises of its operands may not hold of the data.
-template <typename Op>
-static LogicalResult dropPromise(Op op, PatternRewriter &rewriter) {
-  rewriter.replaceOp(op, op->getOperands());
-  return success();
-}
-
 void simplify::populateCastPatterns(RewritePatternSet &patterns) {
   using namespace arith;
   add<undo<BitcastOp, BitcastOp>, undo<TruncFOp, ExtFOp>,
-      undo<TruncIOp, ExtSIOp>, undo<TruncIOp, ExtUIOp>, undoConversion,
+      undo<TruncIOp, ExtSIOp>, undo<TruncIOp, ExtUIOp>,
+      undo<memref::CastOp, memref::CastOp>,
+      undo<tensor::CastOp, tensor::CastOp>, undoConversion,
       undoIndexCast<IndexCastOp>, undoIndexCast<IndexCastUIOp>,
-      eraseIdleCast<memref::CastOp>, eraseIdleCast<tensor::CastOp>,
-      dropPromise<memref::AssumeAlignmentOp>,
-      dropPromise<memref::DistinctObjectsOp>>(patterns);
+      eraseIdle<memref::CastOp>, eraseIdle<tensor::CastOp>,
+      eraseIdle<tensor::CollapseShapeOp>, eraseIdle<tensor::ExpandShapeOp>,
+      eraseIdle<memref::AssumeAlignmentOp>,
+      eraseIdle<memref::DistinctObjectsOp>>(patterns);
 }

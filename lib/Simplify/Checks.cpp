@@ -1,7 +1,7 @@
 //===- Checks.cpp - Checks whose outcome is known -------------------------===//
 
 #include "Simplify/Patterns.h"
-#include "topos/Simplify/Simplify.h"
+#include "Simplify/Simplify.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"

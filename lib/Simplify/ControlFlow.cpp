@@ -82,7 +82,8 @@ static LogicalResult selectResults(scf::IfOp op, PatternRewriter &rewriter) {
                                         op.getCondition(), onTrue, onFalse));
     changed = true;
   }
-  return success(changed);
+  return changed ? success()
+                 : rewriter.notifyMatchFailure(op, "it computes its results");
 }
 
 template <typename Op>

@@ -1,6 +1,6 @@
 //===- Extents.cpp - Where an extent comes from ---------------------------===//
 
-#include "topos/Simplify/Extents.h"
+#include "Simplify/Extents.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -5,9 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Simplify/Extents.h"
 #include "Simplify/Patterns.h"
-#include "topos/Simplify/Extents.h"
-#include "topos/Simplify/Simplify.h"
+#include "Simplify/Simplify.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -16,7 +16,6 @@
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/Statistic.h"
-#include "llvm/ADT/StringSet.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #define DEBUG_TYPE "topos-simplify"
@@ -136,21 +135,19 @@ static LogicalResult runFolder(Operation *op, PatternRewriter &rewriter) {
                  op->getResult(0).getType(), op->getLoc())) {
     rewriter.replaceOp(op, constant);
   } else {
-    return failure();
+    return rewriter.notifyMatchFailure(op, "no constant can hold its value");
   }
   ++numFolded;
   return success();
 }
 
-static bool isDynamic(Type type) {
-  auto shaped = dyn_cast<ShapedType>(type);
-  return shaped && !shaped.hasStaticShape();
-}
-
 namespace {
-struct FoldListedOp : RewritePattern {
-  explicit FoldListedOp(MLIRContext *context)
-      : RewritePattern(MatchAnyOpTypeTag(), /*benefit=*/1, context) {}
+struct Fold : RewritePattern {
+  Fold(MLIRContext *context, ArrayRef<std::string> dialects)
+      : RewritePattern(MatchAnyOpTypeTag(), /*benefit=*/1, context),
+        dialects(dialects) {
+    setDebugName("its folder");
+  }
 
   LogicalResult matchAndRewrite(Operation *op,
                                 PatternRewriter &rewriter) const override {
@@ -159,36 +156,23 @@ struct FoldListedOp : RewritePattern {
       ++numFolded;
       return success();
     }
-    // Upstream folds `x - x` to a constant, even if that has to be dynamic.
-    if (!foldsAlways(op) || isDynamic(op->getResult(0).getType()))
+    if (llvm::is_contained(dialects, op->getName().getDialectNamespace()))
+      return runFolder(op, rewriter);
+    // Most ops end here, so a reason would drown the log.
+    if (!foldsAlways(op))
       return failure();
+    // Upstream folds `x - x` to a constant, even if that has to be dynamic.
+    auto shaped = dyn_cast<ShapedType>(op->getResult(0).getType());
+    if (shaped && !shaped.hasStaticShape())
+      return rewriter.notifyMatchFailure(op, "its shape is not static");
     return runFolder(op, rewriter);
   }
-};
 
-struct FoldOpOfDialect : RewritePattern {
-  FoldOpOfDialect(MLIRContext *context, ArrayRef<std::string> names)
-      : RewritePattern(MatchAnyOpTypeTag(), /*benefit=*/1, context) {
-    dialects.insert_range(names);
-  }
-
-  LogicalResult matchAndRewrite(Operation *op,
-                                PatternRewriter &rewriter) const override {
-    return dialects.contains(op->getName().getDialectNamespace())
-               ? runFolder(op, rewriter)
-               : failure();
-  }
-
-  llvm::StringSet<> dialects;
+  SmallVector<std::string> dialects;
 };
 } // namespace
 
-void simplify::populateFoldingPatterns(RewritePatternSet &patterns) {
-  patterns.add<FoldListedOp>(patterns.getContext());
-}
-
-void simplify::populateDialectFoldingPatterns(RewritePatternSet &patterns,
-                                              ArrayRef<std::string> dialects) {
-  if (!dialects.empty())
-    patterns.add<FoldOpOfDialect>(patterns.getContext(), dialects);
+void simplify::populateFoldingPatterns(RewritePatternSet &patterns,
+                                       ArrayRef<std::string> dialects) {
+  patterns.add<Fold>(patterns.getContext(), dialects);
 }

@@ -23,12 +23,8 @@ void add(mlir::RewritePatternSet &patterns, mlir::PatternBenefit benefit = 1) {
   patterns.add<Apply<Rewrites>...>(patterns.getContext(), benefit);
 }
 
-/// Constant evaluation, and the upstream folders that are listed.
-void populateFoldingPatterns(mlir::RewritePatternSet &patterns);
-/// The folders of all ops of `dialects`.
-void populateDialectFoldingPatterns(mlir::RewritePatternSet &patterns,
-                                    llvm::ArrayRef<std::string> dialects);
-
+void populateFoldingPatterns(mlir::RewritePatternSet &patterns,
+                             llvm::ArrayRef<std::string> dialects);
 void populateCastPatterns(mlir::RewritePatternSet &patterns);
 void populateShapedPatterns(mlir::RewritePatternSet &patterns);
 void populateControlFlowPatterns(mlir::RewritePatternSet &patterns);

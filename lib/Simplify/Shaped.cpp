@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Simplify/Extents.h"
 #include "Simplify/Patterns.h"
-#include "topos/Simplify/Extents.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -106,14 +106,6 @@ static LogicalResult forwardInsertedSlice(tensor::ExtractSliceOp op,
   return success();
 }
 
-template <typename Op>
-static LogicalResult eraseIdleReshape(Op op, PatternRewriter &rewriter) {
-  if (op.getSrcType() != op.getResultType())
-    return rewriter.notifyMatchFailure(op, "it changes the shape");
-  rewriter.replaceOp(op, op.getSrc());
-  return success();
-}
-
 /// An op that only moves the elements of a splat constant gives another.
 template <typename Op>
 static LogicalResult resizeSplat(Op op, PatternRewriter &rewriter) {
@@ -184,8 +176,7 @@ void simplify::populateShapedPatterns(RewritePatternSet &patterns) {
   add<traceExtent<DimOp>, traceExtent<memref::DimOp>, forwardElement,
       forwardWholeSlice<ExtractSliceOp>, forwardWholeSlice<InsertSliceOp>,
       skipEmptyInsertion, dropNegativeOffset<memref::SubViewOp>,
-      forwardInsertedSlice, eraseIdleReshape<CollapseShapeOp>,
-      eraseIdleReshape<ExpandShapeOp>, resizeSplat<CollapseShapeOp>,
+      forwardInsertedSlice, resizeSplat<CollapseShapeOp>,
       resizeSplat<ExpandShapeOp>, resizeSplat<ExtractSliceOp>, gatherConstants,
       eraseSelfCopy, absorbBufferCasts<memref::CopyOp>>(patterns);
 }

@@ -1,6 +1,6 @@
 //===- Simplify.cpp - The drivers, and the passes -------------------------===//
 
-#include "topos/Simplify/Simplify.h"
+#include "Simplify/Simplify.h"
 
 #include "Simplify/Patterns.h"
 #include "topos/Simplify/Passes.h"
@@ -28,8 +28,9 @@ namespace topos {
 using namespace mlir;
 using namespace topos;
 
-void topos::populateSimplifyPatterns(RewritePatternSet &patterns) {
-  simplify::populateFoldingPatterns(patterns);
+void topos::populateSimplifyPatterns(RewritePatternSet &patterns,
+                                     ArrayRef<std::string> dialects) {
+  simplify::populateFoldingPatterns(patterns, dialects);
   simplify::populateCastPatterns(patterns);
   simplify::populateShapedPatterns(patterns);
   simplify::populateControlFlowPatterns(patterns);
@@ -154,8 +155,7 @@ struct SimplifyPass : topos::impl::SimplifyPassBase<SimplifyPass> {
 
   LogicalResult initialize(MLIRContext *context) override {
     RewritePatternSet set(context);
-    populateSimplifyPatterns(set);
-    simplify::populateDialectFoldingPatterns(set, dialects);
+    populateSimplifyPatterns(set, dialects);
     patterns = std::move(set);
     return success();
   }

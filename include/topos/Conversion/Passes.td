@@ -17,9 +17,10 @@ def ConvertToposToLinalgPass
     the op and its place, and the `{}` there stands for the comparison's left
     operand.
 
-    A step along a scatter, `table - rate * scatter(rows, selection)` with one
-    rate for all elements, touches only the selected rows if they are at most a
-    quarter of the table. The bits are the same.
+    Differentiating the result gives the derivatives of the topos ops, at ties
+    and kinks too. Where upstream's op has another, it is marked
+    `topos.first_wins` or `topos.detached`. Other passes do not know these marks,
+    so run `--topos-autodiff` before them.
 
     Two kinds of type change throughout the module, in signatures too. A
     selection becomes a tensor of its indices, in i32 if every index below
@@ -29,7 +30,9 @@ def ConvertToposToLinalgPass
   let options = [
     Option<"widenLongScatters", "widen-long-scatters", "bool", "false",
            "Add up a scatter of more than 8,192 rows in f64, which is closer "
-           "than the interpreter's bits">
+           "than the interpreter's bits">,
+    Option<"sparseUpdates", "sparse-updates", "bool", "true",
+           "Run --topos-sparse-updates first">
   ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect",

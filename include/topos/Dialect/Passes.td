@@ -32,4 +32,18 @@ def InferShapesPass : Pass<"topos-infer-shapes", "::mlir::ModuleOp"> {
   ];
 }
 
+def SparseUpdatesPass : Pass<"topos-sparse-updates"> {
+  let summary = "Steps only the selected rows of a table";
+  let description = [{
+    A step along a scatter, `table - rate * scatter(rows, selection)` with one
+    rate for all elements, touches only the selected rows if they are at most a
+    quarter of the table. The bits are the same. The pass leaves casts between
+    selections and their indices, which `--convert-topos-to-linalg` removes.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::scf::SCFDialect",
+    "::mlir::tensor::TensorDialect"
+  ];
+}
+
 #endif // TOPOS_DIALECT_PASSES_TD

@@ -8,7 +8,7 @@
 #include "topos/Codegen/Passes.h"
 
 #include "Codegen/Buffers/Destinations.h"
-#include "topos/Simplify/Simplify.h"
+#include "Simplify/Simplify.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/BufferViewFlowAnalysis.h"

@@ -2,8 +2,8 @@
 
 #include "Codegen/Checks/CheckBuilder.h"
 
-#include "topos/Simplify/Extents.h"
-#include "topos/Simplify/Simplify.h"
+#include "Simplify/Extents.h"
+#include "Simplify/Simplify.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"

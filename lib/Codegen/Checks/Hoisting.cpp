@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Codegen/Checks/CheckBuilder.h"
-#include "topos/Simplify/Extents.h"
+#include "Simplify/Extents.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"

@@ -5,7 +5,7 @@
 #include "Codegen/Normalize/JoinPads.h"
 #include "Codegen/Normalize/Lookups.h"
 #include "Codegen/Normalize/Softmax.h"
-#include "topos/Simplify/Simplify.h"
+#include "Simplify/Simplify.h"
 
 #include "mlir/Conversion/ComplexToStandard/ComplexToStandard.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"

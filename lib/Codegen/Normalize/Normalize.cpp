@@ -7,7 +7,7 @@
 #include "Codegen/Normalize/BuildNests.h"
 #include "Codegen/Normalize/SliceRanks.h"
 #include "Codegen/Normalize/TensorLoops.h"
-#include "topos/Simplify/Simplify.h"
+#include "Simplify/Simplify.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

@@ -2,7 +2,7 @@
 
 #include "Codegen/Normalize/Softmax.h"
 
-#include "topos/Simplify/Extents.h"
+#include "Simplify/Extents.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"

@@ -2,7 +2,7 @@
 
 #include "Codegen/Normalize/TensorLoops.h"
 
-#include "topos/Simplify/Extents.h"
+#include "Simplify/Extents.h"
 
 #include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"

@@ -9,7 +9,7 @@
 
 #include "Codegen/Checks/Ranges.h"
 #include "Codegen/Kernel/KernelOps.h"
-#include "topos/Simplify/Simplify.h"
+#include "Simplify/Simplify.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"

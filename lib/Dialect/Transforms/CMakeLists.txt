@@ -3,4 +3,5 @@ target_sources(ToposDialect PRIVATE
   InferShapes/LocalRules.cpp
   InferShapes/Refinement.cpp
   InferShapes/Regions.cpp
+  SparseUpdates.cpp
 )

@@ -1,5 +1,5 @@
 // RUN: topos-opt %s --convert-topos-to-linalg \
-// RUN:   | FileCheck %s --implicit-check-not=topos. --implicit-check-not=fastmath
+// RUN:   | FileCheck %s --implicit-check-not='= topos.' --implicit-check-not=fastmath
 
 !v = tensor<3xf32>
 
@@ -12,9 +12,10 @@
 // CHECK: arith.mulf
 // CHECK: arith.divf
 // CHECK: math.powf
-// CHECK: arith.maximumf
+// CHECK: arith.maximumf {{.*}} {topos.first_wins}
 // CHECK: arith.cmpf oge
 // CHECK: arith.negf
+// CHECK: linalg.generic {{.*}} {topos.detached}
 // CHECK: arith.cmpf une
 // CHECK: arith.select
 func.func @one_generic_per_op(%x: !v) -> !v {

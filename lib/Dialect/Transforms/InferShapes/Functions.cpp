@@ -23,6 +23,8 @@ using namespace topos;
 using namespace topos::refinement;
 using topos::detail::getCotangentTypes;
 
+ALWAYS_ENABLED_STATISTIC(numCopies, "Functions copied for a call's shapes");
+
 /// Generic callees are visited by recursion, on the stack.
 static constexpr size_t kMaxGenericCallDepth = 256;
 
@@ -38,7 +40,7 @@ static bool hasStaticSignature(func::FuncOp function) {
 static bool hasNothingToRefine(func::FuncOp function) {
   auto check = [](Operation *op) {
     bool isDone =
-        areStatic(op->getResultTypes()) && !isa<GradOp, VjpOp, JvpOp>(op);
+        areStatic(op->getResultTypes()) && !op->hasTrait<trait::Request>();
     return isDone ? WalkResult::advance() : WalkResult::interrupt();
   };
   return function.isExternal() || (hasStaticSignature(function) &&
@@ -105,6 +107,7 @@ FailureOr<func::FuncOp> Refiner::specialize(Operation *user,
              << given << " to @" << function.getName() << " as " << declared;
   }
   if (active.contains(function)) {
+    LDBG() << "@" << function.getName() << " stays generic: it is recursive";
     frozen.insert(function);
     return function;
   }
@@ -119,6 +122,8 @@ FailureOr<func::FuncOp> Refiner::specialize(Operation *user,
 
   func::FuncOp version = function;
   if (!llvm::equal(inputs, function.getArgumentTypes())) {
+    LDBG() << "@" << function.getName() << " is copied for " << key;
+    ++numCopies;
     version = function.clone();
     version.setPrivate();
     symbols.insert(version, std::next(function->getIterator()));

@@ -2,7 +2,6 @@
 
 #include "Dialect/Transforms/InferShapes/Refinement.h"
 #include "topos/Dialect/Dialect.h"
-#include "topos/Simplify/Simplify.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"

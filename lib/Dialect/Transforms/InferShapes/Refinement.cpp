@@ -19,8 +19,11 @@ static Operation *createCast(OpBuilder &builder, Location location, Type type,
 
 void refinement::refine(Value value, Type type) {
   Type old = value.getType();
+  if (old == type)
+    return;
+  LDBG() << describeLocation(value.getLoc()) << old << " becomes " << type;
   value.setType(type);
-  if (old == type || value.use_empty())
+  if (value.use_empty())
     return;
   OpBuilder builder(type.getContext());
   builder.setInsertionPointAfterValue(value);

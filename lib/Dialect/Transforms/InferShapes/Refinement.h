@@ -10,7 +10,13 @@
 #ifndef TOPOS_LIB_DIALECT_TRANSFORMS_INFERSHAPES_REFINEMENT_H
 #define TOPOS_LIB_DIALECT_TRANSFORMS_INFERSHAPES_REFINEMENT_H
 
+#include "Simplify/Simplify.h"
+
 #include "mlir/IR/Operation.h"
+#include "llvm/ADT/Statistic.h"
+#include "llvm/Support/DebugLog.h"
+
+#define DEBUG_TYPE "topos-infer-shapes"
 
 namespace topos::refinement {
 

@@ -3,7 +3,6 @@
 #include "Dialect/Transforms/InferShapes/Refinement.h"
 #include "Dialect/Transforms/InferShapes/Refiner.h"
 #include "topos/Dialect/Ops.h"
-#include "topos/Simplify/Simplify.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -14,6 +13,8 @@
 using namespace mlir;
 using namespace topos;
 using namespace topos::refinement;
+
+ALWAYS_ENABLED_STATISTIC(numMisfits, "Ops that fail if they are reached");
 
 /// Copies of callees and retries of loops can each double the work per level.
 static constexpr int64_t kMaxVisitedOps = 5'000'000;
@@ -49,6 +50,8 @@ static bool isDeadEnd(Block &block) {
 
 /// Replaces `op`, and the rest of its block, with a check that fails.
 static void failAtRunTime(Operation *op, StringRef message) {
+  LDBG() << message << ", which is left to a run-time check";
+  ++numMisfits;
   IRRewriter rewriter(op);
   Value never = arith::ConstantOp::create(rewriter, op->getLoc(),
                                           rewriter.getBoolAttr(false));
@@ -201,6 +204,7 @@ LogicalResult Refiner::visitLoop(LoopLikeOpInterface loop) {
          llvm::zip(carries, getYields(trial), declared))
       joined.push_back(joinTypes(carry, next.get().getType(), bound));
     if (joined != carries) {
+      LDBG() << describeLocation(loop.getLoc()) << "a carry changes its shape";
       trial->erase();
       carries = joined;
       continue;

@@ -9,8 +9,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef TOPOS_SIMPLIFY_SIMPLIFY_H
-#define TOPOS_SIMPLIFY_SIMPLIFY_H
+#ifndef TOPOS_LIB_SIMPLIFY_SIMPLIFY_H
+#define TOPOS_LIB_SIMPLIFY_SIMPLIFY_H
 
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Rewrite/FrozenRewritePatternSet.h"
@@ -22,8 +22,9 @@ class ConversionTarget;
 namespace topos {
 
 /// Adds the patterns of `--topos-simplify`, which create ops of the arith,
-/// tensor and ub dialects.
-void populateSimplifyPatterns(mlir::RewritePatternSet &patterns);
+/// tensor and ub dialects. The folders of all ops of `dialects` are trusted.
+void populateSimplifyPatterns(mlir::RewritePatternSet &patterns,
+                              llvm::ArrayRef<std::string> dialects = {});
 
 /// Applies `patterns` under `root` until none matches, and erases dead ops.
 /// Flags that permit poison or other bits are dropped first.
@@ -54,4 +55,4 @@ std::string describeLocation(mlir::Location loc);
 
 } // namespace topos
 
-#endif // TOPOS_SIMPLIFY_SIMPLIFY_H
+#endif // TOPOS_LIB_SIMPLIFY_SIMPLIFY_H

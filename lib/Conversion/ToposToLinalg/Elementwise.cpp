@@ -1,12 +1,9 @@
 //===- Elementwise.cpp - Lowers ops on each element apart -----------------===//
 
-#include "Conversion/Lowering.h"
-#include "topos/Dialect/Ops.h"
+#include "Conversion/ToposToLinalg/Lowerings.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/MathExtras.h"
 
 #include <cmath>
@@ -83,44 +80,22 @@ static Value floatToInteger(LinalgBuilder &b, Value value, Type to) {
   return saturate(compare(b, Predicate::Ne, value, value, from), 0, result);
 }
 
-static Value integerToInteger(LinalgBuilder &b, Value value, Type from,
-                              Type to) {
-  unsigned fromWidth = from.getIntOrFloatBitWidth();
-  unsigned toWidth = to.getIntOrFloatBitWidth();
-  if (fromWidth == toWidth)
-    return value;
-  if (fromWidth > toWidth)
-    return arith::TruncIOp::create(b, lowerType(to), value);
-  if (isUnsigned(from))
-    return arith::ExtUIOp::create(b, lowerType(to), value);
-  return arith::ExtSIOp::create(b, lowerType(to), value);
-}
-
-Value lowering::convertScalar(LinalgBuilder &b, Value value, Type from,
-                              Type to) {
+static Value convert(LinalgBuilder &b, ConvertOp op, ValueRange x) {
+  Value value = x[0];
+  Type from = getElementTypeOrSelf(op.getInput()), to = op.getElementType();
   if (from == to)
     return value;
   if (to.isInteger(1))
     return isNonZero(b, value);
 
   Type i64 = b.getI64Type();
-  if (from.isIndex()) {
-    value = arith::IndexCastOp::create(b, i64, value);
-    from = i64;
-  }
-  if (to.isFloat()) {
-    Type wide = getComputeType(to);
-    if (from.isFloat())
-      value = b.castFloat(value, wide);
-    else if (isUnsigned(from))
-      value = arith::UIToFPOp::create(b, wide, value);
-    else
-      value = arith::SIToFPOp::create(b, wide, value);
-    return b.castFloat(value, to);
-  }
+  if (from.isIndex())
+    value = b.cast(value, i64);
+  if (to.isFloat())
+    return b.cast(b.cast(value, getComputeType(to), isUnsigned(from)), to);
   Type integer = to.isIndex() ? i64 : to;
   value = from.isFloat() ? floatToInteger(b, b.widen(value), integer)
-                         : integerToInteger(b, value, from, integer);
+                         : b.cast(value, lowerType(integer), isUnsigned(from));
   return to.isIndex() ? b.toIndex(value) : value;
 }
 
@@ -129,11 +104,12 @@ static Value erfDerivative(LinalgBuilder &b, Value x) {
   Value square = arith::MulFOp::create(b, wide, wide);
   Value bell = math::ExpOp::create(b, arith::NegFOp::create(b, square));
   Value scale = b.constant(wide.getType(), 2 * llvm::numbers::inv_sqrtpi);
-  return b.castFloat(arith::MulFOp::create(b, scale, bell), x.getType());
+  return b.cast(arith::MulFOp::create(b, scale, bell), x.getType());
 }
 
-static Value applyMap(LinalgBuilder &b, MapKind kind, Value x) {
-  switch (kind) {
+static Value applyMap(LinalgBuilder &b, MapOp op, ValueRange scalars) {
+  Value x = scalars[0];
+  switch (op.getKind()) {
   case MapKind::Exp:
     return math::ExpOp::create(b, x);
   case MapKind::Ln:
@@ -158,53 +134,55 @@ static Value applyMap(LinalgBuilder &b, MapKind kind, Value x) {
   llvm_unreachable("unknown map kind");
 }
 
-template <typename OnFloats, typename OnIntegers>
-static Value arithmetic(LinalgBuilder &b, ValueRange x) {
+template <typename Op, typename OnFloats, typename OnIntegers = OnFloats>
+static Value arithmetic(LinalgBuilder &b, Op, ValueRange x) {
   if (x[0].getType().isFloat())
     return OnFloats::create(b, x[0], x[1]);
   return OnIntegers::create(b, x[0], x[1]);
 }
 
-static Value buildScalar(LinalgBuilder &b, Operation *op, ValueRange x) {
-  Type from = getElementTypeOrSelf(op->getOperand(0));
-  Type to = getElementTypeOrSelf(op->getResult(0));
-  return TypeSwitch<Operation *, Value>(op)
-      .Case([&](AddOp) { return b.add(x[0], x[1]); })
-      .Case(
-          [&](SubOp) { return arithmetic<arith::SubFOp, arith::SubIOp>(b, x); })
-      .Case(
-          [&](MulOp) { return arithmetic<arith::MulFOp, arith::MulIOp>(b, x); })
-      .Case([&](DivOp) { return arith::DivFOp::create(b, x[0], x[1]); })
-      .Case([&](PowfOp) { return math::PowFOp::create(b, x[0], x[1]); })
-      .Case([&](MaximumOp) { return arith::MaximumFOp::create(b, x[0], x[1]); })
-      .Case([&](StepOp) {
-        Value holds = compare(b, Predicate::Ge, x[0], x[1], from);
-        Value one = b.constant(to, 1);
-        return arith::SelectOp::create(b, holds, one, b.constant(to, 0));
-      })
-      .Case([&](NegOp) -> Value {
-        if (to.isFloat())
-          return arith::NegFOp::create(b, x[0]);
-        return arith::SubIOp::create(b, b.constant(to, 0), x[0]);
-      })
-      .Case([&](MapOp map) { return applyMap(b, map.getKind(), x[0]); })
-      .Case([&](CompareOp comparison) {
-        return compare(b, comparison.getPredicate(), x[0], x[1], from);
-      })
-      .Case([&](WhereOp) {
-        return arith::SelectOp::create(b, isNonZero(b, x[0]), x[1], x[2]);
-      })
-      .Case([&](ConvertOp) { return convertScalar(b, x[0], from, to); });
-}
-
-Value lowering::lowerElementwise(LinalgBuilder &b, Operation *op,
-                                 ValueRange operands) {
-  if (isa<DetachOp>(op))
-    return operands[0];
-  if (!isa<AddOp, SubOp, MulOp, DivOp, PowfOp, MaximumOp, StepOp, NegOp, MapOp,
-           CompareOp, WhereOp, ConvertOp>(op))
-    return {};
-  return b.map(getLoweredResultType(op),
-               llvm::to_vector_of<LinalgBuilder::Access, 3>(operands),
-               [&](ValueRange x) { return buildScalar(b, op, x); });
+void lowering::addElementwise(const Lowerings &lowerings) {
+  // `scalar` gets one element of each operand.
+  auto add = [&](auto scalar) {
+    using Op =
+        typename llvm::function_traits<decltype(scalar)>::template arg_t<1>;
+    lowerings.add([=](LinalgBuilder &b, Op op, ValueRange tensors) {
+      return b.map(b.getResultType(),
+                   llvm::to_vector_of<LinalgBuilder::Access, 3>(tensors),
+                   [&](ValueRange x) { return scalar(b, op, x); });
+    });
+  };
+  add(arithmetic<AddOp, arith::AddFOp, arith::AddIOp>);
+  add(arithmetic<SubOp, arith::SubFOp, arith::SubIOp>);
+  add(arithmetic<MulOp, arith::MulFOp, arith::MulIOp>);
+  add(arithmetic<DivOp, arith::DivFOp>);
+  add(arithmetic<PowfOp, math::PowFOp>);
+  add(applyMap);
+  add(convert);
+  add([](LinalgBuilder &b, MaximumOp, ValueRange x) {
+    // Unmarked, it would share the gradient at a tie.
+    return b.mark(attr::kFirstWins, arith::MaximumFOp::create(b, x[0], x[1]));
+  });
+  add([](LinalgBuilder &b, StepOp, ValueRange x) {
+    Type type = x[0].getType();
+    Value holds = compare(b, Predicate::Ge, x[0], x[1], type);
+    Value one = b.constant(type, 1);
+    return arith::SelectOp::create(b, holds, one, b.constant(type, 0));
+  });
+  add([](LinalgBuilder &b, NegOp, ValueRange x) -> Value {
+    if (x[0].getType().isFloat())
+      return arith::NegFOp::create(b, x[0]);
+    return arith::SubIOp::create(b, b.constant(x[0].getType(), 0), x[0]);
+  });
+  add([](LinalgBuilder &b, CompareOp op, ValueRange x) {
+    return compare(b, op.getPredicate(), x[0], x[1],
+                   getElementTypeOrSelf(op.getLhs()));
+  });
+  add([](LinalgBuilder &b, WhereOp, ValueRange x) {
+    return arith::SelectOp::create(b, isNonZero(b, x[0]), x[1], x[2]);
+  });
+  lowerings.add([](LinalgBuilder &b, DetachOp, ValueRange x) {
+    return b.mark(attr::kDetached, b.map(b.getResultType(), {x[0]},
+                                         [](ValueRange x) { return x[0]; }));
+  });
 }

@@ -1,7 +1,7 @@
 //===- Extents.h - Where an extent comes from -------------------*- C++ -*-===//
 
-#ifndef TOPOS_SIMPLIFY_EXTENTS_H
-#define TOPOS_SIMPLIFY_EXTENTS_H
+#ifndef TOPOS_LIB_SIMPLIFY_EXTENTS_H
+#define TOPOS_LIB_SIMPLIFY_EXTENTS_H
 
 #include "mlir/IR/OpDefinition.h"
 #include "mlir/Interfaces/IndexingMapOpInterface.h"
@@ -36,4 +36,4 @@ getLoopExtents(mlir::OpBuilder &builder, mlir::IndexingMapOpInterface op);
 
 } // namespace topos
 
-#endif // TOPOS_SIMPLIFY_EXTENTS_H
+#endif // TOPOS_LIB_SIMPLIFY_EXTENTS_H

@@ -1,11 +1,8 @@
 //===- Sources.cpp - Lowers constants and random numbers ------------------===//
 
-#include "Conversion/Lowering.h"
-#include "topos/Dialect/Ops.h"
+#include "Conversion/ToposToLinalg/Lowerings.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/IR/DialectResourceBlobManager.h"
 
 #include <array>
 #include <cmath>
@@ -14,17 +11,6 @@
 using namespace mlir;
 using namespace topos;
 using namespace topos::lowering;
-
-ElementsAttr lowering::lowerElements(ElementsAttr value) {
-  auto type = cast<ShapedType>(lowerType(value.getType()));
-  if (type == value.getType())
-    return value;
-  if (auto resource = dyn_cast<DenseResourceElementsAttr>(value))
-    return DenseResourceElementsAttr::get(type, resource.getRawHandle());
-  if (auto dense = dyn_cast<DenseElementsAttr>(value))
-    return dense.bitcast(type.getElementType());
-  return value;
-}
 
 namespace {
 /// Builds the scalar code of the Philox4x32-10 generator.
@@ -112,10 +98,10 @@ static Value getPosition(LinalgBuilder &b, ArrayRef<int64_t> shape) {
   return arith::IndexCastOp::create(b, b.getI64Type(), position);
 }
 
-static Value generateRandom(LinalgBuilder &b, Value key,
-                            RankedTensorType type) {
+static Value generateRandom(LinalgBuilder &b, RandomOp, ValueRange key) {
+  RankedTensorType type = b.getResultType();
   auto getKeyWord = [&](int64_t word) -> LinalgBuilder::Access {
-    Value slice = b.extractWindow(key, /*axis=*/0, b.getIndexAttr(word), 1);
+    Value slice = b.extractWindow(key[0], /*axis=*/0, b.getIndexAttr(word));
     return {b.reshape(slice, {}),
             AffineMap::get(type.getRank(), /*symbolCount=*/0, b.getContext())};
   };
@@ -133,15 +119,13 @@ static Value generateRandom(LinalgBuilder &b, Value key,
     Value whole = arith::SIToFPOp::create(
         b, wide, philox.shiftRight(bits, width - precision));
     Value unit = b.constant(wide, std::ldexp(1, -precision));
-    return b.castFloat(arith::MulFOp::create(b, whole, unit), element);
+    return b.cast(arith::MulFOp::create(b, whole, unit), element);
   });
 }
 
-Value lowering::lowerSource(LinalgBuilder &b, Operation *op,
-                            ValueRange operands) {
-  if (auto leaf = dyn_cast<LeafOp>(op))
-    return arith::ConstantOp::create(b, lowerElements(leaf.getValue()));
-  if (isa<RandomOp>(op))
-    return generateRandom(b, operands[0], getLoweredResultType(op));
-  return {};
+void lowering::addSources(const Lowerings &lowerings) {
+  lowerings.add([](LinalgBuilder &b, LeafOp op, ValueRange) {
+    return arith::ConstantOp::create(b, lowerElements(op.getValue()));
+  });
+  lowerings.add(generateRandom);
 }

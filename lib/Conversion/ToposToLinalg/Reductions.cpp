@@ -1,12 +1,10 @@
 //===- Reductions.cpp - Lowers ops that combine along axes ----------------===//
 
-#include "Conversion/Lowering.h"
-#include "topos/Dialect/Ops.h"
+#include "Conversion/ToposToLinalg/Lowerings.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "llvm/ADT/TypeSwitch.h"
+#include "mlir/IR/TypeUtilities.h"
 
 #include <limits>
 
@@ -70,8 +68,8 @@ static Value argmax(LinalgBuilder &b, Value input, int64_t axis, Type type) {
   });
 }
 
-static Value matmul(LinalgBuilder &b, Value lhs, Value rhs,
-                    RankedTensorType type) {
+static Value matmul(LinalgBuilder &b, Value lhs, Value rhs) {
+  RankedTensorType type = b.getResultType();
   // The loops are the batch axes, then m, n and k.
   int64_t k = type.getRank(), n = k - 1, m = k - 2;
   auto getMap = [&](int64_t rows, int64_t columns) {
@@ -115,7 +113,7 @@ static Value logSoftmax(LinalgBuilder &b, Value input, int64_t axis) {
                {input, along(b, shift, axis), along(b, logSum, axis)},
                [&](ValueRange x) {
                  Value y = subtractWide(b, subtractWide(b, x[0], x[1]), x[2]);
-                 return b.castFloat(y, x[0].getType());
+                 return b.cast(y, x[0].getType());
                });
 }
 
@@ -132,37 +130,32 @@ static Value logsumexp(LinalgBuilder &b, Value input, int64_t axis) {
   });
   return b.map(type, {shift, logSumOfShifted(b, input, shift, axis)},
                [&](ValueRange x) {
-                 return b.castFloat(b.add(b.widen(x[0]), x[1]), element);
+                 return b.cast(b.add(b.widen(x[0]), x[1]), element);
                });
 }
 
-Value lowering::lowerReduction(LinalgBuilder &b, Operation *op,
-                               ValueRange operands) {
-  RankedTensorType type = getLoweredResultType(op);
-  Type element = type.getElementType();
-  return TypeSwitch<Operation *, Value>(op)
-      .Case([&](MatmulOp) {
-        return b.round(matmul(b, operands[0], operands[1], type), element);
-      })
-      .Case([&](SumOp) {
-        auto axes =
-            llvm::to_vector(llvm::seq(getTensorType(operands[0]).getRank()));
-        return axes.empty() ? operands[0]
-                            : b.round(sum(b, operands[0], axes), element);
-      })
-      .Case([&](SumAlongOp op) {
-        return b.round(sum(b, operands[0], op.getAxis()), element);
-      })
-      .Case(
-          [&](MaxAlongOp op) { return maximum(b, operands[0], op.getAxis()); })
-      .Case([&](ArgmaxAlongOp op) {
-        return argmax(b, operands[0], op.getAxis(), element);
-      })
-      .Case([&](LogSoftmaxOp op) {
-        return logSoftmax(b, operands[0], op.getAxis());
-      })
-      .Case([&](LogsumexpOp op) {
-        return logsumexp(b, operands[0], op.getAxis());
-      })
-      .Default(Value());
+void lowering::addReductions(const Lowerings &lowerings) {
+  lowerings.add([](LinalgBuilder &b, MatmulOp op, ValueRange x) {
+    return b.round(matmul(b, x[0], x[1]), getElementTypeOrSelf(op));
+  });
+  lowerings.add([](LinalgBuilder &b, SumOp op, ValueRange x) {
+    auto axes = llvm::to_vector(llvm::seq(getTensorType(x[0]).getRank()));
+    return axes.empty() ? x[0]
+                        : b.round(sum(b, x[0], axes), getElementTypeOrSelf(op));
+  });
+  lowerings.add([](LinalgBuilder &b, SumAlongOp op, ValueRange x) {
+    return b.round(sum(b, x[0], op.getAxis()), getElementTypeOrSelf(op));
+  });
+  lowerings.add([](LinalgBuilder &b, MaxAlongOp op, ValueRange x) {
+    return maximum(b, x[0], op.getAxis());
+  });
+  lowerings.add([](LinalgBuilder &b, ArgmaxAlongOp op, ValueRange x) {
+    return argmax(b, x[0], op.getAxis(), op.getElementType());
+  });
+  lowerings.add([](LinalgBuilder &b, LogSoftmaxOp op, ValueRange x) {
+    return logSoftmax(b, x[0], op.getAxis());
+  });
+  lowerings.add([](LinalgBuilder &b, LogsumexpOp op, ValueRange x) {
+    return logsumexp(b, x[0], op.getAxis());
+  });
 }

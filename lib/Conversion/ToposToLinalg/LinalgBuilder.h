@@ -1,19 +1,15 @@
 //===- LinalgBuilder.h - The forms that topos ops lower to ------*- C++ -*-===//
 
-#ifndef TOPOS_LIB_CONVERSION_LINALGBUILDER_H
-#define TOPOS_LIB_CONVERSION_LINALGBUILDER_H
+#ifndef TOPOS_LIB_CONVERSION_TOPOSTOLINALG_LINALGBUILDER_H
+#define TOPOS_LIB_CONVERSION_TOPOSTOLINALG_LINALGBUILDER_H
 
-#include "mlir/IR/AffineMap.h"
-#include "mlir/IR/Builders.h"
-#include "mlir/IR/BuiltinTypes.h"
-
-#include <cstdint>
+#include "Dialect/Transforms/Slices.h"
+#include "topos/Dialect/Ops.h"
 
 namespace topos::lowering {
 
-inline mlir::RankedTensorType getTensorType(mlir::Value tensor) {
-  return mlir::cast<mlir::RankedTensorType>(tensor.getType());
-}
+/// The upstream type that stands for `type`.
+mlir::Type lowerType(mlir::Type type);
 
 /// The type in which values of `element` are computed and summed.
 mlir::Type getComputeType(mlir::Type element);
@@ -21,12 +17,16 @@ mlir::Type getComputeType(mlir::Type element);
 /// Builds linalg and tensor ops of static shape, each with a fresh destination.
 class LinalgBuilder : public mlir::ImplicitLocOpBuilder {
 public:
-  /// Builds ahead of `op`, at its location.
-  LinalgBuilder(mlir::Operation *op, bool widensLongScatters)
-      : ImplicitLocOpBuilder(op->getLoc(), op),
-        widensLongScatters(widensLongScatters) {}
+  LinalgBuilder(mlir::Operation *op, const mlir::OpBuilder &rewriter)
+      : ImplicitLocOpBuilder(op->getLoc(), rewriter), op(op) {}
 
-  const bool widensLongScatters;
+  /// The op that is being lowered, which still has its old types.
+  mlir::Operation *const op;
+
+  mlir::RankedTensorType getResultType(unsigned position = 0) const {
+    return mlir::cast<mlir::RankedTensorType>(
+        lowerType(op->getResult(position).getType()));
+  }
 
   /// Builds a generic's yielded scalar, with this builder, from its arguments.
   using Body = llvm::function_ref<mlir::Value(mlir::ValueRange)>;
@@ -47,7 +47,8 @@ public:
   mlir::Value integer(mlir::Type type, int64_t value);
   mlir::Value index(int64_t value) { return integer(getIndexType(), value); }
   mlir::Value toIndex(mlir::Value integer);
-  mlir::Value castFloat(mlir::Value value, mlir::Type type);
+  /// One cast of `arith`, or none. There is none between f16 and bf16.
+  mlir::Value cast(mlir::Value value, mlir::Type type, bool isUnsigned = false);
   mlir::Value widen(mlir::Value value);
   mlir::Value add(mlir::Value lhs, mlir::Value rhs);
 
@@ -64,9 +65,15 @@ public:
   mlir::Value round(mlir::Value tensor, mlir::Type element);
   mlir::Value reshape(mlir::Value tensor, llvm::ArrayRef<int64_t> shape);
   mlir::Value extractWindow(mlir::Value tensor, int64_t axis,
-                            mlir::OpFoldResult start, int64_t length);
+                            mlir::OpFoldResult start, int64_t length = 1);
   mlir::Value insertWindow(mlir::Value window, mlir::Value tensor, int64_t axis,
                            mlir::OpFoldResult start);
+
+  /// Gives the op that defines `value` a unit attribute, for --topos-autodiff.
+  mlir::Value mark(llvm::StringRef name, mlir::Value value) {
+    value.getDefiningOp()->setDiscardableAttr(name, getUnitAttr());
+    return value;
+  }
 
   /// The identity map on `rank` loops, without its result `axis`.
   mlir::AffineMap getMapWithout(int64_t rank, int64_t axis) {
@@ -75,10 +82,9 @@ public:
 
   /// Fails at run time, in the name of `op`, unless 0 <= `value` < `end`. The
   /// "{}" in `message` stands for the value.
-  void checkBelow(mlir::Operation *op, mlir::Value value, int64_t end,
-                  const llvm::Twine &message);
+  void checkBelow(mlir::Value value, int64_t end, const llvm::Twine &message);
 };
 
 } // namespace topos::lowering
 
-#endif // TOPOS_LIB_CONVERSION_LINALGBUILDER_H
+#endif // TOPOS_LIB_CONVERSION_TOPOSTOLINALG_LINALGBUILDER_H

@@ -1,12 +1,11 @@
 //===- LinalgBuilder.cpp - The forms that topos ops lower to --------------===//
 
-#include "Conversion/LinalgBuilder.h"
-#include "topos/Simplify/Simplify.h"
+#include "Conversion/ToposToLinalg/LinalgBuilder.h"
+#include "Simplify/Simplify.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 using namespace topos::lowering;
@@ -33,21 +32,16 @@ Value LinalgBuilder::integer(Type type, int64_t value) {
 }
 
 Value LinalgBuilder::toIndex(Value integer) {
-  if (integer.getType().isIndex())
-    return integer;
-  return arith::IndexCastOp::create(*this, getIndexType(), integer);
+  return getValueOrCreateCastToIndexLike(*this, getLoc(), getIndexType(),
+                                         integer);
 }
 
-Value LinalgBuilder::castFloat(Value value, Type type) {
-  if (value.getType() == type)
-    return value;
-  if (value.getType().getIntOrFloatBitWidth() < type.getIntOrFloatBitWidth())
-    return arith::ExtFOp::create(*this, type, value);
-  return arith::TruncFOp::create(*this, type, value);
+Value LinalgBuilder::cast(Value value, Type type, bool isUnsigned) {
+  return convertScalarToDtype(*this, getLoc(), value, type, isUnsigned);
 }
 
 Value LinalgBuilder::widen(Value value) {
-  return castFloat(value, getComputeType(value.getType()));
+  return cast(value, getComputeType(value.getType()));
 }
 
 Value LinalgBuilder::add(Value lhs, Value rhs) {
@@ -96,7 +90,7 @@ Value LinalgBuilder::round(Value tensor, Type element) {
   if (type.getElementType() == element)
     return tensor;
   return map(type.clone(element), {tensor},
-             [&](ValueRange x) { return castFloat(x[0], element); });
+             [&](ValueRange x) { return cast(x[0], element); });
 }
 
 Value LinalgBuilder::reshape(Value tensor, ArrayRef<int64_t> shape) {
@@ -135,40 +129,20 @@ Value LinalgBuilder::reshape(Value tensor, ArrayRef<int64_t> shape) {
   return tensor;
 }
 
-namespace {
-/// The arguments of a slice op for a window of one axis.
-struct Window {
-  Window(Builder &builder, Value tensor, int64_t axis, OpFoldResult start,
-         int64_t length)
-      : sizes(getAsIndexOpFoldResult(builder.getContext(),
-                                     getTensorType(tensor).getShape())),
-        offsets(sizes.size(), builder.getIndexAttr(0)),
-        strides(sizes.size(), builder.getIndexAttr(1)) {
-    offsets[axis] = start;
-    sizes[axis] = builder.getIndexAttr(length);
-  }
-
-  SmallVector<OpFoldResult> sizes, offsets, strides;
-};
-} // namespace
-
 Value LinalgBuilder::extractWindow(Value tensor, int64_t axis,
                                    OpFoldResult start, int64_t length) {
-  Window window(*this, tensor, axis, start, length);
-  return tensor::ExtractSliceOp::create(*this, tensor, window.offsets,
-                                        window.sizes, window.strides);
+  return tensor::ExtractSliceOp::create(*this, tensor,
+                                        getWindow(tensor, axis, start, length));
 }
 
 Value LinalgBuilder::insertWindow(Value window, Value tensor, int64_t axis,
                                   OpFoldResult start) {
-  Window place(*this, tensor, axis, start,
-               getTensorType(window).getDimSize(axis));
-  return tensor::InsertSliceOp::create(*this, window, tensor, place.offsets,
-                                       place.sizes, place.strides);
+  int64_t length = getTensorType(window).getDimSize(axis);
+  return tensor::InsertSliceOp::create(*this, window, tensor,
+                                       getWindow(tensor, axis, start, length));
 }
 
-void LinalgBuilder::checkBelow(Operation *op, Value value, int64_t end,
-                               const Twine &message) {
+void LinalgBuilder::checkBelow(Value value, int64_t end, const Twine &message) {
   // As an unsigned number, a negative value is past any end.
   value = toIndex(value);
   Value holds = arith::CmpIOp::create(*this, arith::CmpIPredicate::ult, value,

@@ -1,4 +1,22 @@
+// RUN: topos-opt %s --topos-sparse-updates --convert-topos-to-linalg=sparse-updates=false \
+// RUN:   --canonicalize | FileCheck %s --implicit-check-not=unrealized
 // RUN: topos-opt %s --convert-topos-to-linalg --canonicalize | FileCheck %s
+// RUN: topos-opt %s --convert-topos-to-linalg=sparse-updates=false | FileCheck %s --check-prefix=DENSE
+// RUN: topos-opt %s --topos-sparse-updates --stats -o %t 2>&1 | FileCheck %s --check-prefix=STATS
+// RUN: %if asserts %{ topos-opt %s --topos-sparse-updates --debug-only=topos-sparse-updates -o %t 2>&1 \
+// RUN:   | FileCheck %s --check-prefix=LOG %}
+
+// DENSE-LABEL: @descent
+// DENSE: linalg.fill {{.*}} -> tensor<100x8xf32>
+// DENSE-LABEL: @run_time_rate
+
+// STATS: 2 topos-sparse-updates - Steps limited to the selected rows
+
+// LOG-COUNT-2: 'topos.scatter' becomes sparse
+// LOG-NEXT: stays dense: it is used for more than a step of a table
+// LOG-NEXT: stays dense: its rate may differ between elements
+// LOG-NEXT: stays dense: it selects too many of the rows
+// LOG-NEXT: stays dense: its rows are not floats of static shape
 
 !table = tensor<100x8xf32>
 !rows = tensor<3x8xf32>
@@ -47,4 +65,21 @@ func.func @rate_per_element(%table: !table, %rows: !rows, %s: !s, %rates: !table
   %1 = topos.mul %rates, %0 : !table
   %2 = topos.sub %table, %1 : !table
   return %2 : !table
+}
+
+// CHECK-LABEL: @many_rows
+// CHECK: linalg.fill {{.*}} -> tensor<11x8xf32>
+func.func @many_rows(%table: tensor<11x8xf32>, %rows: !rows, %s: !topos.selection<3x11>)
+    -> tensor<11x8xf32> {
+  %0 = topos.scatter %rows, %s : !rows, !topos.selection<3x11> -> tensor<11x8xf32>
+  %1 = topos.sub %table, %0 : tensor<11x8xf32>
+  return %1 : tensor<11x8xf32>
+}
+
+// CHECK-LABEL: @integers
+// CHECK: linalg.fill {{.*}} -> tensor<100xi32>
+func.func @integers(%table: tensor<100xi32>, %rows: tensor<3xi32>, %s: !s) -> tensor<100xi32> {
+  %0 = topos.scatter %rows, %s : tensor<3xi32>, !s -> tensor<100xi32>
+  %1 = topos.sub %table, %0 : tensor<100xi32>
+  return %1 : tensor<100xi32>
 }

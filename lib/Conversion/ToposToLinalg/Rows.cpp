@@ -1,0 +1,82 @@
+//===- Rows.cpp - Lowers ops that select rows -----------------------------===//
+
+#include "Conversion/ToposToLinalg/Lowerings.h"
+#include "topos/Conversion/Passes.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::lowering;
+
+static Value checkIndices(LinalgBuilder &b, SelectionOp op, ValueRange x) {
+  int64_t vocab = op.getVocab();
+  forEachRow(b, x[0], {}, [&](Value, Value index, ValueRange) {
+    b.checkBelow(index, vocab, "index {} is outside [0, " + Twine(vocab) + ")");
+    return ValueRange();
+  });
+  RankedTensorType type = b.getResultType();
+  if (x[0].getType() == type)
+    return x[0];
+  return b.map(type, {x[0]}, [&](ValueRange index) {
+    return b.cast(index[0], type.getElementType());
+  });
+}
+
+/// Builds the result with a generic whose body gets the index of its row.
+static Value mapRows(LinalgBuilder &b, Value indices,
+                     LinalgBuilder::Body body) {
+  RankedTensorType type = b.getResultType();
+  auto row =
+      AffineMap::get(type.getRank(), /*symbolCount=*/0, b.getAffineDimExpr(0));
+  return b.map(type, {{indices, row}}, body);
+}
+
+static Value oneHot(LinalgBuilder &b, OneHotOp, ValueRange x) {
+  Type element = b.getResultType().getElementType();
+  return mapRows(b, x[0], [&](ValueRange index) {
+    Value column = arith::IndexCastOp::create(b, index[0].getType(),
+                                              linalg::IndexOp::create(b, 1));
+    Value isHot =
+        arith::CmpIOp::create(b, arith::CmpIPredicate::eq, index[0], column);
+    Value one = b.constant(element, 1);
+    return arith::SelectOp::create(b, isHot, one, b.constant(element, 0));
+  });
+}
+
+static Value gather(LinalgBuilder &b, GatherOp op, ValueRange x) {
+  return mapRows(b, x[1], [&](ValueRange index) {
+    SmallVector<Value> position{b.toIndex(index[0])};
+    for (int64_t axis = 1; axis < op.getType().getRank(); ++axis)
+      position.push_back(linalg::IndexOp::create(b, axis));
+    return tensor::ExtractOp::create(b, x[0], position);
+  });
+}
+
+static Value scatter(LinalgBuilder &b, Value rows, Value indices, bool widens) {
+  RankedTensorType type = b.getResultType();
+  Type element = type.getElementType();
+  bool isLong = widens && element.isFloat() &&
+                getTensorType(indices).getDimSize(0) > kMostPlainTerms;
+  Type sumType = isLong ? b.getF64Type() : getComputeType(element);
+  Value zeros = b.fill(type.getShape(), b.constant(sumType, 0));
+  auto addRow = [&](Value row, Value index, ValueRange table) {
+    Value term = b.extractWindow(rows, /*axis=*/0, row);
+    Value held = b.extractWindow(table[0], /*axis=*/0, index);
+    Value total = b.update({term}, held, {}, [&](ValueRange x) {
+      return b.add(x[1], b.cast(x[0], sumType));
+    });
+    return b.insertWindow(total, table[0], /*axis=*/0, index);
+  };
+  Value sums = forEachRow(b, indices, zeros, addRow)[0];
+  return b.round(b.round(sums, getComputeType(element)), element);
+}
+
+void lowering::addRows(const Lowerings &lowerings, bool widenLongScatters) {
+  lowerings.add(checkIndices);
+  lowerings.add(oneHot);
+  lowerings.add(gather);
+  lowerings.add([=](LinalgBuilder &b, ScatterOp, ValueRange x) {
+    return scatter(b, x[0], x[1], widenLongScatters);
+  });
+}

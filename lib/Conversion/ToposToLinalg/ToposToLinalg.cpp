@@ -1,0 +1,133 @@
+//===- ToposToLinalg.cpp - The patterns, and the pass that runs them ------===//
+
+#include "topos/Conversion/ToposToLinalg.h"
+
+#include "Conversion/ToposToLinalg/Lowerings.h"
+#include "Simplify/Simplify.h"
+#include "topos/Conversion/Passes.h"
+#include "topos/Dialect/Passes.h"
+
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Pass/PassManager.h"
+#include "llvm/ADT/Statistic.h"
+
+namespace topos {
+#define GEN_PASS_DEF_CONVERTTOPOSTOLINALGPASS
+#include "topos/Conversion/Passes.h.inc"
+} // namespace topos
+
+#define DEBUG_TYPE "convert-topos-to-linalg"
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::lowering;
+
+ALWAYS_ENABLED_STATISTIC(numLowered, "Topos ops lowered");
+
+/// The first type of a value that `op` takes or gives which is not `fine`.
+static Type findTypeUnless(Operation *op, function_ref<bool(Type)> fine) {
+  for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
+    if (!fine(value.getType()))
+      return value.getType();
+  return {};
+}
+
+namespace {
+struct Lowering : ConversionPattern {
+  Lowering(const TypeConverter &converter, MLIRContext *context,
+           StringRef opName, Lowerings::Build build)
+      : ConversionPattern(converter, opName, /*benefit=*/1, context),
+        build(std::move(build)) {
+    setDebugName("its lowering");
+  }
+
+  LogicalResult
+  matchAndRewrite(Operation *op, ArrayRef<Value> operands,
+                  ConversionPatternRewriter &rewriter) const override {
+    if (findTypeUnless(op, isStaticType))
+      return rewriter.notifyMatchFailure(op, "its shapes are not static");
+    if (findTypeUnless(op, [&](Type type) {
+          return typeConverter->convertType(type) == lowerType(type);
+        }))
+      return rewriter.notifyMatchFailure(
+          op, "a type is not converted as ToposTypeConverter would");
+    LinalgBuilder b(op, rewriter);
+    rewriter.replaceOp(op, build(b, operands));
+    ++numLowered;
+    return success();
+  }
+
+  Lowerings::Build build;
+};
+} // namespace
+
+void Lowerings::add(StringRef opName, Build build) const {
+  patterns.add<Lowering>(converter, patterns.getContext(), opName, build);
+}
+
+void topos::populateToposToLinalgPatterns(const TypeConverter &converter,
+                                          RewritePatternSet &patterns,
+                                          bool widenLongScatters) {
+  for (auto add : {addElementwise, addReductions, addSources, addViews})
+    add({converter, patterns});
+  addRows({converter, patterns}, widenLongScatters);
+}
+
+/// Reports the first topos op that no pattern takes, which the driver would do
+/// without a reason.
+static WalkResult checkLowerable(Operation *op) {
+  if (op->hasTrait<trait::Request>())
+    return op->emitOpError("must be expanded by --topos-autodiff first");
+  if (Type type = findTypeUnless(op, isStaticType))
+    return op->emitOpError("needs static shapes to be lowered, but has ")
+           << type;
+  return WalkResult::advance();
+}
+
+namespace {
+struct ConvertToposToLinalgPass
+    : topos::impl::ConvertToposToLinalgPassBase<ConvertToposToLinalgPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    OpPassManager first;
+    first.addPass(createSparseUpdatesPass());
+    if ((sparseUpdates && failed(runPipeline(first, getOperation()))) ||
+        failed(convert()))
+      signalPassFailure();
+  }
+
+  LogicalResult convert() {
+    ToposTypeConverter converter;
+    RewritePatternSet patterns(&getContext());
+    ConversionTarget target(getContext());
+    target.addIllegalDialect<ToposDialect>();
+    target.addLegalDialect<math::MathDialect>();
+    populateToposToLinalgPatterns(converter, patterns, widenLongScatters);
+    populateToposRetypingPatterns(converter, patterns, target);
+
+    auto stays = [](Type type) { return lowerType(type) == type; };
+    bool mustRetype = false;
+    Operation *obstacle = nullptr;
+    WalkResult walk = getOperation().walk([&](Operation *op) {
+      bool isTopos = isa_and_present<ToposDialect>(op->getDialect());
+      if (findTypeUnless(op, stays)) {
+        mustRetype |= isTopos;
+        obstacle = target.getOpAction(op->getName()) ? obstacle : op;
+      }
+      return isTopos ? checkLowerable(op) : WalkResult::advance();
+    });
+    if (walk.wasInterrupted())
+      return failure();
+    if (obstacle && mustRetype)
+      return obstacle->emitOpError("must be lowered first: it uses ")
+             << findTypeUnless(obstacle, stays) << ", which this pass changes";
+    // An op that we do not know may rely on signedness, so then all types stay.
+    if (obstacle)
+      converter.addConversion([](Type type) { return type; });
+    return convertOnly(getOperation(), target, std::move(patterns), DEBUG_TYPE);
+  }
+};
+} // namespace
