@@ -12,6 +12,7 @@ PRELUDE = """
 import sys, numpy as np, topos
 from mpi4py import MPI
 from topos import distributed
+from topos._src.interop import distributed as internals
 rank, x = distributed.rank(), np.ones(2)
 """
 
@@ -60,7 +61,7 @@ def test_calls_that_differ_raise_on_every_rank_and_large_arrays_go_in_pieces():
         layer.hook = object()
         distributed.broadcast(layer)
 
-        distributed._MESSAGE_BYTES = 24
+        internals._MESSAGE_BYTES = 24
         ramp = np.arange(101)
         for dtype in (np.float64, topos.bfloat16):
             tree = [(2 * rank * ramp).astype(dtype), np.ones(0, np.float32)]
@@ -103,7 +104,7 @@ def test_an_early_end_raises_on_the_other_ranks(end):
 def test_an_exit_in_the_middle_of_an_exchange_ends_the_job():
     done = launch("""
         if rank == 1:
-            distributed._messages = lambda fused: sys.exit()
+            internals._messages = lambda fused: sys.exit()
         distributed.average(x)
     """)
     assert done.returncode != 0 and "rank 1 has ended in the middle" in done.stderr
