@@ -307,6 +307,13 @@ def record(op: str, *operands: ArrayLike, **attributes: object) -> Tracer:
     return current().record(op, *operands, **attributes)
 
 
+def checked(value: Tracer, condition: Tracer, message: str) -> Tracer:
+    """`value`, or a failure of the call with `message` if the boolean `condition` is false."""
+    trace = current()
+    node = trace.graph.check(lift(value).node, lift(condition).node, message, call_site())
+    return trace.wrap(node, value.weak, value.shape, value.varied)
+
+
 def floating(values: Sequence[Tracer]) -> list[int]:
     return [position for position, value in enumerate(values) if is_float(value.dtype)]
 

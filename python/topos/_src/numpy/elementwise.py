@@ -9,7 +9,7 @@ from topos._src.core.eager import operation
 from topos._src.core.host import BOOL, F64, I32, I64, DType, is_float
 from topos._src.core.names import export_array_functions
 from topos._src.core.tracer import Adaptation, Array, ArrayLike, Tracer
-from topos._src.core.tracing import lift, record
+from topos._src.core.tracing import checked, lift, record
 from topos._src.core.trees import Tree
 from topos._src.numpy.ops import compare, powf
 from topos._src.numpy.promotion import (
@@ -27,7 +27,6 @@ from topos._src.numpy.promotion import (
     to_operand,
     widen,
 )
-from topos._src.numpy.upstream import checked, fmod, integer_power
 
 # Up to this, a whole exponent is a few multiplications, which are faster and closer than powf.
 _LARGEST_UNROLLED_EXPONENT = 8
@@ -89,7 +88,11 @@ def _power_of_operands(a: Operand, b: Operand) -> Array:
     if b.dtype.kind == "i":
         message = "an integer was raised to a negative power; make the base a float"
         exponent = checked(exponent, (b >= 0).all(), message)
-    return cast(integer_power(cast(a, wide), exponent), dtype)
+    elif b.dtype.kind == "u":
+        # The upper half is negative in `wide`. Powers that wrap repeat within a quarter of it.
+        quarter = 2 ** (8 * wide.itemsize - 2)
+        exponent = lift(where(exponent < 0, exponent % quarter + quarter, exponent))
+    return cast(record("math.ipowi", cast(a, wide), exponent), dtype)
 
 
 @operation
@@ -117,20 +120,14 @@ def power(a: ArrayLike, b: ArrayLike) -> Array:
 def floor(x: ArrayLike) -> Array:
     """The largest whole number that is not above `x`. Its gradient is 0."""
     x = record("detach", x)
-    if not is_float(x.dtype):
-        return x
-    wide = cast(x, F64)
-    truncated = cast(cast(wide, I64), F64)
-    rounded = lift(where(truncated > wide, truncated - 1, truncated))
-    # Large values, infinities and NaN stay, and so does the sign of a zero.
-    return where((abs(wide) < 2.0**52) & (x != 0), cast(rounded, x.dtype), x)
+    return record("math.floor", x) if is_float(x.dtype) else x
 
 
 def _float_divmod(a: Tracer, b: Tracer) -> tuple[Array, Array]:
     """NumPy's `divmod`, from the exact remainder. `a - floor(a / b) * b` can lose every digit."""
     dtype = a.dtype
     a, b = widen(a), widen(b)
-    rest = fmod(a, b)
+    rest = record("arith.remf", a, b)
     overshoots = (rest != 0) & ((rest < 0) != (b < 0))
     # The division can land just beside the whole number that it stands for.
     near = (a - rest) / b - overshoots

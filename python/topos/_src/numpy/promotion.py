@@ -23,8 +23,7 @@ from topos._src.core.host import (
     widened,
 )
 from topos._src.core.tracer import Adaptation, ArrayLike, Tracer, with_weakness
-from topos._src.core.tracing import current, lift, record
-from topos._src.numpy.upstream import checked
+from topos._src.core.tracing import checked, current, lift, record
 
 # A scalar stays in Python until its type is known, so that it is rounded only once.
 Operand: TypeAlias = Tracer | Scalar

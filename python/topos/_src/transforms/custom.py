@@ -15,6 +15,7 @@ from topos._src.core.names import find_global_name
 from topos._src.core.tracer import Array, Tracer
 from topos._src.core.tracing import (
     Closure,
+    checked,
     close,
     current,
     floating,
@@ -24,7 +25,6 @@ from topos._src.core.tracing import (
 )
 from topos._src.core.trees import Tree
 from topos._src.numpy.shapes import zeros_like
-from topos._src.numpy.upstream import checked
 from topos._src.transforms.derivatives import complete, conform_floating
 from topos._src.transforms.training import hold_updates, mark_keys
 
