@@ -3,7 +3,6 @@
 #include "topos/Interpreter/Interpreter.h"
 
 #include "Interpreter/Machine.h"
-#include "Interpreter/Values/Elements.h"
 #include "topos/Dialect/Ops.h"
 
 #include "mlir/Support/DebugStringHelper.h"
@@ -98,8 +97,9 @@ Expected<Tensors> topos::interpret(func::FuncOp function,
   // No argument is overwritten until every result has storage of its own.
   SmallVector<std::pair<Tensor *, const Tensor *>> overwrites;
   for (auto [index, result] : llvm::enumerate(*results)) {
-    if (Error error = makeWritable(std::move(result)).moveInto(result))
-      return error;
+    if (!result.isUnique())
+      if (Error error = result.clone().moveInto(result))
+        return error;
     auto position =
         function.getResultAttrOfType<IntegerAttr>(index, attr::kInPlace);
     if (!position)

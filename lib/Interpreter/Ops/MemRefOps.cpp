@@ -151,16 +151,6 @@ static Results viewBytes(memref::ViewOp op, ArrayRef<Datum> x) {
   return give(checkWithinStorage(op, std::move(view)));
 }
 
-static Results transpose(memref::TransposeOp op, const Array &source) {
-  Array view = source;
-  for (unsigned axis : llvm::seq<unsigned>(source.getRank())) {
-    unsigned from = op.getPermutation().getDimPosition(axis);
-    view.shape[axis] = source.shape[from];
-    view.strides[axis] = source.strides[from];
-  }
-  return give(std::move(view));
-}
-
 static Data getMetadata(const Array &view) {
   Array base(view.storage, view.elementType, {});
   base.base = view.base;
@@ -261,7 +251,10 @@ Results interpreter::runMemRefOp(Machine &machine, Operation *op, Operands x) {
       .Case([&](memref::ReinterpretCastOp op) { return reinterpret(op, x); })
       .Case([&](memref::ViewOp op) { return viewBytes(op, x); })
       .Case([&](memref::TransposeOp op) {
-        return transpose(op, x[0].getArray());
+        Index order;
+        for (unsigned axis : llvm::seq(op.getPermutation().getNumResults()))
+          order.push_back(op.getPermutation().getDimPosition(axis));
+        return give(x[0].getArray().permute(order));
       })
       .Case([&](memref::ExpandShapeOp op) {
         return give(expand(op, x[0].getArray(), op.getReassociationIndices(),

@@ -44,6 +44,23 @@ static T applyMap(MapKind kind, T x) {
 }
 
 namespace {
+/// A tensor seen as [outer, extent, inner] around one axis.
+struct Axis {
+  Axis(const Tensor &tensor, int64_t axis)
+      : outer(llvm::product_of(tensor.getShape().take_front(axis))),
+        extent(tensor.getShape()[axis]),
+        inner(llvm::product_of(tensor.getShape().drop_front(axis + 1))) {}
+
+  /// The number of lines along the axis.
+  int64_t getNumLines() const { return outer * inner; }
+  /// The row-major position of entry `index` of a line.
+  int64_t at(int64_t line, int64_t index) const {
+    return (line / inner * extent + index) * inner + line % inner;
+  }
+
+  int64_t outer, extent, inner;
+};
+
 /// One op's loops, on elements of type `T`.
 template <typename T>
 class Kernel {
@@ -51,7 +68,7 @@ public:
   Kernel(ArrayRef<Tensor> operands, const Tensor &result)
       : operands(operands), result(result), x(operands[0].getValues<T>()) {}
 
-  void run(Operation *op) {
+  bool run(Operation *op) {
     TypeSwitch<Operation *>(op)
         .Case([&](AddOp) { binary([](T a, T b) { return a + b; }); })
         .Case([&](SubOp) { binary([](T a, T b) { return a - b; }); })
@@ -66,7 +83,10 @@ public:
         .Default([&](Operation *) {
           if constexpr (std::is_floating_point_v<T>)
             runOnFloats(op);
+          else
+            hasFormula = false;
         });
+    return hasFormula;
   }
 
 private:
@@ -83,7 +103,8 @@ private:
         .Case([&](MaxAlongOp op) { maxAlong(getAxis(op)); })
         .Case([&](ArgmaxAlongOp op) { argmaxAlong(getAxis(op)); })
         .Case([&](LogSoftmaxOp op) { logSoftmax(getAxis(op)); })
-        .Case([&](LogsumexpOp op) { logsumexp(getAxis(op)); });
+        .Case([&](LogsumexpOp op) { logsumexp(getAxis(op)); })
+        .Default([&](Operation *) { hasFormula = false; });
   }
 
   template <typename Op>
@@ -212,12 +233,13 @@ private:
   const Tensor &result;
   /// The first operand's elements.
   ArrayRef<T> x;
+  bool hasFormula = true;
 };
 } // namespace
 
-void interpreter::computeToposOp(Operation *op, ArrayRef<Tensor> operands,
+bool interpreter::computeToposOp(Operation *op, ArrayRef<Tensor> operands,
                                  const Tensor &result) {
-  withNumberType(operands[0], [&](auto zero) {
-    Kernel<decltype(zero)>(operands, result).run(op);
+  return !operands.empty() && withNumberType(operands[0], [&](auto zero) {
+    return Kernel<decltype(zero)>(operands, result).run(op);
   });
 }

@@ -10,8 +10,8 @@
 namespace topos::interpreter {
 
 /// Writes the result of a topos op that computes, on operands and a result that
-/// hold no 16-bit float.
-void computeToposOp(mlir::Operation *op, llvm::ArrayRef<Tensor> operands,
+/// hold no 16-bit float. Returns false if it knows no formula for the op.
+bool computeToposOp(mlir::Operation *op, llvm::ArrayRef<Tensor> operands,
                     const Tensor &result);
 
 /// Writes the result of `topos.random`, likewise wide. A float gets `precision`

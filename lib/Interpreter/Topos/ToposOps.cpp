@@ -3,8 +3,8 @@
 #include "Interpreter/Machine.h"
 #include "Interpreter/Topos/Kernels.h"
 #include "Interpreter/Values/Elements.h"
-#include "Support/Memory.h"
 #include "topos/Dialect/Ops.h"
+#include "topos/Support/Interrupts.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -45,75 +45,120 @@ static bool compare(Predicate predicate, const Tensor &a, const Tensor &b,
   return holds(predicate, readInteger(a, i), readInteger(b, i));
 }
 
-static Error checkIndices(Operation *op, const Tensor &indices, int64_t vocab) {
-  for (int64_t row = 0; row < indices.getNumElements(); ++row) {
-    int64_t index = readInteger(indices, row);
-    if (index < 0 || index >= vocab)
+/// Entry `position` of some indices, or the start of a window.
+static int64_t readIndex(const Datum &indices, int64_t position = 0) {
+  return indices.isArray() ? readInteger(indices.getArray().storage, position)
+                           : indices.getInteger();
+}
+
+//===----------------------------------------------------------------------===//
+// Run-time checks
+//===----------------------------------------------------------------------===//
+
+static Error checkIndices(Operation *op, const Datum &indices, int64_t vocab) {
+  for (int64_t row : llvm::seq(indices.getShape()[0]))
+    if (int64_t index = readIndex(indices, row); index < 0 || index >= vocab)
       return failCheck(op, "index " + Twine(index) + " is outside [0, " +
                                Twine(vocab) + ")");
-  }
   return Error::success();
 }
 
-static Expected<View> getCheckedWindow(Operation *op, const Tensor &tensor,
-                                       int64_t axis, const Tensor &startTensor,
-                                       int64_t size) {
-  int64_t start = readInteger(startTensor);
-  int64_t last = tensor.getShape()[axis] - size;
+static Error checkStart(Operation *op, int64_t start, int64_t last) {
   if (start < 0 || start > last)
     return failCheck(op, "start " + Twine(start) + " is outside [0, " +
                              Twine(last) + "]");
-  return View(tensor).slice(axis, start, size);
+  return Error::success();
 }
 
-static Expected<Tensor> updateAt(UpdateAtOp op, MutableArrayRef<Tensor> x) {
-  int64_t axis = op.getAxis();
-  Expected<Tensor> result = makeWritable(std::move(x[0]));
-  if (!result)
-    return result;
-  Expected<View> window =
-      getCheckedWindow(op, *result, axis, x[2], x[1].getShape()[axis]);
-  if (!window)
-    return window.takeError();
-  copy(x[1], *window);
-  return result;
+static Error checkOperands(Operation *op, ArrayRef<Datum> x) {
+  // A selection may come from the caller, rather than from a checked op.
+  for (auto [type, operand] : llvm::zip_equal(op->getOperandTypes(), x))
+    if (auto selection = dyn_cast<SelectionType>(type))
+      if (Error error = checkIndices(op, operand, selection.getVocab()))
+        return error;
+  if (auto selection = dyn_cast<SelectionOp>(op))
+    return checkIndices(op, x[0], selection.getVocab());
+  if (auto narrow = dyn_cast<NarrowAtOp>(op))
+    return checkStart(op, readIndex(x[1]),
+                      x[0].getShape()[narrow.getAxis()] - narrow.getLen());
+  if (auto update = dyn_cast<UpdateAtOp>(op))
+    return checkStart(op, readIndex(x[2]),
+                      x[0].getShape()[update.getAxis()] -
+                          x[1].getShape()[update.getAxis()]);
+  return Error::success();
 }
 
-/// The view of the input whose elements are the result's, if the op is one.
-static std::optional<View> getView(Operation *op, View view) {
-  return TypeSwitch<Operation *, std::optional<View>>(op)
+//===----------------------------------------------------------------------===//
+// Results
+//===----------------------------------------------------------------------===//
+
+static Array insertAxis(Array view, int64_t axis, int64_t size,
+                        int64_t stride) {
+  view.shape.insert(view.shape.begin() + axis, size);
+  view.strides.insert(view.strides.begin() + axis, stride);
+  return view;
+}
+
+/// The view of `x` whose elements are the result's, if `op` is known as one.
+static std::optional<Array> getView(Operation *op, Array x) {
+  return TypeSwitch<Operation *, std::optional<Array>>(op)
       .Case([&](BroadcastOp op) {
-        view.shape.assign(op.getShape().begin(), op.getShape().end());
-        view.strides.assign(view.shape.size(), 0);
-        return view;
+        x.shape = Index(op.getShape());
+        x.strides = Index(x.shape.size());
+        return x;
       })
       .Case([&](BroadcastAlongOp op) {
-        view.insertAxis(op.getAxis(), op.getExtent(), /*stride=*/0);
-        return view;
+        return insertAxis(x, op.getAxis(), op.getExtent(), /*stride=*/0);
       })
-      .Case([&](PermuteOp op) {
-        View permuted = view;
-        for (auto [axis, source] : llvm::enumerate(op.getOrder())) {
-          permuted.shape[axis] = view.shape[source];
-          permuted.strides[axis] = view.strides[source];
-        }
-        return permuted;
-      })
+      .Case([&](PermuteOp op) { return x.permute(op.getOrder()); })
       .Case([&](NarrowOp op) {
-        return view.slice(op.getAxis(), op.getStart(), op.getLen());
+        return x.slice(op.getAxis(), op.getStart(), op.getLen());
       })
       .Case([&](UnfoldOp op) {
-        int64_t axis = op.getAxis();
-        view.insertAxis(axis + 1, op.getSize(),
-                        view.strides[axis] * op.getDilation());
-        return view.slice(axis, 0, op.getType().getShape()[axis], op.getStep());
+        int64_t axis = op.getAxis(), count = op.getType().getShape()[axis];
+        return insertAxis(x.slice(axis, 0, count, op.getStep()), axis + 1,
+                          op.getSize(),
+                          advance(0, x.strides[axis], op.getDilation()));
       })
       .Default(std::nullopt);
 }
 
+static void putWindow(const Array &window, const Array &y, int64_t axis,
+                      int64_t start) {
+  y.slice(axis, start, window.shape[axis]).copyFrom(window);
+}
+
+/// Writes the result of an op that only moves elements, or else returns false.
+static bool rearrange(Operation *op, ArrayRef<Datum> x, const Array &y) {
+  if (x.empty())
+    return false;
+  const Array &input = x[0].getArray();
+  if (std::optional<Array> view = getView(op, input)) {
+    y.copyFrom(*view);
+  } else if (auto narrow = dyn_cast<NarrowAtOp>(op)) {
+    y.copyFrom(input.slice(narrow.getAxis(), readIndex(x[1]), narrow.getLen()));
+  } else if (auto pad = dyn_cast<PadOp>(op)) {
+    std::memset(y.base, 0, y.storage.getByteSize());
+    putWindow(input, y, pad.getAxis(), pad.getStart());
+  } else if (auto concat = dyn_cast<ConcatOp>(op)) {
+    int64_t start = 0;
+    for (const Datum &part : x) {
+      putWindow(part.getArray(), y, concat.getAxis(), start);
+      start += part.getShape()[concat.getAxis()];
+    }
+  } else if (isa<GatherOp>(op)) {
+    int64_t width = y.strides[0] * y.elementBytes;
+    for (int64_t row = 0; row < y.shape[0] && !isInterruptedAt(row); ++row)
+      std::memcpy(y.base + row * width,
+                  input.base + readIndex(x[1], row) * width, width);
+  } else {
+    return false;
+  }
+  return true;
+}
+
 static Error oneHot(const Tensor &indices, const Tensor &result) {
-  Expected<Tensor> mask =
-      orOutOfMemory(Tensor::zeros({ElementType::I1, result.getShape()}));
+  Expected<Tensor> mask = Tensor::zeros({ElementType::I1, result.getShape()});
   if (!mask)
     return mask.takeError();
   for (int64_t row = 0; row < indices.getNumElements(); ++row)
@@ -122,24 +167,10 @@ static Error oneHot(const Tensor &indices, const Tensor &result) {
   return Error::success();
 }
 
-/// Writes the result of an op that cannot fail and does no arithmetic. Returns
-/// false for any other op.
-static bool rearrange(Operation *op, ArrayRef<Tensor> x, const Tensor &y) {
+static Error compute(Operation *op, ArrayRef<Tensor> x, const Tensor &y) {
   if (isa<IotaOp>(op)) {
     for (int64_t i = 0; i < y.getNumElements(); ++i)
       writeBits(y, i, i);
-  } else if (std::optional<View> view = getView(op, x[0])) {
-    copy(*view, y);
-  } else if (auto pad = dyn_cast<PadOp>(op)) {
-    std::memset(y.getData(), 0, y.getByteSize());
-    copy(x[0], View(y).slice(pad.getAxis(), pad.getStart(),
-                             x[0].getShape()[pad.getAxis()]));
-  } else if (auto concat = dyn_cast<ConcatOp>(op)) {
-    concatenate(x, concat.getAxis(), y);
-  } else if (isa<GatherOp>(op)) {
-    for (int64_t row = 0; row < x[1].getNumElements(); ++row)
-      copy(View(x[0]).slice(0, readInteger(x[1], row), 1),
-           View(y).slice(0, row, 1));
   } else if (isa<WhereOp>(op)) {
     for (int64_t i = 0; i < y.getNumElements(); ++i) {
       const Tensor &chosen = x[0].getAsDouble(i) != 0 ? x[1] : x[2];
@@ -150,57 +181,20 @@ static bool rearrange(Operation *op, ArrayRef<Tensor> x, const Tensor &y) {
       writeBits(y, i, compare(comparison.getPredicate(), x[0], x[1], i));
   } else if (isa<ConvertOp, SelectionOp>(op)) {
     convertElements(x[0], y);
-  } else {
-    return false;
-  }
-  return true;
-}
-
-static Error writeResult(Operation *op, ArrayRef<Tensor> x, const Tensor &y) {
-  if (rearrange(op, x, y))
-    return Error::success();
-  if (auto narrow = dyn_cast<NarrowAtOp>(op)) {
-    Expected<View> window =
-        getCheckedWindow(op, x[0], narrow.getAxis(), x[1], narrow.getLen());
-    if (window)
-      copy(*window, y);
-    return window.takeError();
-  }
-  if (isa<OneHotOp>(op))
+  } else if (isa<OneHotOp>(op)) {
     return oneHot(x[0], y);
-  return computeWide(
-      x, y, [&](ArrayRef<Tensor> operands, const Tensor &result) {
-        auto random = dyn_cast<RandomOp>(op);
-        if (!random)
-          return computeToposOp(op, operands, result);
-        auto type = dyn_cast<FloatType>(random.getElementType());
-        generateRandom(operands[0], result,
-                       type ? static_cast<int>(type.getFPMantissaWidth()) : 0);
-      });
-}
-
-static Expected<Tensor> runOnTensors(Operation *op, const TensorSpec &spec,
-                                     MutableArrayRef<Tensor> operands) {
-  // A selection may come from the caller, rather than from a checked op.
-  for (auto [type, operand] : llvm::zip(op->getOperandTypes(), operands))
-    if (auto selection = dyn_cast<SelectionType>(type))
-      if (Error error = checkIndices(op, operand, selection.getVocab()))
-        return error;
-  if (auto selection = dyn_cast<SelectionOp>(op))
-    if (Error error = checkIndices(op, operands[0], selection.getVocab()))
-      return error;
-
-  if (isa<DetachOp, ReshapeOp>(op))
-    return operands[0].reshape(spec.shape);
-  if (auto update = dyn_cast<UpdateAtOp>(op))
-    return updateAt(update, operands);
-
-  Expected<Tensor> result = orOutOfMemory(Tensor::allocate(spec));
-  if (!result)
-    return result;
-  if (Error error = writeResult(op, operands, *result))
-    return error;
-  return result;
+  } else {
+    return computeWide(x, y, [&](ArrayRef<Tensor> x, const Tensor &y) -> Error {
+      auto random = dyn_cast<RandomOp>(op);
+      if (!random)
+        return computeToposOp(op, x, y) ? Error::success() : refuse(op);
+      auto type = dyn_cast<FloatType>(random.getElementType());
+      generateRandom(x[0], y,
+                     type ? static_cast<int>(type.getFPMantissaWidth()) : 0);
+      return Error::success();
+    });
+  }
+  return Error::success();
 }
 
 static bool hasStaticTypes(Operation *op) {
@@ -229,7 +223,7 @@ bool topos::needsPreparing(func::FuncOp function) {
   return false;
 }
 
-Results interpreter::runToposOp(Machine &, Operation *op, Operands operands) {
+Results interpreter::runToposOp(Machine &, Operation *op, Operands x) {
   if (op->hasTrait<trait::Request>())
     return refuse(op, "must be expanded by --topos-autodiff first");
   std::optional<TensorSpec> spec;
@@ -240,14 +234,31 @@ Results interpreter::runToposOp(Machine &, Operation *op, Operands operands) {
   Type type = op->getResult(0).getType();
   if (auto leaf = dyn_cast<LeafOp>(op))
     return readConstant(op, leaf.getValue(), type);
+  if (Error error = checkOperands(op, x))
+    return error;
 
-  SmallVector<Tensor, 3> tensors;
-  for (auto [operand, value] : llvm::zip_equal(op->getOperands(), operands))
-    if (Error error = value.takeTensor(op, operand.getType())
-                          .moveInto(tensors.emplace_back()))
+  // These give the storage of their input.
+  if (isa<DetachOp, ReshapeOp>(op))
+    return give(
+        Datum::fromTensor(x[0].getArray().storage.reshape(spec->shape), type));
+  if (auto update = dyn_cast<UpdateAtOp>(op)) {
+    if (Error error = x[0].makeWritable(op))
       return error;
-  Expected<Tensor> result = runOnTensors(op, *spec, tensors);
-  if (!result)
-    return result.takeError();
-  return give(Datum::fromTensor(std::move(*result), type));
+    putWindow(x[1].getArray(), x[0].getArray(), update.getAxis(),
+              readIndex(x[2]));
+    return give(std::move(x[0]));
+  }
+
+  Expected<Tensor> y = Tensor::allocate(*spec);
+  if (!y)
+    return y.takeError();
+  Datum result = Datum::fromTensor(*y, type);
+  if (rearrange(op, x, result.getArray()))
+    return give(std::move(result));
+  auto tensors = llvm::map_to_vector(x, [](const Datum &operand) {
+    return operand.getArray().storage.reshape(operand.getShape());
+  });
+  if (Error error = compute(op, tensors, *y))
+    return error;
+  return give(std::move(result));
 }

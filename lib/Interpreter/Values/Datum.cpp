@@ -6,8 +6,10 @@
 #include "Support/Memory.h"
 #include "Tensor/BuiltinTypes.h"
 #include "topos/Dialect/Ops.h"
+#include "topos/Support/Interrupts.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/MathExtras.h"
@@ -139,8 +141,39 @@ void Array::copyFrom(const Array &source) const {
   };
   if (getNumElements() != 0 && isDense(*this) && isDense(source))
     return move(offset, source.offset, getNumElements());
-  for (Odometer to(shape), from(source.shape); to; ++to, ++from)
-    move(locate(*to), source.locate(*from), 1);
+
+  // Where the last axes agree, the odometers count only whole lines.
+  bool hasLines = getRank() != 0 && source.getRank() != 0 &&
+                  shape.back() == source.shape.back();
+  int64_t length = hasLines ? shape.back() : 1, copied = 0;
+  int64_t toStep = hasLines ? strides.back() : 0;
+  int64_t fromStep = hasLines ? source.strides.back() : 0;
+  Odometer to(ArrayRef(shape).drop_back(hasLines));
+  Odometer from(ArrayRef(source.shape).drop_back(hasLines));
+  for (; to && length != 0; ++to, ++from) {
+    int64_t toStart = locate(*to), fromStart = source.locate(*from);
+    for (int64_t i = 0; i < length; ++i) {
+      if (isInterruptedAt(copied++))
+        return;
+      move(toStart + i * toStep, fromStart + i * fromStep, 1);
+    }
+  }
+}
+
+Array Array::slice(int64_t axis, int64_t start, int64_t size,
+                   int64_t step) const {
+  Array view = *this;
+  view.offset = advance(offset, strides[axis], start);
+  view.shape[axis] = size;
+  view.strides[axis] = advance(0, strides[axis], step);
+  return view;
+}
+
+Array Array::permute(ArrayRef<int64_t> order) const {
+  Array view = *this;
+  applyPermutationToVector(view.shape, order);
+  applyPermutationToVector(view.strides, order);
+  return view;
 }
 
 //===----------------------------------------------------------------------===//

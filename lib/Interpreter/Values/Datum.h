@@ -120,6 +120,12 @@ struct Array {
   /// Takes the elements of an array of equal volume, in row-major order.
   void copyFrom(const Array &source) const;
 
+  /// The view of `size` entries of `axis`, from `start` and `step` apart.
+  Array slice(int64_t axis, int64_t start, int64_t size,
+              int64_t step = 1) const;
+  /// The view whose axis i is axis `order[i]`.
+  Array permute(llvm::ArrayRef<int64_t> order) const;
+
   Tensor storage;
   char *base = nullptr;
   mlir::Type elementType;

@@ -1,7 +1,6 @@
-//===- Elements.cpp - Reading, writing and moving elements ----------------===//
+//===- Elements.cpp - Reading, writing and converting elements ------------===//
 
 #include "Interpreter/Values/Elements.h"
-#include "Support/Memory.h"
 #include "topos/Support/Interrupts.h"
 
 #include "mlir/Support/LLVM.h"
@@ -9,9 +8,6 @@
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/bit.h"
 #include "llvm/Support/MathExtras.h"
-
-#include <cstring>
-#include <utility>
 
 using namespace mlir;
 using namespace topos;
@@ -136,12 +132,12 @@ static bool isNarrowFloat(const Tensor &tensor) {
 static Expected<Tensor> getWideTwin(const Tensor &tensor) {
   if (!isNarrowFloat(tensor))
     return tensor;
-  return orOutOfMemory(Tensor::allocate({ElementType::F32, tensor.getShape()}));
+  return Tensor::allocate({ElementType::F32, tensor.getShape()});
 }
 
 Error interpreter::computeWide(
     ArrayRef<Tensor> operands, const Tensor &result,
-    function_ref<void(ArrayRef<Tensor>, const Tensor &)> compute) {
+    function_ref<Error(ArrayRef<Tensor>, const Tensor &)> compute) {
   SmallVector<Tensor, 3> wideOperands(operands.size());
   for (auto [operand, wide] : llvm::zip_equal(operands, wideOperands)) {
     if (Error error = getWideTwin(operand).moveInto(wide))
@@ -152,86 +148,9 @@ Error interpreter::computeWide(
   Expected<Tensor> wideResult = getWideTwin(result);
   if (!wideResult)
     return wideResult.takeError();
-  compute(wideOperands, *wideResult);
+  if (Error error = compute(wideOperands, *wideResult))
+    return error;
   if (isNarrowFloat(result))
     convertElements(*wideResult, result);
   return Error::success();
 }
-
-//===----------------------------------------------------------------------===//
-// Storage
-//===----------------------------------------------------------------------===//
-
-Expected<Tensor> interpreter::makeWritable(Tensor tensor) {
-  if (tensor.isUnique())
-    return tensor;
-  return orOutOfMemory(tensor.clone());
-}
-
-View::View(const Tensor &tensor)
-    : data(static_cast<char *>(tensor.getData())),
-      elementBytes(getByteWidth(tensor.getElementType())),
-      shape(tensor.getShape()), strides(shape.size()) {
-  uint64_t stride = elementBytes;
-  for (int64_t axis = tensor.getRank() - 1; axis >= 0; --axis) {
-    strides[axis] = stride;
-    stride *= shape[axis];
-  }
-}
-
-View &View::slice(int64_t axis, int64_t start, int64_t size, int64_t step) {
-  data += start * strides[axis];
-  shape[axis] = size;
-  strides[axis] *= step;
-  return *this;
-}
-
-void View::insertAxis(int64_t axis, int64_t size, uint64_t stride) {
-  shape.insert(shape.begin() + axis, size);
-  strides.insert(strides.begin() + axis, stride);
-}
-
-namespace {
-/// Walks a view's elements in row-major order.
-class Cursor {
-public:
-  explicit Cursor(const View &view) : view(view), index(view.shape.size()) {}
-
-  char *next() {
-    char *element = view.data + offset;
-    for (size_t axis = index.size(); axis-- > 0;) {
-      offset += view.strides[axis];
-      if (++index[axis] < view.shape[axis])
-        break;
-      offset -= view.strides[axis] * std::exchange(index[axis], 0);
-    }
-    return element;
-  }
-
-private:
-  const View &view;
-  SmallVector<int64_t, 4> index;
-  uint64_t offset = 0;
-};
-} // namespace
-
-void interpreter::copy(const View &from, const View &to) {
-  Cursor source(from), target(to);
-  for (int64_t left = llvm::product_of(to.shape);
-       left > 0 && !isInterruptedAt(left); --left)
-    std::memcpy(target.next(), source.next(), to.elementBytes);
-}
-
-void interpreter::concatenate(ArrayRef<Tensor> parts, int64_t axis,
-                              const Tensor &result) {
-  int64_t start = 0;
-  for (const Tensor &part : parts) {
-    copy(part, View(result).slice(axis, start, part.getShape()[axis]));
-    start += part.getShape()[axis];
-  }
-}
-
-Axis::Axis(const Tensor &tensor, int64_t axis)
-    : outer(llvm::product_of(tensor.getShape().take_front(axis))),
-      extent(tensor.getShape()[axis]),
-      inner(llvm::product_of(tensor.getShape().drop_front(axis + 1))) {}
