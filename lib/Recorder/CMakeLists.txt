@@ -1,1 +1,2 @@
-topos_add_library(Recorder SOURCES Recorder.cpp LINK ToposExecution)
+topos_add_library(
+    Recorder SOURCES Division.cpp Recorder.cpp LINK ToposExecution)

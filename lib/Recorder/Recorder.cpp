@@ -15,6 +15,7 @@
 #include "mlir/IR/SymbolTable.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/InterleavedRange.h"
 
 using namespace mlir;
 using namespace topos;
@@ -121,6 +122,8 @@ bool Recorder::isPlain(OperationName name) {
 Expected<Value> Recorder::record(StringRef name, ValueRange operands,
                                  ArrayRef<NamedAttribute> attributes,
                                  Location location) {
+  if (name == "numpy.floor_divide" || name == "numpy.remainder")
+    return recordDivision(operands, name == "numpy.remainder", location);
   auto known = RegisteredOperationName::lookup(name, getContext());
   if (!known || !isPlain(*known))
     return llvm::createStringError(
@@ -161,14 +164,9 @@ static Error checkTypes(func::FuncOp callee, StringRef role, TypeRange values,
                         TypeRange types) {
   if (llvm::equal(values, types))
     return Error::success();
-  std::string message;
-  llvm::raw_string_ostream stream(message);
-  stream << "the " << role << " of '" << callee.getName() << "' must be (";
-  llvm::interleaveComma(types, stream);
-  stream << "), not (";
-  llvm::interleaveComma(values, stream);
-  stream << ")";
-  return llvm::createStringError(message);
+  return llvm::createStringError(llvm::formatv(
+      "the {0} of '{1}' must be ({2}), not ({3})", role, callee.getName(),
+      llvm::interleaved(types), llvm::interleaved(values)));
 }
 
 Expected<Operation *> Recorder::recordCall(func::FuncOp callee,

@@ -134,6 +134,14 @@ TapeValue TapeValue::sub(const TapeOperand &rhs) const { return *this - rhs; }
 TapeValue TapeValue::mul(const TapeOperand &rhs) const { return *this * rhs; }
 TapeValue TapeValue::div(const TapeOperand &rhs) const { return *this / rhs; }
 
+TapeValue TapeValue::floorDivide(const TapeOperand &rhs) const {
+  return apply("numpy.floor_divide", {*this, rhs}, {}, rhs.site);
+}
+
+TapeValue TapeValue::remainder(const TapeOperand &rhs) const {
+  return apply("numpy.remainder", {*this, rhs}, {}, rhs.site);
+}
+
 TapeValue TapeValue::powf(const TapeOperand &exponent) const {
   return apply("topos.powf", {*this, exponent}, {}, exponent.site);
 }

@@ -55,7 +55,8 @@ public:
   /// elementwise op of `arith` or `math` whose operands decide its one result.
   static bool isPlain(mlir::OperationName name);
 
-  /// Records a plain op, such as "topos.add" or "math.floor".
+  /// Records a plain op, such as "topos.add" or "math.floor", or the plain ops
+  /// that "numpy.floor_divide" or "numpy.remainder" stands for.
   llvm::Expected<mlir::Value>
   record(llvm::StringRef name, mlir::ValueRange operands,
          llvm::ArrayRef<mlir::NamedAttribute> attributes,
@@ -111,6 +112,10 @@ public:
 private:
   struct Program;
   Recorder(std::shared_ptr<Program> program, llvm::StringRef name);
+
+  llvm::Expected<mlir::Value> recordDivision(mlir::ValueRange operands,
+                                             bool wantsRemainder,
+                                             mlir::Location location);
 
   std::shared_ptr<Program> program;
   /// Owns the function until the module does.

@@ -98,6 +98,10 @@ public:
   TapeValue sub(const TapeOperand &rhs) const;
   TapeValue mul(const TapeOperand &rhs) const;
   TapeValue div(const TapeOperand &rhs) const;
+  /// As NumPy's: the quotient is rounded down, and the remainder has the sign
+  /// of `rhs`. An integer divisor of 0 gives 0, and an overflow wraps.
+  TapeValue floorDivide(const TapeOperand &rhs) const;
+  TapeValue remainder(const TapeOperand &rhs) const;
   TapeValue powf(const TapeOperand &exponent) const;
   TapeValue maximum(const TapeOperand &rhs) const;
   TapeValue step(const TapeOperand &threshold) const;

@@ -53,7 +53,7 @@ TEST(Vjp, GivesNoCotangentForData) {
   EXPECT_EQ(valueOf(*recorded[2]), (Numbers{0, 2, 0}));
   EXPECT_FALSE(must(vjp(table.step(mask), table))[0]);
   EXPECT_TRUE(isInvalid(vjp(rows, table).takeError(), "2xf64, not 3xf64"));
-  EXPECT_TRUE(isInvalid(vjp(table, table).takeError(), "plain topos op"));
+  EXPECT_TRUE(isInvalid(vjp(table, table).takeError(), "plain op"));
 }
 
 namespace {
