@@ -210,9 +210,7 @@ class Jitted(Generic[P, R]):
         trace, closure, program, _, has_empty = self._record(
             tree, constants, Readings(is_live=True)
         )
-        captured = watch.settle(
-            trace.read, trace.readings.has_host_values, lambda: program.mlir(False), earlier
-        )
+        captured = watch.settle(trace, program, earlier)
 
         run: Runner = program.interpret
         if self._engine:

@@ -6,11 +6,14 @@ import operator
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
+from topos._core import Program
 from topos._src.core.host import HostArray, is_float
 from topos._src.core.readings import Reading, find_owner, has_same_bits
+from topos._src.core.tracing import Trace
 from topos._src.transforms.reach import Probe, Reach
 
 # Code that has one of these names may turn an array into Python's own numbers.
@@ -41,7 +44,12 @@ class _Contents:
     def holds(self) -> bool:
         return _sample(self.array) == self.sample
 
-    def to_probe(self, is_whole: bool) -> Probe:
+    def is_weight(self) -> bool:
+        return self.is_passed and is_float(self.array.dtype)
+
+    def to_probe(self, has_computed: bool) -> Probe:
+        """What Python may have computed with, and a mask, are compared whole."""
+        is_whole = has_computed and (not self.is_passed or self.array.dtype == bool)
         if is_whole and self.array.nbytes > _MOST_UNSAMPLED_BYTES:
             compare = functools.partial(has_same_bits, self.array, self.array.copy())
             return Probe(self.name, compare, True)
@@ -61,25 +69,19 @@ class Watch:
         self.reads: list[Callable[[], object]] = []
         self._values: list[object] = []
 
-    def settle(
-        self,
-        readings: list[Reading],
-        has_host_values: bool,
-        get_text: Callable[[], str],
-        earlier: "Watch | None",
-    ) -> list[HostArray]:
-        """Returns what the program is to be passed for each of `readings`.
+    def settle(self, trace: Trace, program: Program, earlier: Self | None) -> list[HostArray]:
+        """Returns what the program is to be passed for each array that `trace` has read.
 
         That is the array itself, unless the function wrote to it. What the function changes is its
         own business. `earlier` watched the recording that this one replaces.
         """
-        arguments, computed = self._choose_arguments(readings)
-        has_computed = has_host_values or self._converts or bool(computed)
+        arguments, computed = self._choose_arguments(trace.read)
+        has_computed = trace.readings.has_host_values or self._converts or bool(computed)
         self._arrays = [contents for contents in self._arrays if contents.holds()]
         if not has_computed:
             self._arrays = [x for x in self._arrays if not x.is_passed]
         elif any(x.is_passed for x in self._arrays):
-            self._digest = _digest(get_text(), computed)
+            self._digest = _digest(program.mlir(False), computed)
             self._forget_moving_weights(earlier)
         self._arm(has_computed)
         return arguments
@@ -102,16 +104,16 @@ class Watch:
                 computed.append(arguments[-1])
         return arguments, computed
 
-    def _forget_moving_weights(self, earlier: "Watch | None") -> None:
+    def _forget_moving_weights(self, earlier: Self | None) -> None:
         """Weights that moved and left the recording as it was are no source of its constants."""
         if earlier and earlier._digest == self._digest:
             still = {id(x.array) for x in earlier._arrays if x.holds()}
-            self._arrays = [x for x in self._arrays if id(x.array) in still or not _is_weight(x)]
+            self._arrays = [x for x in self._arrays if id(x.array) in still or not x.is_weight()]
 
     def _arm(self, has_computed: bool) -> None:
         """Prepares what `find_change` compares."""
         self._probes = [probe for probe in self._probes if probe.holds()]
-        self._probes += [x.to_probe(has_computed and _needs_whole(x)) for x in self._arrays]
+        self._probes += [x.to_probe(has_computed) for x in self._arrays]
         self.reads = [probe.read for probe in self._probes]
         self._values = [probe.value for probe in self._probes]
 
@@ -124,14 +126,6 @@ class Watch:
         except (AttributeError, KeyError, ValueError):
             pass
         return next((probe.name for probe in self._probes if not probe.holds()), None)
-
-
-def _is_weight(contents: _Contents) -> bool:
-    return contents.is_passed and is_float(contents.array.dtype)
-
-
-def _needs_whole(contents: _Contents) -> bool:
-    return not contents.is_passed or contents.array.dtype == bool
 
 
 def _digest(text: str, arrays: list[HostArray]) -> bytes:
