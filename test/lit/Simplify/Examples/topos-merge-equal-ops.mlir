@@ -1,3 +1,5 @@
+// The second exponential is the first one again.
+
 // RUN: topos-opt %s --topos-merge-equal-ops | FileCheck %s
 
 func.func @example(%x: f32) -> f32 {

@@ -1,3 +1,6 @@
+// The branch is known and the product with 1 changes nothing, so both go. So does the fast-math
+// flag, which would allow other bits.
+
 // RUN: topos-opt %s --topos-simplify | FileCheck %s
 
 func.func @example(%x: f32) -> f32 {
