@@ -2,7 +2,6 @@
 
 #include "JIT/BufferChecks.h"
 #include "Source/Mismatch.h"
-#include "Support/Memory.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/StringSaver.h"
@@ -70,7 +69,7 @@ Error topos::separateArguments(const Signature &signature,
     const ToposSpan *target = toposFindOverlap(written.data(), written.size(),
                                                getSpan(arguments, position));
     if (target && target->position != position)
-      if (Error error = orOutOfMemory(argument.clone()).moveInto(argument))
+      if (Error error = argument.clone().moveInto(argument))
         return error;
   }
   return Error::success();

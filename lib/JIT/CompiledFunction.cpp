@@ -110,11 +110,16 @@ Error Compilation::run() {
 }
 
 Error Compilation::runAfterChild() {
+  // The child would wait for the context's threads, which it lacks.
+  mlir::MLIRContext *context = function.getContext();
+  bool hadThreads = context->isMultithreadingEnabled();
+  context->disableMultithreading();
   auto [outcome, text] = runInChild([&]() -> Expected<std::string> {
     if (Error error = run())
       return error;
     return library;
   });
+  context->enableMultithreading(hadThreads);
   if (Error error = checkInterrupt())
     return error;
   // A process that may not fork takes the risk, unless that is high.
@@ -249,8 +254,7 @@ struct Frame {
     if (declared.inPlace)
       result = arguments[*declared.inPlace];
     else if (declared.spec.isStatic())
-      if (Error error =
-              orOutOfMemory(Tensor::allocate(declared.spec)).moveInto(result))
+      if (Error error = Tensor::allocate(declared.spec).moveInto(result))
         return error;
     buffers.push_back(result ? result.getData()
                              : &dynamicBuffers.emplace_back());
@@ -268,8 +272,7 @@ struct Frame {
       TensorSpec spec(declared.spec.elementType,
                       ArrayRef(buffer->extents, declared.spec.shape.size()));
       if (Error error =
-              orOutOfMemory(Tensor::borrow(spec, buffer->data).clone())
-                  .moveInto(result))
+              Tensor::borrow(spec, buffer->data).clone().moveInto(result))
         return error;
     }
     return Error::success();

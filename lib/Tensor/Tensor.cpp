@@ -1,6 +1,7 @@
 //===- Tensor.cpp - Tensors in host memory --------------------------------===//
 
 #include "topos/Tensor/Tensor.h"
+#include "Support/Memory.h"
 
 #include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/STLExtras.h"
@@ -74,7 +75,7 @@ Expected<size_t> TensorSpec::computeByteSize() const {
     if (extent < 0)
       return createStringError(str() + " has a negative or unknown extent");
     if (MulOverflow(bytes, extent, bytes))
-      return createStringError(str() + " is too large: over 2^63 bytes");
+      return outOfMemory(str() + " is too large: over 2^63 bytes");
   }
   return bytes;
 }
@@ -112,8 +113,8 @@ Expected<Tensor> Tensor::allocate(TensorSpec spec) {
     return bytes.takeError();
   void *data = allocateStorage(*bytes);
   if (!data)
-    return createStringError("cannot allocate " + Twine(*bytes) +
-                             " bytes for " + spec.str());
+    return outOfMemory("cannot allocate " + Twine(*bytes) + " bytes for " +
+                       spec.str());
   return Tensor(std::move(spec), std::shared_ptr<void>(data, std::free));
 }
 

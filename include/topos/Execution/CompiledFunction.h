@@ -50,8 +50,9 @@ struct CallOptions {
 /// threads may call it at once.
 class CompiledFunction {
 public:
-  /// Compiles a copy of `module`, whose context needs `registerDialects`. An
-  /// error holds the text of the diagnostics.
+  /// Compiles a copy of `module`, whose context needs `registerDialects` and
+  /// is used by no other thread meanwhile. An error holds the text of the
+  /// diagnostics.
   static llvm::Expected<CompiledFunction>
   compile(mlir::ModuleOp module, const CompileOptions &options = {});
 

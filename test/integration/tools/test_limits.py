@@ -56,6 +56,14 @@ def run_capped(module, *flags, **options):
     return tool("topos-run", "-", *flags, stdin=module, preexec_fn=cap_resources, **options)
 
 
+def test_a_compile_is_prompt_when_capped():
+    # Verifying two functions starts MLIR's threads, which the child that compiles does not have.
+    module = """
+      func.func private @square(%x: f32) -> f32 { %y = arith.mulf %x, %x : f32 return %y : f32 }
+      func.func @main(%x: f32) -> f32 { %y = call @square(%x) : (f32) -> f32 return %y : f32 }"""
+    assert run_capped(module, "--input=f32=3", timeout=20) == "f32=9\n"
+
+
 @pytest.mark.parametrize("kind", NESTINGS)
 def test_far_past_the_nesting_limit_when_capped(kind):
     with pytest.raises(ToolError, match="limit of 256"):
