@@ -6,11 +6,11 @@
 
 #include "Export/Embedded.h"
 #include "Export/Interface.h"
+#include "Tensor/Storage.h"
 #include "topos/Runtime/Context.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/MemoryBuffer.h"
 
 using namespace llvm;
 using namespace topos;
@@ -85,10 +85,9 @@ static void printFunction(const CInterface &interface, raw_ostream &stream) {
 Error topos::checkHeaderPath(StringRef path) {
   if (path == "-" || !sys::fs::is_regular_file(path))
     return Error::success();
-  auto file = MemoryBuffer::getFile(path);
+  Expected<std::unique_ptr<MemoryBuffer>> file = openBinaryFile(path);
   if (!file)
-    return createStringError(file.getError(), "cannot read '" + path + "': " +
-                                                  file.getError().message());
+    return file.takeError();
   StringRef text = (*file)->getBuffer();
   if (text.empty() || text.starts_with(kSignature))
     return Error::success();

@@ -3,6 +3,7 @@
 #include "topos/Execution/Source.h"
 #include "Source/Screening.h"
 #include "Support/Diagnostics.h"
+#include "Tensor/Storage.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Parser/Parser.h"
@@ -49,10 +50,9 @@ screen(llvm::MemoryBufferRef source, MLIRContext &context) {
 
 static Expected<std::unique_ptr<MemoryBuffer>>
 screenFile(StringRef path, MLIRContext &context) {
-  auto file = MemoryBuffer::getFileOrSTDIN(path);
+  Expected<std::unique_ptr<MemoryBuffer>> file = openBinaryFile(path);
   if (!file)
-    return llvm::createStringError("cannot read '" + path +
-                                   "': " + file.getError().message());
+    return file.takeError();
   // A diagnostic opens its file again, which would block on a pipe.
   std::string name = (*file)->getBufferIdentifier().str();
   if (path != "-" && !llvm::sys::fs::is_regular_file(path))
