@@ -7,7 +7,8 @@ from support import SOURCE, command, setting
 
 @pytest.mark.parametrize("sanitizer", ["thread", "address,undefined"])
 def test_runtime_under_sanitizer(sanitizer, tmp_path):
-    flags = [f"-fsanitize={sanitizer}", "-fno-sanitize-recover=all", f"-I{SOURCE}/include"]
+    flags = [f"-fsanitize={sanitizer}", "-fno-sanitize-recover=all"]
+    flags += [f"-I{SOURCE}/include", f"-I{SOURCE}/lib"]
     sources = (SOURCE / "lib/Runtime").glob("*.c")
     command(setting("cc"), *flags, "-O1", "-g", "-D_GNU_SOURCE", "-c", *sources, cwd=tmp_path)
     tests = [SOURCE / "test/unit/Runtime/RuntimeTest.cpp", "-lgtest", "-lgtest_main"]

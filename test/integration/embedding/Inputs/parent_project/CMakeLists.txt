@@ -16,7 +16,7 @@ function(describe_settings result)
 endfunction()
 
 describe_settings(before)
-add_subdirectory(../../../.. topos EXCLUDE_FROM_ALL)
+add_subdirectory(../../../../.. topos EXCLUDE_FROM_ALL)
 describe_settings(after)
 if(NOT before STREQUAL after)
   message(FATAL_ERROR "Topos changed the settings\n${before}\nto\n${after}")
