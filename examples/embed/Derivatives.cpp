@@ -2,29 +2,14 @@
 
 #include "Geo.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "topos/Autodiff/Interfaces.h"
-#include "topos/Autodiff/Sweeps.h"
+#include "topos/Autodiff/Elementwise.h"
 
 #include <utility>
 
 using namespace geo;
 using namespace mlir;
-using topos::ForwardSweep;
+using topos::LinearRule;
 using topos::ReverseSweep;
-
-template <typename Op, typename... Operands>
-static Op create(topos::Sweep &sweep, Operands... operands) {
-  return Op::create(sweep.getBuilder(), sweep.getLoc(), operands...);
-}
-
-/// The coordinates of `point` divided by its `length`.
-static std::pair<Value, Value> getDirection(topos::Sweep &sweep, Value point,
-                                            Value length) {
-  auto p = create<CoordinatesOp>(sweep, point);
-  return {create<arith::DivFOp>(sweep, p.getX(), length),
-          create<arith::DivFOp>(sweep, p.getY(), length)};
-}
 
 namespace {
 
@@ -42,75 +27,43 @@ struct PointModel
   }
 };
 
-template <typename Model, typename Op>
-using Rule = topos::DifferentiableOpInterface::ExternalModel<Model, Op>;
+struct GeoFormulas : topos::ElementwiseFormulas<> {
+  static std::pair<Term, Term> getCoordinates(Term point) {
+    topos::Sweep &sweep = point.getSweep();
+    auto op = sweep.create<CoordinatesOp>(Value(point));
+    return {{sweep, op.getX()}, {sweep, op.getY()}};
+  }
 
-/// The forward rule of a linear op is the op itself, on the tangents.
-template <typename Model, typename Op>
-struct LinearRule : Rule<Model, Op> {
-  LogicalResult forward(Operation *op, ForwardSweep &sweep) const {
-    SmallVector<Value> tangents;
-    for (Value operand : op->getOperands())
-      tangents.push_back(sweep.getTangentOrZero(operand));
-    Operation *linear = create<Op>(sweep, tangents);
-    for (OpResult result : op->getResults())
-      sweep.setTangent(result, linear->getResult(result.getResultNumber()));
-    return success();
+  static Partials partials(AddOp) { return ofAdd(); }
+
+  static Partials partials(LengthOp) {
+    auto reverse = [](Term g, X point, Y length) {
+      auto [x, y] = getCoordinates(point);
+      return g.create<PointOp>(g * (x / length), g * (y / length));
+    };
+    auto forward = [](Term t, X point, Y length) {
+      auto [x, y] = getCoordinates(point);
+      auto [tx, ty] = getCoordinates(t);
+      return tx * (x / length) + ty * (y / length);
+    };
+    return {byMode(reverse, forward)};
   }
 };
 
 struct PointRule : LinearRule<PointRule, PointOp> {
-  LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
-    auto point = cast<PointOp>(op);
-    auto g = create<CoordinatesOp>(sweep, sweep.getCotangent(point));
-    sweep.contribute(point.getX(), g.getX());
-    sweep.contribute(point.getY(), g.getY());
+  LogicalResult reverse(Self op, ReverseSweep &sweep) const {
+    auto g = sweep.create<CoordinatesOp>(sweep.getCotangent(op));
+    sweep.contribute(op.getX(), g.getX());
+    sweep.contribute(op.getY(), g.getY());
     return success();
   }
 };
 
 struct CoordinatesRule : LinearRule<CoordinatesRule, CoordinatesOp> {
-  LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
-    auto coordinates = cast<CoordinatesOp>(op);
-    Value gx = sweep.getCotangentOrZero(coordinates.getX());
-    Value gy = sweep.getCotangentOrZero(coordinates.getY());
-    sweep.contribute(coordinates.getPoint(), create<PointOp>(sweep, gx, gy));
-    return success();
-  }
-};
-
-struct AddRule : LinearRule<AddRule, AddOp> {
-  LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
-    for (Value operand : op->getOperands())
-      sweep.contribute(operand, sweep.getCotangent(op->getResult(0)));
-    return success();
-  }
-};
-
-struct LengthRule : Rule<LengthRule, LengthOp> {
-  void getReads(Operation *op, const topos::Activity &,
-                SmallVectorImpl<Value> &reads) const {
-    reads.append({op->getOperand(0), op->getResult(0)});
-  }
-
-  LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
-    auto length = cast<LengthOp>(op);
-    auto [x, y] =
-        getDirection(sweep, sweep.read(length.getPoint()), sweep.read(length));
-    Value g = sweep.getCotangent(length);
-    Value gx = create<arith::MulFOp>(sweep, g, x);
-    Value gy = create<arith::MulFOp>(sweep, g, y);
-    sweep.contribute(length.getPoint(), create<PointOp>(sweep, gx, gy));
-    return success();
-  }
-
-  LogicalResult forward(Operation *op, ForwardSweep &sweep) const {
-    auto length = cast<LengthOp>(op);
-    auto [x, y] = getDirection(sweep, length.getPoint(), length);
-    auto t = create<CoordinatesOp>(sweep, sweep.getTangent(length.getPoint()));
-    Value alongX = create<arith::MulFOp>(sweep, t.getX(), x);
-    Value alongY = create<arith::MulFOp>(sweep, t.getY(), y);
-    sweep.setTangent(length, create<arith::AddFOp>(sweep, alongX, alongY));
+  LogicalResult reverse(Self op, ReverseSweep &sweep) const {
+    Value gx = sweep.getCotangentOrZero(op.getX());
+    Value gy = sweep.getCotangentOrZero(op.getY());
+    sweep.contribute(op.getPoint(), sweep.create<PointOp>(gx, gy));
     return success();
   }
 };
@@ -121,9 +74,7 @@ void geo::registerDerivatives(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, GeoDialect *) {
     context->loadDialect<arith::ArithDialect>(); // The rules build its ops.
     PointType::attachInterface<PointModel>(*context);
-    AddOp::attachInterface<AddRule>(*context);
-    CoordinatesOp::attachInterface<CoordinatesRule>(*context);
-    LengthOp::attachInterface<LengthRule>(*context);
-    PointOp::attachInterface<PointRule>(*context);
+    topos::attachFormulas<GeoFormulas, AddOp, LengthOp>(*context);
+    topos::attachRules<PointRule, CoordinatesRule>(*context);
   });
 }

@@ -6,9 +6,20 @@ topos_add_library(Autodiff
     Core/Functions.cpp
     Core/Inlining.cpp
     Core/Interfaces.cpp
+    Core/Models.cpp
     Core/Residuals.cpp
     Core/Sweeps.cpp
+    Core/Term.cpp
     Core/Totals.cpp
+    Loops/Indices.cpp
+    Loops/Iteration.cpp
+    Loops/LoopResiduals.cpp
+    Loops/LoopRewrites.cpp
+    Loops/Trips.cpp
   DEPENDS
     ToposAutodiffIncGen
 )
+
+add_subdirectory(Rules/Linalg)
+add_subdirectory(Rules/Upstream)
+add_subdirectory(Rules/Topos)

@@ -1,10 +1,10 @@
 //===- Entry.cpp - Choosing the function to run ---------------------------===//
 
 #include "Source/Entry.h"
+#include "Autodiff/Core/Inlining.h"
 #include "Source/Mismatch.h"
 #include "Support/Diagnostics.h"
 #include "Tensor/BuiltinTypes.h"
-#include "topos/Autodiff/Inlining.h"
 #include "topos/Dialect/Dialect.h"
 #include "topos/Dialect/Passes.h"
 #include "topos/Pipelines/Pipelines.h"

@@ -9,7 +9,9 @@
 
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/ADT/SCCIterator.h"
+#include "llvm/ADT/Statistic.h"
 #include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/DebugLog.h"
 
 #include <deque>
 #include <optional>
@@ -24,6 +26,9 @@ namespace topos {
 
 using namespace mlir;
 using namespace topos;
+
+#define DEBUG_TYPE "topos-autodiff"
+ALWAYS_ENABLED_STATISTIC(numRequests, "Requests expanded");
 
 namespace {
 struct Request {
@@ -152,6 +157,9 @@ LogicalResult RequestExpander::expand(const Request &request) {
     return emitError(loc) << "the request does not fit the derivative's type "
                           << derivative.getFunctionType();
 
+  LDBG() << loc << ": '" << op->getName() << "' calls @"
+         << derivative.getName();
+  ++numRequests;
   OpBuilder builder(op);
   auto call = func::CallOp::create(
       builder, loc, derivative,

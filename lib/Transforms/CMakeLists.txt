@@ -1,31 +1,5 @@
 topos_add_library(Derivatives
-  SOURCES
-    ../Autodiff/Core/Guards.cpp
-    ../Autodiff/Core/Models.cpp
-    ../Autodiff/Loops/Indices.cpp
-    ../Autodiff/Loops/Iteration.cpp
-    ../Autodiff/Loops/LoopResiduals.cpp
-    ../Autodiff/Loops/LoopRewrites.cpp
-    ../Autodiff/Loops/Trips.cpp
-    ../Autodiff/Rules/Linalg/Linalg.cpp
-    ../Autodiff/Rules/Linalg/LinalgBody.cpp
-    ../Autodiff/Rules/Linalg/LinalgSweeps.cpp
-    ../Autodiff/Rules/Topos/DenseLayers.cpp
-    ../Autodiff/Rules/Topos/Topos.cpp
-    ../Autodiff/Rules/Topos/ToposElementwise.cpp
-    ../Autodiff/Rules/Upstream/Arith.cpp
-    ../Autodiff/Rules/Upstream/Func.cpp
-    ../Autodiff/Rules/Upstream/Linearity.cpp
-    ../Autodiff/Rules/Upstream/Math.cpp
-    ../Autodiff/Rules/Upstream/Registration.cpp
-    ../Autodiff/Rules/Upstream/SCF.cpp
-    ../Autodiff/Rules/Upstream/Tabulation.cpp
-    ../Autodiff/Rules/Upstream/Tensor.cpp
-    AutodiffPass.cpp
-    InlineCallsPass.cpp
-  LINK
-    ToposAutodiff
-    ToposDialect
-  DEPENDS
-    ToposDerivativesPassesIncGen
+  SOURCES AutodiffPass.cpp InlineCallsPass.cpp
+  LINK ToposDialectRules
+  DEPENDS ToposDerivativesPassesIncGen
 )

@@ -1,6 +1,6 @@
 //===- InlineCallsPass.cpp - Inlines calls after differentiation ----------===//
 
-#include "topos/Autodiff/Inlining.h"
+#include "Autodiff/Core/Inlining.h"
 #include "topos/Derivatives/Passes.h"
 #include "topos/Dialect/Dialect.h"
 
@@ -51,7 +51,7 @@ void InlineCallsPass::runOnOperation() {
         functions.insert(symbols.lookupNearestSymbolFrom<func::FuncOp>(
             call, call.getCalleeAttr()));
       else if (!keepCheckpoints && isa<scf::ExecuteRegionOp>(op) &&
-               op->hasAttr(kCheckpointMark) && op->getRegion(0).hasOneBlock())
+               op->hasAttr(attr::kCheckpoint) && op->getRegion(0).hasOneBlock())
         inlineRegionOp(op);
     });
   }

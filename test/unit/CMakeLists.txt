@@ -18,4 +18,4 @@ foreach(layer IN LISTS layers)
 endforeach()
 
 # The sweeps do nothing without rules.
-target_link_libraries(AutodiffTests PRIVATE ToposDerivatives)
+target_link_libraries(AutodiffTests PRIVATE ToposDialectRules)

@@ -38,16 +38,19 @@ public:
   /// Whether `op` only copies a part of its first operand, of any element type.
   virtual bool readsPart(mlir::Operation *op) const;
 
+  /// Builds a constant with the type and extents of `like`, but no encoding.
+  mlir::Value createSplatLike(mlir::OpBuilder &builder, mlir::Location loc,
+                              mlir::Value like, double value) const;
   /// Builds the zero cotangent of `primal`, whose type may be any that has one.
   mlir::Value createZero(mlir::OpBuilder &builder, mlir::Location loc,
-                         mlir::Value primal) const;
-  /// Builds a cotangent of `primal` whose entries are 1, or else its zero.
-  mlir::Value createOnes(mlir::OpBuilder &builder, mlir::Location loc,
                          mlir::Value primal) const;
 };
 
 /// Picks the arithmetic for a block whose calls have been inlined.
 using ArithmeticChooser = const Arithmetic &(*)(mlir::Block &);
+
+/// Whether `block` has an op of that dialect, at any depth.
+bool usesDialect(mlir::Block &block, llvm::StringRef name);
 
 /// Picks linalg ops for a block that has some, and otherwise the base class.
 const Arithmetic &chooseUpstreamArithmetic(mlir::Block &block);

@@ -1,178 +1,109 @@
-//===- Elementwise.h - Rules given as partial derivatives -------*- C++ -*-===//
-//
-// The Jacobian of an elementwise op is diagonal, and so its own transpose. One
-// formula per operand therefore gives the reverse rule, the forward rule and,
-// with the forward values that it names, the read set.
-//
-//===----------------------------------------------------------------------===//
+//===- Elementwise.h - The formulas that dialects share ---------*- C++ -*-===//
 
 #ifndef TOPOS_AUTODIFF_ELEMENTWISE_H
 #define TOPOS_AUTODIFF_ELEMENTWISE_H
 
-#include "Autodiff/Core/Guards.h"
-#include "Autodiff/Rules/Topos/DenseLayers.h"
-#include "topos/Autodiff/Models.h"
-#include "topos/Autodiff/Term.h"
-
-#include <cstdint>
-#include <utility>
+#include "topos/Autodiff/Formulas.h"
+#include "topos/Support/AttributeNames.h"
 
 namespace topos {
 
-/// The forward values of an op: operands a, b and c, and the result y. The one
-/// operand of a unary op is also called x.
-enum Reads : std::uint8_t { Nothing = 0, A = 1, X = A, B = 2, C = 4, Y = 8 };
+/// A base for a table whose ops include the usual elementwise functions. A
+/// topos op and its twin in arith or math both take their partials from here.
+template <typename Family = ArithFamily>
+struct ElementwiseFormulas : Formulas<Family> {
+  using typename Formulas<Family>::Term;
+  using typename Formulas<Family>::Partials;
+  using typename Formulas<Family>::A;
+  using typename Formulas<Family>::B;
+  using typename Formulas<Family>::X;
+  using typename Formulas<Family>::Y;
 
-/// Where a formula is evaluated.
-template <typename Family>
-class BasicPoint {
-public:
-  using Term = BasicTerm<Family>;
+  // clang-format off
+#define TOPOS_UNARY(name, value, formula)                                      \
+  static Partials name() { return {{[](Term g, value) { return formula; }}}; }
+  TOPOS_UNARY(ofExp,   Y y, g * y)
+  TOPOS_UNARY(ofExpm1, Y y, g * (y + 1))
+  TOPOS_UNARY(ofLog,   X x, g / x)
+  TOPOS_UNARY(ofLog1p, X x, g / (1 + x))
+  TOPOS_UNARY(ofSqrt,  Y y, g / (y + y))
+  TOPOS_UNARY(ofSin,   X x, g * Family::cos(x))
+  TOPOS_UNARY(ofCos,   X x, -(g * Family::sin(x)))
+  TOPOS_UNARY(ofTanh,  Y y, g * (1 - y * y))
+  TOPOS_UNARY(ofErf,   X x, g * Family::erfDerivative(x))
+#undef TOPOS_UNARY
+  // clang-format on
 
-  BasicPoint(mlir::Operation *op, ReverseSweep &sweep)
-      : op(op), sweep(&sweep), checker(&sweep) {}
-  BasicPoint(mlir::Operation *op, ForwardSweep &sweep)
-      : op(op), sweep(&sweep) {}
-
-  Term x() const { return a(); }
-  Term a() const { return read(op->getOperand(0)); }
-  Term b() const { return read(op->getOperand(1)); }
-  Term c() const { return read(op->getOperand(2)); }
-  Term y() const { return read(op->getResult(0)); }
-  /// The zero derivative of the result, whatever its type.
-  Term zero() const { return {*sweep, sweep->createZero(op->getResult(0))}; }
-
-private:
-  Term read(mlir::Value value) const {
-    return {*sweep,
-            dropEncoding(*sweep, checker ? checker->read(value) : value)};
+  static Partials ofNeg() {
+    return {{[](Term g) { return -g; }}};
+  }
+  static Partials ofAdd() {
+    return {{[](Term g) { return g; }}, {[](Term g) { return g; }}};
+  }
+  static Partials ofSub() {
+    return {{[](Term g) { return g; }}, {[](Term g) { return -g; }}};
   }
 
-  mlir::Operation *op;
-  Sweep *sweep;
-  ReverseSweep *checker = nullptr;
-};
-
-/// Multiplies g by the partial derivative for one operand. The default stands
-/// for an operand that is data.
-template <typename Family>
-struct BasicPartial {
-  using Term = BasicTerm<Family>;
-
-  unsigned reads = Nothing;
-  Term (*times)(BasicPoint<Family> at, Term g) = nullptr;
-  /// Of the partial derivative. One that reads nothing is a constant.
-  FactorRange range =
-      reads == Nothing ? FactorRange::Regular : FactorRange::Any;
-};
-
-/// The range to give a partial that selects from g, and multiplies by no zero.
-inline constexpr FactorRange kSelects = FactorRange::Regular;
-
-/// The range of 1 / `divisor`, as far as a guard is concerned.
-inline FactorRange getRangeOfReciprocal(mlir::Value divisor) {
-  return getRange(divisor) == FactorRange::Regular ? FactorRange::Regular
-                                                   : FactorRange::Any;
-}
-
-template <typename Family>
-using BasicPartials = llvm::SmallVector<BasicPartial<Family>, 3>;
-
-/// The rules of any op whose partials are known.
-template <typename Family>
-class Jacobian {
-public:
-  Jacobian(mlir::Operation *op, BasicPartials<Family> partials)
-      : op(op), partials(std::move(partials)) {}
-
-  void describeFlow(Flow &flow) const {
-    llvm::SmallVector<mlir::Value, 3> operands;
-    for (auto [operand, partial] : llvm::zip_equal(op->getOperands(), partials))
-      if (partial.times)
-        operands.push_back(operand);
-    flow.connectToResults(operands);
+  /// The product of a contraction gets no guard, so that its derivative is a
+  /// contraction too.
+  static Partials ofMul(mlir::Operation *op) {
+    auto rangeOf = [&](unsigned factor) {
+      return op->hasAttr(attr::kContracted)
+                 ? FactorRange::Regular
+                 : Family::getRange(op->getOperand(factor));
+    };
+    return {{[](Term g, B b) { return g * b; }, rangeOf(1)},
+            {[](Term g, A a) { return g * a; }, rangeOf(0)}};
   }
 
-  void getReads(const Activity &activity,
-                llvm::SmallVectorImpl<mlir::Value> &reads) const {
-    unsigned wanted = Nothing;
-    for (auto [operand, partial] : llvm::zip_equal(op->getOperands(), partials))
-      if (activity.isActive(operand))
-        wanted |= partial.reads;
-    for (auto [position, operand] : llvm::enumerate(op->getOperands()))
-      if (wanted & (A << position))
-        reads.push_back(operand);
-    if (wanted & Y)
-      reads.push_back(op->getResult(0));
+  static Partials ofDiv(mlir::Operation *op) {
+    bool isSafe = Family::getRange(op->getOperand(1)) == FactorRange::Regular;
+    return {{[](Term g, B b) { return g / b; },
+             isSafe ? FactorRange::Regular : FactorRange::Any},
+            {[](Term g, B b, Y y) { return -(g * y / b); }}};
   }
 
-  void reverse(ReverseSweep &sweep) const {
-    Term g(sweep, getSeed(op, sweep));
-    for (auto [position, operand] : llvm::enumerate(op->getOperands()))
-      if (partials[position].times && sweep.isActive(operand))
-        sweep.contribute(operand, pullBack(position, {op, sweep}, g));
+  /// Where the formulas would give 0 * inf, the base is replaced by 1. In 16
+  /// bits b - 1 may round to the wrong parity, so that is computed in f32.
+  static Partials ofPow() {
+    auto base = [](Term g, A narrowA, B narrowB) {
+      Term a = widen(narrowA), b = widen(narrowB);
+      Term safe = Family::ifZero(a, Family::ifZero(b, a.constant(1), a), a);
+      Term scaled = widen(g) * b;
+      return convert(scaled * Family::pow(safe, b - 1),
+                     mlir::getElementTypeOrSelf(g));
+    };
+    auto exponent = [](Term g, A a, Y y) {
+      Term one = a.constant(1);
+      Term safe = Family::ifZero(y, one, Family::ifZero(a, one, a));
+      Term scaled = g * y;
+      return scaled * Family::log(safe);
+    };
+    return {{base}, {exponent}};
   }
 
-  void forward(ForwardSweep &sweep) const {
-    mlir::Value result = op->getResult(0), total;
-    for (auto [operand, partial] : llvm::zip_equal(op->getOperands(), partials))
-      if (mlir::Value tangent = sweep.getTangent(operand);
-          tangent && partial.times)
-        total = sweep.createAdd(
-            result, total, pushForward(partial, {op, sweep}, {sweep, tangent}));
-    sweep.setTangent(result, total);
+  /// All of g goes to a where a >= b, and to b elsewhere.
+  static Partials ofMaximumWhereFirstWins() {
+    auto first = [](Term g, A a, B b) {
+      Term wins = Family::isAtLeast(a, b);
+      return where(wins, g, g.constant(0));
+    };
+    auto second = [](Term g, A a, B b) {
+      Term loses = Family::isAtLeast(a, b);
+      return where(loses, g.constant(0), g);
+    };
+    return {{first, kSelects}, {second, kSelects}};
   }
 
-private:
-  using Term = BasicTerm<Family>;
-  using Partial = BasicPartial<Family>;
-  using Point = BasicPoint<Family>;
-
-  Term pullBack(unsigned position, Point at, Term g) const {
-    const Partial &partial = partials[position];
-    Term product = partial.times(at, g);
-    if (partial.range != FactorRange::Any ||
-        getRange(g) == FactorRange::Regular || hasFinitePartial(op, position))
-      return product;
-    return guardCotangent(product, g);
-  }
-
-  static Term pushForward(const Partial &partial, Point at, Term t) {
-    Term product = partial.times(at, t);
-    if (partial.range == FactorRange::Regular ||
-        getRange(t) == FactorRange::Regular)
-      return product;
-    return guardTangent(product, t, partial.times(at, t.constant(1)));
-  }
-
-  mlir::Operation *op;
-  BasicPartials<Family> partials;
-};
-
-/// `Partials` gives one entry per operand.
-template <typename Family, typename Op, BasicPartials<Family> (*Partials)(Op)>
-struct ElementwiseRule : Rule<ElementwiseRule<Family, Op, Partials>, Op> {
-  static Jacobian<Family> getJacobian(mlir::Operation *op) {
-    return {op, Partials(mlir::cast<Op>(op))};
-  }
-
-  llvm::StringRef getObstacle(mlir::Operation *op) const {
-    return Family::getObstacle(op);
-  }
-  void describeFlow(mlir::Operation *op, Flow &flow) const {
-    getJacobian(op).describeFlow(flow);
-  }
-  void getReads(mlir::Operation *op, const Activity &activity,
-                llvm::SmallVectorImpl<mlir::Value> &reads) const {
-    getJacobian(op).getReads(activity, reads);
-  }
-  mlir::LogicalResult reverse(mlir::Operation *op, ReverseSweep &sweep) const {
-    getJacobian(op).reverse(sweep);
-    return mlir::success();
-  }
-  mlir::LogicalResult forward(mlir::Operation *op, ForwardSweep &sweep) const {
-    getJacobian(op).forward(sweep);
-    return mlir::success();
+  /// What is selected need not be made of floats.
+  static Partials ofSelect(mlir::Operation *op) {
+    auto zero = [=](Term g) {
+      return g.getSweep().createZero(op->getResult(0));
+    };
+    return {
+        {},
+        {[=](Term g, A mask) { return where(mask, g, zero(g)); }, kSelects},
+        {[=](Term g, A mask) { return where(mask, zero(g), g); }, kSelects}};
   }
 };
 

@@ -47,6 +47,12 @@ def DifferentiableOpInterface : OpInterface<"DifferentiableOpInterface"> {
       }],
       "bool", "isView", (ins), "", [{ return false; }]>,
     InterfaceMethod<[{
+        Whether the op only tests an operand's entries for being zero, NaN or
+        equal, as a guard does. A linear custom rule may do that to its seeds.
+      }],
+      "bool", "ignoresMagnitude", (ins "::mlir::OpOperand &":$use), "",
+      [{ return false; }]>,
+    InterfaceMethod<[{
         Whether the op is differentiated by way of `decompose`.
       }],
       "bool", "needsDecomposition", (ins "const ::topos::Activity &":$activity),

@@ -10,10 +10,15 @@
 
 namespace topos {
 
-/// The base of every model. The rule of an op that is never active as it stands
-/// need not define `reverse` and `forward`.
+/// The base of every model; Interfaces.td lists the methods to define. An op
+/// that is never active as it stands needs no `reverse` and `forward`.
 template <typename Model, typename Op>
 struct Rule : DifferentiableOpInterface::ExternalModel<Model, Op> {
+  /// A method may take this in place of its `Operation *`.
+  struct Self : Op {
+    Self(mlir::Operation *op) : Op(op) {}
+  };
+
   static void attach(mlir::MLIRContext &context) {
     Op::template attachInterface<Model>(context);
   }
@@ -26,6 +31,7 @@ struct Rule : DifferentiableOpInterface::ExternalModel<Model, Op> {
   }
 };
 
+/// Call this, or the next, in an extension of the ops' dialect.
 template <typename... Models>
 void attachRules(mlir::MLIRContext &context) {
   (Models::attach(context), ...);
@@ -68,7 +74,7 @@ struct CompositeRule : Rule<CompositeRule<Op, Replace>, Op> {
 void pushThroughLinearOp(mlir::Operation *op, ForwardSweep &sweep);
 
 /// For an op that is linear in its floating operands taken together. Its other
-/// operands say where entries go, and are its read set.
+/// operands say where entries go, and are its read set. `Model` adds `reverse`.
 template <typename Model, typename Op>
 struct LinearRule : Rule<Model, Op> {
   mlir::LogicalResult forward(mlir::Operation *op, ForwardSweep &sweep) const {

@@ -22,6 +22,12 @@ public:
   /// For rules that differentiate code of their own making.
   Differentiator &getDifferentiator() { return differentiator; }
 
+  /// Builds an op with that builder and location.
+  template <typename Op, typename... Arguments>
+  Op create(Arguments &&...arguments) {
+    return Op::create(builder, loc, std::forward<Arguments>(arguments)...);
+  }
+
   const Activity &getActivity() const { return activity; }
   bool isActive(mlir::Value value) const { return activity.isActive(value); }
 
@@ -55,7 +61,7 @@ protected:
 
   llvm::SmallVector<mlir::Operation *> getActiveOps(mlir::Block &block) const;
   /// Runs `rule` at the location of `op`, and enforces the limit on size.
-  mlir::LogicalResult runRule(mlir::Operation *op,
+  mlir::LogicalResult runRule(mlir::Operation *op, llvm::StringRef mode,
                               llvm::function_ref<mlir::LogicalResult()> rule);
 
 private:

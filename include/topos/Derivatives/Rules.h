@@ -16,9 +16,13 @@ void registerLinalgDerivatives(mlir::DialectRegistry &registry);
 void registerMathDerivatives(mlir::DialectRegistry &registry);
 void registerSCFDerivatives(mlir::DialectRegistry &registry);
 void registerTensorDerivatives(mlir::DialectRegistry &registry);
+
+/// All of the above. `Topos::UpstreamRules` has these, and no topos op.
+void registerUpstreamDerivatives(mlir::DialectRegistry &registry);
+
 void registerToposDerivatives(mlir::DialectRegistry &registry);
 
-/// All of the above.
+/// The rules of upstream's ops and of ours.
 void registerAllDerivatives(mlir::DialectRegistry &registry);
 
 /// Picks topos ops for a block that has some, and otherwise upstream's.

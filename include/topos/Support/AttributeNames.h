@@ -18,6 +18,8 @@ inline constexpr llvm::StringLiteral kCheckpoint = "topos.checkpoint";
 inline constexpr llvm::StringLiteral kCustomVjp = "topos.custom_vjp";
 inline constexpr llvm::StringLiteral kDetached = "topos.detached";
 inline constexpr llvm::StringLiteral kFirstWins = "topos.first_wins";
+/// On the product of a contraction, only while its body is differentiated.
+inline constexpr llvm::StringLiteral kContracted = "topos.contracted";
 } // namespace topos::attr
 
 #endif // TOPOS_SUPPORT_ATTRIBUTENAMES_H

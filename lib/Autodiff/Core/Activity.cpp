@@ -9,12 +9,14 @@
 #include "topos/Autodiff/Activity.h"
 
 #include "topos/Autodiff/Interfaces.h"
+#include "topos/Support/AttributeNames.h"
 
 #include "mlir/Analysis/AliasAnalysis/LocalAliasAnalysis.h"
 #include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 #include "llvm/ADT/SetVector.h"
+#include "llvm/Support/DebugLog.h"
 
 #include <cstdint>
 #include <limits>
@@ -24,6 +26,8 @@
 
 using namespace mlir;
 using namespace topos;
+
+#define DEBUG_TYPE "topos-autodiff"
 
 static bool isIntegral(Value value) {
   return getElementTypeOrSelf(value).isIntOrIndex();
@@ -153,6 +157,8 @@ FlowGraph::FlowGraph(Block &block) {
   block.walk<WalkOrder::PreOrder>([&](Operation *op) {
     current = op;
     position += op->getBlock() == &block;
+    if (op->hasAttr(attr::kDetached))
+      return WalkResult::skip();
     if (auto rules = dyn_cast<DifferentiableOpInterface>(op))
       rules.describeFlow(*this);
     else if (!op->hasTrait<OpTrait::IsTerminator>())
@@ -300,9 +306,18 @@ FailureOr<Activity> Activity::analyze(Block &block, ValueRange wrt,
     if (failed(paths.check(edge)))
       return failure();
   }
-  for (auto [node, value] : llvm::enumerate(paths.graph.values))
-    if (value && paths.varied.contains(node) && paths.useful.contains(node))
+  for (auto [node, value] : llvm::enumerate(paths.graph.values)) {
+    if (!value)
+      continue;
+    bool isVaried = paths.varied.contains(node);
+    if (isVaried && paths.useful.contains(node))
       activity.values.insert(value);
+    LDBG() << value.getLoc() << ": " << value.getType() << " is "
+           << (activity.isActive(value)
+                   ? "active: it lies between wrt and an output"
+               : isVaried ? "not active: it flows to no output"
+                          : "not active: no wrt value flows to it");
+  }
   return activity;
 }
 

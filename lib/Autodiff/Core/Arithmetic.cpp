@@ -7,20 +7,11 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Tensor/Utils/Utils.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace topos;
-
-static SmallVector<Value> createDynamicExtents(OpBuilder &builder, Location loc,
-                                               Value value) {
-  SmallVector<Value> extents;
-  if (auto type = dyn_cast<RankedTensorType>(value.getType()))
-    for (int64_t axis : llvm::seq(type.getRank()))
-      if (type.isDynamicDim(axis))
-        extents.push_back(tensor::DimOp::create(builder, loc, value, axis));
-  return extents;
-}
 
 static Type withElement(Type type, Type element) {
   auto shaped = dyn_cast<ShapedType>(type);
@@ -40,7 +31,11 @@ Type topos::getSumType(Type type) {
 
 Value Arithmetic::createSplat(OpBuilder &builder, Location loc, Type type,
                               ValueRange extents, double value) const {
-  TypedAttr entry = builder.getFloatAttr(getElementTypeOrSelf(type), value);
+  Type element = getElementTypeOrSelf(type);
+  TypedAttr entry =
+      isa<FloatType>(element)
+          ? TypedAttr(builder.getFloatAttr(element, value))
+          : builder.getIntegerAttr(element, static_cast<int64_t>(value));
   auto shaped = dyn_cast<ShapedType>(type);
   if (shaped && extents.empty())
     return arith::ConstantOp::create(builder, loc,
@@ -59,8 +54,11 @@ Value Arithmetic::createAdd(OpBuilder &builder, Location loc, Value lhs,
 Value Arithmetic::createConvert(OpBuilder &builder, Location loc, Value value,
                                 Type element) const {
   Type type = withElement(value.getType(), element);
-  if (getElementTypeOrSelf(value).getIntOrFloatBitWidth() <
-      element.getIntOrFloatBitWidth())
+  unsigned width = getElementTypeOrSelf(value).getIntOrFloatBitWidth();
+  // No op converts between two types of one width.
+  if (width == element.getIntOrFloatBitWidth())
+    value = createConvert(builder, loc, value, builder.getF64Type());
+  else if (width < element.getIntOrFloatBitWidth())
     return arith::ExtFOp::create(builder, loc, type, value);
   return arith::TruncFOp::create(builder, loc, type, value);
 }
@@ -69,20 +67,20 @@ bool Arithmetic::readsPart(Operation *op) const {
   return isa<tensor::ExtractOp, tensor::ExtractSliceOp>(op);
 }
 
+Value Arithmetic::createSplatLike(OpBuilder &builder, Location loc, Value like,
+                                  double value) const {
+  auto type = dyn_cast<RankedTensorType>(like.getType());
+  if (!type)
+    return createSplat(builder, loc, like.getType(), {}, value);
+  return createSplat(builder, loc, type.dropEncoding(),
+                     tensor::createDynamicDimValues(builder, loc, like), value);
+}
+
 Value Arithmetic::createZero(OpBuilder &builder, Location loc,
                              Value primal) const {
   if (auto foreign = dyn_cast<DifferentiableTypeInterface>(primal.getType()))
     return foreign.createZero(builder, loc, primal);
-  return createSplat(builder, loc, getCotangentType(primal.getType()),
-                     createDynamicExtents(builder, loc, primal), 0);
-}
-
-Value Arithmetic::createOnes(OpBuilder &builder, Location loc,
-                             Value primal) const {
-  if (isa<DifferentiableTypeInterface>(primal.getType()))
-    return createZero(builder, loc, primal);
-  return createSplat(builder, loc, getCotangentType(primal.getType()),
-                     createDynamicExtents(builder, loc, primal), 1);
+  return createSplatLike(builder, loc, primal, 0);
 }
 
 namespace {
@@ -105,7 +103,8 @@ public:
     if (!isa<TensorType>(lhs.getType()))
       return Arithmetic::createAdd(builder, loc, lhs, rhs);
     Value empty = tensor::EmptyOp::create(
-        builder, loc, lhs.getType(), createDynamicExtents(builder, loc, lhs));
+        builder, loc, lhs.getType(),
+        tensor::createDynamicDimValues(builder, loc, lhs));
     return linalg::AddOp::create(builder, loc, ValueRange{lhs, rhs}, empty)
         .getResult(0);
   }
@@ -116,19 +115,24 @@ public:
       return Arithmetic::createConvert(builder, loc, value, element);
     Value empty = tensor::EmptyOp::create(
         builder, loc, withElement(value.getType(), element),
-        createDynamicExtents(builder, loc, value));
+        tensor::createDynamicDimValues(builder, loc, value));
     return linalg::CopyOp::create(builder, loc, value, empty).getResult(0);
   }
 };
 } // namespace
 
+bool topos::usesDialect(Block &block, StringRef name) {
+  WalkResult search = block.walk([&](Operation *op) {
+    return op->getName().getDialectNamespace() == name ? WalkResult::interrupt()
+                                                       : WalkResult::advance();
+  });
+  return search.wasInterrupted();
+}
+
 const Arithmetic &topos::chooseUpstreamArithmetic(Block &block) {
   static const Arithmetic withArith;
   static const LinalgArithmetic withLinalg;
-  WalkResult search = block.walk([](Operation *op) {
-    return isa_and_present<linalg::LinalgDialect>(op->getDialect())
-               ? WalkResult::interrupt()
-               : WalkResult::advance();
-  });
-  return search.wasInterrupted() ? withLinalg : withArith;
+  return usesDialect(block, linalg::LinalgDialect::getDialectNamespace())
+             ? withLinalg
+             : withArith;
 }

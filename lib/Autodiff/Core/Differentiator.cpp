@@ -2,8 +2,8 @@
 
 #include "topos/Autodiff/Differentiator.h"
 
+#include "Autodiff/Core/Inlining.h"
 #include "Autodiff/Core/Totals.h"
-#include "topos/Autodiff/Inlining.h"
 #include "topos/Autodiff/Interfaces.h"
 #include "topos/Autodiff/Sweeps.h"
 
@@ -15,11 +15,16 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
+#include "llvm/ADT/Statistic.h"
+#include "llvm/Support/DebugLog.h"
 
 #include <utility>
 
 using namespace mlir;
 using namespace topos;
+
+#define DEBUG_TYPE "topos-autodiff"
+ALWAYS_ENABLED_STATISTIC(numDecomposed, "Ops replaced by simpler ones first");
 
 namespace {
 /// Follows values through replacements, by being a user of them.
@@ -72,6 +77,8 @@ static FailureOr<Activity> prepare(Block &block, const TrackedValues &wrt,
     if (composite.empty())
       return activity;
     for (DifferentiableOpInterface op : composite) {
+      LDBG() << op.getLoc() << ": '" << op->getName() << "' is decomposed";
+      ++numDecomposed;
       IRRewriter rewriter(op);
       op.decompose(rewriter);
     }

@@ -1,7 +1,7 @@
 //===- Functions.cpp - Derivatives of whole functions ---------------------===//
 
+#include "Autodiff/Core/Inlining.h"
 #include "topos/Autodiff/Differentiator.h"
-#include "topos/Autodiff/Inlining.h"
 #include "topos/Autodiff/Interfaces.h"
 #include "topos/Autodiff/Residuals.h"
 
@@ -138,7 +138,7 @@ LogicalResult DerivativeBuilder::start(StringRef suffix) {
     body->addArgument(type, primal.isExternal()
                                 ? loc
                                 : primal.getArgument(position).getLoc());
-  if (primal.getBody().hasOneBlock() && !primal->hasAttr(kCustomVjpMark) &&
+  if (primal.getBody().hasOneBlock() && !primal->hasAttr(attr::kCustomVjp) &&
       isa<func::ReturnOp>(primal.front().back())) {
     IRMapping mapping;
     mapping.map(primal.getArguments(), body->getArguments());
@@ -194,7 +194,7 @@ DerivativeBuilder::returnDerivatives(func::ReturnOp op, ValueRange primals,
   updateType(function);
   if (llvm::is_contained(*found, Value())) {
     SmallVector<DictionaryAttr> marks(first, builder.getDictionaryAttr({}));
-    NamedAttribute unreached(kUnreachedMark, builder.getUnitAttr());
+    NamedAttribute unreached(attr::kUnreached, builder.getUnitAttr());
     for (Value derivative : *found)
       marks.push_back(derivative ? builder.getDictionaryAttr({})
                                  : builder.getDictionaryAttr(unreached));

@@ -1,15 +1,21 @@
 //===- Inlining.cpp - Inlining that changes no op -------------------------===//
 
-#include "topos/Autodiff/Inlining.h"
+#include "Autodiff/Core/Inlining.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/Statistic.h"
+#include "llvm/Support/DebugLog.h"
 
 #include <algorithm>
+#include <utility>
 
 using namespace mlir;
 using namespace topos;
+
+#define DEBUG_TYPE "topos-inline-calls"
+ALWAYS_ENABLED_STATISTIC(numInlined, "Calls inlined");
 
 namespace {
 class Inliner {
@@ -35,7 +41,7 @@ private:
     int64_t size = 0;
   };
 
-  Block *getBody(func::CallOp call);
+  std::pair<Block *, StringRef> getBody(func::CallOp call);
   FailureOr<int64_t> measure(const Visit &root);
   void inlineCall(func::CallOp call, Block &body,
                   SmallVectorImpl<func::CallOp> &worklist);
@@ -47,16 +53,19 @@ private:
 };
 } // namespace
 
-/// Returns the block to put in place of `call`, or null to leave the call.
-Block *Inliner::getBody(func::CallOp call) {
+/// Returns the block to put in place of `call`, or null and why the call stays.
+std::pair<Block *, StringRef> Inliner::getBody(func::CallOp call) {
   auto callee = symbolTables.lookupNearestSymbolFrom<func::FuncOp>(
       call, call.getCalleeAttr());
   if (!callee || !callee.getBody().hasOneBlock() ||
-      !isa<func::ReturnOp>(callee.front().back()) ||
-      (options.keepCustomRules && callee->hasAttr(kCustomVjpMark)) ||
-      recursive.contains(&callee.front()))
-    return nullptr;
-  return &callee.front();
+      !isa<func::ReturnOp>(callee.front().back()))
+    return {nullptr, "its callee is not a single block that returns"};
+  if (options.keepCustomRules &&
+      (callee->hasAttr(attr::kCustomVjp) || call->hasAttr(attr::kDetached)))
+    return {nullptr, "it has a custom rule, or is detached"};
+  if (recursive.contains(&callee.front()))
+    return {nullptr, "it is recursive"};
+  return {&callee.front(), {}};
 }
 
 /// Finds the recursion, and returns the op count after inlining. The count
@@ -74,7 +83,7 @@ FailureOr<int64_t> Inliner::measure(const Visit &root) {
       continue;
     }
     func::CallOp call = visit.calls.back();
-    if (Block *body = getBody(call)) {
+    if (Block *body = getBody(call).first) {
       auto [entry, isNew] = sizes.try_emplace(body, kInProgress);
       if (isNew) {
         stack.emplace_back(*body);
@@ -98,10 +107,10 @@ void Inliner::inlineCall(func::CallOp call, Block &body,
                          SmallVectorImpl<func::CallOp> &worklist) {
   OpBuilder builder(call);
   scf::ExecuteRegionOp checkpoint;
-  if (options.keepCheckpoints && call->hasAttr(kCheckpointMark)) {
+  if (options.keepCheckpoints && call->hasAttr(attr::kCheckpoint)) {
     checkpoint = scf::ExecuteRegionOp::create(
         builder, call.getLoc(), call.getResultTypes(), /*no_inline=*/true);
-    checkpoint->setAttr(kCheckpointMark, builder.getUnitAttr());
+    checkpoint->setAttr(attr::kCheckpoint, builder.getUnitAttr());
     builder.createBlock(&checkpoint.getRegion());
   }
 
@@ -121,6 +130,7 @@ void Inliner::inlineCall(func::CallOp call, Block &body,
   }
   call.replaceAllUsesWith(results);
   call.erase();
+  ++numInlined;
 }
 
 LogicalResult Inliner::run(Block &block) {
@@ -135,7 +145,10 @@ LogicalResult Inliner::run(Block &block) {
 
   while (!root.calls.empty()) {
     func::CallOp call = root.calls.pop_back_val();
-    if (Block *body = getBody(call))
+    auto [body, obstacle] = getBody(call);
+    LDBG() << call.getLoc() << ": the call of " << call.getCalleeAttr()
+           << (body ? " is inlined" : " stays: ") << obstacle;
+    if (body)
       inlineCall(call, *body, root.calls);
   }
   return success();

@@ -16,17 +16,19 @@ void topos::pushThroughLinearOp(Operation *op, ForwardSweep &sweep) {
       });
   Operation *copy = sweep.getBuilder().clone(*op);
   copy->setOperands(operands);
-  Value tangent = copy->getResult(0);
-  tangent.setType(getCotangentType(tangent.getType()));
-  sweep.setTangent(op->getResult(0), tangent);
+  for (auto [result, tangent] :
+       llvm::zip_equal(op->getResults(), copy->getResults())) {
+    if (Type type = getCotangentType(result.getType()))
+      tangent.setType(type);
+    sweep.setTangent(result, tangent);
+  }
 }
 
 Value topos::dropEncoding(Sweep &sweep, Value value) {
   auto type = dyn_cast<RankedTensorType>(value.getType());
   if (!type || !type.getEncoding())
     return value;
-  return tensor::CastOp::create(sweep.getBuilder(), sweep.getLoc(),
-                                type.dropEncoding(), value);
+  return sweep.create<tensor::CastOp>(type.dropEncoding(), value);
 }
 
 bool topos::canCast(TypeRange from, TypeRange to) {

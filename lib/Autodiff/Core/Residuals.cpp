@@ -7,12 +7,18 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
+#include "llvm/ADT/Statistic.h"
+#include "llvm/Support/DebugLog.h"
 
 #include <cstdint>
 #include <utility>
 
 using namespace mlir;
 using namespace topos;
+
+#define DEBUG_TYPE "topos-autodiff"
+ALWAYS_ENABLED_STATISTIC(numSaved, "Values saved for a backward block");
+ALWAYS_ENABLED_STATISTIC(numRecomputed, "Ops repeated in a backward block");
 
 /// Calls `visit` on each use, in `op` or below it, of a value of `block`.
 static void forEachUseOf(Block &block, Operation *op,
@@ -134,11 +140,20 @@ SmallVector<Value> ResidualFinder::run() {
   builder.setInsertionPointToStart(&backward);
   IRMapping copies;
   for (Operation &op : forward) {
-    if (copied.contains(&op))
-      builder.clone(op, copies);
-    else
+    if (!copied.contains(&op)) {
       save(op.getResults());
+      continue;
+    }
+    LDBG() << op.getLoc() << ": '" << op.getName() << "' is recomputed: "
+           << (recompute && recompute(&op)
+                   ? "it is invariant, or cannot be saved"
+                   : "it is cheap and needs nothing saved");
+    ++numRecomputed;
+    builder.clone(op, copies);
   }
+  for ([[maybe_unused]] Value value : residuals)
+    LDBG() << value.getLoc() << ": " << value.getType() << " is saved";
+  numSaved += residuals.size();
   for (Operation &op : backward)
     forEachUseOf(forward, &op, [&](OpOperand &use) {
       use.set(copies.lookupOrDefault(use.get()));

@@ -2,16 +2,21 @@
 
 #include "topos/Autodiff/Sweeps.h"
 
+#include "Autodiff/Core/Inlining.h"
 #include "topos/Autodiff/Differentiator.h"
-#include "topos/Autodiff/Inlining.h"
 #include "topos/Autodiff/Interfaces.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/ADT/Statistic.h"
+#include "llvm/Support/DebugLog.h"
 
 #include <utility>
 
 using namespace mlir;
 using namespace topos;
+
+#define DEBUG_TYPE "topos-autodiff"
+ALWAYS_ENABLED_STATISTIC(numRules, "Derivative rules applied");
 
 //===----------------------------------------------------------------------===//
 // Sweep
@@ -35,7 +40,9 @@ Value Sweep::createZero(Type type, ValueRange dynamicExtents) {
 }
 
 Value Sweep::createOnes(Value primal) {
-  return arithmetic.createOnes(builder, loc, primal);
+  if (isa<DifferentiableTypeInterface>(primal.getType()))
+    return createZero(primal);
+  return arithmetic.createSplatLike(builder, loc, primal, 1);
 }
 
 Value Sweep::createAdd(Value primal, Value lhs, Value rhs) {
@@ -104,9 +111,12 @@ SmallVector<Operation *> Sweep::getActiveOps(Block &block) const {
       [&](Operation *op) { return activity.isActive(op); });
 }
 
-LogicalResult Sweep::runRule(Operation *op,
+LogicalResult Sweep::runRule(Operation *op, StringRef mode,
                              function_ref<LogicalResult()> rule) {
   Location outer = std::exchange(loc, op->getLoc());
+  LDBG() << loc << ": the " << mode << " rule of '" << op->getName()
+         << "' runs";
+  ++numRules;
   if (failed(rule()))
     return failure();
   if (opCount > kMaxOpCount)
@@ -151,7 +161,7 @@ LogicalResult ReverseSweep::sweep(Block &block) {
                                    << "' reads a value outside its read set";
       return success();
     };
-    if (failed(runRule(op, rule)))
+    if (failed(runRule(op, "reverse", rule)))
       return failure();
   }
   readSet = std::move(outerReadSet);
@@ -167,7 +177,7 @@ LogicalResult ForwardSweep::sweep(Block &block) {
   for (Operation *op : getActiveOps(block)) {
     getBuilder().setInsertionPointAfter(op);
     auto rules = cast<DifferentiableOpInterface>(op);
-    if (failed(runRule(op, [&] { return rules.forward(*this); })))
+    if (failed(runRule(op, "forward", [&] { return rules.forward(*this); })))
       return failure();
   }
   return success();

@@ -2,7 +2,7 @@
 
 #include "Autodiff/Loops/Iteration.h"
 
-#include "Autodiff/Core/ArithTerm.h"
+#include "topos/Autodiff/Term.h"
 
 #include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -344,6 +344,6 @@ Value topos::convertEntries(Sweep &sweep, Value tensor, Type element) {
     return tensor;
   return mapEntries(sweep.getBuilder(), sweep.getLoc(), tensor,
                     [&](ArrayRef<Value> at) -> Value {
-                      return convert({sweep, at[0]}, element);
+                      return convert(ArithTerm(sweep, at[0]), element);
                     });
 }

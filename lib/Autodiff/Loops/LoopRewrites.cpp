@@ -1,8 +1,8 @@
 //===- LoopRewrites.cpp - Loops recast as other loops ---------------------===//
 
+#include "Autodiff/Core/Inlining.h"
 #include "Autodiff/Loops/Indices.h"
 #include "Autodiff/Loops/Loops.h"
-#include "topos/Autodiff/Inlining.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/IRMapping.h"
@@ -85,7 +85,7 @@ void topos::splitIntoCheckpoints(scf::ForOp loop, RewriterBase &rewriter) {
   rewriter.setInsertionPointToStart(segments.getBody());
   auto checkpoint = scf::ExecuteRegionOp::create(
       rewriter, loc, loop.getResultTypes(), /*no_inline=*/true);
-  checkpoint->setAttr(kCheckpointMark, rewriter.getUnitAttr());
+  checkpoint->setAttr(attr::kCheckpoint, rewriter.getUnitAttr());
   scf::YieldOp::create(rewriter, loc, checkpoint.getResults());
 
   rewriter.createBlock(&checkpoint.getRegion());

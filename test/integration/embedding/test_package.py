@@ -24,6 +24,16 @@ def build(source, folder, *flags):
     command(setting("cmake"), "--build", folder)
 
 
+def get_layers(folder, target):
+    link = command("ninja", "-C", folder, "-t", "commands", "-s", target)
+    return {part.partition(".a")[0] for part in link.split("/libTopos")[1:]}
+
+
+def test_upstream_rules_bring_no_dialect():
+    layers = get_layers(BUILD, "unittests/UpstreamRulesTests")
+    assert layers == {"Autodiff", "LinalgRules", "UpstreamRules"}
+
+
 def test_the_package_names_neither_the_checkout_nor_its_first_place(prefix):
     files = list(prefix.rglob("*.cmake"))
     assert any(file.name == "ToposConfig.cmake" for file in files)
@@ -59,12 +69,10 @@ def test_embedding_example(prefix, tmp_path):
         values = ",".join(line.partition("=")[2] for line in printed.splitlines())
         np.testing.assert_allclose(np.array(values.split(","), float), expected, rtol=1e-6)
 
-    def get_layers(target):
-        link = command("ninja", "-C", tmp_path, "-t", "commands", "-s", target)
-        return {part.partition(".a")[0] for part in link.split("/libTopos")[1:]}
-
-    assert get_layers("geo-opt") == {"Autodiff", "Derivatives", "Dialect", "Simplify"}
-    assert get_layers("geo-run") > {"Codegen", "JIT", "Source"}
+    layers = {"Autodiff", "Derivatives", "Dialect", "Simplify"}
+    rules = {"DialectRules", "LinalgRules", "UpstreamRules"}
+    assert get_layers(tmp_path, "geo-opt") == layers | rules
+    assert get_layers(tmp_path, "geo-run") > {"Codegen", "JIT", "Source"}
 
 
 def test_c_api_under_address_sanitizer(prefix, tmp_path):

@@ -183,8 +183,12 @@ TEST_F(RulesTest, ToposOpsReadWhatTheirFormulasName) {
   EXPECT_EQ(found, expected);
 }
 
-TEST_F(RulesTest, EachHasACase) {
-  Names missing = getRegistered(/*withNamedOps=*/false);
+/// The table in test/integration/numerics has a case for every topos op.
+TEST_F(RulesTest, EachOfUpstreamHasACase) {
+  Names missing;
+  for (const std::string &name : getRegistered(/*withNamedOps=*/false))
+    if (!StringRef(name).starts_with("topos."))
+      missing.insert(name);
   for (OwningOpRef<ModuleOp> &module : parseCases())
     module->walk([&](Operation *op) {
       missing.erase(op->getName().getStringRef().str());

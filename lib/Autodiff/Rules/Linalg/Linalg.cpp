@@ -1,8 +1,7 @@
 //===- Linalg.cpp - Rules of the linalg dialect ---------------------------===//
 
-#include "Autodiff/Core/Guards.h"
-#include "Autodiff/Rules/Linalg/LinalgSweeps.h"
-#include "topos/Autodiff/Models.h"
+#include "Autodiff/Rules/Linalg/LinalgBody.h"
+#include "topos/Autodiff/Formulas.h"
 #include "topos/Derivatives/Rules.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -54,10 +53,9 @@ struct StructuredRule : Rule<StructuredRule, linalg::LinalgOp> {
                linalg::TransposeOp>(op);
   }
 
-  void describeFlow(Operation *raw, Flow &flow) const {
-    if (findMemoryAccess(raw))
+  void describeFlow(Self op, Flow &flow) const {
+    if (findMemoryAccess(op))
       return flow.assumeWorst();
-    auto op = cast<linalg::LinalgOp>(raw);
     Block &block = *op.getBlock();
     flow.connect(op->getOperands().take_front(block.getNumArguments()),
                  block.getArguments());
@@ -75,18 +73,17 @@ struct StructuredRule : Rule<StructuredRule, linalg::LinalgOp> {
     }
   }
 
-  bool needsDecomposition(Operation *op, const Activity &activity) const {
-    return llvm::any_of(LinalgBody(cast<linalg::LinalgOp>(op)).outputs,
-                        [&](const Output &output) {
-                          return output.update == Update::Sequential &&
-                                 activity.isActive(output.result);
-                        });
+  bool needsDecomposition(Self op, const Activity &activity) const {
+    return llvm::any_of(LinalgBody(op).outputs, [&](const Output &output) {
+      return output.update == Update::Sequential &&
+             activity.isActive(output.result);
+    });
   }
 
   /// Scalar loops are slow, but right for any body and to any order. For a
   /// product they also avoid dividing by a factor that may be zero.
-  void decompose(Operation *op, RewriterBase &rewriter) const {
-    LinalgBody body(cast<linalg::LinalgOp>(op));
+  void decompose(Self op, RewriterBase &rewriter) const {
+    LinalgBody body(op);
     Location loc = op->getLoc();
     Iteration iteration(rewriter, loc, body.space);
     IRMapping mapping;
@@ -115,9 +112,9 @@ struct StructuredRule : Rule<StructuredRule, linalg::LinalgOp> {
     rewriter.replaceOp(op, iteration.finishAsLoops(tensors));
   }
 
-  void getReads(Operation *op, const Activity &activity,
+  void getReads(Self op, const Activity &activity,
                 SmallVectorImpl<Value> &reads) const {
-    LinalgBody body(cast<linalg::LinalgOp>(op));
+    LinalgBody body(op);
     DenseSet<Value> needed = body.findReads(activity);
     for (OpOperand &operand : op->getOpOperands())
       if (Value argument = body.getArgument(operand);
@@ -140,20 +137,20 @@ struct StructuredRule : Rule<StructuredRule, linalg::LinalgOp> {
     }
   }
 
-  LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
-    return pullBackThrough(LinalgBody(cast<linalg::LinalgOp>(op)), sweep);
+  LogicalResult reverse(Self op, ReverseSweep &sweep) const {
+    return pullBackThrough(LinalgBody(op), sweep);
   }
-  LogicalResult forward(Operation *op, ForwardSweep &sweep) const {
-    return pushForwardThrough(LinalgBody(cast<linalg::LinalgOp>(op)), sweep);
+  LogicalResult forward(Self op, ForwardSweep &sweep) const {
+    return pushForwardThrough(LinalgBody(op), sweep);
   }
 };
 
-struct SoftmaxRule : Rule<SoftmaxRule, linalg::SoftmaxOp> {
+struct SoftmaxFormulas : Formulas<> {
   /// Returns y * (g - sum(g * y)). The Jacobian is symmetric, so this serves
   /// both modes. `multiply` takes a derivative and an entry of y.
-  static Value applyJacobian(linalg::SoftmaxOp op, Value y, Value g,
-                             Sweep &sweep,
-                             ArithTerm (*multiply)(ArithTerm, ArithTerm)) {
+  static Term applyJacobian(linalg::SoftmaxOp op, Term y, Term g,
+                            Term (*multiply)(Term, Term)) {
+    Sweep &sweep = g.getSweep();
     OpBuilder &builder = sweep.getBuilder();
     Location loc = sweep.getLoc();
     IterationSpace space(g);
@@ -167,18 +164,33 @@ struct SoftmaxRule : Rule<SoftmaxRule, linalg::SoftmaxOp> {
     Value empty = createEmptyLike(builder, loc, g);
 
     Iteration dot(builder, loc, space);
-    ArithTerm factor = widen(ArithTerm(sweep, dot.load(g)));
-    sums = dot.finishAdding(
-        multiply(factor, widen(ArithTerm(sweep, dot.load(y)))), sums, row);
+    Term factor = widen(Term(sweep, dot.load(g)));
+    sums = dot.finishAdding(multiply(factor, widen(Term(sweep, dot.load(y)))),
+                            sums, row);
 
     Iteration scale(builder, loc, space);
-    ArithTerm p = widen(ArithTerm(sweep, scale.load(y))),
-              own = widen(ArithTerm(sweep, scale.load(g)));
-    ArithTerm mean(sweep, scale.load(sums, row));
-    return scale.finishWriting(
-        convert(multiply(own - mean, p), getElementTypeOrSelf(g)), empty);
+    Term p = widen(Term(sweep, scale.load(y))),
+         own = widen(Term(sweep, scale.load(g)));
+    Term mean(sweep, scale.load(sums, row));
+    Term entry = convert(multiply(own - mean, p), getElementTypeOrSelf(g));
+    return {sweep, scale.finishWriting(entry, empty)};
   }
 
+  static Partials partials(linalg::SoftmaxOp op) {
+    auto reverse = [op](Term g, Y y) {
+      return applyJacobian(
+          op, y, g, [](Term g, Term p) { return guardCotangent(g * p, g); });
+    };
+    auto forward = [op](Term t, Y y) {
+      return applyJacobian(
+          op, y, t, [](Term t, Term p) { return guardTangent(t * p, t, p); });
+    };
+    return {byMode(reverse, forward), {}};
+  }
+};
+
+struct SoftmaxRule
+    : FormulaRule<SoftmaxRule, linalg::SoftmaxOp, SoftmaxFormulas> {
   StringRef getObstacle(Operation *op) const {
     return findMemoryAccess(op) ? "derivatives cannot pass through a memref"
                                 : "";
@@ -187,30 +199,6 @@ struct SoftmaxRule : Rule<SoftmaxRule, linalg::SoftmaxOp> {
     if (findMemoryAccess(op))
       return flow.assumeWorst();
     flow.connectToResults(op->getOperand(0));
-  }
-  void getReads(Operation *op, const Activity &,
-                SmallVectorImpl<Value> &reads) const {
-    reads.push_back(op->getResult(0));
-  }
-  LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
-    auto multiply = [](ArithTerm g, ArithTerm p) {
-      return guardCotangent(g * p, g);
-    };
-    sweep.contribute(op->getOperand(0),
-                     applyJacobian(cast<linalg::SoftmaxOp>(op),
-                                   sweep.read(op->getResult(0)),
-                                   getSeed(op, sweep), sweep, multiply));
-    return success();
-  }
-  LogicalResult forward(Operation *op, ForwardSweep &sweep) const {
-    auto multiply = [](ArithTerm t, ArithTerm p) {
-      return guardTangent(t * p, t, p);
-    };
-    Value y = op->getResult(0);
-    sweep.setTangent(y, applyJacobian(cast<linalg::SoftmaxOp>(op), y,
-                                      sweep.getTangentOrZero(op->getOperand(0)),
-                                      sweep, multiply));
-    return success();
   }
 };
 } // namespace

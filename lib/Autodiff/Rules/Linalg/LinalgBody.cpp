@@ -3,6 +3,7 @@
 #include "Autodiff/Rules/Linalg/LinalgBody.h"
 
 #include "topos/Autodiff/Interfaces.h"
+#include "topos/Support/AttributeNames.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -30,11 +31,18 @@ static ValueSet findDependents(Block &body, ValueSet roots) {
   return roots;
 }
 
+/// Whether an attribute overrides the usual derivative of `op`.
+static bool hasOwnGradient(Operation *op) {
+  return op->hasAttr(attr::kDetached) || op->hasAttr(attr::kFirstWins);
+}
+
 /// Whether `yielded` is `accumulator` plus something that is not `running`.
 static bool isSum(Block &body, Value accumulator, Value yielded,
                   const ValueSet &running) {
   ValueSet sums = {accumulator};
   for (Operation &op : body) {
+    if (hasOwnGradient(&op))
+      continue;
     auto isSum = [&](unsigned i) { return sums.contains(op.getOperand(i)); };
     auto isTerm = [&](unsigned i) {
       return !running.contains(op.getOperand(i));
@@ -130,7 +138,8 @@ static Value findOfferedTerm(Value accumulator, Value yielded,
     else if (running.contains(value) &&
              isa_and_present<arith::SelectOp, arith::MaximumFOp,
                              arith::MaxNumFOp, arith::MinimumFOp,
-                             arith::MinNumFOp>(op))
+                             arith::MinNumFOp>(op) &&
+             !hasOwnGradient(op))
       llvm::append_range(worklist, op->getOperands().take_back(2));
     else
       return nullptr;

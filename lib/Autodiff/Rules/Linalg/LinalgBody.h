@@ -4,7 +4,7 @@
 #define TOPOS_AUTODIFF_RULES_LINALG_LINALGBODY_H
 
 #include "Autodiff/Loops/Iteration.h"
-#include "topos/Autodiff/Activity.h"
+#include "topos/Autodiff/Sweeps.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 
@@ -63,6 +63,12 @@ struct LinalgBody {
   IterationSpace space;
   llvm::SmallVector<Output, 1> outputs;
 };
+
+/// The two rules of a structured op that has no active `Sequential` output.
+mlir::LogicalResult pullBackThrough(const LinalgBody &body,
+                                    ReverseSweep &sweep);
+mlir::LogicalResult pushForwardThrough(const LinalgBody &body,
+                                       ForwardSweep &sweep);
 
 } // namespace topos
 

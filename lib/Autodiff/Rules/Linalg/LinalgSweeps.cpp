@@ -8,10 +8,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Autodiff/Rules/Linalg/LinalgSweeps.h"
-
-#include "Autodiff/Core/Guards.h"
+#include "Autodiff/Rules/Linalg/LinalgBody.h"
 #include "topos/Autodiff/Differentiator.h"
+#include "topos/Autodiff/Term.h"
+#include "topos/Support/AttributeNames.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
@@ -65,7 +65,7 @@ public:
     for (Operation &op : body.op.getBlock()->without_terminator()) {
       Operation *copy = sweep.getBuilder().clone(op, mapping);
       if (body.isContracted(&op))
-        copy->setAttr(kContractedMark, UnitAttr::get(op.getContext()));
+        copy->setAttr(attr::kContracted, UnitAttr::get(op.getContext()));
     }
     pin(llvm::map_to_vector(body.outputs, [&](const Output &output) {
       return mapping.lookupOrDefault(output.term);
@@ -102,7 +102,7 @@ public:
         term.replaceAllUsesWith(loadAt(output, output.result));
     prune(getPinned(body.outputs.size()));
     for (Operation &op : getBlock())
-      op.removeDiscardableAttr(kContractedMark);
+      op.removeDiscardableAttr(attr::kContracted);
     return getPinned(0);
   }
 
@@ -195,7 +195,7 @@ Value StructuredSweep::divideAmongTies(const Output &output, Value tensor) {
 
   return mapEntries(builder, loc, {tensor, counts}, [&](ArrayRef<Value> at) {
     Term count(sweep, at[1]);
-    Term divisor = count.apply<arith::MaximumFOp>(Value(count.constant(1)));
+    Term divisor = count.apply<arith::MaximumFOp>(count.constant(1));
     return Value(convert(convert(Term(sweep, at[0]), wide) / divisor, element));
   });
 }

@@ -1,8 +1,12 @@
 //===- DenseLayers.cpp - Partials that a dense layer keeps finite ---------===//
+//
+// The gradient of a matmul has no guard, so a NaN among its operands reaches a
+// gradient whatever the ops after it do. Their guards would only cost time, and
+// at higher orders memory too.
+//
+//===----------------------------------------------------------------------===//
 
-#include "Autodiff/Rules/Topos/DenseLayers.h"
-
-#include "topos/Dialect/Ops.h"
+#include "Autodiff/Rules/Topos/ToposTerm.h"
 
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -110,7 +114,7 @@ private:
 };
 } // namespace
 
-bool topos::hasFinitePartial(Operation *op, unsigned operand) {
+bool ToposFamily::hasFinitePartial(Operation *op, unsigned operand) {
   if (isa<MulOp>(op))
     return SizeFinder().find(op->getOperand(1 - operand)) != Size::Unknown;
   return isBoundedMap(op) &&

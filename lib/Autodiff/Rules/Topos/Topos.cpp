@@ -1,12 +1,10 @@
-//===- Topos.cpp - Rules of the topos ops that are not elementwise --------===//
+//===- Topos.cpp - Rules of the topos dialect -----------------------------===//
 
-#include "Autodiff/Core/Guards.h"
 #include "Autodiff/Rules/Topos/ToposTerm.h"
-#include "topos/Autodiff/Models.h"
+#include "topos/Autodiff/Elementwise.h"
 #include "topos/Derivatives/Rules.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
-#include "mlir/IR/TypeUtilities.h"
 
 #include <utility>
 
@@ -84,13 +82,13 @@ static Term transpose(ConvertOp op, Term g) {
 }
 
 //===----------------------------------------------------------------------===//
-// Ops along an axis
+// Ops given by their partial derivatives
 //===----------------------------------------------------------------------===//
 
 /// Returns 1 where `x` is its maximum `y`, which a NaN is, and 0 elsewhere.
 static Term findTies(MaxAlongOp op, Term x, Term y) {
-  Term isNaN = x.create<CompareOp>(Predicate::Ne, Value(x), Value(x));
-  Term isLargest = x.apply<StepOp>(Value(spreadAlong(op, y)));
+  Term isNaN = x.create<CompareOp>(Predicate::Ne, x, x);
+  Term isLargest = x.apply<StepOp>(spreadAlong(op, y));
   return where(isNaN, x.constant(1), isLargest);
 }
 
@@ -100,15 +98,128 @@ static Term divideAmongTies(MaxAlongOp op, Term total, Term ties) {
   return convert(widen(total) / count, getElementTypeOrSelf(ties));
 }
 
+static Term exp(Term x) { return ToposFamily::map(MapKind::Exp, x); }
+
 static Term getSoftmax(LogsumexpOp op, Term x) {
-  return map(MapKind::Exp, x.apply<LogSoftmaxOp>(op.getAxis()));
+  return exp(x.apply<LogSoftmaxOp>(op.getAxis()));
+}
+
+static Term matmul(Term a, Term b) { return a.apply<MatmulOp>(b); }
+
+static Term swapLastAxes(Term x) {
+  auto order = llvm::to_vector(llvm::seq<int64_t>(getShape(x).size()));
+  std::swap(order.end()[-2], order.end()[-1]);
+  return x.apply<PermuteOp>(order);
 }
 
 namespace {
+struct ToposFormulas : ElementwiseFormulas<ToposFamily> {
+  static Partials partials(AddOp) { return ofAdd(); }
+  static Partials partials(SubOp) { return ofSub(); }
+  static Partials partials(NegOp) { return ofNeg(); }
+  static Partials partials(MulOp op) { return ofMul(op); }
+  static Partials partials(DivOp op) { return ofDiv(op); }
+  static Partials partials(PowfOp) { return ofPow(); }
+  static Partials partials(MaximumOp) { return ofMaximumWhereFirstWins(); }
+  static Partials partials(WhereOp op) { return ofSelect(op); }
+  static Partials partials(CompareOp) { return {{}, {}}; }
+
+  static Partials partials(MapOp op) {
+    switch (op.getKind()) {
+    case MapKind::Exp:
+      return ofExp();
+    case MapKind::Ln:
+      return ofLog();
+    case MapKind::Sqrt:
+      return ofSqrt();
+    case MapKind::Tanh:
+      return ofTanh();
+    case MapKind::Sin:
+      return ofSin();
+    case MapKind::Cos:
+      return ofCos();
+    case MapKind::Log1p:
+      return ofLog1p();
+    case MapKind::Expm1:
+      return ofExpm1();
+    case MapKind::Erf:
+      return ofErf();
+    case MapKind::ErfDerivative:
+      // y vanishes long before x overflows.
+      return {{[](Term g, X x, Y y) { return -(g * where(y, x + x, y) * y); }}};
+    }
+    llvm_unreachable("unknown map");
+  }
+
+  static Partials partials(MatmulOp) {
+    return {byMode([](Term g, B b) { return matmul(g, swapLastAxes(b)); },
+                   [](Term t, B b) { return matmul(t, b); }),
+            byMode([](Term g, A a) { return matmul(swapLastAxes(a), g); },
+                   [](Term t, A a) { return matmul(a, t); })};
+  }
+
+  static Partials partials(LogSoftmaxOp op) {
+    auto reverse = [op](Term g, Y y) {
+      Term p = exp(y), total = spreadAlong(op, sumAlong(op, g));
+      return g - guardCotangent(p * total, total);
+    };
+    auto forward = [op](Term t, Y y) {
+      Term p = exp(y);
+      return t - spreadAlong(op, sumAlong(op, guardTangent(t * p, t, p)));
+    };
+    return {byMode(reverse, forward)};
+  }
+
+  static Partials partials(LogsumexpOp op) {
+    auto reverse = [op](Term g, X x) {
+      Term p = getSoftmax(op, x), spread = spreadAlong(op, g);
+      return guardCotangent(spread * p, spread);
+    };
+    auto forward = [op](Term t, X x) {
+      Term p = getSoftmax(op, x);
+      return sumAlong(op, guardTangent(t * p, t, p));
+    };
+    return {byMode(reverse, forward)};
+  }
+
+  static Partials partials(MaxAlongOp op) {
+    auto reverse = [op](Term g, X x, Y y) {
+      Term ties = findTies(op, x, y);
+      Term share = spreadAlong(op, divideAmongTies(op, g, ties));
+      return where(ties, share, ties.constant(0));
+    };
+    auto forward = [op](Term t, X x, Y y) {
+      Term ties = findTies(op, x, y);
+      Term total = sumAlong(op, widen(where(ties, t, t.constant(0))));
+      return divideAmongTies(op, total, ties);
+    };
+    return {byMode(reverse, forward)};
+  }
+};
+
+//===----------------------------------------------------------------------===//
+// Models
+//===----------------------------------------------------------------------===//
+
 template <typename Base>
 struct Static : Base {
   StringRef getObstacle(Operation *op) const {
-    return ToposFamily::getObstacle(op);
+    if (llvm::all_of(op->getOperandTypes(), isStaticType) &&
+        llvm::all_of(op->getResultTypes(), isStaticType))
+      return {};
+    return "its shapes are not static; fix the arguments' shapes and run "
+           "--topos-infer-shapes first";
+  }
+};
+
+template <typename Op>
+struct PartialsRule : Static<FormulaRule<PartialsRule<Op>, Op, ToposFormulas>> {
+  bool ignoresMagnitude(Operation *op, OpOperand &use) const {
+    if (auto test = dyn_cast<CompareOp>(op))
+      return test.getPredicate() == Predicate::Eq ||
+             test.getPredicate() == Predicate::Ne;
+    return isa<WhereOp>(op) && use.getOperandNumber() == 0 &&
+           getElementTypeOrSelf(use.get()).isFloat();
   }
 };
 
@@ -156,8 +267,7 @@ struct ConcatRule : Static<LinearRule<ConcatRule, ConcatOp>> {
 struct NarrowAtRule : Static<LinearRule<NarrowAtRule, NarrowAtOp>> {
   bool isView(Operation *) const { return true; }
 
-  LogicalResult reverse(Operation *raw, ReverseSweep &sweep) const {
-    auto op = cast<NarrowAtOp>(raw);
+  LogicalResult reverse(Self op, ReverseSweep &sweep) const {
     Value start = sweep.read(op.getStart());
     Term window(sweep, getSeed(op, sweep));
     if (Value held = sweep.getCotangent(op.getInput()))
@@ -165,15 +275,14 @@ struct NarrowAtRule : Static<LinearRule<NarrowAtRule, NarrowAtOp>> {
           window.create<NarrowAtOp>(held, start, op.getAxis(), op.getLen()) +
           window;
     Term total(sweep, sweep.getCotangentOrZero(op.getInput()));
-    sweep.setCotangent(op.getInput(), total.apply<UpdateAtOp>(
-                                          Value(window), start, op.getAxis()));
+    sweep.setCotangent(op.getInput(),
+                       total.apply<UpdateAtOp>(window, start, op.getAxis()));
     return success();
   }
 };
 
 struct UpdateAtRule : Static<LinearRule<UpdateAtRule, UpdateAtOp>> {
-  LogicalResult reverse(Operation *raw, ReverseSweep &sweep) const {
-    auto op = cast<UpdateAtOp>(raw);
+  LogicalResult reverse(Self op, ReverseSweep &sweep) const {
     Value start = sweep.read(op.getStart()), update = op.getUpdate(), window;
     Term g(sweep, getSeed(op, sweep));
     // Take the window out first, so that it can be cleared in place.
@@ -188,174 +297,24 @@ struct UpdateAtRule : Static<LinearRule<UpdateAtRule, UpdateAtOp>> {
     return success();
   }
 };
-
-struct MatmulRule : Static<Rule<MatmulRule, MatmulOp>> {
-  static Term swapLastAxes(Term x) {
-    auto order = llvm::to_vector(llvm::seq<int64_t>(getShape(x).size()));
-    std::swap(order.end()[-2], order.end()[-1]);
-    return x.apply<PermuteOp>(order);
-  }
-
-  void getReads(Operation *op, const Activity &activity,
-                SmallVectorImpl<Value> &reads) const {
-    for (unsigned side : {0, 1})
-      if (activity.isActive(op->getOperand(side)))
-        reads.push_back(op->getOperand(1 - side));
-  }
-
-  LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
-    Value a = op->getOperand(0), b = op->getOperand(1);
-    Term g(sweep, getSeed(op, sweep));
-    if (sweep.isActive(a))
-      sweep.contribute(
-          a, g.apply<MatmulOp>(Value(swapLastAxes({sweep, sweep.read(b)}))));
-    if (sweep.isActive(b))
-      sweep.contribute(
-          b, swapLastAxes({sweep, sweep.read(a)}).apply<MatmulOp>(Value(g)));
-    return success();
-  }
-
-  LogicalResult forward(Operation *op, ForwardSweep &sweep) const {
-    auto multiply = [&](Value a, Value b) -> Value {
-      return a && b ? Value(Term(sweep, a).apply<MatmulOp>(b)) : Value();
-    };
-    Value a = op->getOperand(0), b = op->getOperand(1), y = op->getResult(0);
-    Value left = multiply(sweep.getTangent(a), b);
-    Value right = multiply(a, sweep.getTangent(b));
-    sweep.setTangent(y, sweep.createAdd(y, left, right));
-    return success();
-  }
-};
-
-struct LogSoftmaxRule : Static<Rule<LogSoftmaxRule, LogSoftmaxOp>> {
-  void getReads(Operation *op, const Activity &,
-                SmallVectorImpl<Value> &reads) const {
-    reads.push_back(op->getResult(0));
-  }
-  LogicalResult reverse(Operation *raw, ReverseSweep &sweep) const {
-    auto op = cast<LogSoftmaxOp>(raw);
-    Term g(sweep, getSeed(op, sweep));
-    Term p = map(MapKind::Exp, {sweep, sweep.read(op)});
-    Term total = spreadAlong(op, sumAlong(op, g));
-    sweep.contribute(op.getInput(), g - guardCotangent(p * total, total));
-    return success();
-  }
-  LogicalResult forward(Operation *raw, ForwardSweep &sweep) const {
-    auto op = cast<LogSoftmaxOp>(raw);
-    Term t(sweep, sweep.getTangentOrZero(op.getInput()));
-    Term p = map(MapKind::Exp, {sweep, op});
-    Term mean = sumAlong(op, guardTangent(t * p, t, p));
-    sweep.setTangent(op, t - spreadAlong(op, mean));
-    return success();
-  }
-};
-
-struct LogsumexpRule : Static<Rule<LogsumexpRule, LogsumexpOp>> {
-  void getReads(Operation *op, const Activity &,
-                SmallVectorImpl<Value> &reads) const {
-    reads.push_back(op->getOperand(0));
-  }
-  LogicalResult reverse(Operation *raw, ReverseSweep &sweep) const {
-    auto op = cast<LogsumexpOp>(raw);
-    Term g(sweep, getSeed(op, sweep));
-    Term p = getSoftmax(op, {sweep, sweep.read(op.getInput())});
-    Term spread = spreadAlong(op, g);
-    sweep.contribute(op.getInput(), guardCotangent(spread * p, spread));
-    return success();
-  }
-  LogicalResult forward(Operation *raw, ForwardSweep &sweep) const {
-    auto op = cast<LogsumexpOp>(raw);
-    Term t(sweep, sweep.getTangentOrZero(op.getInput()));
-    Term p = getSoftmax(op, {sweep, op.getInput()});
-    sweep.setTangent(op, sumAlong(op, guardTangent(t * p, t, p)));
-    return success();
-  }
-};
-
-struct MaxAlongRule : Static<Rule<MaxAlongRule, MaxAlongOp>> {
-  void getReads(Operation *op, const Activity &,
-                SmallVectorImpl<Value> &reads) const {
-    reads.append({op->getOperand(0), op->getResult(0)});
-  }
-  LogicalResult reverse(Operation *raw, ReverseSweep &sweep) const {
-    auto op = cast<MaxAlongOp>(raw);
-    Term g(sweep, getSeed(op, sweep));
-    Term ties = findTies(op, {sweep, sweep.read(op.getInput())},
-                         {sweep, sweep.read(op)});
-    Term share = spreadAlong(op, divideAmongTies(op, g, ties));
-    sweep.contribute(op.getInput(), where(ties, share, ties.constant(0)));
-    return success();
-  }
-  LogicalResult forward(Operation *raw, ForwardSweep &sweep) const {
-    auto op = cast<MaxAlongOp>(raw);
-    Term t(sweep, sweep.getTangentOrZero(op.getInput()));
-    Term ties = findTies(op, {sweep, op.getInput()}, {sweep, op});
-    Term total = sumAlong(op, widen(where(ties, t, t.constant(0))));
-    sweep.setTangent(op, divideAmongTies(op, total, ties));
-    return success();
-  }
-};
-
-/// Keeps the derivative of a topos function in topos ops.
-class ToposArithmetic : public Arithmetic {
-  static bool fitsTopos(Type type) {
-    auto tensor = dyn_cast<RankedTensorType>(type);
-    return tensor && tensor.getRank() <= kMaxRank &&
-           llvm::all_of(tensor.getShape(), [](int64_t n) { return n > 0; }) &&
-           isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(
-               tensor.getElementType());
-  }
-
-public:
-  Value createSplat(OpBuilder &builder, Location loc, Type type,
-                    ValueRange extents, double value) const override {
-    if (!fitsTopos(type))
-      return Arithmetic::createSplat(builder, loc, type, extents, value);
-    return ToposFamily::createSplat(builder, loc, cast<ShapedType>(type),
-                                    value);
-  }
-
-  Value createAdd(OpBuilder &builder, Location loc, Value lhs,
-                  Value rhs) const override {
-    if (!fitsTopos(lhs.getType()))
-      return Arithmetic::createAdd(builder, loc, lhs, rhs);
-    return AddOp::create(builder, loc, lhs, rhs);
-  }
-
-  Value createConvert(OpBuilder &builder, Location loc, Value value,
-                      Type element) const override {
-    if (!fitsTopos(value.getType()) ||
-        !fitsTopos(cast<ShapedType>(value.getType()).clone(element)))
-      return Arithmetic::createConvert(builder, loc, value, element);
-    return ConvertOp::create(builder, loc, value, element);
-  }
-
-  bool readsPart(Operation *op) const override {
-    return isa<NarrowAtOp>(op) || Arithmetic::readsPart(op);
-  }
-};
 } // namespace
-
-const Arithmetic &topos::chooseArithmetic(Block &block) {
-  static const ToposArithmetic withTopos;
-  WalkResult search = block.walk([](Operation *op) {
-    return isa_and_present<ToposDialect>(op->getDialect())
-               ? WalkResult::interrupt()
-               : WalkResult::advance();
-  });
-  return search.wasInterrupted() ? withTopos : chooseUpstreamArithmetic(block);
-}
 
 void topos::registerToposDerivatives(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, ToposDialect *) {
-    attachToposElementwiseRules(*context);
+    attachToEach<PartialsRule, AddOp, SubOp, NegOp, MulOp, DivOp, PowfOp,
+                 MaximumOp, WhereOp, CompareOp, MapOp, MatmulOp, LogSoftmaxOp,
+                 LogsumexpOp, MaxAlongOp>(*context);
     attachToEach<TransposeRule, SumOp, BroadcastOp, SumAlongOp,
                  BroadcastAlongOp, ReshapeOp, PermuteOp, NarrowOp, PadOp,
                  UnfoldOp, FoldOp, ConvertOp>(*context);
-    attachToEach<ZeroRule, LeafOp, StepOp, CompareOp, ArgmaxAlongOp, DetachOp,
+    attachToEach<ZeroRule, LeafOp, IotaOp, StepOp, ArgmaxAlongOp, DetachOp,
                  SelectionOp, OneHotOp, RandomOp>(*context);
     attachRules<RowRule<GatherOp, ScatterOp>, RowRule<ScatterOp, GatherOp>,
-                ConcatRule, NarrowAtRule, UpdateAtRule, MatmulRule,
-                LogSoftmaxRule, LogsumexpRule, MaxAlongRule>(*context);
+                ConcatRule, NarrowAtRule, UpdateAtRule>(*context);
   });
+}
+
+void topos::registerAllDerivatives(DialectRegistry &registry) {
+  registerUpstreamDerivatives(registry);
+  registerToposDerivatives(registry);
 }

@@ -6,63 +6,51 @@
 #include "topos/Autodiff/Term.h"
 #include "topos/Dialect/Ops.h"
 
-#include "mlir/IR/TypeUtilities.h"
-
 namespace topos {
 
-struct ToposFamily {
+/// Keeps the derivative of a topos function in topos ops. See `ArithFamily`.
+struct ToposFamily : Arithmetic {
+  using Term = BasicTerm<ToposFamily>;
   using Add = AddOp;
   using Sub = SubOp;
   using Mul = MulOp;
   using Div = DivOp;
   using Neg = NegOp;
+  using Select = WhereOp;
 
-  static mlir::Value createSplat(mlir::OpBuilder &builder, mlir::Location loc,
-                                 mlir::ShapedType type, double entry) {
-    return LeafOp::create(
-        builder, loc,
-        mlir::DenseElementsAttr::get(
-            type, builder.getFloatAttr(type.getElementType(), entry)));
+  static Term map(MapKind kind, Term x) { return x.create<MapOp>(kind, x); }
+  static Term log(Term x) { return map(MapKind::Ln, x); }
+  static Term sin(Term x) { return map(MapKind::Sin, x); }
+  static Term cos(Term x) { return map(MapKind::Cos, x); }
+  static Term erfDerivative(Term x) { return map(MapKind::ErfDerivative, x); }
+  static Term pow(Term a, Term b) { return a.apply<PowfOp>(b); }
+  static Term isAtLeast(Term a, Term b) { return a.apply<StepOp>(b); }
+  static Term ifZero(Term x, Term onZero, Term otherwise) {
+    return where(x, otherwise, onZero);
   }
 
-  static mlir::Value createConstant(mlir::OpBuilder &builder,
-                                    mlir::Location loc, mlir::Value like,
-                                    double entry) {
-    return createSplat(builder, loc,
-                       mlir::cast<mlir::ShapedType>(like.getType()), entry);
-  }
+  static FactorRange getRange(mlir::Value value);
+  /// Assumes that the arguments that enter a `topos.matmul` or are broadcast
+  /// onto its result are finite, and that no sum overflows.
+  static bool hasFinitePartial(mlir::Operation *op, unsigned operand);
 
-  static llvm::StringRef getObstacle(mlir::Operation *op) {
-    if (llvm::all_of(op->getOperandTypes(), isStaticType) &&
-        llvm::all_of(op->getResultTypes(), isStaticType))
-      return {};
-    return "its shapes are not static; fix the arguments' shapes and run "
-           "--topos-infer-shapes first";
+  mlir::Value createSplat(mlir::OpBuilder &builder, mlir::Location loc,
+                          mlir::Type type, mlir::ValueRange extents,
+                          double value) const override;
+  mlir::Value createAdd(mlir::OpBuilder &builder, mlir::Location loc,
+                        mlir::Value lhs, mlir::Value rhs) const override;
+  mlir::Value createConvert(mlir::OpBuilder &builder, mlir::Location loc,
+                            mlir::Value value,
+                            mlir::Type element) const override;
+  bool readsPart(mlir::Operation *op) const override {
+    return mlir::isa<NarrowAtOp>(op) || Arithmetic::readsPart(op);
   }
 };
 
-using ToposTerm = BasicTerm<ToposFamily>;
+using ToposTerm = ToposFamily::Term;
 
-inline ToposTerm map(MapKind kind, ToposTerm x) {
-  return x.create<MapOp>(kind, mlir::Value(x));
-}
-
-inline ToposTerm where(ToposTerm mask, mlir::Value onTrue,
-                       mlir::Value onFalse) {
-  return mask.apply<WhereOp>(onTrue, onFalse);
-}
-
-inline ToposTerm convert(ToposTerm x, mlir::Type element) {
-  return mlir::getElementTypeOrSelf(x) == element ? x
-                                                  : x.apply<ConvertOp>(element);
-}
-
-/// Extends `x` to the type in which it adds up.
-inline ToposTerm widen(ToposTerm x) {
-  return convert(x, getSumType(x.getType()));
-}
-
-void attachToposElementwiseRules(mlir::MLIRContext &context);
+ToposTerm guardCotangent(ToposTerm product, ToposTerm g);
+ToposTerm guardTangent(ToposTerm product, ToposTerm t, ToposTerm partial);
 
 } // namespace topos
 

@@ -1,8 +1,8 @@
 //===- Func.cpp - Rules of the calls that are not inlined -----------------===//
 
+#include "Autodiff/Core/Inlining.h"
 #include "Autodiff/Rules/Upstream/Linearity.h"
 #include "topos/Autodiff/Differentiator.h"
-#include "topos/Autodiff/Inlining.h"
 #include "topos/Autodiff/Models.h"
 #include "topos/Derivatives/Rules.h"
 
@@ -25,12 +25,12 @@ static FailureOr<func::CallOp> callRule(func::CallOp call, ValueRange seeds,
   SymbolTableCollection &symbols = sweep.getDifferentiator().getSymbolTables();
   Operation *callee =
       symbols.lookupNearestSymbolFrom(call, call.getCalleeAttr());
-  auto name = callee->getAttrOfType<FlatSymbolRefAttr>(kCustomVjpMark);
+  auto name = callee->getAttrOfType<FlatSymbolRefAttr>(attr::kCustomVjp);
   auto rule = name ? symbols.lookupNearestSymbolFrom<func::FuncOp>(callee, name)
                    : nullptr;
   if (!rule)
     return emitError(callee->getLoc())
-           << "'" << kCustomVjpMark << "' must name a function";
+           << "'" << attr::kCustomVjp << "' must name a function";
 
   SmallVector<Value> operands(call.getOperands());
   llvm::append_range(operands, call.getResults());
@@ -47,10 +47,9 @@ static FailureOr<func::CallOp> callRule(func::CallOp call, ValueRange seeds,
            << "the custom rule " << name << " of " << call.getCalleeAttr()
            << " must have type " << expected << ", but has type "
            << rule.getFunctionType();
-  OpBuilder &builder = sweep.getBuilder();
-  return func::CallOp::create(
-      builder, sweep.getLoc(), rule,
-      castAll(builder, sweep.getLoc(), operands, rule.getArgumentTypes()));
+  return sweep.create<func::CallOp>(rule,
+                                    castAll(sweep.getBuilder(), sweep.getLoc(),
+                                            operands, rule.getArgumentTypes()));
 }
 
 namespace {
@@ -60,7 +59,7 @@ struct CallRule : Rule<CallRule, func::CallOp> {
   StringRef getObstacle(Operation *op) const {
     auto callee = SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(
         op, cast<func::CallOp>(op).getCalleeAttr());
-    if (callee && callee->hasAttr(kCustomVjpMark))
+    if (callee && callee->hasAttr(attr::kCustomVjp))
       return {};
     if (!callee || callee.isExternal())
       return "the callee has no body, and no 'topos.custom_vjp' rule";

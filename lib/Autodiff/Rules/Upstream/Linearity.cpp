@@ -8,17 +8,15 @@
 
 #include "Autodiff/Rules/Upstream/Linearity.h"
 
+#include "Autodiff/Core/Inlining.h"
 #include "topos/Autodiff/Activity.h"
-#include "topos/Autodiff/Inlining.h"
 #include "topos/Autodiff/Interfaces.h"
-#include "topos/Dialect/Ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/OwningOpRef.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace topos;
@@ -26,22 +24,12 @@ using namespace topos;
 /// Whether `use` asks only for extents, or whether entries are zero or NaN.
 static bool ignoresMagnitude(OpOperand &use) {
   using arith::CmpFPredicate;
-  return TypeSwitch<Operation *, bool>(use.getOwner())
-      .Case([](tensor::DimOp) { return true; })
-      .Case([&](WhereOp op) {
-        return &use == &op.getMaskMutable() &&
-               op.getMask().getType().getElementType().isFloat();
-      })
-      .Case([](CompareOp op) {
-        return op.getPredicate() == Predicate::Eq ||
-               op.getPredicate() == Predicate::Ne;
-      })
-      .Case([](arith::CmpFOp op) {
-        return llvm::is_contained({CmpFPredicate::OEQ, CmpFPredicate::UNE,
-                                   CmpFPredicate::ORD, CmpFPredicate::UNO},
-                                  op.getPredicate());
-      })
-      .Default(false);
+  if (auto test = dyn_cast<arith::CmpFOp>(use.getOwner()))
+    return llvm::is_contained({CmpFPredicate::OEQ, CmpFPredicate::UNE,
+                               CmpFPredicate::ORD, CmpFPredicate::UNO},
+                              test.getPredicate());
+  auto rules = dyn_cast<DifferentiableOpInterface>(use.getOwner());
+  return rules && (isa<tensor::DimOp>(*rules) || rules.ignoresMagnitude(use));
 }
 
 /// Whether the reverse rule of the user of an active value needs that value, or

@@ -1,13 +1,12 @@
-//===- Registration.cpp - All derivative rules at once --------------------===//
+//===- Registration.cpp - The rules of upstream's ops ---------------------===//
 
 #include "topos/Derivatives/Rules.h"
 
-void topos::registerAllDerivatives(mlir::DialectRegistry &registry) {
+void topos::registerUpstreamDerivatives(mlir::DialectRegistry &registry) {
   registerArithDerivatives(registry);
   registerFuncDerivatives(registry);
   registerLinalgDerivatives(registry);
   registerMathDerivatives(registry);
   registerSCFDerivatives(registry);
   registerTensorDerivatives(registry);
-  registerToposDerivatives(registry);
 }

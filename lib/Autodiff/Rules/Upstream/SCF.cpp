@@ -1,8 +1,8 @@
 //===- SCF.cpp - Rules of structured control flow -------------------------===//
 
+#include "Autodiff/Core/Inlining.h"
 #include "Autodiff/Loops/Indices.h"
 #include "Autodiff/Loops/Loops.h"
-#include "topos/Autodiff/Inlining.h"
 #include "topos/Autodiff/Models.h"
 #include "topos/Autodiff/Residuals.h"
 #include "topos/Derivatives/Rules.h"
@@ -10,9 +10,12 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
+#include "llvm/Support/DebugLog.h"
 
 using namespace mlir;
 using namespace topos;
+
+#define DEBUG_TYPE "topos-autodiff"
 
 static OperandRange getYielded(Block &block) {
   return block.getTerminator()->getOperands();
@@ -199,19 +202,20 @@ struct RegionRule : YieldingRule<RegionRule, scf::ExecuteRegionOp> {
   StringRef getObstacle(Operation *op) const {
     if (!op->getRegion(0).hasOneBlock())
       return "it has unstructured control flow";
-    if (op->hasAttr(kCheckpointMark) && findMemoryAccess(op))
+    if (op->hasAttr(attr::kCheckpoint) && findMemoryAccess(op))
       return "a checkpoint is run again, so it cannot use memrefs";
     return {};
   }
 
   bool needsDecomposition(Operation *op, const Activity &) const {
-    return !op->hasAttr(kCheckpointMark);
+    return !op->hasAttr(attr::kCheckpoint);
   }
   void decompose(Operation *op, RewriterBase &) const { inlineRegionOp(op); }
 
   /// A copy stays in the forward sweep. The op itself, of whose values the
   /// activity is known, moves here to be the recomputation.
   LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
+    LDBG() << op->getLoc() << ": a checkpoint is recomputed";
     Operation *copy = OpBuilder(op).clone(*op);
     OpBuilder &builder = sweep.getBuilder();
     op->moveBefore(builder.getInsertionBlock(), builder.getInsertionPoint());
@@ -230,8 +234,7 @@ struct RegionRule : YieldingRule<RegionRule, scf::ExecuteRegionOp> {
 };
 
 struct ForRule : Rule<ForRule, scf::ForOp> {
-  void describeFlow(Operation *op, Flow &flow) const {
-    auto loop = cast<scf::ForOp>(op);
+  void describeFlow(Self loop, Flow &flow) const {
     flow.connect(loop.getInitArgs(), loop.getRegionIterArgs());
     flow.connect(loop.getYieldedValues(), loop.getRegionIterArgs());
     flow.connect(loop.getYieldedValues(), loop.getResults());
@@ -249,20 +252,18 @@ struct ForRule : Rule<ForRule, scf::ForOp> {
   }
 
   bool needsDecomposition(Operation *op, const Activity &) const {
-    return op->hasAttr(kCheckpointMark) ||
+    return op->hasAttr(attr::kCheckpoint) ||
            !findNarrowInvariants(cast<scf::ForOp>(op)).empty();
   }
-  void decompose(Operation *op, RewriterBase &rewriter) const {
-    auto loop = cast<scf::ForOp>(op);
+  void decompose(Self loop, RewriterBase &rewriter) const {
     for (BlockArgument invariant : findNarrowInvariants(loop))
       takeFromOutside(loop, invariant, rewriter);
-    if (op->hasAttr(kCheckpointMark))
+    if (loop->hasAttr(attr::kCheckpoint))
       splitIntoCheckpoints(loop, rewriter);
   }
 
-  void getReads(Operation *op, const Activity &,
+  void getReads(Self loop, const Activity &,
                 SmallVectorImpl<Value> &reads) const {
-    auto loop = cast<scf::ForOp>(op);
     reads.append({loop.getLowerBound(), loop.getUpperBound(), loop.getStep()});
   }
 
@@ -277,12 +278,11 @@ struct ForRule : Rule<ForRule, scf::ForOp> {
 
   /// The reversal carries the cotangents of what the loop carries, and then the
   /// totals of what it captures.
-  LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
-    auto loop = cast<scf::ForOp>(op);
+  LogicalResult reverse(Self loop, ReverseSweep &sweep) const {
     OpBuilder &builder = sweep.getBuilder();
     Location loc = sweep.getLoc();
     SmallVector<unsigned> carries = getActiveCarries(loop, sweep);
-    SmallVector<Value> captures = sweep.getActivity().getActiveCaptures(op);
+    SmallVector<Value> captures = sweep.getActivity().getActiveCaptures(loop);
     auto withCaptures = [&](ValueRange carried) {
       SmallVector<Value> values = pick(carried, carries);
       llvm::append_range(values, captures);
@@ -317,8 +317,7 @@ struct ForRule : Rule<ForRule, scf::ForOp> {
     return saveResiduals(loop, trips, backward, number, sweep);
   }
 
-  LogicalResult forward(Operation *op, ForwardSweep &sweep) const {
-    auto loop = cast<scf::ForOp>(op);
+  LogicalResult forward(Self loop, ForwardSweep &sweep) const {
     SmallVector<unsigned> carries = getActiveCarries(loop, sweep);
     OpBuilder::InsertionGuard guard(sweep.getBuilder());
     sweep.getBuilder().setInsertionPoint(loop);
@@ -327,15 +326,14 @@ struct ForRule : Rule<ForRule, scf::ForOp> {
     for (auto [at, init] : llvm::zip_equal(carries, inits)) {
       Value carried = loop.getBody()->getArgument(at + 1);
       sweep.setTangent(
-          carried, loop.getBody()->addArgument(init.getType(), op->getLoc()));
+          carried, loop.getBody()->addArgument(init.getType(), loop->getLoc()));
     }
-    return pushThroughBodies(op, carries, inits, sweep);
+    return pushThroughBodies(loop, carries, inits, sweep);
   }
 };
 
 struct WhileRule : Rule<WhileRule, scf::WhileOp> {
-  void describeFlow(Operation *op, Flow &flow) const {
-    auto loop = cast<scf::WhileOp>(op);
+  void describeFlow(Self loop, Flow &flow) const {
     flow.connect(loop.getInits(), loop.getBeforeArguments());
     flow.connect(loop.getConditionOp().getArgs(), loop.getAfterArguments());
     flow.connect(loop.getConditionOp().getArgs(), loop.getResults());

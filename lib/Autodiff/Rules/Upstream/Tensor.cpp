@@ -1,10 +1,10 @@
 //===- Tensor.cpp - Rules of the tensor dialect ---------------------------===//
 
-#include "Autodiff/Core/ArithTerm.h"
 #include "Autodiff/Loops/Indices.h"
 #include "Autodiff/Loops/Iteration.h"
 #include "Autodiff/Rules/Upstream/Tabulation.h"
 #include "topos/Autodiff/Models.h"
+#include "topos/Autodiff/Term.h"
 #include "topos/Derivatives/Rules.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -14,17 +14,10 @@
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 #include <optional>
-#include <utility>
 
 using namespace mlir;
 using namespace mlir::tensor;
 using namespace topos;
-
-template <typename Op, typename... Arguments>
-static Value emit(Sweep &sweep, Arguments &&...arguments) {
-  return Op::create(sweep.getBuilder(), sweep.getLoc(),
-                    std::forward<Arguments>(arguments)...);
-}
 
 static SmallVector<OpFoldResult> getExtents(Sweep &sweep, Value tensor) {
   return createExtents(sweep.getBuilder(), sweep.getLoc(), tensor);
@@ -39,8 +32,8 @@ static Value extractLike(Sweep &sweep, Value whole, Value part,
                          ArrayRef<OpFoldResult> offsets) {
   SmallVector<OpFoldResult> strides(offsets.size(),
                                     sweep.getBuilder().getIndexAttr(1));
-  return emit<ExtractSliceOp>(
-      sweep, whole,
+  return sweep.create<ExtractSliceOp>(
+      whole,
       getSliceOffsets(sweep.getBuilder(), sweep.getLoc(), whole, offsets),
       getExtents(sweep, part), strides);
 }
@@ -64,15 +57,15 @@ public:
 
   Value extract(Value whole) const {
     if (!sliceType)
-      return emit<ExtractOp>(sweep, whole, indices);
-    return emit<ExtractSliceOp>(sweep, sliceType, whole, offsets, sizes,
-                                strides);
+      return sweep.create<ExtractOp>(whole, indices);
+    return sweep.create<ExtractSliceOp>(sliceType, whole, offsets, sizes,
+                                        strides);
   }
 
   Value insert(Value part, Value whole) const {
     if (!sliceType)
-      return emit<InsertOp>(sweep, part, whole, indices);
-    return emit<InsertSliceOp>(sweep, part, whole, offsets, sizes, strides);
+      return sweep.create<InsertOp>(part, whole, indices);
+    return sweep.create<InsertSliceOp>(part, whole, offsets, sizes, strides);
   }
 
 private:
@@ -103,7 +96,7 @@ static Part getPart(InsertSliceOp op, ReverseSweep &sweep) {
 static Value transpose(CastOp, Value g, Sweep &) { return g; }
 
 static Value transpose(ExpandShapeOp op, Value g, Sweep &sweep) {
-  return emit<CollapseShapeOp>(sweep, g, op.getReassociationIndices());
+  return sweep.create<CollapseShapeOp>(g, op.getReassociationIndices());
 }
 
 static Value reshapeLike(Value source, Value g, Sweep &sweep) {
@@ -111,8 +104,9 @@ static Value reshapeLike(Value source, Value g, Sweep &sweep) {
       sweep.getBuilder(), sweep.getLoc(), getExtents(sweep, source));
   auto shapeType = RankedTensorType::get(static_cast<int64_t>(extents.size()),
                                          sweep.getBuilder().getIndexType());
-  return emit<ReshapeOp>(sweep, getTensorCotangentType(source), g,
-                         emit<FromElementsOp>(sweep, shapeType, extents));
+  return sweep.create<ReshapeOp>(
+      getTensorCotangentType(source), g,
+      sweep.create<FromElementsOp>(shapeType, extents));
 }
 
 static Value transpose(ReshapeOp op, Value g, Sweep &sweep) {
@@ -128,8 +122,8 @@ static Value transpose(CollapseShapeOp op, Value g, Sweep &sweep) {
   for (const ReassociationIndices &group : groups)
     if (llvm::count_if(group, isDynamic) > 1)
       return reshapeLike(op.getSrc(), g, sweep);
-  return emit<ExpandShapeOp>(sweep, getTensorCotangentType(op.getSrc()), g,
-                             groups, getExtents(sweep, op.getSrc()));
+  return sweep.create<ExpandShapeOp>(getTensorCotangentType(op.getSrc()), g,
+                                     groups, getExtents(sweep, op.getSrc()));
 }
 
 static Value transpose(SplatOp op, Value g, Sweep &sweep) {
@@ -138,9 +132,10 @@ static Value transpose(SplatOp op, Value g, Sweep &sweep) {
   Value zero = createZeros(builder, sweep.getLoc(), {}, getSumType(element));
   Iteration iteration(builder, sweep.getLoc(), IterationSpace(g));
   Value total = iteration.finishAdding(
-      widen({sweep, iteration.load(g)}), zero,
+      widen(ArithTerm(sweep, iteration.load(g))), zero,
       AffineMap::get(op.getType().getRank(), 0, op.getContext()));
-  return convert({sweep, emit<ExtractOp>(sweep, total, ValueRange())}, element);
+  return convert(ArithTerm(sweep, sweep.create<ExtractOp>(total, ValueRange())),
+                 element);
 }
 
 static Value getYielded(Operation *op) {
@@ -232,17 +227,18 @@ struct FromElementsRule : LinearRule<FromElementsRule, FromElementsOp> {
         continue;
       SmallVector<Value> indices = llvm::map_to_vector(
           delinearize(static_cast<int64_t>(position), strides),
-          [&](int64_t i) { return emit<arith::ConstantIndexOp>(sweep, i); });
+          [&](int64_t i) -> Value {
+            return sweep.create<arith::ConstantIndexOp>(i);
+          });
       sweep.contribute(element,
-                       emit<ExtractOp>(sweep, getSeed(op, sweep), indices));
+                       sweep.create<ExtractOp>(getSeed(op, sweep), indices));
     }
     return success();
   }
 };
 
 struct ConcatRule : LinearRule<ConcatRule, ConcatOp> {
-  LogicalResult reverse(Operation *raw, ReverseSweep &sweep) const {
-    auto op = cast<ConcatOp>(raw);
+  LogicalResult reverse(Self op, ReverseSweep &sweep) const {
     OpBuilder &builder = sweep.getBuilder();
     Indices index(builder, sweep.getLoc());
     SmallVector<OpFoldResult> offsets(op.getRank(), builder.getIndexAttr(0));
@@ -273,8 +269,7 @@ struct GenerateRule : Rule<GenerateRule, GenerateOp> {
 };
 
 struct PadRule : Rule<PadRule, PadOp> {
-  StringRef getObstacle(Operation *raw) const {
-    auto op = cast<PadOp>(raw);
+  StringRef getObstacle(Self op) const {
     auto isNegative = [](int64_t n) {
       return n < 0 && ShapedType::isStatic(n);
     };
@@ -301,20 +296,19 @@ struct PadRule : Rule<PadRule, PadOp> {
     llvm::append_range(reads, cast<PadOp>(op).getLow());
   }
 
-  LogicalResult reverse(Operation *raw, ReverseSweep &sweep) const {
-    auto op = cast<PadOp>(raw);
+  LogicalResult reverse(Self op, ReverseSweep &sweep) const {
     sweep.contribute(
         op.getSource(),
         extractLike(sweep, getSeed(op, sweep), op.getSource(), getLowPad(op)));
     return success();
   }
 
-  LogicalResult forward(Operation *raw, ForwardSweep &sweep) const {
-    auto op = cast<PadOp>(raw);
+  LogicalResult forward(Self op, ForwardSweep &sweep) const {
     Value tangent = sweep.getTangentOrZero(op.getSource());
     Value zero = sweep.createZero(op.getType().getElementType());
-    sweep.setTangent(op, emit<PadOp>(sweep, getTensorCotangentType(op), tangent,
-                                     getLowPad(op), getHighPad(op), zero));
+    sweep.setTangent(op,
+                     sweep.create<PadOp>(getTensorCotangentType(op), tangent,
+                                         getLowPad(op), getHighPad(op), zero));
     return success();
   }
 };

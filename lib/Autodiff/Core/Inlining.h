@@ -4,8 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef TOPOS_AUTODIFF_INLINING_H
-#define TOPOS_AUTODIFF_INLINING_H
+#ifndef TOPOS_AUTODIFF_CORE_INLINING_H
+#define TOPOS_AUTODIFF_CORE_INLINING_H
+
+#include "topos/Support/AttributeNames.h"
 
 #include "mlir/IR/SymbolTable.h"
 
@@ -16,13 +18,8 @@ namespace topos {
 /// The most ops in a function after inlining, and in all derivatives together.
 inline constexpr int64_t kMaxOpCount = 5'000'000;
 
-/// The attributes that steer differentiation, and the one that it sets.
-inline constexpr llvm::StringLiteral kCheckpointMark = "topos.checkpoint";
-inline constexpr llvm::StringLiteral kCustomVjpMark = "topos.custom_vjp";
-inline constexpr llvm::StringLiteral kUnreachedMark = "topos.unreached";
-
 struct InliningOptions {
-  /// Leaves calls of functions that have a custom rule.
+  /// Leaves calls that are detached, or whose callee has a custom rule.
   bool keepCustomRules = true;
   /// Turns a call marked as a checkpoint into a marked `scf.execute_region`.
   bool keepCheckpoints = true;
@@ -42,4 +39,4 @@ void inlineRegionOp(mlir::Operation *op, mlir::ValueRange arguments = {});
 
 } // namespace topos
 
-#endif // TOPOS_AUTODIFF_INLINING_H
+#endif // TOPOS_AUTODIFF_CORE_INLINING_H

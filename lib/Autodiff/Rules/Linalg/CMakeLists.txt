@@ -1,0 +1,4 @@
+topos_add_library(LinalgRules
+  SOURCES Linalg.cpp LinalgBody.cpp LinalgSweeps.cpp
+  LINK ToposAutodiff
+)

@@ -1,0 +1,4 @@
+topos_add_library(DialectRules
+  SOURCES DenseLayers.cpp Topos.cpp ToposTerm.cpp
+  LINK ToposDialect ToposUpstreamRules
+)

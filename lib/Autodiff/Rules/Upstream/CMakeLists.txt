@@ -1,0 +1,13 @@
+topos_add_library(UpstreamRules
+  SOURCES
+    Arith.cpp
+    Func.cpp
+    Linearity.cpp
+    Math.cpp
+    Registration.cpp
+    SCF.cpp
+    Tabulation.cpp
+    Tensor.cpp
+  LINK
+    ToposLinalgRules
+)
