@@ -1,5 +1,7 @@
+import functools
 import operator
 
+import ml_dtypes
 import numpy as np
 import pytest
 import scipy.special
@@ -107,7 +109,69 @@ def test_comparison_and_boolean_operators():
     assert_same(topos.not_equal(np.uint8([0, 156]), -100), np.array([True, True]))
 
 
-@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.uint32, np.int64])
+INTEGERS = ["i1", "u1", "i2", "i4", "u4", "i8", "u8"]
+ENGINES = {"eager": lambda f: f, "jit": topos.jit, "interpret": topos.interpret}
+DIVISIONS = (topos.floor_divide, topos.remainder)
+
+
+def integer_edges(dtype):
+    """Both ends of the type, the divisors that trap, and numbers that an f64 cannot tell apart."""
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    sizes = [0, 1, 2, 3, 7, 2**53, 2**53 + 1, high // 3, high // 2 + 1, high - 1, high, high + 1]
+    return np.array([n for size in sizes for n in (size, -size) if low <= n <= high], dtype)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_integer_division_and_powers_at_the_edges(dtype, engine):
+    def everything(module, a, b, exponents):
+        return module.floor_divide(a, b), module.remainder(a, b), module.power(a, exponents)
+
+    b = integer_edges(dtype)
+    arguments = b[:, None], b, b[b >= 0]
+    with np.errstate(all="ignore"):
+        expected = everything(np, *arguments)
+    assert_same(ENGINES[engine](functools.partial(everything, topos))(*arguments), expected)
+
+
+@pytest.mark.parametrize("division", DIVISIONS)
+def test_booleans_are_not_divided(division):
+    with pytest.raises(TypeError, match="booleans cannot be divided"):
+        division(np.ones(2, bool), True)
+
+
+def test_integer_division_by_constants():
+    def f(a):
+        return [(a // b, a % b) for b in (0, 1, -1, 2, -7, 2**32, -(2**63))]
+
+    with np.errstate(all="ignore"):
+        assert_same(topos.jit(f)(integer_edges("i8")), f(integer_edges("i8")))
+
+
+def test_integer_division_inside_a_gradient():
+    def f(x, n):
+        return (x[n % 3] * (n // -2) * (n % 4) ** (n % 2)).sum()
+
+    n = np.arange(-6, 7)
+    expected = np.bincount(n % 3, (n // -2) * (n % 4) ** (n % 2))
+    for engine in ENGINES.values():
+        assert_same(engine(topos.grad(f))(normal(3), n), expected)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("dtype", ["f2", topos.bfloat16, "f4", "f8"])
+def test_floor_keeps_what_is_whole_and_has_no_slope(dtype, engine):
+    limits = ml_dtypes.finfo(dtype)
+    sizes = [0, limits.smallest_subnormal, 0.5, 1, 2.5, 1 / limits.eps - 0.5, limits.max, np.inf]
+    x = np.array([*sizes, *np.negative(sizes), np.nan], dtype)
+    found = ENGINES[engine](topos.floor)(x)
+    assert found[:-1].tobytes() == np.floor(x[:-1]).tobytes()
+    assert np.isnan(found[-1])
+    slope = topos.grad(lambda x: (x + topos.floor(x)).sum())
+    assert_same(ENGINES[engine](slope)(x), np.ones_like(x))
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
 @given(data=st.data())
 def test_integer_arithmetic_is_exact_and_wraps(dtype, data):
     limits = np.iinfo(dtype)
@@ -196,12 +260,12 @@ def test_an_integer_argument_is_compared_without_wrapping(dtype, number):
         assert_same(found, wanted)
 
 
-@pytest.mark.parametrize("engine", [topos.jit, topos.interpret])
+@pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
 def test_float_division_with_a_remainder_has_numpy_s_bits(dtype, engine):
     sizes = np.array([0, 1e-3, 0.1, 1, 3, 6, 7.5, 6e4, np.finfo(dtype).max, np.inf], dtype)
     values = np.array([*sizes, *-sizes, np.nan], dtype)
-    results = engine(lambda a, b: (a // b, a % b))(values[:, None], values)
+    results = [ENGINES[engine](f)(values[:, None], values) for f in DIVISIONS]
     with np.errstate(all="ignore"):
         expected = np.divmod(values[:, None], values)
     for result, wanted in zip(results, expected, strict=True):
@@ -209,9 +273,10 @@ def test_float_division_with_a_remainder_has_numpy_s_bits(dtype, engine):
         assert_same(np.signbit(result[wanted == 0]), np.signbit(wanted[wanted == 0]))
 
 
-def test_slopes_of_a_remainder():
+@pytest.mark.parametrize("engine", ENGINES)
+def test_slopes_of_a_remainder(engine):
     a, b = np.array([7.5, -7.5, 6, 6, 1]), np.array([2, 2, 3, -3, np.inf])
-    slopes = topos.jit(topos.grad(lambda a, b: (a % b + a // b).sum(), (0, 1)))(a, b)
+    slopes = ENGINES[engine](topos.grad(lambda a, b: (a % b + a // b).sum(), (0, 1)))(a, b)
     assert_same(slopes[0], np.ones(5))
     assert_same(slopes[1], -(a // b))
 

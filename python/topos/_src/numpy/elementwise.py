@@ -6,7 +6,7 @@ import numpy as np
 
 from topos._src.core import trees
 from topos._src.core.eager import operation
-from topos._src.core.host import BOOL, F64, I32, I64, DType, is_float
+from topos._src.core.host import BOOL, I32, DType, is_float
 from topos._src.core.names import export_array_functions
 from topos._src.core.tracer import Adaptation, Array, ArrayLike, Tracer
 from topos._src.core.tracing import checked, lift, record
@@ -25,7 +25,6 @@ from topos._src.numpy.promotion import (
     is_untyped,
     to_float,
     to_operand,
-    widen,
 )
 
 # Up to this, a whole exponent is a few multiplications, which are faster and closer than powf.
@@ -123,53 +122,23 @@ def floor(x: ArrayLike) -> Array:
     return record("math.floor", x) if is_float(x.dtype) else x
 
 
-def _float_divmod(a: Tracer, b: Tracer) -> tuple[Array, Array]:
-    """NumPy's `divmod`, from the exact remainder. `a - floor(a / b) * b` can lose every digit."""
-    dtype = a.dtype
-    a, b = widen(a), widen(b)
-    rest = record("arith.remf", a, b)
-    overshoots = (rest != 0) & ((rest < 0) != (b < 0))
-    # The division can land just beside the whole number that it stands for.
-    near = (a - rest) / b - overshoots
-    whole = lift(floor(near))
-    quotient = where(near == 0, 0 * (a / b), whole + (near - whole > 0.5))
-    # These sums give a zero the sign of `b`.
-    signed = where(b < 0, -(0 - rest), rest + 0)
-    return (
-        cast(record("detach", where(b == 0, a / b, quotient)), dtype),
-        cast(lift(where(overshoots, rest + b, signed)), dtype),
-    )
+def _division(name: str, a: ArrayLike, b: ArrayLike) -> Tracer:
+    a, b = align(name, a, b)
+    if a.dtype == BOOL:
+        raise TypeError(f"{name}: booleans cannot be divided; convert one with .astype")
+    return record(f"numpy.{name}", a, b)
 
 
 @operation
 def floor_divide(a: ArrayLike, b: ArrayLike) -> Array:
     """`a // b`, rounded down from the exact quotient. For integers, dividing by 0 gives 0."""
-    a, b = align("floor_divide", a, b)
-    if is_float(a.dtype):
-        return _float_divmod(a, b)[0]
-    if a.dtype == np.uint64 or a.dtype == BOOL:
-        raise TypeError(f"floor_divide: convert {a.dtype} to int64 first")
-    dtype, is_zero = a.dtype, b == 0
-    a, b = cast(a, I64), cast(lift(where(is_zero, 1, b)), I64)
-
-    def estimate(rest: Tracer) -> Tracer:
-        return cast(cast(rest, F64) / cast(b, F64), I64)
-
-    # The dialect divides only floats. An f64 has 53 bits, so divide again what is left over.
-    quotient = estimate(a)
-    quotient = quotient + estimate(a - quotient * b)
-    rest = a - quotient * b
-    quotient = quotient - ((rest != 0) & ((rest < 0) != (b < 0)))
-    return where(is_zero, 0, cast(quotient, dtype))
+    return _division("floor_divide", a, b)
 
 
 @operation
 def remainder(a: ArrayLike, b: ArrayLike) -> Array:
     """`a % b`, which has the sign of `b`; 0 for an integer `b` of 0."""
-    a, b = align("remainder", a, b)
-    if is_float(a.dtype):
-        return _float_divmod(a, b)[1]
-    return where(b == 0, 0, a - (a // b) * b)
+    return _division("remainder", a, b)
 
 
 @operation
