@@ -1,9 +1,8 @@
 //===- Checkpoints.cpp - Reading and writing safetensors ------------------===//
 
-#include "Checkpoints.h"
-
 #include "Arrays.h"
 #include "Files.h"
+#include "Parts.h"
 #include "Support/OutputFiles.h"
 #include "Tensor/Checkpoint.h"
 

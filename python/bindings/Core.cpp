@@ -1,9 +1,7 @@
 //===- Core.cpp - The extension module topos._core ------------------------===//
 
 #include "Arrays.h"
-#include "Checkpoints.h"
-#include "DLPack.h"
-#include "Graph.h"
+#include "Parts.h"
 #include "Program.h"
 
 namespace nb = nanobind;

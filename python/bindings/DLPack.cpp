@@ -1,8 +1,7 @@
 //===- DLPack.cpp - Other libraries' tensors as NumPy arrays --------------===//
 
-#include "DLPack.h"
-
 #include "Arrays.h"
+#include "Parts.h"
 
 #include "llvm/ADT/STLExtras.h"
 

@@ -5,9 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Graph.h"
-
 #include "Arrays.h"
+#include "Parts.h"
 #include "Program.h"
 #include "Source/Entry.h"
 #include "Tensor/BuiltinTypes.h"
