@@ -86,16 +86,6 @@ Expected<Tensor> Tape::value(const TapeValue &value) {
   Value target;
   if (Error error = state->unwrap(value).moveInto(target))
     return error;
-  // The interpreter keeps a selection as its checked indices.
-  if (auto selection = target.getDefiningOp<SelectionOp>()) {
-    Expected<Tensor> indices = this->value(adopt(selection.getIndices()));
-    if (!indices)
-      return indices;
-    Expected<std::vector<Tensor>> checked = evaluate(selection, *indices);
-    if (!checked)
-      return checked.takeError();
-    return checked->front();
-  }
 
   Expected<Slice> slice = Slice::find(
       target, [&](Value known) { return state->evaluated.contains(known); });

@@ -145,6 +145,8 @@ TEST(Recording, ACheckFailsWithItsMessage) {
   TapeValue checked = tape.adopt(must(check(x.compare(Predicate::Gt, 1))));
   must(tape.backward(checked * x));
   EXPECT_EQ(slotOf(x), Numbers{4});
+  EXPECT_EQ(valueOf(checked.convert(ElementType::I32).reshape(1).selection(3)),
+            Numbers{2});
   must(tape.assign(x, scalar(0)));
   EXPECT_NE(toString(tape.value(checked).takeError()).find("x is small"),
             std::string::npos);
