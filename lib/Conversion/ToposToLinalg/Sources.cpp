@@ -127,5 +127,11 @@ void lowering::addSources(const Lowerings &lowerings) {
   lowerings.add([](LinalgBuilder &b, LeafOp op, ValueRange) {
     return arith::ConstantOp::create(b, lowerElements(op.getValue()));
   });
+  lowerings.add([](LinalgBuilder &b, IotaOp op, ValueRange) {
+    return b.map(b.getResultType(), {}, [&](ValueRange) {
+      return arith::IndexCastOp::create(b, op.getElementType(),
+                                        linalg::IndexOp::create(b, 0));
+    });
+  });
   lowerings.add(generateRandom);
 }

@@ -138,6 +138,30 @@ func.func @f(%key: tensor<2xi64>) {
 
 // -----
 
+func.func @f() {
+  // expected-error @+1 {{extent must be positive, but is 0}}
+  %0 = topos.iota extent 0 : tensor<?xi32>
+  return
+}
+
+// -----
+
+func.func @f() {
+  // expected-error @+1 {{an axis of extent 2147483649 needs i64 indices}}
+  %0 = topos.iota extent 2147483649 : tensor<2147483649xi32>
+  return
+}
+
+// -----
+
+func.func @f() {
+  // expected-error @+1 {{result #0 must be tensor of i32 or i64, but got 'tensor<3xf32>'}}
+  %0 = topos.iota extent 3 : tensor<3xf32>
+  return
+}
+
+// -----
+
 func.func @f(%key: tensor<3xi32>) {
   // expected-error @+1 {{key must hold two 32-bit integers, but is 'tensor<3xi32>'}}
   %0 = topos.random %key shape [2] : tensor<3xi32> -> tensor<2xf32>
