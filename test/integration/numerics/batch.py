@@ -25,7 +25,7 @@ class Case:
     head: str
     operands: Sequence[Array]
     result: str
-    vocab: int | None = None
+    vocab: int = 0
 
     def statements(self, prefix: str = "%x") -> list[Statement]:
         names = [f"{prefix}_{position}" for position in range(len(self.operands))]
@@ -42,14 +42,18 @@ class Case:
         ]
 
 
-def run_cases(cases: Sequence[Case], **options: str) -> list[Array]:
+def join_cases(cases: Sequence[Case], name: str = "@main") -> str:
     function = Function({}, [], [])
     for number, case in enumerate(cases):
         for position, operand in enumerate(case.operands):
             function.arguments[f"%x{number}_{position}"] = tensor_type(operand)
         function.body += case.statements(f"%x{number}")
         function.outputs.append(Output(f"%x{number}", case.result))
-    return run(function.text(), *(x for case in cases for x in case.operands), **options)
+    return function.text(name)
+
+
+def run_cases(cases: Sequence[Case], **options: str) -> list[Array]:
+    return run(join_cases(cases), *(x for case in cases for x in case.operands), **options)
 
 
 def count_ulps(actual: Array, expected: Array) -> Array:

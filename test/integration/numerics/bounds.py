@@ -15,7 +15,8 @@ import numpy as np
 
 from numerics import reference
 from numerics.ir import Array, Function, Statement, dtype_of, is_float, shape_of
-from numerics.reference import evaluate_wide, widen
+from numerics.ops import Kind, evaluate_wide, look_up
+from numerics.reference import widen
 
 # The mode's 6, and 2 for the error of NumPy's own f64 functions.
 MATH_ULPS = 8
@@ -196,13 +197,13 @@ def move(function: Callable[..., Array], *operands: Bounds) -> Bounds:
 
 
 def enclose_wide(op: Statement, operands: Sequence[Bounds]) -> Bounds:
-    name = op.name.removeprefix("topos.")
+    name, entry = op.name.removeprefix("topos."), look_up(op)
     dtype = widen(np.zeros((), dtype_of(op.types[0]))).dtype
 
     def evaluate(*arrays: Array) -> Array:
         return evaluate_wide(op, *arrays).astype(dtype, copy=False)
 
-    if name == "leaf":
+    if not operands:
         return Bounds.point(evaluate())
     x, last = operands[0], operands[-1]
 
@@ -216,7 +217,7 @@ def enclose_wide(op: Statement, operands: Sequence[Bounds]) -> Bounds:
     match name:
         case "add" | "sub" | "mul" | "neg" | "convert" if not is_float(x.low.dtype):
             return corners(evaluate, *operands).forget(is_uncertain())
-        case "sum" | "sum_along" | "fold" | "scatter" if not is_float(dtype):
+        case _ if entry.kind == Kind.SUMS and not is_float(dtype):
             return move(evaluate, *operands).forget(not x.is_point.all())
         case "convert" if dtype.kind == "b":
             return corners(evaluate, x).forget(is_uncertain() & x.may_be_zero)
@@ -225,8 +226,9 @@ def enclose_wide(op: Statement, operands: Sequence[Bounds]) -> Bounds:
         case "compare" if op.head.split()[0] in ("eq", "ne"):
             overlaps = (x.low <= last.high) & (last.low <= x.high)
             return corners(evaluate, *operands).forget(is_uncertain() & overlaps)
-        case "add" | "sub" | "mul" | "neg" | "maximum" | "step" | "compare" | "convert":
-            return corners(evaluate, *operands)
+        case _ if entry.kind == Kind.MONOTONIC:
+            bounds = corners(evaluate, *operands)
+            return approximate(bounds) if entry.ulps else bounds
         case "div":
             # The sign of a zero is not tracked.
             return corners(evaluate, *operands).forget(last.may_be_zero)
@@ -245,23 +247,24 @@ def enclose_wide(op: Statement, operands: Sequence[Bounds]) -> Bounds:
             return Bounds.hull([end for pick in picks for end in pick.ends])
         case "matmul":
             return accumulate(np.matmul, *operands)
-        case "sum" | "sum_along" | "fold" | "scatter":
+        case _ if entry.kind == Kind.SUMS:
             return accumulate(lambda y: evaluate_wide(op, y, *(i.low for i in operands[1:])), x)
         case "max_along":
-            return move(lambda y: y.squeeze(op.number("axis")), reduce_max(x, op.number("axis")))
+            return move(lambda y: y.squeeze(op.axis), reduce_max(x, op.axis))
         case "argmax_along":
-            axis = op.number("axis")
+            axis = op.axis
             is_candidate = ~(x.high < x.low.max(axis, keepdims=True))
             is_open = (is_candidate.sum(axis) > 1) & (is_candidate & ~x.is_point).any(axis)
             return Bounds.point(evaluate(x.low)).forget(is_open | x.is_unknown.any(axis))
         case "log_softmax":
-            shift = reduce_max(x, op.number("axis"))
-            return subtract(subtract(x, shift), log_sum_of_shifted(x, shift, op.number("axis")))
+            shift = reduce_max(x, op.axis)
+            return subtract(subtract(x, shift), log_sum_of_shifted(x, shift, op.axis))
         case "logsumexp":
-            axis = op.number("axis")
+            axis = op.axis
             shift = reduce_max(x, axis)
             total = corners(np.add, shift, log_sum_of_shifted(x, shift, axis))
             return move(lambda y: y.squeeze(axis), total.forget(np.isinf(shift.low)))
+    assert entry.kind == Kind.MOVES, op.line
     return move(evaluate, *operands)
 
 

@@ -209,6 +209,10 @@ class Builder:
     def among(self, x: Value, allowed: Sequence[str]) -> Value:
         return x if x.element in allowed else self.convert(x, self.element(allowed))
 
+    def with_axis(self, x: Value) -> tuple[Value, int]:
+        x = x if x.shape else self.repeat(x, 0, self.extent())
+        return x, self.axis(len(x.shape))
+
     def reshape(self, x: Value, shape: Sequence[int]) -> Value:
         return self.op(f"reshape {{}} shape {list(shape)}", [x], shape)
 

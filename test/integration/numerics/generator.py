@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from numerics.builder import (
     types,
 )
 from numerics.ir import Array, Function, Output, Statement
+from numerics.ops import OPS
 from numerics.reference import PREDICATES
 from numerics.style import BATCHED, DEEP, DEPTHS, SMALL, WIDE, Style
 
@@ -34,10 +36,6 @@ class Program:
 
 class Generator(Builder):
     """Each `draw_` method adds ops that use the value it is given, and returns their result."""
-
-    def with_axis(self, x: Value) -> tuple[Value, int]:
-        x = x if x.shape else self.draw_broadcast(x)
-        return x, self.axis(len(x.shape))
 
     def with_matrices(self, x: Value) -> Value:
         x = self.among(x, FLOATS)
@@ -553,6 +551,7 @@ class Generator(Builder):
             self.draw_recurrence: nested / 2,
             self.draw_recurrent_gradient: 0.8 * (self.depth == 0),
             self.draw_request: (1.3 + layers) * nested,
+            **{partial(op.draw, self): 1 for op in OPS.values() if op.draw},
         }
 
     def draw(self, x: Value) -> Value:

@@ -17,15 +17,15 @@ NAME = re.compile(r"%[\w.-]+(?:#\d+)?")
 TYPE = re.compile(r"tensor<[^>]*>|!topos\.selection<[^>]*>|\b(?:index|b?f\d+|u?i\d+)\b")
 ELSE = "} else {"
 
-# The ops that may print their type once, and otherwise put brackets around those of the operands.
-SHARED_TYPE = {"add", "sub", "mul", "div", "powf", "maximum", "step", "neg", "map", "where"}
-SHARED_TYPE |= {"detach", "log_softmax"}
+DEFINITIONS = "".join(path.read_text() for path in SOURCE.glob("include/topos/Dialect/*Ops.td"))
+# The ops that may print their type once, and otherwise put brackets around those of the operands,
+# as the example in each one's description shows.
+SHARED_TYPE = set(re.findall(r"= topos\.(\w+)[^:]*: (?:\(|(?!.*->))", DEFINITIONS))
 
 
 def list_op_names() -> set[str]:
     """The ops that the dialect defines, such as `topos.add`."""
-    text = "".join(path.read_text() for path in SOURCE.glob("include/topos/Dialect/*Ops.td"))
-    return {f"topos.{name}" for name in re.findall(r'Topos_\w*Op<"(\w+)"', text)}
+    return {f"topos.{name}" for name in re.findall(r'Topos_\w*Op<"(\w+)"', DEFINITIONS)}
 
 
 def tensor(shape: Sequence[int], element: str) -> str:
@@ -81,6 +81,18 @@ class Statement:
     @property
     def operands(self) -> list[str]:
         return NAME.findall(self.head)
+
+    @property
+    def shape(self) -> Shape:
+        return shape_of(self.types[0])
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return dtype_of(self.types[0])
+
+    @property
+    def axis(self) -> int:
+        return self.number("axis")
 
     def number(self, keyword: str) -> int:
         """An attribute such as `axis 1`."""
@@ -148,3 +160,24 @@ class Function:
         body = "".join(f"  {line}\n" for statement in self.body for line in statement.lines())
         header = f"func.func {name}({arguments}) -> ({results})"
         return f"{header} {{\n{body}  return {names} : {types}\n}}\n"
+
+
+def forget_shapes(text: str, is_ranked: bool) -> str:
+    """The program with no static shape but those of its constants."""
+
+    def forget(type_: re.Match[str]) -> str:
+        if type_[0].startswith("!"):
+            return "!topos.selection<?x?>"
+        if is_ranked or type_[0] in ("tensor<i64>", "tensor<i1>"):
+            return re.sub(r"\d+x", "?x", type_[0])
+        return re.sub(r"<(\d+x)*", "<*x", type_[0])
+
+    lines = []
+    for line in text.splitlines():
+        generic = re.sub(r"tensor<.*?>|!topos.selection<.*?>", forget, line)
+        if "topos.leaf" in line:
+            name, *_, type_ = line.split()
+            cast = f"{name} = tensor.cast {name}_ : {type_} to {generic.split()[-1]}"
+            generic = f"{line.replace(name, name + '_')}\n{cast}"
+        lines.append(generic)
+    return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""Every topos op in NumPy, written from the documentation and not from the interpreter."""
+"""What ops.py computes with: NumPy, written from the documentation and not from the interpreter."""
 
 import functools
 import json
@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 import scipy.special
 
-from numerics.ir import Array, Statement, dtype_of, is_float, shape_of
+from numerics.ir import Array, Statement, is_float
 
 # In f64, so that they are good to well under an ULP of the narrower types.
 FUNCTIONS: dict[str, Callable[[Array], Array]] = {
@@ -118,7 +118,7 @@ def random(key: Array, shape: tuple[int, ...], dtype: np.dtype) -> Array:
 
 
 def leaf(op: Statement) -> Array:
-    shape, dtype = shape_of(op.types[0]), dtype_of(op.types[0])
+    shape, dtype = op.shape, op.dtype
     text = op.head.strip().removeprefix("dense<").removesuffix(">")
     if text.startswith('"0x'):
         return np.frombuffer(bytes.fromhex(text[3:-1]), dtype).reshape(shape)
@@ -136,73 +136,31 @@ def offsets(op: Statement, count: int) -> list[tuple[slice | int, ...]]:
     """For each offset in a sliding window, the entries of the axis at that offset."""
     step, dilation = op.number("step"), op.number("dilation")
     starts = (j * dilation for j in range(op.number("size")))
-    return [along(op.number("axis"), slice(j, j + (count - 1) * step + 1, step)) for j in starts]
+    return [along(op.axis, slice(j, j + (count - 1) * step + 1, step)) for j in starts]
 
 
-def evaluate_wide(op: Statement, *operands: Array) -> Array:
-    """The op's value before it is rounded to its type, which sums compute in that of `operands`."""
-    x, *rest = operands or [np.zeros(())]
-    shape, dtype = shape_of(op.types[0]), dtype_of(op.types[0])
-    axis = op.number("axis") if " axis " in op.head else 0
-
-    def place(target: Array, start: int, window: Array) -> Array:
-        target[along(axis, slice(start, start + window.shape[axis]))] = window
-        return target
-
-    def fold() -> Array:
-        total = np.zeros(shape, x.dtype)
-        for j, entries in enumerate(offsets(op, x.shape[axis])):
-            total[entries] += x[along(axis + 1, j)]
-        return total
-
-    def scatter() -> Array:
-        total = np.zeros(shape, x.dtype)
-        np.add.at(total, rest[0], x)
-        return total
-
-    rules: dict[str, Callable[[], Array]] = {
-        "leaf": lambda: leaf(op),
-        "random": lambda: random(x, shape, dtype),
-        "add": lambda: x + rest[0],
-        "sub": lambda: x - rest[0],
-        "mul": lambda: x * rest[0],
-        "div": lambda: x / rest[0],
-        "neg": lambda: -x,
-        "powf": lambda: np.power(x, rest[0], dtype=np.float64).astype(x.dtype),
-        "maximum": lambda: maximum(x, rest[0]),
-        "step": lambda: x >= rest[0],
-        "map": lambda: apply_map(op.head.split()[0], x),
-        "compare": lambda: PREDICATES[op.head.split()[0]](x, rest[0]),
-        "where": lambda: np.where(x != 0, rest[0], rest[1]),
-        "convert": lambda: convert(x, dtype),
-        "detach": lambda: x,
-        "matmul": lambda: ordered_matmul(x, rest[0]),
-        "sum": lambda: ordered_sum(x.reshape(-1), 0),
-        "sum_along": lambda: ordered_sum(x, axis),
-        "max_along": lambda: max_along(x, axis),
-        "argmax_along": lambda: np.argmax(x, axis),
-        "log_softmax": lambda: log_softmax(x, axis),
-        "logsumexp": lambda: logsumexp(x, axis),
-        "broadcast": lambda: np.broadcast_to(x.reshape(()), shape),
-        "broadcast_along": lambda: np.broadcast_to(np.expand_dims(x, axis), shape),
-        "reshape": lambda: x.reshape(shape),
-        "permute": lambda: x.transpose(json.loads(op.head.split(" order ")[1])),
-        "concat": lambda: np.concatenate(operands, axis),
-        "narrow": lambda: x.take(op.number("start") + np.arange(shape[axis]), axis),
-        "narrow_at": lambda: x.take(rest[0] + np.arange(shape[axis]), axis),
-        "pad": lambda: place(np.zeros(shape, x.dtype), op.number("start"), x),
-        "update_at": lambda: place(x.copy(), int(rest[1]), rest[0]),
-        "unfold": lambda: np.stack([x[at] for at in offsets(op, shape[axis])], axis + 1),
-        "fold": fold,
-        "selection": lambda: x,
-        "one_hot": lambda: x[:, None] == np.arange(shape[1]),
-        "gather": lambda: x[rest[0]],
-        "scatter": scatter,
-    }
-    with np.errstate(all="ignore"):
-        return np.asarray(rules[op.name.removeprefix("topos.")]())
+def unfold(op: Statement, x: Array) -> Array:
+    return np.stack([x[at] for at in offsets(op, op.shape[op.axis])], op.axis + 1)
 
 
-def evaluate(op: Statement, *operands: Array) -> Array:
-    with np.errstate(all="ignore"):
-        return evaluate_wide(op, *map(widen, operands)).astype(dtype_of(op.types[0]))
+def fold(op: Statement, x: Array) -> Array:
+    total = np.zeros(op.shape, x.dtype)
+    for j, entries in enumerate(offsets(op, x.shape[op.axis])):
+        total[entries] += x[along(op.axis + 1, j)]
+    return total
+
+
+def narrow(op: Statement, x: Array, start: Array | int) -> Array:
+    return x.take(start + np.arange(op.shape[op.axis]), op.axis)
+
+
+def update(op: Statement, x: Array, window: Array, start: Array | int) -> Array:
+    x = x.copy()
+    x[along(op.axis, slice(int(start), int(start) + window.shape[op.axis]))] = window
+    return x
+
+
+def scatter(op: Statement, rows: Array, indices: Array) -> Array:
+    total = np.zeros(op.shape, rows.dtype)
+    np.add.at(total, indices, rows)
+    return total

@@ -1,146 +1,31 @@
-"""Every op against NumPy, in every element type that it takes, on every engine."""
+"""What every op of ops.py must do: have NumPy's values in each element type and on each engine,
+have the derivatives of those values, take open shapes, become kernels, and survive being stored."""
+
+from functools import partial
 
 import numpy as np
 import pytest
 
+from derivatives.differences import Probe, check_to_second_order
+from derivatives.programs import Function, run_with_topos
 from numerics import reference
-from numerics.batch import ENGINES, Case, count_ulps, run_cases
+from numerics.batch import ENGINES, count_ulps, join_cases, run_cases
 from numerics.bounds import Bounds, enclose_op
-from numerics.builder import ELEMENTS, FLOATS, MAPS, NUMBERS
-from numerics.differential import describe, has_same_bits
-from numerics.ir import is_float, list_op_names, tensor
-from numerics.style import special_values
-from support import DTYPES
-
-# How far libm may be from NumPy's f64 result, rounded. All other ops must have the same bits.
-# The last two take a logarithm of a sum of exponentials.
-LIBM_ULPS = {"map": 3, "powf": 1, "log_softmax": 8, "logsumexp": 8}
-
-
-def draw(element, *shape, seed=0):
-    """Floats of many magnitudes, or integers from the whole range."""
-    rng, dtype = np.random.default_rng([seed, *shape]), DTYPES[element]
-    if is_float(dtype):
-        return np.asarray(rng.normal(size=shape) * 3 ** rng.normal(size=shape), dtype)
-    if dtype.kind == "b":
-        return np.asarray(rng.random(shape) < 0.5)
-    return np.asarray(rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype))
-
-
-def draw_pairs(element):
-    """Each special value with each other, and then ordinary values."""
-    grids = np.meshgrid(*[special_values(DTYPES[element])] * 2)
-    return [np.append(grid, draw(element, 37, seed=seed)) for seed, grid in enumerate(grids)]
-
-
-def list_moving_cases(element):
-    def case(head, operands, *shape, vocab=None):
-        return Case(head, operands, tensor(shape, element), vocab)
-
-    x, part = draw(element, 3, 19, 5), draw(element, 3, 4, 5)
-    indices = np.array([2, 0, 2, 1, 2], np.int64)
-    a, b = draw_pairs(element)
-    return [
-        case(f'leaf dense<"0x{part.tobytes().hex()}">', [], *part.shape)
-        if element != "i1"
-        else case("leaf dense<[true, false, true]>", [], 3),
-        case("detach {}", [x], *x.shape),
-        case("broadcast {} shape [2, 17]", [draw(element, 1, 1)], 2, 17),
-        case("broadcast_along {} axis 1 extent 2", [x], 3, 2, 19, 5),
-        case("reshape {} shape [5, 1, 57]", [x], 5, 1, 57),
-        case("permute {} order [2, 0, 1]", [x], 5, 3, 19),
-        case("concat {} axis 1", [part, x, part], 3, 27, 5),
-        case("narrow {} axis 1 start 2 len 16", [x], 3, 16, 5),
-        case("pad {} axis 2 start 1 full_extent 9", [x], 3, 19, 9),
-        case("narrow_at {} axis 1 len 4", [x, np.array(15, np.int32)], *part.shape),
-        case("update_at {} axis 1", [x, part, np.array(6, np.int64)], *x.shape),
-        case("unfold {} axis 1 size 3 step 4 dilation 2", [x], 3, 4, 3, 5),
-        case("one_hot {}", [indices], 5, 19, vocab=19),
-        case("gather {}", [x, indices], 5, 19, 5, vocab=3),
-        case("where {}", [a, b, a[::-1]], a.size),
-        *(Case(f"compare {p} {{}}", [a, b], tensor(a.shape, "i1")) for p in reference.PREDICATES),
-    ]
-
-
-def list_conversions(element):
-    x = np.append(special_values(DTYPES[element]), draw(element, 40))
-    if element in FLOATS:
-        # Around the limits of each integer type, and around ties of the 16-bit floats.
-        limits = np.add.outer(2.0 ** np.array([7, 8, 15, 16, 31, 32, 63, 64]), [-1, -0.5, 0, 1])
-        ties = np.add.outer([1 + 2**-8, 1 + 3 * 2**-8, 1 + 2**-11, 65520], [-(2**-30), 0, 2**-30])
-        with np.errstate(over="ignore"):
-            edges = np.append(limits, ties).astype(x.dtype)
-        x = np.concatenate([x, edges, -edges])
-    return [Case("convert {}", [x], tensor(x.shape, to)) for to in ELEMENTS]
-
-
-def list_number_cases(element):
-    def case(head, operands, *shape, vocab=None):
-        return Case(head, operands, tensor(shape, element), vocab)
-
-    x, (a, b) = draw(element, 7, 3, 37), draw_pairs(element)
-    zeros = -np.zeros((2, 2), x.dtype)
-    return [
-        *(case(f"{name} {{}}", [a, b], a.size) for name in ("add", "sub", "mul")),
-        case("neg {}", [a], a.size),
-        case("sum {}", [x]),
-        case("sum {}", [zeros]),
-        case("sum_along {} axis 0", [x], 3, 37),
-        case("sum_along {} axis 2", [x], 7, 3),
-        case("sum_along {} axis 1", [np.stack([a, b], 1)], a.size),
-        case("fold {} axis 0 size 3 step 1 dilation 2 extent 11", [x], 11, 37),
-        case("fold {} axis 1 size 37 step 5 dilation 1 extent 50", [x], 7, 50),
-        case("fold {} axis 0 size 2 step 1 dilation 1 extent 3", [zeros], 3),
-        case("scatter {}", [x, np.array([4, 0, 4, 4, 1, 0, 4], np.int32)], 5, 3, 37, vocab=5),
-        case("scatter {}", [zeros, np.array([1, 1], np.int32)], 2, 2, vocab=2),
-    ]
-
-
-def list_float_cases(element):
-    def case(head, operands, *shape):
-        return Case(head, operands, tensor(shape, element))
-
-    x, (a, b) = draw(element, 7, 3, 37), draw_pairs(element)
-    pairs = np.stack([a, b], 1)
-    cases = [
-        *(case(f"{name} {{}}", [a, b], a.size) for name in ("div", "powf", "maximum", "step")),
-        *(case(f"map {kind} {{}}", [a], a.size) for kind in MAPS),
-        case("matmul {}", [x, draw(element, 7, 37, 18)], 7, 3, 18),
-        case("matmul {}", [a[:, None], b[None, :15]], a.size, 15),
-    ]
-    for operand, axis in ((x, 0), (x, 2), (pairs, 1)):
-        rest = np.delete(operand.shape, axis)
-        cases += [
-            case(f"max_along {{}} axis {axis}", [operand], *rest),
-            case(f"logsumexp {{}} axis {axis}", [operand], *rest),
-            case(f"log_softmax {{}} axis {axis}", [operand], *operand.shape),
-            Case(
-                f"argmax_along {{}} axis {axis}", [operand], tensor(rest, "i64" if axis else "i32")
-            ),
-        ]
-    return cases
-
-
-def list_cases(element):
-    cases = list_moving_cases(element) + list_conversions(element)
-    if element in (*NUMBERS, "ui32", "ui64"):
-        cases.append(Case("random {} shape [3, 23]", [draw("i32", 2)], tensor((3, 23), element)))
-    if element in NUMBERS:
-        cases += list_number_cases(element)
-    if element in FLOATS:
-        cases += list_float_cases(element)
-    return cases
+from numerics.builder import ELEMENTS
+from numerics.differential import compare_bits, describe, has_same_bits
+from numerics.ir import forget_shapes, is_float, list_op_names
+from numerics.ops import OPS, Kind, evaluate, list_cases, look_up
+from support import opt, run
 
 
 def find_problem(case, actual, engine):
     op = case.statements()[-1]
-    expected = reference.evaluate(op, *case.operands)
+    expected, entry = evaluate(op, *case.operands), look_up(op)
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
     is_right = has_same_bits(actual, expected)
-    name = case.head.split()[0]
-    if name in LIBM_ULPS:
-        is_right |= count_ulps(actual, expected) <= LIBM_ULPS[name]
-    if engine == "fast" and name in (*LIBM_ULPS, "sum", "sum_along", "matmul", "fold", "scatter"):
+    if entry.ulps:
+        is_right |= count_ulps(actual, expected) <= entry.ulps
+    if engine == "fast" and (entry.ulps or entry.kind == Kind.SUMS):
         bounds = enclose_op(op, [Bounds.point(x) for x in case.operands])
         is_right |= bounds.contains(actual) & ~bounds.is_unknown | (actual == expected)
     problem = describe(is_right, actual, expected)
@@ -156,9 +41,56 @@ def test_values(element, engine):
     assert not any(problems), "\n".join(filter(None, problems))
 
 
-def test_every_op_has_a_case():
-    tested = {op.name for case in list_cases("f32") for op in case.statements()}
-    assert tested == list_op_names() - {"topos.grad", "topos.vjp", "topos.jvp"}
+def make_probe(number, case, domain):
+    rng = np.random.default_rng(number)
+    point = [rng.uniform(*domain, x.shape) if is_float(x.dtype) else x for x in case.operands]
+    function = Function.parse(f"case{number}", join_cases([case], "@f"))
+    return Probe(function, point, one_at_a_time=True)
+
+
+@pytest.mark.parametrize("engine", ["interpreter", "jit"])
+def test_derivatives(engine):
+    """Both modes, and both modes of each of those, against finite differences."""
+    probes = []
+    for number, case in enumerate(list_cases("f64")):
+        op = case.statements()[-1]
+        takes_floats = any(is_float(x.dtype) for x in case.operands)
+        if takes_floats and op.dtype == np.float64 and (domain := look_up(op).domain):
+            probes.append(make_probe(number, case, domain))
+    check_to_second_order(probes, partial(run_with_topos, engine=engine))
+
+
+CASES = list_cases("f32") + list_cases("i32")
+
+
+def test_every_op_has_an_entry_and_a_case():
+    plain = list_op_names() - {"topos.grad", "topos.vjp", "topos.jvp"}
+    assert {f"topos.{name}" for name in OPS} == plain
+    assert {op.name for case in CASES for op in case.statements()} == plain
+
+
+@pytest.mark.parametrize("is_ranked", [True, False])
+def test_every_op_takes_open_shapes(is_ranked):
+    text, inputs = (
+        forget_shapes(join_cases(CASES), is_ranked),
+        [x for c in CASES for x in c.operands],
+    )
+    expected = run_cases(CASES, **ENGINES["exact"])
+    assert compare_bits(run(text, *inputs, **ENGINES["exact"]), expected) is None
+
+
+def test_no_op_is_left_to_scalar_loops():
+    lowered = opt(join_cases(CASES), "--convert-topos-to-linalg")
+    assert "linalg.generic" in lowered
+    assert "linalg.generic" not in opt(lowered, "--topos-normalize")
+
+
+def test_every_op_survives_being_stored(tmp_path):
+    text, stored = opt(join_cases(CASES)), tmp_path / "ops.mlirbc"
+    assert opt(text) == text
+    assert opt(opt(text, "--mlir-print-op-generic")) == text
+    opt(text, "--emit-bytecode", "-o", stored)
+    assert opt("", stored) == text
 
 
 # The known-answer vectors that Random123 publishes for Philox4x32-10.

@@ -4,7 +4,6 @@ neither depends on the thread count. A failure is shrunk and saved.
     pytest test/integration/numerics/test_random_programs.py --first-seed=1000 --programs=500
 """
 
-import re
 from collections import Counter
 
 import numpy as np
@@ -24,7 +23,7 @@ from numerics.differential import (
     shrink,
 )
 from numerics.generator import Program, generate
-from numerics.ir import list_op_names
+from numerics.ir import forget_shapes, list_op_names
 from numerics.reach import count_transformations
 from support import BUILD, run
 from support.seeds import parametrize_seeds
@@ -92,27 +91,6 @@ def test_a_plain_program_counts_no_transformation():
         return %c : tensor<4x16xf32>
       }"""
     assert +count_transformations(text, "fast", "x86-64-v4") == {}
-
-
-def forget_shapes(text, is_ranked):
-    """The program with no static shape but those of its constants."""
-
-    def forget(type_):
-        if type_[0].startswith("!"):
-            return "!topos.selection<?x?>"
-        if is_ranked or type_[0] in ("tensor<i64>", "tensor<i1>"):
-            return re.sub(r"\d+x", "?x", type_[0])
-        return re.sub(r"<(\d+x)*", "<*x", type_[0])
-
-    lines = []
-    for line in text.splitlines():
-        generic = re.sub(r"tensor<.*?>|!topos.selection<.*?>", forget, line)
-        if "topos.leaf" in line:
-            name, *_, type_ = line.split()
-            cast = f"{name} = tensor.cast {name}_ : {type_} to {generic.split()[-1]}"
-            generic = f"{line.replace(name, name + '_')}\n{cast}"
-        lines.append(generic)
-    return "\n".join(lines)
 
 
 @pytest.mark.parametrize("is_ranked", [True, False])
