@@ -65,6 +65,21 @@ def Topos_PermuteOp : Topos_ViewOp<"permute"> {
   let hasFolder = 1;
 }
 
+def Topos_ReverseOp : Topos_ViewOp<"reverse"> {
+  let summary = "Reverses an axis";
+  let description = [{
+    Entry i of `axis` is entry n - 1 - i of that axis of `input`, where n is its
+    extent.
+
+    ```mlir
+    %y = topos.reverse %x axis 1 : tensor<2x3xf32>
+    ```
+  }];
+  let arguments = (ins Topos_AnyTensor:$input, Topos_IntAttr:$axis);
+  let shapeRule = "rule.keepAxis(op.getAxis())";
+  let assemblyFormat = Topos_SharedTypeFormat<"$input `axis` $axis">.text;
+}
+
 def Topos_ConcatOp : Topos_Op<"concat"> {
   let summary = "Joins tensors along an axis";
   let description = [{

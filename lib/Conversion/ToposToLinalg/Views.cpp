@@ -75,6 +75,13 @@ void lowering::addViews(const Lowerings &lowerings) {
     auto order = AffineMap::getPermutationMap(op.getOrder(), b.getContext());
     return view(b, x[0], inversePermutation(order));
   });
+  lowerings.add([](LinalgBuilder &b, ReverseOp op, ValueRange x) {
+    RankedTensorType type = b.getResultType();
+    int64_t axis = op.getAxis();
+    AffineExpr mirrored = type.getDimSize(axis) - 1 - b.getAffineDimExpr(axis);
+    AffineMap others = b.getMapWithout(type.getRank(), axis);
+    return view(b, x[0], others.insertResult(mirrored, axis));
+  });
   lowerings.add([](LinalgBuilder &b, ConcatOp op, ValueRange x) {
     return tensor::ConcatOp::create(b, b.getResultType(), op.getAxis(), x);
   });

@@ -111,6 +111,10 @@ static std::optional<Array> getView(Operation *op, Array x) {
         return insertAxis(x, op.getAxis(), op.getExtent(), /*stride=*/0);
       })
       .Case([&](PermuteOp op) { return x.permute(op.getOrder()); })
+      .Case([&](ReverseOp op) {
+        int64_t extent = x.shape[op.getAxis()];
+        return x.slice(op.getAxis(), extent - 1, extent, /*step=*/-1);
+      })
       .Case([&](NarrowOp op) {
         return x.slice(op.getAxis(), op.getStart(), op.getLen());
       })

@@ -116,6 +116,11 @@ def draw_iota(b: Builder, x: Value) -> Value:
     return b.op("add {}", [x, b.fit(counts, x.shape, x.element)], x.shape)
 
 
+def draw_reverse(b: Builder, x: Value) -> Value:
+    x, axis = b.with_axis(x)
+    return b.op(f"reverse {{}} axis {axis}", [x], x.shape)
+
+
 INDICES = np.array([2, 0, 2, 1, 2], np.int64)
 POSITIVE = (0.2, 2)
 
@@ -239,6 +244,13 @@ OPS = {
         ELEMENTS,
         lambda op, x: x.transpose(json.loads(op.head.split(" order ")[1])),
         lambda s: [s.case("{} order [2, 0, 1]", [s.x], (5, 3, 19))],
+    ),
+    "reverse": Op(
+        Kind.MOVES,
+        ELEMENTS,
+        lambda op, x: np.flip(x, op.axis),
+        lambda s: [s.each(x, head=f"{{}} axis {axis}") for x, axis in [*s.lines(), (s.x[:1], 0)]],
+        draw=draw_reverse,
     ),
     "concat": Op(
         Kind.MOVES,

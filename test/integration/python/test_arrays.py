@@ -175,6 +175,17 @@ def test_basic_subscripts(shape, data):
     check_like_numpy(lambda _, x: x[index], normal(*shape))
 
 
+def test_a_backward_slice_is_no_gather_and_has_a_third_derivative():
+    x = normal(2, 7)
+    assert "gather" not in topos.jit(lambda x: x[::-1, 5::-2]).lower(x).mlir
+
+    def f(t):
+        return ((t * x)[::-1, 5::-2] ** 4 * x[:, :3]).sum()
+
+    third = topos.jit(topos.grad(topos.grad(topos.grad(f))))
+    assert_close(third(np.float64(0.5)), 12 * (x[::-1, 5::-2] ** 4 * x[:, :3]).sum())
+
+
 @MORE
 @given(drawn.array_shapes(min_dims=2, max_dims=4, min_side=2, max_side=4), st.data())
 def test_subscripts_with_arrays(shape, data):

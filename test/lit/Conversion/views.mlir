@@ -15,6 +15,15 @@ func.func @views_are_indexing_maps(%x: tensor<1x1xf32>) -> tensor<4x3x2xf32> {
   return %2 : tensor<4x3x2xf32>
 }
 
+// CHECK-LABEL: @reverse_is_an_indexing_map
+// CHECK: [affine_map<(d0, d1) -> (d0, -d1 + 2)>,
+// CHECK-NEXT: ^bb0(%[[IN:.*]]: f32, %{{.*}}: f32):
+// CHECK-NEXT: linalg.yield %[[IN]]
+func.func @reverse_is_an_indexing_map(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {
+  %0 = topos.reverse %x axis 1 : tensor<2x3xf32>
+  return %0 : tensor<2x3xf32>
+}
+
 // CHECK-LABEL: @reshape_leaves_other_axes_alone
 // CHECK-NEXT: tensor.collapse_shape {{.*}} into tensor<5x6x7xf32>
 // CHECK-NEXT: tensor.expand_shape {{.*}} into tensor<5x3x2x7x1xf32>

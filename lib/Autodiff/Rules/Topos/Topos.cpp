@@ -59,6 +59,10 @@ static Term transpose(PermuteOp op, Term g) {
   return g.apply<PermuteOp>(invertPermutationVector(op.getOrder()));
 }
 
+static Term transpose(ReverseOp op, Term g) {
+  return g.apply<ReverseOp>(op.getAxis());
+}
+
 static Term transpose(NarrowOp op, Term g) {
   return g.apply<PadOp>(op.getAxis(), op.getStart(), getAxisExtent(op));
 }
@@ -305,8 +309,8 @@ void topos::registerToposDerivatives(DialectRegistry &registry) {
                  MaximumOp, WhereOp, CompareOp, MapOp, MatmulOp, LogSoftmaxOp,
                  LogsumexpOp, MaxAlongOp>(*context);
     attachToEach<TransposeRule, SumOp, BroadcastOp, SumAlongOp,
-                 BroadcastAlongOp, ReshapeOp, PermuteOp, NarrowOp, PadOp,
-                 UnfoldOp, FoldOp, ConvertOp>(*context);
+                 BroadcastAlongOp, ReshapeOp, PermuteOp, ReverseOp, NarrowOp,
+                 PadOp, UnfoldOp, FoldOp, ConvertOp>(*context);
     attachToEach<ZeroRule, LeafOp, IotaOp, StepOp, ArgmaxAlongOp, DetachOp,
                  SelectionOp, OneHotOp, RandomOp>(*context);
     attachRules<RowRule<GatherOp, ScatterOp>, RowRule<ScatterOp, GatherOp>,

@@ -16,7 +16,7 @@ from topos._src.core.eager import operation
 from topos._src.core.host import BOOL, I64, HostArray, Shape, to_host
 from topos._src.core.names import array_functions, export_array_functions
 from topos._src.core.tracer import Array, ArrayLike, Tracer
-from topos._src.core.tracing import current, lift, lift_fixed
+from topos._src.core.tracing import current, lift, lift_fixed, record
 from topos._src.numpy.ops import gather, narrow, narrow_at, unfold, update_at
 from topos._src.numpy.promotion import broadcast_shapes, from_end, permuted, reshaped
 from topos._src.numpy.shapes import moveaxis
@@ -130,8 +130,8 @@ def _slice(x: Tracer, axis: int, cut: slice) -> Tracer:
     if len(chosen) == 1 or chosen.step == 1:
         return lift(narrow(x, axis, chosen.start, len(chosen)))
     if chosen.step < 0:
-        rows = gather(moveaxis(x, axis, 0), lift_fixed(np.asarray(chosen)))
-        return lift(moveaxis(rows, 0, axis))
+        ascending = slice(chosen[-1], chosen.start + 1, -chosen.step)
+        return record("reverse", _slice(x, axis, ascending), axis=axis)
     span = narrow(x, axis, chosen.start, chosen[-1] - chosen.start + 1)
     return lift(unfold(span, axis, 1, chosen.step)).squeeze(axis + 1)
 
