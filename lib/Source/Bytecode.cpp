@@ -60,12 +60,25 @@ static bool hasRegionsDeeperThan(Operation &op, int depth) {
   });
 }
 
-/// Says which limit `root` passes, or is empty.
-static std::string findExcess(Operation *root) {
+/// The reader takes the data of a dense attribute to be as long as its type.
+static bool hasFittingData(Attribute attribute) {
+  bool isSplat = false;
+  if (auto dense = dyn_cast<DenseIntOrFPElementsAttr>(attribute))
+    return DenseElementsAttr::isValidRawBuffer(dense.getType(),
+                                               dense.getRawData(), isSplat);
+  auto array = dyn_cast<DenseArrayAttr>(attribute);
+  return !array ||
+         succeeded(DenseArrayAttr::verify([] { return InFlightDiagnostic(); },
+                                          array.getElementType(),
+                                          array.getSize(), array.getRawData()));
+}
+
+/// Says why `root` is not safe to print or to walk, or is empty.
+static std::string findFault(Operation *root) {
   if (hasRegionsDeeperThan(*root, kDeepestNesting))
     return tooDeep("regions");
 
-  std::string excess;
+  std::string fault;
   DenseMap<const void *, Extent> extents;
   auto measure = [&](auto element) {
     Extent whole;
@@ -76,10 +89,10 @@ static std::string findExcess(Operation *root) {
     };
     element.walkImmediateSubElements(include, include);
     if (whole.height > kDeepestNesting)
-      excess = tooDeep("attributes, types or locations");
+      fault = tooDeep("attributes, types or locations");
     else if (whole.parts > kLargestExpansion)
-      excess = "an attribute, type or location expands to more than " +
-               std::to_string(kLargestExpansion) + " others";
+      fault = "an attribute, type or location expands to more than " +
+              std::to_string(kLargestExpansion) + " others";
     else
       extents[element.getAsOpaquePointer()] = whole;
   };
@@ -88,13 +101,16 @@ static std::string findExcess(Operation *root) {
   walker.addWalk([&](Type type) { measure(type); });
   walker.addWalk([&](Attribute attribute) {
     measure(attribute);
+    if (!hasFittingData(attribute))
+      fault = "the bytecode is damaged: it has an attribute whose data does "
+              "not fit it";
     // Bytecode holds these as text.
     if (isa<AffineMapAttr, IntegerSetAttr>(attribute))
       if (auto refusal = checkTextLimits(debugString(attribute)))
-        excess = refusal->reason;
+        fault = refusal->reason;
   });
   root->walk([&](Operation *op) { walkElements(op, walker); });
-  return excess;
+  return fault;
 }
 
 /// The reader tries an entry again for each few levels below it, which takes
@@ -103,27 +119,6 @@ static std::string findExcess(Operation *root) {
 /// are entries, and few of those are deep.
 static int64_t getMostTries(int64_t size) {
   return std::min(size * kDeepestNesting / 2, size + (1 << 25));
-}
-
-/// The reader takes the data of a dense attribute to be as long as its type.
-static LogicalResult checkDenseData(Operation *root) {
-  AttrTypeWalker walker;
-  walker.addWalk([&](DenseIntOrFPElementsAttr dense) {
-    bool isSplat = false;
-    return WalkResult(success(DenseElementsAttr::isValidRawBuffer(
-        dense.getType(), dense.getRawData(), isSplat)));
-  });
-  walker.addWalk([&](DenseArrayAttr array) {
-    return WalkResult(DenseArrayAttr::verify(
-        [&] { return root->emitError(); }, array.getElementType(),
-        array.getSize(), array.getRawData()));
-  });
-  WalkResult result = root->walk([&](Operation *op) -> WalkResult {
-    if (walker.walk(op->getAttrDictionary()).wasInterrupted())
-      return op->emitOpError("has an attribute whose data does not fit it");
-    return success();
-  });
-  return failure(result.wasInterrupted());
 }
 
 /// Unlike the parser, the reader verifies no attribute or type that it makes.
@@ -179,7 +174,7 @@ static Expected<std::string> rewrite(llvm::MemoryBufferRef source,
   config.getBytecodeReaderConfig().attachAttributeCallback(countTry);
   config.getBytecodeReaderConfig().attachTypeCallback(countTry);
 
-  std::string bytes, excess;
+  std::string bytes, fault;
   llvm::raw_string_ostream stream(bytes);
   auto readAndWrite = [&]() -> LogicalResult {
     auto holder = ModuleOp::create(UnknownLoc::get(&context));
@@ -189,9 +184,8 @@ static Expected<std::string> rewrite(llvm::MemoryBufferRef source,
     if (!llvm::hasSingleElement(*ops))
       return holder.emitError("expected one op at the top level");
     Operation *root = &ops->front();
-    excess = findExcess(root);
-    if (!excess.empty() || failed(checkDenseData(root)) ||
-        failed(verifyEachOp(holder)) ||
+    fault = findFault(root);
+    if (!fault.empty() || failed(verifyEachOp(holder)) ||
         failed(writeBytecodeToFile(root, stream, {resources})))
       return failure();
     return checkAsText(root);
@@ -204,8 +198,8 @@ static Expected<std::string> rewrite(llvm::MemoryBufferRef source,
     return createStringError("the bytecode is damaged, or its " +
                              tooDeep("attributes, types or locations"));
   return createStringError(
-      excess.empty() ? "the bytecode is damaged or unsupported\n" + diagnostics
-                     : excess);
+      fault.empty() ? "the bytecode is damaged or unsupported\n" + diagnostics
+                    : fault);
 }
 
 /// Many times what a valid file of `size` bytes takes. Ops grow a hundredfold
