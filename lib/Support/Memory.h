@@ -18,14 +18,6 @@ inline llvm::Error outOfMemory(const llvm::Twine &message) {
                                  message);
 }
 
-/// Gives that code to the failure of an allocation.
-template <typename T>
-llvm::Expected<T> orOutOfMemory(llvm::Expected<T> allocated) {
-  if (allocated)
-    return allocated;
-  return outOfMemory(toString(allocated.takeError()));
-}
-
 /// Whether the process's limits, and the kernel's accounting if that is strict,
 /// leave room for `bytes` more.
 inline bool hasRoomFor(size_t bytes) {
