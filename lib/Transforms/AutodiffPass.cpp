@@ -164,6 +164,8 @@ LogicalResult RequestExpander::expand(const Request &request) {
   auto call = func::CallOp::create(
       builder, loc, derivative,
       castAll(builder, loc, op->getOperands(), derivative.getArgumentTypes()));
+  if (op->hasAttr(attr::kDetached))
+    call->setAttr(attr::kDetached, builder.getUnitAttr());
   op->replaceAllUsesWith(
       castAll(builder, loc, call.getResults(), op->getResultTypes()));
   op->erase();

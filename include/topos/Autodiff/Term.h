@@ -101,8 +101,8 @@ enum class FactorRange : std::uint8_t {
   Regular,
 };
 
-/// The arith and math ops, on scalars, vectors and tensors alike. To write
-/// formulas in another dialect, define a family with the same members.
+/// The arith and math ops, on scalars, vectors and tensors alike. The family of
+/// another dialect has the same members, and overloads the guards below.
 struct ArithFamily : Arithmetic {
   using Term = BasicTerm<ArithFamily>;
   using Add = mlir::arith::AddFOp;

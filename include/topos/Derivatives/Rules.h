@@ -20,9 +20,8 @@ void registerTensorDerivatives(mlir::DialectRegistry &registry);
 /// All of the above. `Topos::UpstreamRules` has these, and no topos op.
 void registerUpstreamDerivatives(mlir::DialectRegistry &registry);
 
+/// The rules of the topos ops, alone or with those of upstream's.
 void registerToposDerivatives(mlir::DialectRegistry &registry);
-
-/// The rules of upstream's ops and of ours.
 void registerAllDerivatives(mlir::DialectRegistry &registry);
 
 /// Picks topos ops for a block that has some, and otherwise upstream's.

@@ -54,24 +54,19 @@ struct ArithFormulas : ElementwiseFormulas<> {
   }
 };
 
-template <typename Op>
-struct ConvertRule : Rule<ConvertRule<Op>, Op> {
-  bool isView(Operation *) const { return true; }
-
-  LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
-    ArithTerm g(sweep, getSeed(op, sweep));
-    Value x = op->getOperand(0);
-    sweep.contribute(x, convert(g, getElementTypeOrSelf(x)));
-    return success();
-  }
-
+struct ConvertFormulas : Formulas<> {
   /// A tangent rounds to nearest in any rounding mode, as a cotangent does.
-  LogicalResult forward(Operation *op, ForwardSweep &sweep) const {
-    ArithTerm t(sweep, sweep.getTangentOrZero(op->getOperand(0)));
-    Value y = op->getResult(0);
-    sweep.setTangent(y, convert(t, getElementTypeOrSelf(y)));
-    return success();
+  static Partials partials(Operation *op) {
+    Type from = getElementTypeOrSelf(op->getOperand(0));
+    Type to = getElementTypeOrSelf(op->getResult(0));
+    return {byMode([=](Term g) { return convert(g, from); },
+                   [=](Term t) { return convert(t, to); })};
   }
+};
+
+template <typename Op>
+struct ConvertRule : FormulaRule<ConvertRule<Op>, Op, ConvertFormulas> {
+  bool isView(Operation *) const { return true; }
 };
 } // namespace
 

@@ -10,6 +10,8 @@
 // RUN: %{grad} --input=f32=3 | FileCheck %s --check-prefix=HELD
 // REDEFINE: %{f} = region
 // RUN: %{grad} --input=f32=3 | FileCheck %s --check-prefix=HELD
+// REDEFINE: %{f} = request
+// RUN: %{grad} --input=f32=3 | FileCheck %s --check-prefix=HELD
 // HELD:      f32=9
 // HELD-NEXT: f32=3
 func.func @op(%x: f32) -> f32 {
@@ -24,6 +26,12 @@ func.func private @same(%x: f32) -> f32 {
 
 func.func @call(%x: f32) -> f32 {
   %held = call @same(%x) {topos.detached} : (f32) -> f32
+  %y = arith.mulf %x, %held : f32
+  return %y : f32
+}
+
+func.func @request(%x: f32) -> f32 {
+  %held, %slope = topos.grad @same(%x) wrt [0] {topos.detached} : (f32) -> (f32, f32)
   %y = arith.mulf %x, %held : f32
   return %y : f32
 }
