@@ -11,6 +11,7 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/Statistic.h"
 
 namespace topos {
@@ -75,8 +76,7 @@ void topos::populateToposToLinalgPatterns(const TypeConverter &converter,
   addRows({converter, patterns}, widenLongScatters);
 }
 
-/// Reports the first topos op that no pattern takes, which the driver would do
-/// without a reason.
+/// Reports an op that no pattern takes. The driver would give no reason.
 static WalkResult checkLowerable(Operation *op) {
   if (op->hasTrait<trait::Request>())
     return op->emitOpError("must be expanded by --topos-autodiff first");
@@ -100,6 +100,10 @@ struct ConvertToposToLinalgPass
   }
 
   LogicalResult convert() {
+    // The driver would leave these blocks as they are.
+    IRRewriter rewriter(&getContext());
+    (void)eraseUnreachableBlocks(rewriter, getOperation()->getRegions());
+
     ToposTypeConverter converter;
     RewritePatternSet patterns(&getContext());
     ConversionTarget target(getContext());

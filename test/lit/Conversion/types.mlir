@@ -21,6 +21,16 @@ func.func @indirect(%s: !s, %again: i1) -> !s {
   return %y : !s
 }
 
+// CHECK-LABEL: @unreachable
+// CHECK-NEXT: return %arg0 : tensor<4xi32>
+// CHECK-NEXT: }
+func.func @unreachable(%s: !s) -> !s {
+  return %s : !s
+^never:
+  %0 = topos.one_hot %s : !s -> tensor<4x5xf32>
+  return %s : !s
+}
+
 // Another compiler's casts of signedness have nothing left to do.
 // CHECK-LABEL: @bytes() -> tensor<2xi8>
 // CHECK-NEXT: %[[BYTES:.*]] = arith.constant dense<[-1, 1]> : tensor<2xi8>
