@@ -18,9 +18,10 @@ def ConvertToposToLinalgPass
     operand.
 
     Differentiating the result gives the derivatives of the topos ops, at ties
-    and kinks too. Where upstream's op has another, it is marked
-    `topos.first_wins` or `topos.detached`. Other passes do not know these marks,
-    so run `--topos-autodiff` before them.
+    and kinks too. Those of erf and of the softmax ops may round otherwise, and
+    the latter may be numbers instead of NaN in a row that holds NaN or +inf.
+    Where upstream's op has another rule, it is marked `topos.first_wins` or
+    `topos.detached`. Upstream's passes may lose a mark, so differentiate first.
 
     Two kinds of type change throughout the module, in signatures too. A
     selection becomes a tensor of its indices, in i32 if every index below
