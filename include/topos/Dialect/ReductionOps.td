@@ -56,11 +56,11 @@ def Topos_SumAlongOp : Topos_AlongOp<"sum_along", Topos_NumberTensor> {
   }];
 }
 
-def Topos_MaxAlongOp : Topos_AlongOp<"max_along", Topos_FloatTensor> {
+def Topos_MaxAlongOp : Topos_AlongOp<"max_along", Topos_NumberTensor> {
   let summary = "Maximum along an axis";
   let description = [{
     The `topos.maximum` of the elements along `axis`, which is removed. NaN
-    propagates. Ties share the gradient equally.
+    propagates. Ties share the gradient equally. Integers are signed.
 
     ```mlir
     %y = topos.max_along %x axis 1 : tensor<2x3xf32> -> tensor<2xf32>
@@ -72,14 +72,14 @@ def Topos_ArgmaxAlongOp : Topos_Op<"argmax_along"> {
   let summary = "Position of the maximum along an axis";
   let description = [{
     The index of the earliest maximum along `axis`, which is removed. As in
-    NumPy, a NaN is greater than any number, and -0 equals +0. The result's
-    element type must be able to hold every index.
+    NumPy, a NaN is greater than any number, and -0 equals +0. Integers are
+    signed. The result's element type must be able to hold every index.
 
     ```mlir
     %y = topos.argmax_along %x axis 1 : tensor<2x3xf32> -> tensor<2xi32>
     ```
   }];
-  let arguments = (ins Topos_FloatTensor:$input, Topos_IntAttr:$axis,
+  let arguments = (ins Topos_NumberTensor:$input, Topos_IntAttr:$axis,
                        TypeAttr:$element_type);
   let results = (outs Topos_IndexTensor:$result);
   let assemblyFormat = Topos_TypedResultFormat<"$input `axis` $axis">.text;

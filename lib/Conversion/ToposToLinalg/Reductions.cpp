@@ -38,15 +38,28 @@ static Value sum(LinalgBuilder &b, Value input, ArrayRef<int64_t> axes) {
 }
 
 static Value maximum(LinalgBuilder &b, Value input, int64_t axis) {
-  Value least = b.constant(getTensorType(input).getElementType(), -kInfinity);
-  return b.update(
-      {input}, startReduction(b, input, axis, least), axis,
-      [&](ValueRange x) { return arith::MaximumFOp::create(b, x[1], x[0]); });
+  Type element = getElementTypeOrSelf(input);
+  auto kind = element.isInteger() ? arith::AtomicRMWKind::maxs
+                                  : arith::AtomicRMWKind::maximumf;
+  Value least = arith::getIdentityValue(kind, element, b, b.getLoc());
+  return b.update({input}, startReduction(b, input, axis, least), axis,
+                  [&](ValueRange x) {
+                    return getReductionOp(kind, b, b.getLoc(), x[1], x[0]);
+                  });
 }
 
 /// Reads a tensor that lacks `axis` at every position along it.
 static Access along(LinalgBuilder &b, Value reduced, int64_t axis) {
   return {reduced, b.getMapWithout(getTensorType(reduced).getRank() + 1, axis)};
+}
+
+static Value isMaximum(LinalgBuilder &b, Value x, Value greatest) {
+  if (x.getType().isInteger())
+    return arith::CmpIOp::create(b, arith::CmpIPredicate::eq, x, greatest);
+  Value matches =
+      arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, x, greatest);
+  Value isNaN = arith::CmpFOp::create(b, arith::CmpFPredicate::UNO, x, x);
+  return arith::OrIOp::create(b, matches, isNaN);
 }
 
 /// The least index that holds the maximum. Two plain reductions may be split
@@ -56,11 +69,7 @@ static Value argmax(LinalgBuilder &b, Value input, int64_t axis, Type type) {
   int64_t last = getTensorType(input).getDimSize(axis) - 1;
   Access output = startReduction(b, input, axis, b.integer(type, last));
   return b.update({input, greatest}, output, axis, [&](ValueRange x) {
-    Value matches =
-        arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, x[0], x[1]);
-    Value isNaN =
-        arith::CmpFOp::create(b, arith::CmpFPredicate::UNO, x[0], x[0]);
-    Value wins = arith::OrIOp::create(b, matches, isNaN);
+    Value wins = isMaximum(b, x[0], x[1]);
     Value index =
         arith::IndexCastOp::create(b, type, linalg::IndexOp::create(b, axis));
     index = arith::SelectOp::create(b, wins, index, b.integer(type, last));

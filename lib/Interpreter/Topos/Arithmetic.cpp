@@ -78,6 +78,8 @@ public:
           sum(Axis(operands[0].reshape(operands[0].getNumElements()), 0));
         })
         .Case([&](SumAlongOp op) { sum(getAxis(op)); })
+        .Case([&](MaxAlongOp op) { maxAlong(getAxis(op)); })
+        .Case([&](ArgmaxAlongOp op) { argmaxAlong(getAxis(op)); })
         .Case([&](FoldOp op) { fold(op); })
         .Case([&](ScatterOp) { scatter(); })
         .Default([&](Operation *) {
@@ -100,8 +102,6 @@ private:
           unary([kind = op.getKind()](T a) { return applyMap(kind, a); });
         })
         .Case([&](MatmulOp) { matmul(); })
-        .Case([&](MaxAlongOp op) { maxAlong(getAxis(op)); })
-        .Case([&](ArgmaxAlongOp op) { argmaxAlong(getAxis(op)); })
         .Case([&](LogSoftmaxOp op) { logSoftmax(getAxis(op)); })
         .Case([&](LogsumexpOp op) { logsumexp(getAxis(op)); })
         .Default([&](Operation *) { hasFormula = false; });
@@ -137,8 +137,17 @@ private:
     return held;
   }
 
+  /// An integer is held unsigned, so that it wraps, but is ordered as signed.
+  static auto toSigned(T value) {
+    if constexpr (std::is_integral_v<T>)
+      return static_cast<std::make_signed_t<T>>(value);
+    else
+      return value;
+  }
+
   T getMaximum(const Axis &axis, int64_t line) const {
-    return reduce(axis, line, llvm::identity(), maximum<T>);
+    auto combine = [](T a, T b) { return maximum(toSigned(a), toSigned(b)); };
+    return reduce(axis, line, llvm::identity(), combine);
   }
 
   T getLogSumOfShifted(const Axis &axis, int64_t line, T shift) const {
@@ -160,7 +169,8 @@ private:
     for (int64_t line = 0; line < axis.getNumLines(); ++line) {
       int64_t best = 0;
       for (int64_t i = 1; i < axis.extent; ++i) {
-        T held = x[axis.at(line, best)], entry = x[axis.at(line, i)];
+        auto held = toSigned(x[axis.at(line, best)]);
+        auto entry = toSigned(x[axis.at(line, i)]);
         if (!std::isnan(held) && (std::isnan(entry) || entry > held))
           best = i;
       }

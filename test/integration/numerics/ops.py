@@ -202,11 +202,11 @@ OPS = {
         Kind.SUMS, NUMBERS, lambda op, x: reference.ordered_sum(x, op.axis), list_reductions
     ),
     "max_along": Op(
-        Kind.OTHER, FLOATS, lambda op, x: reference.max_along(x, op.axis), list_reductions
+        Kind.OTHER, NUMBERS, lambda op, x: reference.max_along(x, op.axis), list_reductions
     ),
     "argmax_along": Op(
         Kind.OTHER,
-        FLOATS,
+        NUMBERS,
         lambda op, x: np.argmax(x, op.axis),
         lambda s: [s.reduced(x, axis, "i64" if axis else "i32") for x, axis in s.lines()],
     ),

@@ -134,6 +134,18 @@ def test_integer_division_and_powers_at_the_edges(dtype, engine):
     assert_same(ENGINES[engine](functools.partial(everything, topos))(*arguments), expected)
 
 
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("dtype", [*INTEGERS, bool])
+def test_extremes_of_integers(dtype, engine):
+    def extremes(module, x):
+        positions = module.argmax(x, 1), module.argmin(x, 1)
+        return module.max(x, 1), module.min(x), *(p.astype(int) for p in positions)
+
+    edges = np.array([False, True]) if dtype is bool else integer_edges(dtype)
+    pairs = np.stack(np.meshgrid(edges, edges), -1).reshape(-1, 2)
+    assert_same(ENGINES[engine](functools.partial(extremes, topos))(pairs), extremes(np, pairs))
+
+
 @pytest.mark.parametrize("division", DIVISIONS)
 def test_booleans_are_not_divided(division):
     with pytest.raises(TypeError, match="booleans cannot be divided"):

@@ -29,6 +29,17 @@ func.func @matmul_accumulates_in_f32(%a: tensor<5x2x3xbf16>, %b: tensor<5x3x4xbf
   return %0 : tensor<5x2x4xbf16>
 }
 
+// CHECK-LABEL: @signed_maxima
+// CHECK: arith.constant -2147483648
+// CHECK-COUNT-2: arith.maxsi
+// CHECK: arith.cmpi eq
+// CHECK: arith.minsi
+func.func @signed_maxima(%x: tensor<3xi32>) -> (tensor<i32>, tensor<i64>) {
+  %0 = topos.max_along %x axis 0 : tensor<3xi32> -> tensor<i32>
+  %1 = topos.argmax_along %x axis 0 : tensor<3xi32> -> tensor<i64>
+  return %0, %1 : tensor<i32>, tensor<i64>
+}
+
 // CHECK-LABEL: @maxima
 // CHECK: arith.constant 0xFF800000
 // CHECK-COUNT-2: arith.maximumf

@@ -7,13 +7,12 @@ import numpy as np
 
 from topos._src.core.axes import Axes, to_axes, to_axis
 from topos._src.core.eager import operation
-from topos._src.core.host import BOOL, F32, F64, I32, I64, DType, is_float
+from topos._src.core.host import BOOL, F64, I32, I64, DType, is_float
 from topos._src.core.names import export_array_functions
 from topos._src.core.tracer import Array, ArrayLike, Tracer
 from topos._src.core.tracing import lift, record
-from topos._src.numpy.elementwise import exp, maximum, negative, stop_gradient
+from topos._src.numpy.elementwise import exp, negative, stop_gradient
 from topos._src.numpy.moments import split_off_first
-from topos._src.numpy.ops import narrow
 from topos._src.numpy.promotion import cast, common_dtype, permuted, reshaped, to_float, widen
 
 
@@ -80,14 +79,16 @@ def var(x: ArrayLike, axis: Axes = None, *, ddof: int = 0, keepdims: bool = Fals
     return cast(total / builtins.max(_count(x, axis) - ddof, 0), dtype)
 
 
-def _max_along(x: Tracer, axis: int) -> Tracer:
-    if is_float(x.dtype) or not x.size:
-        return record("max_along", x, axis=axis)
-    # The op takes only floats, and none of those holds every int64.
-    while (extent := x.shape[axis]) > 1:
-        half = (extent + 1) // 2
-        x = lift(maximum(narrow(x, axis, 0, half), narrow(x, axis, extent - half, half)))
-    return x.squeeze(axis)
+def _to_signed(x: Tracer) -> Tracer:
+    """`x` in a type that the ops take, and in the same order."""
+    if is_float(x.dtype):
+        return x
+    return _recentre(cast(x, I32 if np.can_cast(x.dtype, I32) else I64), x.dtype)
+
+
+def _recentre(x: Tracer, origin: DType) -> Tracer:
+    """Maps uint64 onto int64 in order. It wraps, and so is its own inverse."""
+    return x + np.iinfo(I64).min if origin == np.uint64 else x
 
 
 @operation
@@ -95,7 +96,9 @@ def max(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """The maximum. NaN propagates, and ties share the gradient equally."""
     x = lift(x)
     axes = to_axes(axis, x.ndim)
-    return _restore(_max_along(*_merge(x, axes)), x, axes, keepdims)
+    merged, position = _merge(_to_signed(x), axes)
+    largest = _recentre(record("max_along", merged, axis=position), x.dtype)
+    return _restore(cast(largest, x.dtype), x, axes, keepdims)
 
 
 def _reversed_order(x: Tracer) -> Tracer:
@@ -116,9 +119,7 @@ def argmax(x: ArrayLike, axis: int | None = None, *, keepdims: bool = False) -> 
     """The index of the earliest maximum, as int32 where that can hold it."""
     x = lift(x)
     axes = to_axes(None, x.ndim) if axis is None else [to_axis(axis, x.ndim)]
-    merged, position = _merge(x, axes)
-    if not is_float(x.dtype):
-        merged = cast(merged == merged.max(position, keepdims=True), F32)
+    merged, position = _merge(_to_signed(x), axes)
     dtype = I32 if merged.shape[position] < 2**31 else I64
     indices = record("argmax_along", merged, axis=position, element_type=dtype)
     return _restore(indices, x, axes, keepdims)
