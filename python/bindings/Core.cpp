@@ -3,6 +3,7 @@
 #include "Arrays.h"
 #include "Parts.h"
 #include "Program.h"
+#include "topos/Conversion/Passes.h"
 
 namespace nb = nanobind;
 
@@ -35,6 +36,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   importNumpy();
   module.attr("version") = TOPOS_PYTHON_VERSION;
+  module.attr("most_plain_terms") = topos::kMostPlainTerms;
   module.def("signature", &computeSignature);
   module.def("list_keys", &listKeys);
   module.def("view_dlpack", &viewDLPack);

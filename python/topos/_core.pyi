@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 _Site: TypeAlias = tuple[str, int]
 
 version: str
+# The longest sum that stays accurate in the interpreter, which adds term by term.
+most_plain_terms: int
 
 def signature(leaves: list[Any], /) -> bytes | None: ...
 def list_keys(tree: tuple[Any, ...], /) -> list[object]: ...

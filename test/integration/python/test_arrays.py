@@ -153,6 +153,38 @@ def test_unfold_and_fold(size, step, dilation, spare):
     check(lambda w: topos.fold(w, -1, size, step, dilation, extent), fold, normal(2, *taps.shape))
 
 
+@pytest.mark.parametrize(
+    ("bounds", "dtype"),
+    [
+        ((1000,), "i4"),
+        ((np.int32(5), -300, -7), "i4"),
+        ((3, 3), "i4"),
+        ((2**31 - 1, -(2**31) - 1, 1 - 2**32), "i4"),
+        ((2**31 - 2, 2**31 + 1), "i8"),
+        ((2**63 - 4, 2**63 - 1), "i8"),
+        ((-(2**62), 2**62 + 2**61, 2**62), "i8"),
+        ((-(2**63), 2 - 2**63), "i8"),
+        ((0.5, 3), "f4"),
+    ],
+)
+def test_arange(bounds, dtype):
+    def ranges():
+        return [topos.arange(*bounds, dtype=wanted) for wanted in (None, "f8", "u1")]
+
+    expected = [np.arange(*bounds).astype(wanted) for wanted in (dtype, "f8", "u1")]
+    assert_same(ranges(), expected)
+    assert_same(topos.jit(ranges)(), expected)
+
+
+def test_ranges_and_reversals_hold_no_table():
+    def f(x):
+        return x[::-1] * topos.arange(1000)
+
+    text = topos.jit(f).lower(normal(1000)).mlir
+    assert "topos.iota" in text and "topos.reverse" in text and "%arg1" not in text
+    check(f, lambda x: x[::-1] * np.arange(1000), normal(1000))
+
+
 def test_constructors():
     x = np.ones((2, 1), np.int8)
     assert_same(

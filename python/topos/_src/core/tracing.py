@@ -38,8 +38,6 @@ _LIBRARY_PACKAGES = {"topos", "optree"}
 
 # From this much work on, interpreting takes longer than compiling.
 WORTH_COMPILING = 30_000_000
-# The interpreter adds term by term. In float32, this many terms are off by less than 3 in 10,000.
-_LONGEST_PLAIN_SUM = 2**13
 
 active: ContextVar[Trace | None] = ContextVar("topos.trace", default=None)
 
@@ -59,6 +57,8 @@ def symbol_name(function: object) -> str:
 
 def _has_long_sum(op: str, operands: Sequence[Tracer], attributes: Mapping[str, Any]) -> bool:
     """Whether an op, or the derivative that is being taken of it, adds up many floats."""
+    if not operands:
+        return False
     x, other = operands[0], operands[-1]
     match op:
         case "sum":
@@ -75,7 +75,7 @@ def _has_long_sum(op: str, operands: Sequence[Tracer], attributes: Mapping[str, 
             terms = x.varied and np.prod(attributes.get("shape", attributes.get("extent")))
         case _:
             return False
-    return terms > _LONGEST_PLAIN_SUM and is_float(x.dtype)
+    return terms > _core.most_plain_terms and is_float(x.dtype)
 
 
 class Trace:
@@ -267,7 +267,7 @@ class Trace:
 
         varied = op != "detach" and any(value.varied for value in values)
         result = self.wrap(node, all(value.weak for value in values), varied=varied)
-        size = result.size if op == "gather" else max(result.size, values[0].size)
+        size = result.size if op in ("gather", "iota") else max(result.size, values[0].size)
         self.work += result.size * values[0].shape[-1] if op == "matmul" else size
         return result
 

@@ -19,7 +19,7 @@ from topos._src.core.tracer import Array, ArrayLike, Tracer
 from topos._src.core.tracing import current, lift, lift_fixed, record
 from topos._src.numpy.ops import gather, narrow, narrow_at, unfold, update_at
 from topos._src.numpy.promotion import broadcast_shapes, from_end, permuted, reshaped
-from topos._src.numpy.shapes import moveaxis
+from topos._src.numpy.shapes import arange, moveaxis
 
 
 @operation
@@ -45,7 +45,7 @@ def _gather_points(x: Tracer, coordinates: Sequence[Array]) -> Tracer:
         stride = math.prod(extents[axis + 1 :])
         if isinstance(coordinate, Tracer):
             # Looking the offset up checks the index against its own axis.
-            offset = gather(lift_fixed(np.arange(extents[axis], dtype=I64) * stride), coordinate)
+            offset = gather(arange(extents[axis], dtype=I64) * stride, coordinate)
         else:
             offset = lift_fixed(coordinate.astype(I64) * stride)
         flat = offset + flat if axis else offset

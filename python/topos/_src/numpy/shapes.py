@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from topos._src.core.axes import ShapeLike, to_axes, to_axis, to_shape
 from topos._src.core.eager import operation
+from topos._src.core.host import I32, I64
 from topos._src.core.names import export_array_functions
 from topos._src.core.tracer import Array, ArrayLike, Tracer
 from topos._src.core.tracing import lift, lift_fixed, record
@@ -71,12 +72,17 @@ def ones_like(x: ArrayLike) -> Array:
 @operation
 def arange(*bounds: float, dtype: DTypeLike | None = None) -> Array:
     """As NumPy's, for bounds that are not traced, but of float32, or of int32 if that fits."""
+    whole = [int(n) for n in bounds if isinstance(n, int | np.integer) and -(2**63) <= n < 2**63]
+    if len(whole) == len(bounds) and (steps := range(*whole)):
+        x = record("iota", extent=len(steps), element_type=I64)
+        if steps != range(len(steps)):
+            x = x * steps.step + steps.start
+        fits = all(-(2**31) <= n < 2**31 for n in (steps[0], steps[-1]))
+        return cast(x, (I32 if fits else I64) if dtype is None else np.dtype(dtype))
+    # A table, so that the steps between floats are rounded as NumPy rounds them.
     values: Any = np.arange(*bounds)
-    if dtype is None:
-        dtype = default_dtype(values.dtype.type(0))
-        if values.dtype.kind in "iu" and (values.astype(dtype) != values).any():
-            dtype = values.dtype
-    return lift_fixed(values.astype(dtype))
+    default = default_dtype(values.dtype.type(0))
+    return lift_fixed(values.astype(default if dtype is None else dtype))
 
 
 @operation
