@@ -98,6 +98,24 @@ TEST(Recording, OpsByName) {
             std::string::npos);
 }
 
+TEST(Recording, IotaAndReverseDifferentiateAndCompile) {
+  // Entry i of x meets the weight 2 - i.
+  Tape tape;
+  TapeValue x = tape.input(f64(3, {1, 10, 100}));
+  TapeValue weights =
+      tape.apply("topos.iota", {},
+                 {{"extent", 3}, {"element_type", ElementType::I64}})
+          .convert(ElementType::F64);
+  TapeValue y = (apply("topos.reverse", {x}, {{"axis", 0}}) * weights).sum();
+  TapeValue slope = must(tape.gradients(y, {x}))[0];
+  std::vector<Tensor> results =
+      must(must(tape.compile({x}, {y, slope})).call(must(tape.value(x))));
+  EXPECT_EQ(numbers(results[0]), Numbers{12});
+  EXPECT_EQ(numbers(results[1]), (Numbers{2, 1, 0}));
+  EXPECT_TRUE(isInvalid(apply("topos.reverse", {x}, {{"axis", 1}}).check(),
+                        "axis 1 is out of range"));
+}
+
 TEST(Recording, OpsByNameAreChecked) {
   Tape tape;
   TapeValue x = tape.input(f64(2, {1, 2}));
