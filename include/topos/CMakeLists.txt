@@ -1,5 +1,4 @@
 add_subdirectory(Autodiff)
-add_subdirectory(Codegen)
 add_subdirectory(Conversion)
 add_subdirectory(Derivatives)
 add_subdirectory(Dialect)

@@ -3,8 +3,8 @@
 #ifndef TOPOS_LIB_BACKEND_CPUFEATURES_H
 #define TOPOS_LIB_BACKEND_CPUFEATURES_H
 
+#include "Codegen/Target.h"
 #include "Runtime/Support.h"
-#include "topos/Codegen/Target.h"
 
 #include "llvm/Support/Error.h"
 

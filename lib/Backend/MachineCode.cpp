@@ -2,10 +2,10 @@
 
 #include "Backend/MachineCode.h"
 #include "Backend/Thread.h"
+#include "Pipelines/Pipelines.h"
 #include "Runtime/Support.h"
 #include "Support/Diagnostics.h"
 #include "Support/Memory.h"
-#include "topos/Pipelines/Pipelines.h"
 #include "topos/Runtime/Invoke.h"
 #include "topos/Support/Interrupts.h"
 

@@ -3,8 +3,8 @@
 #ifndef TOPOS_LIB_BACKEND_MACHINECODE_H
 #define TOPOS_LIB_BACKEND_MACHINECODE_H
 
+#include "Codegen/Target.h"
 #include "topos/Codegen/Options.h"
-#include "topos/Codegen/Target.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/ADT/StringRef.h"

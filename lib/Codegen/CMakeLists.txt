@@ -1,4 +1,8 @@
-add_subdirectory(Kernel)
+add_subdirectory(IR)
+
+set(LLVM_TARGET_DEFINITIONS Passes.td)
+tablegen(MLIR Passes.h.inc -gen-pass-decls -name Codegen)
+add_custom_target(ToposCodegenPassesIncGen DEPENDS ${TABLEGEN_OUTPUT})
 
 topos_add_library(Codegen
   SOURCES
@@ -16,34 +20,27 @@ topos_add_library(Codegen
     Checks/Memory.cpp
     Checks/Ranges.cpp
     Checks/Shaped.cpp
+    CostModel.cpp
     Emit/ContractionEmitter.cpp
-    Emit/ContractionPlan.cpp
     Emit/EmitKernels.cpp
     Emit/Evaluator.cpp
-    Emit/InsertPolls.cpp
     Emit/Loops.cpp
     Emit/MapEmitter.cpp
     Emit/Packing.cpp
     Emit/Vectors.cpp
-    Group/BlockNests.cpp
-    Group/Blocks.cpp
-    Group/Fuse.cpp
-    Group/Group.cpp
-    Group/HoistPacking.cpp
-    Group/Launch.cpp
-    Group/MergeNests.cpp
-    Group/SinkSums.cpp
-    Group/Split.cpp
-    Group/SplitReductions.cpp
-    Kernel/Access.cpp
-    Kernel/Cycles.cpp
-    Kernel/Guards.cpp
-    Kernel/Inline.cpp
-    Kernel/KernelOps.cpp
-    Kernel/Nest.cpp
-    Kernel/Reduction.cpp
+    Fusion/ChooseLayouts.cpp
+    Fusion/Fuse.cpp
+    Fusion/MergeNests.cpp
+    Fusion/SinkSums.cpp
+    IR/Access.cpp
+    IR/Grid.cpp
+    IR/Guards.cpp
+    IR/Inline.cpp
+    IR/KernelOps.cpp
+    IR/Nest.cpp
+    IR/Reduction.cpp
+    IR/Schedules.cpp
     Normalize/BuildNests.cpp
-    Normalize/ChooseLayouts.cpp
     Normalize/Decompose.cpp
     Normalize/JoinPads.cpp
     Normalize/Lookups.cpp
@@ -51,6 +48,18 @@ topos_add_library(Codegen
     Normalize/SliceRanks.cpp
     Normalize/Softmax.cpp
     Normalize/TensorLoops.cpp
+    Schedule/BlockNests.cpp
+    Schedule/Chains.cpp
+    Schedule/ContractionPlanner.cpp
+    Schedule/Explain.cpp
+    Schedule/Group.cpp
+    Schedule/HoistPacking.cpp
+    Schedule/InsertPolls.cpp
+    Schedule/Launch.cpp
+    Schedule/MapPlanner.cpp
+    Schedule/Schedule.cpp
+    Schedule/Split.cpp
+    Schedule/SplitReductions.cpp
     Stages.cpp
     Target.cpp
     ToLLVM/BindRuntime.cpp

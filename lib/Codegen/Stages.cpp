@@ -1,8 +1,8 @@
 //===- Stages.cpp - The code generator's passes, in order -----------------===//
 
-#include "topos/Codegen/Passes.h"
+#include "Codegen/Passes.h"
 
-#include "Codegen/Kernel/KernelOps.h"
+#include "Codegen/IR/KernelOps.h"
 #include "topos/Simplify/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -69,8 +69,8 @@ void topos::registerCodegenDialects(DialectRegistry &registry) {
   tensor::registerValueBoundsOpInterfaceExternalModels(registry);
 }
 
-void topos::addLinalgToAffinePasses(OpPassManager &pm,
-                                    const CodegenOptions &options) {
+void topos::addLinalgToSchedulePasses(OpPassManager &pm,
+                                      const CodegenOptions &options) {
   OpPassManager &onTensors = pm.nest<func::FuncOp>();
   onTensors.addPass(createDecomposePass());
   onTensors.addPass(createNormalizePass());
@@ -80,9 +80,9 @@ void topos::addLinalgToAffinePasses(OpPassManager &pm,
   onTensors.addPass(createSinkSumsPass({options.numerics}));
   onTensors.addPass(
       createBlockNestsPass({options.numerics, options.cpu, options.triple}));
+  onTensors.addPass(createSplitReductionsPass({options.numerics}));
   onTensors.addPass(
       createHoistPackingPass({options.numerics, options.cpu, options.triple}));
-  onTensors.addPass(createSplitReductionsPass({options.numerics}));
   onTensors.addPass(createGroupPass());
 
   pm.addPass(createAssignBuffersPass({options.interruptible}));
@@ -91,8 +91,13 @@ void topos::addLinalgToAffinePasses(OpPassManager &pm,
 
   if (options.interruptible)
     pm.addPass(createInsertPollsPass());
-  pm.addPass(
-      createEmitKernelsPass({options.numerics, options.cpu, options.triple}));
+  // This comes last, since a schedule suits only the nest as it stands.
+  pm.addNestedPass<func::FuncOp>(createSchedulePass(
+      {options.numerics, options.cpu, options.triple, options.cores}));
+}
+
+void topos::addScheduleToAffinePasses(OpPassManager &pm) {
+  pm.addPass(createEmitKernelsPass());
   pm.addPass(createReleaseBuffersPass());
   pm.addNestedPass<func::FuncOp>(createMergeEqualOpsPass());
 }

@@ -1,12 +1,16 @@
 //===- Target.cpp - The machine that code is generated for ----------------===//
 
-#include "topos/Codegen/Target.h"
+#include "Codegen/Target.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSwitch.h"
 #include "llvm/Config/Targets.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/TargetSelect.h"
+#include "llvm/Support/Threading.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/X86TargetParser.h"
@@ -47,10 +51,33 @@ static std::string getHostFeatures() {
   return join(features, ",");
 }
 
+/// The KiB of L2 in a core of `cpu`: the least, where its models differ.
+static int64_t getKnownCacheSize(StringRef cpu) {
+  return StringSwitch<int64_t>(cpu)
+      .Cases({"sandybridge", "ivybridge", "haswell", "broadwell", "skylake"},
+             256)
+      .Cases({"skylake-avx512", "cascadelake", "cooperlake", "x86-64-v4",
+              "znver4", "znver5", "neoverse-v1", "neoverse-v2"},
+             1024)
+      .Cases({"icelake-server", "tigerlake", "alderlake", "raptorlake"}, 1280)
+      .Cases({"sapphirerapids", "emeraldrapids", "graniterapids"}, 2048)
+      .Default(512);
+}
+
+/// The same for the host, or 0. The first core answers, since those of a hybrid
+/// CPU differ, and the order of a sum should not change from run to run.
+static int64_t readHostCacheSize() {
+  auto file = MemoryBuffer::getFileAsStream(
+      "/sys/devices/system/cpu/cpu0/cache/index2/size");
+  int64_t size = 0;
+  if (file)
+    (*file)->getBuffer().consumeInteger(10, size);
+  // A larger L2 is shared among cores, or made up by a hypervisor.
+  return size <= 3072 ? size : 0;
+}
+
 static void describeRegisters(topos::Target &target, const Triple &triple,
                               const MCSubtargetInfo &cpu) {
-  constexpr int64_t kKiB = 1024;
-  target.l2CacheBytes = 512 * kKiB;
   if (triple.isAArch64()) {
     target.vectorRegisters = 32;
     target.hasFma = true;
@@ -61,7 +88,6 @@ static void describeRegisters(topos::Target &target, const Triple &triple,
   if (cpu.checkFeatures("+avx512f")) {
     target.vectorBytes = 64;
     target.vectorRegisters = 32;
-    target.l2CacheBytes = 1024 * kKiB;
     abi = 'e';
   } else if (cpu.checkFeatures("+avx")) {
     target.vectorBytes = 32;
@@ -71,7 +97,8 @@ static void describeRegisters(topos::Target &target, const Triple &triple,
     target.vectorAbi = abi;
 }
 
-Expected<topos::Target> topos::Target::get(StringRef cpu, StringRef triple) {
+Expected<topos::Target> topos::Target::get(StringRef cpu, StringRef triple,
+                                           unsigned cores) {
   Triple host(sys::getProcessTriple());
   Triple wanted = triple.empty() ? host : Triple(Triple::normalize(triple));
   const llvm::Target *backEnd = findBackEnd(wanted);
@@ -82,11 +109,12 @@ Expected<topos::Target> topos::Target::get(StringRef cpu, StringRef triple) {
   Target target;
   target.triple = wanted.str();
   target.cpu = cpu;
+  bool isHost = false;
   if (cpu.empty() || cpu == "native") {
     // Each query of the host takes a trip through the hypervisor, if any.
     static const std::string hostCpu = sys::getHostCPUName().str();
     static const std::string hostFeatures = getHostFeatures();
-    bool isHost = wanted.getArch() == host.getArch();
+    isHost = wanted.getArch() == host.getArch();
     target.cpu = isHost ? hostCpu : wanted.isX86() ? "x86-64" : "generic";
     target.features = isHost ? hostFeatures : "";
   } else {
@@ -101,7 +129,21 @@ Expected<topos::Target> topos::Target::get(StringRef cpu, StringRef triple) {
   std::unique_ptr<MCSubtargetInfo> info(
       backEnd->createMCSubtargetInfo(wanted, target.cpu, target.features));
   describeRegisters(target, wanted, *info);
+  static const int64_t hostCache = readHostCacheSize();
+  target.l2CacheBytes =
+      1024 * (isHost && hostCache ? hostCache : getKnownCacheSize(target.cpu));
+  constexpr unsigned kUsualCores = 8;
+  target.cores = cores    ? cores
+                 : isHost ? hardware_concurrency().compute_thread_count()
+                          : kUsualCores;
   return target;
+}
+
+std::string topos::Target::describe() const {
+  return formatv("{0}: {1} vector registers of {2} bytes, {3} KiB of L2, "
+                 "{4} core{5}",
+                 cpu, vectorRegisters, vectorBytes, l2CacheBytes / 1024, cores,
+                 cores == 1 ? "" : "s");
 }
 
 std::unique_ptr<TargetMachine> topos::Target::createMachine() const {

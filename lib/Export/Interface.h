@@ -3,7 +3,7 @@
 #ifndef TOPOS_LIB_EXPORT_INTERFACE_H
 #define TOPOS_LIB_EXPORT_INTERFACE_H
 
-#include "topos/Codegen/Target.h"
+#include "Codegen/Target.h"
 #include "topos/Execution/Export.h"
 #include "topos/Tensor/Tensor.h"
 

@@ -3,8 +3,8 @@
 #ifndef TOPOS_LIB_EXPORT_LIBRARY_H
 #define TOPOS_LIB_EXPORT_LIBRARY_H
 
+#include "Codegen/Target.h"
 #include "Export/Interface.h"
-#include "topos/Codegen/Target.h"
 
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/IR/IRBuilder.h"

@@ -114,7 +114,7 @@ static Handler getHandler(Operation *op) {
       .Case("affine", runAffineOp)
       .Case("bufferization", runBufferizationOp)
       .Case("func", runFuncOp)
-      .Case("kernel", runKernelOp)
+      .Case("topos_kernel", runKernelOp)
       .Case("linalg", runLinalgOp)
       .Case("memref", runMemRefOp)
       .Case("scf", runSCFOp)

@@ -103,8 +103,8 @@ static std::optional<std::string> getKey(mlir::ModuleOp module,
   if (text.empty())
     return std::nullopt;
   raw_string_ostream stream(text);
-  stream << " " LLVM_VERSION_STRING " " << target.triple << ' ' << target.cpu
-         << ' ' << target.features << ' ' << target.l2CacheBytes << ' '
+  stream << " " LLVM_VERSION_STRING " " << target.triple << ' '
+         << target.features << ' ' << target.describe() << ' '
          << static_cast<int>(options.numerics) << options.profile
          << options.interruptible;
   if (failed(mlir::writeBytecodeToFile(module, stream)))

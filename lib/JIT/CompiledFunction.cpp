@@ -3,16 +3,20 @@
 #include "topos/Execution/CompiledFunction.h"
 #include "Backend/CpuFeatures.h"
 #include "Backend/MachineCode.h"
+#include "Codegen/Schedule/Explain.h"
 #include "JIT/BufferChecks.h"
 #include "JIT/CodeCache.h"
 #include "JIT/LoadedProgram.h"
 #include "JIT/Workspace.h"
+#include "Pipelines/Pipelines.h"
 #include "Source/Entry.h"
 #include "Support/ChildProcess.h"
+#include "Support/Diagnostics.h"
 #include "Support/Memory.h"
 #include "topos/Runtime/Invoke.h"
 #include "topos/Support/Interrupts.h"
 
+#include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/IR/LLVMContext.h"
 #include "llvm/IR/Module.h"
@@ -137,10 +141,40 @@ Error Compilation::runAfterChild() {
   return load();
 }
 
+/// Unlike LLVM, the runtime knows of TOPOS_NUM_THREADS and of CPU quotas.
+static CompileOptions withCores(CompileOptions options) {
+  if (options.cores == 0)
+    options.cores = topos_thread_count(0);
+  return options;
+}
+
+Expected<std::string> CompiledFunction::explain(mlir::ModuleOp module,
+                                                const CompileOptions &given) {
+  CompileOptions options = withCores(given);
+  Expected<Target> target =
+      Target::get(options.cpu, options.triple, options.cores);
+  if (!target)
+    return target.takeError();
+  Expected<mlir::func::FuncOp> function = findEntry(module, options.entry);
+  if (!function)
+    return function.takeError();
+  Expected<PreparedEntry> entry =
+      prepareEntry(*function, options.argumentSpecs);
+  if (!entry)
+    return entry.takeError();
+  mlir::PassManager passes(module.getContext());
+  buildPreparedToSchedulePipeline(passes, options);
+  if (Error error = captureErrors(module.getContext(),
+                                  [&] { return passes.run(*entry->module); }))
+    return error;
+  return "for " + target->describe() + "\n" + kernel::explain(*entry->module);
+}
+
 Expected<CompiledFunction>
-CompiledFunction::compile(mlir::ModuleOp module,
-                          const CompileOptions &options) {
-  Expected<Target> target = Target::get(options.cpu, options.triple);
+CompiledFunction::compile(mlir::ModuleOp module, const CompileOptions &given) {
+  CompileOptions options = withCores(given);
+  Expected<Target> target =
+      Target::get(options.cpu, options.triple, options.cores);
   if (!target)
     return target.takeError();
   if (Error error = checkRunsOnHost(*target))

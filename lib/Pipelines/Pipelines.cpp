@@ -1,8 +1,8 @@
 //===- Pipelines.cpp - The named pipelines --------------------------------===//
 
-#include "topos/Pipelines/Pipelines.h"
+#include "Pipelines/Pipelines.h"
 
-#include "topos/Codegen/Passes.h"
+#include "Codegen/Passes.h"
 #include "topos/Conversion/Passes.h"
 #include "topos/Derivatives/Passes.h"
 #include "topos/Dialect/Dialect.h"
@@ -21,8 +21,8 @@ void topos::buildPreparationPipeline(OpPassManager &pm) {
   pm.addPass(createAutodiffPass());
 }
 
-static void addPreparedToAffinePasses(OpPassManager &pm,
-                                      const CodegenOptions &options) {
+void topos::buildPreparedToSchedulePipeline(OpPassManager &pm,
+                                            const CodegenOptions &options) {
   pm.addPass(createLiftControlFlowToSCFPass());
 
   // CSE would merge a checkpoint with its recomputation, so checkpoints are
@@ -44,13 +44,19 @@ static void addPreparedToAffinePasses(OpPassManager &pm,
   pm.addPass(createInlineCallsPass());
   pm.addPass(createSymbolDCEPass());
 
-  addLinalgToAffinePasses(pm, options);
+  addLinalgToSchedulePasses(pm, options);
+}
+
+void topos::buildToSchedulePipeline(OpPassManager &pm,
+                                    const CodegenOptions &options) {
+  buildPreparationPipeline(pm);
+  buildPreparedToSchedulePipeline(pm, options);
 }
 
 void topos::buildToAffinePipeline(OpPassManager &pm,
                                   const CodegenOptions &options) {
-  buildPreparationPipeline(pm);
-  addPreparedToAffinePasses(pm, options);
+  buildToSchedulePipeline(pm, options);
+  addScheduleToAffinePasses(pm);
 }
 
 void topos::buildToLLVMPipeline(OpPassManager &pm,
@@ -61,6 +67,7 @@ void topos::buildToLLVMPipeline(OpPassManager &pm,
 
 void topos::buildPreparedToLLVMPipeline(OpPassManager &pm,
                                         const CodegenOptions &options) {
-  addPreparedToAffinePasses(pm, options);
+  buildPreparedToSchedulePipeline(pm, options);
+  addScheduleToAffinePasses(pm);
   addAffineToLLVMPasses(pm, options);
 }

@@ -2,13 +2,13 @@
 
 #include "topos/Pipelines/Registration.h"
 
-#include "topos/Codegen/Passes.h"
+#include "Codegen/Passes.h"
+#include "Pipelines/Pipelines.h"
 #include "topos/Conversion/Passes.h"
 #include "topos/Derivatives/Passes.h"
 #include "topos/Derivatives/Rules.h"
 #include "topos/Dialect/Dialect.h"
 #include "topos/Dialect/Passes.h"
-#include "topos/Pipelines/Pipelines.h"
 #include "topos/Simplify/Passes.h"
 
 #include "mlir/IR/DialectRegistry.h"
@@ -34,6 +34,8 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
   Option<std::string> triple{
       *this, "target",
       llvm::cl::desc("An LLVM target triple (default: the host)")};
+  Option<unsigned> cores{*this, "cores",
+                         llvm::cl::desc("The cores to cut the work for")};
 };
 } // namespace
 
@@ -43,7 +45,8 @@ static void registerPipeline(StringRef name, StringRef summary,
   PassPipelineRegistration<PipelineOptions>(
       name, summary,
       [build](OpPassManager &pm, const PipelineOptions &options) {
-        build(pm, {options.numerics, options.cpu, options.triple});
+        build(pm, {options.numerics, options.cpu, options.triple,
+                   /*profile=*/false, /*interruptible=*/false, options.cores});
       });
 }
 
@@ -53,6 +56,9 @@ void topos::registerPasses() {
   registerConversionPasses();
   registerDerivativesPasses();
   registerCodegenPasses();
+  registerPipeline("topos-to-schedule",
+                   "Differentiate, and compile to kernels with schedules",
+                   buildToSchedulePipeline);
   registerPipeline("topos-to-affine",
                    "Differentiate, and compile to affine loops over vectors",
                    buildToAffinePipeline);

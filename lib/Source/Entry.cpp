@@ -2,12 +2,12 @@
 
 #include "Source/Entry.h"
 #include "Autodiff/Core/Inlining.h"
+#include "Pipelines/Pipelines.h"
 #include "Source/Mismatch.h"
 #include "Support/Diagnostics.h"
 #include "Tensor/BuiltinTypes.h"
 #include "topos/Dialect/Dialect.h"
 #include "topos/Dialect/Passes.h"
-#include "topos/Pipelines/Pipelines.h"
 
 #include "mlir/Analysis/CallGraph.h"
 #include "mlir/Pass/PassManager.h"

@@ -222,6 +222,7 @@ static Executable compile(Program &program, bool isExact, int threads,
   options.numerics = isExact ? Numerics::Exact : Numerics::Fast;
   options.argumentSpecs = getSpecs(examples);
   options.interruptible = true;
+  options.cores = threads;
   auto run = [options](FuncOp entry) mutable {
     options.entry = entry.getName();
     return CompiledFunction::compile(entry->getParentOfType<ModuleOp>(),
@@ -235,6 +236,19 @@ static Executable compile(Program &program, bool isExact, int threads,
                 return run(copy.getEntry());
               })),
           threads};
+}
+
+static std::string explain(Program &program, bool isExact,
+                           const std::string &cpu, unsigned cores) {
+  CompileOptions options;
+  options.numerics = isExact ? Numerics::Exact : Numerics::Fast;
+  options.cpu = cpu;
+  options.cores = cores;
+  return take(program.share([&](FuncOp entry) {
+    options.entry = entry.getName();
+    return CompiledFunction::explain(entry->getParentOfType<ModuleOp>(),
+                                     options);
+  }));
 }
 
 static nb::list interpretProgram(Program &program, const nb::list &leaves) {
@@ -270,6 +284,7 @@ void python::bindProgram(nb::module_ &module) {
       .def("mlir", &print)
       .def("argument_dtypes", &getArgumentTypes)
       .def("compile", &compile)
+      .def("explain", &explain)
       .def("export", &exportProgram)
       .def("interpret", &interpretProgram);
 }

@@ -3,8 +3,8 @@
 #ifndef TOPOS_TOOLS_COMMON_TOOL_H
 #define TOPOS_TOOLS_COMMON_TOOL_H
 
+#include "Codegen/Passes.h"
 #include "topos/Codegen/Options.h"
-#include "topos/Codegen/Passes.h"
 
 #include "mlir/IR/DialectRegistry.h"
 #include "llvm/ADT/STLFunctionalExtras.h"
@@ -62,6 +62,9 @@ struct CodegenFlags {
       "cpu", llvm::cl::value_desc("name"),
       llvm::cl::desc("The CPU to generate code for (default: this machine's)"),
       llvm::cl::cat(category)};
+  llvm::cl::opt<unsigned> cores{
+      "cores", llvm::cl::cat(category),
+      llvm::cl::desc("The cores to cut the work for; it runs on any number")};
 };
 
 } // namespace topos

@@ -66,6 +66,7 @@ static Error compile(const Flags &flags, mlir::DialectRegistry &registry) {
   ExportOptions options;
   options.numerics = flags.numerics;
   options.cpu = flags.cpu;
+  options.cores = flags.cores;
   options.triple = flags.target;
   options.libraryPath = flags.output;
   options.headerPath = flags.header;

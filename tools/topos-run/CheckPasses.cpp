@@ -2,10 +2,10 @@
 
 #include "CheckPasses.h"
 #include "Interpreter/PassChecker.h"
+#include "Pipelines/Pipelines.h"
 #include "Support/Diagnostics.h"
 #include "Support/Printable.h"
 #include "topos/Dialect/Passes.h"
-#include "topos/Pipelines/Pipelines.h"
 
 #include "mlir/Pass/Pass.h"
 #include "mlir/Transforms/Passes.h"

@@ -1,12 +1,12 @@
 //===- topos-run.cpp - Compiles and runs one function ---------------------===//
 
 #include "CheckPasses.h"
+#include "Codegen/Target.h"
 #include "Reports.h"
 #include "Source/Entry.h"
 #include "Support/OutputFiles.h"
 #include "Tensor/Checkpoint.h"
 #include "Tool.h"
-#include "topos/Codegen/Target.h"
 #include "topos/Execution/CompiledFunction.h"
 #include "topos/Execution/Source.h"
 #include "topos/Interpreter/Interpreter.h"
@@ -67,6 +67,9 @@ struct Flags : CodegenFlags {
       cl::desc("Report compile time, median run time and workspace size")};
   cl::opt<bool> profile{"profile", cl::cat(category),
                         cl::desc("Report the time and speed of each kernel")};
+  cl::opt<bool> explain{"explain", cl::cat(category),
+                        cl::desc("Say how each kernel runs, and why any is "
+                                 "slow. With no inputs, run nothing")};
 };
 
 /// The function, made ready for one engine.
@@ -102,8 +105,9 @@ static Error checkFlags(const Flags &flags) {
         !(to_integer(*setting, count, 10) && isCount(count)))
       return wrongCount("TOPOS_NUM_THREADS=" + *setting);
   }
-  if (flags.profile && flags.engine == Engine::Interpreter)
-    return createStringError("--profile needs --engine=jit");
+  if ((flags.profile || flags.explain) && flags.engine == Engine::Interpreter)
+    return createStringError(Twine(flags.profile ? "--profile" : "--explain") +
+                             " needs --engine=jit");
   return topos::Target::get(flags.cpu).takeError();
 }
 
@@ -159,17 +163,33 @@ static Expected<std::vector<Tensor>> readArguments(const Flags &flags,
   return arguments;
 }
 
-static Expected<Runner> makeRunner(const Flags &flags, Engine engine,
-                                   FuncOp entry, ArrayRef<Tensor> arguments) {
+static CompileOptions getOptions(const Flags &flags, FuncOp entry,
+                                 ArrayRef<Tensor> arguments) {
   CompileOptions options;
   options.entry = entry.getName();
   options.numerics = flags.numerics;
   options.cpu = flags.cpu;
+  options.cores = flags.cores ? flags.cores : flags.threads;
   options.profile = flags.profile;
   options.useCache = !flags.bench;
   for (const Tensor &argument : arguments)
     options.argumentSpecs.push_back(argument.getSpec());
+  return options;
+}
 
+static Error explain(const Flags &flags, FuncOp entry,
+                     ArrayRef<Tensor> arguments) {
+  Expected<std::string> text =
+      CompiledFunction::explain(entry->getParentOfType<mlir::ModuleOp>(),
+                                getOptions(flags, entry, arguments));
+  if (text)
+    outs() << *text;
+  return text.takeError();
+}
+
+static Expected<Runner> makeRunner(const Flags &flags, Engine engine,
+                                   FuncOp entry, ArrayRef<Tensor> arguments) {
+  CompileOptions options = getOptions(flags, entry, arguments);
   Runner runner;
   runner.options.threads = flags.threads;
   Stopwatch stopwatch;
@@ -282,17 +302,14 @@ static Expected<std::string> checkPassesIfAsked(const Flags &flags,
   if (Error error =
           makeRunner(flags, Engine::Interpreter, entry, arguments).takeError())
     return error;
-  CodegenOptions options;
-  options.numerics = flags.numerics;
-  options.cpu = flags.cpu;
-  return checkPipeline(entry, arguments, options);
+  return checkPipeline(entry, arguments, getOptions(flags, entry, {}));
 }
 
 static void printResults(const Flags &flags, ArrayRef<Tensor> results) {
   // A report should not drown in values.
   constexpr int64_t kMostBesideReport = 1000;
-  bool reports =
-      flags.check || flags.checkPasses || flags.bench || flags.profile;
+  bool reports = flags.check || flags.checkPasses || flags.bench ||
+                 flags.profile || flags.explain;
   for (const Tensor &result : results) {
     if (reports && result.getNumElements() > kMostBesideReport)
       outs() << result.getSpec().str() << "=...\n";
@@ -319,12 +336,18 @@ static Expected<std::vector<std::string>> getOutputPaths(const Flags &flags,
 }
 
 static Error run(const Flags &flags, FuncOp entry) {
+  if (flags.explain && flags.inputs.empty() && flags.parameters.empty() &&
+      entry.getNumArguments() != 0)
+    return explain(flags, entry, {});
   Expected<std::vector<std::string>> paths = getOutputPaths(flags, entry);
   if (!paths)
     return paths.takeError();
   Expected<std::vector<Tensor>> arguments = readArguments(flags, entry);
   if (!arguments)
     return arguments.takeError();
+  if (flags.explain)
+    if (Error error = explain(flags, entry, *arguments))
+      return error;
   // This comes first, since a wrong pass may keep the function from compiling.
   Expected<std::string> passReport =
       checkPassesIfAsked(flags, entry, *arguments);

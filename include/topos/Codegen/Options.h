@@ -25,6 +25,9 @@ struct CodegenOptions {
   bool profile = false;
   /// Whether a long call polls the handler of topos/Support/Interrupts.h.
   bool interruptible = false;
+  /// The cores to cut the work for. Zero is this machine's, or 8 in an export
+  /// for a named CPU. A call may have any threads, and gives the same bits.
+  unsigned cores = 0;
 };
 
 } // namespace topos

@@ -56,6 +56,11 @@ public:
   static llvm::Expected<CompiledFunction>
   compile(mlir::ModuleOp module, const CompileOptions &options = {});
 
+  /// Says for each kernel that `compile` would make how it runs, and why it is
+  /// slow if it is. The CPU need not be this machine's.
+  static llvm::Expected<std::string>
+  explain(mlir::ModuleOp module, const CompileOptions &options = {});
+
   const Signature &getSignature() const;
 
   /// The bytes of temporary storage that one call on `threads` threads uses.

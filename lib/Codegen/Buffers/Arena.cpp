@@ -2,7 +2,7 @@
 
 #include "Codegen/Buffers/Arena.h"
 
-#include "Codegen/Kernel/KernelOps.h"
+#include "Codegen/IR/KernelOps.h"
 
 using namespace topos::kernel;
 

@@ -1,12 +1,11 @@
 //===- AssignBuffers.cpp - From tensors to buffers ------------------------===//
 
-#include "topos/Codegen/Passes.h"
+#include "Codegen/PassDetail.h"
 
 #include "Codegen/Buffers/Destinations.h"
-#include "Codegen/Kernel/Cycles.h"
-#include "Codegen/Kernel/KernelOps.h"
+#include "Codegen/CostModel.h"
+#include "Codegen/IR/Slice.h"
 
-#include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -15,11 +14,15 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/Transforms/RegionUtils.h"
+
+#define DEBUG_TYPE "topos-assign-buffers"
+
+ALWAYS_ENABLED_STATISTIC(numInPlace,
+                         "Donated arguments that may be written at once");
 
 namespace topos {
 #define GEN_PASS_DEF_ASSIGNBUFFERSPASS
-#include "topos/Codegen/Passes.h.inc"
+#include "Codegen/Passes.h.inc"
 } // namespace topos
 
 using namespace mlir;
@@ -54,23 +57,16 @@ static Operation *hoistChecks(Block &block) {
     if (!barrier || !barrier->isBeforeInBlock(&check))
       continue;
 
-    SetVector<Operation *> slice;
-    slice.insert(&check);
     bool isMovable = check.getNumResults() == 0;
-    for (size_t next = 0; isMovable && next < slice.size(); ++next) {
-      Operation *op = slice[next];
-      SetVector<Value> operands(op->operand_begin(), op->operand_end());
-      getUsedValuesDefinedAbove(op->getRegions(), operands);
-      for (Value operand : operands) {
-        isMovable &= !isa<BaseMemRefType>(operand.getType());
-        Operation *definition = operand.getDefiningOp();
-        if (!definition || definition->isBeforeInBlock(barrier))
-          continue;
-        isMovable &=
-            !isa<LaunchOp>(definition) && isMemoryEffectFree(definition);
-        slice.insert(definition);
-      }
-    }
+    SetVector<Operation *> slice =
+        getSlice(&check, [&](OpOperand &use) -> Operation * {
+          isMovable &= !isa<BaseMemRefType>(use.get().getType());
+          Operation *op = use.get().getDefiningOp();
+          if (!isMovable || !op || op->isBeforeInBlock(barrier))
+            return nullptr;
+          isMovable = !isa<LaunchOp>(op) && isMemoryEffectFree(op);
+          return op;
+        });
     // Checks keep their order, so that the first to fail stays the same.
     if (!isMovable) {
       barrier = check.getNextNode();
@@ -92,7 +88,6 @@ static Operation *hoistChecks(Block &block) {
 /// Whether `op` holds a loop that a user would rather not wait for, and beside
 /// which a copy of its results costs little.
 static bool isWorthInterrupting(Operation *op) {
-  constexpr uint64_t kLeastCycles = 1 << 30, kLeastCyclesPerElement = 32;
   uint64_t elements = 0;
   for (Type type : op->getResultTypes())
     if (auto tensor = dyn_cast<TensorType>(type);
@@ -100,8 +95,8 @@ static bool isWorthInterrupting(Operation *op) {
       elements += tensor.getNumElements();
   auto findLoop = [](LoopLikeOpInterface) { return WalkResult::interrupt(); };
   return op->walk(findLoop).wasInterrupted() &&
-         estimateCycles(op) >=
-             std::max(kLeastCycles, kLeastCyclesPerElement * elements);
+         cost::boundCycles(op) >=
+             std::max(cost::kCyclesToCopy, cost::kCyclesPerCopied * elements);
 }
 
 /// Whether an op up to `check` may write to the storage of `tensor`.
@@ -281,9 +276,6 @@ public:
   }
 
 private:
-  /// Marks loops whose author carries memrefs, and so decides where they live.
-  static constexpr StringLiteral kCarriesBuffersAttr = "kernel.carries_buffers";
-
   LogicalResult checkSignature() {
     if (!function.getBody().hasOneBlock())
       return function.emitError("cannot compile unstructured control flow; "
@@ -331,13 +323,16 @@ private:
       Value value = operand.get();
       MemRefType type = getBufferType(value.getType());
       bool isTensor = isa<TensorType>(value.getType());
-      auto inPlace =
-          function.getResultAttrOfType<IntegerAttr>(index, kInPlaceAttr);
+      auto inPlace = function.getResultAttrOfType<IntegerAttr>(
+          index, topos::attr::kInPlace);
       if (inPlace && tensors[inPlace.getInt()]) {
         Value donated = tensors[inPlace.getInt()];
         targets.push_back(body.getArgument(inPlace.getInt()));
         // A failed check must leave the argument as it was.
-        if (!mayBeWrittenBefore(donated, lastCheck)) {
+        if (mayBeWrittenBefore(donated, lastCheck)) {
+          LOG_AT(lastCheck) << "may fail, so result " << index << " is copied";
+        } else {
+          ++numInPlace;
           makeWritable(donated);
           computeInto(value, donated, lastCheck);
         }
@@ -442,11 +437,6 @@ private:
 struct AssignBuffersPass
     : topos::impl::AssignBuffersPassBase<AssignBuffersPass> {
   using AssignBuffersPassBase::AssignBuffersPassBase;
-
-  void getDependentDialects(DialectRegistry &registry) const override {
-    registry.insert<bufferization::BufferizationDialect, linalg::LinalgDialect,
-                    memref::MemRefDialect, scf::SCFDialect>();
-  }
 
   void runOnOperation() override {
     bufferization::BufferizationState state;

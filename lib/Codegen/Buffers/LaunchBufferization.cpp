@@ -1,7 +1,7 @@
 //===- LaunchBufferization.cpp - Gives a kernel's operands buffers --------===//
 
 #include "Codegen/Buffers/Destinations.h"
-#include "Codegen/Kernel/KernelOps.h"
+#include "Codegen/IR/KernelOps.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/IR/DstBufferizableOpInterfaceImpl.h"

@@ -1,9 +1,9 @@
 //===- PlanWorkspace.cpp - Places temporaries in one workspace ------------===//
 
-#include "topos/Codegen/Passes.h"
+#include "Codegen/PassDetail.h"
 
 #include "Codegen/Buffers/Arena.h"
-#include "Codegen/Kernel/KernelOps.h"
+#include "Codegen/IR/KernelOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/Transforms/BufferViewFlowAnalysis.h"
@@ -11,9 +11,14 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 
+#define DEBUG_TYPE "topos-plan-workspace"
+
+ALWAYS_ENABLED_STATISTIC(numPlaced, "Temporaries in a workspace");
+ALWAYS_ENABLED_STATISTIC(numBytes, "Bytes of workspace");
+
 namespace topos {
 #define GEN_PASS_DEF_PLANWORKSPACEPASS
-#include "topos/Codegen/Passes.h.inc"
+#include "Codegen/Passes.h.inc"
 } // namespace topos
 
 using namespace mlir;
@@ -81,10 +86,10 @@ static SmallVector<Temporary> findTemporaries(func::FuncOp function) {
     MemRefType type = alloc.getType();
     if (!type.hasStaticShape() || !type.getLayout().isIdentity() ||
         type.getMemorySpace() || !alloc->getParentRegion()->hasOneBlock())
-      return;
+      return DECLINE(alloc, "it is no plain buffer of a static size");
     std::optional<Interval> live = liveness.getLiveInterval(alloc);
     if (!live)
-      return;
+      return DECLINE(alloc, "it is freed, or outlives its function or trip");
     uint64_t bytes = llvm::SaturatingMultiply<uint64_t>(
         countPoints(type.getShape()), getStorageBytes(type.getElementType()));
     bytes = std::clamp<uint64_t>(bytes, 1, kMaxWorkspaceBytes);
@@ -99,10 +104,6 @@ static SmallVector<Temporary> findTemporaries(func::FuncOp function) {
 namespace {
 struct PlanWorkspacePass
     : topos::impl::PlanWorkspacePassBase<PlanWorkspacePass> {
-  void getDependentDialects(DialectRegistry &registry) const override {
-    registry.insert<arith::ArithDialect>();
-  }
-
   void runOnOperation() override {
     func::FuncOp function = getOperation();
     if (function.isDeclaration())
@@ -124,6 +125,8 @@ struct PlanWorkspacePass
       }
     }
 
+    numPlaced += temporaries.size();
+    numBytes += arena.getSize();
     OpBuilder builder(function);
     if (failed(function.insertArgument(
             function.getNumArguments(),

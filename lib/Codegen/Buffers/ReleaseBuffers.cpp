@@ -5,10 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "topos/Codegen/Passes.h"
+#include "Codegen/PassDetail.h"
 
 #include "Codegen/Buffers/Destinations.h"
-#include "Simplify/Simplify.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/BufferViewFlowAnalysis.h"
@@ -18,9 +17,13 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Transforms/DialectConversion.h"
 
+#define DEBUG_TYPE "topos-release-buffers"
+
+ALWAYS_ENABLED_STATISTIC(numFunctions, "Functions that allocate at run time");
+
 namespace topos {
 #define GEN_PASS_DEF_RELEASEBUFFERSPASS
-#include "topos/Codegen/Passes.h.inc"
+#include "Codegen/Passes.h.inc"
 } // namespace topos
 
 using namespace mlir;
@@ -76,10 +79,10 @@ static void releaseApart(DeallocOp op, BufferOriginAnalysis &origins) {
 static LogicalResult lowerClone(bufferization::CloneOp op,
                                 PatternRewriter &rewriter) {
   if (!isa<MemRefType>(op.getInput().getType()))
-    return failure();
+    return rewriter.notifyMatchFailure(op, "its operand has no rank");
   Value copy = kernel::cloneBuffer(rewriter, op.getLoc(), op.getInput());
   if (!memref::CastOp::areCastCompatible(copy.getType(), op.getType()))
-    return failure();
+    return rewriter.notifyMatchFailure(op, "its result is not row-major");
   rewriter.replaceOpWithNewOp<memref::CastOp>(op, op.getType(), copy);
   return success();
 }
@@ -103,15 +106,16 @@ struct ReleaseBuffersPass
   }
 
   LogicalResult release(func::FuncOp function) {
-    applyOnly(function, patterns);
+    ++numFunctions;
+    applyOnly(function, patterns, DEBUG_TYPE);
     SymbolTableCollection symbols;
     if (failed(bufferization::deallocateBuffersOwnershipBased(function, {},
                                                               symbols)))
       return failure();
-    applyOnly(function, patterns);
+    applyOnly(function, patterns, DEBUG_TYPE);
     BufferOriginAnalysis origins(function);
     function.walk([&](DeallocOp op) { releaseApart(op, origins); });
-    applyOnly(function, patterns);
+    applyOnly(function, patterns, DEBUG_TYPE);
 
     bufferization::DeallocHelperMap helpers;
     function.walk([&](DeallocOp op) {
@@ -128,7 +132,7 @@ struct ReleaseBuffersPass
     ConversionTarget target(getContext());
     target.markUnknownOpDynamicallyLegal([](Operation *) { return true; });
     target.addIllegalOp<bufferization::CloneOp, DeallocOp>();
-    return convertOnly(function, target, std::move(lowering));
+    return convertOnly(function, target, std::move(lowering), DEBUG_TYPE);
   }
 
   FrozenRewritePatternSet patterns;

@@ -2,14 +2,19 @@
 
 #include "Codegen/Checks/CheckBuilder.h"
 
+#include "Codegen/PassDetail.h"
 #include "Simplify/Extents.h"
-#include "Simplify/Simplify.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Iterators.h"
 #include "llvm/Support/CheckedArithmetic.h"
+
+#define DEBUG_TYPE "topos-insert-checks"
+
+ALWAYS_ENABLED_STATISTIC(numInserted, "Checks inserted");
+ALWAYS_ENABLED_STATISTIC(numProved, "Checks proved away");
 
 using namespace mlir;
 using namespace topos;
@@ -115,8 +120,12 @@ OpFoldResult CheckBuilder::multiply(ArrayRef<Number> factors) {
 
 void CheckBuilder::require(Predicate predicate, Number lhs, Number rhs,
                            const Twine &message) {
-  if (ranges.proves(predicate, lhs, rhs))
+  if (ranges.proves(predicate, lhs, rhs)) {
+    ++numProved;
     return;
+  }
+  LOG_AT(op) << "cannot rule out that '" << op->getName() << "' " << message;
+  ++numInserted;
   Value shown = materialize(lhs);
   cf::AssertOp::create(
       *this, arith::CmpIOp::create(*this, predicate, shown, materialize(rhs)),

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Codegen/Checks/CheckBuilder.h"
+#include "Codegen/IR/Slice.h"
 #include "Simplify/Extents.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -12,7 +13,6 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 using namespace topos;
@@ -72,23 +72,17 @@ private:
   bool findNeeded() {
     varying.resize(structured ? structured.getNumLoops()
                               : body.getNumArguments());
-    needed.insert_range(checks);
-    for (size_t next = 0; next < needed.size(); ++next) {
-      Operation *scalar = needed[next];
-      if (auto index = dyn_cast<linalg::IndexOp>(scalar))
+    bool isKnown = true;
+    needed = getSlice(checks, [&](OpOperand &use) {
+      auto argument = dyn_cast<BlockArgument>(use.get());
+      if (argument && argument.getOwner() == &body)
+        isKnown &= noteArgument(argument);
+      return findDefinition(use.get(), &body);
+    });
+    for (auto index : body.getOps<linalg::IndexOp>())
+      if (needed.contains(index))
         varying.set(index.getDim());
-      SetVector<Value> operands(scalar->operand_begin(), scalar->operand_end());
-      getUsedValuesDefinedAbove(scalar->getRegions(), operands);
-      for (Value operand : operands) {
-        if (operand.getParentBlock() != &body)
-          continue;
-        if (Operation *definition = operand.getDefiningOp())
-          needed.insert(definition);
-        else if (!noteArgument(cast<BlockArgument>(operand)))
-          return false;
-      }
-    }
-    return true;
+    return isKnown;
   }
 
   bool noteArgument(BlockArgument argument) {

@@ -1,6 +1,6 @@
 //===- InsertChecks.cpp - Turns undefined behaviour into errors -----------===//
 
-#include "topos/Codegen/Passes.h"
+#include "Codegen/Passes.h"
 
 #include "Codegen/Checks/CheckBuilder.h"
 
@@ -14,7 +14,7 @@
 
 namespace topos {
 #define GEN_PASS_DEF_INSERTCHECKSPASS
-#include "topos/Codegen/Passes.h.inc"
+#include "Codegen/Passes.h.inc"
 } // namespace topos
 
 using namespace mlir;

@@ -1,7 +1,7 @@
 //===- Memory.cpp - The checks of loads, stores and raw views -------------===//
 
 #include "Codegen/Checks/CheckBuilder.h"
-#include "Codegen/Kernel/KernelOps.h"
+#include "Codegen/IR/KernelOps.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"

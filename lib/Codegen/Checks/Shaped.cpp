@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Codegen/Checks/CheckBuilder.h"
-#include "Codegen/Kernel/KernelOps.h"
+#include "Codegen/IR/KernelOps.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -192,8 +192,8 @@ static void checkElementwise(CheckBuilder &b, Operation *op) {
 static void checkInPlace(CheckBuilder &b, func::ReturnOp op) {
   func::FuncOp function = op.getParentOp();
   for (auto [index, result] : llvm::enumerate(op.getOperands()))
-    if (auto argument =
-            function.getResultAttrOfType<IntegerAttr>(index, kInPlaceAttr))
+    if (auto argument = function.getResultAttrOfType<IntegerAttr>(
+            index, topos::attr::kInPlace))
       b.requireSameShape(result, function.getArgument(argument.getInt()));
 }
 

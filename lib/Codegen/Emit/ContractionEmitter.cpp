@@ -10,10 +10,6 @@ using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
 
-/// An epilogue up to this long is repeated for each accumulator. A longer one
-/// runs in a loop, which keeps the code small.
-constexpr int64_t kMaxUnrolledEpilogue = 3;
-
 namespace {
 /// The part of the result that is in registers, from the cursor's point.
 struct Tile {
@@ -24,9 +20,9 @@ struct Tile {
 class ContractionEmitter {
 public:
   ContractionEmitter(KernelFrame &frame, NestOp nest, const Variance &variance,
-                     const ContractionPlan &plan)
-      : frame(frame), builder(frame.builder), nest(nest), variance(variance),
-        plan(plan), reduce(plan.reduce),
+                     const ContractionSchedule &plan)
+      : frame(frame), builder(frame.builder), nest(nest), plan(plan),
+        reduce(plan.reduce),
         cursor{frame, nest, variance, plan, {}, Point(nest.getNumLoops())} {}
 
   void emit() {
@@ -34,19 +30,20 @@ public:
       packedB.emplace(cursor);
     if (plan.packedLoopOfA)
       packedA.emplace(cursor);
-    if (isChunked() || hasLongEpilogue())
+    if (plan.isChunked() || plan.loopsEpilogue)
       sums = VectorArray(
           frame, reduce.getType(), plan.width,
-          plan.vectors * (isChunked() ? plan.panels * plan.tasks.getNumPoints(
-                                                          plan.rowLoops)
-                                      : plan.rows));
+          plan.vectors *
+              (plan.isChunked()
+                   ? plan.panels * plan.tasks.getNumPoints(plan.rowLoops)
+                   : plan.rows));
 
-    frame.distribute(nest, plan.tasks, [&](MutableArrayRef<Span> piece) {
+    frame.distribute(nest, [&](MutableArrayRef<Span> piece) {
       cursor.spans = piece;
       cursor.forEachPoint(plan.batchLoops, [&] {
         cursor.forEachPart(plan.columnLoop, plan.panels * plan.getColumns(),
                            plan.getColumns(), [&] {
-                             if (isChunked())
+                             if (plan.isChunked())
                                return emitChunks();
                              forEachRegisterTile(
                                  [&](Tile tile) { emitTile(tile); });
@@ -56,16 +53,6 @@ public:
   }
 
 private:
-  bool isChunked() const { return plan.chunks.getNumPieces() > 1; }
-
-  bool hasLongEpilogue() {
-    int64_t instructions = 0;
-    for (Operation &op : *nest.getBody())
-      if (!variance.isInner(&op))
-        instructions += estimateInstructions(&op);
-    return instructions > kMaxUnrolledEpilogue;
-  }
-
   int64_t countVectors(int64_t columns) const {
     return llvm::divideCeilSigned(columns, plan.width);
   }
@@ -107,7 +94,7 @@ private:
   }
 
   Value multiplyAdd(Value a, Value b, Value sum) {
-    if (frame.numerics == Numerics::Fast && frame.target.hasFma)
+    if (plan.usesFma)
       return math::FmaOp::create(builder, a, b, sum);
     return arith::AddFOp::create(builder, sum,
                                  arith::MulFOp::create(builder, a, b));
@@ -138,20 +125,10 @@ private:
     evaluator.emitStores(/*inner=*/false);
   }
 
-  bool isDistant(MemoryOpInterface op) const {
-    return 2 * countBytes(op.getTensor()) > frame.target.l2CacheBytes;
-  }
-
-  /// Asks for what the epilogue of `tile` will touch, to arrive during its
-  /// depth. The hardware does not foresee such short pieces of many rows.
   void prefetchEpilogue(Tile tile) {
-    SmallVector<MemoryOpInterface> distant;
-    for (auto op : nest.getOps<MemoryOpInterface>())
-      if (!variance.isInner(op) && !variance.of(op.getOffset()) &&
-          op.getAccess().strides[plan.columnLoop] == 1 &&
-          variance.of(op->getResult(0)) == getParallelLoops(nest) &&
-          isDistant(op))
-        distant.push_back(op);
+    auto distant = llvm::make_filter_range(
+        nest.getOps<MemoryOpInterface>(),
+        [](MemoryOpInterface op) { return op.getPrefetched(); });
     if (distant.empty())
       return;
     forEachRow(tile, [&](const Index &row) {
@@ -178,15 +155,14 @@ private:
     });
     totals = accumulate(tile, totals);
 
-    bool inLoop = hasLongEpilogue();
     const Value *total = totals.begin();
     forEachAccumulator(tile, [&](int64_t row, int64_t vector) {
-      if (inLoop)
+      if (plan.loopsEpilogue)
         sums.store(*total++, (row * plan.vectors) + vector);
       else
         finish(atAccumulator(tile, row, vector), *total++);
     });
-    if (!inLoop)
+    if (!plan.loopsEpilogue)
       return;
     forEachRow(tile, [&](const Index &row) {
       forEachVector(builder, tile.columns, plan.width,
@@ -230,7 +206,7 @@ private:
     });
     forEachTile(builder, Span::whole(plan.chunks.getNumPieces()), 1,
                 [&](const Index &chunk, int64_t) {
-                  plan.chunks.select(builder, chunk, cursor.spans);
+                  selectPiece(builder, plan.chunks, chunk, cursor.spans);
                   forEachRegisterTile(continueTile);
                 });
     forEachSum([&](Evaluator evaluator) {
@@ -241,8 +217,7 @@ private:
   KernelFrame &frame;
   ImplicitLocOpBuilder &builder;
   NestOp nest;
-  const Variance &variance;
-  const ContractionPlan &plan;
+  const ContractionSchedule &plan;
   ReduceOp reduce;
 
   Cursor cursor;
@@ -253,13 +228,9 @@ private:
 };
 } // namespace
 
-LogicalResult kernel::emitContraction(KernelFrame &frame, NestOp nest) {
+void kernel::emitContraction(KernelFrame &frame, NestOp nest) {
   Variance variance(nest);
-  std::optional<ContractionPlan> plan =
-      ContractionPlan::choose(nest, variance, frame.target, frame.numerics);
-  if (!plan)
-    return failure();
-  plan->cutTasks(frame.getWantedTasks(plan->cycles));
-  ContractionEmitter(frame, nest, variance, *plan).emit();
-  return success();
+  if (auto plan = ContractionSchedule::read(nest, variance))
+    return ContractionEmitter(frame, nest, variance, *plan).emit();
+  llvm_unreachable("the verifier has read this schedule");
 }

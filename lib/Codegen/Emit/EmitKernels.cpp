@@ -1,12 +1,11 @@
 //===- EmitKernels.cpp - Turns each kernel into a function ----------------===//
 
-#include "topos/Codegen/Passes.h"
+#include "Codegen/PassDetail.h"
 
 #include "Codegen/Buffers/Arena.h"
+#include "Codegen/CostModel.h"
 #include "Codegen/Emit/Emitters.h"
-#include "Codegen/Emit/Polls.h"
-#include "Codegen/Kernel/Reduction.h"
-#include "Codegen/PassTarget.h"
+#include "Codegen/Schedule/Explain.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -22,60 +21,19 @@
 
 #include <unordered_map>
 
+#define DEBUG_TYPE "topos-emit-kernels"
+
+ALWAYS_ENABLED_STATISTIC(numEmitted, "Distinct kernels");
+ALWAYS_ENABLED_STATISTIC(numPlain, "Linalg ops emitted as plain loops");
+
 namespace topos {
 #define GEN_PASS_DEF_EMITKERNELSPASS
-#include "topos/Codegen/Passes.h.inc"
+#include "Codegen/Passes.h.inc"
 } // namespace topos
 
 using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
-
-/// Enough for two tasks, even at the peak of the widest vectors.
-constexpr int64_t kFlopsToFork = 1 << 20;
-
-//===----------------------------------------------------------------------===//
-// What a profile says about a kernel
-//===----------------------------------------------------------------------===//
-
-static StringRef getKind(NestOp nest) {
-  if (nest.getOrdered() == 0)
-    return "map";
-  if (isUpdate(nest))
-    return "update";
-  return isContraction(nest) ? "contraction" : "reduction";
-}
-
-static std::string describe(LaunchOp launch) {
-  SmallVector<NestOp> nests = collectNests(launch);
-  NestOp largest = *llvm::max_element(nests, [](NestOp a, NestOp b) {
-    return countPoints(a.getExtents()) < countPoints(b.getExtents());
-  });
-  std::string text;
-  llvm::raw_string_ostream stream(text);
-  if (launch.getBlocks() > 1)
-    stream << launch.getBlocks() << " blocks of ";
-  stream << getKind(largest) << (largest.getNumLoops() == 0 ? "" : " ");
-  llvm::interleave(largest.getExtents(), stream, "x");
-  if (nests.size() > 1)
-    stream << " and " << nests.size() - 1 << " more";
-  return text;
-}
-
-static int64_t countFlops(LaunchOp launch) {
-  uint64_t flops = 0;
-  for (NestOp nest : collectNests(launch)) {
-    Variance variance(nest);
-    for (Operation &op : *nest.getBody())
-      if (isa<arith::ArithDialect, math::MathDialect>(op.getDialect()) &&
-          op.getNumOperands() != 0 && isa<FloatType>(op.getResult(0).getType()))
-        flops = llvm::SaturatingAdd<uint64_t>(
-            flops, countPoints(nest.getExtents(),
-                               variance.isInner(&op) ? ~LoopSet{}
-                                                     : getParallelLoops(nest)));
-  }
-  return static_cast<int64_t>(flops * launch.getBlocks());
-}
 
 //===----------------------------------------------------------------------===//
 // Kernels
@@ -101,24 +59,17 @@ static Value getLastVersion(OpOperand &output) {
   return version;
 }
 
-static void emitNest(KernelFrame &frame, NestOp nest) {
-  frame.builder.setLoc(nest.getLoc());
-  if (failed(emitContraction(frame, nest)))
-    emitMap(frame, nest);
-}
-
 namespace {
 /// Emits kernels into a module, and equal ones only once.
 class KernelEmitter {
 public:
-  KernelEmitter(ModuleOp module, const Target &target, Numerics numerics)
-      : symbols(module), target(target), numerics(numerics) {}
+  explicit KernelEmitter(ModuleOp module) : symbols(module) {}
 
   void emitCall(OpBuilder &builder, LaunchOp launch, ValueRange operands) {
     Kernel kernel = findOrEmit(launch);
-    auto call = CallOp::create(builder, launch.getLoc(),
-                               kernel.function.getSymName(), kernel.numTasks,
-                               operands, describe(launch), countFlops(launch));
+    auto call = CallOp::create(
+        builder, launch.getLoc(), kernel.function.getSymName(), kernel.numTasks,
+        operands, describe(launch), cost::countFlops(launch));
     if (launch->hasAttr(kInterruptibleAttr))
       call->setAttr(kInterruptibleAttr, builder.getUnitAttr());
   }
@@ -136,20 +87,6 @@ private:
     return isa<LaunchOp>(launch->getParentOp());
   }
 
-  /// Whether `launch` shares a block of code with a kernel that is sure to
-  /// fork.
-  bool isAmongForks(LaunchOp launch) {
-    if (isStep(launch))
-      return false;
-    auto [known, isNew] = forkingBodies.try_emplace(launch->getBlock());
-    if (isNew)
-      known->second =
-          llvm::any_of(launch->getBlock()->getOps<LaunchOp>(), [](LaunchOp op) {
-            return countFlops(op) >= kFlopsToFork;
-          });
-    return known->second;
-  }
-
   Kernel findOrEmit(LaunchOp launch) {
     llvm::hash_code hash = llvm::hash_value(launch.getBlocks());
     launch.getRegion().walk([&](Operation *op) {
@@ -162,11 +99,12 @@ private:
     for (Kernel &kernel : kernels[hash])
       if (kernel.launch.getBlocks() == launch.getBlocks() &&
           isStep(kernel.launch) == isStep(launch) &&
-          isAmongForks(kernel.launch) == isAmongForks(launch) &&
           OperationEquivalence::isRegionEquivalentTo(
               &kernel.launch.getRegion(), &launch.getRegion(),
-              OperationEquivalence::IgnoreLocations))
+              OperationEquivalence::IgnoreLocations)) {
+        LOG_AT(launch) << "reuses @" << kernel.function.getName();
         return kernel;
+      }
     Kernel kernel = emit(launch);
     return kernels[hash].emplace_back(kernel);
   }
@@ -181,19 +119,22 @@ private:
     for (Value operand : operands)
       types.push_back(getParameterType(operand.getType()));
     auto function = func::FuncOp::create(launch.getLoc(),
-                                         "kernel." + llvm::utostr(numKernels++),
+                                         "kernel." + llvm::utostr(nextNumber++),
                                          builder.getFunctionType(types, {}));
     function.setPrivate();
     symbols.insert(function);
+    ++numEmitted;
     builder.setInsertionPointToStart(function.addEntryBlock());
 
     Value task = function.getArgument(0);
-    KernelFrame frame{builder, target, numerics,
-                      isStep(launch) ? Value() : task, function.getArgument(1)};
+    // The tasks of a nest are the kernel's only if it has nothing else to
+    // order.
+    bool forks = !isStep(launch) && launch.getBlocks() == 1 &&
+                 collectNests(launch).size() == 1;
+    KernelFrame frame{builder, forks ? task : Value(), function.getArgument(1)};
     frame.values.map(launch.getBody()->getArgument(0), task);
     frame.values.map(operands, function.getArguments().drop_front(2));
     frame.numTasks = static_cast<int64_t>(launch.getBlocks());
-    frame.isAmongForks = isAmongForks(launch);
     emitBody(frame, launch);
     func::ReturnOp::create(builder);
     function->setAttr(kScratchBytesAttr,
@@ -205,7 +146,8 @@ private:
     placeBlockTensors(frame, launch);
     for (Operation &op : launch.getBody()->without_terminator()) {
       if (auto nest = dyn_cast<NestOp>(op)) {
-        emitNest(frame, nest);
+        frame.builder.setLoc(nest.getLoc());
+        (nest.getProducts() ? emitContraction : emitMap)(frame, nest);
       } else if (auto step = dyn_cast<LaunchOp>(op)) {
         Values operands =
             llvm::map_to_vector(step.getOperands(), [&](Value operand) {
@@ -251,11 +193,8 @@ private:
   }
 
   SymbolTable symbols;
-  const Target &target;
-  Numerics numerics;
   std::unordered_map<size_t, SmallVector<Kernel, 1>> kernels;
-  DenseMap<Block *, bool> forkingBodies;
-  unsigned numKernels = 0;
+  unsigned nextNumber = 0;
 };
 } // namespace
 
@@ -273,41 +212,29 @@ static LogicalResult emitPlainLoops(RewriterBase &rewriter,
                       : linalg::linalgOpToLoops(rewriter, op)))
     return op.emitOpError("cannot be lowered to loops");
   rewriter.eraseOp(op);
+  ++numPlain;
   return success();
-}
-
-/// Upstream would lower a strided copy to a call of its runner library.
-static void expandStridedCopy(RewriterBase &rewriter, memref::CopyOp copy) {
-  if (llvm::all_of(copy.getOperandTypes(), [](Type type) {
-        auto buffer = dyn_cast<MemRefType>(type);
-        return !buffer || buffer.getLayout().isIdentity();
-      }))
-    return;
-  rewriter.setInsertionPoint(copy);
-  rewriter.replaceOpWithNewOp<linalg::CopyOp>(copy, copy.getSource(),
-                                              copy.getTarget());
 }
 
 namespace {
 struct EmitKernelsPass : topos::impl::EmitKernelsPassBase<EmitKernelsPass> {
-  using EmitKernelsPassBase::EmitKernelsPassBase;
-
-  void getDependentDialects(DialectRegistry &registry) const override {
-    registry
-        .insert<affine::AffineDialect, arith::ArithDialect,
-                linalg::LinalgDialect, math::MathDialect, memref::MemRefDialect,
-                scf::SCFDialect, vector::VectorDialect>();
-  }
-
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    FailureOr<Target> target = getTarget(getOperation(), cpu, triple);
-    if (failed(target))
-      return signalPassFailure();
+    for (NestOp nest : collectNests(module)) {
+      if (!nest.isScheduled()) {
+        nest.emitOpError("has no schedule; run --topos-schedule first");
+        return signalPassFailure();
+      }
+    }
 
     IRRewriter rewriter(module);
-    module.walk(
-        [&](memref::CopyOp copy) { expandStridedCopy(rewriter, copy); });
+    // Upstream would lower a strided copy to a call of its runner library.
+    module.walk([&](memref::CopyOp copy) {
+      rewriter.setInsertionPoint(copy);
+      if (isStrided(copy))
+        rewriter.replaceOpWithNewOp<linalg::CopyOp>(copy, copy.getSource(),
+                                                    copy.getTarget());
+    });
     if (module
             .walk([&](linalg::LinalgOp op) {
               return WalkResult(emitPlainLoops(rewriter, op));
@@ -320,7 +247,7 @@ struct EmitKernelsPass : topos::impl::EmitKernelsPassBase<EmitKernelsPass> {
       launches.push_back(launch);
       return WalkResult::skip();
     });
-    KernelEmitter emitter(module, *target, numerics);
+    KernelEmitter emitter(module);
     for (LaunchOp launch : launches) {
       if (launch.getNumResults() != 0) {
         launch.emitOpError("has no buffers; run --topos-assign-buffers first");

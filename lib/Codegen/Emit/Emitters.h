@@ -7,17 +7,9 @@
 
 namespace topos::kernel {
 
-/// Emits `nest` in register tiles, if it is a contraction that gains from them.
-mlir::LogicalResult emitContraction(KernelFrame &frame, NestOp nest);
-
-/// Emits any nest, with vectors along the loop that suits its accesses best.
+/// Each follows the schedule of `nest`, which for the first has `products`.
+void emitContraction(KernelFrame &frame, NestOp nest);
 void emitMap(KernelFrame &frame, NestOp nest);
-
-/// Roughly the cycles that one vector of `width` takes, at a stride.
-double estimateLoadCycles(int64_t stride, int64_t width);
-double estimateStoreCycles(int64_t stride, int64_t width);
-/// The same for a vector that comes out of a transposition.
-inline constexpr double kTransposedLoadCycles = 4;
 
 } // namespace topos::kernel
 

@@ -2,22 +2,14 @@
 
 #include "Codegen/Emit/Evaluator.h"
 
-#include "Codegen/Kernel/Guards.h"
+#include "Codegen/IR/Guards.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
-
-/// A task is usually at least as long as several forks and joins.
-constexpr double kForkCycles = 1000;
-constexpr double kTaskCycles = 8 * kForkCycles;
-constexpr double kMaxTasks = 64;
-/// An interrupt waits for the end of a task, so a huge kernel has more.
-constexpr double kMaxTaskCycles = 1 << 28;
 
 //===----------------------------------------------------------------------===//
 // KernelFrame
@@ -38,24 +30,13 @@ Value KernelFrame::allocateScratch(Type element, int64_t count) {
   return view;
 }
 
-int64_t KernelFrame::getWantedTasks(double cycles) const {
-  if (!task)
-    return 1;
-  // A fork costs less than fetching the operands from other threads' caches.
-  if (isAmongForks && cycles >= kForkCycles)
-    cycles = std::max(cycles, 2 * kTaskCycles);
-  double most = std::max(kMaxTasks, cycles / kMaxTaskCycles);
-  // A power of two is shared evenly by the usual thread counts.
-  return static_cast<int64_t>(llvm::bit_floor(static_cast<uint64_t>(
-      std::clamp<double>(cycles / kTaskCycles, 1, most))));
-}
-
-void KernelFrame::distribute(NestOp nest, const Grid &pieces,
+void KernelFrame::distribute(NestOp nest,
                              function_ref<void(MutableArrayRef<Span>)> body) {
+  Grid pieces(nest.getExtents(), nest.getTasksAttr());
   auto emitPiece = [&](const Index &number, int64_t) {
     SmallVector<Span> spans =
         llvm::map_to_vector(nest.getExtents(), Span::whole);
-    pieces.select(builder, number, spans);
+    selectPiece(builder, pieces, number, spans);
     body(spans);
   };
   if (!task)
@@ -63,26 +44,6 @@ void KernelFrame::distribute(NestOp nest, const Grid &pieces,
                        emitPiece);
   numTasks = pieces.getNumPieces();
   emitPiece(task, 1);
-}
-
-/// Whether `op` can trap on the zeros that unused lanes hold.
-static bool mayTrap(Operation &op) {
-  return isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp,
-             arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp>(op) &&
-         !matchPattern(op.getOperand(1), m_Constant());
-}
-
-int64_t kernel::getVectorWidth(NestOp nest, const Target &target) {
-  // Narrow floats are computed in f32.
-  int64_t widest = sizeof(float);
-  for (Operation &op : *nest.getBody()) {
-    if (mayTrap(op))
-      return 1;
-    for (Type type : op.getResultTypes())
-      if (isa<FloatType>(type))
-        widest = std::max(widest, getStorageBytes(type));
-  }
-  return target.vectorBytes / widest;
 }
 
 //===----------------------------------------------------------------------===//

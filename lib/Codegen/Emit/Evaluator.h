@@ -4,9 +4,7 @@
 #define TOPOS_LIB_CODEGEN_EMIT_EVALUATOR_H
 
 #include "Codegen/Emit/Vectors.h"
-#include "Codegen/Kernel/Nest.h"
-#include "topos/Codegen/Options.h"
-#include "topos/Codegen/Target.h"
+#include "Codegen/IR/Nest.h"
 
 namespace topos::kernel {
 
@@ -17,31 +15,21 @@ struct KernelFrame {
   mlir::Value viewScratch(mlir::Type element, int64_t count, int64_t offset);
   mlir::Value allocateScratch(mlir::Type element, int64_t count);
 
-  /// Cuts a kernel that is estimated at `cycles` into tasks that repay a fork.
-  int64_t getWantedTasks(double cycles) const;
-
-  /// Emits `body` for each of the `pieces` of a nest: as tasks if there are
-  /// any, and else in a loop.
-  void distribute(NestOp nest, const Grid &pieces,
+  /// Emits `body` for each task of `nest`: as the running task if there is one,
+  /// and else in a loop.
+  void distribute(NestOp nest,
                   llvm::function_ref<void(llvm::MutableArrayRef<Span>)> body);
 
   mlir::ImplicitLocOpBuilder &builder;
-  const Target &target;
-  Numerics numerics;
   /// The running task's number. Null in one step of a block, whose nest runs
   /// whole.
   mlir::Value task;
   mlir::Value scratch;
   /// The flat buffer behind each tensor, and the value of each captured scalar.
   mlir::IRMapping values = {};
-  /// Whether the kernel's data is spread over the threads' caches already.
-  bool isAmongForks = false;
   int64_t numTasks = 1;
   int64_t scratchBytes = 0;
 };
-
-/// How many lanes the widest type of `nest` leaves in a register.
-int64_t getVectorWidth(NestOp nest, const Target &target);
 
 /// Computes values of a nest's body at one point, on demand and once each. A
 /// value is a vector along `loop` if it varies with it, and else a scalar.

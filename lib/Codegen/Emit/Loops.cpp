@@ -205,53 +205,15 @@ void kernel::forEachPoint(ImplicitLocOpBuilder &builder,
   });
 }
 
-//===----------------------------------------------------------------------===//
-// Grid
-//===----------------------------------------------------------------------===//
-
-void Grid::cut(unsigned loop, int64_t wanted, int64_t granule) {
-  int64_t size = static_cast<int64_t>(
-      llvm::alignTo(llvm::divideCeilSigned(sizes[loop], wanted), granule));
-  if (size >= sizes[loop])
-    return;
-  sizes[loop] = size;
-  if (!llvm::is_contained(order, loop))
-    order.push_back(loop);
-}
-
-void Grid::limit(ArrayRef<unsigned> loops, int64_t limit, int64_t granule) {
-  for (auto [position, loop] : llvm::enumerate(loops)) {
-    int64_t fitting = limit / getNumPoints(loops.drop_front(position + 1));
-    cut(loop,
-        llvm::divideCeilSigned(sizes[loop], std::max<int64_t>(fitting, 1)),
-        loop == loops.back() ? granule : 1);
-    if (fitting != 0)
-      return;
-  }
-}
-
-int64_t Grid::getNumPoints(ArrayRef<unsigned> loops) const {
-  int64_t points = 1;
-  for (unsigned loop : loops)
-    points *= sizes[loop];
-  return points;
-}
-
-int64_t Grid::getNumPieces() const {
-  int64_t pieces = 1;
-  for (unsigned loop : order)
-    pieces *= getNumPieces(loop);
-  return pieces;
-}
-
-void Grid::select(ImplicitLocOpBuilder &builder, const Index &number,
-                  MutableArrayRef<Span> spans) const {
+void kernel::selectPiece(ImplicitLocOpBuilder &builder, const Grid &grid,
+                         const Index &number, MutableArrayRef<Span> spans) {
   Index rest = number;
-  int64_t period = getNumPieces();
-  for (unsigned loop : order) {
-    period /= getNumPieces(loop);
+  int64_t period = grid.getNumPieces();
+  for (unsigned loop : grid.getCutLoops()) {
+    period /= grid.getNumPieces(loop);
     Index piece = rest.floorDiv(builder, period);
     rest = rest - piece * period;
-    spans[loop] = {piece * sizes[loop], sizes[loop], extents[loop]};
+    spans[loop].size = grid.getSize(loop);
+    spans[loop].begin = piece * spans[loop].size;
   }
 }

@@ -3,10 +3,7 @@
 #ifndef TOPOS_LIB_CODEGEN_EMIT_LOOPS_H
 #define TOPOS_LIB_CODEGEN_EMIT_LOOPS_H
 
-#include "Codegen/Kernel/Access.h"
-
-#include "mlir/IR/Builders.h"
-#include "llvm/Support/MathExtras.h"
+#include "Codegen/IR/Grid.h"
 
 namespace topos::kernel {
 
@@ -86,44 +83,9 @@ void forEachPoint(mlir::ImplicitLocOpBuilder &builder,
                   llvm::ArrayRef<unsigned> loops, llvm::ArrayRef<Span> spans,
                   Point &point, llvm::function_ref<void()> body);
 
-/// Cuts a loop space into numbered pieces: the tasks of a kernel, or the chunks
-/// of a contraction's depth.
-class Grid {
-public:
-  explicit Grid(llvm::ArrayRef<int64_t> extents)
-      : extents(extents), sizes(extents) {}
-
-  /// Cuts the pieces of `loop` into about `wanted` each, at multiples of
-  /// `granule`. Loops that are cut first vary slowest with a piece's number.
-  void cut(unsigned loop, int64_t wanted, int64_t granule = 1);
-  /// Cuts `loop` as far as needed for `wanted` pieces in all.
-  void cutTowards(unsigned loop, int64_t wanted, int64_t granule = 1) {
-    cut(loop, llvm::divideCeilSigned(wanted, getNumPieces()), granule);
-  }
-  /// Cuts `loops`, outermost first, until a piece has at most `limit` of their
-  /// points, or the least that `granule` allows on the last. A loop is cut only
-  /// once those outside it are down to single steps, so the pieces keep their
-  /// order.
-  void limit(llvm::ArrayRef<unsigned> loops, int64_t limit,
-             int64_t granule = 1);
-
-  int64_t getSize(unsigned loop) const { return sizes[loop]; }
-  int64_t getNumPoints(llvm::ArrayRef<unsigned> loops) const;
-  int64_t getNumPieces() const;
-
-  /// Narrows `spans` to piece `number`, along the loops that were cut.
-  void select(mlir::ImplicitLocOpBuilder &builder, const Index &number,
-              llvm::MutableArrayRef<Span> spans) const;
-
-private:
-  int64_t getNumPieces(unsigned loop) const {
-    return llvm::divideCeilSigned(extents[loop], sizes[loop]);
-  }
-
-  llvm::SmallVector<int64_t> extents;
-  llvm::SmallVector<int64_t> sizes;
-  llvm::SmallVector<unsigned> order;
-};
+/// Narrows `spans` to piece `number` of `grid`, along the loops that it cuts.
+void selectPiece(mlir::ImplicitLocOpBuilder &builder, const Grid &grid,
+                 const Index &number, llvm::MutableArrayRef<Span> spans);
 
 } // namespace topos::kernel
 

@@ -2,8 +2,7 @@
 
 #include "Codegen/Emit/Emitters.h"
 
-#include "Codegen/Kernel/Guards.h"
-#include "Codegen/Kernel/Reduction.h"
+#include "Codegen/IR/Reduction.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -13,45 +12,26 @@ using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
 
-/// Independent accumulators that hide the latency of a reduction's step.
-constexpr int64_t kAccumulators = 4;
-/// A body of more instructions than this has enough to overlap as it is.
-constexpr int64_t kMaxUnrolledInstructions = 24;
-
-double kernel::estimateLoadCycles(int64_t stride, int64_t width) {
-  if (stride == 0 || stride == 1)
-    return 1;
-  if (std::abs(stride) <= kMaxShuffledStride)
-    return 1.5 * static_cast<double>(std::abs(stride));
-  return 2.0 * static_cast<double>(width);
-}
-
-double kernel::estimateStoreCycles(int64_t stride, int64_t width) {
-  return stride == 1 ? 1 : 2.5 * static_cast<double>(width);
-}
-
 namespace {
 class MapEmitter {
 public:
   MapEmitter(KernelFrame &frame, NestOp nest)
       : frame(frame), builder(frame.builder), nest(nest), variance(nest),
-        extents(nest.getExtents()), reduces(nest.getOps<ReduceOp>()),
-        triesUnguarded(maySumUnguarded(nest, variance)), point(extents.size()) {
+        reduces(nest.getOps<ReduceOp>()),
+        vectorLoop(nest.getTileAttr().getLoop()),
+        rowLoop(nest.getTileAttr().getRowLoop()),
+        width(nest.getTileAttr().getWidth()),
+        unroll(nest.getTileAttr().getVectors()), point(nest.getNumLoops()) {
+    for (unsigned loop : llvm::seq(nest.getNumLoops()))
+      if (loop != vectorLoop && loop != rowLoop)
+        (isOrdered(loop) ? innerLoops : outerLoops).push_back(loop);
+    for (LoadOp load : nest.getOps<LoadOp>())
+      if (load.getTransposed())
+        transposedLoads.push_back(load);
   }
 
   void emit() {
-    double cycles = chooseVectorLoop();
-    arrangeLoops();
-    Grid pieces(extents);
-    int64_t wanted = frame.getWantedTasks(cycles);
-    for (unsigned loop : outerLoops)
-      pieces.cutTowards(loop, wanted);
-    if (rowLoop)
-      pieces.cutTowards(*rowLoop, wanted, width);
-    if (vectorLoop && !isOrdered(*vectorLoop))
-      pieces.cutTowards(*vectorLoop, wanted, width * unroll);
-
-    frame.distribute(nest, pieces, [&](ArrayRef<Span> piece) {
+    frame.distribute(nest, [&](ArrayRef<Span> piece) {
       spans = piece;
       forEachPoint(builder, outerLoops, spans, point, [&] {
         if (!vectorLoop)
@@ -65,120 +45,7 @@ public:
   }
 
 private:
-  //===--------------------------------------------------------------------===//
-  // Scheduling
-  //===--------------------------------------------------------------------===//
-
   bool isOrdered(unsigned loop) { return loop >= nest.getNumParallel(); }
-
-  bool canVectorize(unsigned loop) {
-    if (!isOrdered(loop))
-      return true;
-    if (!isUpdate(nest))
-      return mayReorderReductions(nest, frame.numerics);
-    // Consecutive steps may run together if they update different elements.
-    return loop + 1 == extents.size() &&
-           llvm::all_of(nest.getStores(), [&](StoreOp store) {
-             return store.getStrides()[loop] != 0 &&
-                    !(variance.of(store.getOffset()) & loopBit(loop));
-           });
-  }
-
-  /// The parallel loop along which `load` could be read and then transposed, to
-  /// give vectors along `loop`.
-  std::optional<unsigned> findTransposeLoop(LoadOp load, unsigned loop) {
-    if (nest.getOrdered() != 0 || variance.of(load.getOffset()) ||
-        std::abs(load.getStrides()[loop]) <= kMaxShuffledStride)
-      return std::nullopt;
-    for (auto [other, stride] : llvm::enumerate(load.getStrides()))
-      if (stride == 1 && 2 * extents[other] >= width)
-        return other;
-    return std::nullopt;
-  }
-
-  double estimateCycles(unsigned loop) {
-    auto countVectors = [&](LoopSet loops) {
-      return static_cast<double>(countPoints(extents, loops & ~loopBit(loop))) *
-             static_cast<double>(
-                 (loops & loopBit(loop))
-                     ? llvm::divideCeilSigned(extents[loop], width)
-                     : 1);
-    };
-    double inner = countVectors(~LoopSet{});
-    double outer = countVectors(getParallelLoops(nest));
-    double cycles = 0;
-    for (Operation &op : *nest.getBody()) {
-      double each = 0.5 * static_cast<double>(estimateInstructions(&op));
-      if (isOrdered(loop) && !variance.isInner(&op))
-        each /= static_cast<double>(width);
-      else if (auto store = dyn_cast<StoreOp>(op))
-        each = estimateStoreCycles(store.getStrides()[loop], width);
-      else if (auto load = dyn_cast<LoadOp>(op))
-        each = findTransposeLoop(load, loop) ? kTransposedLoadCycles
-               : (variance.of(load.getOffset()) & loopBit(loop))
-                   ? estimateLoadCycles(std::numeric_limits<int>::max(), width)
-                   : estimateLoadCycles(load.getStrides()[loop], width);
-      cycles += each * (variance.isInner(&op) ? inner : outer);
-    }
-    if (isOrdered(loop))
-      cycles += 4 * outer * static_cast<double>(reduces.size());
-    return cycles;
-  }
-
-  /// Returns the estimated cycles of the whole nest.
-  double chooseVectorLoop() {
-    width = getVectorWidth(nest, frame.target);
-    // Scalar code wins only where vectors would be nearly empty, or all
-    // gathers.
-    double best = static_cast<double>(countPoints(extents)) *
-                  static_cast<double>(countInstructions());
-    for (unsigned loop : llvm::seq(nest.getNumLoops())) {
-      if (width == 1 || !canVectorize(loop))
-        continue;
-      if (double cycles = estimateCycles(loop); cycles <= best) {
-        best = cycles;
-        vectorLoop = loop;
-      }
-    }
-    if (!vectorLoop)
-      width = 1;
-    return best;
-  }
-
-  int64_t countInstructions() {
-    int64_t instructions = 0;
-    for (Operation &op : *nest.getBody())
-      instructions += estimateInstructions(&op);
-    return instructions - (triesUnguarded ? countGuardInstructions(nest) : 0);
-  }
-
-  void arrangeLoops() {
-    if (vectorLoop && nest.getOrdered() != 0 &&
-        countInstructions() <= kMaxUnrolledInstructions)
-      unroll = std::min(kAccumulators,
-                        llvm::divideCeilSigned(extents[*vectorLoop], width));
-
-    if (vectorLoop && isOrdered(*vectorLoop)) {
-      if (!reduces.empty() && nest.getNumParallel() != 0 &&
-          4 * extents[nest.getNumParallel() - 1] >= width)
-        rowLoop = nest.getNumParallel() - 1;
-    } else if (vectorLoop) {
-      for (LoadOp load : nest.getOps<LoadOp>()) {
-        std::optional<unsigned> loop = findTransposeLoop(load, *vectorLoop);
-        if (loop && rowLoop.value_or(*loop) == *loop) {
-          rowLoop = loop;
-          transposedLoads.push_back(load);
-        }
-      }
-    }
-    for (unsigned loop : llvm::seq(nest.getNumLoops()))
-      if (loop != vectorLoop && loop != rowLoop)
-        (isOrdered(loop) ? innerLoops : outerLoops).push_back(loop);
-  }
-
-  //===--------------------------------------------------------------------===//
-  // Emission
-  //===--------------------------------------------------------------------===//
 
   /// Evaluates at `point`, moved on by `skip` along `loop`, with `count` lanes.
   Evaluator at(std::optional<unsigned> loop, int64_t skip, int64_t count) {
@@ -229,7 +96,7 @@ private:
 
   /// Emits the ordered `loops`, first without guards where that is safe.
   Values emitSums(function_ref<Values(bool isGuarded)> loops) {
-    if (!triesUnguarded)
+    if (!nest.getUnguarded())
       return loops(/*isGuarded=*/true);
     Values sums = loops(/*isGuarded=*/false);
     auto again = scf::IfOp::create(builder, TypeRange(sums), isAnyNaN(sums),
@@ -390,20 +257,18 @@ private:
   ImplicitLocOpBuilder &builder;
   NestOp nest;
   Variance variance;
-  ArrayRef<int64_t> extents;
   SmallVector<ReduceOp> reduces;
-  bool triesUnguarded;
 
   /// The loop that vectors lie along. There is none in scalar code.
   std::optional<unsigned> vectorLoop;
   /// A parallel loop that is walked `width` rows at a time, to transpose them.
   std::optional<unsigned> rowLoop;
+  int64_t width;
+  /// The vectors that one step handles.
+  int64_t unroll;
   SmallVector<LoadOp> transposedLoads;
   /// The other parallel loops, and the other ordered ones.
   SmallVector<unsigned> outerLoops, innerLoops;
-  int64_t width = 1;
-  /// The vectors that one step handles.
-  int64_t unroll = 1;
 
   ArrayRef<Span> spans;
   Point point;

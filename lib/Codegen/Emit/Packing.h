@@ -3,7 +3,8 @@
 #ifndef TOPOS_LIB_CODEGEN_EMIT_PACKING_H
 #define TOPOS_LIB_CODEGEN_EMIT_PACKING_H
 
-#include "Codegen/Emit/ContractionPlan.h"
+#include "Codegen/Emit/Evaluator.h"
+#include "Codegen/IR/Schedules.h"
 
 namespace topos::kernel {
 
@@ -31,7 +32,7 @@ struct Cursor {
   KernelFrame &frame;
   NestOp nest;
   const Variance &variance;
-  const ContractionPlan &plan;
+  const ContractionSchedule &plan;
   llvm::MutableArrayRef<Span> spans;
   Point point;
 };
@@ -51,7 +52,7 @@ private:
   Index locate() const;
 
   Cursor &cursor;
-  const ContractionPlan &plan;
+  const ContractionSchedule &plan;
   int64_t depth;
   VectorArray panels;
 };
@@ -69,7 +70,7 @@ private:
   Address locate(int64_t row) const;
 
   Cursor &cursor;
-  const ContractionPlan &plan;
+  const ContractionSchedule &plan;
   int64_t rowStride = 1;
   int64_t depthStride = 1;
   mlir::Value buffer;

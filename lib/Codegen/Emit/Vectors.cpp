@@ -2,6 +2,8 @@
 
 #include "Codegen/Emit/Vectors.h"
 
+#include "Codegen/CostModel.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -102,7 +104,7 @@ Value kernel::loadLanes(ImplicitLocOpBuilder &builder, const Address &address,
     return memref::LoadOp::create(builder, address.buffer, address.base);
   if (!address.offsets && (address.stride == 1 || lanes.count == 1))
     return loadContiguous(builder, address.buffer, address.base, lanes);
-  if (!address.offsets && std::abs(address.stride) <= kMaxShuffledStride)
+  if (!address.offsets && std::abs(address.stride) <= cost::kMaxShuffledStride)
     return loadAndShuffle(builder, address, lanes);
   auto type =
       VectorType::get(lanes.width, getElementTypeOrSelf(address.buffer));

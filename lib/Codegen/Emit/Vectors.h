@@ -7,9 +7,6 @@
 
 namespace topos::kernel {
 
-/// The largest stride that is read by loading everything and shuffling.
-inline constexpr int64_t kMaxShuffledStride = 4;
-
 /// A vector of `width` lanes, of which the first `count` are in use. Width 1
 /// stands for a scalar.
 struct Lanes {

@@ -2,7 +2,7 @@
 
 #include "Codegen/Normalize/BuildNests.h"
 
-#include "Codegen/Kernel/Nest.h"
+#include "Codegen/IR/Nest.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Utils.h"
@@ -13,6 +13,7 @@
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace topos::kernel;
@@ -148,32 +149,17 @@ private:
   }
 
   /// Adds `index · scale`, with as much of it as possible in the linear part.
-  void addIndex(Position &position, Value index, int64_t scale,
-                unsigned depth = 32) {
-    if (std::optional<int64_t> constant = getConstantIntValue(index)) {
-      position.access.start += *constant * scale;
-      return;
-    }
-    Operation *term = index.getDefiningOp();
-    if (depth != 0 && index.getParentBlock() == nest.getBody()) {
-      if (auto linear = dyn_cast<IndexOp>(term))
-        return position.access.add(linear.getAccess(), scale);
-      if (isa<arith::AddIOp, arith::SubIOp>(term)) {
-        addIndex(position, term->getOperand(0), scale, depth / 2);
-        return addIndex(position, term->getOperand(1),
-                        isa<arith::SubIOp>(term) ? -scale : scale, depth / 2);
-      }
-      if (isa<arith::MulIOp>(term))
-        for (unsigned side : {0, 1})
-          if (auto factor = getConstantIntValue(term->getOperand(side)))
-            return addIndex(position, term->getOperand(1 - side),
-                            scale * *factor, depth - 1);
-    }
-    Value scaled = createOrFold<arith::MulIOp>(
-        index, arith::ConstantIndexOp::create(*this, scale));
-    position.offset =
-        position.offset ? arith::AddIOp::create(*this, position.offset, scaled)
-                        : scaled;
+  void addIndex(Position &position, Value index, int64_t scale) {
+    auto addTerm = [&](Value term, int64_t factor) {
+      if (auto linear = term.getDefiningOp<IndexOp>())
+        return position.access.add(linear.getAccess(), factor);
+      term = createOrFold<arith::MulIOp>(
+          term, arith::ConstantIndexOp::create(*this, factor));
+      position.offset =
+          position.offset ? arith::AddIOp::create(*this, position.offset, term)
+                          : term;
+    };
+    addLinear(position.access, index, scale, nest.getBody(), addTerm);
   }
 
   Operation *op;
@@ -210,16 +196,30 @@ static LoopSet getIndependentLoops(linalg::GenericOp op) {
   return independent;
 }
 
-static bool isSupported(linalg::GenericOp op) {
-  auto isStaticOrScalar = [](Value operand) {
-    return isStatic(operand) || isSupportedScalar(operand.getType());
-  };
-  return op.getNumResults() != 0 && op.getNumLoops() < 48 &&
-         llvm::all_of(op->getOperands(), isStaticOrScalar) &&
-         llvm::all_of(*op.getBody(), isSupportedInBody) &&
-         llvm::all_of(
-             op.getIndexingMapsArray(),
-             [](AffineMap map) { return map.getNumSymbols() == 0; });
+/// Why `op` cannot become a nest. Empty if it can.
+static std::string findObstacle(linalg::GenericOp op) {
+  if (op.getNumResults() == 0)
+    return "it works on memrefs, and not on tensors";
+  for (Value operand : op->getOperands())
+    if (Type element = getElementTypeOrSelf(operand);
+        !isSupportedScalar(element))
+      return llvm::formatv("no vector holds elements of {0}", element);
+    else if (isa<ShapedType>(operand.getType()) && !isStatic(operand))
+      return llvm::formatv("{0} has a dynamic or empty extent",
+                           operand.getType());
+  for (Operation &scalar : *op.getBody())
+    if (!isSupportedInBody(scalar))
+      return llvm::formatv("its {0} cannot run on vectors", scalar.getName());
+  if (op.getNumLoops() >= 48 ||
+      llvm::any_of(op.getIndexingMapsArray(),
+                   [](AffineMap map) { return map.getNumSymbols() != 0; }))
+    return "it has too many loops, or symbols in its maps";
+  // A nest tells an update by its reload, so it could not keep these in order.
+  if (getIndependentLoops(op) != firstLoops(op.getNumLoops()) &&
+      llvm::any_of(op.getRegionOutputArgs(),
+                   [](Value output) { return output.use_empty(); }))
+    return "it writes an element twice without reading it";
+  return "";
 }
 
 static void cloneScalarBody(linalg::GenericOp op, ValueRange loops,
@@ -250,8 +250,8 @@ static void cloneScalarBody(linalg::GenericOp op, ValueRange loops,
 }
 
 static void buildFromGeneric(linalg::GenericOp op) {
-  if (!isSupported(op))
-    return;
+  if (std::string reason = findObstacle(op); !reason.empty())
+    return op->setAttr(kUnfitAttr, StringAttr::get(op.getContext(), reason));
   LoopSet independent = getIndependentLoops(op);
   auto order = llvm::to_vector(llvm::seq(op.getNumLoops()));
   std::stable_partition(order.begin(), order.end(), [&](unsigned loop) {
@@ -304,16 +304,6 @@ static void buildFromGeneric(linalg::GenericOp op) {
                   init, position);
   }
   builder.finish();
-}
-
-/// Whether `op` writes some element twice without reading it. A nest tells an
-/// update by its reload, so it could not keep those writes in order.
-static bool overwritesBlindly(linalg::GenericOp op) {
-  if (op.getNumLoops() >= 64 ||
-      getIndependentLoops(op) == firstLoops(op.getNumLoops()))
-    return false;
-  return llvm::any_of(op.getRegionOutputArgs(),
-                      [](Value output) { return output.use_empty(); });
 }
 
 //===----------------------------------------------------------------------===//
@@ -381,10 +371,7 @@ void topos::kernel::buildNests(Operation *root) {
   });
   for (Operation *op : ops)
     llvm::TypeSwitch<Operation *>(op)
-        .Case([](linalg::GenericOp generic) {
-          if (!overwritesBlindly(generic))
-            buildFromGeneric(generic);
-        })
+        .Case(buildFromGeneric)
         .Case(buildFromExtractSlice)
         .Case(buildFromInsertSlice)
         .Case(buildFromConstant)

@@ -10,8 +10,8 @@ class Operation;
 namespace topos::kernel {
 
 /// Replaces with a nest each generic, slice, reshape and splat under `root`
-/// that has a static size and a body that can be vectorized. The rest is left
-/// alone.
+/// that has a static size and a body that can be vectorized. Each other generic
+/// gets a `kUnfitAttr`.
 void buildNests(mlir::Operation *root);
 
 } // namespace topos::kernel

@@ -1,11 +1,10 @@
 //===- Decompose.cpp - Reduces tensor code to generics and slices ---------===//
 
-#include "topos/Codegen/Passes.h"
+#include "Codegen/PassDetail.h"
 
 #include "Codegen/Normalize/JoinPads.h"
 #include "Codegen/Normalize/Lookups.h"
 #include "Codegen/Normalize/Softmax.h"
-#include "Simplify/Simplify.h"
 
 #include "mlir/Conversion/ComplexToStandard/ComplexToStandard.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -19,9 +18,13 @@
 #include "mlir/Dialect/Tensor/Transforms/Transforms.h"
 #include "mlir/Transforms/DialectConversion.h"
 
+#define DEBUG_TYPE "topos-decompose"
+
+ALWAYS_ENABLED_STATISTIC(numJoined, "Functions in which pads were joined");
+
 namespace topos {
 #define GEN_PASS_DEF_DECOMPOSEPASS
-#include "topos/Codegen/Passes.h.inc"
+#include "Codegen/Passes.h.inc"
 } // namespace topos
 
 using namespace mlir;
@@ -50,7 +53,7 @@ static LogicalResult replaceCast(Operation *op, PatternRewriter &rewriter) {
 static LogicalResult honourCast(linalg::BatchReduceMatmulOp op,
                                 PatternRewriter &rewriter) {
   if (op.getCast() != linalg::TypeFn::cast_unsigned)
-    return failure();
+    return rewriter.notifyMatchFailure(op, "its casts are signed");
   for (Operation &cast : *op.getBlock()) {
     rewriter.setInsertionPoint(&cast);
     if (auto signedCast = dyn_cast<arith::ExtSIOp>(cast))
@@ -60,7 +63,7 @@ static LogicalResult honourCast(linalg::BatchReduceMatmulOp op,
     if (auto signedCast = dyn_cast<arith::FPToSIOp>(cast))
       return replaceCast<arith::FPToUIOp>(signedCast, rewriter);
   }
-  return failure();
+  return rewriter.notifyMatchFailure(op, "it has no signed cast left");
 }
 
 /// Upstream's decompositions of tiles hold only for these.
@@ -76,7 +79,7 @@ static bool isStatic(Operation *op) {
 static LogicalResult decomposePack(linalg::PackOp op,
                                    PatternRewriter &rewriter) {
   if (!isStatic(op))
-    return failure();
+    return rewriter.notifyMatchFailure(op, "it has a dynamic or empty extent");
   return linalg::lowerPack(rewriter, op,
                            /*lowerPadLikeWithInsertSlice=*/false);
 }
@@ -84,7 +87,7 @@ static LogicalResult decomposePack(linalg::PackOp op,
 static LogicalResult decomposeUnPack(linalg::UnPackOp op,
                                      PatternRewriter &rewriter) {
   if (!isStatic(op))
-    return failure();
+    return rewriter.notifyMatchFailure(op, "it has a dynamic or empty extent");
   return linalg::lowerUnPack(rewriter, op,
                              /*lowerUnpadLikeWithExtractSlice=*/false);
 }
@@ -103,7 +106,7 @@ static LogicalResult decomposeComplex(func::FuncOp function) {
   ConversionTarget target(*function.getContext());
   target.addLegalDialect<arith::ArithDialect, math::MathDialect>();
   target.addLegalOp<complex::CreateOp, complex::ImOp, complex::ReOp>();
-  return convertOnly(function, target, std::move(patterns));
+  return convertOnly(function, target, std::move(patterns), DEBUG_TYPE);
 }
 
 namespace {
@@ -124,9 +127,11 @@ struct DecomposePass : topos::impl::DecomposePassBase<DecomposePass> {
   }
 
   void runOnOperation() override {
-    applyOnly(getOperation(), patterns);
-    if (kernel::joinPads(getOperation()))
-      applyOnly(getOperation(), patterns);
+    applyOnly(getOperation(), patterns, DEBUG_TYPE);
+    if (kernel::joinPads(getOperation())) {
+      ++numJoined;
+      applyOnly(getOperation(), patterns, DEBUG_TYPE);
+    }
     if (getContext().getLoadedDialect<complex::ComplexDialect>() &&
         failed(decomposeComplex(getOperation())))
       signalPassFailure();

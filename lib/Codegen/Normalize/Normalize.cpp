@@ -1,22 +1,27 @@
 //===- Normalize.cpp - Builds nests, and makes views free -----------------===//
 
-#include "topos/Codegen/Passes.h"
+#include "Codegen/PassDetail.h"
 
-#include "Codegen/Kernel/Inline.h"
-#include "Codegen/Kernel/Nest.h"
+#include "Codegen/IR/Inline.h"
+#include "Codegen/IR/Nest.h"
 #include "Codegen/Normalize/BuildNests.h"
 #include "Codegen/Normalize/SliceRanks.h"
 #include "Codegen/Normalize/TensorLoops.h"
-#include "Simplify/Simplify.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 
+#define DEBUG_TYPE "topos-normalize"
+
+ALWAYS_ENABLED_STATISTIC(numNests, "Nests built");
+ALWAYS_ENABLED_STATISTIC(numComposed, "Views composed into a reader");
+ALWAYS_ENABLED_STATISTIC(numUnfit, "Ops left to plain loops");
+
 namespace topos {
 #define GEN_PASS_DEF_NORMALIZEPASS
-#include "topos/Codegen/Passes.h.inc"
+#include "Codegen/Passes.h.inc"
 } // namespace topos
 
 using namespace mlir;
@@ -46,21 +51,27 @@ static void foldConstants(NestOp nest) {
 
 /// Turns into loops each generic of which `predicate` holds.
 static void expandIf(func::FuncOp function,
-                     bool (*predicate)(linalg::GenericOp)) {
+                     bool (*predicate)(linalg::GenericOp), StringRef reason) {
   SmallVector<linalg::GenericOp> ops;
   function.walk([&](linalg::GenericOp op) {
     if (predicate(op))
       ops.push_back(op);
   });
   for (linalg::GenericOp op : ops)
-    expandToLoops(op);
+    expandToLoops(op, reason);
 }
 
 /// Composes the view `nest` into every nest that reads it.
 static void composeIntoReaders(NestOp nest) {
-  for (LoadOp load : getDistinctLoads(nest.getResult(0)))
-    if (canInline(nest, load))
+  for (LoadOp load : getDistinctLoads(nest.getResult(0))) {
+    if (canInline(nest, load)) {
       inlineProducer(nest, load);
+      ++numComposed;
+    } else {
+      DECLINE(nest, "a reader cannot follow this view by strides, or runs "
+                    "after its source is updated");
+    }
+  }
 }
 
 /// Gives each op that updates the constant `nest` a fill of its own, which is
@@ -79,17 +90,20 @@ static void refillForUpdaters(NestOp nest) {
 
 namespace {
 struct NormalizePass : topos::impl::NormalizePassBase<NormalizePass> {
-  void getDependentDialects(DialectRegistry &registry) const override {
-    registry.insert<arith::ArithDialect, KernelDialect, scf::SCFDialect,
-                    tensor::TensorDialect>();
-  }
-
   void runOnOperation() override {
-    expandIf(getOperation(), computesTensors);
+    expandIf(getOperation(), computesTensors, "its body computes tensors");
     buildNests(getOperation());
-    expandIf(getOperation(), keepsUnreadOutput);
+    expandIf(getOperation(), keepsUnreadOutput,
+             "it overwrites only a part of its output");
     keepSliceRanks(getOperation());
+    getOperation().walk([](Operation *op) {
+      if (auto reason = op->getAttrOfType<StringAttr>(kUnfitAttr)) {
+        DECLINE(op, reason.getValue());
+        ++numUnfit;
+      }
+    });
     for (NestOp nest : collectNests(getOperation())) {
+      ++numNests;
       sinkConstants(nest);
       foldConstants(nest);
       simplify(nest);

@@ -2,6 +2,7 @@
 
 #include "Codegen/Normalize/TensorLoops.h"
 
+#include "Codegen/IR/KernelOps.h"
 #include "Simplify/Extents.h"
 
 #include "mlir/Dialect/Affine/Utils.h"
@@ -65,7 +66,7 @@ static scf::ValueVector buildIteration(OpBuilder &builder, linalg::GenericOp op,
   return updated;
 }
 
-void kernel::expandToLoops(linalg::GenericOp op) {
+void kernel::expandToLoops(linalg::GenericOp op, StringRef reason) {
   IRRewriter rewriter(op);
   Location loc = op.getLoc();
   SmallVector<Value> ends = getValueOrCreateConstantIndexOp(
@@ -80,5 +81,7 @@ void kernel::expandToLoops(linalg::GenericOp op) {
       [&](OpBuilder &builder, Location, ValueRange point, ValueRange outputs) {
         return buildIteration(builder, op, point, outputs);
       });
+  if (!loops.loops.empty())
+    loops.loops.front()->setAttr(kUnfitAttr, rewriter.getStringAttr(reason));
   rewriter.replaceOp(op, loops.results);
 }

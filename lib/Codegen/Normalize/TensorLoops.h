@@ -21,7 +21,7 @@ bool computesTensors(mlir::linalg::GenericOp op);
 bool keepsUnreadOutput(mlir::linalg::GenericOp op);
 
 /// Replaces a generic on tensors with `scf.for` loops over single elements.
-void expandToLoops(mlir::linalg::GenericOp op);
+void expandToLoops(mlir::linalg::GenericOp op, llvm::StringRef reason);
 
 } // namespace topos::kernel
 

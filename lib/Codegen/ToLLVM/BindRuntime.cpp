@@ -1,9 +1,8 @@
 //===- BindRuntime.cpp - Gives functions the runtime's conventions --------===//
 
-#include "topos/Codegen/Passes.h"
+#include "Codegen/PassDetail.h"
 
-#include "Codegen/Emit/Polls.h"
-#include "Codegen/Kernel/KernelOps.h"
+#include "Codegen/CostModel.h"
 #include "Codegen/ToLLVM/RuntimeBuilder.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -13,9 +12,13 @@
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
 
+#define DEBUG_TYPE "topos-bind-runtime"
+
+ALWAYS_ENABLED_STATISTIC(numForks, "Calls that fork the threads");
+
 namespace topos {
 #define GEN_PASS_DEF_BINDRUNTIMEPASS
-#include "topos/Codegen/Passes.h.inc"
+#include "Codegen/Passes.h.inc"
 } // namespace topos
 
 using namespace mlir;
@@ -224,7 +227,7 @@ private:
   }
 
   void refuel() {
-    builder.storeScalar(builder.getInteger(kCyclesPerPoll - 1), fuel);
+    builder.storeScalar(builder.getInteger(cost::kCyclesPerPoll - 1), fuel);
   }
 
   /// All but one trip in thousands pay a subtraction and a branch.
@@ -262,6 +265,9 @@ private:
       return {getCall(), builder.getAddress(kernel), closure,
               builder.getInteger(static_cast<int64_t>(call.getTasks()))};
     };
+    LOG_AT(call) << "@" << call.getCallee() << " has " << call.getTasks()
+                 << " tasks";
+    numForks += call.getTasks() != 1;
     mark("kernel_begin");
     if (call.getTasks() == 1)
       func::CallOp::create(
@@ -383,11 +389,6 @@ static LogicalResult checkBindable(func::FuncOp function) {
 namespace {
 struct BindRuntimePass : topos::impl::BindRuntimePassBase<BindRuntimePass> {
   using BindRuntimePassBase::BindRuntimePassBase;
-
-  void getDependentDialects(DialectRegistry &registry) const override {
-    registry.insert<arith::ArithDialect, cf::ControlFlowDialect,
-                    LLVM::LLVMDialect, memref::MemRefDialect>();
-  }
 
   void runOnOperation() override {
     SmallVector<func::FuncOp> entries, kernels;

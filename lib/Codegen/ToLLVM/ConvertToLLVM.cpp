@@ -1,6 +1,6 @@
 //===- ConvertToLLVM.cpp - Upstream's conversions, in one walk ------------===//
 
-#include "topos/Codegen/Passes.h"
+#include "Codegen/PassDetail.h"
 
 #include "Codegen/ToLLVM/TypeConverter.h"
 
@@ -17,9 +17,13 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Transforms/DialectConversion.h"
 
+#define DEBUG_TYPE "topos-convert-to-llvm"
+
+ALWAYS_ENABLED_STATISTIC(numOps, "Ops in the LLVM dialect");
+
 namespace topos {
 #define GEN_PASS_DEF_CONVERTTOLLVMPASS
-#include "topos/Codegen/Passes.h.inc"
+#include "Codegen/Passes.h.inc"
 } // namespace topos
 
 using namespace mlir;
@@ -29,6 +33,7 @@ using namespace mlir;
 static LogicalResult checkConverted(ModuleOp module) {
   Operation *left = nullptr;
   module.getRegion().walk([&](Operation *op) {
+    ++numOps;
     if (!isa_and_nonnull<LLVM::LLVMDialect>(op->getDialect()) &&
         (!left || isa<UnrealizedConversionCastOp>(left)))
       left = op;
@@ -41,10 +46,6 @@ static LogicalResult checkConverted(ModuleOp module) {
 namespace {
 struct ConvertToLLVMPass
     : topos::impl::ConvertToLLVMPassBase<ConvertToLLVMPass> {
-  void getDependentDialects(DialectRegistry &registry) const override {
-    registry.insert<LLVM::LLVMDialect>();
-  }
-
   void runOnOperation() override {
     ModuleOp module = getOperation();
     topos::kernel::StorageTypeConverter converter(&getContext());
@@ -74,6 +75,7 @@ struct ConvertToLLVMPass
     SmallVector<UnrealizedConversionCastOp> casts;
     module.walk(
         [&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
+    LDBG() << "reconciles " << casts.size() << " casts";
     reconcileUnrealizedCasts(casts);
     if (failed(checkConverted(module)))
       signalPassFailure();

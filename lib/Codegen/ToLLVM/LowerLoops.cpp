@@ -5,11 +5,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "topos/Codegen/Passes.h"
+#include "Codegen/PassDetail.h"
 
 #include "Codegen/Checks/Ranges.h"
-#include "Codegen/Kernel/KernelOps.h"
-#include "Simplify/Simplify.h"
+#include "Codegen/IR/KernelOps.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
@@ -23,10 +22,14 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/DialectConversion.h"
 
+#define DEBUG_TYPE "topos-lower-loops"
+
+ALWAYS_ENABLED_STATISTIC(numCounted, "Loops whose counter could wrap around");
+
 namespace topos {
 #define GEN_PASS_DEF_LOWERADDRESSESPASS
 #define GEN_PASS_DEF_LOWERLOOPSPASS
-#include "topos/Codegen/Passes.h.inc"
+#include "Codegen/Passes.h.inc"
 } // namespace topos
 
 using namespace mlir;
@@ -48,7 +51,8 @@ static bool mayWrap(scf::ForOp loop) {
 /// Makes such a loop count its trips instead, which fit as an unsigned number.
 static LogicalResult countTrips(scf::ForOp loop, PatternRewriter &rewriter) {
   if (!mayWrap(loop))
-    return failure();
+    return rewriter.notifyMatchFailure(loop, "its counter cannot wrap around");
+  ++numCounted;
   ImplicitLocOpBuilder b(loop.getLoc(), rewriter);
   Value lower = loop.getLowerBound(), upper = loop.getUpperBound(),
         step = loop.getStep();
@@ -96,11 +100,12 @@ static void numberCases(scf::IndexSwitchOp op) {
 
 /// Converts the ops that `mustGo`, and leaves all others.
 static LogicalResult convert(func::FuncOp function, RewritePatternSet patterns,
-                             bool (*mustGo)(Operation *)) {
+                             bool (*mustGo)(Operation *),
+                             const char *debugType) {
   ConversionTarget target(*function.getContext());
   target.markUnknownOpDynamicallyLegal(
       [&](Operation *op) { return !mustGo(op); });
-  return convertOnly(function, target, std::move(patterns));
+  return convertOnly(function, target, std::move(patterns), debugType);
 }
 
 static bool isAffine(Operation *op) {
@@ -126,12 +131,13 @@ struct LowerAddressesPass
   }
 
   void runOnOperation() override {
-    applyOnly(getOperation(), views);
+    applyOnly(getOperation(), views, getArgumentName().data());
     RewritePatternSet patterns(&getContext());
     populateAffineToStdConversionPatterns(patterns);
     populateAffineToVectorConversionPatterns(patterns);
     affine::populateAffineExpandIndexOpsPatterns(patterns);
-    if (failed(convert(getOperation(), std::move(patterns), isAffine)))
+    if (failed(convert(getOperation(), std::move(patterns), isAffine,
+                       getArgumentName().data())))
       signalPassFailure();
   }
 
@@ -147,7 +153,8 @@ struct LowerLoopsPass : topos::impl::LowerLoopsPassBase<LowerLoopsPass> {
     // The loops of a kernel stay within the extents of tensors.
     if (!function->hasAttr(kScratchBytesAttr))
       patterns.add(countTrips, /*benefit=*/10);
-    if (failed(convert(function, std::move(patterns), isStructured)))
+    if (failed(
+            convert(function, std::move(patterns), isStructured, DEBUG_TYPE)))
       signalPassFailure();
   }
 };

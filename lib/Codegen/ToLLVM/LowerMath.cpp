@@ -5,10 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "topos/Codegen/Passes.h"
+#include "Codegen/PassDetail.h"
 
 #include "Codegen/Emit/Vectors.h"
-#include "Codegen/PassTarget.h"
 #include "Codegen/ToLLVM/Corners.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -20,9 +19,14 @@
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "llvm/ADT/StringExtras.h"
 
+#define DEBUG_TYPE "topos-lower-math"
+
+ALWAYS_ENABLED_STATISTIC(numPolynomials, "Functions that became polynomials");
+ALWAYS_ENABLED_STATISTIC(numCalls, "Functions that became library calls");
+
 namespace topos {
 #define GEN_PASS_DEF_LOWERMATHPASS
-#include "topos/Codegen/Passes.h.inc"
+#include "Codegen/Passes.h.inc"
 } // namespace topos
 
 using namespace mlir;
@@ -185,6 +189,8 @@ public:
     if (vectorAbi)
       name = "_ZGV" + std::string(1, vectorAbi) + "N" + llvm::itostr(lanes) +
              std::string(op->getNumOperands(), 'v') + "_" + name;
+    LOG_AT(op) << "calls " << name;
+    ++numCalls;
     func::FuncOp callee =
         declare(name, kernel::Lanes{lanes}.getType(element), op);
 
@@ -248,11 +254,6 @@ private:
 struct LowerMathPass : topos::impl::LowerMathPassBase<LowerMathPass> {
   using LowerMathPassBase::LowerMathPassBase;
 
-  void getDependentDialects(DialectRegistry &registry) const override {
-    registry.insert<arith::ArithDialect, func::FuncDialect, math::MathDialect,
-                    vector::VectorDialect>();
-  }
-
   template <typename Predicate>
   SmallVector<Operation *> collect(Predicate predicate) {
     SmallVector<Operation *> ops;
@@ -300,6 +301,7 @@ struct LowerMathPass : topos::impl::LowerMathPassBase<LowerMathPass> {
     if (isFast && target->hasFma) {
       for (Operation *op : collect(hasPolynomial)) {
         guardPolynomial(op);
+        ++numPolynomials;
         expanded.push_back(op);
       }
       populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {

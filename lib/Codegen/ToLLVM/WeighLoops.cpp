@@ -5,15 +5,19 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "topos/Codegen/Passes.h"
+#include "Codegen/PassDetail.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
+#define DEBUG_TYPE "topos-weigh-loops"
+
+ALWAYS_ENABLED_STATISTIC(numWeighed, "Loops with a known trip count");
+
 namespace topos {
 #define GEN_PASS_DEF_WEIGHLOOPSPASS
-#include "topos/Codegen/Passes.h.inc"
+#include "Codegen/Passes.h.inc"
 } // namespace topos
 
 using namespace mlir;
@@ -55,9 +59,12 @@ namespace {
 struct WeighLoopsPass : topos::impl::WeighLoopsPassBase<WeighLoopsPass> {
   void runOnOperation() override {
     getOperation().walk([](cf::CondBranchOp branch) {
-      if (std::optional<int64_t> trips = findTripCount(branch))
-        branch.setBranchWeights(ArrayRef<int32_t>{
-            static_cast<int32_t>(std::clamp<int64_t>(*trips, 1, 1 << 20)), 1});
+      std::optional<int64_t> trips = findTripCount(branch);
+      if (!trips)
+        return DECLINE(branch, "it tests no counter with constant bounds");
+      ++numWeighed;
+      branch.setBranchWeights(ArrayRef<int32_t>{
+          static_cast<int32_t>(std::clamp<int64_t>(*trips, 1, 1 << 20)), 1});
     });
   }
 };

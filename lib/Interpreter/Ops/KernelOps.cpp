@@ -1,7 +1,7 @@
 //===- KernelOps.cpp - The code generator's nests and launches ------------===//
 //
 // These run so that the code generator's passes can be checked. Their dialect
-// is private to it, so they are read by name, and as Kernel/KernelOps.td
+// is private to it, so they are read by name, and as IR/KernelOps.td
 // describes them.
 //
 //===----------------------------------------------------------------------===//
@@ -33,12 +33,12 @@ enum class Kind : uint8_t { Index, Load, Reload, Store, Carry, Reduce, Other };
 
 static Kind getKind(Operation *op) {
   return llvm::StringSwitch<Kind>(op->getName().getStringRef())
-      .Case("kernel.index", Kind::Index)
-      .Case("kernel.load", Kind::Load)
-      .Case("kernel.reload", Kind::Reload)
-      .Case("kernel.store", Kind::Store)
-      .Case("kernel.carry", Kind::Carry)
-      .Case("kernel.reduce", Kind::Reduce)
+      .Case("topos_kernel.index", Kind::Index)
+      .Case("topos_kernel.load", Kind::Load)
+      .Case("topos_kernel.reload", Kind::Reload)
+      .Case("topos_kernel.store", Kind::Store)
+      .Case("topos_kernel.carry", Kind::Carry)
+      .Case("topos_kernel.reduce", Kind::Reduce)
       .Default(Kind::Other);
 }
 
@@ -189,7 +189,7 @@ private:
   Data results;
   /// What runs at every point, and what runs after the ordered loops.
   std::vector<Action> inside, after;
-  /// The ops that depend on a `kernel.reduce`.
+  /// The ops that depend on a `topos_kernel.reduce`.
   DenseSet<Operation *> late;
   DenseSet<Operation *> scheduled;
   SmallVector<Carry> carries;

@@ -17,8 +17,8 @@ PASSES = (
     "topos-merge-nests",
     "topos-sink-sums",
     "topos-block-nests",
-    "topos-hoist-packing",
     "topos-split-reductions",
+    "topos-hoist-packing",
     "topos-emit-kernels",
 )
 
@@ -30,11 +30,13 @@ def list_regions(text: str, opening: str) -> list[str]:
 
 
 def list_nests(text: str) -> list[str]:
-    return list_regions(text, "kernel.nest ")
+    return list_regions(text, "topos_kernel.nest ")
 
 
 def list_strides(nest: str, op: str) -> list[list[int]]:
-    return [json.loads(strides) for strides in re.findall(rf"kernel\.{op} .*?(\[.*?\])", nest)]
+    return [
+        json.loads(strides) for strides in re.findall(rf"topos_kernel\.{op} .*?(\[.*?\])", nest)
+    ]
 
 
 def is_contraction(nest: str) -> bool:
@@ -59,7 +61,7 @@ def count_nests(after: dict[str, str]) -> dict[str, int]:
         """The loops or launches in which hoisting changed what a nest reads."""
         before, now = (
             [list_strides(region, "load") for region in list_regions(after[name], opening)]
-            for name in ("topos-block-nests", "topos-hoist-packing")
+            for name in ("topos-split-reductions", "topos-hoist-packing")
         )
         return sum(a != b for a, b in zip(before, now, strict=True))
 
@@ -68,12 +70,12 @@ def count_nests(after: dict[str, str]) -> dict[str, int]:
         re.findall(r"scf.for .* -> (.*)", after[name])
         for name in ("topos-merge-nests", "topos-sink-sums")
     )
-    blocked = list_regions(after["topos-block-nests"], "kernel.launch blocks")
+    blocked = list_regions(after["topos-block-nests"], "topos_kernel.launch blocks")
     factors = [
         [strides[-1] for strides in list_strides(nest, "load") if strides[-1] != 0]
         for nest in filter(is_contraction, nests["topos-split-reductions"])
     ]
-    epilogue = r"(%\w+) = kernel.reduce.*\n(.*\n)*?.*arith\.(add|sub|max).*\1\b"
+    epilogue = r"(%\w+) = topos_kernel.reduce.*\n(.*\n)*?.*arith\.(add|sub|max).*\1\b"
     return {
         "fused producers": -growth("topos-fuse"),
         "changed layouts": sum(
@@ -90,8 +92,8 @@ def count_nests(after: dict[str, str]) -> dict[str, int]:
         "blocked windows": sum(bool(re.search(r"ordered [2-9]", group)) for group in blocked),
         "sums over blocks": growth("topos-block-nests"),
         "packing hoisted from loops": count_repacked("scf.for "),
-        "packing hoisted from blocks": count_repacked("kernel.launch blocks"),
-        "split reductions": growth("topos-split-reductions", "kernel.reduce"),
+        "packing hoisted from blocks": count_repacked("topos_kernel.launch blocks"),
+        "split reductions": growth("topos-split-reductions", "topos_kernel.reduce"),
         "split reductions with a remainder": growth("topos-split-reductions", r"store .*\] \+ "),
         "contractions with no factor along the depth": sum(min(f) > 16 for f in factors),
         "contractions on a large power-of-two stride": sum(
@@ -123,7 +125,7 @@ def list_traits(kernel: str, is_contraction: bool) -> Iterator[str]:
 
 
 def count_kernels(module: str) -> Counter[str]:
-    calls = re.findall(r'kernel.call (\S+) tasks (\d+).*description = "(\w+)', module)
+    calls = re.findall(r'topos_kernel.call (\S+) tasks (\d+).*description = "(\w+)', module)
     kinds = {name: (kind, int(tasks)) for name, tasks, kind in calls}
     counts: Counter[str] = Counter()
     for kernel in list_regions(module, "func.func private @kernel"):

@@ -7,15 +7,15 @@ func.func @reduce(%x: tensor<2x3xi32>) -> tensor<3xi32> {
   %zero = arith.constant 0 : i32
   %ten = arith.constant 10 : i32
   %sevens = arith.constant dense<7> : tensor<3xi32>
-  %y = kernel.nest [2, 3] ordered 1 {
-    %digit = kernel.load %x[3, 1] : tensor<2x3xi32>
-    %held = kernel.carry %zero : i32
+  %y = topos_kernel.nest [2, 3] ordered 1 {
+    %digit = topos_kernel.load %x[3, 1] : tensor<2x3xi32>
+    %held = topos_kernel.carry %zero : i32
     %shifted = arith.muli %held, %ten : i32
     %next = arith.addi %shifted, %digit : i32
-    %total = kernel.reduce %held, %next : i32
+    %total = topos_kernel.reduce %held, %next : i32
     %scaled = arith.muli %total, %ten : i32
-    %stored = kernel.store %scaled, %sevens[2, 0] : tensor<3xi32>
-    kernel.yield %stored : tensor<3xi32>
+    %stored = topos_kernel.store %scaled, %sevens[2, 0] : tensor<3xi32>
+    topos_kernel.yield %stored : tensor<3xi32>
   } : tensor<3xi32>
   return %y : tensor<3xi32>
 }
@@ -24,16 +24,16 @@ func.func @reduce(%x: tensor<2x3xi32>) -> tensor<3xi32> {
 // RUN: %{run} --entry=count --input=4xi64=2,0,2,2 | FileCheck %s --check-prefix=COUNT
 // RUN: not %{run} --entry=count --input=4xi64=2,0,3,2 2>&1 | FileCheck %s --check-prefix=OUTSIDE
 // COUNT: 3xi32=1,0,3
-// OUTSIDE: 'kernel.reload' op position 3 is outside its tensor
+// OUTSIDE: 'topos_kernel.reload' op position 3 is outside its tensor
 func.func @count(%bins: tensor<4xindex>) -> tensor<3xi32> {
   %one = arith.constant 1 : i32
   %zeros = arith.constant dense<0> : tensor<3xi32>
-  %y = kernel.nest [4] ordered 1 {
-    %held = kernel.reload 0 : i32
+  %y = topos_kernel.nest [4] ordered 1 {
+    %held = topos_kernel.reload 0 : i32
     %next = arith.addi %held, %one : i32
-    %bin = kernel.load %bins[1] : tensor<4xindex>
-    %stored = kernel.store %next, %zeros[0] at %bin : tensor<3xi32>
-    kernel.yield %stored : tensor<3xi32>
+    %bin = topos_kernel.load %bins[1] : tensor<4xindex>
+    %stored = topos_kernel.store %next, %zeros[0] at %bin : tensor<3xi32>
+    topos_kernel.yield %stored : tensor<3xi32>
   } : tensor<3xi32>
   return %y : tensor<3xi32>
 }
@@ -43,14 +43,14 @@ func.func @count(%bins: tensor<4xindex>) -> tensor<3xi32> {
 // BLOCKS: 6xi64=5,5,5,15,15,15
 func.func @blocks() -> tensor<6xindex> {
   %empty = tensor.empty() : tensor<6xindex>
-  %y = kernel.launch blocks 3 outs(%empty : tensor<6xindex>) {
+  %y = topos_kernel.launch blocks 3 outs(%empty : tensor<6xindex>) {
   ^body(%block: index, %output: tensor<6xindex>):
-    %part = kernel.nest [2] {
-      %value = kernel.index [10] + 5
-      %stored = kernel.store %value, %output[3] at %block : tensor<6xindex>
-      kernel.yield %stored : tensor<6xindex>
+    %part = topos_kernel.nest [2] {
+      %value = topos_kernel.index [10] + 5
+      %stored = topos_kernel.store %value, %output[3] at %block : tensor<6xindex>
+      topos_kernel.yield %stored : tensor<6xindex>
     } : tensor<6xindex>
-    kernel.yield %part : tensor<6xindex>
+    topos_kernel.yield %part : tensor<6xindex>
   } -> tensor<6xindex>
   return %y : tensor<6xindex>
 }

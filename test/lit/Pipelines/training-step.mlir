@@ -7,8 +7,8 @@
 // RUN: topos-opt %s --topos-to-llvm=target=aarch64-linux-gnu | mlir-translate --mlir-to-llvmir \
 // RUN:   | llc -mtriple=aarch64-linux-gnu | FileCheck %s --check-prefix=NEON
 
-// CHECK: func.func @step({{.*}} {kernel.workspace})
-// CHECK: kernel.call
+// CHECK: func.func @step({{.*}} {topos_kernel.workspace})
+// CHECK: topos_kernel.call
 // CHECK: affine.for
 // LLVM: @step.program = constant
 // NEON: fmla v{{[0-9]+}}.4s

@@ -17,9 +17,10 @@ class Lowered:
         captured: list[HostArray],
         parameters: dict[str, Any],
         exact: bool,
+        threads: int,
     ) -> None:
         self._program, self._captured = program, captured
-        self._parameters, self._exact = parameters, exact
+        self._parameters, self._exact, self._threads = parameters, exact, threads
 
     @property
     def mlir(self) -> str:
@@ -29,6 +30,15 @@ class Lowered:
     def as_text(self, *, debug_info: bool = False) -> str:
         """`mlir`; with `debug_info`, each op names the line of Python that recorded it."""
         return self._program.mlir(debug_info)
+
+    def explain(self, *, cpu: str = "native", cores: int | None = None) -> str:
+        """How each kernel runs: its line of Python, tile, tasks and layout, and why it is slow.
+
+        This is the text of `topos-run --explain`. It is for this machine, unless you name another.
+        """
+        if cores is not None and cores < 1:
+            raise ValueError(f"cores must be at least 1, not {cores}")
+        return self._program.explain(self._exact, cpu, cores or self._threads)
 
     def export(
         self,

@@ -1,0 +1,116 @@
+//===- CostModel.cpp - What the code generator takes things to cost -------===//
+
+#include "Codegen/CostModel.h"
+
+#include "Codegen/Checks/Ranges.h"
+#include "Codegen/IR/Reduction.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::kernel;
+
+int64_t cost::countInstructions(Operation *op) {
+  if (isa<arith::ConstantOp, CarryOp, ReduceOp, YieldOp>(op))
+    return 0;
+  if (isa<arith::DivFOp, math::SqrtOp, math::RsqrtOp>(op))
+    return kDivisionInstructions;
+  if (isa<math::MathDialect>(op->getDialect()) &&
+      !isa<math::AbsFOp, math::AbsIOp, math::CopySignOp, math::FmaOp>(op))
+    return kFunctionInstructions;
+  return 1;
+}
+
+double cost::estimateLoad(int64_t stride, int64_t width) {
+  if (stride == 0 || stride == 1)
+    return 1;
+  if (std::abs(stride) <= kMaxShuffledStride)
+    return kShuffledLoadCycles * static_cast<double>(std::abs(stride));
+  return kGatherCycles * static_cast<double>(width);
+}
+
+double cost::estimateStore(int64_t stride, int64_t width) {
+  return stride == 1 ? 1 : kScatterCycles * static_cast<double>(width);
+}
+
+int64_t cost::countFlops(LaunchOp launch) {
+  uint64_t flops = 0;
+  for (NestOp nest : collectNests(launch)) {
+    Variance variance(nest);
+    for (Operation &op : *nest.getBody())
+      if (isa<arith::ArithDialect, math::MathDialect>(op.getDialect()) &&
+          op.getNumOperands() != 0 && isa<FloatType>(op.getResult(0).getType()))
+        flops = llvm::SaturatingAdd<uint64_t>(
+            flops, countPoints(nest.getExtents(),
+                               variance.isInner(&op) ? ~LoopSet{}
+                                                     : getParallelLoops(nest)));
+  }
+  return static_cast<int64_t>(flops * launch.getBlocks());
+}
+
+int64_t cost::countTasks(const Target &target, double cycles,
+                         bool isAmongForks) {
+  double most = std::max(static_cast<double>(std::max(
+                             kLeastTaskLimit, kTasksPerCore * target.cores)),
+                         cycles / kNoticedCycles);
+  double tasks = std::clamp<double>(cycles / kTaskCycles, 1, most);
+  // A fork costs less than fetching the operands from other cores' caches.
+  if (isAmongForks && cycles >= kForkCycles)
+    tasks = std::max(tasks, std::min(static_cast<double>(target.cores),
+                                     2 * cycles / kForkCycles));
+  // A power of two divides the usual extents, so that no task is short.
+  return static_cast<int64_t>(llvm::bit_floor(static_cast<uint64_t>(tasks)));
+}
+
+static uint64_t countElements(ArrayRef<int64_t> shape) {
+  uint64_t count = 1;
+  for (int64_t extent : shape)
+    count = llvm::SaturatingMultiply<uint64_t>(
+        count, ShapedType::isDynamic(extent) ? UINT64_MAX : extent);
+  return count;
+}
+
+/// How often `op` runs its regions, at most.
+static uint64_t countTrips(Operation *op) {
+  if (auto nest = dyn_cast<NestOp>(op))
+    return countElements(nest.getExtents());
+  if (auto launch = dyn_cast<LaunchOp>(op))
+    return launch.getBlocks();
+  if (auto structured = dyn_cast<linalg::LinalgOp>(op))
+    return countElements(structured.getStaticLoopRanges());
+  auto loop = dyn_cast<LoopLikeOpInterface>(op);
+  if (!loop)
+    return 1;
+  if (std::optional<APInt> trips = loop.getStaticTripCount())
+    return trips->getLimitedValue();
+  std::optional<Value> counter = loop.getSingleInductionVar();
+  if (!counter)
+    return UINT64_MAX;
+  Bounds bounds = Ranges().get(*counter);
+  return llvm::SaturatingAdd<uint64_t>(
+      static_cast<uint64_t>(bounds.max) - static_cast<uint64_t>(bounds.min), 1);
+}
+
+uint64_t cost::boundCycles(Operation *op) {
+  if (isa_and_present<math::MathDialect>(op->getDialect()))
+    return kCallCycles;
+  if (auto copy = dyn_cast<memref::CopyOp>(op))
+    if (auto type = dyn_cast<MemRefType>(copy.getSource().getType()))
+      return countElements(type.getShape());
+
+  uint64_t body = 1;
+  for (Region &region : op->getRegions())
+    for (Operation &nested : region.getOps())
+      body = llvm::SaturatingAdd(body, boundCycles(&nested));
+  uint64_t total = llvm::SaturatingMultiply(body, countTrips(op));
+  auto nest = dyn_cast<NestOp>(op);
+  if (!nest || total == UINT64_MAX)
+    return total;
+  return body +
+         total / (isContraction(nest) ? kContractionSpeedup : kMapSpeedup);
+}

@@ -1,0 +1,193 @@
+//===- CostModel.h - What the code generator takes things to cost -*- C++ -*-=//
+//
+// Every number that a pass weighs a choice by is here, with its reason. Times
+// are cycles of one core. What differs among machines comes from `Target`.
+//
+// The order of a sum must not depend on the number of cores, so only the choice
+// of tasks may read it.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef TOPOS_LIB_CODEGEN_COSTMODEL_H
+#define TOPOS_LIB_CODEGEN_COSTMODEL_H
+
+#include "Codegen/IR/KernelOps.h"
+#include "Codegen/Target.h"
+
+namespace topos::kernel::cost {
+
+//===----------------------------------------------------------------------===//
+// Instructions
+//===----------------------------------------------------------------------===//
+
+/// A core has two vector units, and each takes an FMA per cycle.
+inline constexpr double kInstructionCycles = 0.5;
+/// A tile needs enough accumulators to hide an FMA's latency, of up to this.
+inline constexpr double kFmaLatency = 5;
+/// A divider is not pipelined, and a function is a polynomial of this length.
+inline constexpr int64_t kDivisionInstructions = 8, kFunctionInstructions = 24;
+/// Combining the lanes of a vector takes a shuffle and an op for each halving.
+inline constexpr double kLaneReductionCycles = 4;
+/// A shorter loop would leave most of a vector's lanes unused.
+inline constexpr int64_t kMinVectorLoop = 8;
+/// Up to this stride, loading everything and shuffling beats a gather.
+inline constexpr int64_t kMaxShuffledStride = 4;
+/// Such a load takes a load and half a shuffle for each vector that it spans.
+inline constexpr double kShuffledLoadCycles = 1.5;
+/// Gathers and scatters take this for each lane.
+inline constexpr double kGatherCycles = 2, kScatterCycles = 2.5;
+/// A square is transposed in about log2(width) shuffles per vector.
+inline constexpr double kTransposedLoadCycles = 4;
+
+/// Roughly the vector instructions that `op`, in a nest, takes.
+int64_t countInstructions(mlir::Operation *op);
+
+/// The cycles that one vector of `width` takes, at a stride.
+double estimateLoad(int64_t stride, int64_t width);
+double estimateStore(int64_t stride, int64_t width);
+
+/// The floating-point operations of the nests in `launch`.
+int64_t countFlops(LaunchOp launch);
+
+//===----------------------------------------------------------------------===//
+// Caches
+//===----------------------------------------------------------------------===//
+
+/// Loads that are whole pages apart compete for one set of L1. A step whose
+/// loads all do waits for L2.
+inline constexpr int64_t kPageBytes = 4096;
+inline constexpr double kConflictCycles = 11;
+/// L2 delivers a vector every other cycle.
+inline constexpr double kStreamedLoadCycles = 2;
+/// What a load adds to a step that waits for something else. That is more if
+/// the caches are busy with an operand that streams from memory.
+inline constexpr double kLoadCycles = 0.05, kBusyLoadCycles = 0.3;
+
+/// The bytes that stay in a core's L2, beside the other data of a kernel.
+inline int64_t getCacheRoom(const Target &target) {
+  return target.l2CacheBytes / 2;
+}
+inline bool staysInCache(const Target &target, int64_t bytes) {
+  return bytes <= getCacheRoom(target);
+}
+/// Whether an operand is too large to be found in L2 on the next pass over it,
+/// even by a task that reads only a part.
+inline bool streams(const Target &target, int64_t bytes) {
+  return bytes > 2 * target.l2CacheBytes;
+}
+
+//===----------------------------------------------------------------------===//
+// Fusion
+//===----------------------------------------------------------------------===//
+
+/// LLVM's time for a basic block grows faster than its size.
+inline constexpr size_t kMaxBodySize = 192;
+/// A producer of this few instructions costs about as much as storing its
+/// result and loading it again, and may run this often for each element.
+inline constexpr int64_t kCheapInstructions = 6;
+inline constexpr double kMaxRecomputation = 4;
+/// A nest may move past this many others, whatever that does to the lifetimes
+/// of its operands. It also bounds the search for a partner.
+inline constexpr unsigned kNearbyNests = 8;
+
+/// A smaller sum stays in L1 from one trip of a loop to the next.
+inline constexpr int64_t kMinSunkBytes = 32 << 10;
+/// A trip that adds more terms than this repays its pass over the sum.
+inline constexpr int64_t kMaxSunkTerms = 32;
+/// A loop's new stacks may be this many times as large as the tensors that its
+/// sums walk through anyway.
+inline constexpr int64_t kMaxStackGrowth = 8;
+
+//===----------------------------------------------------------------------===//
+// Blocks and segments, which decide the order of sums
+//===----------------------------------------------------------------------===//
+
+/// Blocks are a launch's tasks. Fewer than the least would leave cores idle.
+inline constexpr int64_t kMinBlocks = 4, kUsualBlocks = 16;
+/// Several tensors of a block are live at once, so each should take about this
+/// small a part of L2.
+inline constexpr int64_t kBlocksPerCache = 8;
+/// Where it cannot, it may be this many times L2, and still find room in L3.
+inline constexpr int64_t kMaxSpill = 4;
+/// A block of a contraction needs this many rows to repay reading its other
+/// operand again, unless that takes only this small a part of L2.
+inline constexpr int64_t kMinBlockRows = 96, kSmallOperandsPerCache = 64;
+/// The blocks' partial sums may take this small a part of what they save.
+inline constexpr int64_t kSavedPerPartial = 8;
+/// The ops that wait for a chain may keep this many times L2 in memory.
+inline constexpr int64_t kMaxKeptCaches = 8;
+/// These bound the search for a chain: ops after its last nest, and its nests.
+inline constexpr size_t kMaxChainGap = 48, kMaxChainLength = 64;
+
+/// The most terms that one accumulator takes, which bounds the rounding error.
+inline constexpr int64_t kMaxTerms = 256;
+/// The fewest accumulators that a vectorized row has on any target.
+inline constexpr int64_t kRowAccumulators = 16;
+/// A contraction's partial results are large, so it gets few segments.
+inline constexpr int64_t kContractionSegments = 8;
+/// Whether a contraction has many terms, and too few results to share.
+inline bool isDeep(int64_t results, int64_t terms) {
+  return terms >= 4 * kMaxTerms && results / terms <= terms / 16;
+}
+
+//===----------------------------------------------------------------------===//
+// Tiles
+//===----------------------------------------------------------------------===//
+
+/// Independent accumulators that hide the latency of a reduction's step.
+inline constexpr int64_t kAccumulators = 4;
+/// A body of more instructions than this has enough to overlap as it is.
+inline constexpr int64_t kMaxUnrolledInstructions = 24;
+/// An epilogue up to this long is repeated for each accumulator. A longer one
+/// runs in a loop, which keeps the code small.
+inline constexpr int64_t kMaxUnrolledEpilogue = 3;
+/// Each row of a tile takes one of x86's general registers for its address.
+inline constexpr int64_t kMaxRows = 14;
+/// Each remainder is more code to compile, so it must be this much faster.
+inline constexpr double kRowRemainder = 1.01, kColumnRemainder = 1.02;
+/// Rows that repay copying a panel of B, and that make its cost small.
+inline constexpr int64_t kRowsToPack = 32, kRowsToAmortize = 256;
+/// The same for A, in vectors of columns.
+inline constexpr int64_t kVectorsToPack = 8, kVectorsToAmortize = 32;
+
+//===----------------------------------------------------------------------===//
+// Tasks
+//===----------------------------------------------------------------------===//
+
+/// Waking the spinning threads and waiting for them takes two trips between
+/// caches. A task is usually several times as long.
+inline constexpr double kForkCycles = 1000, kTaskCycles = 8 * kForkCycles;
+/// A kernel of this many flops forks, even at the peak of the widest vectors.
+inline constexpr int64_t kFlopsToFork = 1 << 20;
+/// Several tasks per core even out their speeds. A call may also get more
+/// threads than were planned for, so a long kernel has the least in any case.
+inline constexpr int64_t kTasksPerCore = 4, kLeastTaskLimit = 64;
+
+/// The tasks to cut a kernel of `cycles` into. `isAmongForks` says that other
+/// kernels have spread its data over the cores' caches.
+int64_t countTasks(const Target &target, double cycles, bool isAmongForks);
+
+//===----------------------------------------------------------------------===//
+// Interrupts
+//===----------------------------------------------------------------------===//
+
+/// A millisecond or so, beside which a poll costs nothing.
+inline constexpr uint64_t kCyclesPerPoll = 1 << 22;
+/// A person notices a wait of about this. No task is longer, and a longer
+/// kernel polls between its tasks.
+inline constexpr uint64_t kNoticedCycles = 1 << 28;
+/// A loop has to be this long, in all and per element, to repay the copy that
+/// keeps a donated argument intact while it polls.
+inline constexpr uint64_t kCyclesToCopy = 1 << 30, kCyclesPerCopied = 32;
+/// What vectors gain, and for a contraction register tiles too.
+inline constexpr uint64_t kMapSpeedup = 4, kContractionSpeedup = 32;
+/// A call of libm.
+inline constexpr uint64_t kCallCycles = 32;
+
+/// The cycles that `op` and all within it take on one thread, to within a
+/// factor of ten. Where that depends on a value, the most that it can be.
+uint64_t boundCycles(mlir::Operation *op);
+
+} // namespace topos::kernel::cost
+
+#endif // TOPOS_LIB_CODEGEN_COSTMODEL_H

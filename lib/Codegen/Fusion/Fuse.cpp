@@ -1,0 +1,92 @@
+//===- Fuse.cpp - Keeps intermediates in registers ------------------------===//
+
+#include "Codegen/PassDetail.h"
+
+#include "Codegen/CostModel.h"
+#include "Codegen/IR/Inline.h"
+#include "Codegen/IR/Nest.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+#define DEBUG_TYPE "topos-fuse"
+
+ALWAYS_ENABLED_STATISTIC(numFused, "Nests moved into their readers");
+
+namespace topos {
+#define GEN_PASS_DEF_FUSEPASS
+#include "Codegen/Passes.h.inc"
+} // namespace topos
+
+using namespace mlir;
+using namespace topos::kernel;
+
+/// Whether recomputing `nest` costs about as much as reading its result: a few
+/// instructions, on at most one tensor of the result's size.
+static bool isCheap(NestOp nest) {
+  int64_t instructions = 0, fullLoads = 0;
+  for (Operation &op : *nest.getBody()) {
+    instructions += cost::countInstructions(&op);
+    if (auto load = dyn_cast<LoadOp>(op))
+      fullLoads += load.getAccess().getLoops() == getParallelLoops(nest);
+  }
+  return instructions <= cost::kCheapInstructions && fullLoads <= 1;
+}
+
+/// How often `load` would evaluate what replaced it.
+static double countEvaluations(LoadOp load) {
+  NestOp reader = getNest(load);
+  bool inner = reader.getOrdered() != 0 && Variance(reader).isInner(load);
+  return static_cast<double>(countPoints(
+      reader.getExtents(), inner ? ~LoopSet{} : getParallelLoops(reader)));
+}
+
+/// Moves `producer` into all of its readers, if it need then not be stored and
+/// little or nothing is computed twice.
+static void inlineIntoReaders(NestOp producer) {
+  if (!isPointwise(producer))
+    return;
+  Value result = producer.getResult(0);
+  if (!llvm::all_of(result.getUsers(), [&](Operation *user) {
+        return isa<LoadOp>(user) &&
+               getNest(user)->getBlock() == producer->getBlock();
+      }))
+    return DECLINE(producer, "something other than a nest beside it needs it");
+
+  SmallVector<LoadOp> loads = getDistinctLoads(result);
+  double evaluations = 0;
+  for (LoadOp load : loads) {
+    if (getBodySize(getNest(load)) + getBodySize(producer) > cost::kMaxBodySize)
+      return DECLINE(producer, "a reader would grow too large");
+    evaluations += countEvaluations(load);
+  }
+  double allowed = static_cast<double>(countPoints(producer.getExtents())) *
+                   (isCheap(producer) ? cost::kMaxRecomputation : 1);
+  auto isInlinable = [&](LoadOp load) { return canInline(producer, load); };
+  if (evaluations > allowed)
+    return DECLINE(producer, "too much would be computed twice");
+  if (!llvm::all_of(loads, isInlinable))
+    return DECLINE(producer, "a reader cannot follow it by strides, or runs "
+                             "after an operand is updated");
+  ++numFused;
+
+  // Inlining one load splits loops, which may stand in the way of the next.
+  for (LoadOp load : loads)
+    if (isInlinable(load))
+      inlineProducer(producer, load);
+  if (result.use_empty())
+    eraseNest(producer);
+}
+
+namespace {
+struct FusePass : topos::impl::FusePassBase<FusePass> {
+  void runOnOperation() override {
+    // Readers first: each small producer is then cloned once into a growing
+    // reader, rather than each growing producer into its reader.
+    SmallVector<NestOp> nests = collectNests(getOperation());
+    for (NestOp nest : llvm::reverse(nests))
+      inlineIntoReaders(nest);
+    for (NestOp nest : collectNests(getOperation()))
+      simplify(nest);
+  }
+};
+} // namespace

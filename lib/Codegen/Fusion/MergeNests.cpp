@@ -1,0 +1,394 @@
+//===- MergeNests.cpp - Runs nests over one space in one loop -------------===//
+
+#include "Codegen/PassDetail.h"
+
+#include "Codegen/CostModel.h"
+#include "Codegen/IR/Inline.h"
+#include "Codegen/IR/Reduction.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+#define DEBUG_TYPE "topos-merge-nests"
+
+ALWAYS_ENABLED_STATISTIC(numMerged, "Pairs of nests merged");
+
+namespace topos {
+#define GEN_PASS_DEF_MERGENESTSPASS
+#include "Codegen/Passes.h.inc"
+} // namespace topos
+
+using namespace mlir;
+using namespace topos::kernel;
+
+//===----------------------------------------------------------------------===//
+// A common loop space
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// One nest, and its access to the tensor through which two nests are aligned.
+struct Side {
+  NestOp nest;
+  Access access;
+};
+
+/// A loop of the merged nest, as a piece of one loop of each side.
+struct CommonLoop {
+  int64_t extent;
+  unsigned loop[2];
+  int64_t scale[2];
+};
+
+struct Alignment {
+  /// `writer` maps the earlier nest's loops, and `reader` the later one's.
+  Composition maps;
+  unsigned numOrdered;
+  /// Whether the later nest runs once the earlier one's reductions are done.
+  bool isEpilogue;
+};
+} // namespace
+
+/// Cuts both sides' loops into pieces of equal stride and extent.
+static std::optional<SmallVector<CommonLoop>> refine(Side (&sides)[2]) {
+  SmallVector<unsigned> loops[2] = {sides[0].access.getLoopsByStride(),
+                                    sides[1].access.getLoopsByStride()};
+  size_t next[2] = {0, 0};
+  int64_t scale[2] = {1, 1};
+  SmallVector<CommonLoop> common;
+  while (next[0] < loops[0].size() && next[1] < loops[1].size()) {
+    unsigned loop[2];
+    int64_t stride[2], left[2];
+    for (int side : {0, 1}) {
+      loop[side] = loops[side][next[side]];
+      stride[side] = sides[side].access.strides[loop[side]] * scale[side];
+      left[side] = sides[side].nest.getExtents()[loop[side]] / scale[side];
+    }
+    int64_t extent = std::min(left[0], left[1]);
+    if (stride[0] != stride[1] || std::max(left[0], left[1]) % extent != 0)
+      return std::nullopt;
+    common.push_back({extent, {loop[0], loop[1]}, {scale[0], scale[1]}});
+    for (int side : {0, 1}) {
+      bool finished = left[side] == extent;
+      scale[side] = finished ? 1 : scale[side] * extent;
+      next[side] += finished;
+    }
+  }
+  if (next[0] != loops[0].size() || next[1] != loops[1].size())
+    return std::nullopt;
+  return common;
+}
+
+static std::optional<Alignment> align(Side earlier, Side later) {
+  LoopSet skipped =
+      firstLoops(earlier.nest.getNumLoops()) & ~earlier.access.getLoops();
+  bool isEpilogue = skipped != 0;
+  if (earlier.access.start != later.access.start ||
+      later.access.getLoops() != firstLoops(later.nest.getNumLoops()) ||
+      (isEpilogue && (skipped != getOrderedLoops(earlier.nest) ||
+                      later.nest.getOrdered() != 0)))
+    return std::nullopt;
+  Side sides[2] = {earlier, later};
+  std::optional<SmallVector<CommonLoop>> common = refine(sides);
+  if (!common)
+    return std::nullopt;
+
+  // Each side that reduces needs the same ordered loops, last and in its order.
+  auto isOrdered = [&](const CommonLoop &piece, int side) {
+    return piece.loop[side] >= sides[side].nest.getNumParallel();
+  };
+  auto orderOf = [&](int side) {
+    return [&, side](const CommonLoop &a, const CommonLoop &b) {
+      return isOrdered(b, side) && std::pair(a.loop[side], b.scale[side]) <
+                                       std::pair(b.loop[side], a.scale[side]);
+    };
+  };
+  int owner = later.nest.getOrdered() != 0;
+  llvm::stable_sort(*common, orderOf(owner));
+  if (owner == 1 && earlier.nest.getOrdered() != 0 &&
+      (!llvm::is_sorted(*common, orderOf(0)) ||
+       llvm::any_of(*common, [&](const CommonLoop &piece) {
+         return isOrdered(piece, 0) != isOrdered(piece, 1);
+       })))
+    return std::nullopt;
+  unsigned numOrdered = llvm::count_if(*common, [&](const CommonLoop &piece) {
+    return isOrdered(piece, owner);
+  });
+
+  SmallVector<int64_t> extents;
+  for (const CommonLoop &piece : *common)
+    extents.push_back(piece.extent);
+  if (isEpilogue) {
+    numOrdered = earlier.nest.getOrdered();
+    llvm::append_range(extents,
+                       earlier.nest.getExtents().take_back(numOrdered));
+  }
+  LoopMap maps[2] = {LoopMap(earlier.nest.getNumLoops(), extents),
+                     LoopMap(later.nest.getNumLoops(), extents)};
+  for (auto [position, piece] : llvm::enumerate(*common))
+    for (int side : {0, 1})
+      maps[side].oldLoops[piece.loop[side]].strides[position] =
+          piece.scale[side];
+  for (size_t position = common->size(), loop = earlier.nest.getNumParallel();
+       position < extents.size(); ++position, ++loop)
+    maps[0].oldLoops[loop].strides[position] = 1;
+  return Alignment{{maps[1], maps[0]}, numOrdered, isEpilogue};
+}
+
+//===----------------------------------------------------------------------===//
+// Legality and profit
+//===----------------------------------------------------------------------===//
+
+/// Whether `later` reads from `earlier` only what that has just computed.
+static bool readsOnlyCurrentPoint(NestOp earlier, NestOp later,
+                                  const Alignment &alignment) {
+  for (auto [result, store] :
+       llvm::zip_equal(earlier.getResults(), earlier.getStores())) {
+    for (Operation *user : result.getUsers()) {
+      if (user->getParentOp() != later)
+        continue;
+      auto load = dyn_cast<LoadOp>(user);
+      if (!load || !isSameValue(load.getOffset(), store.getOffset()) ||
+          alignment.maps.reader.apply(load.getAccess()) !=
+              alignment.maps.writer.apply(store.getAccess()))
+        return false;
+      // A finished reduction cannot feed the loop that computes it.
+      if (earlier.getOrdered() != 0 && !alignment.isEpilogue &&
+          !(store.getAccess().getLoops() & getOrderedLoops(earlier)))
+        return false;
+    }
+  }
+  return true;
+}
+
+/// Whether the stores agree on the loop to vectorize. Otherwise one of them
+/// would become a scatter.
+static bool storesAgree(NestOp earlier, NestOp later,
+                        const Alignment &alignment) {
+  auto getContiguousLoops = [](NestOp nest, const LoopMap &map) {
+    LoopSet loops = ~LoopSet{};
+    for (StoreOp store : nest.getStores())
+      for (auto [loop, stride] :
+           llvm::enumerate(map.apply(store.getAccess()).strides))
+        if (stride != 0 && stride != 1)
+          loops &= ~loopBit(loop);
+    return loops;
+  };
+  LoopSet candidates =
+      firstLoops(alignment.maps.reader.extents.size() -
+                 (alignment.isEpilogue ? alignment.numOrdered : 0));
+  LoopSet first =
+      candidates & getContiguousLoops(earlier, alignment.maps.writer);
+  LoopSet second =
+      candidates & getContiguousLoops(later, alignment.maps.reader);
+  // A contraction would have to gather and scatter for a nest whose contiguous
+  // loops are too short for vectors.
+  if (isContraction(earlier) &&
+      countPoints(alignment.maps.reader.extents, second) <
+          cost::kMinVectorLoop &&
+      countPoints(alignment.maps.reader.extents, first) >= cost::kMinVectorLoop)
+    return false;
+  // An epilogue that consumes all results leaves only its own stores.
+  bool consumesAll = llvm::all_of(earlier->getUsers(), [&](Operation *user) {
+    return user->getParentOp() == later;
+  });
+  return consumesAll || !first || !second || (first & second);
+}
+
+static bool areNearby(NestOp earlier, NestOp later) {
+  unsigned between = 0;
+  for (Operation *op = earlier->getNextNode(); op != later;
+       op = op->getNextNode())
+    if (!isa<tensor::EmptyOp>(op) && ++between > cost::kNearbyNests)
+      return false;
+  return true;
+}
+
+/// Whether running `nest` later keeps no more memory alive than it frees.
+static bool isCheapToDelay(NestOp nest) {
+  int64_t balance = 0;
+  for (Value result : nest.getResults())
+    balance += countBytes(result);
+  for (LoadOp load : nest.getOps<LoadOp>())
+    if (!isa<BlockArgument>(load.getTensor()))
+      balance -= countBytes(load.getTensor());
+  return balance >= 0;
+}
+
+/// Whether `op`, or the op around it, lies strictly between the two nests.
+static bool isBetween(Operation *op, NestOp earlier, NestOp later) {
+  op = later->getBlock()->findAncestorOpInBlock(*op);
+  if (!op)
+    return false;
+  // After a few insertions, `isBeforeInBlock` renumbers the whole block.
+  if (areNearby(earlier, later))
+    return llvm::any_of(llvm::make_range(std::next(earlier->getIterator()),
+                                         later->getIterator()),
+                        [&](Operation &other) { return &other == op; });
+  return earlier->isBeforeInBlock(op) && op->isBeforeInBlock(later);
+}
+
+static bool canSink(NestOp earlier, NestOp later, const Alignment &alignment) {
+  return llvm::none_of(earlier->getUsers(),
+                       [&](Operation *user) {
+                         return isBetween(user, earlier, later);
+                       }) &&
+         llvm::all_of(earlier.getStores(),
+                      [&](StoreOp store) {
+                        return isComplete(store) || areNearby(earlier, later);
+                      }) &&
+         canMoveReads(earlier, later, &alignment.maps) &&
+         (isCheapToDelay(earlier) || areNearby(earlier, later));
+}
+
+static bool canHoist(NestOp earlier, NestOp later) {
+  if (!areNearby(earlier, later) ||
+      !llvm::all_of(later.getStores(), isComplete))
+    return false;
+  // A check in between may be what makes the later nest safe to run.
+  for (Operation *op = earlier; op != later; op = op->getNextNode())
+    if (!isMemoryEffectFree(op))
+      return false;
+  auto isCrossed = [&](Operation *op) { return isBetween(op, earlier, later); };
+  bool available = true;
+  visitUsedValuesDefinedAbove(later.getRegion(), [&](OpOperand *use) {
+    if (isa<StoreOp>(use->getOwner()) && isa<TensorType>(use->get().getType()))
+      return;
+    if (Operation *definition = use->get().getDefiningOp())
+      available &= !isCrossed(definition);
+  });
+  // A tensor can be overwritten only after its last reader.
+  return available &&
+         llvm::all_of(getReplacedTensors(later), [&](Value tensor) {
+           return llvm::none_of(tensor.getUsers(), isCrossed);
+         });
+}
+
+//===----------------------------------------------------------------------===//
+// Merging
+//===----------------------------------------------------------------------===//
+
+static NestOp merge(NestOp earlier, NestOp later, const Alignment &alignment,
+                    NestOp position) {
+  OpBuilder builder(position);
+  // The larger nest names the kernel in a profile.
+  Location loc = (earlier.getOrdered() != 0 ? earlier : later).getLoc();
+  NestOp merged = startNest(builder, loc, alignment.maps.reader.extents,
+                            alignment.numOrdered);
+  IRMapping mapping;
+  cloneBody(builder, earlier, alignment.maps.writer, mapping);
+  cloneBody(builder, later, alignment.maps.reader, mapping);
+
+  SmallVector<Value> replaced, stores;
+  builder.setInsertionPoint(merged);
+  for (NestOp nest : {earlier, later}) {
+    for (auto [result, old] :
+         llvm::zip_equal(nest.getResults(), nest.getStores())) {
+      auto store = cast<StoreOp>(mapping.lookup(old.getOperation()));
+      bool isNeeded = false;
+      for (Operation *user : result.getUsers()) {
+        if (user->getParentOp() == merged)
+          user->getResult(0).replaceAllUsesWith(store.getValue());
+        else
+          isNeeded |= user->getParentOp() != later;
+      }
+      if (!isNeeded && nest == earlier)
+        continue;
+      // New ones at each merge would have the whole block renumbered.
+      bool isFresh =
+          nest == earlier && old.getTensor().getDefiningOp<tensor::EmptyOp>();
+      if (!isFresh && isComplete(old))
+        store.getTensorMutable().assign(tensor::EmptyOp::create(
+            builder, loc, store.getType(), ValueRange()));
+      replaced.push_back(result);
+      stores.push_back(store);
+    }
+  }
+  merged = finishNest(merged, stores);
+  for (auto [old, result] : llvm::zip_equal(replaced, merged.getResults()))
+    old.replaceAllUsesWith(result);
+  eraseNest(later);
+  eraseNest(earlier);
+  ++numMerged;
+  return merged;
+}
+
+static NestOp tryMerge(const Side &earlier, const Side &later) {
+  NestOp first = earlier.nest, second = later.nest;
+  std::optional<Alignment> alignment = align(earlier, later);
+  StringRef obstacle = "neither can move to the other";
+  if (!alignment)
+    obstacle = "they walk their common tensor in different orders";
+  else if (!readsOnlyCurrentPoint(first, second, *alignment))
+    obstacle = "it reads other points than the current one";
+  else if (!storesAgree(first, second, *alignment))
+    obstacle = "a store would become a scatter";
+  else if (canSink(first, second, *alignment))
+    return merge(first, second, *alignment, second);
+  else if (canHoist(first, second))
+    return merge(first, second, *alignment, first);
+  LOG_AT(second) << "not merged with "
+                 << topos::describeLocation(first.getLoc()) << obstacle;
+  return nullptr;
+}
+
+/// Merges `nest` with one earlier nest, and returns the result, or null.
+static NestOp mergeOnce(NestOp nest) {
+  if (isUpdate(nest))
+    return nullptr;
+  // Many loads lead to the same few nests, and sizing one walks its body.
+  size_t size = getBodySize(nest);
+  SmallPtrSet<Operation *, 16> unfit;
+  auto isCandidate = [&](NestOp other) {
+    if (!other || unfit.contains(other))
+      return false;
+    if (other->getBlock() == nest->getBlock() && !isUpdate(other) &&
+        getBodySize(other) + size <= cost::kMaxBodySize)
+      return true;
+    unfit.insert(other);
+    return false;
+  };
+
+  for (LoadOp load : nest.getOps<LoadOp>()) {
+    auto producer = load.getTensor().getDefiningOp<NestOp>();
+    if (!isCandidate(producer))
+      continue;
+    StoreOp store = getStore(load.getTensor());
+    if (NestOp merged =
+            tryMerge({producer, store.getAccess()}, {nest, load.getAccess()}))
+      return merged;
+  }
+
+  unsigned distance = 0;
+  for (Operation *op = nest->getPrevNode();
+       op && distance <= cost::kNearbyNests; op = op->getPrevNode()) {
+    distance += !isa<tensor::EmptyOp>(op);
+    auto sibling = dyn_cast<NestOp>(op);
+    if (!isCandidate(sibling))
+      continue;
+    // Scalar code shares nothing but the cost of a kernel, and that is enough.
+    if (sibling.getNumLoops() == 0 && nest.getNumLoops() == 0)
+      if (NestOp merged = tryMerge({sibling, {}}, {nest, {}}))
+        return merged;
+    for (LoadOp theirs : sibling.getOps<LoadOp>()) {
+      if (theirs.getAccess().getLoops() != firstLoops(sibling.getNumLoops()))
+        continue;
+      for (LoadOp ours : nest.getOps<LoadOp>())
+        if (ours.getTensor() == theirs.getTensor())
+          if (NestOp merged = tryMerge({sibling, theirs.getAccess()},
+                                       {nest, ours.getAccess()}))
+            return merged;
+    }
+  }
+  return nullptr;
+}
+
+namespace {
+struct MergeNestsPass : topos::impl::MergeNestsPassBase<MergeNestsPass> {
+  void runOnOperation() override {
+    for (NestOp nest : collectNests(getOperation()))
+      while (nest)
+        nest = mergeOnce(nest);
+    removeDeadResults(getOperation());
+  }
+};
+} // namespace

@@ -1,0 +1,143 @@
+//===- KernelOps.cpp - The code generator's own dialect -------------------===//
+
+#include "Codegen/IR/KernelOps.h"
+
+#include "Codegen/IR/Schedules.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/InterleavedRange.h"
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::kernel;
+
+template <typename T>
+static FailureOr<SmallVector<T>> parseList(AsmParser &parser) {
+  SmallVector<T> list;
+  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
+        return parser.parseInteger(list.emplace_back());
+      }))
+    return failure();
+  return list;
+}
+
+#include "Codegen/IR/KernelDialect.cpp.inc"
+#include "Codegen/IR/KernelInterfaces.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "Codegen/IR/Schedules.cpp.inc"
+#define GET_OP_CLASSES
+#include "Codegen/IR/KernelOps.cpp.inc"
+
+void KernelDialect::initialize() {
+  addAttributes<GridAttr, ProductsAttr, TileAttr>();
+  addOperations<
+#define GET_OP_LIST
+#include "Codegen/IR/KernelOps.cpp.inc"
+      >();
+}
+
+int64_t kernel::getStorageBytes(Type elementType) {
+  if (auto complex = dyn_cast<ComplexType>(elementType))
+    return 2 * getStorageBytes(complex.getElementType());
+  if (auto vector = dyn_cast<VectorType>(elementType))
+    return llvm::NextPowerOf2(
+        (vector.getNumElements() * getStorageBytes(vector.getElementType())) -
+        1);
+  if (!elementType.isIntOrFloat())
+    return sizeof(int64_t);
+  return llvm::PowerOf2Ceil(
+      llvm::divideCeil(elementType.getIntOrFloatBitWidth(), 8));
+}
+
+LogicalResult kernel::verifyAccess(Operation *op) {
+  auto nest = dyn_cast_or_null<NestOp>(op->getParentOp());
+  if (nest && cast<AccessOpInterface>(op).getAccess().strides.size() !=
+                  nest.getNumLoops())
+    return op->emitOpError("needs one stride per loop");
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Nests
+//===----------------------------------------------------------------------===//
+
+StoreOp NestOp::getStore(unsigned index) {
+  return getBody()->back().getOperand(index).getDefiningOp<StoreOp>();
+}
+
+SmallVector<StoreOp, 4> NestOp::getStores() {
+  SmallVector<StoreOp, 4> stores;
+  for (unsigned index : llvm::seq(getNumResults()))
+    stores.push_back(getStore(index));
+  return stores;
+}
+
+LogicalResult NestOp::verifyRegions() {
+  if (getOrdered() > getNumLoops() || getNumLoops() >= 64 ||
+      llvm::any_of(getExtents(), [](int64_t extent) { return extent < 1; }))
+    return emitOpError("has an invalid loop space");
+  auto yield = dyn_cast<YieldOp>(getBody()->back());
+  if (!yield || !llvm::equal(yield.getOperandTypes(), getResultTypes()) ||
+      llvm::is_contained(getStores(), nullptr))
+    return emitOpError("must yield one store per result");
+  return verifySchedule(*this);
+}
+
+Value ReduceOp::getInit() {
+  return getCarry().getDefiningOp<CarryOp>().getInit();
+}
+
+LogicalResult ReduceOp::verify() {
+  if (!getCarry().getDefiningOp<CarryOp>())
+    return emitOpError("must close a topos_kernel.carry");
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Kernels
+//===----------------------------------------------------------------------===//
+
+LogicalResult LaunchOp::verifyRegions() {
+  if (getBody()->getNumArguments() != getNumOperands() + 1)
+    return emitOpError("needs an argument for the block and for each operand");
+  if (getBody()->back().getNumOperands() != getOutputs().size())
+    return emitOpError("must yield one value per output");
+  return success();
+}
+
+void LaunchOp::getEffects(
+    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  for (OpOperand &operand : getOperation()->getOpOperands()) {
+    if (!isa<MemRefType>(operand.get().getType()))
+      continue;
+    effects.emplace_back(MemoryEffects::Read::get(), &operand);
+    if (isDpsInit(&operand))
+      effects.emplace_back(MemoryEffects::Write::get(), &operand);
+  }
+}
+
+bool LaunchOp::mayOverwrite(OpOperand &input, OpOperand &output) {
+  Value destination = getArgument(output);
+  auto store = destination.hasOneUse()
+                   ? dyn_cast<StoreOp>(*destination.user_begin())
+                   : nullptr;
+  // A later nest that continues this result would write other positions.
+  if (!store || !llvm::is_contained(getBody()->back().getOperands(),
+                                    getStoredResult(store)))
+    return false;
+  return llvm::all_of(getArgument(input).getUsers(), [&](Operation *user) {
+    auto load = dyn_cast<LoadOp>(user);
+    return load && load->getBlock() == store->getBlock() &&
+           isSamePosition(load, store);
+  });
+}
+
+LogicalResult CallOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  auto callee =
+      symbols.lookupNearestSymbolFrom<func::FuncOp>(*this, getCalleeAttr());
+  if (!callee || callee.getNumArguments() != getInputs().size() + 2)
+    return emitOpError("must name a kernel that takes its operands");
+  return success();
+}

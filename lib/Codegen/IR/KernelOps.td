@@ -1,0 +1,244 @@
+//===- KernelOps.td - The code generator's own dialect -----*- tablegen -*-===//
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/OpBase.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/DestinationStyleOpInterface.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Kernel_Dialect : Dialect {
+  let name = "topos_kernel";
+  let cppNamespace = "::topos::kernel";
+  let summary = "Loop nests and kernels, between linalg and affine";
+  let description = [{
+    Private to the code generator: its syntax may change in any release.
+
+    A nest addresses a tensor by row-major position, as a linear function of its
+    loops. Shapes then stop mattering, so that every view, a reshape included,
+    is only another set of strides.
+  }];
+  let useDefaultAttributePrinterParser = 1;
+}
+
+include "Schedules.td"
+
+class Kernel_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Kernel_Dialect, mnemonic, traits>;
+
+def Kernel_AccessOpInterface : OpInterface<"AccessOpInterface"> {
+  let cppNamespace = "::topos::kernel";
+  let description = "An op that holds a linear function of its nest's loops.";
+  let methods = [
+    InterfaceMethod<"", "::topos::kernel::Access", "getAccess", (ins), "", [{
+      return {::llvm::to_vector<6>($_op.getStrides()),
+              static_cast<int64_t>($_op.getStart())};
+    }]>,
+    InterfaceMethod<"", "void", "setAccess",
+                    (ins "const ::topos::kernel::Access &":$access), "", [{
+      $_op.setStrides(access.strides);
+      $_op.setStart(access.start);
+    }]>,
+  ];
+  let verify = [{ return ::topos::kernel::verifyAccess($_op); }];
+}
+
+def Kernel_MemoryOpInterface
+    : OpInterface<"MemoryOpInterface", [Kernel_AccessOpInterface]> {
+  let cppNamespace = "::topos::kernel";
+  let description = "A load or a store, at its access plus an optional offset.";
+  let methods = [
+    InterfaceMethod<"", "::mlir::Value", "getTensor">,
+    InterfaceMethod<"", "::mlir::Value", "getOffset">,
+    InterfaceMethod<"", "::mlir::MutableOperandRange", "getOffsetMutable">,
+    InterfaceMethod<"", "bool", "getPrefetched">,
+    InterfaceMethod<"", "void", "setPrefetched", (ins "bool":$value)>,
+  ];
+}
+
+class Kernel_AccessOp<string mnemonic, list<Trait> traits = []>
+    : Kernel_Op<mnemonic,
+                traits # [HasParent<"NestOp">, Kernel_AccessOpInterface]> {
+  dag access = (ins DenseI64ArrayAttr:$strides,
+                    DefaultValuedAttr<I64Attr, "0">:$start);
+  string position =
+      "$strides (`+` $start^)? (`at` $offset^)? (`prefetched` $prefetched^)?";
+}
+
+class ElementOf<string tensor, string element>
+    : TypesMatchWith<element # " is an element of " # tensor, tensor, element,
+        "::llvm::cast<::mlir::ShapedType>($_self).getElementType()">;
+
+//===----------------------------------------------------------------------===//
+// Nests
+//===----------------------------------------------------------------------===//
+
+def Kernel_NestOp : Kernel_Op<"nest", [Pure, NoRegionArguments, SingleBlock]> {
+  let summary = "Runs scalar code at every point of a static loop space";
+  let description = [{
+    The last `ordered` loops run in lexicographic order. The others are
+    parallel: their iterations touch different elements of every result. The
+    body yields one `topos_kernel.store` per result.
+
+    ```mlir
+    %sums = topos_kernel.nest [4, 8] ordered 1 {
+      %x = topos_kernel.load %rows[8, 1] : tensor<4x8xf32>
+      %total = topos_kernel.carry %zero : f32
+      %next = arith.addf %total, %x : f32
+      %sum = topos_kernel.reduce %total, %next : f32
+      %stored = topos_kernel.store %sum, %empty[1, 0] : tensor<4xf32>
+      topos_kernel.yield %stored : tensor<4xf32>
+    } : tensor<4xf32>
+    ```
+
+    Its schedule says how it is to run: a `tile`, its `tasks`, and for a
+    contraction its `products`. An `unguarded` sum first runs without its guards.
+  }];
+  let arguments = (ins DenseI64ArrayAttr:$extents,
+                       DefaultValuedAttr<I64Attr, "0">:$ordered,
+                       OptionalAttr<Kernel_TileAttr>:$tile,
+                       OptionalAttr<Kernel_GridAttr>:$tasks,
+                       OptionalAttr<Kernel_ProductsAttr>:$products,
+                       UnitAttr:$unguarded);
+  let results = (outs Variadic<AnyRankedTensor>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $extents (`ordered` $ordered^)? (`tile` `` $tile^)? (`tasks` `` $tasks^)?
+    (`products` `` $products^)? (`unguarded` $unguarded^)? $region attr-dict `:`
+    type($results)
+  }];
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    unsigned getNumLoops() { return getExtents().size(); }
+    unsigned getNumParallel() { return getNumLoops() - getOrdered(); }
+    bool isScheduled() { return getTasks().has_value(); }
+    /// The store that gives result `index`.
+    StoreOp getStore(unsigned index);
+    ::llvm::SmallVector<StoreOp, 4> getStores();
+  }];
+}
+
+def Kernel_IndexOp : Kernel_AccessOp<"index", [Pure]> {
+  let summary = "A linear function of the loops";
+  let arguments = access;
+  let results = (outs Index:$result);
+  let assemblyFormat = "$strides (`+` $start^)? attr-dict";
+}
+
+def Kernel_LoadOp : Kernel_AccessOp<"load", [
+    Pure, Kernel_MemoryOpInterface, ElementOf<"tensor", "result">]> {
+  let summary = "Reads the element at `strides · loops + start + offset`";
+  let arguments = !con((ins AnyRankedTensor:$tensor, Optional<Index>:$offset),
+                       access, (ins UnitAttr:$prefetched, UnitAttr:$transposed));
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$tensor `` " # position #
+      " (`transposed` $transposed^)? attr-dict `:` type($tensor)";
+}
+
+def Kernel_ReloadOp : Kernel_Op<"reload", [Pure, HasParent<"NestOp">]> {
+  let summary = "The element that the store of result `index` is to replace";
+  let description = "It includes what earlier iterations have stored.";
+  let arguments = (ins I64Attr:$index);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$index attr-dict `:` type($result)";
+}
+
+def Kernel_StoreOp : Kernel_AccessOp<"store", [
+    Kernel_MemoryOpInterface, ElementOf<"tensor", "value">,
+    AllTypesMatch<["tensor", "result"]>]> {
+  let summary = "Replaces an element of the destination `tensor`";
+  let description = [{
+    A store of what depends on a reduce runs once, after the ordered loops.
+    Elements that no iteration stores keep the destination's values. It declares
+    no purity, so that two results never share one store.
+  }];
+  let arguments = !con((ins AnyType:$value, AnyRankedTensor:$tensor,
+                            Optional<Index>:$offset),
+                       access, (ins UnitAttr:$prefetched));
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat =
+      "$value `,` $tensor `` " # position # " attr-dict `:` type($tensor)";
+}
+
+def Kernel_CarryOp : Kernel_Op<"carry", [
+    HasParent<"NestOp">, AllTypesMatch<["init", "result"]>]> {
+  let summary = "An accumulator of the ordered loops";
+  let description = [{
+    It is `init` in the first iteration, and afterwards the `next` value of its
+    reduce. It declares no purity, so that two are never merged.
+  }];
+  let arguments = (ins AnyType:$init);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$init attr-dict `:` type($result)";
+}
+
+def Kernel_ReduceOp : Kernel_Op<"reduce", [
+    HasParent<"NestOp">, AllTypesMatch<["carry", "next", "result"]>]> {
+  let summary = "An accumulator's value after the ordered loops";
+  let arguments = (ins AnyType:$carry, AnyType:$next);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$carry `,` $next attr-dict `:` type($result)";
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    ::mlir::Value getInit();
+  }];
+}
+
+def Kernel_YieldOp : Kernel_Op<"yield", [
+    Pure, Terminator, ParentOneOf<["NestOp", "LaunchOp"]>]> {
+  let arguments = (ins Variadic<AnyRankedTensor>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
+}
+
+//===----------------------------------------------------------------------===//
+// Kernels
+//===----------------------------------------------------------------------===//
+
+def Kernel_LaunchOp : Kernel_Op<"launch", [
+    AttrSizedOperandSegments, DestinationStyleOpInterface, IsolatedFromAbove,
+    SingleBlock, DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "Nests that become one function and one fork of the threads";
+  let description = [{
+    The body runs once per block, in any order, and each block writes its own
+    part of `outputs`. Its arguments are the block's number, then the operands.
+    A `tensor.empty` in it is per-thread scratch.
+
+    Bufferization turns the operands into memrefs, and leaves the body alone.
+  }];
+  let arguments = (ins Variadic<AnyType>:$inputs, Variadic<AnyShaped>:$outputs,
+                       DefaultValuedAttr<I64Attr, "1">:$blocks);
+  let results = (outs Variadic<AnyRankedTensor>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    (`blocks` $blocks^)? (`ins` `(` $inputs^ `:` type($inputs) `)`)?
+    `outs` `(` $outputs `:` type($outputs) `)` $region attr-dict
+    (`->` type($results)^)?
+  }];
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    ::mlir::MutableOperandRange getDpsInitsMutable() {
+      return getOutputsMutable();
+    }
+    ::mlir::BlockArgument getArgument(::mlir::OpOperand &operand) {
+      return getBody()->getArgument(operand.getOperandNumber() + 1);
+    }
+    /// Whether `output` may be the same buffer as `input`, because no element
+    /// is read after it was written.
+    bool mayOverwrite(::mlir::OpOperand &input, ::mlir::OpOperand &output);
+  }];
+}
+
+def Kernel_CallOp : Kernel_Op<"call", [
+    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Runs each task of an emitted kernel, on any threads";
+  let description = [{
+    The callee takes the task's number, its thread's scratch, and then the
+    operands, with each buffer flattened.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$callee, I64Attr:$tasks,
+                       Arg<Variadic<AnyType>, "", [MemRead, MemWrite]>:$inputs,
+                       StrAttr:$description, I64Attr:$flops);
+  let assemblyFormat = [{
+    $callee `tasks` $tasks `(` $inputs `)` attr-dict `:` type($inputs)
+  }];
+}

@@ -1,0 +1,359 @@
+//===- Nest.cpp - Questions about a nest, and edits to it -----------------===//
+
+#include "Codegen/IR/Nest.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/Dominance.h"
+#include "mlir/IR/Iterators.h"
+#include "mlir/Transforms/CSE.h"
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::kernel;
+
+//===----------------------------------------------------------------------===//
+// Questions
+//===----------------------------------------------------------------------===//
+
+SmallVector<NestOp> kernel::collectNests(Operation *root) {
+  SmallVector<NestOp> nests;
+  root->walk<WalkOrder::PreOrder>([&](NestOp nest) {
+    nests.push_back(nest);
+    return WalkResult::skip();
+  });
+  return nests;
+}
+
+OpResult kernel::getStoredResult(StoreOp store) {
+  return getNest(store)->getResult(
+      store.getResult().use_begin()->getOperandNumber());
+}
+
+StoreOp kernel::getStore(Value result) {
+  return result.getDefiningOp<NestOp>().getStore(
+      cast<OpResult>(result).getResultNumber());
+}
+
+int64_t kernel::countBytes(Value tensor) {
+  auto type = cast<ShapedType>(tensor.getType());
+  if (!type.hasStaticShape())
+    return 0;
+  // Sums and small multiples of such sizes must not overflow either.
+  return std::min(countPoints(type.getShape()), int64_t{1} << 48) *
+         getStorageBytes(type.getElementType());
+}
+
+bool kernel::isComplete(StoreOp store) {
+  RankedTensorType type = store.getTensor().getType();
+  NestOp nest = getNest(store);
+  return !store.getOffset() && type.hasStaticShape() &&
+         store.getAccess().getDenseSize(nest.getExtents()) ==
+             type.getNumElements() &&
+         !isUpdate(nest);
+}
+
+bool kernel::isUpdate(NestOp nest) {
+  return nest.getOrdered() != 0 && !nest.getOps<ReloadOp>().empty();
+}
+
+bool kernel::isView(NestOp nest) {
+  if (nest.getNumResults() != 1 || nest.getOrdered() != 0)
+    return false;
+  // All else is address arithmetic on captured scalars.
+  Operation *source = nest.getStore(0).getValue().getDefiningOp();
+  return llvm::all_of(nest.getBody()->without_terminator(), [&](Operation &op) {
+    if (isa<AccessOpInterface>(op))
+      return isa<StoreOp>(op) || (isa<LoadOp>(op) && &op == source);
+    return isa<arith::ConstantOp>(op) || op.getResult(0).getType().isIndex();
+  });
+}
+
+static bool isSameValueWithin(Value a, Value b, unsigned depth) {
+  if (a == b)
+    return true;
+  auto left = dyn_cast_or_null<OpResult>(a);
+  auto right = dyn_cast_or_null<OpResult>(b);
+  if (depth == 0 || !left || !right ||
+      left.getResultNumber() != right.getResultNumber())
+    return false;
+  Operation *op = left.getOwner();
+  // Strides mean something only within one nest.
+  if (op->getNumRegions() != 0 || !isMemoryEffectFree(op) ||
+      (isa<AccessOpInterface>(op) &&
+       op->getBlock() != right.getOwner()->getBlock()))
+    return false;
+  return OperationEquivalence::isEquivalentTo(
+      op, right.getOwner(),
+      [&](Value x, Value y) {
+        return success(isSameValueWithin(x, y, depth - 1));
+      },
+      nullptr, OperationEquivalence::IgnoreLocations);
+}
+
+bool kernel::isSameValue(Value a, Value b) {
+  return isSameValueWithin(a, b, /*depth=*/8);
+}
+
+bool kernel::isSamePosition(LoadOp load, StoreOp store) {
+  return load.getAccess() == store.getAccess() &&
+         isSameValue(load.getOffset(), store.getOffset()) &&
+         !isUpdate(getNest(store));
+}
+
+void kernel::addLinear(Access &access, Value index, int64_t scale, Block *block,
+                       function_ref<void(Value, int64_t)> addTerm,
+                       unsigned depth) {
+  // Like the ops themselves, this wraps around.
+  auto times = [&](uint64_t factor) {
+    return static_cast<int64_t>(factor * scale);
+  };
+  if (std::optional<int64_t> constant = getConstantIntValue(index)) {
+    llvm::AddOverflow(access.start, times(*constant), access.start);
+    return;
+  }
+  Operation *op = depth == 0 ? nullptr : findDefinition(index, block);
+  if (isa_and_present<arith::AddIOp, arith::SubIOp>(op)) {
+    addLinear(access, op->getOperand(0), scale, block, addTerm, depth / 2);
+    return addLinear(access, op->getOperand(1),
+                     times(isa<arith::SubIOp>(op) ? -1 : 1), block, addTerm,
+                     depth / 2);
+  }
+  if (isa_and_present<arith::MulIOp>(op))
+    for (unsigned side : {0, 1})
+      if (auto factor = getConstantIntValue(op->getOperand(side)))
+        return addLinear(access, op->getOperand(1 - side), times(*factor),
+                         block, addTerm, depth - 1);
+  addTerm(index, scale);
+}
+
+Variance::Variance(NestOp nest) {
+  LoopSet parallel = getParallelLoops(nest), ordered = getOrderedLoops(nest);
+  for (Operation &op : *nest.getBody()) {
+    LoopSet varying = 0;
+    if (auto access = dyn_cast<AccessOpInterface>(op))
+      varying = access.getAccess().getLoops();
+    for (Value operand : op.getOperands())
+      varying |= of(operand);
+    if (isa<CarryOp, ReloadOp>(op))
+      varying = parallel | ordered;
+    else if (isa<ReduceOp>(op))
+      varying = parallel;
+    for (Value result : op.getResults())
+      loops[result] = varying;
+  }
+
+  bool update = isUpdate(nest);
+  for (Operation &op : llvm::reverse(nest.getBody()->without_terminator())) {
+    if (isa<ReduceOp>(op) ||
+        (isa<StoreOp>(op) && (update || (of(op.getResult(0)) & ordered))))
+      inner.insert(&op);
+    if (isInner(&op) && !isa<CarryOp>(op))
+      for (Value operand : op.getOperands())
+        if (operand.getParentBlock() == nest.getBody())
+          inner.insert(operand.getDefiningOp());
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// Edits
+//===----------------------------------------------------------------------===//
+
+static NestOp createNest(OpBuilder &builder, Location loc, TypeRange types,
+                         ArrayRef<int64_t> extents, unsigned numOrdered) {
+  return NestOp::create(builder, loc, types, extents, numOrdered, /*tile=*/{},
+                        /*tasks=*/{}, /*products=*/{});
+}
+
+NestOp kernel::startNest(OpBuilder &builder, Location loc,
+                         ArrayRef<int64_t> extents, unsigned numOrdered) {
+  NestOp nest = createNest(builder, loc, {}, extents, numOrdered);
+  builder.createBlock(&nest.getRegion());
+  return nest;
+}
+
+NestOp kernel::finishNest(NestOp nest, ValueRange stores) {
+  Block *body = nest.getBody();
+  if (body->mightHaveTerminator())
+    body->getTerminator()->erase();
+  OpBuilder builder = OpBuilder::atBlockEnd(body);
+  YieldOp::create(builder, nest.getLoc(), stores);
+  builder.setInsertionPoint(nest);
+  NestOp finished = createNest(builder, nest.getLoc(), stores.getTypes(),
+                               nest.getExtents(), nest.getOrdered());
+  finished.getRegion().takeBody(nest.getRegion());
+  nest.erase();
+  simplify(finished);
+  return finished;
+}
+
+Value kernel::createLoad(OpBuilder &builder, Location loc, Value tensor,
+                         const Access &access, Value offset) {
+  return LoadOp::create(builder, loc, tensor, offset, access.strides,
+                        access.start);
+}
+
+Value kernel::createStore(OpBuilder &builder, Location loc, Value value,
+                          Value tensor, const Access &access, Value offset) {
+  return StoreOp::create(builder, loc, value, tensor, offset, access.strides,
+                         access.start);
+}
+
+void kernel::addOffset(AccessOpInterface op, Value offset) {
+  OpBuilder builder(op);
+  if (auto index = dyn_cast<IndexOp>(*op)) {
+    builder.setInsertionPointAfter(op);
+    auto sum = arith::AddIOp::create(builder, op.getLoc(), index, offset);
+    return index.getResult().replaceAllUsesExcept(sum, sum);
+  }
+  MutableOperandRange operand = cast<MemoryOpInterface>(*op).getOffsetMutable();
+  if (!operand.empty())
+    offset =
+        arith::AddIOp::create(builder, op.getLoc(), operand[0].get(), offset);
+  operand.assign(offset);
+}
+
+void kernel::cloneBody(OpBuilder &builder, NestOp nest, const LoopMap &map,
+                       IRMapping &mapping) {
+  for (Operation &op : nest.getBody()->without_terminator())
+    if (auto access = dyn_cast<AccessOpInterface>(builder.clone(op, mapping)))
+      access.setAccess(map.apply(access.getAccess()));
+}
+
+void kernel::reindex(NestOp nest, const LoopMap &map) {
+  LoopSet ordered = 0;
+  for (const Access &loop : ArrayRef(map.oldLoops).take_back(nest.getOrdered()))
+    ordered |= loop.getLoops();
+  for (auto op : nest.getOps<AccessOpInterface>())
+    op.setAccess(map.apply(op.getAccess()));
+  nest.removeTileAttr();
+  nest.setExtents(map.extents);
+  nest.setOrdered(llvm::popcount(ordered));
+}
+
+/// Erases what no result depends on. A carry keeps its reduce alive, because
+/// that defines the carry's next value.
+static void eraseDeadOps(NestOp nest) {
+  Block *body = nest.getBody();
+  DenseMap<Value, Operation *> reduces;
+  for (ReduceOp reduce : nest.getOps<ReduceOp>())
+    if (reduce.getCarry().getDefiningOp<CarryOp>())
+      reduces[reduce.getCarry()] = reduce;
+  SetVector<Operation *> live =
+      getSlice(body->getTerminator(), [&](OpOperand &use) {
+        Value value = use.get();
+        Operation *reduce = reduces.lookup(value);
+        return reduce && reduce != use.getOwner() ? reduce
+                                                  : findDefinition(value, body);
+      });
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*body)))
+    if (!live.contains(&op))
+      op.erase();
+}
+
+/// With no ordered loop left, a reduction has a single step.
+static void eraseTrivialReductions(NestOp nest) {
+  if (nest.getOrdered() != 0)
+    return;
+  for (Operation &op : llvm::make_early_inc_range(*nest.getBody())) {
+    if (auto reload = dyn_cast<ReloadOp>(op)) {
+      OpBuilder builder(reload);
+      StoreOp store = nest.getStore(reload.getIndex());
+      reload.replaceAllUsesWith(createLoad(builder, reload.getLoc(),
+                                           store.getTensor(), store.getAccess(),
+                                           store.getOffset()));
+    } else if (isa<CarryOp, ReduceOp>(op)) {
+      op.getResult(0).replaceAllUsesWith(op.getOperands().back());
+    }
+  }
+}
+
+/// Drops loops of extent 1, sorts the parallel loops like the first result, and
+/// merges neighbours that are one longer loop in every access.
+static void coalesceLoops(NestOp nest) {
+  SmallVector<Access> accesses;
+  for (auto op : nest.getOps<AccessOpInterface>())
+    accesses.push_back(op.getAccess());
+  SmallVector<int64_t> extents(nest.getExtents());
+  unsigned numParallel = nest.getNumParallel();
+
+  auto order = llvm::to_vector(llvm::seq(nest.getNumLoops()));
+  ArrayRef<int64_t> strides = nest.getStore(0).getStrides();
+  std::stable_sort(
+      order.begin(), order.begin() + numParallel,
+      [&](unsigned a, unsigned b) { return strides[a] > strides[b]; });
+
+  SmallVector<unsigned> kept;
+  for (unsigned inner : order) {
+    if (extents[inner] == 1)
+      continue;
+    auto continues = [&](const Access &access) {
+      return access.strides[kept.back()] ==
+             access.strides[inner] * extents[inner];
+    };
+    if (!kept.empty() && (kept.back() < numParallel) == (inner < numParallel) &&
+        llvm::all_of(accesses, continues))
+      extents[inner] *= extents[kept.pop_back_val()];
+    kept.push_back(inner);
+  }
+  if (kept.size() != extents.size() || !llvm::is_sorted(kept))
+    reindex(nest, LoopMap::select(extents, kept));
+}
+
+void kernel::simplify(NestOp nest) {
+  eraseDeadOps(nest);
+  // Windows that do not overlap update nothing twice.
+  if (isUpdate(nest) && llvm::all_of(nest.getStores(), [&](StoreOp store) {
+        return !store.getOffset() &&
+               store.getAccess().isInjective(nest.getExtents());
+      }))
+    nest.setOrdered(0);
+  coalesceLoops(nest);
+  eraseTrivialReductions(nest);
+  IRRewriter rewriter(nest);
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, nest);
+  eraseDeadOps(nest);
+}
+
+void kernel::eraseNest(NestOp nest) {
+  llvm::SetVector<Operation *> destinations;
+  for (StoreOp store : nest.getStores())
+    if (auto empty = store.getTensor().getDefiningOp<tensor::EmptyOp>())
+      destinations.insert(empty);
+  nest.erase();
+  for (Operation *empty : destinations)
+    if (empty->use_empty())
+      empty->erase();
+}
+
+void kernel::removeDeadResults(Operation *root) {
+  root->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (isa<NestOp>(op->getParentOp()))
+      return;
+    if (isOpTriviallyDead(op))
+      return op->erase();
+    auto nest = dyn_cast<NestOp>(op);
+    if (!nest || isUpdate(nest) ||
+        llvm::none_of(nest.getResults(),
+                      [](Value result) { return result.use_empty(); }))
+      return;
+    SmallVector<Value> used, stores;
+    for (auto [result, store] :
+         llvm::zip(nest.getResults(), nest.getStores())) {
+      if (result.use_empty())
+        continue;
+      used.push_back(result);
+      stores.push_back(store);
+    }
+    OpBuilder builder(nest);
+    NestOp smaller = createNest(builder, nest.getLoc(), {}, nest.getExtents(),
+                                nest.getOrdered());
+    smaller.getRegion().takeBody(nest.getRegion());
+    smaller = finishNest(smaller, stores);
+    for (auto [old, result] : llvm::zip_equal(used, smaller.getResults()))
+      old.replaceAllUsesWith(result);
+    nest.erase();
+  });
+}

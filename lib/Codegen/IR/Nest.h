@@ -1,0 +1,120 @@
+//===- Nest.h - Questions about a nest, and edits to it ---------*- C++ -*-===//
+
+#ifndef TOPOS_LIB_CODEGEN_IR_NEST_H
+#define TOPOS_LIB_CODEGEN_IR_NEST_H
+
+#include "Codegen/IR/KernelOps.h"
+#include "Codegen/IR/Slice.h"
+
+#include "mlir/IR/IRMapping.h"
+
+namespace topos::kernel {
+
+//===----------------------------------------------------------------------===//
+// Questions
+//===----------------------------------------------------------------------===//
+
+inline NestOp getNest(mlir::Operation *op) {
+  return mlir::cast<NestOp>(op->getParentOp());
+}
+inline LoopSet getParallelLoops(NestOp nest) {
+  return firstLoops(nest.getNumParallel());
+}
+inline LoopSet getOrderedLoops(NestOp nest) {
+  return firstLoops(nest.getNumLoops()) & ~getParallelLoops(nest);
+}
+inline size_t getBodySize(NestOp nest) {
+  return nest.getBody()->getOperations().size();
+}
+
+/// The nests under `root`, in program order.
+llvm::SmallVector<NestOp> collectNests(mlir::Operation *root);
+
+/// The result of its nest that `store` gives.
+mlir::OpResult getStoredResult(StoreOp store);
+
+/// The store that gives `result`, which is a result of a nest.
+StoreOp getStore(mlir::Value result);
+
+/// The size of `tensor`, or 0 if that is not static.
+int64_t countBytes(mlir::Value tensor);
+
+/// Whether `store` writes every element of its destination exactly once.
+bool isComplete(StoreOp store);
+
+/// Whether the nest reads back what it stores, as a scatter-add does.
+bool isUpdate(NestOp nest);
+
+/// Whether the nest's one result is a copy of a tensor or of a scalar.
+bool isView(NestOp nest);
+
+/// Whether `a` and `b` are one value, or the same pure expression. Null equals
+/// null.
+bool isSameValue(mlir::Value a, mlir::Value b);
+
+/// Whether, at every point of their nest, `load` reads what `store` replaces.
+bool isSamePosition(LoadOp load, StoreOp store);
+
+/// Adds `index · scale` to `access`, through a few sums and constant
+/// multiples in `block`. `addTerm` gets each term that is no constant.
+void addLinear(Access &access, mlir::Value index, int64_t scale,
+               mlir::Block *block,
+               llvm::function_ref<void(mlir::Value, int64_t scale)> addTerm,
+               unsigned depth = 32);
+
+/// Which loops each value in a body depends on.
+class Variance {
+public:
+  explicit Variance(NestOp nest);
+
+  LoopSet of(mlir::Value value) const { return loops.lookup(value); }
+  /// Whether `op` runs inside the ordered loops, rather than around them.
+  bool isInner(mlir::Operation *op) const { return inner.contains(op); }
+
+private:
+  llvm::DenseMap<mlir::Value, LoopSet> loops;
+  llvm::DenseSet<mlir::Operation *> inner;
+};
+
+//===----------------------------------------------------------------------===//
+// Edits
+//===----------------------------------------------------------------------===//
+
+/// Creates a nest with an empty body and no results, for `finishNest` to end.
+NestOp startNest(mlir::OpBuilder &builder, mlir::Location loc,
+                 llvm::ArrayRef<int64_t> extents, unsigned numOrdered);
+
+/// Replaces `nest` with one that yields `stores`, and simplifies it. Nothing
+/// may use the old results.
+NestOp finishNest(NestOp nest, mlir::ValueRange stores);
+
+mlir::Value createLoad(mlir::OpBuilder &builder, mlir::Location loc,
+                       mlir::Value tensor, const Access &access,
+                       mlir::Value offset = {});
+mlir::Value createStore(mlir::OpBuilder &builder, mlir::Location loc,
+                        mlir::Value value, mlir::Value tensor,
+                        const Access &access, mlir::Value offset = {});
+
+/// Adds `offset`, which must dominate `op`, to the function that `op` holds.
+void addOffset(AccessOpInterface op, mlir::Value offset);
+
+/// Clones the body of `nest`, less its terminator, into the space of `map`.
+void cloneBody(mlir::OpBuilder &builder, NestOp nest, const LoopMap &map,
+               mlir::IRMapping &mapping);
+
+/// Changes the nest's loops. A new loop is ordered if an ordered one moves with
+/// it, and those must come last.
+void reindex(NestOp nest, const LoopMap &map);
+
+/// Drops dead and repeated ops, and merges loops that every access lets merge.
+void simplify(NestOp nest);
+
+/// Erases `nest`, and the empty destinations that only it used.
+void eraseNest(NestOp nest);
+
+/// Drops the results that nothing uses, and erases nests that have none left.
+void removeDeadResults(mlir::Operation *root);
+
+} // namespace topos::kernel
+
+#endif // TOPOS_LIB_CODEGEN_IR_NEST_H

@@ -1,0 +1,206 @@
+//===- Schedules.cpp - How a nest is to run -------------------------------===//
+
+#include "Codegen/IR/Schedules.h"
+
+#include "Codegen/IR/Guards.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::kernel;
+
+bool kernel::mayTrap(NestOp nest) {
+  return llvm::any_of(*nest.getBody(), [](Operation &op) {
+    return isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp,
+               arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp>(
+               op) &&
+           !matchPattern(op.getOperand(1), m_Constant());
+  });
+}
+
+bool kernel::canVectorize(NestOp nest, const Variance &variance, unsigned loop,
+                          Numerics numerics) {
+  if (loop < nest.getNumParallel())
+    return true;
+  if (!isUpdate(nest))
+    return mayReorderReductions(nest, numerics);
+  // Consecutive steps may run together if they update different elements.
+  return loop + 1 == nest.getNumLoops() &&
+         llvm::all_of(nest.getStores(), [&](StoreOp store) {
+           return store.getStrides()[loop] != 0 &&
+                  !(variance.of(store.getOffset()) & loopBit(loop));
+         });
+}
+
+//===----------------------------------------------------------------------===//
+// ContractionSchedule
+//===----------------------------------------------------------------------===//
+
+std::optional<ContractionSchedule>
+ContractionSchedule::get(NestOp nest, const Variance &variance,
+                         unsigned columnLoop) {
+  std::optional<Contraction> contraction = Contraction::match(nest, variance);
+  if (!contraction || columnLoop >= nest.getNumParallel())
+    return std::nullopt;
+  auto [a, b] = contraction->factors;
+  if (!((variance.of(a) ^ variance.of(b)) & loopBit(columnLoop)))
+    return std::nullopt;
+  if (variance.of(a) & loopBit(columnLoop))
+    std::swap(a, b);
+
+  Grid whole(nest.getExtents());
+  ContractionSchedule plan{contraction->reduce, a, b, columnLoop, whole, whole};
+  for (unsigned loop : llvm::seq(nest.getNumLoops())) {
+    if (loop >= nest.getNumParallel())
+      plan.depthLoops.push_back(loop);
+    else if (!(variance.of(b) & loopBit(loop)))
+      plan.rowLoops.push_back(loop);
+    else if (loop != columnLoop)
+      plan.batchLoops.push_back(loop);
+  }
+  return plan;
+}
+
+std::optional<ContractionSchedule>
+ContractionSchedule::read(NestOp nest, const Variance &variance) {
+  TileAttr tile = nest.getTileAttr();
+  std::optional<unsigned> loop = tile ? tile.getLoop() : std::nullopt;
+  auto plan = loop ? get(nest, variance, *loop) : std::nullopt;
+  if (!plan)
+    return std::nullopt;
+  llvm::stable_sort(plan->rowLoops, [&](unsigned x, unsigned y) {
+    return x != y && y == tile.getRowLoop();
+  });
+  plan->width = tile.getWidth();
+  plan->rows = tile.getRows();
+  plan->vectors = tile.getVectors();
+  if (plan->getTile() != tile)
+    return std::nullopt;
+
+  if (ProductsAttr products = nest.getProductsAttr()) {
+    plan->tasks = Grid(nest.getExtents(), nest.getTasksAttr());
+    plan->chunks = Grid(nest.getExtents(), products.getChunks());
+    plan->depthLoops.assign(products.getDepthLoops());
+    plan->usesFma = products.getFma();
+    plan->loopsEpilogue = products.getLoopedEpilogue();
+    plan->packsB = products.getPacksB();
+    plan->panels = products.getPanels();
+    plan->transposedLoop = products.getTransposedLoop();
+    plan->packedLoopOfA = products.getPackedLoopOfA();
+    plan->band = products.getBand();
+  }
+  return plan;
+}
+
+TileAttr ContractionSchedule::getTile() const {
+  return TileAttr::get(
+      a.getContext(), columnLoop, width, vectors,
+      rowLoops.empty() ? std::nullopt : std::optional(rowLoops.back()), rows);
+}
+
+void ContractionSchedule::write(NestOp nest) const {
+  MLIRContext *context = nest.getContext();
+  nest.setTileAttr(getTile());
+  nest.setTasksAttr(tasks.getAttr(context));
+  nest.setProductsAttr(ProductsAttr::get(
+      context, depthLoops, isChunked() ? chunks.getAttr(context) : nullptr,
+      usesFma, loopsEpilogue, packsB, panels, transposedLoop, packedLoopOfA,
+      band));
+}
+
+//===----------------------------------------------------------------------===//
+// Verification
+//===----------------------------------------------------------------------===//
+
+/// Whether `grid` cuts only `loops`, each once and into pieces that fit it.
+static bool cutsOnly(GridAttr grid, NestOp nest, LoopSet loops) {
+  if (!grid)
+    return true;
+  if (grid.getLoops().size() != grid.getSizes().size())
+    return false;
+  for (auto [loop, size] : llvm::zip(grid.getLoops(), grid.getSizes())) {
+    if (loop >= nest.getNumLoops() || !(loops & loopBit(loop)) || size < 1 ||
+        size > nest.getExtents()[loop])
+      return false;
+    loops &= ~loopBit(loop);
+  }
+  return true;
+}
+
+/// Whether `count` is small enough to be unrolled.
+static bool isSmall(int64_t count) { return count >= 1 && count <= 1024; }
+
+static bool fitsContraction(NestOp nest, const Variance &variance) {
+  auto plan = ContractionSchedule::read(nest, variance);
+  auto depth = llvm::seq(nest.getNumParallel(), nest.getNumLoops());
+  if (!plan || !isSmall(plan->panels) || !isSmall(plan->band) ||
+      !std::is_permutation(plan->depthLoops.begin(), plan->depthLoops.end(),
+                           depth.begin(), depth.end()) ||
+      !plan->tasks.isAligned(plan->columnLoop,
+                             plan->panels * plan->getColumns()))
+    return false;
+  if (std::optional<unsigned> loop = plan->transposedLoop;
+      loop && !(llvm::is_contained(plan->depthLoops, *loop) &&
+                plan->chunks.isAligned(*loop, plan->width)))
+    return false;
+  if (plan->rowLoops.empty())
+    return plan->rows == 1 && !plan->packedLoopOfA;
+  unsigned step = plan->depthLoops.back();
+  return plan->band % plan->rows == 0 &&
+         plan->tasks.isAligned(plan->rowLoops.back(), plan->band) &&
+         (!plan->packedLoopOfA ||
+          (plan->packsAlongRows()
+               ? plan->band % plan->width == 0
+               : plan->packedLoopOfA == step &&
+                     plan->chunks.isAligned(step, plan->width)));
+}
+
+static bool fitsMap(NestOp nest, const Variance &variance) {
+  TileAttr tile = nest.getTileAttr();
+  Grid tasks(nest.getExtents(), nest.getTasksAttr());
+  std::optional<unsigned> loop = tile.getLoop(), rowLoop = tile.getRowLoop();
+  for (LoadOp load : nest.getOps<LoadOp>())
+    if (load.getTransposed() &&
+        (!rowLoop || nest.getOrdered() != 0 || variance.of(load.getOffset())))
+      return false;
+  if (!loop)
+    return tile == TileAttr::get(nest.getContext(), {}, 1, 1, {}, 1);
+  if (*loop >= nest.getNumLoops() ||
+      !canVectorize(nest, variance, *loop, Numerics::Fast) ||
+      !tasks.isAligned(*loop, tile.getWidth() * tile.getVectors()))
+    return false;
+  if (!rowLoop)
+    return tile.getRows() == 1;
+  return rowLoop != loop && *rowLoop < nest.getNumParallel() &&
+         tile.getRows() == tile.getWidth() &&
+         tasks.isAligned(*rowLoop, tile.getRows()) &&
+         (*loop < nest.getNumParallel()
+              ? nest.getOrdered() == 0 && tile.getVectors() == 1
+              : !isUpdate(nest));
+}
+
+LogicalResult kernel::verifySchedule(NestOp nest) {
+  TileAttr tile = nest.getTileAttr();
+  ProductsAttr products = nest.getProductsAttr();
+  if (tile &&
+      (!isSmall(tile.getWidth()) || !isSmall(tile.getVectors()) ||
+       !isSmall(tile.getRows()) || !llvm::isPowerOf2_64(tile.getWidth()) ||
+       tile.getLoop().has_value() != (tile.getWidth() > 1)))
+    return nest.emitOpError("has a tile of an impossible shape");
+  if (!nest.isScheduled())
+    return products ? nest.emitOpError("has products but no tasks") : success();
+  if (!cutsOnly(nest.getTasksAttr(), nest, getParallelLoops(nest)) ||
+      !cutsOnly(products ? products.getChunks() : nullptr, nest,
+                getOrderedLoops(nest)))
+    return nest.emitOpError("must cut tasks from its parallel loops, and "
+                            "chunks from its ordered ones");
+  Variance variance(nest);
+  if (nest.getUnguarded() && !maySumUnguarded(nest, variance))
+    return nest.emitOpError("cannot run without its guards");
+  if (!tile || (tile.getLoop() && mayTrap(nest)) ||
+      !(products ? fitsContraction : fitsMap)(nest, variance))
+    return nest.emitOpError("needs a tile that fits its loops and its tasks");
+  return success();
+}

@@ -1,8 +1,0 @@
-set(LLVM_TARGET_DEFINITIONS KernelOps.td)
-tablegen(MLIR KernelDialect.h.inc -gen-dialect-decls)
-tablegen(MLIR KernelDialect.cpp.inc -gen-dialect-defs)
-tablegen(MLIR KernelInterfaces.h.inc -gen-op-interface-decls)
-tablegen(MLIR KernelInterfaces.cpp.inc -gen-op-interface-defs)
-tablegen(MLIR KernelOps.h.inc -gen-op-decls)
-tablegen(MLIR KernelOps.cpp.inc -gen-op-defs)
-add_custom_target(ToposKernelIncGen DEPENDS ${TABLEGEN_OUTPUT})

@@ -1,0 +1,329 @@
+//===- Passes.td - The code generator's passes -------------*- tablegen -*-===//
+
+#ifndef TOPOS_LIB_CODEGEN_PASSES_TD
+#define TOPOS_LIB_CODEGEN_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+defvar affine = "::mlir::affine::AffineDialect";
+defvar arith = "::mlir::arith::ArithDialect";
+defvar bufferization = "::mlir::bufferization::BufferizationDialect";
+defvar cf = "::mlir::cf::ControlFlowDialect";
+defvar func = "::mlir::func::FuncDialect";
+defvar linalg = "::mlir::linalg::LinalgDialect";
+defvar llvm = "::mlir::LLVM::LLVMDialect";
+defvar math = "::mlir::math::MathDialect";
+defvar memref = "::mlir::memref::MemRefDialect";
+defvar scf = "::mlir::scf::SCFDialect";
+defvar tensor = "::mlir::tensor::TensorDialect";
+defvar vector = "::mlir::vector::VectorDialect";
+defvar kernel = "::topos::kernel::KernelDialect";
+
+defvar numericsOption =
+    Option<"numerics", "numerics", "::topos::Numerics", "::topos::Numerics::Fast",
+           "fast (the default) or exact", "::topos::getNumericsValues()">;
+defvar targetOptions = [
+  numericsOption,
+  Option<"cpu", "cpu", "std::string", "", "An LLVM CPU name (default: the host)">,
+  Option<"triple", "target", "std::string", "",
+         "An LLVM target triple (default: the host)">,
+];
+
+//===----------------------------------------------------------------------===//
+// Checks
+//===----------------------------------------------------------------------===//
+
+def InsertChecksPass : Pass<"topos-insert-checks", "::mlir::func::FuncOp"> {
+  let summary = "Turn the undefined behaviour of upstream ops into errors";
+  let description = [{
+    Puts a `cf.assert` before each op whose indices, sizes, extents, divisor or
+    step could be invalid, unless ranges or equal extents prove that they are
+    not. The message names the op's location and the offending number.
+
+    The checks in the body of a linalg op move ahead of it, into loops over only
+    the axes that they depend on. A check stays where it is if it lies in a
+    branch that gives a value, or needs what the op itself computes.
+  }];
+  let dependentDialects = [affine, arith, cf, scf, tensor];
+}
+
+//===----------------------------------------------------------------------===//
+// Normalize
+//===----------------------------------------------------------------------===//
+
+def DecomposePass : Pass<"topos-decompose", "::mlir::func::FuncOp"> {
+  let summary = "Reduce tensor code to linalg.generic and slices";
+  let description = [{
+    Generalizes named linalg ops and elementwise ops on tensors, decomposes
+    softmax, pack, pad, concat, gather, generate and splat. A sum of pads that
+    do not overlap, which is the gradient of a split, becomes insertions into
+    one tensor. Complex arithmetic becomes real, and all of it is simplified.
+  }];
+  let dependentDialects = [affine, arith, bufferization, linalg, math, tensor];
+}
+
+def NormalizePass : Pass<"topos-normalize", "::mlir::func::FuncOp"> {
+  let summary = "Build loop nests, and compose views into their readers";
+  let description = [{
+    Replaces each generic, slice, reshape and splat of static size with a
+    nest, which addresses tensors by row-major position. A nest that
+    only copies (a transpose, broadcast, slice, window or reshape) then becomes
+    strides of the nests that read it, whose loops are split where a reshape
+    merged them. A view stays a copy where that is not possible, or where its
+    source is updated in place first.
+
+    Dynamic extents and bodies that cannot be vectorized stay in linalg, or
+    become loops over single elements where upstream would bufferize them wrong.
+    Either way, `topos_kernel.unfit` says why.
+  }];
+  let dependentDialects = [arith, kernel, scf, tensor];
+}
+
+//===----------------------------------------------------------------------===//
+// Fusion
+//===----------------------------------------------------------------------===//
+
+def FusePass : Pass<"topos-fuse", "::mlir::func::FuncOp"> {
+  let summary = "Compute elementwise results inside their readers";
+  let description = [{
+    Inlines an elementwise nest into all of its readers if no element is then
+    computed twice. A nest of a few instructions on one large operand may be
+    recomputed up to four times. A body grows to at most 192 ops.
+  }];
+  let dependentDialects = [arith];
+}
+
+def ChooseLayoutsPass : Pass<"topos-choose-layouts", "::mlir::func::FuncOp"> {
+  let summary = "Pick the contiguous axis of each temporary";
+  let description = [{
+    A tensor that only nests use gets the contiguous axis that its writer reads
+    along, so that no transposition is needed. A contraction's result gets the
+    one that suits its first reader. The tensor's type stays as it is.
+  }];
+}
+
+def MergeNestsPass : Pass<"topos-merge-nests", "::mlir::func::FuncOp"> {
+  let summary = "Run nests over one space in one loop";
+  let description = [{
+    Merges a nest with an earlier one that writes, or also reads, a tensor in
+    the same order. An elementwise nest thereby becomes the epilogue of a
+    contraction or a reduction, and siblings such as an optimizer's updates
+    become one pass over memory. A contraction takes no epilogue that it would
+    have to gather and scatter for.
+  }];
+  let dependentDialects = [tensor];
+}
+
+def SinkSumsPass : Pass<"topos-sink-sums", "::mlir::func::FuncOp"> {
+  let summary = "Sum over a loop's trips after the loop";
+  let description = [{
+    Where each trip of an `scf.for` adds a reduction to a tensor that starts at
+    zero, as for the gradient of a recurrent layer's weights, the loop instead
+    stacks what the reduction reads, and one nest after it sums over all trips.
+    That is done with `numerics=fast`, for a large f32 or f64 tensor that gains
+    few terms per trip. The new stacks take at most eight times the memory of
+    the tensors that the loop's sums walk through anyway.
+  }];
+  let options = [numericsOption];
+  let dependentDialects = [arith, tensor];
+}
+
+//===----------------------------------------------------------------------===//
+// Schedule
+//===----------------------------------------------------------------------===//
+
+def BlockNestsPass : Pass<"topos-block-nests", "::mlir::func::FuncOp"> {
+  let summary = "Run nests that share an outer axis block by block";
+  let description = [{
+    Where tensors too large for the cache pass between nests along a common
+    outermost axis, such as images or sequences, puts those nests into one
+    launch that runs them all for one block of that axis after another.
+    Tensors that do not leave the launch shrink to one block, in per-thread
+    scratch. With `numerics=fast`, a sum over that axis joins too, and its
+    partial results are added up afterwards.
+  }];
+  let options = targetOptions;
+  let dependentDialects = [arith, tensor];
+}
+
+def SplitReductionsPass : Pass<"topos-split-reductions", "::mlir::func::FuncOp"> {
+  let summary = "Reduce long axes in segments";
+  let description = [{
+    Splits a long reduction into partial results and a nest that combines them,
+    which bounds the rounding error and gives threads work to share. The
+    segments depend on the shape alone. With `numerics=exact`, floating-point
+    sums are left whole.
+  }];
+  let options = [numericsOption];
+  let dependentDialects = [arith, tensor];
+}
+
+def HoistPackingPass : Pass<"topos-hoist-packing", "::mlir::func::FuncOp"> {
+  let summary = "Pack a contraction's operand ahead of the loop that repeats it";
+  let description = [{
+    A contraction copies one operand into contiguous panels. Where every
+    iteration of an `scf.for`, or every block of a launch, would do that for the
+    same tensor, a nest before it makes the panels once. The contraction gets the
+    `tile` that those panels suit, and `--topos-schedule` keeps it.
+  }];
+  let options = targetOptions;
+  let dependentDialects = [tensor];
+}
+
+def GroupPass : Pass<"topos-group", "::mlir::func::FuncOp"> {
+  let summary = "Wrap nests in kernels";
+  let description = [{
+    Puts each nest into a `topos_kernel.launch`: an isolated,
+    destination-passing op that becomes one function. Outside a blocked launch it
+    is also one fork of the threads.
+  }];
+}
+
+def InsertPollsPass : Pass<"topos-insert-polls", "::mlir::ModuleOp"> {
+  let summary = "Let the host interrupt a long call";
+  let description = [{
+    Long loops, and long runs of kernels, count their estimated cycles, and ask
+    the host every few million whether to stop. A long kernel asks between its
+    tasks. Nothing asks once an argument may have been overwritten.
+  }];
+  let dependentDialects = [arith];
+}
+
+def SchedulePass : Pass<"topos-schedule", "::mlir::func::FuncOp"> {
+  let summary = "Write on each nest how it is to run";
+  let description = [{
+    A contraction gets a register tile, and a choice of what to pack. Any other
+    nest gets vectors along the loop that suits its strides. A nest that is long
+    enough is cut into tasks. A schedule that a nest has already is kept, so you
+    can edit one and go on with `--topos-emit-kernels`.
+  }];
+  let options = targetOptions # [
+    Option<"cores", "cores", "unsigned", "0",
+           "The cores to cut the work for (default: the host's, or 8)">,
+  ];
+}
+
+def ExplainPass : Pass<"topos-explain"> {
+  let summary = "Print each kernel's schedule in words";
+  let description = [{
+    Writes to standard error what `topos-run --explain` prints, and changes
+    nothing.
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// Buffers
+//===----------------------------------------------------------------------===//
+
+def AssignBuffersPass : Pass<"topos-assign-buffers", "::mlir::ModuleOp"> {
+  let summary = "Bufferize around kernels, into the caller's buffers";
+  let description = [{
+    Gives each result of static size an argument that receives it, and computes
+    it there. A result marked `topos.in_place = N` goes over argument N, after
+    that argument's last reader and after every run-time check. A tensor that a
+    loop carries keeps one buffer. Calls must have been inlined.
+  }];
+  let options = [
+    Option<"interruptible", "interruptible", "bool", "false",
+           "Treat a loop that may run for long as a run-time check">,
+  ];
+  let dependentDialects = [bufferization, linalg, memref, scf];
+}
+
+def PlanWorkspacePass : Pass<"topos-plan-workspace", "::mlir::func::FuncOp"> {
+  let summary = "Place temporaries at offsets in one workspace";
+  let description = [{
+    Replaces each allocation of static size with a view of a new last argument.
+    Temporaries share bytes unless they are live together.
+  }];
+  let dependentDialects = [arith];
+}
+
+def ReleaseBuffersPass : Pass<"topos-release-buffers", "::mlir::ModuleOp"> {
+  let summary = "Free the allocations that the workspace cannot hold";
+  let description = [{
+    Runs upstream's ownership-based deallocation, if any allocation is left.
+  }];
+  let dependentDialects = [arith, bufferization, memref, scf];
+}
+
+//===----------------------------------------------------------------------===//
+// Emit
+//===----------------------------------------------------------------------===//
+
+def EmitKernelsPass : Pass<"topos-emit-kernels", "::mlir::ModuleOp"> {
+  let summary = "Emit each kernel as a function of affine loops over vectors";
+  let description = [{
+    Follows the schedule of each nest, and makes no choice of its own. Equal
+    kernels are emitted once. Linalg ops that are still there become plain loops.
+  }];
+  let dependentDialects = [affine, arith, linalg, math, memref, scf, vector];
+}
+
+//===----------------------------------------------------------------------===//
+// ToLLVM
+//===----------------------------------------------------------------------===//
+
+def LowerAddressesPass : Pass<"topos-lower-addresses", "::mlir::func::FuncOp"> {
+  let summary = "Lower views of memrefs and the affine dialect";
+  let description = [{
+    Applies the patterns of `--memref-expand`, `--expand-strided-metadata` and
+    `--lower-affine`, and no folder that is not listed.
+  }];
+  let dependentDialects = [affine, arith, memref, scf, vector];
+}
+
+def LowerLoopsPass : Pass<"topos-lower-loops", "::mlir::func::FuncOp"> {
+  let summary = "Lower the scf dialect to branches";
+  let description = [{
+    Applies the patterns of `--convert-scf-to-cf`. A loop whose counter could
+    wrap around counts its trips instead, and a switch compares all 64 bits.
+  }];
+  let dependentDialects = [arith, cf];
+}
+
+def WeighLoopsPass : Pass<"topos-weigh-loops", "::mlir::func::FuncOp"> {
+  let summary = "Give each counted loop's branch its trip count as a weight";
+  let description = [{
+    LLVM's register allocator then knows which loop is the hot one, and keeps a
+    contraction's accumulators in registers. Loops must be in the `cf` dialect.
+  }];
+}
+
+def BindRuntimePass : Pass<"topos-bind-runtime", "::mlir::ModuleOp"> {
+  let summary = "Give functions the runtime's calling conventions";
+  let description = [{
+    Turns each public function NAME into the constant `NAME.program`, as
+    `topos/Runtime/Program.h` describes. Kernels become tasks of the thread pool.
+    A failed `cf.assert` or allocation fails the call and returns. Control flow
+    must have been lowered to the `cf` dialect.
+  }];
+  let options = [
+    Option<"profile", "profile", "bool", "false", "Time each kernel">,
+  ];
+  let dependentDialects = [arith, cf, llvm, memref];
+}
+
+def LowerMathPass : Pass<"topos-lower-math", "::mlir::ModuleOp"> {
+  let summary = "Lower elementary functions and 16-bit floats";
+  let description = [{
+    With `numerics=exact` every elementary function calls libm. Otherwise exp,
+    log, tanh and erf of f32 become polynomials, and the rest call libmvec where
+    the target has it. An op on bf16 or f16 computes in f32 and rounds once.
+    Rounding modes, integer powers, and casts and shifts that could give poison
+    are spelled out.
+  }];
+  let options = targetOptions;
+  let dependentDialects = [arith, func, math, vector];
+}
+
+def ConvertToLLVMPass : Pass<"topos-convert-to-llvm", "::mlir::ModuleOp"> {
+  let summary = "Convert what is left to the LLVM dialect";
+  let description = [{
+    Applies upstream's conversions in one walk, and reports an op that none of
+    them takes.
+  }];
+  let dependentDialects = [llvm];
+}
+
+#endif // TOPOS_LIB_CODEGEN_PASSES_TD

@@ -1,0 +1,238 @@
+//===- Chains.cpp - Nests that run block by block -------------------------===//
+
+#include "Codegen/Schedule/Chains.h"
+
+#include "Codegen/CostModel.h"
+#include "Codegen/IR/Inline.h"
+#include "Codegen/IR/Reduction.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::kernel;
+using namespace topos::kernel::cost;
+
+/// Whether iteration i of `loop` stays within the ith part of the tensor.
+static bool isOutermost(MemoryOpInterface op, unsigned loop) {
+  ArrayRef<int64_t> extents = getNest(op).getExtents();
+  auto type = cast<ShapedType>(op.getTensor().getType());
+  Access within = op.getAccess();
+  int64_t stride = std::exchange(within.strides[loop], 0);
+  auto [least, greatest] = within.getBounds(extents);
+  return !op.getOffset() && type.hasStaticShape() && least >= 0 &&
+         greatest < stride && stride * extents[loop] == type.getNumElements();
+}
+
+std::optional<unsigned>
+kernel::findBlockLoop(NestOp nest, function_ref<bool(Value)> isShared) {
+  Variance variance(nest);
+  unsigned last =
+      std::min(nest.getNumParallel() + !isUpdate(nest), nest.getNumLoops());
+  for (unsigned loop : llvm::seq(last)) {
+    bool reduces = loop == nest.getNumParallel();
+    auto readsBlock = [&](LoadOp load) {
+      return !isShared(load.getTensor()) || isOutermost(load, loop);
+    };
+    auto writesBlock = [&](StoreOp store) {
+      return (reduces && !variance.isInner(store)) || isOutermost(store, loop);
+    };
+    if (llvm::all_of(nest.getOps<LoadOp>(), readsBlock) &&
+        llvm::all_of(nest.getStores(), writesBlock))
+      return loop;
+  }
+  return std::nullopt;
+}
+
+namespace {
+/// The block counts that suit a set of nests.
+struct BlockRange {
+  /// Every count divides this.
+  int64_t multiple = 0;
+  int64_t least = kMinBlocks;
+  int64_t most = std::numeric_limits<int64_t>::max();
+
+  /// The smallest such count that is at least `wanted`, or else the largest.
+  std::optional<int64_t> choose(int64_t wanted) const {
+    std::optional<int64_t> chosen;
+    int64_t limit = std::min({most, multiple, 4 * std::max(least, wanted)});
+    for (int64_t count = least; count <= limit && chosen < wanted; ++count)
+      // A few blocks of an odd number share evenly among no usual count of
+      // cores.
+      if (multiple % count == 0 && (count % 2 == 0 || count > 4 * kMinBlocks))
+        chosen = count;
+    return chosen;
+  }
+};
+
+class ChainFinder {
+public:
+  ChainFinder(const Target &target, Numerics numerics)
+      : target(target), cacheBytes(target.l2CacheBytes), numerics(numerics) {}
+
+  Chain find(NestOp seed) {
+    if (!tryAdd(seed))
+      return {};
+    SmallVector<Operation *> waiting;
+    unsigned gap = 0;
+    for (Operation *op = seed->getNextNode();
+         op && gap < kMaxChainGap && chain.nests.size() < kMaxChainLength;
+         op = op->getNextNode()) {
+      gap += !isa<tensor::EmptyOp>(op);
+      SetVector<Value> operands(op->operand_begin(), op->operand_end());
+      getUsedValuesDefinedAbove(op->getRegions(), operands);
+      bool isLate = llvm::any_of(
+          operands, [&](Value value) { return late.contains(value); });
+      if (!isLate && llvm::none_of(operands, [&](Value value) {
+            return shared.contains(value);
+          }))
+        continue;
+      if (auto nest = dyn_cast<NestOp>(op); nest && !isLate && tryAdd(nest)) {
+        chain.deferred.append(std::exchange(waiting, {}));
+        gap = 0;
+        continue;
+      }
+      if (!isMemoryEffectFree(op) || op->hasTrait<OpTrait::IsTerminator>())
+        break;
+      // What waits for the chain keeps its operands in memory until then.
+      for (Value operand : operands)
+        if (shared.contains(operand) && kept.insert(operand).second)
+          keptBytes += countBytes(operand);
+      if (keptBytes > kMaxKeptCaches * cacheBytes)
+        break;
+      waiting.push_back(op);
+      late.insert(op->result_begin(), op->result_end());
+    }
+    if (chain.nests.size() < 2 || staysInCache(target, largestBytes))
+      return {};
+    chain.blocks =
+        range
+            .choose(std::max(kUsualBlocks,
+                             kBlocksPerCache * largestBytes / cacheBytes))
+            .value_or(1);
+    return std::move(chain);
+  }
+
+private:
+  /// Narrows `range` to the counts that suit cutting `nest` along `loop`.
+  void constrain(BlockRange &range, NestOp nest, unsigned loop) {
+    ArrayRef<int64_t> extents = nest.getExtents();
+    range.multiple = std::gcd(range.multiple, extents[loop]);
+    for (LoadOp load : nest.getOps<LoadOp>()) {
+      int64_t bytes = countBytes(load.getTensor());
+      if (shared.contains(load.getTensor())) {
+        range.least = std::max(range.least, bytes / (kMaxSpill * cacheBytes));
+      } else if (load.getStrides()[loop] == 0 &&
+                 kSmallOperandsPerCache * bytes > cacheBytes &&
+                 nest.getOrdered() != 0 &&
+                 (load.getAccess().getLoops() & getOrderedLoops(nest))) {
+        int64_t rows = countPoints(extents, ~load.getAccess().getLoops());
+        range.most = std::min(range.most, rows / kMinBlockRows);
+      }
+    }
+  }
+
+  /// The most blocks whose partial results are small beside the shared tensors
+  /// that `nest` would otherwise read again.
+  int64_t countAffordablePartials(NestOp nest) {
+    int64_t sharedBytes = 0, resultBytes = 0;
+    for (LoadOp load : nest.getOps<LoadOp>())
+      if (shared.contains(load.getTensor()))
+        sharedBytes += countBytes(load.getTensor());
+    for (ReduceOp reduce : nest.getOps<ReduceOp>())
+      resultBytes += getStorageBytes(reduce.getType());
+    return sharedBytes / kSavedPerPartial / resultBytes /
+           countPoints(nest.getExtents(), getParallelLoops(nest));
+  }
+
+  /// Whether the earlier version of what `store` writes can be made block by
+  /// block too. Adds it to `fills` if it is a fill that has yet to join.
+  bool claimDestination(StoreOp store, SmallVector<NestOp> &fills) const {
+    Value destination = store.getTensor();
+    if (destination.getDefiningOp<tensor::EmptyOp>())
+      return true;
+    auto fill = destination.getDefiningOp<NestOp>();
+    if (!fill || !destination.hasOneUse())
+      return false;
+    if (shared.contains(destination))
+      return true;
+    fills.push_back(fill);
+    return fill->getBlock() == getNest(store)->getBlock() &&
+           isPointwise(fill) && fill.getNumLoops() == 1 &&
+           fill.getOps<LoadOp>().empty();
+  }
+
+  /// Whether all that the chain reads is still intact at `nest`.
+  bool canDelayUntil(NestOp nest) const {
+    return llvm::all_of(chain.nests, [&](NestOp member) {
+      return llvm::none_of(member.getOps<LoadOp>(), [&](LoadOp load) {
+        return isUpdatedBefore(load.getTensor(), nest);
+      });
+    });
+  }
+
+  bool tryAdd(NestOp nest) {
+    std::optional<unsigned> loop = findBlockLoop(
+        nest, [&](Value tensor) { return shared.contains(tensor); });
+    bool reduces = loop >= nest.getNumParallel();
+    // Blocks would keep a nest from overwriting what it reads.
+    if (!loop || !(reduces ? mayReorderReductions(nest, numerics)
+                           : getReplacedTensors(nest).empty()))
+      return false;
+    BlockRange narrowed = range;
+    constrain(narrowed, nest, *loop);
+    if (reduces) {
+      // Blocks that are too large to suit later nests are no bargain.
+      int64_t affordable = countAffordablePartials(nest);
+      if (affordable < std::min(kUsualBlocks, range.most))
+        return false;
+      narrowed.most = std::min(narrowed.most, affordable);
+    }
+
+    // A reduction over the blocks stores its results only after the chain.
+    Variance variance(nest);
+    auto isLate = [&](StoreOp store) {
+      return reduces && !variance.isInner(store);
+    };
+    SmallVector<NestOp> fills;
+    for (StoreOp store : nest.getStores())
+      if (!isLate(store) && !claimDestination(store, fills))
+        return false;
+    if (!narrowed.choose(1) || !canDelayUntil(nest))
+      return false;
+
+    range = narrowed;
+    for (LoadOp load : nest.getOps<LoadOp>())
+      if (shared.contains(load.getTensor()))
+        largestBytes = std::max(largestBytes, countBytes(load.getTensor()));
+    llvm::append_range(chain.nests, fills);
+    chain.nests.push_back(nest);
+    for (auto [result, store] :
+         llvm::zip_equal(nest.getResults(), nest.getStores()))
+      (isLate(store) ? late : shared).insert(result);
+    return true;
+  }
+
+  const Target &target;
+  int64_t cacheBytes;
+  Numerics numerics;
+  Chain chain;
+  BlockRange range;
+  /// The tensors that the chain gives block by block.
+  DenseSet<Value> shared;
+  /// The values that exist only once the whole chain has run.
+  DenseSet<Value> late;
+  /// The shared tensors that ops outside the chain wait for.
+  DenseSet<Value> kept;
+  int64_t keptBytes = 0;
+  /// The largest tensor that one nest of the chain passes to another.
+  int64_t largestBytes = 0;
+};
+} // namespace
+
+Chain kernel::findChain(NestOp seed, const Target &target, Numerics numerics) {
+  return ChainFinder(target, numerics).find(seed);
+}

@@ -1,0 +1,383 @@
+//===- ContractionPlanner.cpp - How to tile a contraction -----------------===//
+
+#include "Codegen/Schedule/Planners.h"
+
+#include "Codegen/CostModel.h"
+
+#include "mlir/Interfaces/LoopLikeInterface.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::kernel;
+using namespace topos::kernel::cost;
+
+/// The loads that `value` is computed from.
+static SmallVector<LoadOp> findLoads(NestOp nest, Value value) {
+  SmallVector<LoadOp> loads;
+  for (Operation *op : getSlice(value.getDefiningOp(), [&](OpOperand &use) {
+         return findDefinition(use.get(), nest.getBody());
+       }))
+    if (auto load = dyn_cast<LoadOp>(op))
+      loads.push_back(load);
+  return loads;
+}
+
+static int64_t countBytes(ArrayRef<LoadOp> loads) {
+  int64_t bytes = 0;
+  for (LoadOp load : loads)
+    bytes += countBytes(load.getTensor());
+  return bytes;
+}
+
+namespace {
+/// Plans a contraction for one choice of column loop.
+class Planner {
+public:
+  Planner(const PlanContext &context, NestOp nest, const Variance &variance,
+          const ContractionSchedule &start, bool keepsTile)
+      : context(context), target(context.target), nest(nest),
+        variance(variance), extents(nest.getExtents()), plan(start),
+        keepsTile(keepsTile), loadsOfA(findLoads(nest, plan.a)),
+        loadsOfB(findLoads(nest, plan.b)) {
+    plan.usesFma = context.numerics == Numerics::Fast && target.hasFma;
+    if (!keepsTile) {
+      plan.width = context.getVectorWidth(nest);
+      chooseRowLoop();
+    }
+    orderDepthLoops();
+    double perStep = chooseTile();
+    choosePackingOfB();
+    if (choosePackingOfA())
+      perStep = chooseTile();
+    // A band of whole cache lines is whole vectors too.
+    plan.band = plan.packsAlongRows()
+                    ? std::lcm(plan.rows, kBufferAlignment /
+                                              getStorageBytes(plan.a.getType()))
+                    : plan.rows;
+    tileCycles = estimateTileCycles(perStep);
+    cycles = tileCycles + estimatePackingCycles();
+  }
+
+  double getCycles(PackedAhead isPackedAhead) const {
+    return isPackedAhead && isPackedAhead(plan) ? tileCycles : cycles;
+  }
+
+  /// Whether this is a set of dot products along B's rows, with nothing to
+  /// reuse.
+  bool isDotProduct() const {
+    return plan.rowLoops.empty() && !isContiguous(loadsOfB, plan.columnLoop);
+  }
+
+  ContractionSchedule finish() {
+    if (plan.packsB) {
+      choosePanels();
+      bool hasVectors = llvm::is_contained(
+          {plan.transposedLoop, plan.packedLoopOfA}, plan.depthLoops.back());
+      plan.chunks.limit(plan.depthLoops, getPanelDepth(),
+                        hasVectors ? plan.width : 1);
+    }
+    // A chunk that is cut across the transposed loop must hold whole tiles.
+    if (plan.transposedLoop && plan.transposedLoop != plan.depthLoops.back() &&
+        plan.chunks.getSize(*plan.transposedLoop) !=
+            extents[*plan.transposedLoop])
+      plan.transposedLoop = std::nullopt;
+    int64_t epilogue = 0;
+    for (Operation &op : *nest.getBody())
+      epilogue += variance.isInner(&op) ? 0 : countInstructions(&op);
+    plan.loopsEpilogue = epilogue > kMaxUnrolledEpilogue;
+    cutTasks(context.countTasks(cycles));
+    return std::move(plan);
+  }
+
+private:
+  bool isContiguous(ArrayRef<LoadOp> loads, unsigned loop) const {
+    return llvm::all_of(loads, [&](LoadOp load) {
+      return estimateLoad(load.getStrides()[loop], plan.width) == 1 &&
+             !(variance.of(load.getOffset()) & loopBit(loop));
+    });
+  }
+
+  int64_t getVectorBytes() {
+    return plan.width * getStorageBytes(plan.b.getType());
+  }
+
+  int64_t countColumnVectors() const {
+    return llvm::divideCeilSigned(extents[plan.columnLoop], plan.width);
+  }
+
+  /// The largest power of two, up to a page, that divides the bytes from one
+  /// step of A to the next. A can use one in so many bytes of a cache.
+  int64_t getAlignmentOfSteps() const {
+    if (plan.packedLoopOfA)
+      return 0;
+    int64_t alignment = 0;
+    for (LoadOp load : loadsOfA) {
+      int64_t stride = std::abs(load.getStrides()[plan.depthLoops.back()]);
+      alignment = std::max(alignment, (stride & -stride) *
+                                          getStorageBytes(load.getType()));
+    }
+    return std::min(kPageBytes, alignment);
+  }
+
+  /// The least cycles that a step takes to read A.
+  double estimateConflictCycles() const {
+    return kConflictCycles * static_cast<double>(getAlignmentOfSteps()) /
+           kPageBytes;
+  }
+
+  /// The steps in depth of the panels that leave room in L2 for A and C.
+  int64_t getPanelDepth() {
+    int64_t bytesOfB =
+        std::max<int64_t>(plan.panels, 2) * plan.vectors * getVectorBytes();
+    return getCacheRoom(target) / std::max(bytesOfB, getAlignmentOfSteps());
+  }
+
+  /// Tiles the innermost row loop that can fill a tile, or else the longest.
+  void chooseRowLoop() {
+    if (plan.rowLoops.empty())
+      return;
+    unsigned *tiled = plan.rowLoops.begin();
+    for (unsigned &loop : plan.rowLoops)
+      if (extents[loop] >= std::min(extents[*tiled], kMaxRows))
+        tiled = &loop;
+    std::rotate(tiled, tiled + 1, plan.rowLoops.end());
+  }
+
+  /// Walks the depth in the order in which the larger operand lies in memory.
+  void orderDepthLoops() {
+    auto loads = llvm::to_vector(llvm::concat<LoadOp>(loadsOfA, loadsOfB));
+    if (context.numerics == Numerics::Fast && !loads.empty()) {
+      ArrayRef<int64_t> strides =
+          llvm::max_element(loads, [](LoadOp x, LoadOp y) {
+            return countBytes(x.getTensor()) < countBytes(y.getTensor());
+          })->getStrides();
+      llvm::stable_sort(plan.depthLoops, [&](unsigned x, unsigned y) {
+        return std::abs(strides[x]) > std::abs(strides[y]);
+      });
+    }
+  }
+
+  /// The cycles of one step in depth, for all tiles of one row loop.
+  double estimateStep(int64_t rows, int64_t vectors) const {
+    double loadCycles = hasLargeA() ? kBusyLoadCycles : kLoadCycles;
+    auto forTile = [&](int64_t r, int64_t v) {
+      if (r == 0 || v == 0)
+        return 0.0;
+      auto fmas = static_cast<double>(r * v),
+           loads = static_cast<double>(r + v);
+      return std::max({std::max(fmas, loads) * kInstructionCycles, kFmaLatency,
+                       kStreamedLoadCycles * static_cast<double>(v),
+                       estimateConflictCycles()}) +
+             (loadCycles * loads);
+    };
+    int64_t allRows = plan.rowLoops.empty() ? 1 : extents[plan.rowLoops.back()];
+    int64_t allVectors = countColumnVectors();
+    auto forPanel = [&](int64_t v) {
+      int64_t fullTiles = allRows / rows;
+      return (static_cast<double>(fullTiles) * forTile(rows, v)) +
+             forTile(allRows % rows, v);
+    };
+    int64_t fullPanels = allVectors / vectors;
+    return (static_cast<double>(fullPanels) * forPanel(vectors)) +
+           forPanel(allVectors % vectors);
+  }
+
+  double chooseTile() {
+    if (keepsTile)
+      return estimateStep(plan.rows, plan.vectors);
+    int64_t allRows = plan.rowLoops.empty() ? 1 : extents[plan.rowLoops.back()];
+    int64_t allVectors = countColumnVectors();
+    // One register holds A, and without FMA another holds the product.
+    int64_t registers = target.vectorRegisters - (plan.usesFma ? 1 : 2);
+    double best = std::numeric_limits<double>::infinity();
+    for (int64_t rows = 1; rows <= std::min(allRows, kMaxRows); ++rows) {
+      for (int64_t vectors = 1;
+           vectors <= allVectors && (rows + 1) * vectors <= registers;
+           ++vectors) {
+        double step = estimateStep(rows, vectors) *
+                      (allRows % rows == 0 ? 1 : kRowRemainder) *
+                      (allVectors % vectors == 0 ? 1 : kColumnRemainder);
+        if (step < best) {
+          best = step;
+          plan.rows = rows;
+          plan.vectors = vectors;
+        }
+      }
+    }
+    return best;
+  }
+
+  void choosePackingOfB() {
+    int64_t reuse = plan.tasks.getNumPoints(plan.rowLoops);
+    if (!isContiguous(loadsOfB, plan.columnLoop)) {
+      plan.packsB = true;
+      for (unsigned loop : plan.depthLoops)
+        if (isContiguous(loadsOfB, loop) && 2 * extents[loop] >= plan.width)
+          plan.transposedLoop = loop;
+      return;
+    }
+    // A panel that is dense already, or that fits L1 as it lies, stays there.
+    auto load = plan.b.getDefiningOp<LoadOp>();
+    bool isDense =
+        load && plan.getColumns() >= extents[plan.columnLoop] &&
+        load.getStrides()[plan.depthLoops.back()] <= plan.getColumns() &&
+        plan.tasks.getNumPoints(plan.depthLoops) <= getPanelDepth();
+    plan.packsB = !isDense && reuse >= (load ? kRowsToPack : 2 * plan.rows);
+  }
+
+  /// Packs A if a step would wait for it, and there are columns to repay that.
+  bool choosePackingOfA() {
+    bool waits =
+        estimateConflictCycles() >
+        kInstructionCycles * static_cast<double>(plan.rows * plan.vectors);
+    if (!plan.packsB || plan.rowLoops.empty() ||
+        countColumnVectors() < kVectorsToPack ||
+        (!waits && isa<LoadOp>(plan.a.getDefiningOp())))
+      return false;
+    for (unsigned loop : {plan.depthLoops.back(), plan.rowLoops.back()})
+      if (isContiguous(loadsOfA, loop) && extents[loop] >= plan.width)
+        plan.packedLoopOfA = loop;
+    return plan.packedLoopOfA.has_value();
+  }
+
+  /// Whether A is too large to wait in cache for the next panel.
+  bool hasLargeA() const {
+    int64_t elements = plan.tasks.getNumPoints(plan.rowLoops) *
+                       plan.tasks.getNumPoints(plan.depthLoops);
+    return streams(target,
+                   std::min(countBytes(loadsOfA),
+                            elements * getStorageBytes(plan.a.getType())));
+  }
+
+  /// Takes several panels at once if A is costly to pass over again. An A that
+  /// streams through L2 leaves them only half of the room.
+  void choosePanels() {
+    int64_t vectors = 0;
+    if (plan.packedLoopOfA)
+      vectors = kVectorsToAmortize;
+    else if (hasLargeA())
+      vectors = std::min(kVectorsToPack,
+                         getCacheRoom(target) / 2 / getVectorBytes() /
+                             plan.tasks.getNumPoints(plan.depthLoops));
+    if (vectors < 2 * plan.vectors)
+      return;
+    // A power of two of equal groups shares evenly among threads.
+    int64_t all = llvm::divideCeilSigned(countColumnVectors(), plan.vectors);
+    auto groups = static_cast<int64_t>(llvm::PowerOf2Ceil(
+        llvm::divideCeilSigned(all, vectors / plan.vectors)));
+    plan.panels = llvm::divideCeilSigned(all, groups);
+  }
+
+  /// Cuts the result into about `wanted` tasks.
+  void cutTasks(int64_t wanted) {
+    // Each task of some rows packs or fetches its columns of B anew, unless a
+    // loop keeps all of B in every core's cache.
+    int64_t leastRows = kRowsToPack;
+    LoopSet cutAfterRows = 0;
+    if (plan.packsB) {
+      leastRows = kRowsToAmortize * (hasLargeA() ? 2 : 1);
+    } else if (nest->getParentOfType<LoopLikeOpInterface>() &&
+               staysInCache(target, countBytes(loadsOfB))) {
+      leastRows = plan.rows;
+      cutAfterRows = ~variance.of(plan.a);
+    }
+    Grid &tasks = plan.tasks;
+    auto cutRows = [&](int64_t pieces) {
+      for (unsigned loop : plan.rowLoops)
+        tasks.cutTowards(loop, std::min(pieces, wanted),
+                         loop == plan.rowLoops.back() ? plan.band : 1);
+    };
+    auto cutBatch = [&](LoopSet loops) {
+      for (unsigned loop : plan.batchLoops)
+        if (loops & loopBit(loop))
+          tasks.cutTowards(loop, wanted);
+    };
+
+    cutBatch(~cutAfterRows);
+    // Rows go first, as in the kernels around this one, so that a core finds
+    // them in its own cache.
+    auto rowPieces = static_cast<int64_t>(llvm::bit_floor(static_cast<uint64_t>(
+        std::max<int64_t>(1, tasks.getNumPoints(plan.rowLoops) / leastRows))));
+    cutRows(tasks.getNumPieces() * rowPieces);
+    if (plan.isChunked())
+      tasks.limit(plan.rowLoops, 2 * kRowsToAmortize, plan.band);
+    cutBatch(cutAfterRows);
+    tasks.cutTowards(plan.columnLoop, wanted, plan.panels * plan.getColumns());
+    // However few the rows, the cores get about equal shares.
+    cutRows(target.cores * (tasks.getNumPieces() % target.cores == 0 ? 1 : 2));
+  }
+
+  double count(ArrayRef<unsigned> loops) const {
+    return static_cast<double>(plan.tasks.getNumPoints(loops));
+  }
+
+  double estimatePackingCycles() const {
+    if (!plan.packsB)
+      return 0;
+    double each = 0;
+    for (LoadOp load : loadsOfB)
+      each +=
+          plan.transposedLoop
+              ? kTransposedLoadCycles
+              : estimateLoad(load.getStrides()[plan.columnLoop], plan.width);
+    return each * count(plan.batchLoops) * count(plan.depthLoops) *
+           static_cast<double>(countColumnVectors());
+  }
+
+  double estimateTileCycles(double perStep) {
+    double rows = count(plan.rowLoops);
+    auto vectors = static_cast<double>(countColumnVectors());
+    double total = perStep * count(plan.depthLoops) * rows /
+                   count(ArrayRef(plan.rowLoops).take_back());
+    for (Operation &op : *nest.getBody()) {
+      if (variance.isInner(&op))
+        continue;
+      double each =
+          kInstructionCycles * static_cast<double>(countInstructions(&op));
+      if (auto store = dyn_cast<StoreOp>(op))
+        each = estimateStore(store.getStrides()[plan.columnLoop], plan.width);
+      else if (auto load = dyn_cast<LoadOp>(op))
+        each = estimateLoad(load.getStrides()[plan.columnLoop], plan.width);
+      total += each * rows * vectors;
+    }
+    return total * count(plan.batchLoops);
+  }
+
+  const PlanContext &context;
+  const Target &target;
+  NestOp nest;
+  const Variance &variance;
+  ArrayRef<int64_t> extents;
+  ContractionSchedule plan;
+  bool keepsTile;
+  SmallVector<LoadOp> loadsOfA, loadsOfB;
+  /// Estimates for one core, without the packing of B and with it.
+  double tileCycles = 0, cycles = 0;
+};
+} // namespace
+
+std::optional<ContractionSchedule>
+kernel::planContraction(NestOp nest, const PlanContext &context,
+                        PackedAhead isPackedAhead) {
+  if (nest.getOrdered() == 0 || context.getVectorWidth(nest) == 1)
+    return std::nullopt;
+  Variance variance(nest);
+  if (auto pinned = ContractionSchedule::read(nest, variance))
+    return Planner(context, nest, variance, *pinned, /*keepsTile=*/true)
+        .finish();
+  std::optional<Planner> best;
+  for (unsigned loop : llvm::seq(nest.getNumParallel())) {
+    auto start = ContractionSchedule::get(nest, variance, loop);
+    if (!start)
+      continue;
+    Planner planner(context, nest, variance, *start, /*keepsTile=*/false);
+    if (!best ||
+        planner.getCycles(isPackedAhead) <= best->getCycles(isPackedAhead))
+      best.emplace(std::move(planner));
+  }
+  if (!best || (best->isDotProduct() && context.numerics == Numerics::Fast))
+    return std::nullopt;
+  return best->finish();
+}

@@ -1,0 +1,206 @@
+//===- Explain.cpp - Schedules in words -----------------------------------===//
+
+#include "Codegen/Schedule/Explain.h"
+
+#include "Codegen/CostModel.h"
+#include "Codegen/IR/Schedules.h"
+#include "Codegen/PassDetail.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/InterleavedRange.h"
+
+namespace topos {
+#define GEN_PASS_DEF_EXPLAINPASS
+#include "Codegen/Passes.h.inc"
+} // namespace topos
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::kernel;
+using llvm::formatv;
+
+static std::string describeNest(NestOp nest) {
+  StringRef kind = "map";
+  if (isUpdate(nest))
+    kind = "update";
+  else if (nest.getOrdered() != 0)
+    kind = isContraction(nest) ? "contraction" : "reduction";
+  return formatv("{0}{1}{2}", kind, nest.getNumLoops() == 0 ? "" : " ",
+                 llvm::interleaved(nest.getExtents(), "x"));
+}
+
+std::string kernel::describe(LaunchOp launch) {
+  SmallVector<NestOp> nests = collectNests(launch);
+  std::string text =
+      describeNest(*llvm::max_element(nests, [](NestOp a, NestOp b) {
+        return countPoints(a.getExtents()) < countPoints(b.getExtents());
+      }));
+  if (launch.getBlocks() > 1)
+    text = formatv("{0} blocks of {1}", launch.getBlocks(), text);
+  if (nests.size() > 1)
+    text += formatv(" and {0} more", nests.size() - 1);
+  return text;
+}
+
+static void printTile(TileAttr tile, raw_ostream &os) {
+  os << "  tile: ";
+  if (std::optional<unsigned> loop = tile.getRowLoop())
+    os << formatv("{0} along loop {1}, by ", tile.getRows(), *loop);
+  if (std::optional<unsigned> loop = tile.getLoop())
+    os << formatv("{0} x {1} lanes along loop {2}\n", tile.getVectors(),
+                  tile.getWidth(), *loop);
+  else
+    os << "one scalar\n";
+}
+
+static void printGrid(StringRef title, NestOp nest, GridAttr cuts,
+                      raw_ostream &os) {
+  os << "  " << title << ": " << Grid(nest.getExtents(), cuts).getNumPieces();
+  for (auto [loop, size] : llvm::zip_equal(cuts.getLoops(), cuts.getSizes()))
+    os << formatv(", loop {0} by {1}", loop, size);
+  os << '\n';
+}
+
+static void printLayout(NestOp nest, raw_ostream &os) {
+  os << "  layout: ";
+  llvm::ListSeparator comma;
+  for (auto op : nest.getOps<MemoryOpInterface>()) {
+    auto load = dyn_cast<LoadOp>(*op);
+    os << comma << (load ? "reads " : "writes ")
+       << llvm::interleaved_array(op.getAccess().strides)
+       << (load && load.getTransposed() ? " transposed" : "");
+  }
+  if (ProductsAttr products = nest.getProductsAttr())
+    os << (products.getPackedLoopOfA() ? "; packs A" : "")
+       << (products.getPacksB() ? "; packs B" : "")
+       << (products.getTransposedLoop() ? " transposed" : "");
+  os << '\n';
+}
+
+static StringRef explainScalars(NestOp nest, const Variance &variance) {
+  if (mayTrap(nest))
+    return "an integer division could trap in the unused lanes of a vector";
+  for (unsigned loop : llvm::seq(nest.getNumParallel(), nest.getNumLoops())) {
+    if (!canVectorize(nest, variance, loop, Numerics::Fast))
+      return "each step needs the result of the one before";
+    if (!canVectorize(nest, variance, loop, Numerics::Exact) &&
+        countPoints(nest.getExtents(), getOrderedLoops(nest)) >=
+            cost::kMinVectorLoop &&
+        llvm::any_of(nest.getOps<LoadOp>(),
+                     [&](LoadOp load) { return load.getStrides()[loop] == 1; }))
+      return "exact numerics keep the order of the sum";
+  }
+  return "vectors would be nearly empty, or would all be gathered";
+}
+
+/// Why `nest` is off the tuned path. Empty if it is not.
+static StringRef explainSlowness(NestOp nest) {
+  Variance variance(nest);
+  std::optional<unsigned> loop = nest.getTileAttr().getLoop();
+  if (!loop)
+    return nest.getNumLoops() == 0 ? "" : explainScalars(nest, variance);
+  ProductsAttr products = nest.getProductsAttr();
+  for (auto op : nest.getOps<MemoryOpInterface>()) {
+    int64_t stride = op.getAccess().strides[*loop];
+    bool isIndexed = variance.of(op.getOffset()) & loopBit(*loop);
+    auto load = dyn_cast<LoadOp>(*op);
+    if (!load && (isIndexed || (stride != 0 && stride != 1)))
+      return "a result is scattered lane by lane";
+    if (load && !load.getTransposed() &&
+        !(products && products.getTransposedLoop() && variance.isInner(op)) &&
+        (isIndexed || std::abs(stride) > cost::kMaxShuffledStride))
+      return "an operand is gathered lane by lane";
+  }
+  for (ReduceOp reduce : nest.getOps<ReduceOp>())
+    if (std::optional<Combiner> sum = Combiner::match(reduce);
+        sum && isa<arith::AddFOp, arith::AddIOp>(sum->op) &&
+        isa_and_present<arith::MulFOp, arith::MulIOp>(
+            sum->term.getDefiningOp()) &&
+        !isa<Float32Type, Float64Type>(reduce.getType()))
+      return "only products that are summed in f32 or f64 get register tiles";
+  return "";
+}
+
+static void explainLaunch(LaunchOp launch, raw_ostream &os) {
+  os << describeLocation(launch.getLoc()) << describe(launch) << '\n';
+  bool isBlocked = launch.getBlocks() > 1;
+  if (isBlocked)
+    os << "  tasks: " << launch.getBlocks() << ", one for each block\n";
+  for (NestOp nest : collectNests(launch)) {
+    if (isBlocked)
+      os << describeLocation(nest.getLoc()) << "in each block, "
+         << describeNest(nest) << '\n';
+    if (!nest.isScheduled())
+      continue;
+    printTile(nest.getTileAttr(), os);
+    if (!isBlocked)
+      printGrid("tasks", nest, nest.getTasksAttr(), os);
+    if (ProductsAttr products = nest.getProductsAttr();
+        products && products.getChunks())
+      printGrid("chunks", nest, products.getChunks(), os);
+    printLayout(nest, os);
+    if (StringRef reason = explainSlowness(nest); !reason.empty())
+      os << "  slow: " << reason << '\n';
+  }
+}
+
+bool kernel::isStrided(memref::CopyOp copy) {
+  return llvm::any_of(copy.getOperandTypes(), [](Type type) {
+    auto buffer = dyn_cast<MemRefType>(type);
+    return buffer && !buffer.getLayout().isIdentity();
+  });
+}
+
+/// Why `op` runs element by element on one thread. Empty if it does not.
+static StringRef explainPlainLoops(Operation *op) {
+  auto holds = [&](auto isWanted) {
+    return op
+        ->walk([&](Operation *inner) {
+          return isWanted(inner) ? WalkResult::interrupt()
+                                 : WalkResult::advance();
+        })
+        .wasInterrupted();
+  };
+  if (auto reason = op->getAttrOfType<StringAttr>(kUnfitAttr))
+    return reason;
+  if (isa<linalg::LinalgOp>(op))
+    return "it works on memrefs, and not on tensors";
+  if (auto copy = dyn_cast<memref::CopyOp>(op); copy && isStrided(copy))
+    return "it copies a slice that is no nest, as one of a dynamic size is not";
+  if (!isa<LoopLikeOpInterface>(op) ||
+      holds(llvm::IsaPred<LaunchOp, linalg::LinalgOp, memref::CopyOp>))
+    return "";
+  return holds(llvm::IsaPred<cf::AssertOp>) &&
+                 !holds(llvm::IsaPred<memref::StoreOp>)
+             ? "it checks indices or divisors before they are used"
+             : "it is a loop over scalars in the source";
+}
+
+std::string kernel::explain(Operation *root) {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  root->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (auto launch = dyn_cast<LaunchOp>(op))
+      explainLaunch(launch, os);
+    else if (StringRef reason = explainPlainLoops(op); !reason.empty())
+      os << describeLocation(op->getLoc())
+         << "plain loops, on one thread\n  slow: " << reason << '\n';
+    else
+      return WalkResult::advance();
+    return WalkResult::skip();
+  });
+  return text;
+}
+
+namespace {
+struct ExplainPass : topos::impl::ExplainPassBase<ExplainPass> {
+  void runOnOperation() override {
+    llvm::errs() << explain(getOperation());
+    markAllAnalysesPreserved();
+  }
+};
+} // namespace

@@ -1,0 +1,76 @@
+//===- Launch.cpp - Isolates nests in a kernel ----------------------------===//
+
+#include "Codegen/Schedule/Launch.h"
+
+#include "Codegen/IR/Nest.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+using namespace topos::kernel;
+
+LaunchOp topos::kernel::createLaunch(ArrayRef<NestOp> nests, ValueRange outputs,
+                                     int64_t blocks, Value blockNumber) {
+  OpBuilder builder(nests.back());
+  Location loc = NestOp(nests.front()).getLoc();
+  SmallPtrSet<Operation *, 8> members(nests.begin(), nests.end());
+  auto isInside = [&](Value value) {
+    return members.contains(value.getDefiningOp());
+  };
+
+  // An output's buffer enters where its first version is stored.
+  SmallVector<OpOperand *> firstStores;
+  SmallVector<Value> destinations;
+  for (Value version : outputs) {
+    StoreOp store;
+    for (; isInside(version); version = store.getTensor())
+      store = getStore(version);
+    firstStores.push_back(&store.getTensorMutable());
+    // One-shot bufferization takes quadratic time on a shared tensor.empty.
+    auto empty = version.getDefiningOp<tensor::EmptyOp>();
+    bool isShared = empty && !isa<LaunchOp>(empty->getParentOp());
+    destinations.push_back(isShared ? builder.clone(*empty)->getResult(0)
+                                    : version);
+  }
+
+  SetVector<Value> inputs;
+  SmallVector<OpOperand *> reads, scratchStores;
+  for (NestOp nest : nests) {
+    visitUsedValuesDefinedAbove(nest.getRegion(), [&](OpOperand *use) {
+      Value value = use->get();
+      if (value == blockNumber || isInside(value) ||
+          llvm::is_contained(firstStores, use))
+        return;
+      if (isa<StoreOp>(use->getOwner()) && isa<TensorType>(value.getType()))
+        return scratchStores.push_back(use);
+      inputs.insert(value);
+      reads.push_back(use);
+    });
+  }
+
+  auto launch = LaunchOp::create(builder, loc, outputs.getTypes(),
+                                 inputs.getArrayRef(), destinations, blocks);
+  Block *body = builder.createBlock(&launch.getRegion());
+  body->addArgument(builder.getIndexType(), loc);
+  if (blockNumber)
+    blockNumber.replaceAllUsesWith(body->getArgument(0));
+  IRMapping arguments;
+  for (Value input : inputs)
+    arguments.map(input, body->addArgument(input.getType(), loc));
+  for (OpOperand *use : reads)
+    use->set(arguments.lookup(use->get()));
+  for (OpOperand *use : firstStores)
+    use->set(body->addArgument(use->get().getType(), loc));
+  for (OpOperand *use : scratchStores)
+    use->set(builder.clone(*use->get().getDefiningOp())->getResult(0));
+
+  for (NestOp nest : nests)
+    nest->moveBefore(body, body->end());
+  for (auto [output, result] : llvm::zip_equal(outputs, launch.getResults()))
+    output.replaceUsesWithIf(result, [&](OpOperand &use) {
+      return !launch->isAncestor(use.getOwner());
+    });
+  YieldOp::create(builder, loc, outputs);
+  return launch;
+}

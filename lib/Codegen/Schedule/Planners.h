@@ -1,0 +1,40 @@
+//===- Planners.h - Chooses how a nest is to run ----------------*- C++ -*-===//
+
+#ifndef TOPOS_LIB_CODEGEN_SCHEDULE_PLANNERS_H
+#define TOPOS_LIB_CODEGEN_SCHEDULE_PLANNERS_H
+
+#include "Codegen/IR/Schedules.h"
+#include "Codegen/Target.h"
+
+namespace topos::kernel {
+
+/// What a plan depends on, besides the nest.
+struct PlanContext {
+  /// How many lanes the widest type of `nest` leaves in a register.
+  int64_t getVectorWidth(NestOp nest) const;
+  /// The tasks to aim for, if the nest takes `cycles`.
+  int64_t countTasks(double cycles) const;
+
+  const Target &target;
+  Numerics numerics;
+  /// A nest in a blocked launch runs on one thread.
+  bool mayFork = false;
+  /// Whether the nest's data is spread over the cores' caches already.
+  bool isAmongForks = false;
+};
+
+/// Says whether a schedule's B would be packed once, ahead of its many uses.
+using PackedAhead = llvm::function_ref<bool(const ContractionSchedule &)>;
+
+/// Plans `nest` in register tiles, if it is a contraction that gains from them.
+/// A tile that it has already is kept.
+std::optional<ContractionSchedule>
+planContraction(NestOp nest, const PlanContext &context,
+                PackedAhead isPackedAhead = {});
+
+/// Schedules any nest, with vectors along the loop that suits its accesses.
+void scheduleMap(NestOp nest, const PlanContext &context);
+
+} // namespace topos::kernel
+
+#endif // TOPOS_LIB_CODEGEN_SCHEDULE_PLANNERS_H

@@ -1,0 +1,87 @@
+//===- Schedule.cpp - Writes on each nest how it is to run ----------------===//
+
+#include "Codegen/PassDetail.h"
+
+#include "Codegen/CostModel.h"
+#include "Codegen/Schedule/Planners.h"
+
+#define DEBUG_TYPE "topos-schedule"
+
+ALWAYS_ENABLED_STATISTIC(numTiled, "Contractions in register tiles");
+ALWAYS_ENABLED_STATISTIC(numVectorized, "Other nests on vectors");
+ALWAYS_ENABLED_STATISTIC(numScalar, "Nests on scalars");
+
+namespace topos {
+#define GEN_PASS_DEF_SCHEDULEPASS
+#include "Codegen/Passes.h.inc"
+} // namespace topos
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::kernel;
+
+int64_t PlanContext::getVectorWidth(NestOp nest) const {
+  // Narrow floats are computed in f32.
+  int64_t widest = sizeof(float);
+  for (Operation &op : *nest.getBody())
+    for (Type type : op.getResultTypes())
+      if (isa<FloatType>(type))
+        widest = std::max(widest, getStorageBytes(type));
+  return mayTrap(nest) ? 1 : target.vectorBytes / widest;
+}
+
+int64_t PlanContext::countTasks(double cycles) const {
+  return mayFork ? cost::countTasks(target, cycles, isAmongForks) : 1;
+}
+
+/// Marks what a tile's epilogue will touch in memory, to arrive during its
+/// depth. The hardware does not foresee such short pieces of many rows.
+static void choosePrefetches(NestOp nest, unsigned columnLoop,
+                             const Target &target) {
+  Variance variance(nest);
+  for (auto op : nest.getOps<MemoryOpInterface>())
+    op.setPrefetched(!variance.isInner(op) && !variance.of(op.getOffset()) &&
+                     op.getAccess().strides[columnLoop] == 1 &&
+                     variance.of(op->getResult(0)) == getParallelLoops(nest) &&
+                     !cost::staysInCache(target, countBytes(op.getTensor())));
+}
+
+static void schedule(NestOp nest, const PlanContext &context) {
+  if (auto plan = planContraction(nest, context)) {
+    plan->write(nest);
+    choosePrefetches(nest, plan->columnLoop, context.target);
+    ++numTiled;
+  } else {
+    scheduleMap(nest, context);
+    ++(nest.getTileAttr().getLoop() ? numVectorized : numScalar);
+  }
+  LOG_AT(nest) << nest.getTileAttr() << ", " << nest.getTasksAttr();
+}
+
+namespace {
+struct SchedulePass : topos::impl::SchedulePassBase<SchedulePass> {
+  using SchedulePassBase::SchedulePassBase;
+
+  void runOnOperation() override {
+    FailureOr<Target> target = getTarget(getOperation(), cpu, triple, cores);
+    if (failed(target))
+      return signalPassFailure();
+    DenseSet<Block *> forking;
+    getOperation().walk([&](LaunchOp launch) {
+      if (cost::countFlops(launch) >= cost::kFlopsToFork)
+        forking.insert(launch->getBlock());
+    });
+    for (NestOp nest : collectNests(getOperation())) {
+      Operation *kernel = nest;
+      bool mayFork = true;
+      while (auto launch = dyn_cast<LaunchOp>(kernel->getParentOp())) {
+        mayFork &= launch.getBlocks() == 1;
+        kernel = launch;
+      }
+      if (!nest.isScheduled())
+        schedule(nest, {*target, numerics, mayFork,
+                        forking.contains(kernel->getBlock())});
+    }
+  }
+};
+} // namespace

@@ -1,0 +1,47 @@
+// RUN: topos-opt %s --topos-plan-workspace --canonicalize | FileCheck %s
+// RUN: topos-opt %s --topos-plan-workspace --topos-release-buffers | FileCheck %s --check-prefix=FREE
+
+// The third temporary takes the place of the first.
+// CHECK-LABEL: @reuse
+// CHECK-SAME: %[[SPACE:[a-z0-9]+]]: memref<256xi8> {topos_kernel.workspace}
+// CHECK: memref.view %[[SPACE]][%c0]
+// CHECK: memref.view %[[SPACE]][%c128]
+// CHECK: memref.view %[[SPACE]][%c0]
+func.func @reuse(%x: memref<20xf32>) {
+  %a = memref.alloc() : memref<20xf32>
+  %b = memref.alloc() : memref<20xf32>
+  %c = memref.alloc() : memref<20xf32>
+  memref.copy %x, %a : memref<20xf32> to memref<20xf32>
+  memref.copy %a, %b : memref<20xf32> to memref<20xf32>
+  memref.copy %b, %c : memref<20xf32> to memref<20xf32>
+  memref.copy %c, %x : memref<20xf32> to memref<20xf32>
+  return
+}
+
+// The next iteration reads %a again, so %b must not overwrite it.
+// CHECK-LABEL: @lives_through_a_loop
+// CHECK-SAME: memref<128xi8> {topos_kernel.workspace}
+func.func @lives_through_a_loop(%x: memref<16xf32>, %n: index) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %a = memref.alloc() : memref<16xf32>
+  memref.copy %x, %a : memref<16xf32> to memref<16xf32>
+  scf.for %i = %c0 to %n step %c1 {
+    memref.copy %a, %x : memref<16xf32> to memref<16xf32>
+    %b = memref.alloc() : memref<16xf32>
+    memref.copy %x, %b : memref<16xf32> to memref<16xf32>
+    memref.copy %b, %x : memref<16xf32> to memref<16xf32>
+  }
+  return
+}
+
+// CHECK-LABEL: @sized_at_run_time
+// CHECK-NOT: topos_kernel.workspace
+// FREE-LABEL: @sized_at_run_time
+// FREE: %[[A:.+]] = memref.alloc
+// FREE: memref.dealloc %[[A]]
+func.func @sized_at_run_time(%x: memref<?xf32>, %n: index) {
+  %a = memref.alloc(%n) : memref<?xf32>
+  memref.copy %a, %x : memref<?xf32> to memref<?xf32>
+  return
+}

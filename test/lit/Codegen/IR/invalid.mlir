@@ -1,0 +1,192 @@
+// RUN: topos-opt %s --split-input-file --verify-diagnostics
+
+func.func @strides(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %0 = topos_kernel.nest [4] {
+    // expected-error @below {{needs one stride per loop}}
+    %a = topos_kernel.load %x[1, 1] : tensor<4xf32>
+    %stored = topos_kernel.store %a, %x[1] : tensor<4xf32>
+    topos_kernel.yield %stored : tensor<4xf32>
+  } : tensor<4xf32>
+  return %0 : tensor<4xf32>
+}
+
+// -----
+
+func.func @no_store(%x: tensor<4xf32>) -> tensor<4xf32> {
+  // expected-error @below {{must yield one store per result}}
+  %0 = topos_kernel.nest [4] {
+    topos_kernel.yield %x : tensor<4xf32>
+  } : tensor<4xf32>
+  return %0 : tensor<4xf32>
+}
+
+// -----
+
+func.func @lanes_without_a_loop(%in: tensor<64xf32>, %out: tensor<64xf32>) -> tensor<64xf32> {
+  // expected-error @below {{has a tile of an impossible shape}}
+  %0 = topos_kernel.nest [64] tile<width = 8> {
+    %x = topos_kernel.load %in[1] : tensor<64xf32>
+    %y = math.exp %x : f32
+    %stored = topos_kernel.store %y, %out[1] : tensor<64xf32>
+    topos_kernel.yield %stored : tensor<64xf32>
+  } : tensor<64xf32>
+  return %0 : tensor<64xf32>
+}
+
+// -----
+
+func.func @three_lanes(%in: tensor<64xf32>, %out: tensor<64xf32>) -> tensor<64xf32> {
+  // expected-error @below {{has a tile of an impossible shape}}
+  %0 = topos_kernel.nest [64] tile<loop = 0, width = 3> {
+    %x = topos_kernel.load %in[1] : tensor<64xf32>
+    %y = math.exp %x : f32
+    %stored = topos_kernel.store %y, %out[1] : tensor<64xf32>
+    topos_kernel.yield %stored : tensor<64xf32>
+  } : tensor<64xf32>
+  return %0 : tensor<64xf32>
+}
+
+// -----
+
+func.func @no_tile(%in: tensor<64xf32>, %out: tensor<64xf32>) -> tensor<64xf32> {
+  // expected-error @below {{needs a tile that fits its loops and its tasks}}
+  %0 = topos_kernel.nest [64] tasks<> {
+    %x = topos_kernel.load %in[1] : tensor<64xf32>
+    %y = math.exp %x : f32
+    %stored = topos_kernel.store %y, %out[1] : tensor<64xf32>
+    topos_kernel.yield %stored : tensor<64xf32>
+  } : tensor<64xf32>
+  return %0 : tensor<64xf32>
+}
+
+// -----
+
+func.func @no_such_loop(%in: tensor<64xf32>, %out: tensor<64xf32>) -> tensor<64xf32> {
+  // expected-error @below {{needs a tile that fits its loops and its tasks}}
+  %0 = topos_kernel.nest [64] tile<loop = 1, width = 8> tasks<> {
+    %x = topos_kernel.load %in[1] : tensor<64xf32>
+    %y = math.exp %x : f32
+    %stored = topos_kernel.store %y, %out[1] : tensor<64xf32>
+    topos_kernel.yield %stored : tensor<64xf32>
+  } : tensor<64xf32>
+  return %0 : tensor<64xf32>
+}
+
+// -----
+
+func.func @task_within_a_vector(%in: tensor<64xf32>, %out: tensor<64xf32>) -> tensor<64xf32> {
+  // expected-error @below {{needs a tile that fits its loops and its tasks}}
+  %0 = topos_kernel.nest [64] tile<loop = 0, width = 8> tasks<loops = [0], sizes = [12]> {
+    %x = topos_kernel.load %in[1] : tensor<64xf32>
+    %y = math.exp %x : f32
+    %stored = topos_kernel.store %y, %out[1] : tensor<64xf32>
+    topos_kernel.yield %stored : tensor<64xf32>
+  } : tensor<64xf32>
+  return %0 : tensor<64xf32>
+}
+
+// -----
+
+func.func @trap_in_unused_lanes(%in: tensor<9xi32>, %out: tensor<9xi32>) -> tensor<9xi32> {
+  // expected-error @below {{needs a tile that fits its loops and its tasks}}
+  %0 = topos_kernel.nest [9] tile<loop = 0, width = 8> tasks<> {
+    %x = topos_kernel.load %in[1] : tensor<9xi32>
+    %y = arith.divsi %x, %x : i32
+    %stored = topos_kernel.store %y, %out[1] : tensor<9xi32>
+    topos_kernel.yield %stored : tensor<9xi32>
+  } : tensor<9xi32>
+  return %0 : tensor<9xi32>
+}
+
+// -----
+
+func.func @transposed_without_rows(%in: tensor<64xf32>, %out: tensor<64xf32>) -> tensor<64xf32> {
+  // expected-error @below {{needs a tile that fits its loops and its tasks}}
+  %0 = topos_kernel.nest [8, 8] tile<loop = 1, width = 8> tasks<> {
+    %x = topos_kernel.load %in[1, 8] transposed : tensor<64xf32>
+    %y = math.exp %x : f32
+    %stored = topos_kernel.store %y, %out[8, 1] : tensor<64xf32>
+    topos_kernel.yield %stored : tensor<64xf32>
+  } : tensor<64xf32>
+  return %0 : tensor<64xf32>
+}
+
+// -----
+
+func.func @products_of_a_map(%in: tensor<64xf32>, %out: tensor<64xf32>) -> tensor<64xf32> {
+  // expected-error @below {{needs a tile that fits its loops and its tasks}}
+  %0 = topos_kernel.nest [64] tile<loop = 0, width = 8> tasks<> products<> {
+    %x = topos_kernel.load %in[1] : tensor<64xf32>
+    %y = math.exp %x : f32
+    %stored = topos_kernel.store %y, %out[1] : tensor<64xf32>
+    topos_kernel.yield %stored : tensor<64xf32>
+  } : tensor<64xf32>
+  return %0 : tensor<64xf32>
+}
+
+// -----
+
+func.func @tasks_share_a_sum(%in: tensor<256xf32>, %out: tensor<4xf32>) -> tensor<4xf32> {
+  %zero = arith.constant 0.0 : f32
+  // expected-error @below {{must cut tasks from its parallel loops}}
+  %0 = topos_kernel.nest [4, 64] ordered 1 tile<> tasks<loops = [1], sizes = [8]> {
+    %x = topos_kernel.load %in[64, 1] : tensor<256xf32>
+    %total = topos_kernel.carry %zero : f32
+    %next = arith.addf %total, %x : f32
+    %sum = topos_kernel.reduce %total, %next : f32
+    %stored = topos_kernel.store %sum, %out[1, 0] : tensor<4xf32>
+    topos_kernel.yield %stored : tensor<4xf32>
+  } : tensor<4xf32>
+  return %0 : tensor<4xf32>
+}
+
+// -----
+
+func.func @vectors_along_a_chain(%in: tensor<256xf32>, %out: tensor<4xf32>) -> tensor<4xf32> {
+  %zero = arith.constant 0.0 : f32
+  // expected-error @below {{needs a tile that fits its loops and its tasks}}
+  %0 = topos_kernel.nest [4, 64] ordered 1 tile<loop = 1, width = 8> tasks<> {
+    %x = topos_kernel.load %in[64, 1] : tensor<256xf32>
+    %total = topos_kernel.carry %zero : f32
+    %next = arith.subf %x, %total : f32
+    %sum = topos_kernel.reduce %total, %next : f32
+    %stored = topos_kernel.store %sum, %out[1, 0] : tensor<4xf32>
+    topos_kernel.yield %stored : tensor<4xf32>
+  } : tensor<4xf32>
+  return %0 : tensor<4xf32>
+}
+
+// -----
+
+func.func @nothing_to_guard(%in: tensor<256xf32>, %out: tensor<4xf32>) -> tensor<4xf32> {
+  %zero = arith.constant 0.0 : f32
+  // expected-error @below {{cannot run without its guards}}
+  %0 = topos_kernel.nest [4, 64] ordered 1 tile<> tasks<> unguarded {
+    %x = topos_kernel.load %in[64, 1] : tensor<256xf32>
+    %total = topos_kernel.carry %zero : f32
+    %next = arith.addf %total, %x : f32
+    %sum = topos_kernel.reduce %total, %next : f32
+    %stored = topos_kernel.store %sum, %out[1, 0] : tensor<4xf32>
+    topos_kernel.yield %stored : tensor<4xf32>
+  } : tensor<4xf32>
+  return %0 : tensor<4xf32>
+}
+
+// -----
+
+func.func @depth_left_out(%a: tensor<64xf32>, %b: tensor<64xf32>, %c: tensor<64xf32>)
+    -> tensor<64xf32> {
+  %zero = arith.constant 0.0 : f32
+  // expected-error @below {{needs a tile that fits its loops and its tasks}}
+  %0 = topos_kernel.nest [8, 8, 8] ordered 1 tile<loop = 1, width = 8, row_loop = 0> tasks<> products<> {
+    %x = topos_kernel.load %a[8, 0, 1] : tensor<64xf32>
+    %y = topos_kernel.load %b[0, 1, 8] : tensor<64xf32>
+    %total = topos_kernel.carry %zero : f32
+    %product = arith.mulf %x, %y : f32
+    %next = arith.addf %total, %product : f32
+    %sum = topos_kernel.reduce %total, %next : f32
+    %stored = topos_kernel.store %sum, %c[8, 1, 0] : tensor<64xf32>
+    topos_kernel.yield %stored : tensor<64xf32>
+  } : tensor<64xf32>
+  return %0 : tensor<64xf32>
+}
