@@ -224,7 +224,7 @@ def test_a_checkpoint_of_the_first_release_still_opens():
     """It holds these layers, and Adam's state, after one step along gradients of ones."""
     model = nn.Sequential(nn.Linear(2, 2, 0), nn.BatchNorm(2), nn.LayerNorm(2))
     like = {"model": model, "state": optim.Adam().init(model), "tied": [np.ones(3)] * 2}
-    run = topos.restore(Path(__file__).parent / "Inputs/checkpoint-0.1.safetensors", like)
+    run = topos.restore(Path(__file__).parents[1] / "Inputs/checkpoint-0.1.safetensors", like)
     assert_close(run["model"].parameters(), [p - 1e-3 for p in model.parameters()], 1e-6)
     assert_same(run["model"].named_buffers()[1][1], np.ones(2, np.float32))
     assert_close(run["state"].moments["mean"]["layers.0.bias"], np.full(2, 0.1), 1e-6)
