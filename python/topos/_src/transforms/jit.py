@@ -157,7 +157,7 @@ class Jitted(Generic[P, R]):
         if recorded.has_empty:
             raise ValueError("a function with an empty argument or result cannot be lowered")
         captured = [reading.contents() for reading in recorded.trace.read]
-        exact, threads = recorded.trace.is_exact, self._engine.threads
+        exact, threads = recorded.trace.is_exact, self._engine.threads if self._engine else 0
         return Lowered(recorded.program, captured, recorded.parameters, exact, threads)
 
     def cache_size(self) -> int:

@@ -325,3 +325,7 @@ def test_equal_static_values_that_compute_differently_compile_apart():
     assert np.signbit(scale(x, (-0.0,))).all()
     scale(x, (1,))
     assert scale.cache_size() == 4
+
+
+def test_an_interpreted_function_can_be_lowered():
+    assert "topos.neg" in topos.interpret(topos.negative).lower(np.ones(2)).mlir
