@@ -30,7 +30,7 @@ demo: configure
 lint: build
 	utils/lint.sh $(FILES)
 
-# Rewrites the references in docs/ from TableGen and from the Python source.
+# Rewrites the generated pages of docs/reference.
 docs: build
 	$(PYTHON) utils/generate_docs.py
 

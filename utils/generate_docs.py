@@ -95,7 +95,7 @@ def op_table() -> str:
 
 
 def python_reference(_: Path) -> str:
-    text = "# Python reference\n\nThe [guide](python.md) shows how these fit together.\n"
+    text = "# Python reference\n\nThe [guide](../guide/python.md) shows how these fit together.\n"
     for module in (topos, topos.nn, topos.optim, topos.random, topos.tree, topos.distributed):
         listed = "\n".join(entries(module))
         text += f"\n## `{module.__name__}`\n\n{inspect.getdoc(module)}\n\n{listed}\n"
@@ -105,7 +105,7 @@ def python_reference(_: Path) -> str:
 PAGES = {
     "ops.md": op_reference,
     "passes.md": pass_reference,
-    "python-reference.md": python_reference,
+    "python.md": python_reference,
 }
 
 
@@ -117,13 +117,13 @@ def main() -> None:
     llvm = options.llvm or Path(subprocess.getoutput("llvm-config-22 --prefix"))
 
     for name, generate in PAGES.items():
-        page = SOURCE / "docs" / name
+        page = SOURCE / "docs/reference" / name
         lines = "\n".join(line.rstrip() for line in generate(llvm).strip().splitlines())
         text = NOTICE + re.sub(r"\n{3,}", "\n\n", lines) + "\n"
         if not options.check:
             page.write_text(text, encoding="utf-8")
         elif not page.exists() or page.read_text(encoding="utf-8") != text:
-            sys.exit(f"docs/{name} is out of date: run `make docs`")
+            sys.exit(f"docs/reference/{name} is out of date: run `make docs`")
 
 
 if __name__ == "__main__":

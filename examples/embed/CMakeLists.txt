@@ -1,4 +1,4 @@
-# A project of its own, which uses an installed Topos. See docs/embedding.md.
+# A project of its own, which uses an installed Topos. See docs/guide/embedding.md.
 cmake_minimum_required(VERSION 3.25)
 project(Geo LANGUAGES C CXX)
 

@@ -1,4 +1,4 @@
-"""The source tree keeps to the layout in docs/architecture.md."""
+"""The source tree keeps to the layout in docs/design/architecture.md."""
 
 import graphlib
 import re

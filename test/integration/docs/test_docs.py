@@ -22,7 +22,7 @@ import pytest
 from support import BUILD, SOURCE, ToolError, setting, tool
 
 LLVM_TOOLS = Path(setting("llvm_tools"))
-PAGES = [*SOURCE.glob("README.md"), *sorted(SOURCE.glob("docs/*.md"))]
+PAGES = [*SOURCE.glob("README.md"), *sorted(SOURCE.glob("docs/*/*.md"))]
 FENCE = re.compile(
     r"^(?:<!-- from: (?P<origin>\S+) -->\s*\n)?(?P<indent> *)```(?P<language>\w*)"
     r'(?: title="(?P<title>[^"]+)")? *\n(?P<body>.*?)^ *```$',
@@ -122,7 +122,7 @@ def check_page(text, name, folder):
         assert done.returncode == 0, done.stdout
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: f"{page.parent.name}/{page.name}")
 def test_examples_run_and_links_lead_somewhere(page, tmp_path):
     text = page.read_text()
     prose = re.sub(r"`[^`]*`", "", FENCE.sub("", text))

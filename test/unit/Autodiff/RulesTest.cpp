@@ -208,7 +208,7 @@ TEST_F(RulesTest, CoverEveryToposOpButTheRequests) {
 TEST_F(RulesTest, AreWhatTheDocsList) {
   // A row is "| `dialect` | `op`, `op` | remarks |".
   llvm::Regex row("^\\| `([a-z]+)` \\| ([^|]+) \\|");
-  std::string page = readSource("docs/supported-ops.md");
+  std::string page = readSource("docs/reference/supported-ops.md");
   Names listed;
   for (StringRef line : llvm::split(page, '\n')) {
     SmallVector<StringRef> cells;
