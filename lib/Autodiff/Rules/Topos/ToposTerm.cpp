@@ -8,10 +8,9 @@ using namespace mlir;
 using namespace topos;
 
 FactorRange ToposFamily::getRange(Value value) {
-  while (isa_and_present<BroadcastOp, BroadcastAlongOp, ReshapeOp, PermuteOp>(
-      value.getDefiningOp()))
-    value = value.getDefiningOp()->getOperand(0);
   Operation *op = value.getDefiningOp();
+  for (; op && op->hasTrait<trait::View>(); op = value.getDefiningOp())
+    value = op->getOperand(0);
   if (isa_and_present<StepOp, OneHotOp, RandomOp>(op) ||
       (isa_and_present<ConvertOp>(op) &&
        getElementTypeOrSelf(op->getOperand(0)).isInteger(1)))
