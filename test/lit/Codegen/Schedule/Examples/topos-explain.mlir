@@ -16,8 +16,8 @@ func.func @example(%in: memref<4096xf32>, %out: memref<512xf32>) {
   return
 }
 
-// CHECK: {{.*}}: map 512
-// CHECK:   tile: 1 x 8 lanes along loop 0
-// CHECK:   tasks: 4, loop 0 by 128
-// CHECK:   layout: reads [8], writes [1]
-// CHECK:   slow: an operand is gathered lane by lane
+// CHECK:      {{.*}}: map 512
+// CHECK-NEXT:   tile: 1 x 8 lanes along loop 0
+// CHECK-NEXT:   tasks: 4, loop 0 by 128
+// CHECK-NEXT:   layout: reads [8], writes [1]
+// CHECK-NEXT:   slow: an operand is gathered lane by lane
