@@ -1,4 +1,4 @@
-"""Runs the examples in README.md and docs/, each page in a folder of its own.
+"""Runs the examples of every page, each page in a folder of its own, and follows the links.
 
 | Block | What happens |
 |---|---|
@@ -20,9 +20,10 @@ from typing import NamedTuple
 import pytest
 
 from support import BUILD, SOURCE, ToolError, setting, tool
+from test_layout import LAYERS
 
 LLVM_TOOLS = Path(setting("llvm_tools"))
-PAGES = [*SOURCE.glob("README.md"), *sorted(SOURCE.glob("docs/*/*.md"))]
+PAGES = sorted([*SOURCE.glob("*.md"), *SOURCE.glob("docs/**/*.md")])
 FENCE = re.compile(
     r"^(?:<!-- from: (?P<origin>\S+) -->\s*\n)?(?P<indent> *)```(?P<language>\w*)"
     r'(?: title="(?P<title>[^"]+)")? *\n(?P<body>.*?)^ *```$',
@@ -122,21 +123,80 @@ def check_page(text, name, folder):
         assert done.returncode == 0, done.stdout
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: f"{page.parent.name}/{page.name}")
-def test_examples_run_and_links_lead_somewhere(page, tmp_path):
-    text = page.read_text()
-    prose = re.sub(r"`[^`]*`", "", FENCE.sub("", text))
-    for target in re.findall(r"\]\((?!\w+:)([^)#]+)", prose):
-        assert (page.parent / target).exists(), f"{page.name} links to {target}"
-    # The examples of generated pages are fragments, which the lit tests cover.
-    if not text.startswith("<!-- Generated"):
-        check_page(text, page.name, tmp_path)
+def anchors_of(page):
+    """The names that GitHub gives to the headings of `page`."""
+    headings = re.findall(r"^#+ (.*)", FENCE.sub("", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links_of(page):
+    """The file and the anchor of each relative link."""
+    prose = re.sub(r"`[^`]*`", "", FENCE.sub("", page.read_text()))
+    links = re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose)
+    return [((page.parent / (path or page.name)).resolve(), anchor) for path, anchor in links]
+
+
+def broken_links(page):
+    return [
+        f"{target.name}#{anchor}"
+        for target, anchor in links_of(page)
+        if not target.exists() or (anchor and anchor not in anchors_of(target))
+    ]
+
+
+def name_of(page):
+    return str(page.relative_to(SOURCE))
+
+
+# The examples of generated pages are lit tests, or fragments that those cover.
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if not p.read_text().startswith("<!-- Generated")], ids=name_of
+)
+def test_examples_run(page, tmp_path):
+    check_page(page.read_text(), name_of(page), tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_links_lead_somewhere(page):
+    assert broken_links(page) == []
+
+
+def test_a_broken_link_is_caught(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("## The `--op`'s name\n[a](#the---ops-name) [b](page.md#b) [c](c.md) [d](#d)")
+    assert broken_links(page) == ["page.md#b", "c.md#", "page.md#d"]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_paths_of_the_source_tree_exist(page):
+    paths = re.findall(r"`((?:docs|examples|include|lib|test|utils)/[\w./-]+)`", page.read_text())
+    assert [path for path in paths if not (SOURCE / path).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = SOURCE / "README.md"
+    listed = {target for target, _ in links_of(readme)}
+    assert [name_of(p) for p in PAGES if p != readme and p.resolve() not in listed] == []
+
+
+def test_the_table_of_layers_is_the_one_that_is_enforced():
+    page = (SOURCE / "docs/design/architecture.md").read_text()
+    section = page.split("\n## Layers\n")[1].split("\n## ")[0]
+    rows = re.findall(r"^\| `(\S+)` \| .* \|(.*)\|$", section, re.MULTILINE)
+    assert {layer: re.findall(r"`(\S+?)`", used) for layer, used in rows} == LAYERS
 
 
 def test_generated_pages_are_current():
     script = SOURCE / "utils/generate_docs.py"
     done = run([sys.executable, script, "--check", "--llvm", LLVM_TOOLS.parent], SOURCE)
     assert done.returncode == 0, done.stdout
+
+
+def test_a_pass_without_an_example_stops_the_generator():
+    script = "import generate_docs; generate_docs.example('topos-new')"
+    done = run([sys.executable, "-B", "-c", script], SOURCE / "utils")
+    assert done.returncode == 1
+    assert "--topos-new has no example" in done.stdout
 
 
 @pytest.mark.parametrize(
