@@ -20,6 +20,6 @@ func.func @example(%a: tensor<24576xf32>, %b: tensor<32768xf32>, %c: tensor<1228
 }
 
 // CHECK:      topos_kernel.nest [96, 128, 256] ordered 1
-// CHECK:   tile<loop = 1, width = 8, vectors = 2, row_loop = 0, rows = 6>
-// CHECK:   tasks<loops = [1], sizes = [16]>
-// CHECK:   products<depth_loops = [2], fma = true, packs_b = true, band = 6>
+// CHECK-SAME:   tile<loop = 1, width = 8, vectors = 2, row_loop = 0, rows = 6>
+// CHECK-SAME:   tasks<loops = [1], sizes = [16]>
+// CHECK-SAME:   products<depth_loops = [2], fma = true, packs_b = true, band = 6>
