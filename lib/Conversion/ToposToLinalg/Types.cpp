@@ -39,6 +39,10 @@ ElementsAttr lowering::lowerElements(ElementsAttr value) {
   auto type = cast<ShapedType>(lowerType(value.getType()));
   if (auto resource = dyn_cast<DenseResourceElementsAttr>(value))
     return DenseResourceElementsAttr::get(type, resource.getRawHandle());
+  if (auto sparse = dyn_cast<SparseElementsAttr>(value))
+    return SparseElementsAttr::get(
+        type, sparse.getIndices(),
+        cast<DenseElementsAttr>(lowerElements(sparse.getValues())));
   auto dense = dyn_cast<DenseIntElementsAttr>(value);
   return dense ? dense.bitcast(type.getElementType()) : value;
 }

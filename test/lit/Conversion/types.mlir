@@ -41,6 +41,13 @@ func.func @bytes() -> tensor<2xi8> {
   return %1 : tensor<2xi8>
 }
 
+// CHECK-LABEL: @sparse_bytes() -> tensor<3xi8>
+// CHECK-NEXT: arith.constant sparse<{{\[}}[0], [2]], [-1, 7]> : tensor<3xi8>
+func.func @sparse_bytes() -> tensor<3xui8> {
+  %0 = arith.constant sparse<[[0], [2]], [255, 7]> : tensor<3xui8>
+  return %0 : tensor<3xui8>
+}
+
 // Each of these ops has a folder that would apply.
 // CHECK-LABEL: @folds_nothing
 // CHECK: arith.addi
