@@ -1,7 +1,7 @@
 //===- Entry.cpp - Choosing the function to run ---------------------------===//
 
 #include "Source/Entry.h"
-#include "Autodiff/Core/Inlining.h"
+#include "Autodiff/Core/Rewrites.h"
 #include "Pipelines/Pipelines.h"
 #include "Source/Mismatch.h"
 #include "Support/Diagnostics.h"

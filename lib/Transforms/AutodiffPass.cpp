@@ -192,8 +192,7 @@ LogicalResult RequestExpander::run() {
   return success();
 }
 
-/// Returns the floating parameters, or every floating argument if none is
-/// marked.
+/// Returns the floating parameters or, if none is marked, all that is floating.
 static SmallVector<int64_t> getDefaultWrt(func::FuncOp function) {
   SmallVector<int64_t> floating, parameters;
   bool hasParameters = false;

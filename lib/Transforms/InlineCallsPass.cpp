@@ -1,6 +1,6 @@
 //===- InlineCallsPass.cpp - Inlines calls after differentiation ----------===//
 
-#include "Autodiff/Core/Inlining.h"
+#include "Autodiff/Core/Rewrites.h"
 #include "topos/Derivatives/Passes.h"
 #include "topos/Dialect/Dialect.h"
 

@@ -20,8 +20,7 @@ enum class DerivativeMode : std::uint8_t {
   /// `f_vjp` is the same, but also takes a seed per floating result.
   Vjp,
   /// `f_jvp` also takes a tangent per `wrt` entry, and returns the results,
-  /// then
-  /// a tangent per floating result.
+  /// then a tangent per floating result.
   Jvp,
   /// `f_forward(arguments)` returns the results, then the residuals.
   /// `f_backward(residuals, seeds)` returns a gradient per `wrt` entry.
@@ -49,9 +48,8 @@ public:
   static void getDependentDialects(mlir::DialectRegistry &registry);
 
   /// Sweeps backward over the builder's block, from one seed per output, and
-  /// returns the cotangent of each `wrt` value. Those may be any values that
-  /// the block defines or uses. The builder is at the block's end or
-  /// terminator.
+  /// returns the cotangent of each `wrt` value: any that the block defines or
+  /// uses. The builder is at the block's end or terminator.
   Derivatives pullBack(mlir::OpBuilder &builder, mlir::ValueRange outputs,
                        mlir::ValueRange seeds, mlir::ValueRange wrt) {
     return pullBack(*builder.getInsertionBlock(), builder, outputs, seeds, wrt);

@@ -16,6 +16,9 @@ class ReverseSweep;
 /// null if it cannot have any. A tensor's encoding is dropped.
 mlir::Type getCotangentType(mlir::Type type);
 
+/// Returns those of `values` that have a cotangent type.
+llvm::SmallVector<mlir::Value> getFloating(mlir::ValueRange values);
+
 } // namespace topos
 
 #include "topos/Autodiff/OpInterfaces.h.inc"

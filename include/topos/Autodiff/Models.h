@@ -105,9 +105,13 @@ llvm::SmallVector<mlir::Value> castAll(mlir::OpBuilder &builder,
                                        llvm::SmallVector<mlir::Value> values,
                                        mlir::TypeRange types);
 
-/// Returns the first op, at or below `root`, that takes a memref. Running such
-/// code again later need not give the same values.
-mlir::Operation *findMemoryAccess(mlir::Operation *root);
+/// Whether `root`, or an op below it, takes a value for which `test` holds.
+bool usesAny(mlir::Operation *root, llvm::function_ref<bool(mlir::Value)> test);
+
+/// Running such code again later need not give the same values.
+inline bool usesMemory(mlir::Operation *root) {
+  return usesAny(root, llvm::IsaPred<mlir::TypedValue<mlir::BaseMemRefType>>);
+}
 
 } // namespace topos
 

@@ -2,8 +2,7 @@
 
 #include "topos/Autodiff/Differentiator.h"
 
-#include "Autodiff/Core/Inlining.h"
-#include "Autodiff/Core/Totals.h"
+#include "Autodiff/Core/Rewrites.h"
 #include "topos/Autodiff/Interfaces.h"
 #include "topos/Autodiff/Sweeps.h"
 
@@ -140,8 +139,7 @@ Differentiator::pullBackOp(OpBuilder &builder, Operation *op,
     return emitError(loc) << "expected " << op->getNumResults()
                           << " seeds, but got " << seeds.size();
 
-  // Sweep over a copy whose operands are distinct, even if those of `op`
-  // repeat.
+  // Use a copy, whose operands are distinct even if those of `op` repeat.
   auto scope = scf::ExecuteRegionOp::create(builder, loc, TypeRange());
   OpBuilder inner(builder.getContext());
   Block *block =

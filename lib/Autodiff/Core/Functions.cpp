@@ -1,21 +1,16 @@
 //===- Functions.cpp - Derivatives of whole functions ---------------------===//
 
-#include "Autodiff/Core/Inlining.h"
+#include "Autodiff/Core/Rewrites.h"
 #include "topos/Autodiff/Differentiator.h"
 #include "topos/Autodiff/Interfaces.h"
 #include "topos/Autodiff/Residuals.h"
 
-#include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/SmallBitVector.h"
 
 #include <iterator>
 
 using namespace mlir;
 using namespace topos;
-
-static bool isFloating(Value value) {
-  return static_cast<bool>(getCotangentType(value.getType()));
-}
 
 static LogicalResult checkWrt(func::FuncOp function, ArrayRef<int64_t> wrt) {
   llvm::SmallBitVector seen(function.getNumArguments());
@@ -140,17 +135,15 @@ LogicalResult DerivativeBuilder::start(StringRef suffix) {
                                 : primal.getArgument(position).getLoc());
   if (primal.getBody().hasOneBlock() && !primal->hasAttr(attr::kCustomVjp) &&
       isa<func::ReturnOp>(primal.front().back())) {
-    IRMapping mapping;
-    mapping.map(primal.getArguments(), body->getArguments());
-    for (Operation &op : primal.front())
-      builder.clone(op, mapping);
+    ret = func::ReturnOp::create(
+        builder, primal.front().back().getLoc(),
+        copyBlock(builder, primal.front(), body->getArguments()));
   } else {
     // The rule of the call applies a custom rule, or says what is in the way.
     auto call =
         func::CallOp::create(builder, loc, primal, body->getArguments());
-    func::ReturnOp::create(builder, loc, call.getResults());
+    ret = func::ReturnOp::create(builder, loc, call.getResults());
   }
-  ret = cast<func::ReturnOp>(body->back());
   builder.setInsertionPoint(ret);
   updateType(function);
   if (ArrayAttr attributes = primal.getArgAttrsAttr())
@@ -164,8 +157,7 @@ SmallVector<Value> DerivativeBuilder::getSources() {
 }
 
 SmallVector<Value> DerivativeBuilder::getFloatingResults() {
-  return llvm::filter_to_vector(
-      ret.getOperands().take_front(primal.getNumResults()), isFloating);
+  return getFloating(ret.getOperands().take_front(primal.getNumResults()));
 }
 
 SmallVector<Value>

@@ -1,6 +1,6 @@
 //===- Inlining.cpp - Inlining that changes no op -------------------------===//
 
-#include "Autodiff/Core/Inlining.h"
+#include "Autodiff/Core/Rewrites.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -18,7 +18,7 @@ using namespace topos;
 ALWAYS_ENABLED_STATISTIC(numInlined, "Calls inlined");
 
 namespace {
-class Inliner {
+class Inliner : OpBuilder::Listener {
 public:
   Inliner(SymbolTableCollection &symbolTables, InliningOptions options)
       : symbolTables(symbolTables), options(options) {}
@@ -43,13 +43,17 @@ private:
 
   std::pair<Block *, StringRef> getBody(func::CallOp call);
   FailureOr<int64_t> measure(const Visit &root);
-  void inlineCall(func::CallOp call, Block &body,
-                  SmallVectorImpl<func::CallOp> &worklist);
+  void inlineCall(func::CallOp call, Block &body);
+  void notifyOperationInserted(Operation *op, OpBuilder::InsertPoint) override {
+    if (auto call = dyn_cast<func::CallOp>(op))
+      worklist.push_back(call);
+  }
 
   SymbolTableCollection &symbolTables;
   InliningOptions options;
   /// At least one body on each cycle of calls.
   DenseSet<Block *> recursive;
+  SmallVector<func::CallOp> worklist;
 };
 } // namespace
 
@@ -68,9 +72,8 @@ std::pair<Block *, StringRef> Inliner::getBody(func::CallOp call) {
   return {&callee.front(), {}};
 }
 
-/// Finds the recursion, and returns the op count after inlining. The count
-/// stops just past the limit, since it can be exponential in the size of the
-/// module.
+/// Finds the recursion, and returns the op count after inlining. That can be
+/// exponential in the size of the module, so it stops just past the limit.
 FailureOr<int64_t> Inliner::measure(const Visit &root) {
   constexpr int64_t kInProgress = -1;
   DenseMap<Block *, int64_t> sizes = {{root.block, kInProgress}};
@@ -103,9 +106,8 @@ FailureOr<int64_t> Inliner::measure(const Visit &root) {
   return sizes[root.block];
 }
 
-void Inliner::inlineCall(func::CallOp call, Block &body,
-                         SmallVectorImpl<func::CallOp> &worklist) {
-  OpBuilder builder(call);
+void Inliner::inlineCall(func::CallOp call, Block &body) {
+  OpBuilder builder(call, /*listener=*/this);
   scf::ExecuteRegionOp checkpoint;
   if (options.keepCheckpoints && call->hasAttr(attr::kCheckpoint)) {
     checkpoint = scf::ExecuteRegionOp::create(
@@ -114,16 +116,7 @@ void Inliner::inlineCall(func::CallOp call, Block &body,
     builder.createBlock(&checkpoint.getRegion());
   }
 
-  IRMapping mapping;
-  mapping.map(body.getArguments(), call.getOperands());
-  for (Operation &op : body.without_terminator())
-    builder.clone(op, mapping)->walk([&](func::CallOp nested) {
-      worklist.push_back(nested);
-    });
-  SmallVector<Value> results =
-      llvm::map_to_vector(body.getTerminator()->getOperands(),
-                          [&](Value value) { return mapping.lookup(value); });
-
+  SmallVector<Value> results = copyBlock(builder, body, call.getOperands());
   if (checkpoint) {
     scf::YieldOp::create(builder, call.getLoc(), results);
     results = checkpoint.getResults();
@@ -143,13 +136,13 @@ LogicalResult Inliner::run(Block &block) {
            << "inlining its calls would take this function past the limit of "
            << kMaxOpCount << " ops";
 
-  while (!root.calls.empty()) {
-    func::CallOp call = root.calls.pop_back_val();
+  for (worklist = root.calls; !worklist.empty();) {
+    func::CallOp call = worklist.pop_back_val();
     auto [body, obstacle] = getBody(call);
     LDBG() << call.getLoc() << ": the call of " << call.getCalleeAttr()
            << (body ? " is inlined" : " stays: ") << obstacle;
     if (body)
-      inlineCall(call, *body, root.calls);
+      inlineCall(call, *body);
   }
   return success();
 }
@@ -158,6 +151,17 @@ LogicalResult topos::inlineCalls(Block &block,
                                  SymbolTableCollection &symbolTables,
                                  InliningOptions options) {
   return Inliner(symbolTables, options).run(block);
+}
+
+SmallVector<Value> topos::copyBlock(OpBuilder &builder, Block &block,
+                                    ValueRange arguments) {
+  IRMapping mapping;
+  mapping.map(block.getArguments(), arguments);
+  for (Operation &op : block.without_terminator())
+    builder.clone(op, mapping);
+  return llvm::map_to_vector(
+      block.getTerminator()->getOperands(),
+      [&](Value value) { return mapping.lookupOrDefault(value); });
 }
 
 void topos::inlineRegionOp(Operation *op, ValueRange arguments) {

@@ -2,7 +2,7 @@
 
 #include "topos/Autodiff/Interfaces.h"
 
-#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 
@@ -12,12 +12,14 @@ using namespace mlir;
 Type topos::getCotangentType(Type type) {
   if (auto foreign = dyn_cast<DifferentiableTypeInterface>(type))
     return foreign.getCotangentType();
+  if (!getElementTypeOrSelf(type).isFloat())
+    return {};
   if (auto tensor = dyn_cast<RankedTensorType>(type))
-    return isa<FloatType>(tensor.getElementType())
-               ? RankedTensorType::get(tensor.getShape(),
-                                       tensor.getElementType())
-               : Type();
-  if (auto vector = dyn_cast<VectorType>(type))
-    return isa<FloatType>(vector.getElementType()) ? type : Type();
-  return isa<FloatType>(type) ? type : Type();
+    return tensor.dropEncoding();
+  return isa<FloatType, VectorType>(type) ? type : Type();
+}
+
+SmallVector<Value> topos::getFloating(ValueRange values) {
+  return llvm::filter_to_vector(
+      values, [](Value value) { return !!getCotangentType(value.getType()); });
 }

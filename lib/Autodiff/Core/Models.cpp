@@ -46,13 +46,9 @@ SmallVector<Value> topos::castAll(OpBuilder &builder, Location loc,
   return values;
 }
 
-Operation *topos::findMemoryAccess(Operation *root) {
-  Operation *access = nullptr;
-  root->walk([&](Operation *op) {
-    if (llvm::none_of(op->getOperandTypes(), llvm::IsaPred<BaseMemRefType>))
-      return WalkResult::advance();
-    access = op;
-    return WalkResult::interrupt();
-  });
-  return access;
+bool topos::usesAny(Operation *root, function_ref<bool(Value)> test) {
+  auto check = [&](Operation *op) -> WalkResult {
+    return failure(llvm::any_of(op->getOperands(), test));
+  };
+  return root->walk(check).wasInterrupted();
 }

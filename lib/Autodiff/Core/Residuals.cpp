@@ -101,8 +101,7 @@ DenseSet<Value> ResidualFinder::findNeeded(bool countExtents) {
   return needed;
 }
 
-/// Moves to `forward` the questions about tensors that are not otherwise
-/// needed.
+/// Has `forward` ask for the extents of tensors that are not otherwise needed.
 void ResidualFinder::hoistExtents() {
   DenseSet<Value> needed = findNeeded(/*countExtents=*/false);
   SmallVector<tensor::DimOp> questions;

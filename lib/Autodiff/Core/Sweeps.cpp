@@ -2,7 +2,7 @@
 
 #include "topos/Autodiff/Sweeps.h"
 
-#include "Autodiff/Core/Inlining.h"
+#include "Autodiff/Core/Rewrites.h"
 #include "topos/Autodiff/Differentiator.h"
 #include "topos/Autodiff/Interfaces.h"
 
@@ -17,10 +17,6 @@ using namespace topos;
 
 #define DEBUG_TYPE "topos-autodiff"
 ALWAYS_ENABLED_STATISTIC(numRules, "Derivative rules applied");
-
-//===----------------------------------------------------------------------===//
-// Sweep
-//===----------------------------------------------------------------------===//
 
 Sweep::Sweep(Differentiator &differentiator, const Arithmetic &arithmetic,
              Activity activity, Block &block)
@@ -126,10 +122,6 @@ LogicalResult Sweep::runRule(Operation *op, StringRef mode,
   return success();
 }
 
-//===----------------------------------------------------------------------===//
-// ReverseSweep
-//===----------------------------------------------------------------------===//
-
 void ReverseSweep::contribute(Value primal, Value cotangent) {
   if (isActive(primal))
     assign(primal, createAdd(primal, lookup(primal), cotangent));
@@ -167,10 +159,6 @@ LogicalResult ReverseSweep::sweep(Block &block) {
   readSet = std::move(outerReadSet);
   return success();
 }
-
-//===----------------------------------------------------------------------===//
-// ForwardSweep
-//===----------------------------------------------------------------------===//
 
 LogicalResult ForwardSweep::sweep(Block &block) {
   OpBuilder::InsertionGuard guard(getBuilder());

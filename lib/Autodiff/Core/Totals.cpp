@@ -1,6 +1,6 @@
 //===- Totals.cpp - Totals that loops add up in f32 -----------------------===//
 
-#include "Autodiff/Core/Totals.h"
+#include "Autodiff/Core/Rewrites.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/IR/TypeUtilities.h"

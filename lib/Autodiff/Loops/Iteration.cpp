@@ -198,6 +198,7 @@ void Iteration::addExtentInput(AffineMap outputMap) {
 
 Value Iteration::finishGeneric(Value entry, Value output, AffineMap map,
                                bool add) {
+  map = orIdentity(map);
   pin(entry);
   Block &block = getBlock();
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
@@ -237,14 +238,6 @@ Value Iteration::finishGeneric(Value entry, Value output, AffineMap map,
   linalg::YieldOp::create(builder, loc, entry);
   cancel();
   return generic.getResult(0);
-}
-
-Value Iteration::finishWriting(Value entry, Value output, AffineMap map) {
-  return finishGeneric(entry, output, orIdentity(map), /*add=*/false);
-}
-
-Value Iteration::finishAdding(Value entry, Value output, AffineMap map) {
-  return finishGeneric(entry, output, map, /*add=*/true);
 }
 
 SmallVector<Value> Iteration::finishAsLoops(ValueRange next) {

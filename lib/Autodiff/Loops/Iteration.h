@@ -40,9 +40,8 @@ private:
 };
 
 /// Builds the scalar code for one point of a space first, and the op around it
-/// afterwards, so that the op takes only the tensors that the code turned out
-/// to use. Until one of the `finish` methods, the builder inserts into that
-/// code.
+/// afterwards, so that the op takes only the tensors that the code uses. Until
+/// one of the `finish` methods, the builder inserts into that code.
 class Iteration {
 public:
   Iteration(mlir::OpBuilder &builder, mlir::Location loc, IterationSpace space);
@@ -68,13 +67,16 @@ public:
   void cancel();
   /// Builds a `linalg.generic` that writes `entry` to `output` at `map`.
   mlir::Value finishWriting(mlir::Value entry, mlir::Value output,
-                            mlir::AffineMap map = {});
+                            mlir::AffineMap map = {}) {
+    return finishGeneric(entry, output, map, /*add=*/false);
+  }
   /// Builds a `linalg.generic` that adds `entry` to `output` at `map`.
   mlir::Value finishAdding(mlir::Value entry, mlir::Value output,
-                           mlir::AffineMap map);
+                           mlir::AffineMap map) {
+    return finishGeneric(entry, output, map, /*add=*/true);
+  }
 
-  /// Returns a value that starts as `initial` and is handed from point to
-  /// point.
+  /// Returns a value that starts as `initial`, and goes from point to point.
   mlir::Value carry(mlir::Value initial);
   /// Builds a nest of `scf.for`, given the next value of each that is carried.
   llvm::SmallVector<mlir::Value> finishAsLoops(mlir::ValueRange next);

@@ -34,7 +34,7 @@ bool topos::canSave(Type type) {
 
 bool topos::mustRecompute(Operation *op) {
   return !llvm::all_of(op->getResultTypes(), canSave) &&
-         getEffectsRecursively(op).has_value() && !findMemoryAccess(op) &&
+         getEffectsRecursively(op).has_value() && !usesMemory(op) &&
          llvm::none_of(op->getResultTypes(), llvm::IsaPred<BaseMemRefType>);
 }
 
@@ -53,14 +53,10 @@ LogicalResult topos::checkCanSave(Operation *op, ValueRange residuals) {
 }
 
 static bool usesOnly(Operation *op, function_ref<bool(Value)> isAllowed) {
-  WalkResult search = op->walk([&](Operation *nested) {
-    for (Value operand : nested->getOperands())
-      if (!op->isAncestor(operand.getParentBlock()->getParentOp()) &&
-          !isAllowed(operand))
-        return WalkResult::interrupt();
-    return WalkResult::advance();
+  return !usesAny(op, [&](Value value) {
+    return !op->isAncestor(value.getParentBlock()->getParentOp()) &&
+           !isAllowed(value);
   });
-  return !search.wasInterrupted();
 }
 
 /// Returns the ops that give the same results on every trip.
@@ -142,8 +138,7 @@ static bool traceExtent(Extent extent, SmallVectorImpl<Extent> &origins) {
   return false;
 }
 
-/// Builds a bound on `extent` from what is known before `loop`, or returns
-/// null.
+/// Builds a bound on `extent` from what is known before `loop`, if it can.
 static Value boundFromOutside(scf::ForOp loop, Value extent,
                               OpBuilder &builder) {
   SmallVector<Extent> worklist = {{extent, 0}}, outer;
@@ -228,7 +223,7 @@ static FailureOr<DenseMap<Value, Value>> boundExtents(scf::ForOp loop,
   }
   if (unknown.empty())
     return bounds;
-  if (findMemoryAccess(loop))
+  if (usesMemory(loop))
     return emitError(loop.getLoc())
            << "cannot differentiate 'scf.for': it uses memrefs, and saves "
               "tensors whose extents change from trip to trip";

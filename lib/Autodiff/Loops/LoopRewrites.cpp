@@ -1,6 +1,6 @@
 //===- LoopRewrites.cpp - Loops recast as other loops ---------------------===//
 
-#include "Autodiff/Core/Inlining.h"
+#include "Autodiff/Core/Rewrites.h"
 #include "Autodiff/Loops/Indices.h"
 #include "Autodiff/Loops/Loops.h"
 
@@ -44,8 +44,7 @@ public:
     return selected;
   }
 
-  /// Copies the part of `block` that is in the slice, given its arguments among
-  /// `keys`.
+  /// Copies the slice's part of `block`, given its arguments among `keys`.
   IRMapping copy(OpBuilder &builder, Block &block, ValueRange keys,
                  ValueRange selected, IRMapping mapping = {}) const {
     mapping.map(select(keys, keys), selected);
@@ -247,16 +246,6 @@ static Value runCounter(scf::WhileOp loop, OpBuilder &builder) {
       .back();
 }
 
-/// Copies the ops of `block`, and returns what its terminator would be given.
-static SmallVector<Value> copyBlock(OpBuilder &builder, Block &block,
-                                    ValueRange arguments) {
-  IRMapping mapping;
-  mapping.map(block.getArguments(), arguments);
-  for (Operation &op : block.without_terminator())
-    builder.clone(op, mapping);
-  return lookUp(mapping, block.getTerminator()->getOperands());
-}
-
 void topos::convertToFor(scf::WhileOp loop, RewriterBase &rewriter) {
   Value count = matchCount(loop, rewriter);
   if (!count)
@@ -265,8 +254,7 @@ void topos::convertToFor(scf::WhileOp loop, RewriterBase &rewriter) {
       createCountedLoop(rewriter, loop.getLoc(), count, loop.getInits());
   counted->setDiscardableAttrs(loop->getDiscardableAttrDictionary());
 
-  // The first block runs once more than the second. It yields the condition
-  // too.
+  // The first block yields the condition too, and runs one more time.
   rewriter.setInsertionPointToStart(counted.getBody());
   SmallVector<Value> passed =
       copyBlock(rewriter, *loop.getBeforeBody(), counted.getRegionIterArgs());

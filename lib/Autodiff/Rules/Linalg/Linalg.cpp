@@ -1,11 +1,11 @@
 //===- Linalg.cpp - Rules of the linalg dialect ---------------------------===//
 
+#include "Autodiff/Core/Rewrites.h"
 #include "Autodiff/Rules/Linalg/LinalgBody.h"
 #include "topos/Autodiff/Formulas.h"
 #include "topos/Derivatives/Rules.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -28,7 +28,7 @@ namespace {
 /// The rule of `linalg.generic` and, through their bodies, of the named ops.
 struct StructuredRule : Rule<StructuredRule, linalg::LinalgOp> {
   StringRef getObstacle(Operation *op) const {
-    if (findMemoryAccess(op))
+    if (usesMemory(op))
       return "derivatives cannot pass through a memref";
     if (!llvm::all_of(op->getOperandTypes(), [](Type type) {
           return !isa<VectorType>(type) &&
@@ -54,7 +54,7 @@ struct StructuredRule : Rule<StructuredRule, linalg::LinalgOp> {
   }
 
   void describeFlow(Self op, Flow &flow) const {
-    if (findMemoryAccess(op))
+    if (usesMemory(op))
       return flow.assumeWorst();
     Block &block = *op.getBlock();
     flow.connect(op->getOperands().take_front(block.getNumArguments()),
@@ -86,29 +86,23 @@ struct StructuredRule : Rule<StructuredRule, linalg::LinalgOp> {
     LinalgBody body(op);
     Location loc = op->getLoc();
     Iteration iteration(rewriter, loc, body.space);
-    IRMapping mapping;
-    for (OpOperand *input : body.op.getDpsInputOperands())
-      mapping.map(
-          body.getArgument(*input),
-          iteration.load(input->get(), body.op.getMatchingIndexingMap(input)));
+    SmallVector<Value> entries;
+    for (OpOperand *input : op.getDpsInputOperands())
+      entries.push_back(
+          iteration.load(input->get(), op.getMatchingIndexingMap(input)));
 
     SmallVector<Value> tensors;
     SmallVector<SmallVector<Value>> indices;
     for (const Output &output : body.outputs) {
       tensors.push_back(iteration.carry(output.init->get()));
       indices.push_back(iteration.getIndices(output.map));
-      if (Value argument = body.getArgument(*output.init))
-        mapping.map(argument,
-                    tensor::ExtractOp::create(rewriter, loc, tensors.back(),
-                                              indices.back()));
+      if (body.getArgument(*output.init))
+        entries.push_back(tensor::ExtractOp::create(
+            rewriter, loc, tensors.back(), indices.back()));
     }
-    Block &block = *body.op.getBlock();
-    for (Operation &nested : block.without_terminator())
-      rewriter.clone(nested, mapping);
     for (auto [tensor, at, yielded] : llvm::zip_equal(
-             tensors, indices, block.getTerminator()->getOperands()))
-      tensor = tensor::InsertOp::create(
-          rewriter, loc, mapping.lookupOrDefault(yielded), tensor, at);
+             tensors, indices, copyBlock(rewriter, *op.getBlock(), entries)))
+      tensor = tensor::InsertOp::create(rewriter, loc, yielded, tensor, at);
     rewriter.replaceOp(op, iteration.finishAsLoops(tensors));
   }
 
@@ -192,11 +186,10 @@ struct SoftmaxFormulas : Formulas<> {
 struct SoftmaxRule
     : FormulaRule<SoftmaxRule, linalg::SoftmaxOp, SoftmaxFormulas> {
   StringRef getObstacle(Operation *op) const {
-    return findMemoryAccess(op) ? "derivatives cannot pass through a memref"
-                                : "";
+    return usesMemory(op) ? "derivatives cannot pass through a memref" : "";
   }
   void describeFlow(Operation *op, Flow &flow) const {
-    if (findMemoryAccess(op))
+    if (usesMemory(op))
       return flow.assumeWorst();
     flow.connectToResults(op->getOperand(0));
   }

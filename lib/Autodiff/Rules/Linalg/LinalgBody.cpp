@@ -2,7 +2,7 @@
 
 #include "Autodiff/Rules/Linalg/LinalgBody.h"
 
-#include "topos/Autodiff/Interfaces.h"
+#include "topos/Autodiff/Models.h"
 #include "topos/Support/AttributeNames.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -18,16 +18,9 @@ using ValueSet = DenseSet<Value>;
 
 /// Returns the values of `body` that depend on `roots`, and the roots.
 static ValueSet findDependents(Block &body, ValueSet roots) {
-  for (Operation &op : body) {
-    WalkResult search = op.walk([&](Operation *nested) {
-      return llvm::any_of(nested->getOperands(),
-                          [&](Value v) { return roots.contains(v); })
-                 ? WalkResult::interrupt()
-                 : WalkResult::advance();
-    });
-    if (search.wasInterrupted())
+  for (Operation &op : body)
+    if (usesAny(&op, [&](Value value) { return roots.contains(value); }))
       roots.insert_range(op.getResults());
-  }
   return roots;
 }
 

@@ -1,10 +1,10 @@
 //===- Func.cpp - Rules of the calls that are not inlined -----------------===//
 
-#include "Autodiff/Core/Inlining.h"
-#include "Autodiff/Rules/Upstream/Linearity.h"
+#include "Autodiff/Rules/Upstream/Helpers.h"
 #include "topos/Autodiff/Differentiator.h"
 #include "topos/Autodiff/Models.h"
 #include "topos/Derivatives/Rules.h"
+#include "topos/Support/AttributeNames.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -12,12 +12,6 @@
 
 using namespace mlir;
 using namespace topos;
-
-static SmallVector<Value> getFloating(ValueRange values) {
-  return llvm::filter_to_vector(values, [](Value value) {
-    return static_cast<bool>(getCotangentType(value.getType()));
-  });
-}
 
 /// Calls the custom rule of the function that `call` calls.
 static FailureOr<func::CallOp> callRule(func::CallOp call, ValueRange seeds,
@@ -56,9 +50,9 @@ namespace {
 struct CallRule : Rule<CallRule, func::CallOp> {
   void describeFlow(Operation *, Flow &flow) const { flow.assumeWorst(); }
 
-  StringRef getObstacle(Operation *op) const {
+  StringRef getObstacle(Self op) const {
     auto callee = SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(
-        op, cast<func::CallOp>(op).getCalleeAttr());
+        op, op.getCalleeAttr());
     if (callee && callee->hasAttr(attr::kCustomVjp))
       return {};
     if (!callee || callee.isExternal())
@@ -75,13 +69,12 @@ struct CallRule : Rule<CallRule, func::CallOp> {
     llvm::append_range(reads, op->getResults());
   }
 
-  LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
+  LogicalResult reverse(Self op, ReverseSweep &sweep) const {
     SmallVector<Value> seeds =
         llvm::map_to_vector(getFloating(op->getResults()), [&](Value result) {
           return sweep.getCotangentOrZero(result);
         });
-    FailureOr<func::CallOp> rule =
-        callRule(cast<func::CallOp>(op), seeds, sweep);
+    FailureOr<func::CallOp> rule = callRule(op, seeds, sweep);
     if (failed(rule))
       return failure();
     for (auto [operand, cotangent] :
@@ -91,14 +84,12 @@ struct CallRule : Rule<CallRule, func::CallOp> {
   }
 
   /// The transpose of a rule that is linear in its seeds is the forward rule.
-  /// It is taken at ones, because at zeros a guard would hide an infinite
-  /// slope.
-  LogicalResult forward(Operation *op, ForwardSweep &sweep) const {
+  /// It is taken at ones: at zeros a guard would hide an infinite slope.
+  LogicalResult forward(Self op, ForwardSweep &sweep) const {
     SmallVector<Value> results = getFloating(op->getResults());
     SmallVector<Value> ones = llvm::map_to_vector(
         results, [&](Value result) { return sweep.createOnes(result); });
-    FailureOr<func::CallOp> rule =
-        callRule(cast<func::CallOp>(op), ones, sweep);
+    FailureOr<func::CallOp> rule = callRule(op, ones, sweep);
     if (failed(rule))
       return failure();
     unsigned firstSeed = op->getNumOperands() + op->getNumResults();

@@ -6,9 +6,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Autodiff/Rules/Upstream/Linearity.h"
+#include "Autodiff/Rules/Upstream/Helpers.h"
 
-#include "Autodiff/Core/Inlining.h"
+#include "Autodiff/Core/Rewrites.h"
 #include "topos/Autodiff/Activity.h"
 #include "topos/Autodiff/Interfaces.h"
 

@@ -1,6 +1,6 @@
 //===- SCF.cpp - Rules of structured control flow -------------------------===//
 
-#include "Autodiff/Core/Inlining.h"
+#include "Autodiff/Core/Rewrites.h"
 #include "Autodiff/Loops/Indices.h"
 #include "Autodiff/Loops/Loops.h"
 #include "topos/Autodiff/Models.h"
@@ -42,7 +42,7 @@ static SmallVector<Value> getCotangents(ValueRange values,
       values, [&](Value value) { return sweep.getCotangentOrZero(value); });
 }
 
-static void setCotangents(ValueRange values, ArrayRef<Value> totals,
+static void setCotangents(ValueRange values, ValueRange totals,
                           ReverseSweep &sweep) {
   for (auto [value, total] : llvm::zip_equal(values, totals))
     sweep.setCotangent(value, total);
@@ -171,7 +171,7 @@ struct IfRule : YieldingRule<IfRule, scf::IfOp> {
       llvm::append_range(residuals,
                          findResiduals(branch, reversal, {}, mustRecompute));
     }
-    setCotangents(captures, SmallVector<Value>(backward.getResults()), sweep);
+    setCotangents(captures, backward.getResults(), sweep);
     if (failed(checkCanSave(op, residuals)))
       return failure();
     if (!residuals.empty())
@@ -202,7 +202,7 @@ struct RegionRule : YieldingRule<RegionRule, scf::ExecuteRegionOp> {
   StringRef getObstacle(Operation *op) const {
     if (!op->getRegion(0).hasOneBlock())
       return "it has unstructured control flow";
-    if (op->hasAttr(attr::kCheckpoint) && findMemoryAccess(op))
+    if (op->hasAttr(attr::kCheckpoint) && usesMemory(op))
       return "a checkpoint is run again, so it cannot use memrefs";
     return {};
   }
@@ -289,9 +289,7 @@ struct ForRule : Rule<ForRule, scf::ForOp> {
       return getCotangents(values, sweep);
     };
     auto distribute = [&](ValueRange carried, ValueRange cotangents) {
-      setCotangents(captures,
-                    SmallVector<Value>(cotangents.take_back(captures.size())),
-                    sweep);
+      setCotangents(captures, cotangents.take_back(captures.size()), sweep);
       for (auto [at, cotangent] : llvm::zip_first(carries, cotangents))
         sweep.contribute(carried[at], cotangent);
     };

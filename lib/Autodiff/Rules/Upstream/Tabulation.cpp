@@ -1,21 +1,20 @@
 //===- Tabulation.cpp - Tensor ops computed entry by entry ----------------===//
 
-#include "Autodiff/Rules/Upstream/Tabulation.h"
+#include "Autodiff/Rules/Upstream/Helpers.h"
 
+#include "Autodiff/Core/Rewrites.h"
 #include "Autodiff/Loops/Indices.h"
 #include "Autodiff/Loops/Iteration.h"
 #include "topos/Autodiff/Models.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
-#include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
 using namespace mlir::tensor;
 using namespace topos;
 
-/// Builds a tensor like `empty` whose entries `body` computes from their
-/// indices.
+/// Fills a tensor like `empty` with what `body` makes of each point.
 static Value tabulate(OpBuilder &builder, Location loc, Value empty,
                       function_ref<Value(ValueRange)> body) {
   IterationSpace space(empty);
@@ -27,12 +26,7 @@ static Value tabulate(OpBuilder &builder, Location loc, Value empty,
 
 /// Copies the region of a `generate` or a `pad`, and returns what it yields.
 static Value copyRegion(OpBuilder &builder, Operation *op, ValueRange point) {
-  Block &body = op->getRegion(0).front();
-  IRMapping mapping;
-  mapping.map(body.getArguments(), point);
-  for (Operation &nested : body.without_terminator())
-    builder.clone(nested, mapping);
-  return mapping.lookupOrDefault(body.getTerminator()->getOperand(0));
+  return copyBlock(builder, op->getRegion(0).front(), point).front();
 }
 
 void topos::tabulateGenerate(GenerateOp op, RewriterBase &rewriter) {

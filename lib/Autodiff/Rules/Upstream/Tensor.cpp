@@ -2,7 +2,7 @@
 
 #include "Autodiff/Loops/Indices.h"
 #include "Autodiff/Loops/Iteration.h"
-#include "Autodiff/Rules/Upstream/Tabulation.h"
+#include "Autodiff/Rules/Upstream/Helpers.h"
 #include "topos/Autodiff/Models.h"
 #include "topos/Autodiff/Term.h"
 #include "topos/Derivatives/Rules.h"
@@ -12,8 +12,6 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
-
-#include <optional>
 
 using namespace mlir;
 using namespace mlir::tensor;
@@ -42,52 +40,38 @@ namespace {
 /// The part of a tensor that an op reads or replaces: one entry or a slice.
 class Part {
 public:
-  Part(ReverseSweep &sweep, ValueRange indices)
-      : sweep(sweep), indices(llvm::map_to_vector(
-                          indices, [&](Value i) { return sweep.read(i); })) {}
-
-  Part(ReverseSweep &sweep, OffsetSizeAndStrideOpInterface op, Value slice)
-      : sweep(sweep), sliceType(getTensorCotangentType(slice)),
-        offsets(op.getMixedOffsets()), sizes(op.getMixedSizes()),
-        strides(op.getMixedStrides()) {
+  /// `part` is the result or the operand of `op` that holds it.
+  Part(ReverseSweep &sweep, Operation *op, Value part)
+      : sweep(sweep), part(part),
+        slice(dyn_cast<OffsetSizeAndStrideOpInterface>(op)) {
     for (Value operand : op->getOperands())
       if (operand.getType().isIndex())
-        sweep.read(operand);
+        indices.push_back(sweep.read(operand));
   }
 
-  Value extract(Value whole) const {
-    if (!sliceType)
+  Value extract(Value whole) {
+    if (!slice)
       return sweep.create<ExtractOp>(whole, indices);
-    return sweep.create<ExtractSliceOp>(sliceType, whole, offsets, sizes,
-                                        strides);
+    return sweep.create<ExtractSliceOp>(
+        getTensorCotangentType(part), whole, slice.getMixedOffsets(),
+        slice.getMixedSizes(), slice.getMixedStrides());
   }
 
-  Value insert(Value part, Value whole) const {
-    if (!sliceType)
-      return sweep.create<InsertOp>(part, whole, indices);
-    return sweep.create<InsertSliceOp>(part, whole, offsets, sizes, strides);
+  Value insert(Value source, Value whole) {
+    if (!slice)
+      return sweep.create<InsertOp>(source, whole, indices);
+    return sweep.create<InsertSliceOp>(source, whole, slice.getMixedOffsets(),
+                                       slice.getMixedSizes(),
+                                       slice.getMixedStrides());
   }
 
 private:
   ReverseSweep &sweep;
+  Value part;
+  OffsetSizeAndStrideOpInterface slice;
   SmallVector<Value> indices;
-  RankedTensorType sliceType;
-  SmallVector<OpFoldResult> offsets, sizes, strides;
 };
 } // namespace
-
-static Part getPart(ExtractOp op, ReverseSweep &sweep) {
-  return {sweep, op.getIndices()};
-}
-static Part getPart(InsertOp op, ReverseSweep &sweep) {
-  return {sweep, op.getIndices()};
-}
-static Part getPart(ExtractSliceOp op, ReverseSweep &sweep) {
-  return {sweep, op, op.getResult()};
-}
-static Part getPart(InsertSliceOp op, ReverseSweep &sweep) {
-  return {sweep, op, op.getSource()};
-}
 
 //===----------------------------------------------------------------------===//
 // Linear ops of one floating operand, each given by its transpose
@@ -183,7 +167,7 @@ struct ExtractRule : LinearRule<ExtractRule<Op>, Op> {
   }
 
   LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
-    Part part = getPart(cast<Op>(op), sweep);
+    Part part(sweep, op, op->getResult(0));
     Value whole = op->getOperand(0), sum = getSeed(op, sweep);
     if (Value held = sweep.getCotangent(whole))
       sum = sweep.createAdd(op->getResult(0), part.extract(held), sum);
@@ -205,9 +189,9 @@ struct InsertRule : LinearRule<InsertRule<Op>, Op> {
   }
 
   LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
-    Part part = getPart(cast<Op>(op), sweep);
     Value g = getSeed(op, sweep);
     Value source = op->getOperand(0), destination = op->getOperand(1);
+    Part part(sweep, op, source);
     if (sweep.isActive(source))
       sweep.contribute(source, part.extract(g));
     if (sweep.isActive(destination))
@@ -291,9 +275,9 @@ struct PadRule : Rule<PadRule, PadOp> {
     tabulatePad(cast<PadOp>(op), rewriter);
   }
 
-  void getReads(Operation *op, const Activity &,
+  void getReads(Self op, const Activity &,
                 SmallVectorImpl<Value> &reads) const {
-    llvm::append_range(reads, cast<PadOp>(op).getLow());
+    llvm::append_range(reads, op.getLow());
   }
 
   LogicalResult reverse(Self op, ReverseSweep &sweep) const {

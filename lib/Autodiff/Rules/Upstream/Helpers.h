@@ -1,15 +1,12 @@
-//===- Tabulation.h - Tensor ops computed entry by entry --------*- C++ -*-===//
-//
-// Each function replaces an op by a `linalg.generic` whose body computes an
-// entry from its indices, and which has a rule for whatever the body does.
-//
-//===----------------------------------------------------------------------===//
+//===- Helpers.h - What the rules of upstream's ops call --------*- C++ -*-===//
 
-#ifndef TOPOS_AUTODIFF_RULES_UPSTREAM_TABULATION_H
-#define TOPOS_AUTODIFF_RULES_UPSTREAM_TABULATION_H
+#ifndef TOPOS_AUTODIFF_RULES_UPSTREAM_HELPERS_H
+#define TOPOS_AUTODIFF_RULES_UPSTREAM_HELPERS_H
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/PatternMatch.h"
+#include "mlir/IR/SymbolTable.h"
 
 namespace topos {
 
@@ -30,6 +27,8 @@ llvm::SmallVector<mlir::OpFoldResult>
 getSliceOffsets(mlir::OpBuilder &builder, mlir::Location loc, mlir::Value whole,
                 llvm::ArrayRef<mlir::OpFoldResult> offsets);
 
+/// Each replaces an op by a `linalg.generic` whose body computes an entry from
+/// its indices, and which has a rule for whatever the body does.
 void tabulateGenerate(mlir::tensor::GenerateOp op,
                       mlir::RewriterBase &rewriter);
 void tabulatePad(mlir::tensor::PadOp op, mlir::RewriterBase &rewriter);
@@ -37,6 +36,13 @@ void tabulateGather(mlir::tensor::GatherOp op, mlir::RewriterBase &rewriter);
 void tabulateSlice(mlir::tensor::ExtractSliceOp op,
                    mlir::RewriterBase &rewriter);
 
+/// Reports an error at the op, if any, by which the `results` of `rule` are not
+/// linear in its arguments from `firstSeed` on. Tests for zero and for NaN do
+/// not count, since the guards of derivatives are made of them.
+mlir::LogicalResult checkLinear(mlir::func::FuncOp rule, unsigned firstSeed,
+                                llvm::ArrayRef<unsigned> results,
+                                mlir::SymbolTableCollection &symbolTables);
+
 } // namespace topos
 
-#endif // TOPOS_AUTODIFF_RULES_UPSTREAM_TABULATION_H
+#endif // TOPOS_AUTODIFF_RULES_UPSTREAM_HELPERS_H
