@@ -11,9 +11,13 @@ topos_add_library(Dialect
     IR/SourceOps.cpp
     IR/ViewOps.cpp
     IR/WindowOps.cpp
+    Transforms/InferShapes/Functions.cpp
+    Transforms/InferShapes/LocalRules.cpp
+    Transforms/InferShapes/Refinement.cpp
+    Transforms/InferShapes/Regions.cpp
+    Transforms/SparseUpdates.cpp
   LINK
     ToposSimplify
   DEPENDS
     ToposDialectIncGen
 )
-add_subdirectory(Transforms)

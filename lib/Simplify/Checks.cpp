@@ -54,8 +54,7 @@ void topos::eraseFrom(RewriterBase &rewriter, Operation *first) {
   }
 }
 
-/// Where the "{}" of `message` is. One in the location is part of a file's
-/// name.
+/// Finds the "{}" of `message`. One in the location is part of a file's name.
 static size_t findBlank(StringRef message) {
   size_t text = message.rfind("' op ");
   return message.find("{}", text == StringRef::npos ? 0 : text);

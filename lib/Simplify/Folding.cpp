@@ -86,10 +86,8 @@ static Attribute evaluateExtract(tensor::ExtractOp op) {
   SmallVector<uint64_t> position;
   for (Value index : op.getIndices())
     position.push_back(getConstantIntValue(index).value_or(-1));
-  for (auto [index, extent] :
-       llvm::zip_equal(position, elements.getType().getShape()))
-    if (index >= static_cast<uint64_t>(extent))
-      return nullptr;
+  if (!ElementsAttr::isValidIndex(elements.getType(), position))
+    return nullptr;
   return elements.getValues<Attribute>()[position];
 }
 

@@ -12,7 +12,6 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -33,14 +32,13 @@ static LogicalResult traceExtent(Op op, PatternRewriter &rewriter) {
 }
 
 static Value findElement(tensor::FromElementsOp op, ValueRange indices) {
-  ArrayRef<int64_t> shape = op.getType().getShape();
-  SmallVector<int64_t> position;
-  for (auto [index, extent] : llvm::zip_equal(indices, shape)) {
+  SmallVector<uint64_t> position;
+  for (Value index : indices)
     position.push_back(getConstantIntValue(index).value_or(-1));
-    if (position.back() < 0 || position.back() >= extent)
-      return nullptr;
-  }
-  return op.getElements()[linearize(position, computeStrides(shape))];
+  if (!ElementsAttr::isValidIndex(op.getType(), position))
+    return nullptr;
+  return op
+      .getElements()[ElementsAttr::getFlattenedIndex(op.getType(), position)];
 }
 
 static LogicalResult forwardElement(tensor::ExtractOp op,

@@ -7,10 +7,8 @@
 
 namespace topos {
 
+/// Declares the passes, and `registerDerivativesPasses`.
 #define GEN_PASS_DECL
-#include "topos/Derivatives/Passes.h.inc"
-
-/// Declares `registerDerivativesPasses`.
 #define GEN_PASS_REGISTRATION
 #include "topos/Derivatives/Passes.h.inc"
 

@@ -9,8 +9,6 @@
 namespace topos {
 
 #define GEN_PASS_DECL
-#include "topos/Dialect/Passes.h.inc"
-
 #define GEN_PASS_REGISTRATION
 #include "topos/Dialect/Passes.h.inc"
 

@@ -7,10 +7,8 @@
 
 namespace topos {
 
+/// Declares the passes, and `registerSimplifyPasses`.
 #define GEN_PASS_DECL
-#include "topos/Simplify/Passes.h.inc"
-
-/// Declares `registerSimplifyPasses`.
 #define GEN_PASS_REGISTRATION
 #include "topos/Simplify/Passes.h.inc"
 

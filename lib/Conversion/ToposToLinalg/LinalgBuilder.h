@@ -57,8 +57,7 @@ public:
   /// A generic of parallel loops, one for each axis of `type`.
   mlir::Value map(mlir::RankedTensorType type, llvm::ArrayRef<Access> inputs,
                   Body body);
-  /// A generic that updates `output`, whose element is the body's last
-  /// argument.
+  /// A generic that updates `output`, whose element the body gets last.
   mlir::Value update(llvm::ArrayRef<Access> inputs, Access output,
                      llvm::ArrayRef<int64_t> reductionLoops, Body body);
   /// Rounds the elements of a tensor in the compute type to `element`.

@@ -29,8 +29,7 @@ using namespace topos;
 
 ALWAYS_ENABLED_STATISTIC(numUpdates, "Steps limited to the selected rows");
 
-/// With fewer table rows than this per selected row, one dense pass is as
-/// cheap.
+/// With fewer table rows per selected row, one dense pass is as cheap.
 static constexpr int64_t kMinSparsity = 4;
 
 static Operation *getOnlyUser(Operation *op) {

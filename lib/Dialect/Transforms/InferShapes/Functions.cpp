@@ -2,7 +2,6 @@
 
 #include "Dialect/IR/Cotangents.h"
 #include "Dialect/Transforms/InferShapes/Refinement.h"
-#include "Dialect/Transforms/InferShapes/Refiner.h"
 #include "topos/Dialect/Ops.h"
 #include "topos/Dialect/Passes.h"
 

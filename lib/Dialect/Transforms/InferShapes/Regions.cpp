@@ -1,7 +1,6 @@
 //===- Regions.cpp - Carries shapes through branches and loops ------------===//
 
 #include "Dialect/Transforms/InferShapes/Refinement.h"
-#include "Dialect/Transforms/InferShapes/Refiner.h"
 #include "topos/Dialect/Ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -82,9 +81,8 @@ LogicalResult Refiner::visit(Region &region) {
   return success();
 }
 
-/// A program may guard an op by the very shapes that do not fit it. So where
-/// `op` may not be reached, that is no error yet, and `misfit` gets the
-/// message.
+/// A program may guard an op by the very shapes that do not fit it. So if `op`
+/// may not be reached, that is no error yet, and `misfit` gets the message.
 LogicalResult Refiner::visitIfReached(Operation *op,
                                       std::optional<std::string> &misfit) {
   std::optional<Diagnostic> error;
