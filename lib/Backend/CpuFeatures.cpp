@@ -1,6 +1,6 @@
 //===- CpuFeatures.cpp - What generated code needs of a CPU ---------------===//
 
-#include "Backend/CpuFeatures.h"
+#include "Backend/Backend.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringSet.h"

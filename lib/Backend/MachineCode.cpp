@@ -1,7 +1,6 @@
 //===- MachineCode.cpp - From a prepared function to objects --------------===//
 
-#include "Backend/MachineCode.h"
-#include "Backend/Thread.h"
+#include "Backend/Backend.h"
 #include "Pipelines/Pipelines.h"
 #include "Runtime/Support.h"
 #include "Support/Diagnostics.h"
@@ -208,8 +207,7 @@ static Expected<std::string> compilePart(MemoryBufferRef bitcode,
 }
 
 /// Deals the functions out, largest first, each to the part that has least.
-/// Long and straight ones get a part to themselves. Returns the number of
-/// parts.
+/// Long and straight ones share a part of their own. Returns the part count.
 static size_t partition(Module &module, StringMap<size_t> &owners) {
   SmallVector<std::pair<size_t, StringRef>> sizes;
   SmallVector<StringRef> straight;

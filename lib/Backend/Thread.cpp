@@ -1,6 +1,6 @@
 //===- Thread.cpp - A thread for the compiler -----------------------------===//
 
-#include "Backend/Thread.h"
+#include "Backend/Backend.h"
 #include "Runtime/Cpus.h"
 
 #include <memory>

@@ -35,7 +35,7 @@ set(embedded
   topos::getRuntimeForAArch64=${aarch64_runtime})
 set(script ${Topos_SOURCE_DIR}/cmake/EmbedFiles.cmake)
 add_custom_command(OUTPUT Embedded.cpp
-  COMMAND ${CMAKE_COMMAND} -DOUTPUT=Embedded.cpp -DHEADER=Export/Embedded.h
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=Embedded.cpp -DHEADER=Export/Library.h
     "-DFILES=${embedded}" -P ${script}
   DEPENDS ${script} ${context_header} ${x86_runtime} ${aarch64_runtime} VERBATIM)
 

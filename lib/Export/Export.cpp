@@ -1,10 +1,9 @@
 //===- Export.cpp - Ahead-of-time libraries -------------------------------===//
 
 #include "topos/Execution/Export.h"
-#include "Backend/MachineCode.h"
+#include "Backend/Backend.h"
 #include "Export/Interface.h"
 #include "Export/Library.h"
-#include "Export/Package.h"
 #include "Source/Entry.h"
 #include "Support/OutputFiles.h"
 #include "Tensor/BuiltinTypes.h"

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Export/Embedded.h"
 #include "Export/Interface.h"
+#include "Export/Library.h"
 #include "Tensor/Storage.h"
 #include "topos/Runtime/Context.h"
 

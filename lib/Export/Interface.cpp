@@ -1,8 +1,7 @@
 //===- Interface.cpp - An exported function as C sees it ------------------===//
 
 #include "Export/Interface.h"
-#include "Export/Names.h"
-#include "Source/Mismatch.h"
+#include "Source/Entry.h"
 #include "topos/Execution/Signature.h"
 #include "topos/Runtime/Context.h"
 

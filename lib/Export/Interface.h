@@ -8,6 +8,7 @@
 #include "topos/Tensor/Tensor.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/StringRef.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Support/raw_ostream.h"
 
@@ -52,6 +53,17 @@ llvm::Error checkHeaderPath(llvm::StringRef path);
 
 void printHeader(llvm::ArrayRef<CInterface> interfaces, const Target &target,
                  Numerics numerics, llvm::raw_ostream &stream);
+
+/// Whether an exported header cannot give `identifier` to a parameter. Names
+/// that begin with an underscore are never chosen, and so are not covered.
+bool isReserved(llvm::StringRef identifier);
+
+/// Whether it cannot give `identifier` to a function.
+bool isReservedAtFileScope(llvm::StringRef identifier);
+
+/// Whether this machine's C library defines `symbol`. A model of that name
+/// would clash with its declaration, or take its place for the whole program.
+bool isInCLibrary(llvm::StringRef symbol);
 
 } // namespace topos
 

@@ -1,15 +1,13 @@
 //===- Library.cpp - Programs, runtime and C entry points in one ----------===//
 //
 // The constants built here have the layouts of the structures in
-// topos/Runtime/Context.h, Runtime/Buffers.h and Runtime/Support.h.
+// topos/Runtime/Context.h and Runtime/Support.h.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Export/Library.h"
-#include "Backend/CpuFeatures.h"
-#include "Backend/MachineCode.h"
-#include "Export/Embedded.h"
-#include "Export/Names.h"
+#include "Backend/Backend.h"
+#include "Export/Interface.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Bitcode/BitcodeReader.h"

@@ -7,13 +7,16 @@
 #include "Export/Interface.h"
 
 #include "llvm/ADT/DenseMap.h"
+#include "llvm/ADT/StringRef.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Target/TargetMachine.h"
+#include "llvm/TargetParser/Triple.h"
 
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace topos {
@@ -60,6 +63,17 @@ private:
   /// Named only at the end, when every name that is imported is known.
   std::vector<std::pair<std::string, llvm::GlobalValue *>> symbols;
 };
+
+/// Links an object from `finish`, and returns the bytes of the library.
+llvm::Expected<std::string> makeSharedLibrary(llvm::StringRef object,
+                                              const llvm::Triple &triple);
+
+/// The text of topos/Runtime/Context.h.
+std::string_view getContextHeader();
+
+/// The runtime as LLVM bitcode for Linux. Empty if the build had no clang.
+std::string_view getRuntimeForX86();
+std::string_view getRuntimeForAArch64();
 
 } // namespace topos
 

@@ -1,6 +1,6 @@
 //===- Names.cpp - The names that C and C++ have taken --------------------===//
 
-#include "Export/Names.h"
+#include "Export/Interface.h"
 
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Analysis/TargetLibraryInfo.h"

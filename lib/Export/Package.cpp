@@ -1,6 +1,6 @@
 //===- Package.cpp - From an object to a library file ---------------------===//
 
-#include "Export/Package.h"
+#include "Export/Library.h"
 #include "Support/OutputFiles.h"
 
 #include "llvm/ADT/ScopeExit.h"

@@ -1,7 +1,7 @@
 //===- BufferChecks.cpp - Keeping a call's buffers apart ------------------===//
 
-#include "JIT/BufferChecks.h"
-#include "Source/Mismatch.h"
+#include "JIT/Steps.h"
+#include "Source/Entry.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/StringSaver.h"

@@ -6,8 +6,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "JIT/CodeCache.h"
 #include "JIT/CacheFolder.h"
+#include "JIT/Steps.h"
 
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "llvm/ADT/StringExtras.h"

@@ -1,12 +1,9 @@
 //===- CompiledFunction.cpp - Just-in-time compilation --------------------===//
 
 #include "topos/Execution/CompiledFunction.h"
-#include "Backend/CpuFeatures.h"
-#include "Backend/MachineCode.h"
+#include "Backend/Backend.h"
 #include "Codegen/Schedule/Explain.h"
-#include "JIT/BufferChecks.h"
-#include "JIT/CodeCache.h"
-#include "JIT/LoadedProgram.h"
+#include "JIT/Steps.h"
 #include "JIT/Workspace.h"
 #include "Pipelines/Pipelines.h"
 #include "Source/Entry.h"

@@ -1,7 +1,7 @@
 //===- LoadedProgram.cpp - Objects linked into this process ---------------===//
 
-#include "JIT/LoadedProgram.h"
-#include "Backend/MachineCode.h"
+#include "Backend/Backend.h"
+#include "JIT/Steps.h"
 
 #include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
 #include "llvm/ExecutionEngine/Orc/ExecutionUtils.h"

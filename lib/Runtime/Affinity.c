@@ -72,16 +72,12 @@ static CpuMask getProcessMask(void) {
   return mask;
 }
 
-static int countMask(const CpuMask *mask) {
-  int count = 0;
-  for (int i = 0; i < kMaskWords; ++i)
-    count += __builtin_popcountll(mask->words[i]);
-  return count;
-}
-
 int toposCountAllowedCpus(void) {
   CpuMask mask = getProcessMask();
-  return countMask(&mask);
+  int count = 0;
+  for (int i = 0; i < kMaskWords; ++i)
+    count += __builtin_popcountll(mask.words[i]);
+  return count;
 }
 
 void toposUnpinThread(pthread_t thread) {

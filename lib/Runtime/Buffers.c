@@ -5,8 +5,8 @@
 |*                                                                            *|
 \*===----------------------------------------------------------------------===*/
 
-#include "Buffers.h"
 #include "Libc.h"
+#include "Support.h"
 
 const ToposSpan *toposSortSpans(ToposSpan *spans, size_t count) {
   // Shell's sort, since qsort may allocate, and is slow on a few elements.

@@ -5,8 +5,6 @@
 #include "Team.h"
 #include "topos/Runtime/Invoke.h"
 
-#include <stdbool.h>
-
 /// The header of storage from `topos_rt_allocate`, in a circular list.
 typedef struct Allocation {
   _Alignas(kCacheLine) struct Allocation *previous;

@@ -10,6 +10,7 @@
 #ifndef TOPOS_LIB_RUNTIME_LIBC_H
 #define TOPOS_LIB_RUNTIME_LIBC_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

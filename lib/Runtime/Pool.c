@@ -12,8 +12,6 @@
 #include "Processor.h"
 #include "Team.h"
 
-#include <stdbool.h>
-
 /// A lane's state. The hirer moves it to Offered or Retired, and from Offered
 /// back to Idle. The worker moves it to Running, and from there to Idle.
 enum { kIdle, kOffered, kRunning, kRetired };

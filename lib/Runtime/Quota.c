@@ -7,7 +7,6 @@
 #include "Cpus.h"
 
 #include <limits.h>
-#include <stdbool.h>
 
 enum { kPathBytes = 4096 };
 

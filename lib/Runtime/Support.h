@@ -3,11 +3,11 @@
 #ifndef TOPOS_LIB_RUNTIME_SUPPORT_H
 #define TOPOS_LIB_RUNTIME_SUPPORT_H
 
-#include "Buffers.h"
 #include "topos/Runtime/Context.h"
 #include "topos/Runtime/Program.h"
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
@@ -32,6 +32,35 @@ typedef struct ToposCpuFeature {
 } ToposCpuFeature;
 
 bool toposHasCpuFeature(const ToposCpuFeature *feature);
+
+/// The addresses of a buffer that is not empty, and its place in a call.
+typedef struct ToposSpan {
+  uintptr_t begin, end;
+  size_t position;
+} ToposSpan;
+
+/// Sorts `spans` by address. Returns one that overlaps the next, or null.
+const ToposSpan *toposSortSpans(ToposSpan *spans, size_t count);
+
+/// Returns one of `sorted`, which are disjoint, that overlaps `span`, or null.
+const ToposSpan *toposFindOverlap(const ToposSpan *sorted, size_t count,
+                                  ToposSpan span);
+
+/// What a function needs of one of its pointers.
+typedef struct ToposBufferUse {
+  /// The buffer as a message names it.
+  const char *name;
+  /// Zero if the function ignores the pointer.
+  size_t bytes;
+  uint32_t alignment;
+  bool isWritten;
+} ToposBufferUse;
+
+/// Whether no buffer is null or misaligned, and nothing that is written, the
+/// context's workspace included, overlaps anything else. If not, the reason is
+/// the context's message. `context` may be null.
+bool toposCheckBuffers(const ToposBufferUse *uses, size_t count,
+                       void *const *buffers, const topos_context *context);
 
 /// An entry point of an exported model.
 typedef struct ToposExport {

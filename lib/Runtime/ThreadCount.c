@@ -4,7 +4,6 @@
 #include "topos/Runtime/Invoke.h"
 
 #include <stdatomic.h>
-#include <stdbool.h>
 
 static atomic_int knownCpus;
 static atomic_int knownThreads;

@@ -3,7 +3,6 @@
 #include "Source/Entry.h"
 #include "Autodiff/Core/Rewrites.h"
 #include "Pipelines/Pipelines.h"
-#include "Source/Mismatch.h"
 #include "Support/Diagnostics.h"
 #include "Tensor/BuiltinTypes.h"
 #include "topos/Dialect/Dialect.h"

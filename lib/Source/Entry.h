@@ -1,4 +1,4 @@
-//===- Entry.h - Choosing the function to run -------------------*- C++ -*-===//
+//===- Entry.h - The function to run, and its arguments ---------*- C++ -*-===//
 
 #ifndef TOPOS_LIB_SOURCE_ENTRY_H
 #define TOPOS_LIB_SOURCE_ENTRY_H
@@ -8,9 +8,11 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
+#include "llvm/ADT/StringRef.h"
 #include "llvm/Support/Error.h"
 
 #include <optional>
+#include <string>
 
 namespace topos {
 
@@ -34,6 +36,18 @@ struct PreparedEntry {
 llvm::Expected<PreparedEntry>
 prepareEntry(mlir::func::FuncOp entry,
              llvm::ArrayRef<TensorSpec> argumentSpecs = {});
+
+/// Such as "argument 0 ('weights') of @loss".
+std::string describeArgument(llvm::StringRef function, size_t position,
+                             std::optional<llvm::StringRef> parameter);
+
+llvm::Error wrongArgumentCount(llvm::StringRef function, size_t wanted,
+                               size_t given);
+
+/// Names both types and, where the elements differ, the remedy.
+llvm::Error wrongArgumentType(llvm::StringRef argument,
+                              const TensorSpec &wanted,
+                              const TensorSpec &given);
 
 } // namespace topos
 

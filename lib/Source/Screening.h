@@ -18,8 +18,7 @@
 namespace topos {
 
 inline constexpr int kDeepestNesting = 256;
-/// Attributes that each hold the last one twice are shallow, and yet print
-/// forever.
+/// Attributes that each hold the last one twice are shallow, yet print forever.
 inline constexpr int64_t kLargestExpansion = 1 << 24;
 
 inline std::string tooDeep(llvm::StringRef what) {
@@ -28,13 +27,13 @@ inline std::string tooDeep(llvm::StringRef what) {
 }
 
 /// Where text passes a limit, counting from 1.
-struct Refusal {
+struct Excess {
   size_t line, column;
   std::string reason;
 };
 
 /// Whatever else is wrong with `text` is left for MLIR to report.
-std::optional<Refusal> checkTextLimits(llvm::StringRef text);
+std::optional<Excess> checkTextLimits(llvm::StringRef text);
 
 /// Has a child process read `source`, check it and write it anew. Fails if it
 /// is damaged or past a limit.

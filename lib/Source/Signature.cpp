@@ -2,7 +2,6 @@
 
 #include "topos/Execution/Signature.h"
 #include "Source/Entry.h"
-#include "Source/Mismatch.h"
 #include "Tensor/BuiltinTypes.h"
 #include "topos/Dialect/Dialect.h"
 

@@ -41,7 +41,7 @@ screen(llvm::MemoryBufferRef source, MLIRContext &context) {
   if (text.contains('\0'))
     return llvm::createStringError("'" + name +
                                    "' is neither MLIR text nor MLIR bytecode");
-  if (std::optional<Refusal> refusal = checkTextLimits(text))
+  if (std::optional<Excess> refusal = checkTextLimits(text))
     return llvm::createStringError(
         llvm::formatv("{0}:{1}:{2}: error: {3}", name, refusal->line,
                       refusal->column, refusal->reason));

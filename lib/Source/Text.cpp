@@ -45,7 +45,7 @@ class Scanner {
 public:
   explicit Scanner(StringRef text) : text(text), rest(text) {}
 
-  std::optional<Refusal> scan() {
+  std::optional<Excess> scan() {
     while (skipSpace(), !rest.empty()) {
       StringRef before = text.drop_back(rest.size());
       scanToken();
@@ -162,7 +162,7 @@ private:
     deepest = std::max(deepest, height);
   }
 
-  static Refusal refuse(StringRef before, const Twine &reason) {
+  static Excess refuse(StringRef before, const Twine &reason) {
     return {before.count('\n') + 1, before.size() - before.rfind('\n'),
             reason.str()};
   }
@@ -176,6 +176,6 @@ private:
 };
 } // namespace
 
-std::optional<Refusal> topos::checkTextLimits(StringRef text) {
+std::optional<Excess> topos::checkTextLimits(StringRef text) {
   return Scanner(text).scan();
 }

@@ -1,8 +1,10 @@
-//===- Json.h - JSON from files that cannot be trusted ----------*- C++ -*-===//
+//===- Json.h - Headers from files that cannot be trusted -------*- C++ -*-===//
 
 #ifndef TOPOS_LIB_TENSOR_JSON_H
 #define TOPOS_LIB_TENSOR_JSON_H
 
+#include "llvm/ADT/StringRef.h"
+#include "llvm/Support/Error.h"
 #include "llvm/Support/JSON.h"
 
 namespace topos {
@@ -34,6 +36,10 @@ inline llvm::Expected<llvm::json::Value> parseJson(llvm::StringRef text) {
                                    toString(value.takeError()));
   return value;
 }
+
+/// Parses a .npy header's syntax: strings, integers, booleans, and tuples,
+/// lists and dictionaries of them. Tuples and lists both become arrays.
+llvm::Expected<llvm::json::Value> parsePythonLiteral(llvm::StringRef text);
 
 } // namespace topos
 

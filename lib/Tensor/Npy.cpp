@@ -1,6 +1,6 @@
 //===- Npy.cpp - NumPy's .npy format --------------------------------------===//
 
-#include "Tensor/PythonLiteral.h"
+#include "Tensor/Json.h"
 #include "Tensor/Storage.h"
 #include "topos/Tensor/IO.h"
 

@@ -1,6 +1,6 @@
 //===- PythonLiteral.cpp - The syntax of a .npy header --------------------===//
 
-#include "Tensor/PythonLiteral.h"
+#include "Tensor/Json.h"
 #include "Tensor/Storage.h"
 
 #include "llvm/ADT/STLExtras.h"

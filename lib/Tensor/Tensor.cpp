@@ -20,39 +20,24 @@
 using namespace llvm;
 using namespace topos;
 
-namespace {
-struct ElementInfo {
-  StringLiteral name;
-  size_t bytes;
-};
-} // namespace
-
 /// Indexed by ElementType.
-static constexpr std::array<ElementInfo, 13> kElementInfos = {{{"f16", 2},
-                                                               {"bf16", 2},
-                                                               {"f32", 4},
-                                                               {"f64", 8},
-                                                               {"i1", 1},
-                                                               {"i8", 1},
-                                                               {"i16", 2},
-                                                               {"i32", 4},
-                                                               {"i64", 8},
-                                                               {"ui8", 1},
-                                                               {"ui16", 2},
-                                                               {"ui32", 4},
-                                                               {"ui64", 8}}};
+static constexpr std::array<StringLiteral, 13> kNames = {
+    "f16", "bf16", "f32", "f64",  "i1",   "i8",  "i16",
+    "i32", "i64",  "ui8", "ui16", "ui32", "ui64"};
+static constexpr std::array<size_t, 13> kWidths = {2, 2, 4, 8, 1, 1, 2,
+                                                   4, 8, 1, 2, 4, 8};
 
 size_t topos::getByteWidth(ElementType type) {
-  return kElementInfos[static_cast<size_t>(type)].bytes;
+  return kWidths[static_cast<size_t>(type)];
 }
 
 StringRef topos::stringifyElementType(ElementType type) {
-  return kElementInfos[static_cast<size_t>(type)].name;
+  return kNames[static_cast<size_t>(type)];
 }
 
 std::optional<ElementType> topos::symbolizeElementType(StringRef name) {
-  for (auto [index, info] : enumerate(kElementInfos))
-    if (info.name == name)
+  for (auto [index, known] : enumerate(kNames))
+    if (known == name)
       return static_cast<ElementType>(index);
   return std::nullopt;
 }
@@ -91,8 +76,7 @@ static void *allocateStorage(size_t bytes) {
   size_t size = alignTo(std::max<size_t>(bytes, 1), Tensor::kAlignment);
   void *data = std::aligned_alloc(Tensor::kAlignment, size);
 #ifdef MADV_HUGEPAGE
-  // A kernel that strides through a large tensor outruns the TLB on small
-  // pages.
+  // On small pages, a kernel that strides through a tensor outruns the TLB.
   constexpr size_t kHugePage = 2 << 20;
   if (data && size >= 2 * kHugePage) {
     size_t skipped = offsetToAlignedAddr(data, Align(kHugePage));

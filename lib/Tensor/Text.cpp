@@ -35,12 +35,11 @@ static Error wrongValue(StringRef text, StringRef problem, ElementType type) {
                            stringifyElementType(type));
 }
 
+/// This and the next return the element's bits.
 static Expected<uint64_t> parseFloat(StringRef text, ElementType type) {
   const fltSemantics &semantics = getSemantics(type);
   StringRef magnitude = text;
-  bool negative = magnitude.consume_front("-");
-  if (!negative)
-    magnitude.consume_front("+");
+  bool negative = !magnitude.consume_front("+") && magnitude.consume_front("-");
 
   APFloat value(semantics);
   if (magnitude.equals_insensitive("nan")) {
@@ -74,9 +73,7 @@ static Expected<uint64_t> parseInteger(StringRef text, ElementType type) {
   }
 
   StringRef digits = text;
-  bool negative = digits.consume_front("-");
-  if (!negative)
-    digits.consume_front("+");
+  bool negative = !digits.consume_front("+") && digits.consume_front("-");
   if (digits.empty() || !all_of(digits, isDigit))
     return wrongValue(text, "not a value of", type);
   uint64_t bits = 8 * getByteWidth(type);
@@ -87,11 +84,6 @@ static Expected<uint64_t> parseInteger(StringRef text, ElementType type) {
   if (digits.getAsInteger(10, magnitude) || magnitude > largest)
     return wrongValue(text, "out of range for", type);
   return negative ? -magnitude : magnitude;
-}
-
-/// Returns the element's bits.
-static Expected<uint64_t> parseElement(StringRef text, ElementType type) {
-  return isFloat(type) ? parseFloat(text, type) : parseInteger(text, type);
 }
 
 Expected<TensorSpec> topos::parseTensorSpec(StringRef text) {
@@ -128,6 +120,7 @@ Expected<Tensor> topos::parseTensor(StringRef text) {
                              (count == 1 ? " value" : " values or one") +
                              " after '=', not " + Twine(values.size()));
 
+  auto parseElement = isFloat(spec->elementType) ? parseFloat : parseInteger;
   SmallVector<uint64_t> elements;
   for (StringRef value : values)
     if (Error error = parseElement(value.trim(), spec->elementType)

@@ -9,7 +9,7 @@
 #ifndef TOPOS_PYTHON_PROCESS_H
 #define TOPOS_PYTHON_PROCESS_H
 
-#include "Backend/Thread.h"
+#include "Backend/Backend.h"
 #include "Errors.h"
 #include "Support/Memory.h"
 #include "topos/Support/Interrupts.h"

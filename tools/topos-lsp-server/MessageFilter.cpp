@@ -111,7 +111,7 @@ bool MessageFilter::filter(json::Object &message) {
 
 std::string MessageFilter::screen(const URIForFile &uri, int64_t version) {
   const std::string &text = documents[uri.file()];
-  std::optional<Refusal> found = checkTextLimits(text);
+  std::optional<Excess> found = checkTextLimits(text);
   if (!found)
     return text;
   Diagnostic &diagnostic =

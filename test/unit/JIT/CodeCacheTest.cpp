@@ -1,6 +1,6 @@
 //===- CodeCacheTest.cpp - The cache, when loading goes wrong -------------===//
 
-#include "JIT/CodeCache.h"
+#include "JIT/Steps.h"
 
 #include "mlir/IR/OwningOpRef.h"
 #include "gtest/gtest.h"

@@ -1,6 +1,6 @@
 //===- BuffersTest.cpp - The search for overlaps, against all pairs -------===//
 
-#include "Runtime/Buffers.h"
+#include "Runtime/Support.h"
 
 #include "gtest/gtest.h"
 

@@ -1,17 +1,22 @@
-//===- MachineCode.h - From a prepared function to objects ------*- C++ -*-===//
+//===- Backend.h - From a prepared function to objects ----------*- C++ -*-===//
 
-#ifndef TOPOS_LIB_BACKEND_MACHINECODE_H
-#define TOPOS_LIB_BACKEND_MACHINECODE_H
+#ifndef TOPOS_LIB_BACKEND_BACKEND_H
+#define TOPOS_LIB_BACKEND_BACKEND_H
 
 #include "Codegen/Target.h"
+#include "Runtime/Support.h"
 #include "topos/Codegen/Options.h"
 
 #include "mlir/IR/BuiltinOps.h"
+#include "llvm/ADT/FunctionExtras.h"
 #include "llvm/ADT/StringRef.h"
 #include "llvm/Support/Error.h"
 
 #include <memory>
+#include <optional>
+#include <pthread.h>
 #include <string>
+#include <vector>
 
 namespace llvm {
 class LLVMContext;
@@ -57,6 +62,18 @@ makeStaticLibrary(llvm::ArrayRef<std::string> objects);
 llvm::Expected<std::string> compileToLibrary(llvm::Module &module,
                                              const Target &target);
 
+/// The target's features that LLVM uses of its own accord. Others, such as
+/// those for cryptography, do not keep code from running.
+std::vector<ToposCpuFeature> getRequiredFeatures(const Target &target);
+
+/// Fails unless this machine can run code for `target`.
+llvm::Error checkRunsOnHost(const Target &target);
+
+/// Starts a thread, for the caller to join or detach, that has a deep stack and
+/// all the CPUs of the process. Returns nothing if the system refuses, where
+/// `llvm::thread` would abort.
+std::optional<pthread_t> startThread(llvm::unique_function<void()> work);
+
 } // namespace topos
 
-#endif // TOPOS_LIB_BACKEND_MACHINECODE_H
+#endif // TOPOS_LIB_BACKEND_BACKEND_H
