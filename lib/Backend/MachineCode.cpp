@@ -86,7 +86,7 @@ topos::lowerToLLVMIR(mlir::ModuleOp module, StringRef entry,
   mlir::registerBuiltinDialectTranslation(*mlirContext);
   mlir::registerLLVMDialectTranslation(*mlirContext);
   mlir::PassManager passes(mlirContext);
-  buildPreparedToLLVMPipeline(passes, options);
+  buildCompilationPipeline(passes, options, Stage::LLVM);
   // An interrupt belongs to one thread, and a context's pool has others.
   if (!mlirContext->isMultithreadingEnabled())
     passes.addInstrumentation(std::make_unique<InterruptBetweenPasses>());

@@ -52,13 +52,11 @@ topos_add_library(Codegen
     Schedule/Chains.cpp
     Schedule/ContractionPlanner.cpp
     Schedule/Explain.cpp
-    Schedule/Group.cpp
     Schedule/HoistPacking.cpp
     Schedule/InsertPolls.cpp
     Schedule/Launch.cpp
     Schedule/MapPlanner.cpp
     Schedule/Schedule.cpp
-    Schedule/Split.cpp
     Schedule/SplitReductions.cpp
     Stages.cpp
     Target.cpp

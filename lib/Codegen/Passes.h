@@ -30,17 +30,14 @@ inline llvm::cl::ValuesClass getNumericsValues() {
 /// Registers the dialects and interface models that these passes need.
 void registerCodegenDialects(mlir::DialectRegistry &registry);
 
-/// Adds the passes from upstream ops on tensors to scheduled kernels on
-/// buffers. Calls must have been inlined.
-void addLinalgToSchedulePasses(mlir::OpPassManager &pm,
-                               const CodegenOptions &options);
+/// What a pipeline ends with: kernels on buffers that have their schedules,
+/// affine loops over vectors, or the LLVM dialect.
+enum class Stage : std::uint8_t { Schedule, Affine, LLVM };
 
-/// Adds the passes that take those kernels to affine loops over vectors.
-void addScheduleToAffinePasses(mlir::OpPassManager &pm);
-
-/// Adds the passes that take those loops to the LLVM dialect.
-void addAffineToLLVMPasses(mlir::OpPassManager &pm,
-                           const CodegenOptions &options);
+/// Adds the passes that take upstream ops on tensors to `last`. Calls must have
+/// been inlined.
+void addCodegenPasses(mlir::OpPassManager &pm, const CodegenOptions &options,
+                      Stage last);
 
 } // namespace topos
 

@@ -69,8 +69,8 @@ void topos::registerCodegenDialects(DialectRegistry &registry) {
   tensor::registerValueBoundsOpInterfaceExternalModels(registry);
 }
 
-void topos::addLinalgToSchedulePasses(OpPassManager &pm,
-                                      const CodegenOptions &options) {
+void topos::addCodegenPasses(OpPassManager &pm, const CodegenOptions &options,
+                             Stage last) {
   OpPassManager &onTensors = pm.nest<func::FuncOp>();
   onTensors.addPass(createDecomposePass());
   onTensors.addPass(createNormalizePass());
@@ -94,16 +94,15 @@ void topos::addLinalgToSchedulePasses(OpPassManager &pm,
   // This comes last, since a schedule suits only the nest as it stands.
   pm.addNestedPass<func::FuncOp>(createSchedulePass(
       {options.numerics, options.cpu, options.triple, options.cores}));
-}
+  if (last == Stage::Schedule)
+    return;
 
-void topos::addScheduleToAffinePasses(OpPassManager &pm) {
   pm.addPass(createEmitKernelsPass());
   pm.addPass(createReleaseBuffersPass());
   pm.addNestedPass<func::FuncOp>(createMergeEqualOpsPass());
-}
+  if (last == Stage::Affine)
+    return;
 
-void topos::addAffineToLLVMPasses(OpPassManager &pm,
-                                  const CodegenOptions &options) {
   OpPassManager &functions = pm.nest<func::FuncOp>();
   functions.addPass(createLowerAddressesPass());
   functions.addPass(createMergeEqualOpsPass());

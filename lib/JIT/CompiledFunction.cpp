@@ -160,7 +160,7 @@ Expected<std::string> CompiledFunction::explain(mlir::ModuleOp module,
   if (!entry)
     return entry.takeError();
   mlir::PassManager passes(module.getContext());
-  buildPreparedToSchedulePipeline(passes, options);
+  buildCompilationPipeline(passes, options, Stage::Schedule);
   if (Error error = captureErrors(module.getContext(),
                                   [&] { return passes.run(*entry->module); }))
     return error;

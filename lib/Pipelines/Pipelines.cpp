@@ -2,7 +2,6 @@
 
 #include "Pipelines/Pipelines.h"
 
-#include "Codegen/Passes.h"
 #include "topos/Conversion/Passes.h"
 #include "topos/Derivatives/Passes.h"
 #include "topos/Dialect/Dialect.h"
@@ -21,8 +20,9 @@ void topos::buildPreparationPipeline(OpPassManager &pm) {
   pm.addPass(createAutodiffPass());
 }
 
-void topos::buildPreparedToSchedulePipeline(OpPassManager &pm,
-                                            const CodegenOptions &options) {
+void topos::buildCompilationPipeline(OpPassManager &pm,
+                                     const CodegenOptions &options,
+                                     Stage last) {
   pm.addPass(createLiftControlFlowToSCFPass());
 
   // CSE would merge a checkpoint with its recomputation, so checkpoints are
@@ -44,30 +44,5 @@ void topos::buildPreparedToSchedulePipeline(OpPassManager &pm,
   pm.addPass(createInlineCallsPass());
   pm.addPass(createSymbolDCEPass());
 
-  addLinalgToSchedulePasses(pm, options);
-}
-
-void topos::buildToSchedulePipeline(OpPassManager &pm,
-                                    const CodegenOptions &options) {
-  buildPreparationPipeline(pm);
-  buildPreparedToSchedulePipeline(pm, options);
-}
-
-void topos::buildToAffinePipeline(OpPassManager &pm,
-                                  const CodegenOptions &options) {
-  buildToSchedulePipeline(pm, options);
-  addScheduleToAffinePasses(pm);
-}
-
-void topos::buildToLLVMPipeline(OpPassManager &pm,
-                                const CodegenOptions &options) {
-  buildPreparationPipeline(pm);
-  buildPreparedToLLVMPipeline(pm, options);
-}
-
-void topos::buildPreparedToLLVMPipeline(OpPassManager &pm,
-                                        const CodegenOptions &options) {
-  buildPreparedToSchedulePipeline(pm, options);
-  addScheduleToAffinePasses(pm);
-  addAffineToLLVMPasses(pm, options);
+  addCodegenPasses(pm, options, last);
 }

@@ -3,11 +3,7 @@
 #ifndef TOPOS_LIB_PIPELINES_PIPELINES_H
 #define TOPOS_LIB_PIPELINES_PIPELINES_H
 
-#include "topos/Codegen/Options.h"
-
-namespace mlir {
-class OpPassManager;
-} // namespace mlir
+#include "Codegen/Passes.h"
 
 namespace topos {
 
@@ -15,25 +11,11 @@ namespace topos {
 /// interpreter needs. Nothing is folded or merged before differentiation.
 void buildPreparationPipeline(mlir::OpPassManager &pm);
 
-/// `--topos-to-schedule`: from any valid module to kernels with schedules.
-void buildToSchedulePipeline(mlir::OpPassManager &pm,
-                             const CodegenOptions &options);
-
-/// `--topos-to-affine`: from any valid module to affine loops over vectors.
-void buildToAffinePipeline(mlir::OpPassManager &pm,
-                           const CodegenOptions &options);
-
-/// `--topos-to-llvm`: from any valid module to the LLVM dialect. Each public
-/// function becomes a `topos_program`, as topos/Runtime/Program.h describes.
-void buildToLLVMPipeline(mlir::OpPassManager &pm,
-                         const CodegenOptions &options);
-
-/// The parts of those pipelines that follow the preparation. They refine no
-/// public function's type, so a caller may read the signatures beforehand.
-void buildPreparedToSchedulePipeline(mlir::OpPassManager &pm,
-                                     const CodegenOptions &options);
-void buildPreparedToLLVMPipeline(mlir::OpPassManager &pm,
-                                 const CodegenOptions &options);
+/// What follows the preparation. It refines no public function's type, so a
+/// caller may read the signatures beforehand. In the LLVM dialect each public
+/// function is a `topos_program`, as topos/Runtime/Program.h describes.
+void buildCompilationPipeline(mlir::OpPassManager &pm,
+                              const CodegenOptions &options, Stage last);
 
 } // namespace topos
 

@@ -2,7 +2,6 @@
 
 #include "topos/Pipelines/Registration.h"
 
-#include "Codegen/Passes.h"
 #include "Pipelines/Pipelines.h"
 #include "topos/Conversion/Passes.h"
 #include "topos/Derivatives/Passes.h"
@@ -39,14 +38,14 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
 };
 } // namespace
 
-static void registerPipeline(StringRef name, StringRef summary,
-                             void (*build)(OpPassManager &,
-                                           const CodegenOptions &)) {
+static void registerPipeline(StringRef name, StringRef result, Stage last) {
   PassPipelineRegistration<PipelineOptions>(
-      name, summary,
-      [build](OpPassManager &pm, const PipelineOptions &options) {
-        build(pm, {options.numerics, options.cpu, options.triple,
-                   /*profile=*/false, /*interruptible=*/false, options.cores});
+      name, ("Differentiate, and compile to " + result).str(),
+      [last](OpPassManager &pm, const PipelineOptions &given) {
+        CodegenOptions options{given.numerics, given.cpu, given.triple};
+        options.cores = given.cores;
+        buildPreparationPipeline(pm);
+        buildCompilationPipeline(pm, options, last);
       });
 }
 
@@ -56,13 +55,7 @@ void topos::registerPasses() {
   registerConversionPasses();
   registerDerivativesPasses();
   registerCodegenPasses();
-  registerPipeline("topos-to-schedule",
-                   "Differentiate, and compile to kernels with schedules",
-                   buildToSchedulePipeline);
-  registerPipeline("topos-to-affine",
-                   "Differentiate, and compile to affine loops over vectors",
-                   buildToAffinePipeline);
-  registerPipeline("topos-to-llvm",
-                   "Differentiate, and compile to the LLVM dialect",
-                   buildToLLVMPipeline);
+  registerPipeline("topos-to-schedule", "scheduled kernels", Stage::Schedule);
+  registerPipeline("topos-to-affine", "loops over vectors", Stage::Affine);
+  registerPipeline("topos-to-llvm", "the LLVM dialect", Stage::LLVM);
 }

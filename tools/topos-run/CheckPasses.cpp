@@ -53,7 +53,8 @@ Expected<std::string> topos::checkPipeline(func::FuncOp entry,
   PassManager passes(entry.getContext());
   passes.addPass(createSymbolDCEPass());
   passes.addPass(std::make_unique<SpecializePass>(entry, arguments));
-  buildToAffinePipeline(passes, options);
+  buildPreparationPipeline(passes);
+  buildCompilationPipeline(passes, options, Stage::Affine);
   FailureOr<PassReport> report;
   if (Error error = captureErrors(entry.getContext(), [&] {
         report = checkPasses(passes, entry, arguments);

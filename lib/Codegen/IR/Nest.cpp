@@ -227,7 +227,7 @@ void kernel::reindex(NestOp nest, const LoopMap &map) {
     ordered |= loop.getLoops();
   for (auto op : nest.getOps<AccessOpInterface>())
     op.setAccess(map.apply(op.getAccess()));
-  nest.removeTileAttr();
+  nest.getProperties() = {};
   nest.setExtents(map.extents);
   nest.setOrdered(llvm::popcount(ordered));
 }

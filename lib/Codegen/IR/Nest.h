@@ -103,7 +103,7 @@ void cloneBody(mlir::OpBuilder &builder, NestOp nest, const LoopMap &map,
                mlir::IRMapping &mapping);
 
 /// Changes the nest's loops. A new loop is ordered if an ordered one moves with
-/// it, and those must come last.
+/// it, and those must come last. The nest loses its schedule.
 void reindex(NestOp nest, const LoopMap &map);
 
 /// Drops dead and repeated ops, and merges loops that every access lets merge.

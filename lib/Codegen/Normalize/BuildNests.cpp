@@ -1,13 +1,12 @@
 //===- BuildNests.cpp - From linalg and tensor ops to nests ---------------===//
 
-#include "Codegen/Normalize/BuildNests.h"
+#include "Codegen/Normalize/Rewrites.h"
 
 #include "Codegen/IR/Nest.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"

@@ -2,9 +2,7 @@
 
 #include "Codegen/PassDetail.h"
 
-#include "Codegen/Normalize/JoinPads.h"
-#include "Codegen/Normalize/Lookups.h"
-#include "Codegen/Normalize/Softmax.h"
+#include "Codegen/Normalize/Rewrites.h"
 
 #include "mlir/Conversion/ComplexToStandard/ComplexToStandard.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"

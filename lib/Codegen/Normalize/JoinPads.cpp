@@ -1,9 +1,8 @@
 //===- JoinPads.cpp - A sum of disjoint pads is a concatenation -----------===//
 
-#include "Codegen/Normalize/JoinPads.h"
+#include "Codegen/Normalize/Rewrites.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 

@@ -1,12 +1,11 @@
 //===- Lookups.cpp - Ops that look each element up ------------------------===//
 
-#include "Codegen/Normalize/Lookups.h"
+#include "Codegen/Normalize/Rewrites.h"
 
 #include "Simplify/Extents.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 

@@ -4,9 +4,7 @@
 
 #include "Codegen/IR/Inline.h"
 #include "Codegen/IR/Nest.h"
-#include "Codegen/Normalize/BuildNests.h"
-#include "Codegen/Normalize/SliceRanks.h"
-#include "Codegen/Normalize/TensorLoops.h"
+#include "Codegen/Normalize/Rewrites.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

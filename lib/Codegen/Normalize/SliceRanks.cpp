@@ -1,6 +1,6 @@
 //===- SliceRanks.cpp - Slices that keep their rank -----------------------===//
 
-#include "Codegen/Normalize/SliceRanks.h"
+#include "Codegen/Normalize/Rewrites.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -1,6 +1,6 @@
 //===- Softmax.cpp - Softmax as generics ----------------------------------===//
 
-#include "Codegen/Normalize/Softmax.h"
+#include "Codegen/Normalize/Rewrites.h"
 
 #include "Simplify/Extents.h"
 

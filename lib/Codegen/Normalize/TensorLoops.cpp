@@ -1,6 +1,6 @@
 //===- TensorLoops.cpp - Generics as loops over tensors -------------------===//
 
-#include "Codegen/Normalize/TensorLoops.h"
+#include "Codegen/Normalize/Rewrites.h"
 
 #include "Codegen/IR/KernelOps.h"
 #include "Simplify/Extents.h"

@@ -6,7 +6,7 @@
 #include "Codegen/IR/Nest.h"
 #include "Codegen/Schedule/Chains.h"
 #include "Codegen/Schedule/Launch.h"
-#include "Codegen/Schedule/Split.h"
+#include "Codegen/Schedule/SplitReductions.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -127,7 +127,7 @@ struct HoistPackingPass : topos::impl::HoistPackingPassBase<HoistPackingPass> {
     if (failed(target))
       return signalPassFailure();
     for (NestOp nest : collectNests(getOperation())) {
-      if (nest->getParentOp() == getOperation())
+      if (nest->getParentOp() == getOperation() || nest.isScheduled())
         continue;
       auto isPackedAhead = [&](const ContractionSchedule &plan) {
         return findRepetition(nest, plan.b) && fillsPanels(nest, plan);

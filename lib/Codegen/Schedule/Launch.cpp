@@ -3,9 +3,19 @@
 #include "Codegen/Schedule/Launch.h"
 
 #include "Codegen/IR/Nest.h"
+#include "Codegen/PassDetail.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"
+
+#define DEBUG_TYPE "topos-group"
+
+ALWAYS_ENABLED_STATISTIC(numKernels, "Nests wrapped in a launch");
+
+namespace topos {
+#define GEN_PASS_DEF_GROUPPASS
+#include "Codegen/Passes.h.inc"
+} // namespace topos
 
 using namespace mlir;
 using namespace topos::kernel;
@@ -74,3 +84,17 @@ LaunchOp topos::kernel::createLaunch(ArrayRef<NestOp> nests, ValueRange outputs,
   YieldOp::create(builder, loc, outputs);
   return launch;
 }
+
+namespace {
+struct GroupPass : topos::impl::GroupPassBase<GroupPass> {
+  void runOnOperation() override {
+    for (NestOp nest : collectNests(getOperation())) {
+      LOG_AT(nest) << "becomes a launch of " << nest.getNumResults()
+                   << " results";
+      createLaunch(nest, nest.getResults());
+      ++numKernels;
+    }
+    removeDeadResults(getOperation());
+  }
+};
+} // namespace

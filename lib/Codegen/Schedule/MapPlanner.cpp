@@ -18,6 +18,8 @@ public:
         numReductions(llvm::range_size(nest.getOps<ReduceOp>())) {}
 
   void run() {
+    for (LoadOp load : nest.getOps<LoadOp>())
+      load.setTransposed(false);
     nest.setUnguarded(maySumUnguarded(nest, variance));
     double cycles = chooseVectorLoop();
     if (vectorLoop)

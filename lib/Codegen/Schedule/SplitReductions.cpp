@@ -9,7 +9,7 @@
 
 #include "Codegen/CostModel.h"
 #include "Codegen/IR/Reduction.h"
-#include "Codegen/Schedule/Split.h"
+#include "Codegen/Schedule/SplitReductions.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -27,6 +27,146 @@ using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
 using namespace topos::kernel::cost;
+
+namespace {
+/// Splits one nest into partial reductions, and a nest that combines them.
+class Splitter {
+public:
+  Splitter(NestOp nest, unsigned cutLoop, int64_t segmentSize)
+      : nest(nest), variance(nest), builder(nest),
+        numParallel(nest.getNumParallel()), cutLoop(cutLoop),
+        segmentSize(segmentSize), extents(nest.getExtents()) {}
+
+  SplitReduction run() {
+    int64_t extent = extents[cutLoop];
+    SmallVector<int64_t> shape(
+        extents.slice(numParallel, cutLoop - numParallel));
+    shape.push_back(llvm::divideCeilSigned(extent, segmentSize));
+    int64_t numSegments = countPoints(shape);
+    llvm::append_range(shape, extents.take_front(numParallel));
+    partialLayout = Access::rowMajor(shape);
+
+    for (ReduceOp reduce : nest.getOps<ReduceOp>())
+      destinations.push_back(tensor::EmptyOp::create(builder, nest.getLoc(),
+                                                     shape, reduce.getType()));
+    for (StoreOp store : nest.getStores())
+      if (variance.isInner(store))
+        destinations.push_back(store.getTensor());
+
+    NestOp segments = reduceSegments(0, extent / segmentSize, segmentSize);
+    if (extent % segmentSize != 0)
+      reduceSegments(extent / segmentSize, 1, extent % segmentSize);
+    return {segments, combineSegments(numSegments)};
+  }
+
+private:
+  /// Reduces `count` segments of `size` along the cut loop, from segment
+  /// `first`. The loops are: those before the cut, the segment, the parallel
+  /// ones, the rest.
+  NestOp reduceSegments(int64_t first, int64_t count, int64_t size) {
+    auto order = llvm::to_vector(llvm::seq(numParallel, cutLoop + 1));
+    unsigned segmentLoop = order.size() - 1;
+    llvm::append_range(order, llvm::seq(numParallel));
+    unsigned insideLoop = order.size();
+    llvm::append_range(order, llvm::seq(cutLoop, nest.getNumLoops()));
+    LoopMap map = LoopMap::select(extents, order);
+    map.extents[segmentLoop] = count;
+    map.extents[insideLoop] = size;
+    map.oldLoops[cutLoop].strides[segmentLoop] = segmentSize;
+    map.oldLoops[cutLoop].start = first * segmentSize;
+
+    Access partial = partialLayout;
+    partial.strides.resize(order.size());
+    partial.start = first * partial.strides[segmentLoop];
+
+    NestOp segments = startNest(builder, nest.getLoc(), map.extents,
+                                order.size() - insideLoop);
+    IRMapping mapping;
+    cloneBody(builder, nest, map, mapping);
+    SmallVector<Value> stores;
+    for (ReduceOp reduce : nest.getOps<ReduceOp>()) {
+      auto carry = mapping.lookup(reduce.getCarry()).getDefiningOp<CarryOp>();
+      OpBuilder before(carry);
+      carry.setOperand(arith::ConstantOp::create(before, carry.getLoc(),
+                                                 getCombiner(reduce).identity));
+      stores.push_back(createStore(builder, reduce.getLoc(),
+                                   mapping.lookup(reduce.getResult()),
+                                   destinations[stores.size()], partial));
+    }
+    for (StoreOp store : nest.getStores()) {
+      if (!variance.isInner(store))
+        continue;
+      auto clone = cast<StoreOp>(mapping.lookup(store.getOperation()));
+      clone.getTensorMutable().assign(destinations[stores.size()]);
+      stores.push_back(clone);
+    }
+    segments = finishNest(segments, stores);
+    destinations = segments.getResults();
+    builder.setInsertionPoint(nest);
+    return segments;
+  }
+
+  NestOp combineSegments(int64_t numSegments) {
+    SmallVector<int64_t> space(extents.take_front(numParallel));
+    Access partial = Access::rowMajor(space);
+    partial.strides.push_back(countPoints(space));
+    space.push_back(numSegments);
+    LoopMap map(nest.getNumLoops(), space);
+    for (unsigned loop : llvm::seq(numParallel))
+      map.oldLoops[loop].strides[loop] = 1;
+
+    NestOp total = startNest(builder, nest.getLoc(), space, 1);
+    IRMapping mapping;
+    cloneBody(builder, nest, map, mapping);
+    ArrayRef<Value> filled = destinations;
+    for (ReduceOp reduce : nest.getOps<ReduceOp>()) {
+      auto clone = cast<ReduceOp>(mapping.lookup(reduce.getOperation()));
+      builder.setInsertionPoint(clone);
+      clone.getNextMutable().assign(getCombiner(reduce).combine(
+          builder, clone.getCarry(),
+          createLoad(builder, reduce.getLoc(), filled.consume_front(),
+                     partial)));
+    }
+    SmallVector<Value> replaced, stores;
+    for (auto [result, store] :
+         llvm::zip_equal(nest.getResults(), nest.getStores())) {
+      if (variance.isInner(store)) {
+        result.replaceAllUsesWith(filled.consume_front());
+        continue;
+      }
+      replaced.push_back(result);
+      stores.push_back(mapping.lookup(store.getResult()));
+    }
+    total = finishNest(total, stores);
+    for (auto [old, result] : llvm::zip_equal(replaced, total.getResults()))
+      old.replaceAllUsesWith(result);
+    nest.erase();
+    return total;
+  }
+
+  static Combiner getCombiner(ReduceOp reduce) {
+    std::optional<Combiner> combiner = Combiner::match(reduce);
+    assert(combiner && "only reductions that may be reordered are split");
+    return *combiner;
+  }
+
+  NestOp nest;
+  Variance variance;
+  OpBuilder builder;
+  unsigned numParallel;
+  unsigned cutLoop;
+  int64_t segmentSize;
+  ArrayRef<int64_t> extents;
+  Access partialLayout;
+  /// The partial results, then the results that are stored at every point.
+  SmallVector<Value> destinations;
+};
+} // namespace
+
+SplitReduction topos::kernel::splitReduction(NestOp nest, unsigned cutLoop,
+                                             int64_t segmentSize) {
+  return Splitter(nest, cutLoop, segmentSize).run();
+}
 
 /// The most terms that a segment of `nest` should have.
 static int64_t getSegmentLimit(NestOp nest) {

@@ -10,7 +10,6 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "llvm/ADT/TypeSwitch.h"
-#include "llvm/Support/FormatVariadic.h"
 
 #define DEBUG_TYPE "topos-bind-runtime"
 
@@ -105,13 +104,6 @@ static void bindKernel(RuntimeBuilder &builder, func::FuncOp kernel) {
         ValueRange{closure, builder.getInteger(0), kernel.getArgument(2)});
     step.erase();
   });
-}
-
-static std::string describeLocation(Location loc) {
-  auto file = loc->findInstanceOf<FileLineColLoc>();
-  return file ? llvm::formatv("{0}:{1}:{2}", file.getFilename().getValue(),
-                              file.getLine(), file.getColumn())
-              : std::string();
 }
 
 static bool isSpend(Operation *op) {
@@ -279,9 +271,10 @@ private:
       builder.callRuntime("parallel_for", describeTasks());
     mark("kernel_end");
     if (profile)
-      kernels.push_back({call.getDescription().str(),
-                         describeLocation(call.getLoc()),
-                         static_cast<int64_t>(call.getFlops())});
+      kernels.push_back(
+          {call.getDescription().str(),
+           StringRef(topos::describeLocation(call.getLoc())).rtrim(": ").str(),
+           static_cast<int64_t>(call.getFlops())});
   }
 
   Value toInteger(Value value) {

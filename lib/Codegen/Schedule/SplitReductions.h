@@ -1,7 +1,8 @@
-//===- Split.h - Reduces in segments -------------------------*- C++ -*-===//
+//===- SplitReductions.h - Reduces in segments -------------------------*- C++
+//-*-===//
 
-#ifndef TOPOS_LIB_CODEGEN_SCHEDULE_SPLIT_H
-#define TOPOS_LIB_CODEGEN_SCHEDULE_SPLIT_H
+#ifndef TOPOS_LIB_CODEGEN_SCHEDULE_SPLITREDUCTIONS_H
+#define TOPOS_LIB_CODEGEN_SCHEDULE_SPLITREDUCTIONS_H
 
 #include "Codegen/IR/KernelOps.h"
 
@@ -22,4 +23,4 @@ SplitReduction splitReduction(NestOp nest, unsigned cutLoop,
 
 } // namespace topos::kernel
 
-#endif // TOPOS_LIB_CODEGEN_SCHEDULE_SPLIT_H
+#endif // TOPOS_LIB_CODEGEN_SCHEDULE_SPLITREDUCTIONS_H

@@ -1,0 +1,138 @@
+"""Any schedule that the verifier accepts computes the same, and so does any number of cores."""
+
+import random
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import topos
+from support import load, opt, tool
+
+LOOPS = "ijk"
+
+
+def draw_nest(rng):
+    """A map, a sum or a contraction on loops i, j and k, each operand in any order."""
+    extents = {loop: rng.choice([3, 4, 8, 9, 16, 21]) for loop in LOOPS}
+    kind, inputs, output = rng.choice(
+        [
+            ("map", ["ijk", "ijk"], "ijk"),
+            ("sum", ["ijk", "ijk"], "ij"),
+            ("contraction", ["ik", "jk"], "ij"),
+            ("contraction", ["ijk", "jk"], "ij"),
+        ]
+    )
+    return kind, extents, ["".join(rng.sample(axes, len(axes))) for axes in inputs], output
+
+
+def draw_schedule(rng, kind, extents):
+    """Mostly plausible, so that the verifier accepts a good part."""
+    width = rng.choice([2, 4, 8])
+    tiled = kind == "contraction" and rng.random() < 0.8
+    loop, row_loop = rng.sample(range(2 if tiled else 3), 2)
+    rows = rng.randint(1, 4) if tiled else width
+    tile = f"loop = {loop}, width = {width}, vectors = {rng.randint(1, 2)}"
+    if tiled or rng.random() < 0.5:
+        tile += f", row_loop = {row_loop}, rows = {rows}"
+
+    def draw_grid(loops):
+        cut = rng.sample(loops, rng.randint(0, len(loops)))
+        sizes = [min(rng.choice([1, 4, 8, 12, 16]), extents[LOOPS[n]]) for n in cut]
+        return f"<loops = {cut}, sizes = {sizes}>" if cut else "<>"
+
+    schedule = f"tile<{tile}> tasks{draw_grid([0, 1, 2] if kind == 'map' else [0, 1])}"
+    if not tiled:
+        return schedule
+    choices = [
+        f"chunks = {draw_grid([2])}",
+        "fma = true",
+        "looped_epilogue = true",
+        "packs_b = true",
+        f"panels = {rng.randint(1, 3)}",
+        "transposed_loop = 2",
+        f"packed_loop_of_a = {rng.choice([row_loop, 2])}",
+    ]
+    fields = ["depth_loops = [2]", f"band = {rows * rng.choice([1, 2, width])}"]
+    fields += [choice for choice in choices if rng.random() < 0.5]
+    return f"{schedule} products<{', '.join(fields)}>"
+
+
+def write_module(kind, extents, inputs, output, schedule, transposed):
+    def tensor(axes):
+        return f"tensor<{''.join(f'{extents[axis]}x' for axis in axes)}f32>"
+
+    def strides(axes):
+        steps = np.zeros([extents[axis] for axis in axes], np.int8).strides
+        return [dict(zip(axes, steps, strict=True)).get(loop, 0) for loop in LOOPS]
+
+    a, b, c = map(tensor, [*inputs, output])
+    summing = """
+        %total = topos_kernel.carry %zero : f32
+        %next = arith.addf %total, %product : f32
+        %sum = topos_kernel.reduce %total, %next : f32"""
+    return f"""
+    func.func @main(%a: {a}, %b: {b}) -> {c} {{
+      %zero = arith.constant 0.0 : f32
+      %empty = tensor.empty() : {c}
+      %c = topos_kernel.nest {list(extents.values())} ordered {int(kind != "map")} {schedule} {{
+        %x = topos_kernel.load %a{strides(inputs[0])} {"transposed" * transposed} : {a}
+        %y = topos_kernel.load %b{strides(inputs[1])} : {b}
+        %product = arith.mulf %x, %y : f32 {summing * (kind != "map")}
+        %stored = topos_kernel.store {"%product" if kind == "map" else "%sum"},
+            %empty{strides(output)} : {c}
+        topos_kernel.yield %stored : {c}
+      }} : {c}
+      return %c : {c}
+    }}"""
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("seed", range(2))
+def test_an_accepted_schedule_gives_the_right_result(seed, request):
+    rng, values = random.Random(seed), np.random.default_rng(seed)
+    accepted = Counter()
+    for _ in range(3000 if request.config.getoption("--soak") else 200):
+        kind, extents, inputs, output = nest = draw_nest(rng)
+        schedule = draw_schedule(rng, kind, extents)
+        module = write_module(*nest, schedule, kind == "map" and rng.random() < 0.3)
+        try:
+            function = topos.load(module, threads=3)
+        except ValueError as error:
+            assert "needs a tile that fits" in str(error)
+            continue
+        # Small integers add up to the same in any order.
+        arrays = [
+            values.integers(-9, 9, [extents[axis] for axis in axes]).astype(np.float32)
+            for axes in inputs
+        ]
+        expected = np.einsum(f"{','.join(inputs)}->{output}", *arrays)
+        np.testing.assert_array_equal(function(*arrays), expected, module)
+        accepted["products" if "products" in schedule else kind] += 1
+    assert min(accepted[kind] for kind in ("map", "sum", "products")) >= 5
+
+
+STEP = """
+func.func @main(%x: tensor<2048x96xf32>, %w: tensor<96x160xf32>)
+    -> (tensor<f32>, tensor<96x160xf32>) {
+  %z = topos.matmul %x, %w : tensor<2048x96xf32>, tensor<96x160xf32> -> tensor<2048x160xf32>
+  %y = topos.log_softmax %z axis 1 : tensor<2048x160xf32>
+  %loss = topos.sum %y : tensor<2048x160xf32> -> tensor<f32>
+  %t = topos.permute %x order [1, 0] : tensor<2048x96xf32> -> tensor<96x2048xf32>
+  %g = topos.matmul %t, %y : tensor<96x2048xf32>, tensor<2048x160xf32> -> tensor<96x160xf32>
+  return %loss, %g : tensor<f32>, tensor<96x160xf32>
+}"""
+
+
+def test_the_bits_do_not_depend_on_the_cores(tmp_path):
+    rng = np.random.default_rng(0)
+    np.save(tmp_path / "x.npy", rng.standard_normal((2048, 96), np.float32))
+    np.save(tmp_path / "w.npy", rng.standard_normal((96, 160), np.float32))
+    results, plans = set(), set()
+    for cores, threads in [(1, 1), (1, 3), (2, 2), (7, 2), (64, 1), (64, 5)]:
+        flags = [f"--cores={cores}", f"--threads={threads}", "--input=x.npy", "--input=w.npy"]
+        tool("topos-run", "-", *flags, "--output={}.npy", stdin=STEP, cwd=tmp_path)
+        results.add(tuple(load(tmp_path / f"{n}.npy").tobytes() for n in range(2)))
+        plans.add(opt(STEP, f"--topos-to-schedule=cores={cores}"))
+    assert len(results) == 1
+    assert len(plans) > 1

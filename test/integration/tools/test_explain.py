@@ -1,0 +1,108 @@
+"""What `topos-run --explain` and `Lowered.explain` say about kernels."""
+
+import inspect
+import platform
+
+import numpy as np
+import pytest
+
+import topos
+from support import ToolError, tool
+
+
+def explain(module, *flags):
+    return tool("topos-run", "-", "--explain", *flags, stdin=module)
+
+
+def layer(x, w):
+    return topos.tanh(x @ w)
+
+
+LOWERED = topos.jit(layer).lower(np.zeros((256, 128), np.float32), np.zeros((128, 64), np.float32))
+
+
+def test_python_and_the_tool_say_the_same():
+    module = LOWERED.as_text(debug_info=True)
+    assert LOWERED.explain() == explain(module)
+    assert LOWERED.explain(cores=64) == explain(module, "--cores=64") != LOWERED.explain(cores=1)
+
+
+def test_a_kernel_has_its_line_tile_tasks_and_layout():
+    _, kernel, *details = LOWERED.explain().splitlines()
+    line = inspect.getsourcelines(layer)[1] + 1
+    assert f"test_explain.py:{line}:" in kernel and kernel.endswith("contraction 256x64x128")
+    assert [detail.split(":")[0].strip() for detail in details] == ["tile", "tasks", "layout"]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86 CPU")
+def test_a_named_cpu_brings_its_registers_and_its_cache():
+    assert LOWERED.explain(cpu="sapphirerapids", cores=48).startswith(
+        "for sapphirerapids: 32 vector registers of 64 bytes, 2048 KiB of L2, 48 cores\n"
+    )
+
+
+def test_the_plan_is_for_the_threads_that_a_call_would_get():
+    assert ", 5 cores\n" in explain(LOWERED.mlir, "--threads=5")
+    assert ", 3 cores\n" in topos.jit(topos.tanh, threads=3).lower(np.zeros(4)).explain()
+
+
+def function(types, body, result=None):
+    arguments = ", ".join(f"%{name}: {type}" for name, type in zip("xy", types, strict=False))
+    result = result or types[0]
+    return f"func.func @main({arguments}) -> {result} {{\n{body}\nreturn %r : {result}\n}}"
+
+
+EXP = function(["tensor<?xf32>"], "%r = math.exp %x : tensor<?xf32>")
+
+
+@pytest.mark.parametrize(
+    ("module", "flags", "reason"),
+    [
+        (EXP, [], "tensor<?xf32> has a dynamic or empty extent"),
+        (
+            function(["tensor<64xi32>"] * 2, "%r = arith.divsi %x, %y : tensor<64xi32>"),
+            [],
+            "an integer division could trap in the unused lanes of a vector",
+        ),
+        (
+            function(["tensor<64xi24>"], "%r = arith.muli %x, %x : tensor<64xi24>"),
+            [],
+            "no vector holds elements of i24",
+        ),
+        (
+            function(
+                ["tensor<512xf32>"],
+                "%r = topos.sum %x : tensor<512xf32> -> tensor<f32>",
+                "tensor<f32>",
+            ),
+            ["--numerics=exact"],
+            "exact numerics keep the order of the sum",
+        ),
+        (
+            function(
+                ["tensor<64x64xi32>"],
+                "%r = linalg.matmul ins(%x, %x : tensor<64x64xi32>, tensor<64x64xi32>)"
+                " outs(%x : tensor<64x64xi32>) -> tensor<64x64xi32>",
+            ),
+            [],
+            "only products that are summed in f32 or f64 get register tiles",
+        ),
+    ],
+)
+def test_what_is_off_the_tuned_path_has_a_reason(module, flags, reason):
+    assert f"  slow: {reason}\n" in explain(module, *flags)
+
+
+def test_inputs_give_their_shapes_and_are_run():
+    text = explain(EXP, "--input=16xf32=0")
+    assert "<stdin>:2:6: map 16\n" in text and "slow" not in text
+    assert text.endswith("16xf32=" + ",".join(["1"] * 16) + "\n")
+
+
+def test_refusals():
+    with pytest.raises(ToolError, match="--explain needs --engine=jit"):
+        explain(EXP, "--engine=interpreter")
+    with pytest.raises(ValueError, match="unknown CPU 'z80'"):
+        LOWERED.explain(cpu="z80")
+    with pytest.raises(ValueError, match="cores must be at least 1"):
+        LOWERED.explain(cores=0)
