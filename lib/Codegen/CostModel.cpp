@@ -67,6 +67,15 @@ int64_t cost::countTasks(const Target &target, double cycles,
   return static_cast<int64_t>(llvm::bit_floor(static_cast<uint64_t>(tasks)));
 }
 
+bool cost::hasTooFewBlocks(const Target &target, LaunchOp launch) {
+  auto cycles = static_cast<double>(boundCycles(launch));
+  auto blocks = static_cast<double>(launch.getBlocks());
+  auto forks = blocks * static_cast<double>(collectNests(launch).size());
+  double inTurn =
+      (cycles / static_cast<double>(target.cores)) + (forks * kTaskCycles);
+  return blocks > 1 && 2 * inTurn < cycles / blocks;
+}
+
 static uint64_t countElements(ArrayRef<int64_t> shape) {
   uint64_t count = 1;
   for (int64_t extent : shape)

@@ -167,6 +167,10 @@ inline constexpr int64_t kTasksPerCore = 4, kLeastTaskLimit = 64;
 /// kernels have spread its data over the cores' caches.
 int64_t countTasks(const Target &target, double cycles, bool isAmongForks);
 
+/// Whether `launch` would take under half the time if its blocks ran in turn,
+/// and each nest forked. The margin is for what the caches then lose.
+bool hasTooFewBlocks(const Target &target, LaunchOp launch);
+
 //===----------------------------------------------------------------------===//
 // Interrupts
 //===----------------------------------------------------------------------===//

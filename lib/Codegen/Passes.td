@@ -22,12 +22,14 @@ defvar kernel = "::topos::kernel::KernelDialect";
 defvar numericsOption =
     Option<"numerics", "numerics", "::topos::Numerics", "::topos::Numerics::Fast",
            "fast (the default) or exact", "::topos::getNumericsValues()">;
-defvar targetOptions = [
-  numericsOption,
+defvar cpuOptions = [
   Option<"cpu", "cpu", "std::string", "", "An LLVM CPU name (default: the host)">,
   Option<"triple", "target", "std::string", "",
          "An LLVM target triple (default: the host)">,
 ];
+defvar targetOptions = [numericsOption] # cpuOptions;
+defvar coresOption = Option<"cores", "cores", "unsigned", "0",
+    "The cores to cut the work for (default: the host's, or 8 for a named CPU)">;
 
 //===----------------------------------------------------------------------===//
 // Checks
@@ -175,8 +177,11 @@ def GroupPass : Pass<"topos-group", "::mlir::func::FuncOp"> {
   let description = [{
     Puts each nest into a `topos_kernel.launch`: an isolated,
     destination-passing op that becomes one function. Outside a blocked launch it
-    is also one fork of the threads.
+    is also one fork of the threads. A long blocked launch with far fewer blocks
+    than there are cores becomes a loop, whose nests fork one by one.
   }];
+  let options = cpuOptions # [coresOption];
+  let dependentDialects = [arith, scf];
 }
 
 def InsertPollsPass : Pass<"topos-insert-polls", "::mlir::ModuleOp"> {
@@ -197,10 +202,7 @@ def SchedulePass : Pass<"topos-schedule", "::mlir::func::FuncOp"> {
     enough is cut into tasks. A schedule that a nest has already is kept, so you
     can edit one and go on with `--topos-emit-kernels`.
   }];
-  let options = targetOptions # [
-    Option<"cores", "cores", "unsigned", "0",
-           "The cores to cut the work for (default: the host's, or 8)">,
-  ];
+  let options = targetOptions # [coresOption];
 }
 
 def ExplainPass : Pass<"topos-explain"> {

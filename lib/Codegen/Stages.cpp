@@ -83,7 +83,8 @@ void topos::addCodegenPasses(OpPassManager &pm, const CodegenOptions &options,
   onTensors.addPass(createSplitReductionsPass({options.numerics}));
   onTensors.addPass(
       createHoistPackingPass({options.numerics, options.cpu, options.triple}));
-  onTensors.addPass(createGroupPass());
+  onTensors.addPass(
+      createGroupPass({options.cpu, options.triple, options.cores}));
 
   pm.addPass(createAssignBuffersPass({options.interruptible}));
   pm.addNestedPass<func::FuncOp>(createSimplifyPass());

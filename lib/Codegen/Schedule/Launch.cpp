@@ -2,9 +2,12 @@
 
 #include "Codegen/Schedule/Launch.h"
 
+#include "Codegen/CostModel.h"
 #include "Codegen/IR/Nest.h"
 #include "Codegen/PassDetail.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -85,12 +88,50 @@ LaunchOp topos::kernel::createLaunch(ArrayRef<NestOp> nests, ValueRange outputs,
   return launch;
 }
 
+/// Replaces `launch` with a loop over its blocks. Its nests stay as they are,
+/// and so do their bits, but each can now have tasks of its own.
+static void runBlocksInTurn(LaunchOp launch) {
+  IRRewriter rewriter(launch);
+  auto bound = [&](int64_t value) -> Value {
+    return arith::ConstantIndexOp::create(rewriter, launch.getLoc(), value);
+  };
+  Value zero = bound(0), one = bound(1);
+  auto loop =
+      scf::ForOp::create(rewriter, launch.getLoc(), zero,
+                         bound(static_cast<int64_t>(launch.getBlocks())), one,
+                         launch.getOutputs());
+  SmallVector<Value> arguments(loop.getBody()->getArguments());
+  arguments.insert(arguments.begin() + 1, launch.getInputs().begin(),
+                   launch.getInputs().end());
+  Operation *yield = launch.getBody()->getTerminator();
+  rewriter.mergeBlocks(launch.getBody(), loop.getBody(), arguments);
+  rewriter.setInsertionPoint(yield);
+  rewriter.replaceOpWithNewOp<scf::YieldOp>(yield, yield->getOperands());
+  rewriter.replaceOp(launch, loop);
+}
+
 namespace {
 struct GroupPass : topos::impl::GroupPassBase<GroupPass> {
+  using GroupPassBase::GroupPassBase;
+
   void runOnOperation() override {
+    FailureOr<topos::Target> target =
+        topos::getTarget(getOperation(), cpu, triple, cores);
+    if (failed(target))
+      return signalPassFailure();
+    WalkResult result = getOperation().walk([&](LaunchOp launch) -> WalkResult {
+      if (launch.getNumResults() == 0)
+        return launch.emitOpError("is on buffers already; go on from there "
+                                  "with --topos-emit-kernels");
+      if (cost::hasTooFewBlocks(*target, launch)) {
+        LOG_AT(launch) << "its blocks would leave cores idle, so run in turn";
+        runBlocksInTurn(launch);
+      }
+      return WalkResult::advance();
+    });
+    if (result.wasInterrupted())
+      return signalPassFailure();
     for (NestOp nest : collectNests(getOperation())) {
-      LOG_AT(nest) << "becomes a launch of " << nest.getNumResults()
-                   << " results";
       createLaunch(nest, nest.getResults());
       ++numKernels;
     }

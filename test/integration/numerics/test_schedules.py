@@ -1,13 +1,14 @@
 """Any schedule that the verifier accepts computes the same, and so does any number of cores."""
 
 import random
+import re
 from collections import Counter
 
 import numpy as np
 import pytest
 
 import topos
-from support import load, opt, tool
+from support import opt
 
 LOOPS = "ijk"
 
@@ -112,27 +113,32 @@ def test_an_accepted_schedule_gives_the_right_result(seed, request):
     assert min(accepted[kind] for kind in ("map", "sum", "products")) >= 5
 
 
-STEP = """
-func.func @main(%x: tensor<2048x96xf32>, %w: tensor<96x160xf32>)
-    -> (tensor<f32>, tensor<96x160xf32>) {
-  %z = topos.matmul %x, %w : tensor<2048x96xf32>, tensor<96x160xf32> -> tensor<2048x160xf32>
-  %y = topos.log_softmax %z axis 1 : tensor<2048x160xf32>
-  %loss = topos.sum %y : tensor<2048x160xf32> -> tensor<f32>
-  %t = topos.permute %x order [1, 0] : tensor<2048x96xf32> -> tensor<96x2048xf32>
-  %g = topos.matmul %t, %y : tensor<96x2048xf32>, tensor<2048x160xf32> -> tensor<96x160xf32>
-  return %loss, %g : tensor<f32>, tensor<96x160xf32>
-}"""
+def attention(q, k):
+    return topos.nn.softmax(q @ k.transpose(0, 2, 1)) @ q
 
 
-def test_the_bits_do_not_depend_on_the_cores(tmp_path):
+def dense_gradient(x, w):
+    return topos.value_and_grad(lambda w: topos.tanh(x @ w).sum())(w)
+
+
+@pytest.mark.parametrize(
+    ("model", "shapes"),
+    [(attention, [(4, 512, 128)] * 2), (dense_gradient, [(2048, 96), (96, 160)])],
+)
+def test_work_spreads_over_64_cores_with_the_same_bits(model, shapes):
     rng = np.random.default_rng(0)
-    np.save(tmp_path / "x.npy", rng.standard_normal((2048, 96), np.float32))
-    np.save(tmp_path / "w.npy", rng.standard_normal((96, 160), np.float32))
-    results, plans = set(), set()
-    for cores, threads in [(1, 1), (1, 3), (2, 2), (7, 2), (64, 1), (64, 5)]:
-        flags = [f"--cores={cores}", f"--threads={threads}", "--input=x.npy", "--input=w.npy"]
-        tool("topos-run", "-", *flags, "--output={}.npy", stdin=STEP, cwd=tmp_path)
-        results.add(tuple(load(tmp_path / f"{n}.npy").tobytes() for n in range(2)))
-        plans.add(opt(STEP, f"--topos-to-schedule=cores={cores}"))
-    assert len(results) == 1
-    assert len(plans) > 1
+    arrays = [rng.standard_normal(shape, np.float32) / 8 for shape in shapes]
+    # A function is planned for as many cores as it has threads.
+    results = [topos.jit(model, threads=threads)(*arrays) for threads in (1, 2, 7, 64)]
+    bits = {tuple(x.tobytes() for x in topos.tree.leaves(result)) for result in results}
+    assert len(bits) == 1
+
+    def list_tasks(cores):
+        module = topos.jit(model).lower(*arrays).mlir
+        text = opt(module, f"--topos-to-affine=target=x86_64 cpu=x86-64-v4 cores={cores}")
+        calls = re.findall(r"tasks (\d+).*flops = (\d+)", text.partition("func private")[0])
+        return np.array(calls, np.int64).T
+
+    tasks, flops = list_tasks(64)
+    assert flops[tasks >= 32].sum() >= 0.95 * flops.sum()
+    assert list_tasks(2)[0].sum() < tasks.sum()
