@@ -18,7 +18,6 @@
 #include "llvm/IR/LLVMContext.h"
 #include "llvm/IR/Module.h"
 
-#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <deque>

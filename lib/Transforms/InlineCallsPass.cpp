@@ -2,7 +2,6 @@
 
 #include "Autodiff/Core/Rewrites.h"
 #include "topos/Derivatives/Passes.h"
-#include "topos/Dialect/Dialect.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
