@@ -14,6 +14,8 @@
 #include "mlir/Pass/PassOptions.h"
 #include "mlir/Pass/PassRegistry.h"
 
+#include <mutex>
+
 using namespace mlir;
 using namespace topos;
 
@@ -50,12 +52,16 @@ static void registerPipeline(StringRef name, StringRef result, Stage last) {
 }
 
 void topos::registerPasses() {
-  registerSimplifyPasses();
-  registerDialectPasses();
-  registerConversionPasses();
-  registerDerivativesPasses();
-  registerCodegenPasses();
-  registerPipeline("topos-to-schedule", "scheduled kernels", Stage::Schedule);
-  registerPipeline("topos-to-affine", "loops over vectors", Stage::Affine);
-  registerPipeline("topos-to-llvm", "the LLVM dialect", Stage::LLVM);
+  // MLIR refuses a pipeline that is registered twice.
+  static std::once_flag once;
+  std::call_once(once, [] {
+    registerSimplifyPasses();
+    registerDialectPasses();
+    registerConversionPasses();
+    registerDerivativesPasses();
+    registerCodegenPasses();
+    registerPipeline("topos-to-schedule", "scheduled kernels", Stage::Schedule);
+    registerPipeline("topos-to-affine", "loops over vectors", Stage::Affine);
+    registerPipeline("topos-to-llvm", "the LLVM dialect", Stage::LLVM);
+  });
 }

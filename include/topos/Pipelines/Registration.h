@@ -13,7 +13,7 @@ namespace topos {
 /// the pipelines need, and the derivative rules.
 void registerDialects(mlir::DialectRegistry &registry);
 
-/// Registers every Topos pass and pipeline under its command-line name.
+/// Registers every Topos pass and pipeline under its command-line name, once.
 void registerPasses();
 
 } // namespace topos
