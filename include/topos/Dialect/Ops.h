@@ -30,7 +30,17 @@ struct CheckResource : mlir::SideEffects::Resource::Base<CheckResource> {
 namespace detail {
 struct Shape;
 class ShapeRule;
+
+// A fold keeps every bit of its op's value, signed zeros included. It may
+// change a gradient's bits, so our pipelines fold only after differentiation.
 mlir::OpFoldResult resizeSplat(mlir::Operation *view, mlir::Attribute input);
+
+/// `value`, if it can stand for the op's result. Equal types prove equal shapes
+/// only if they are static, and otherwise the op may still have to be refused.
+inline mlir::OpFoldResult forward(mlir::Operation *op, mlir::Value value) {
+  bool fits = value.getType() == op->getResult(0).getType();
+  return fits && hasStaticTypes(op) ? value : mlir::OpFoldResult();
+}
 } // namespace detail
 
 namespace trait {
@@ -62,8 +72,7 @@ struct Request : mlir::OpTrait::TraitBase<Op, Request> {};
 namespace topos {
 
 /// Creates the op that `state` describes, inferring the type of its one result.
-/// If the op would be invalid, inserts nothing and returns the verifier's
-/// message.
+/// An invalid op is not inserted, and gives the verifier's message.
 llvm::Expected<mlir::Operation *> tryCreate(mlir::OpBuilder &builder,
                                             mlir::OperationState &state);
 

@@ -20,7 +20,7 @@ def Topos_LeafOp : Topos_Op<"leaf", [Pure, ConstantLike,
   let arguments = (ins ElementsAttr:$value);
   let results = (outs Topos_AnyTensor:$result);
   let hasFolder = 1;
-  let hasCustomAssemblyFormat = 1;
+  let assemblyFormat = "attr-dict $value";
 }
 
 def Topos_IotaOp : Topos_Op<"iota"> {

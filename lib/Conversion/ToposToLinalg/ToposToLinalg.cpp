@@ -47,7 +47,7 @@ struct Lowering : ConversionPattern {
   LogicalResult
   matchAndRewrite(Operation *op, ArrayRef<Value> operands,
                   ConversionPatternRewriter &rewriter) const override {
-    if (findTypeUnless(op, isStaticType))
+    if (!hasStaticTypes(op))
       return rewriter.notifyMatchFailure(op, "its shapes are not static");
     if (findTypeUnless(op, [&](Type type) {
           return typeConverter->convertType(type) == lowerType(type);

@@ -159,3 +159,8 @@ bool topos::isStaticType(Type type) {
   auto tensor = dyn_cast<TensorType>(type);
   return !tensor || tensor.hasStaticShape();
 }
+
+bool topos::hasStaticTypes(Operation *op) {
+  return llvm::all_of(op->getOperandTypes(), isStaticType) &&
+         llvm::all_of(op->getResultTypes(), isStaticType);
+}

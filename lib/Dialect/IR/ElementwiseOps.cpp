@@ -1,6 +1,5 @@
 //===- ElementwiseOps.cpp - Ops on each element apart ---------------------===//
 
-#include "Dialect/IR/Folding.h"
 #include "Dialect/IR/ShapeRule.h"
 
 #include "mlir/IR/Matchers.h"
@@ -8,10 +7,6 @@
 using namespace mlir;
 using namespace topos;
 using namespace topos::detail;
-
-//===----------------------------------------------------------------------===//
-// Shape rules
-//===----------------------------------------------------------------------===//
 
 FailureOr<Shape> CompareOp::inferShape(Adaptor, const ShapeRule &rule) {
   FailureOr<Shape> shape = rule.getSharedShape(0, 1);

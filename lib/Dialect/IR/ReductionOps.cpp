@@ -1,6 +1,5 @@
 //===- ReductionOps.cpp - Ops that combine along axes ---------------------===//
 
-#include "Dialect/IR/Folding.h"
 #include "Dialect/IR/ShapeRule.h"
 
 using namespace mlir;

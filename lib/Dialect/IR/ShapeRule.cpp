@@ -16,12 +16,9 @@ using topos::detail::Shape;
 using topos::detail::ShapeRule;
 
 LogicalResult Extent::meet(Extent other) {
-  if (!other.isStatic())
-    return success();
-  if (isStatic())
-    return success(size == other.size);
-  *this = other;
-  return success();
+  if (!isStatic() && other.isStatic())
+    *this = other;
+  return success(!other.isStatic() || size == other.size);
 }
 
 Shape Shape::get(Type elementType, ArrayRef<int64_t> sizes) {
@@ -69,14 +66,6 @@ std::optional<int64_t> topos::detail::getByteSize(ShapedType type) {
 //===----------------------------------------------------------------------===//
 // What a rule is written with
 //===----------------------------------------------------------------------===//
-
-ShapeRule::ShapeRule(MLIRContext *context, std::optional<Location> location,
-                     StringRef name, ValueRange operands,
-                     DictionaryAttr attributes, OpaqueProperties properties,
-                     Infer infer)
-    : context(context), location(location), name(name), operands(operands),
-      types(operands.getTypes()), attributes(attributes),
-      properties(properties), infer(infer) {}
 
 Shape ShapeRule::getShape(unsigned operand) const {
   Shape shape;
@@ -238,8 +227,7 @@ ShapeRule::inferComponents(const ValueShapeRange &operandShapes,
   return success();
 }
 
-/// The run-time extent of a tensor, or of a selection whose indices are in
-/// view.
+/// The run-time extent of a tensor, or of a selection that is made in sight.
 static OpFoldResult reifyExtent(OpBuilder &builder, Location location,
                                 Value value, int64_t axis) {
   if (auto selection = value.getDefiningOp<SelectionOp>()) {

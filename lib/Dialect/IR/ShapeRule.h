@@ -34,8 +34,7 @@ struct Extent {
   mlir::AffineExpr formula;
 };
 
-/// What is known of a tensor, or of a selection as a [count, vocab] matrix of
-/// i1.
+/// What is known of a tensor. A selection is a [count, vocab] matrix of i1.
 struct Shape {
   static Shape get(mlir::Type elementType, llvm::ArrayRef<int64_t> sizes);
 
@@ -101,6 +100,7 @@ public:
     return mlir::emitOptionalError(location, "'", name, "' op ",
                                    std::forward<Parts>(parts)...);
   }
+  mlir::LogicalResult checkLimits(mlir::Type type) const;
   mlir::LogicalResult checkAxis(int64_t axis, unsigned operand = 0) const;
   mlir::LogicalResult checkPositive(llvm::StringRef what,
                                     llvm::ArrayRef<int64_t> values) const;
@@ -121,11 +121,13 @@ private:
   ShapeRule(mlir::MLIRContext *context, std::optional<mlir::Location> location,
             llvm::StringRef name, mlir::ValueRange operands,
             mlir::DictionaryAttr attributes, mlir::OpaqueProperties properties,
-            Infer infer);
+            Infer infer)
+      : context(context), location(location), name(name), operands(operands),
+        types(operands.getTypes()), attributes(attributes),
+        properties(properties), infer(infer) {}
 
   /// Runs the rule, between the checks that all ops share.
   mlir::FailureOr<Shape> run() const;
-  mlir::LogicalResult checkLimits(mlir::Type type) const;
 
   mlir::MLIRContext *context;
   std::optional<mlir::Location> location;

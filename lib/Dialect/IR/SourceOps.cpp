@@ -8,27 +8,14 @@ using namespace mlir;
 using namespace topos;
 using namespace topos::detail;
 
-ParseResult LeafOp::parse(OpAsmParser &parser, OperationState &result) {
-  ElementsAttr value;
-  if (parser.parseOptionalAttrDict(result.attributes) ||
-      parser.parseAttribute(value))
-    return failure();
-  result.getOrAddProperties<Properties>().value = value;
-  result.addTypes(value.getType());
-  return success();
-}
-
-void LeafOp::print(OpAsmPrinter &p) {
-  p.printOptionalAttrDict((*this)->getDiscardableAttrDictionary().getValue());
-  p << ' ' << getValue();
-}
-
 FailureOr<Shape> LeafOp::inferShape(Adaptor op, const ShapeRule &rule) {
   ShapedType type = op.getValue().getShapedType();
   if (!isa<DenseIntOrFPElementsAttr, DenseResourceElementsAttr>(
           op.getValue()) ||
       !isa<RankedTensorType>(type) || !type.hasStaticShape())
     return rule.fail("value must be a dense tensor with a static shape");
+  if (failed(rule.checkLimits(type)))
+    return failure();
   auto resource = dyn_cast<DenseResourceElementsAttr>(op.getValue());
   const AsmResourceBlob *blob =
       resource ? resource.getRawHandle().getBlob() : nullptr;

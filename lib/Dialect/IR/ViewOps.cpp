@@ -1,6 +1,5 @@
 //===- ViewOps.cpp - Ops that rearrange elements --------------------------===//
 
-#include "Dialect/IR/Folding.h"
 #include "Dialect/IR/ShapeRule.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -9,10 +8,6 @@
 using namespace mlir;
 using namespace topos;
 using namespace topos::detail;
-
-//===----------------------------------------------------------------------===//
-// Shape rules
-//===----------------------------------------------------------------------===//
 
 FailureOr<Shape> BroadcastOp::inferShape(Adaptor op, const ShapeRule &rule) {
   Shape input = rule.getShape(0);

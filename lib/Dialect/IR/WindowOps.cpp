@@ -1,6 +1,5 @@
 //===- WindowOps.cpp - Ops on windows of an axis --------------------------===//
 
-#include "Dialect/IR/Folding.h"
 #include "Dialect/IR/ShapeRule.h"
 
 #include "llvm/Support/MathExtras.h"
@@ -8,10 +7,6 @@
 using namespace mlir;
 using namespace topos;
 using namespace topos::detail;
-
-//===----------------------------------------------------------------------===//
-// Shape rules
-//===----------------------------------------------------------------------===//
 
 /// Checks a window as far as its length and the axis's extent are known.
 static LogicalResult checkWindow(const ShapeRule &rule, int64_t start,

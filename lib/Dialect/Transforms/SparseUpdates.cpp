@@ -34,9 +34,8 @@ static constexpr int64_t kMinSparsity = 4;
 
 static Operation *getOnlyUser(Operation *op) {
   Operation *user = op->hasOneUse() ? *op->user_begin() : nullptr;
-  bool isUsable = user && user->getBlock() == op->getBlock() &&
-                  llvm::all_of(user->getOperandTypes(), isStaticType) &&
-                  llvm::all_of(user->getResultTypes(), isStaticType);
+  bool isUsable =
+      user && user->getBlock() == op->getBlock() && hasStaticTypes(user);
   return isUsable ? user : nullptr;
 }
 

@@ -201,11 +201,6 @@ static Error compute(Operation *op, ArrayRef<Tensor> x, const Tensor &y) {
   return Error::success();
 }
 
-static bool hasStaticTypes(Operation *op) {
-  return llvm::all_of(op->getOperandTypes(), isStaticType) &&
-         llvm::all_of(op->getResultTypes(), isStaticType);
-}
-
 bool topos::needsPreparing(func::FuncOp function) {
   SymbolTableCollection symbols;
   SetVector<Operation *> reached;

@@ -115,6 +115,14 @@ func.func @f() {
 // -----
 
 func.func @f() {
+  // expected-error @+1 {{does not take a tensor with an encoding}}
+  %0 = topos.leaf dense<1.0> : tensor<2xf32, "e">
+  return
+}
+
+// -----
+
+func.func @f() {
   // expected-error @+1 {{value and result have the same type}}
   %0 = "topos.leaf"() <{value = dense<1.0> : tensor<2xf32>}> : () -> tensor<?xf32>
   return

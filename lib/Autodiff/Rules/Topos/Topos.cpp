@@ -208,8 +208,7 @@ struct ToposFormulas : ElementwiseFormulas<ToposFamily> {
 template <typename Base>
 struct Static : Base {
   StringRef getObstacle(Operation *op) const {
-    if (llvm::all_of(op->getOperandTypes(), isStaticType) &&
-        llvm::all_of(op->getResultTypes(), isStaticType))
+    if (hasStaticTypes(op))
       return {};
     return "its shapes are not static; fix the arguments' shapes and run "
            "--topos-infer-shapes first";
