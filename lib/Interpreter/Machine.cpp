@@ -31,13 +31,16 @@ static constexpr int kMaxNesting = 1024;
 // The ops of no handler's dialect
 //===----------------------------------------------------------------------===//
 
-/// As in compiled code, "{}" stands for the left side of the comparison.
+/// As in compiled code, "{}" stands for the left side of the comparison, unless
+/// it is in the location, as part of a file's name.
 static Results runAssert(Machine &machine, cf::AssertOp op, Bits holds) {
   if (holds.isOne())
     return Data();
   std::string message = op.getMsg().str();
   auto comparison = op.getArg().getDefiningOp<arith::CmpIOp>();
-  if (size_t blank = message.find("{}"); blank != std::string::npos)
+  size_t text = message.rfind("' op ");
+  size_t blank = message.find("{}", text == std::string::npos ? 0 : text);
+  if (blank != std::string::npos)
     message.replace(blank, 2,
                     llvm::itostr(comparison
                                      ? machine[comparison.getLhs()].getInteger()

@@ -22,6 +22,15 @@ func.func @assert(%holds: i1) {
   return
 }
 
+// RUN: %{run} --entry=braces --input=i32=7 | FileCheck %s --check-prefix=BRACES
+// BRACES: a{}.mlir:1:1: 'gather' op index 7 is too large
+func.func @braces(%i: i32) {
+  %end = arith.constant 5 : i32
+  %fits = arith.cmpi ult, %i, %end : i32
+  cf.assert %fits, "a{}.mlir:1:1: 'gather' op index {} is too large"
+  return
+}
+
 // RUN: %{run} --entry=divide --input=i32=0 | FileCheck %s --check-prefix=DIVIDE
 // DIVIDE: 'arith.remsi' op divides by zero
 func.func @divide(%n: i32) -> i32 {
