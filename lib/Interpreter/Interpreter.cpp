@@ -15,8 +15,6 @@
 using namespace mlir;
 using namespace topos;
 using namespace topos::interpreter;
-using llvm::Error;
-using llvm::Expected;
 
 using Tensors = std::vector<Tensor>;
 

@@ -3,7 +3,6 @@
 #include "Interpreter/Machine.h"
 
 #include "Dialect/Transforms/Slices.h"
-#include "topos/Dialect/Ops.h"
 #include "topos/Support/Interrupts.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -21,8 +20,6 @@
 using namespace mlir;
 using namespace topos;
 using namespace topos::interpreter;
-using llvm::Error;
-using llvm::Expected;
 
 /// Blocks run by recursion, on the stack.
 static constexpr int kMaxNesting = 1024;
@@ -165,8 +162,7 @@ Step Machine::prepare(Operation *op) {
     };
     return step;
   }
-  // A scalar constant is read once. It is its own operand, as a formula needs
-  // one.
+  // A scalar constant is read once. A formula needs an operand, so it is one.
   if (isa<arith::ConstantOp>(op) &&
       op->getResult(0).getType().isIntOrIndexOrFloat()) {
     APInt bits = cantFail(runOtherOp(*this, op, {})).front().bits;
@@ -253,8 +249,7 @@ Error Machine::runHandler(const Step &step) {
   Data operands = takeOperands(step);
   Results results = step.scalar ? runElementwise(step.op, step.scalar, operands)
                                 : step.handler(*this, step.op, operands);
-  // A long op gives up when it is interrupted, and leaves its results
-  // unfinished.
+  // A long op that is interrupted leaves its results unfinished.
   if (Error interrupt = checkInterrupt()) {
     consumeError(results.takeError());
     return interrupt;

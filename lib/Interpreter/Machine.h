@@ -66,9 +66,9 @@ public:
   Step prepare(mlir::Operation *op);
   const Routine &prepare(mlir::Block &block);
 
-  llvm::Error run(const Step &step);
+  Error run(const Step &step);
   /// Runs up to the terminator, on arguments that are in place already.
-  llvm::Error run(const Routine &routine);
+  Error run(const Routine &routine);
   /// Follows branches until one leaves `region`, and returns its operands.
   Results run(mlir::Region &region, Data arguments);
 
@@ -82,7 +82,7 @@ public:
   llvm::DenseMap<mlir::Operation *, Datum> globals;
 
 private:
-  llvm::Error runHandler(const Step &step);
+  Error runHandler(const Step &step);
   void planReleases(mlir::Block &block, Routine &routine);
 
   Observations *observations;
@@ -92,27 +92,26 @@ private:
   int nesting = 0;
 };
 
-inline llvm::Error Machine::run(const Step &step) {
+inline Error Machine::run(const Step &step) {
   if (step.handler)
     return runHandler(step);
   Bits a = step.operands.front()->bits, c = step.operands.back()->bits;
   Bits b = step.operands.size() == 3 ? step.operands[1]->bits : c;
   if (step.scalar.check)
-    if (llvm::Error error = step.scalar.check(step.op, a, b))
+    if (Error error = step.scalar.check(step.op, a, b))
       return error;
   for (size_t result = 0; result < step.results.size(); ++result)
     step.results[result]->bits = step.scalar.formulas[result](a, b, c);
-  return llvm::Error::success();
+  return Error::success();
 }
 
 /// Runs `function`, which may be one of the C library's.
 Results call(Machine &machine, mlir::func::FuncOp function, Data arguments);
 
 /// Calls `visit` with the counters of a nest of loops, in lexicographic order.
-llvm::Error forEachPoint(mlir::Operation *op, llvm::ArrayRef<int64_t> lower,
-                         llvm::ArrayRef<int64_t> upper,
-                         llvm::ArrayRef<int64_t> steps,
-                         llvm::function_ref<llvm::Error(Data)> visit);
+Error forEachPoint(mlir::Operation *op, llvm::ArrayRef<int64_t> lower,
+                   llvm::ArrayRef<int64_t> upper, llvm::ArrayRef<int64_t> steps,
+                   llvm::function_ref<Error(Data)> visit);
 
 inline Data takeAll(Operands operands) {
   return Data(std::make_move_iterator(operands.begin()),

@@ -12,8 +12,6 @@ using namespace mlir;
 using namespace mlir::affine;
 using namespace topos;
 using namespace topos::interpreter;
-using llvm::Error;
-using llvm::Expected;
 
 //===----------------------------------------------------------------------===//
 // Maps

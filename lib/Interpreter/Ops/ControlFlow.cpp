@@ -11,8 +11,6 @@
 using namespace mlir;
 using namespace topos;
 using namespace topos::interpreter;
-using llvm::Error;
-using llvm::Expected;
 
 //===----------------------------------------------------------------------===//
 // Calls

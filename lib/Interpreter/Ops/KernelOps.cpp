@@ -14,8 +14,6 @@
 using namespace mlir;
 using namespace topos;
 using namespace topos::interpreter;
-using llvm::Error;
-using llvm::Expected;
 
 static int64_t getNumber(Operation *op, StringRef name, int64_t absent = 0) {
   auto number = op->getAttrOfType<IntegerAttr>(name);

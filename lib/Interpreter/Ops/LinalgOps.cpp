@@ -12,8 +12,6 @@
 using namespace mlir;
 using namespace topos;
 using namespace topos::interpreter;
-using llvm::Error;
-using llvm::Expected;
 
 /// Runs `write`, which writes to the `outs` among `x`. A tensor among those
 /// becomes a result, and a memref is written in place.

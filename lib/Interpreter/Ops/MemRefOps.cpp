@@ -15,15 +15,12 @@
 using namespace mlir;
 using namespace topos;
 using namespace topos::interpreter;
-using llvm::Error;
-using llvm::Expected;
 
 //===----------------------------------------------------------------------===//
 // Layouts
 //===----------------------------------------------------------------------===//
 
-/// The least and the greatest position of a view that has elements, unless they
-/// overflow.
+/// The least and greatest position of a nonempty view, unless they overflow.
 static std::optional<std::pair<int64_t, int64_t>> getSpan(const Array &view) {
   int64_t least = view.offset, greatest = view.offset;
   for (auto [extent, stride] : llvm::zip_equal(view.shape, view.strides)) {
@@ -216,11 +213,7 @@ static Results combine(memref::AtomicRMWOp op, Bits old, Bits given) {
 }
 
 Results interpreter::runMemRefOp(Machine &machine, Operation *op, Operands x) {
-  ArrayRef<Datum> rest = x.drop_front(!x.empty());
   return TypeSwitch<Operation *, Results>(op)
-      .Case([&](memref::LoadOp) {
-        return loadElement(op, x[0].getArray(), getIntegers(rest));
-      })
       .Case([&](memref::StoreOp) {
         return giveNone(storeElement(op, x[1].getArray(),
                                      getIntegers(x.drop_front(2)), x[0].bits));
@@ -238,12 +231,6 @@ Results interpreter::runMemRefOp(Machine &machine, Operation *op, Operands x) {
       .Case([&](memref::CopyOp) {
         return giveNone(copyInto(op, x[0].getArray(), x[1].getArray()));
       })
-      .Case([&](memref::DimOp) {
-        return getExtent(op, x[0].getArray(), x[1].getInteger());
-      })
-      .Case([&](memref::RankOp) {
-        return give(makeIndex(x[0].getArray().getRank()));
-      })
       .Case<memref::AssumeAlignmentOp, memref::DistinctObjectsOp,
             memref::MemorySpaceCastOp>([&](auto) { return takeAll(x); })
       .Case([&](memref::CastOp op) { return castLayout(op, x[0].getArray()); })
@@ -255,17 +242,6 @@ Results interpreter::runMemRefOp(Machine &machine, Operation *op, Operands x) {
         for (unsigned axis : llvm::seq(op.getPermutation().getNumResults()))
           order.push_back(op.getPermutation().getDimPosition(axis));
         return give(x[0].getArray().permute(order));
-      })
-      .Case([&](memref::ExpandShapeOp op) {
-        return give(expand(op, x[0].getArray(), op.getReassociationIndices(),
-                           resolve(op.getStaticOutputShape(), rest)));
-      })
-      .Case([&](memref::CollapseShapeOp op) {
-        return give(
-            collapse(op, x[0].getArray(), op.getReassociationIndices()));
-      })
-      .Case([&](memref::ReshapeOp) {
-        return give(reshape(op, x[0].getArray(), x[1].getArray()));
       })
       .Case([&](memref::ExtractStridedMetadataOp) {
         return getMetadata(x[0].getArray());
@@ -280,11 +256,11 @@ Results interpreter::runMemRefOp(Machine &machine, Operation *op, Operands x) {
             [&](Bits old) { return combine(op, old, x[0].bits); });
       })
       .Case([&](memref::GenericAtomicRMWOp op) {
-        return readAndModify(op, x[0].getArray(), rest, [&](Bits old) {
-          return machine.run(op.getAtomicBody(), {old});
-        });
+        return readAndModify(
+            op, x[0].getArray(), x.drop_front(),
+            [&](Bits old) { return machine.run(op.getAtomicBody(), {old}); });
       })
-      .Default([](Operation *op) { return refuse(op); });
+      .Default([&](Operation *) { return runShapedOp(op, x); });
 }
 
 //===----------------------------------------------------------------------===//

@@ -12,8 +12,6 @@
 using namespace mlir;
 using namespace topos;
 using namespace topos::interpreter;
-using llvm::Error;
-using llvm::Expected;
 
 /// The result of `op`, which has these dynamic extents.
 static Expected<Array> allocateResult(Operation *op, ArrayRef<Datum> sizes) {
@@ -199,22 +197,12 @@ static Results scatter(tensor::ScatterOp op, Operands x) {
 }
 
 Results interpreter::runTensorOp(Machine &machine, Operation *op, Operands x) {
-  ArrayRef<Datum> rest = x.drop_front(!x.empty());
   return TypeSwitch<Operation *, Results>(op)
-      .Case([&](tensor::ExtractOp) {
-        return loadElement(op, x[0].getArray(), getIntegers(rest));
-      })
       .Case([&](tensor::InsertOp op) { return insert(op, x); })
       .Case([&](tensor::CastOp) { return give(x[0]); })
-      .Case([&](tensor::DimOp) {
-        return getExtent(op, x[0].getArray(), x[1].getInteger());
-      })
-      .Case([&](tensor::RankOp) {
-        return give(makeIndex(x[0].getArray().getRank()));
-      })
       .Case([&](tensor::EmptyOp) { return give(allocateResult(op, x)); })
       .Case([&](tensor::SplatOp) {
-        Expected<Array> result = allocateResult(op, rest);
+        Expected<Array> result = allocateResult(op, x.drop_front());
         if (result)
           result->fill(x[0].bits);
         return give(std::move(result));
@@ -239,16 +227,5 @@ Results interpreter::runTensorOp(Machine &machine, Operation *op, Operands x) {
       .Case([&](tensor::ConcatOp op) { return concatenate(op, x); })
       .Case([&](tensor::GatherOp op) { return gather(op, x); })
       .Case([&](tensor::ScatterOp op) { return scatter(op, x); })
-      .Case([&](tensor::ExpandShapeOp op) {
-        return give(expand(op, x[0].getArray(), op.getReassociationIndices(),
-                           resolve(op.getStaticOutputShape(), rest)));
-      })
-      .Case([&](tensor::CollapseShapeOp op) {
-        return give(
-            collapse(op, x[0].getArray(), op.getReassociationIndices()));
-      })
-      .Case([&](tensor::ReshapeOp) {
-        return give(reshape(op, x[0].getArray(), x[1].getArray()));
-      })
-      .Default([](Operation *op) { return refuse(op); });
+      .Default([&](Operation *) { return runShapedOp(op, x); });
 }

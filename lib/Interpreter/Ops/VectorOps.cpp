@@ -9,8 +9,6 @@
 using namespace mlir;
 using namespace topos;
 using namespace topos::interpreter;
-using llvm::Error;
-using llvm::Expected;
 
 /// A scalar counts as a vector of rank 0.
 static ArrayRef<int64_t> getShape(Value value) {
@@ -188,8 +186,7 @@ static Results reduceMasked(Machine &machine, vector::MaskOp op, Bits mask) {
 static Results viewAsVector(vector::TypeCastOp op, const Array &buffer) {
   Array view(buffer.storage, op.getResultMemRefType().getElementType(), {});
   view.base = buffer.base + buffer.offset * buffer.elementBytes;
-  // A vector may have padding in memory that its lanes have not, or the
-  // reverse.
+  // In memory, a vector and its lanes may be padded differently.
   if (view.elementBytes * 8 != view.elementBits ||
       view.elementBytes != buffer.getNumElements() * buffer.elementBytes)
     return refuse(op);

@@ -13,13 +13,10 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSwitch.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace topos;
 using namespace topos::interpreter;
-using llvm::Error;
-using llvm::Expected;
 
 //===----------------------------------------------------------------------===//
 // Integers
@@ -113,10 +110,6 @@ static Formula resize(Operation *op, APInt (APInt::*extend)(unsigned) const) {
   return [=](Bits a, Bits, Bits) { return (a.*extend)(width); };
 }
 
-static Formula withHighHalf(APInt (*multiply)(Bits, Bits)) {
-  return [=](Bits a, Bits b, Bits) { return multiply(a, b); };
-}
-
 //===----------------------------------------------------------------------===//
 // Any op
 //===----------------------------------------------------------------------===//
@@ -127,53 +120,43 @@ Formula interpreter::getFormula(StringRef name, Type type) {
   return type.isIntOrIndex() ? getIntegerFormula(name) : nullptr;
 }
 
+/// The formula of an op with one result, of elements of `type`.
+static Formula getOnlyFormula(Operation *op, Type type) {
+  if (isa<arith::SelectOp>(op))
+    return [](Bits holds, Bits a, Bits b) { return holds.isOne() ? a : b; };
+  if (isa<arith::IndexCastOp, index::CastSOp>(op) ||
+      (isa<arith::ExtSIOp>(op) && isSignedCast(op)))
+    return resize(op, &APInt::sextOrTrunc);
+  if (isa<arith::ExtSIOp, arith::ExtUIOp, arith::IndexCastUIOp, arith::TruncIOp,
+          arith::BitcastOp, complex::BitcastOp, index::CastUOp,
+          tensor::BitcastOp>(op))
+    return resize(op, &APInt::zextOrTrunc);
+  if (auto test = dyn_cast<arith::CmpIOp>(op))
+    return compare(test.getPredicate());
+  if (auto test = dyn_cast<index::CmpOp>(op))
+    return compare(
+        *arith::symbolizeCmpIPredicate(stringifyEnum(test.getPred())));
+  if (isa<complex::ComplexDialect>(op->getDialect()))
+    return getComplexFormula(op);
+  Formula mixed = getMixedFloatFormula(op);
+  return mixed ? mixed : getFormula(op->getName().stripDialect(), type);
+}
+
 static SmallVector<Formula, 1> getFormulas(Operation *op) {
-  using Formulas = SmallVector<Formula, 1>;
-  auto named = [type = getElementTypeOrSelf(op->getResult(0))](StringRef name) {
-    return getFormula(name, type);
-  };
-  return TypeSwitch<Operation *, Formulas>(op)
-      .Case([&](arith::SelectOp) {
-        return Formulas{
-            [](Bits holds, Bits a, Bits b) { return holds.isOne() ? a : b; }};
-      })
-      .Case([&](arith::ExtSIOp) {
-        return Formulas{resize(op, isSignedCast(op) ? &APInt::sextOrTrunc
-                                                    : &APInt::zextOrTrunc)};
-      })
-      .Case<arith::IndexCastOp, index::CastSOp>(
-          [&](auto) { return Formulas{resize(op, &APInt::sextOrTrunc)}; })
-      .Case<arith::ExtUIOp, arith::IndexCastUIOp, arith::TruncIOp,
-            arith::BitcastOp, complex::BitcastOp, index::CastUOp,
-            tensor::BitcastOp>(
-          [&](auto) { return Formulas{resize(op, &APInt::zextOrTrunc)}; })
-      .Case([&](arith::CmpIOp op) {
-        return Formulas{compare(op.getPredicate())};
-      })
-      .Case([&](index::CmpOp op) {
-        return Formulas{compare(
-            *arith::symbolizeCmpIPredicate(stringifyEnum(op.getPred())))};
-      })
-      .Case([&](arith::AddUIExtendedOp) {
-        return Formulas{named("addi"), [](Bits a, Bits b, Bits) {
-                          return makeBool((a + b).ult(a));
-                        }};
-      })
-      .Case([&](arith::MulSIExtendedOp) {
-        return Formulas{named("muli"), withHighHalf(llvm::APIntOps::mulhs)};
-      })
-      .Case([&](arith::MulUIExtendedOp) {
-        return Formulas{named("muli"), withHighHalf(llvm::APIntOps::mulhu)};
-      })
-      .Case(
-          [&](math::SincosOp) { return Formulas{named("sin"), named("cos")}; })
-      .Default([&](Operation *) {
-        if (isa<complex::ComplexDialect>(op->getDialect()))
-          return Formulas{getComplexFormula(op)};
-        if (Formula mixed = getMixedFloatFormula(op))
-          return Formulas{mixed};
-        return Formulas{named(op->getName().stripDialect())};
-      });
+  using namespace llvm::APIntOps;
+  Type type = getElementTypeOrSelf(op->getResult(0));
+  if (isa<arith::AddUIExtendedOp>(op))
+    return {getFormula("addi", type),
+            [](Bits a, Bits b, Bits) { return makeBool((a + b).ult(a)); }};
+  if (isa<arith::MulSIExtendedOp>(op))
+    return {getFormula("muli", type),
+            [](Bits a, Bits b, Bits) { return mulhs(a, b); }};
+  if (isa<arith::MulUIExtendedOp>(op))
+    return {getFormula("muli", type),
+            [](Bits a, Bits b, Bits) { return mulhu(a, b); }};
+  if (isa<math::SincosOp>(op))
+    return {getFormula("sin", type), getFormula("cos", type)};
+  return {getOnlyFormula(op, type)};
 }
 
 ScalarOp interpreter::getScalarOp(Operation *op) {

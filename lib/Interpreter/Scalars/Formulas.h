@@ -30,9 +30,8 @@ struct ScalarOp {
 
   /// One per result.
   llvm::SmallVector<Formula, 1> formulas;
-  /// If set, it fails on the first two operands where the formulas have no
-  /// value.
-  llvm::Error (*check)(mlir::Operation *, Bits, Bits) = nullptr;
+  /// If set, it refuses the first two operands where no formula has a value.
+  Error (*check)(mlir::Operation *, Bits, Bits) = nullptr;
 };
 
 /// The meaning of an op of the arith, math, index or complex dialect on one
@@ -60,8 +59,7 @@ inline llvm::APInt makeBool(bool value) { return {1, value}; }
 double widenFloat(const llvm::fltSemantics &semantics, Bits bits);
 llvm::APInt roundFloat(const llvm::fltSemantics &semantics, double value);
 
-/// Converts between the bits of a float and `T`, which has at least its
-/// precision.
+/// Converts between the bits of a float and `T`, which is at least as precise.
 template <typename T>
 class FloatCodec {
 public:

@@ -249,7 +249,13 @@ private:
 
 bool interpreter::computeToposOp(Operation *op, ArrayRef<Tensor> operands,
                                  const Tensor &result) {
-  return !operands.empty() && withNumberType(operands[0], [&](auto zero) {
-    return Kernel<decltype(zero)>(operands, result).run(op);
-  });
+  if (operands.empty())
+    return false;
+  ElementType type = operands[0].getElementType();
+  if (type == ElementType::I32)
+    return Kernel<uint32_t>(operands, result).run(op);
+  if (type == ElementType::I64)
+    return Kernel<uint64_t>(operands, result).run(op);
+  return type == ElementType::F32 ? Kernel<float>(operands, result).run(op)
+                                  : Kernel<double>(operands, result).run(op);
 }

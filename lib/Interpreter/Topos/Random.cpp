@@ -41,14 +41,15 @@ void interpreter::generateRandom(const Tensor &key, const Tensor &result,
     uint64_t bits = width == 64 ? llvm::Make_64(getWord(key, 2 * i + 1),
                                                 getWord(key, 2 * i))
                                 : getWord(key, i);
-    if (!isFloat(result.getElementType())) {
+    auto toFraction = [&](auto &element) {
+      element = bits >> (width - precision);
+      element = std::ldexp(element, -precision);
+    };
+    if (result.getElementType() == ElementType::F32)
+      toFraction(result.getValues<float>()[i]);
+    else if (result.getElementType() == ElementType::F64)
+      toFraction(result.getValues<double>()[i]);
+    else
       writeBits(result, i, bits);
-      continue;
-    }
-    withFloatType(result, [&](auto zero) {
-      using T = decltype(zero);
-      result.getValues<T>()[i] =
-          std::ldexp(static_cast<T>(bits >> (width - precision)), -precision);
-    });
   }
 }

@@ -14,8 +14,6 @@
 using namespace mlir;
 using namespace topos;
 using namespace topos::interpreter;
-using llvm::Error;
-using llvm::Expected;
 
 template <typename T>
 static bool holds(Predicate predicate, T a, T b) {

@@ -83,11 +83,10 @@ struct Array {
 
   /// Every bit starts as 1, so that reading an element that was never written
   /// gives a NaN, and not a plausible 0.
-  static llvm::Expected<Array> allocate(mlir::Operation *op,
-                                        mlir::Type elementType,
-                                        llvm::ArrayRef<int64_t> shape);
+  static Expected<Array> allocate(mlir::Operation *op, mlir::Type elementType,
+                                  llvm::ArrayRef<int64_t> shape);
   /// The same elements in row-major storage of their own.
-  llvm::Expected<Array> clone(mlir::Operation *op) const;
+  Expected<Array> clone(mlir::Operation *op) const;
 
   int64_t getRank() const { return static_cast<int64_t>(shape.size()); }
   int64_t getNumElements() const { return llvm::product_of(shape); }
@@ -98,8 +97,8 @@ struct Array {
     return advance(offset, strides, index);
   }
   /// Likewise, but fails at `op` on an index that is out of range.
-  llvm::Expected<int64_t> locate(mlir::Operation *op,
-                                 llvm::ArrayRef<int64_t> index) const;
+  Expected<int64_t> locate(mlir::Operation *op,
+                           llvm::ArrayRef<int64_t> index) const;
 
   llvm::APInt load(int64_t position) const {
     const char *element = base + position * elementBytes;
@@ -154,7 +153,7 @@ public:
   /// The value of `type` that a host tensor stands for.
   static Datum fromTensor(Tensor tensor, mlir::Type type);
   /// The reverse, which gives up this datum's share of the storage.
-  llvm::Expected<Tensor> takeTensor(mlir::Operation *op, mlir::Type type);
+  Expected<Tensor> takeTensor(mlir::Operation *op, mlir::Type type);
 
   bool isArray() const { return array != nullptr; }
   const Array &getArray() const { return *array; }
@@ -163,7 +162,7 @@ public:
   int64_t getInteger() const { return bits.sextOrTrunc(64).getSExtValue(); }
 
   /// Makes this a copy of its tensor, unless nothing else can see that.
-  llvm::Error makeWritable(mlir::Operation *op);
+  Error makeWritable(mlir::Operation *op);
   void release() { array.reset(); }
 
   llvm::APInt bits;
@@ -173,7 +172,7 @@ private:
 };
 
 using Data = llvm::SmallVector<Datum, 4>;
-using Results = llvm::Expected<Data>;
+using Results = Expected<Data>;
 
 /// The results of an op that has one.
 inline Results give(Datum datum) {
@@ -181,7 +180,7 @@ inline Results give(Datum datum) {
   results.push_back(std::move(datum));
   return results;
 }
-inline Results give(llvm::Expected<Array> array) {
+inline Results give(Expected<Array> array) {
   if (!array)
     return array.takeError();
   return give(Datum(std::move(*array)));
@@ -189,14 +188,13 @@ inline Results give(llvm::Expected<Array> array) {
 inline Results give(Array array) { return give(Datum(std::move(array))); }
 
 /// The results of an op that has none.
-inline Results giveNone(llvm::Error error) {
+inline Results giveNone(Error error) {
   return error ? Results(std::move(error)) : Data();
 }
 
 Index getIntegers(llvm::ArrayRef<Datum> values);
 
-/// Fills the dynamic entries of `numbers` from the front of `values`, which it
-/// advances.
+/// Fills the dynamic entries of `numbers`, consuming the front of `values`.
 Index resolve(llvm::ArrayRef<int64_t> numbers, llvm::ArrayRef<Datum> &values);
 /// The shape of `type`, given its dynamic extents.
 inline Index resolveShape(mlir::ShapedType type, llvm::ArrayRef<Datum> sizes) {

@@ -30,24 +30,6 @@ llvm::Error computeWide(
     llvm::function_ref<llvm::Error(llvm::ArrayRef<Tensor>, const Tensor &)>
         compute);
 
-/// Calls `function` with a zero of the C++ type for f32 or f64.
-template <typename Function>
-auto withFloatType(const Tensor &tensor, Function function) {
-  if (tensor.getElementType() == ElementType::F32)
-    return function(float{});
-  return function(double{});
-}
-
-/// Likewise, and for i32 and i64 with an unsigned type, which wraps.
-template <typename Function>
-auto withNumberType(const Tensor &tensor, Function function) {
-  if (tensor.getElementType() == ElementType::I32)
-    return function(uint32_t{});
-  if (tensor.getElementType() == ElementType::I64)
-    return function(uint64_t{});
-  return withFloatType(tensor, function);
-}
-
 /// The maximum of IEEE 754-2019.
 template <typename T>
 T maximum(T a, T b) {

@@ -5,6 +5,7 @@
 #include "topos/Interpreter/Interpreter.h"
 
 #include "mlir/IR/BuiltinTypes.h"
+#include "llvm/Support/FormatVariadic.h"
 
 #include <string>
 
@@ -18,10 +19,8 @@ static std::string describe(Operation *op, StringRef name,
                             const Twine &message) {
   std::string position;
   if (auto source = op->getLoc()->findInstanceOf<FileLineColLoc>())
-    position =
-        (source.getFilename().getValue() + ":" + Twine(source.getLine()) + ":" +
-         Twine(source.getColumn()) + ": ")
-            .str();
+    position = llvm::formatv("{0}:{1}:{2}: ", source.getFilename().getValue(),
+                             source.getLine(), source.getColumn());
   return (position + "'" + name + "' op " + message).str();
 }
 

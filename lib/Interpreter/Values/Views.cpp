@@ -2,20 +2,20 @@
 
 #include "Interpreter/Values/Views.h"
 
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/MathExtras.h"
 
 using namespace mlir;
 using namespace topos;
 using namespace topos::interpreter;
-using llvm::Error;
-using llvm::Expected;
 
 //===----------------------------------------------------------------------===//
 // Elements
 //===----------------------------------------------------------------------===//
 
-Results interpreter::getExtent(Operation *op, const Array &array,
-                               int64_t axis) {
+static Results getExtent(Operation *op, const Array &array, int64_t axis) {
   if (axis < 0 || axis >= array.getRank())
     return failAt(op, "axis " + Twine(axis) + " is outside the rank");
   return give(makeIndex(array.shape[axis]));
@@ -37,8 +37,7 @@ Error interpreter::storeElement(Operation *op, const Array &array,
   return position.takeError();
 }
 
-/// The position of each lane of a vector, or of the whole if that is an
-/// element.
+/// The position of each lane of a vector, or its own if it is an element.
 static Expected<Index> locateLanes(Operation *op, const Array &array,
                                    ArrayRef<int64_t> start, VectorType type) {
   ArrayRef<int64_t> shape = type.getShape();
@@ -153,8 +152,11 @@ static Error checkVolume(Operation *op, ArrayRef<int64_t> shape,
   return Error::success();
 }
 
-Expected<Array> interpreter::expand(Operation *op, Array array, Groups groups,
-                                    ArrayRef<int64_t> shape) {
+using Groups = ArrayRef<ReassociationIndices>;
+
+/// Splits each axis into its group of the axes of `shape`.
+static Expected<Array> expand(Operation *op, Array array, Groups groups,
+                              ArrayRef<int64_t> shape) {
   if (Error error = checkNotNegative(op, "size", shape))
     return error;
   if (groups.empty())
@@ -174,8 +176,8 @@ Expected<Array> interpreter::expand(Operation *op, Array array, Groups groups,
   return array;
 }
 
-Expected<Array> interpreter::collapse(Operation *op, Array array,
-                                      Groups groups) {
+/// Merges each group of axes into one.
+static Expected<Array> collapse(Operation *op, Array array, Groups groups) {
   if (groups.empty())
     if (Error error = checkVolume(op, {}, array.getNumElements()))
       return error;
@@ -201,8 +203,8 @@ Expected<Array> interpreter::collapse(Operation *op, Array array,
   return array;
 }
 
-Expected<Array> interpreter::reshape(Operation *op, Array array,
-                                     const Array &shape) {
+/// Gives a row-major array the extents that `shape` holds.
+static Expected<Array> reshape(Operation *op, Array array, const Array &shape) {
   Index extents;
   for (Odometer axis(shape.shape); axis; ++axis)
     extents.push_back(Datum(shape.load(shape.locate(*axis))).getInteger());
@@ -213,4 +215,27 @@ Expected<Array> interpreter::reshape(Operation *op, Array array,
   array.shape = extents;
   array.strides = getRowMajorStrides(extents);
   return array;
+}
+
+Results interpreter::runShapedOp(Operation *op, ArrayRef<Datum> x) {
+  if (x.empty() || !x.front().isArray())
+    return refuse(op);
+  const Array &array = x.consume_front().getArray();
+  return TypeSwitch<Operation *, Results>(op)
+      .Case<tensor::ExtractOp, memref::LoadOp>(
+          [&](auto) { return loadElement(op, array, getIntegers(x)); })
+      .Case<tensor::DimOp, memref::DimOp>(
+          [&](auto) { return getExtent(op, array, x[0].getInteger()); })
+      .Case<tensor::RankOp, memref::RankOp>(
+          [&](auto) { return give(makeIndex(array.getRank())); })
+      .Case<tensor::ExpandShapeOp, memref::ExpandShapeOp>([&](auto op) {
+        return give(expand(op, array, op.getReassociationIndices(),
+                           resolve(op.getStaticOutputShape(), x)));
+      })
+      .Case<tensor::CollapseShapeOp, memref::CollapseShapeOp>([&](auto op) {
+        return give(collapse(op, array, op.getReassociationIndices()));
+      })
+      .Case<tensor::ReshapeOp, memref::ReshapeOp>(
+          [&](auto) { return give(reshape(op, array, x[0].getArray())); })
+      .Default([](Operation *op) { return refuse(op); });
 }
