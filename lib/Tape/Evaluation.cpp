@@ -6,7 +6,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "Source/Entry.h"
-#include "Tape/Slice.h"
 #include "Tape/TapeState.h"
 #include "topos/Interpreter/Interpreter.h"
 
@@ -14,11 +13,7 @@
 
 using namespace mlir;
 using namespace topos;
-using llvm::Error;
-using llvm::Expected;
-using topos::detail::invalidArgument;
-using topos::detail::Slice;
-using topos::detail::TapeState;
+using namespace topos::detail;
 
 namespace {
 /// A slice as a function without requests, and the tensors to call it with.
@@ -112,9 +107,8 @@ Error Tape::assign(const TapeValue &source, const Tensor &tensor) {
     return error;
   if (!isa<BlockArgument>(argument))
     return invalidArgument("only a parameter or an input can be assigned");
-  if (Error error =
-          detail::checkTensor(tensor, argument.getType(),
-                              "the value of " + state->describe(argument)))
+  if (Error error = checkTensor(tensor, argument.getType(),
+                                "the value of " + state->describe(argument)))
     return error;
   Expected<Tensor> copy = tensor.clone();
   if (!copy)
@@ -151,8 +145,8 @@ static Error accumulateGradients(TapeState &state, Value output,
                  cast<ElementsAttr>(builder.getOneAttr(output.getType())));
   SmallVector<Value> copies(terminator->getOperands());
   Value outputCopy = copies[llvm::find(primals, output) - primals.begin()];
-  Expected<SmallVector<Value>> cotangents = topos::detail::differentiate(
-      builder.getContext(), [&](Differentiator &sweeps) {
+  Expected<SmallVector<Value>> cotangents =
+      differentiate(builder.getContext(), [&](Differentiator &sweeps) {
         return sweeps.pullBack(builder, outputCopy, start, copies);
       });
   if (!cotangents)
@@ -182,7 +176,7 @@ Error Tape::backward(const TapeValue &output) {
   Value seeded;
   if (Error error = state->unwrap(output).moveInto(seeded))
     return error;
-  if (Error error = detail::checkScalarOutput(seeded))
+  if (Error error = checkScalarOutput(seeded))
     return error;
   return accumulateGradients(*state, seeded, Tensor());
 }
@@ -193,7 +187,7 @@ Error Tape::backward(const TapeValue &output, const Tensor &seed) {
     return error;
   if (!isFloatTensor(seeded.getType()))
     return invalidArgument("only floating values have gradients");
-  if (Error error = detail::checkTensor(seed, seeded.getType(), "the seed"))
+  if (Error error = checkTensor(seed, seeded.getType(), "the seed"))
     return error;
   return accumulateGradients(*state, seeded, seed);
 }

@@ -9,10 +9,7 @@
 
 using namespace mlir;
 using namespace topos;
-using llvm::Error;
-using llvm::Expected;
-using topos::detail::invalidArgument;
-using topos::detail::TapeState;
+using namespace topos::detail;
 
 /// The same attribute in `context`. Only its text can go between contexts.
 static Attribute transfer(Attribute attribute, MLIRContext *context) {
@@ -63,7 +60,7 @@ static TapeValue expressOnInputs(Operation *op, Tape tape,
   if (Error error = checkOperandCount(op, operands.size()))
     return TapeValue(std::move(error));
   if (llvm::is_contained(op->getOperands(), Value()))
-    return TapeValue(topos::detail::checkOperands(op));
+    return TapeValue(checkOperands(op));
 
   SmallVector<TapeValue> inputs;
   for (auto [tensor, type] : llvm::zip_equal(operands, op->getOperandTypes())) {
@@ -106,7 +103,7 @@ topos::vjp(const TapeValue &result, const TapeValue &seed) {
   Operation *op = result.getIR().getDefiningOp();
   if (!op || !Recorder::isPlain(op->getName()))
     return invalidArgument("the value is not the result of a plain op");
-  if (Error error = detail::checkOperands(op))
+  if (Error error = checkOperands(op))
     return error;
   if (seed.getSpec() != result.getSpec())
     return invalidArgument("the seed must be " + result.getSpec().str() +
@@ -118,7 +115,7 @@ topos::vjp(const TapeValue &result, const TapeValue &seed) {
   Error error = state->recorder.recordAtomically([&]() -> Error {
     OpBuilder builder = state->recorder.getBuilder();
     Expected<SmallVector<Value>> values =
-        detail::differentiate(op->getContext(), [&](Differentiator &sweeps) {
+        differentiate(op->getContext(), [&](Differentiator &sweeps) {
           return sweeps.pullBackOp(builder, op, cotangent);
         });
     if (!values)

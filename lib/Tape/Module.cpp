@@ -5,10 +5,8 @@
 #include "Tape/TapeState.h"
 
 using namespace topos;
-using llvm::Error;
-using llvm::Expected;
+using namespace topos::detail;
 using llvm::StringRef;
-using topos::detail::invalidArgument;
 
 std::vector<Symbol> Module::parameters() const {
   struct Collector : Visitor {
@@ -44,7 +42,7 @@ Expected<Linear> Linear::create(Tape tape, StringRef name,
     return error;
   // Asked first, so that a refusal does not leave the weights on the tape.
   std::string biasName = (name + ".bias").str();
-  if (Error error = detail::TapeState::of(tape).checkParameterName(biasName))
+  if (Error error = TapeState::of(tape).checkParameterName(biasName))
     return error;
 
   TapeValue weightsValue =

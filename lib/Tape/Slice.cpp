@@ -1,7 +1,5 @@
 //===- Slice.cpp - The ops that some values need --------------------------===//
 
-#include "Tape/Slice.h"
-
 #include "Tape/TapeState.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -10,9 +8,7 @@
 #include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
-using llvm::Error;
-using llvm::Expected;
-using topos::detail::Slice;
+using namespace topos::detail;
 
 Expected<Slice> Slice::find(ValueRange targets,
                             function_ref<bool(Value)> isGiven) {

@@ -2,7 +2,6 @@
 
 #include "topos/Tape/Tape.h"
 
-#include "Tape/Slice.h"
 #include "Tape/TapeState.h"
 #include "topos/Tape/Express.h"
 
@@ -10,11 +9,7 @@
 
 using namespace mlir;
 using namespace topos;
-using llvm::Error;
-using llvm::Expected;
-using topos::detail::invalidArgument;
-using topos::detail::Slice;
-using topos::detail::TapeState;
+using namespace topos::detail;
 
 Tape::Tape(MLIRContext *context)
     : state(std::make_shared<TapeState>(context)) {}
@@ -95,7 +90,7 @@ Expected<std::vector<TapeValue>> Tape::replay(func::FuncOp function,
   std::vector<TapeValue> operands;
   Error error = state->recorder.recordAtomically([&]() -> Error {
     for (Operation &op : body) {
-      if (Error error = detail::checkOperands(&op))
+      if (Error error = checkOperands(&op))
         return error;
       operands.clear();
       for (Value operand : op.getOperands())
@@ -122,7 +117,7 @@ Expected<std::vector<TapeValue>> Tape::gradients(const TapeValue &output,
     return error;
   if (Error error = state->unwrap(wrt).moveInto(primals))
     return error;
-  if (Error error = detail::checkScalarOutput(seeded))
+  if (Error error = checkScalarOutput(seeded))
     return error;
   if (!llvm::all_of(wrt, [](const TapeValue &value) {
         return isFloat(value.getSpec().elementType);
@@ -130,7 +125,7 @@ Expected<std::vector<TapeValue>> Tape::gradients(const TapeValue &output,
     return invalidArgument("only floating values have gradients");
   // The sweep would replace calls and loops, under the values that name them.
   for (Operation &op : state->recorder.getBlock()) {
-    if (Error error = detail::checkOperands(&op))
+    if (Error error = checkOperands(&op))
       return error;
     if (op.getNumRegions() != 0 || isa<SymbolUserOpInterface>(op))
       return invalidArgument("cannot record gradients on a tape that holds '" +
@@ -144,8 +139,8 @@ Expected<std::vector<TapeValue>> Tape::gradients(const TapeValue &output,
     if (!seed)
       return seed.takeError();
     OpBuilder builder = state->recorder.getBuilder();
-    Expected<SmallVector<Value>> cotangents = detail::differentiate(
-        builder.getContext(), [&](Differentiator &sweeps) {
+    Expected<SmallVector<Value>> cotangents =
+        differentiate(builder.getContext(), [&](Differentiator &sweeps) {
           return sweeps.pullBack(builder, seeded, *seed, primals);
         });
     if (!cotangents)

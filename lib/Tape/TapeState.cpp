@@ -13,9 +13,7 @@
 
 using namespace mlir;
 using namespace topos;
-using llvm::Error;
-using llvm::Expected;
-using topos::detail::TapeState;
+using namespace topos::detail;
 
 char TapeError::ID;
 

@@ -3,12 +3,18 @@
 #ifndef TOPOS_LIB_TAPE_TAPESTATE_H
 #define TOPOS_LIB_TAPE_TAPESTATE_H
 
+#include "topos/Tape/Recorder.h"
 #include "topos/Tape/Tape.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/StringSet.h"
+#include "llvm/Support/Error.h"
 
 namespace topos::detail {
+using llvm::Error;
+using llvm::Expected;
 
 struct TapeState : std::enable_shared_from_this<TapeState> {
   explicit TapeState(mlir::MLIRContext *context);
@@ -20,22 +26,22 @@ struct TapeState : std::enable_shared_from_this<TapeState> {
 
   TapeValue wrap(mlir::Value value) { return {shared_from_this(), value}; }
   /// Passes on the error of an invalid value, and refuses one of another tape.
-  llvm::Expected<mlir::Value> unwrap(const TapeValue &value) const;
-  llvm::Expected<llvm::SmallVector<mlir::Value>>
+  Expected<mlir::Value> unwrap(const TapeValue &value) const;
+  Expected<llvm::SmallVector<mlir::Value>>
   unwrap(llvm::ArrayRef<TapeValue> values) const;
 
   /// Runs `steps` atomically. An error is said to be at `site`, unless it is a
   /// `TapeError`, which has its place already.
   TapeValue
   record(CallSite site,
-         llvm::function_ref<llvm::Expected<mlir::Value>(mlir::Location)> steps);
+         llvm::function_ref<Expected<mlir::Value>(mlir::Location)> steps);
 
   /// Records a constant of `type` whose entries are all `number`.
-  llvm::Expected<mlir::Value> recordSplat(mlir::Type type, double number,
-                                          mlir::Location location);
+  Expected<mlir::Value> recordSplat(mlir::Type type, double number,
+                                    mlir::Location location);
 
   /// Fails unless `name` is free to be a parameter's.
-  llvm::Error checkParameterName(llvm::StringRef name) const;
+  Error checkParameterName(llvm::StringRef name) const;
 
   /// Names a parameter or an input for a message.
   std::string describe(mlir::Value source) const;
@@ -60,7 +66,7 @@ private:
   llvm::DenseMap<mlir::Value, unsigned> symbolIndices;
 };
 
-inline llvm::Error invalidArgument(const llvm::Twine &message) {
+inline Error invalidArgument(const llvm::Twine &message) {
   return llvm::make_error<TapeError>(TapeError::Kind::InvalidArgument, message);
 }
 
@@ -68,20 +74,42 @@ inline llvm::Error invalidArgument(const llvm::Twine &message) {
 TensorSpec getHostSpec(mlir::Type type);
 
 /// Fails unless `tensor`, whose `role` the message names, is a value of `type`.
-llvm::Error checkTensor(const Tensor &tensor, mlir::Type type,
-                        const llvm::Twine &role);
+Error checkTensor(const Tensor &tensor, mlir::Type type,
+                  const llvm::Twine &role);
 
 /// Fails unless a gradient may start at `output` without being given a seed.
-llvm::Error checkScalarOutput(mlir::Value output);
+Error checkScalarOutput(mlir::Value output);
 
 /// Fails with `DanglingOperand` unless each value that `op` uses is an argument
 /// of its block or the result of an earlier op there.
-llvm::Error checkOperands(mlir::Operation *op);
+Error checkOperands(mlir::Operation *op);
 
 /// Runs `sweep` on a differentiator that is ready for `context`.
-llvm::Expected<llvm::SmallVector<mlir::Value>> differentiate(
+Expected<llvm::SmallVector<mlir::Value>> differentiate(
     mlir::MLIRContext *context,
     llvm::function_ref<Differentiator::Derivatives(Differentiator &)> sweep);
+
+/// The part of a recording that lies between some given values and its targets.
+struct Slice {
+  /// Follows `targets` back to arguments, and to values for which `isGiven`
+  /// holds. Fails on a dangling operand.
+  static Expected<Slice>
+  find(mlir::ValueRange targets,
+       llvm::function_ref<bool(mlir::Value)> isGiven = nullptr);
+
+  /// Copies the ops into the last function of a new module, which also holds
+  /// the functions that `recorder` has finished. `arguments` must cover
+  /// `inputs`.
+  mlir::OwningOpRef<mlir::ModuleOp> outline(const Recorder &recorder,
+                                            llvm::StringRef name,
+                                            mlir::ValueRange arguments,
+                                            mlir::ValueRange results) const;
+
+  /// The arguments and given values that the ops and targets need.
+  llvm::SmallVector<mlir::Value> inputs;
+  /// In the order of recording.
+  llvm::SmallVector<mlir::Operation *> ops;
+};
 
 } // namespace topos::detail
 

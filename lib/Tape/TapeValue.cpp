@@ -7,9 +7,7 @@
 
 using namespace mlir;
 using namespace topos;
-using llvm::Error;
-using llvm::Expected;
-using topos::detail::TapeState;
+using namespace topos::detail;
 
 TapeValue::TapeValue(Error failure) {
   llvm::handleAllErrors(
@@ -31,7 +29,7 @@ Error TapeValue::check() const {
 }
 
 TensorSpec TapeValue::getSpec() const {
-  return state ? detail::getHostSpec(value.getType()) : TensorSpec();
+  return state ? getHostSpec(value.getType()) : TensorSpec();
 }
 
 Symbol TapeValue::getSymbol() const {
