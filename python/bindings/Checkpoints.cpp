@@ -1,7 +1,7 @@
 //===- Checkpoints.cpp - Reading and writing safetensors ------------------===//
 
 #include "Arrays.h"
-#include "Files.h"
+#include "Errors.h"
 #include "Parts.h"
 #include "Support/OutputFiles.h"
 #include "Tensor/Checkpoint.h"

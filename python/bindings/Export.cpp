@@ -1,9 +1,9 @@
 //===- Export.cpp - A recorded function as a library ----------------------===//
 
-#include "Export.h"
+#include "Program.h"
 
 #include "Arrays.h"
-#include "Files.h"
+#include "Errors.h"
 #include "Source/Entry.h"
 #include "topos/Dialect/Ops.h"
 #include "topos/Execution/Export.h"
@@ -57,7 +57,7 @@ void python::exportProgram(Program &program, nb::handle library,
     options.getParameter = [&](llvm::StringRef key) {
       return parameters.lookup(key);
     };
-  checkFile(program.use([&](FuncOp entry) -> llvm::Error {
+  checkFile(program.copy().share([&](FuncOp entry) -> llvm::Error {
     llvm::Expected<PreparedEntry> copy = prepareEntry(entry);
     if (!copy)
       return copy.takeError();

@@ -23,140 +23,6 @@ using namespace topos;
 using namespace topos::python;
 using mlir::func::FuncOp;
 
-namespace {
-using Node = size_t;
-using Nodes = std::vector<Node>;
-/// A file and a line.
-using Site = std::pair<std::string, unsigned>;
-
-/// A finished function, which its module's graphs may refer to.
-struct Function {
-  std::shared_ptr<Recorder> owner;
-  FuncOp op;
-};
-
-class Graph {
-public:
-  explicit Graph(std::shared_ptr<Recorder> recorder)
-      : recorder(std::move(recorder)) {}
-  explicit Graph(Recorder recorder)
-      : Graph(std::make_shared<Recorder>(std::move(recorder))) {}
-
-  Recorder &open() const;
-  nb::tuple getSpec(Node node) const;
-
-  Node addArgument(nb::handle dtype, const std::vector<int64_t> &shape,
-                   const std::string &name, const Site &site);
-  Node recordLeaf(nb::handle array, const Site &site);
-  /// The name of a topos op needs no prefix.
-  Node record(const std::string &op, const Nodes &operands,
-              const nb::dict &attributes, const Site &site);
-  Node recordCheck(Node value, Node condition, const std::string &message,
-                   const Site &site);
-  Nodes recordCall(const Function &callee, const Nodes &arguments,
-                   bool isCheckpoint, const Site &site);
-  Nodes recordRequest(DerivativeMode mode, const Function &callee,
-                      const Nodes &arguments, const std::vector<int64_t> &wrt,
-                      const Nodes &directions, const Site &site);
-  Nodes recordScan(const Function &body, const Nodes &carries,
-                   const Nodes &sequences, const Nodes &invariants,
-                   int64_t length, bool reverse, bool isCheckpoint,
-                   const Site &site);
-  Function include(const nb::bytes &source, const std::string &entry,
-                   const Nodes &arguments);
-  Function finish(const Nodes &results);
-
-protected:
-  mlir::Value lookup(Node node) const { return values.at(node); }
-  Node number(mlir::Value value);
-
-private:
-  llvm::SmallVector<mlir::Value> lookup(const Nodes &nodes) const;
-  Nodes number(mlir::Operation *op, bool isCheckpoint = false);
-  FuncOp resolve(const Function &function) const;
-  mlir::Location locate(const Site &site) const;
-
-  std::shared_ptr<Recorder> recorder;
-  std::vector<mlir::Value> values;
-  bool isFinished = false;
-};
-
-/// The graph of a tape, with the tape's values and gradient slots.
-class TapeGraph : public Graph {
-public:
-  explicit TapeGraph(const std::shared_ptr<Tape> &tape)
-      : Graph(std::shared_ptr<Recorder>(tape, &tape->getRecorder())),
-        tape(*tape) {}
-
-  TapeValue at(Node node) const { return tape.adopt(lookup(node)); }
-  Node addSource(const std::string &name, nb::handle array, const Site &site);
-
-  Tape tape;
-};
-} // namespace
-
-Recorder &Graph::open() const {
-  if (isFinished)
-    raise(PyExc_RuntimeError, "the function has been finished");
-  return *recorder;
-}
-
-llvm::SmallVector<mlir::Value> Graph::lookup(const Nodes &nodes) const {
-  llvm::SmallVector<mlir::Value> found;
-  for (Node node : nodes)
-    found.push_back(lookup(node));
-  return found;
-}
-
-Node Graph::number(mlir::Value value) {
-  values.push_back(value);
-  return values.size() - 1;
-}
-
-Nodes Graph::number(mlir::Operation *op, bool isCheckpoint) {
-  if (isCheckpoint)
-    op->setAttr(attr::kCheckpoint, mlir::UnitAttr::get(op->getContext()));
-  Nodes nodes;
-  for (mlir::Value result : op->getResults())
-    nodes.push_back(number(result));
-  return nodes;
-}
-
-FuncOp Graph::resolve(const Function &function) const {
-  if (function.owner->getModule() != recorder->getModule())
-    raise(PyExc_RuntimeError, "the function belongs to another trace");
-  return function.op;
-}
-
-mlir::Location Graph::locate(const Site &site) const {
-  return mlir::FileLineColLoc::get(open().getContext(), site.first, site.second,
-                                   /*column=*/0);
-}
-
-nb::tuple Graph::getSpec(Node node) const {
-  std::optional<TensorSpec> spec = toTensorSpec(lookup(node).getType());
-  if (!spec)
-    raise(PyExc_TypeError, "the value is not a tensor");
-  nb::list shape;
-  for (int64_t extent : spec->shape)
-    shape.append(extent);
-  return nb::make_tuple(toDtype(spec->elementType), nb::tuple(shape));
-}
-
-Node Graph::addArgument(nb::handle dtype, const std::vector<int64_t> &shape,
-                        const std::string &name, const Site &site) {
-  mlir::Location location = locate(site);
-  if (!name.empty())
-    location = mlir::NameLoc::get(
-        mlir::StringAttr::get(location.getContext(), name), location);
-  return number(take(
-      open().addArgument({python::toElementType(dtype), shape}, location)));
-}
-
-Node Graph::recordLeaf(nb::handle array, const Site &site) {
-  return number(take(open().recordLeaf(Array(array).borrow(), locate(site))));
-}
-
 /// An integer, a list of them, the name of an enum's case, or a dtype.
 static mlir::Attribute toAttribute(nb::handle value, mlir::Builder builder) {
   if (int64_t integer = 0; nb::try_cast(value, integer))
@@ -177,78 +43,180 @@ static mlir::Attribute toAttribute(nb::handle value, mlir::Builder builder) {
                              nb::repr(value).c_str());
 }
 
-Node Graph::record(const std::string &op, const Nodes &operands,
-                   const nb::dict &attributes, const Site &site) {
-  llvm::SmallVector<mlir::NamedAttribute> converted;
-  for (auto [name, value] : attributes)
-    converted.emplace_back(nb::cast<std::string>(name),
-                           toAttribute(value, open().getBuilder()));
-  std::string name = llvm::is_contained(op, '.') ? op : "topos." + op;
-  return number(
-      take(open().record(name, lookup(operands), converted, locate(site))));
-}
+namespace {
+using Node = size_t;
+using Nodes = std::vector<Node>;
+/// A file and a line.
+using Site = std::pair<std::string, unsigned>;
 
-Node Graph::recordCheck(Node value, Node condition, const std::string &message,
-                        const Site &site) {
-  return number(take(open().recordCheck(lookup(value), lookup(condition),
-                                        message, locate(site))));
-}
+/// A finished function, which its module's graphs may refer to.
+struct Function {
+  std::shared_ptr<Recorder> owner;
+  FuncOp op;
+};
 
-Nodes Graph::recordCall(const Function &callee, const Nodes &arguments,
-                        bool isCheckpoint, const Site &site) {
-  return number(
-      take(open().recordCall(resolve(callee), lookup(arguments), locate(site))),
-      isCheckpoint);
-}
+class Graph {
+public:
+  explicit Graph(std::shared_ptr<Recorder> recorder)
+      : recorder(std::move(recorder)) {}
+  explicit Graph(Recorder recorder)
+      : Graph(std::make_shared<Recorder>(std::move(recorder))) {}
 
-Nodes Graph::recordRequest(DerivativeMode mode, const Function &callee,
-                           const Nodes &arguments,
-                           const std::vector<int64_t> &wrt,
-                           const Nodes &directions, const Site &site) {
-  return number(
-      take(open().recordRequest(mode, resolve(callee), lookup(arguments), wrt,
-                                lookup(directions), locate(site))));
-}
+  Recorder &open() const {
+    if (isFinished)
+      raise(PyExc_RuntimeError, "the function has been finished");
+    return *recorder;
+  }
 
-Nodes Graph::recordScan(const Function &body, const Nodes &carries,
-                        const Nodes &sequences, const Nodes &invariants,
-                        int64_t length, bool reverse, bool isCheckpoint,
-                        const Site &site) {
-  return number(
-      take(open().recordScan({resolve(body), lookup(carries), lookup(sequences),
-                              lookup(invariants), length, reverse},
-                             locate(site))),
-      isCheckpoint);
-}
+  nb::tuple getSpec(Node node) const {
+    std::optional<TensorSpec> spec = toTensorSpec(lookup(node).getType());
+    if (!spec)
+      raise(PyExc_TypeError, "the value is not a tensor");
+    nb::list shape;
+    for (int64_t extent : spec->shape)
+      shape.append(extent);
+    return nb::make_tuple(toDtype(spec->elementType), nb::tuple(shape));
+  }
 
-Function Graph::include(const nb::bytes &source, const std::string &entry,
-                        const Nodes &arguments) {
-  std::vector<TensorSpec> specs;
-  for (mlir::Value argument : lookup(arguments))
-    specs.push_back(toTensorSpec(argument.getType()).value_or(TensorSpec()));
-  mlir::OwningOpRef<mlir::ModuleOp> module = take(
-      parseModule({llvm::StringRef(source.c_str(), source.size()), "<string>"},
-                  *open().getContext()));
-  return {recorder,
-          take(open().include(take(findEntry(*module, entry)), specs))};
-}
+  Node addArgument(nb::handle dtype, const std::vector<int64_t> &shape,
+                   const std::string &name, const Site &site) {
+    mlir::Location location = locate(site);
+    if (!name.empty())
+      location = mlir::NameLoc::get(
+          mlir::StringAttr::get(location.getContext(), name), location);
+    return number(take(
+        open().addArgument({python::toElementType(dtype), shape}, location)));
+  }
 
-Function Graph::finish(const Nodes &results) {
-  FuncOp function = open().finish(lookup(results));
-  isFinished = true;
-  return {recorder, function};
-}
+  Node recordLeaf(nb::handle array, const Site &site) {
+    return number(take(open().recordLeaf(Array(array).borrow(), locate(site))));
+  }
 
-Node TapeGraph::addSource(const std::string &name, nb::handle object,
-                          const Site &site) {
-  Array array(object);
-  CallSite caller(site.first.c_str(), site.second);
-  TapeValue source = name.empty()
-                         ? tape.input(array.borrow(), caller)
-                         : tape.parameter(name, array.borrow(), caller);
-  check(source.check());
-  return number(source.getIR());
-}
+  /// The name of a topos op needs no prefix.
+  Node record(const std::string &op, const Nodes &operands,
+              const nb::dict &attributes, const Site &site) {
+    llvm::SmallVector<mlir::NamedAttribute> converted;
+    for (auto [name, value] : attributes)
+      converted.emplace_back(nb::cast<std::string>(name),
+                             toAttribute(value, open().getBuilder()));
+    std::string name = llvm::is_contained(op, '.') ? op : "topos." + op;
+    return number(
+        take(open().record(name, lookup(operands), converted, locate(site))));
+  }
+
+  Node recordCheck(Node value, Node condition, const std::string &message,
+                   const Site &site) {
+    return number(take(open().recordCheck(lookup(value), lookup(condition),
+                                          message, locate(site))));
+  }
+
+  Nodes recordCall(const Function &callee, const Nodes &arguments,
+                   bool isCheckpoint, const Site &site) {
+    return number(take(open().recordCall(resolve(callee), lookup(arguments),
+                                         locate(site))),
+                  isCheckpoint);
+  }
+
+  Nodes recordRequest(DerivativeMode mode, const Function &callee,
+                      const Nodes &arguments, const std::vector<int64_t> &wrt,
+                      const Nodes &directions, const Site &site) {
+    return number(
+        take(open().recordRequest(mode, resolve(callee), lookup(arguments), wrt,
+                                  lookup(directions), locate(site))));
+  }
+
+  Nodes recordScan(const Function &body, const Nodes &carries,
+                   const Nodes &sequences, const Nodes &invariants,
+                   int64_t length, bool reverse, bool isCheckpoint,
+                   const Site &site) {
+    return number(take(open().recordScan({resolve(body), lookup(carries),
+                                          lookup(sequences), lookup(invariants),
+                                          length, reverse},
+                                         locate(site))),
+                  isCheckpoint);
+  }
+
+  Function include(const nb::bytes &source, const std::string &entry,
+                   const Nodes &arguments) {
+    std::vector<TensorSpec> specs;
+    for (mlir::Value argument : lookup(arguments))
+      specs.push_back(toTensorSpec(argument.getType()).value_or(TensorSpec()));
+    mlir::OwningOpRef<mlir::ModuleOp> module = take(parseModule(
+        {llvm::StringRef(source.c_str(), source.size()), "<string>"},
+        *open().getContext()));
+    return {recorder,
+            take(open().include(take(findEntry(*module, entry)), specs))};
+  }
+
+  Function finish(const Nodes &results) {
+    FuncOp function = open().finish(lookup(results));
+    isFinished = true;
+    return {recorder, function};
+  }
+
+protected:
+  mlir::Value lookup(Node node) const { return values.at(node); }
+
+  Node number(mlir::Value value) {
+    values.push_back(value);
+    return values.size() - 1;
+  }
+
+private:
+  llvm::SmallVector<mlir::Value> lookup(const Nodes &nodes) const {
+    llvm::SmallVector<mlir::Value> found;
+    for (Node node : nodes)
+      found.push_back(lookup(node));
+    return found;
+  }
+
+  Nodes number(mlir::Operation *op, bool isCheckpoint = false) {
+    if (isCheckpoint)
+      op->setAttr(attr::kCheckpoint, mlir::UnitAttr::get(op->getContext()));
+    Nodes nodes;
+    for (mlir::Value result : op->getResults())
+      nodes.push_back(number(result));
+    return nodes;
+  }
+
+  FuncOp resolve(const Function &function) const {
+    if (function.owner->getModule() != recorder->getModule())
+      raise(PyExc_RuntimeError, "the function belongs to another trace");
+    return function.op;
+  }
+
+  mlir::Location locate(const Site &site) const {
+    return mlir::FileLineColLoc::get(open().getContext(), site.first,
+                                     site.second, /*column=*/0);
+  }
+
+  std::shared_ptr<Recorder> recorder;
+  std::vector<mlir::Value> values;
+  bool isFinished = false;
+};
+
+/// The graph of a tape, with the tape's values and gradient slots.
+class TapeGraph : public Graph {
+public:
+  explicit TapeGraph(const std::shared_ptr<Tape> &tape)
+      : Graph(std::shared_ptr<Recorder>(tape, &tape->getRecorder())),
+        tape(*tape) {}
+
+  TapeValue at(Node node) const { return tape.adopt(lookup(node)); }
+
+  Node addSource(const std::string &name, nb::handle object, const Site &site) {
+    Array array(object);
+    CallSite caller(site.first.c_str(), site.second);
+    TapeValue source = name.empty()
+                           ? tape.input(array.borrow(), caller)
+                           : tape.parameter(name, array.borrow(), caller);
+    check(source.check());
+    return number(source.getIR());
+  }
+
+  Tape tape;
+};
+} // namespace
 
 /// Marks the parameters, by their positions, and the results that are written
 /// over an argument.

@@ -3,7 +3,6 @@
 #include "Program.h"
 
 #include "Arrays.h"
-#include "Export.h"
 #include "Source/Entry.h"
 #include "Tensor/BuiltinTypes.h"
 #include "topos/Execution/CompiledFunction.h"

@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 #include <memory>
+#include <string>
 #include <utility>
 
 namespace topos::python {
@@ -30,13 +31,7 @@ public:
     });
   }
 
-  /// Likewise on a copy, for an action that needs a context to itself.
-  template <typename Action>
-  auto use(Action action) const {
-    return copy().share(action);
-  }
-
-  /// The same program in a new context.
+  /// The same program in a new context, for an action that needs its own.
   Program copy() const;
 
   /// For a thread that holds the only copy.
@@ -49,6 +44,13 @@ private:
 };
 
 void bindProgram(nb::module_ &module);
+
+/// The last arguments of `program` become the constants `captured`. `initial`
+/// has the parameters' values by name.
+void exportProgram(Program &program, nb::handle library, nb::handle header,
+                   const std::string &name, const std::string &cpu,
+                   bool isExact, const nb::list &captured,
+                   const nb::dict &initial);
 
 } // namespace topos::python
 
