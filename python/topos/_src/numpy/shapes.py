@@ -80,7 +80,8 @@ def arange(*bounds: float, dtype: DTypeLike | None = None) -> Array:
         fits = all(-(2**31) <= n < 2**31 for n in (steps[0], steps[-1]))
         return cast(x, (I32 if fits else I64) if dtype is None else np.dtype(dtype))
     # A table, so that the steps between floats are rounded as NumPy rounds them.
-    values: Any = np.arange(*bounds)
+    is_whole = all(isinstance(n, int | np.integer) for n in bounds)
+    values: Any = np.arange(*bounds, dtype=dtype if is_whole else None)
     default = default_dtype(values.dtype.type(0))
     return lift_fixed(values.astype(default if dtype is None else dtype))
 

@@ -155,6 +155,8 @@ def test_integers_do_not_pass_through_floats(engine):
     with pytest.raises(RuntimeError, match="negative power"):
         engine(topos.power)(a, -b)
     assert_same(topos.arange(2**31 - 1, 2**31 + 1), np.arange(2**31 - 1, 2**31 + 1))
+    large = np.array([2**63, 2**63 + 1], np.uint64)
+    assert_same(topos.arange(2**63, 2**63 + 2, dtype=np.uint64), large)
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
