@@ -39,6 +39,11 @@ inline constexpr double kGatherCycles = 2, kScatterCycles = 2.5;
 /// A square is transposed in about log2(width) shuffles per vector.
 inline constexpr double kTransposedLoadCycles = 4;
 
+/// Whether a loop fills enough of a vector to be read along, and transposed.
+inline bool repaysTransposing(int64_t stride, int64_t extent, int64_t width) {
+  return std::abs(stride) == 1 && 2 * extent >= width;
+}
+
 /// Roughly the vector instructions that `op`, in a nest, takes.
 int64_t countInstructions(mlir::Operation *op);
 
@@ -104,6 +109,8 @@ inline constexpr int64_t kMaxStackGrowth = 8;
 
 /// Blocks are a launch's tasks. Fewer than the least would leave cores idle.
 inline constexpr int64_t kMinBlocks = 4, kUsualBlocks = 16;
+/// Blocks that are this many times smaller than wanted are all overhead.
+inline constexpr int64_t kMaxBlockExcess = 4;
 /// Several tensors of a block are live at once, so each should take about this
 /// small a part of L2.
 inline constexpr int64_t kBlocksPerCache = 8;
@@ -123,8 +130,9 @@ inline constexpr size_t kMaxChainGap = 48, kMaxChainLength = 64;
 inline constexpr int64_t kMaxTerms = 256;
 /// The fewest accumulators that a vectorized row has on any target.
 inline constexpr int64_t kRowAccumulators = 16;
-/// A contraction's partial results are large, so it gets few segments.
-inline constexpr int64_t kContractionSegments = 8;
+/// A contraction's partial results are large, so it gets few segments, unless
+/// they would be so long that their results cost nothing beside them.
+inline constexpr int64_t kContractionSegments = 8, kMaxContractionTerms = 8192;
 /// Whether a contraction has many terms, and too few results to share.
 inline bool isDeep(int64_t results, int64_t terms) {
   return terms >= 4 * kMaxTerms && results / terms <= terms / 16;
@@ -136,6 +144,8 @@ inline bool isDeep(int64_t results, int64_t terms) {
 
 /// Independent accumulators that hide the latency of a reduction's step.
 inline constexpr int64_t kAccumulators = 4;
+/// Rows are collapsed together once they fill this small a part of a vector.
+inline constexpr int64_t kLanesPerCollapsedRow = 4;
 /// A body of more instructions than this has enough to overlap as it is.
 inline constexpr int64_t kMaxUnrolledInstructions = 24;
 /// An epilogue up to this long is repeated for each accumulator. A longer one
@@ -149,6 +159,8 @@ inline constexpr double kRowRemainder = 1.01, kColumnRemainder = 1.02;
 inline constexpr int64_t kRowsToPack = 32, kRowsToAmortize = 256;
 /// The same for A, in vectors of columns.
 inline constexpr int64_t kVectorsToPack = 8, kVectorsToAmortize = 32;
+/// A task keeps the sums of at most this many rows between two chunks.
+inline constexpr int64_t kMaxChunkedRows = 2 * kRowsToAmortize;
 
 //===----------------------------------------------------------------------===//
 // Tasks

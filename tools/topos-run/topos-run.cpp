@@ -31,6 +31,10 @@ namespace {
 enum class Engine : uint8_t { Jit, Interpreter };
 
 struct Flags : CodegenFlags {
+  bool asksForReport() const {
+    return check || checkPasses || bench || profile;
+  }
+
   cl::opt<std::string> entry{
       "entry", cl::value_desc("name"), cl::cat(category),
       cl::desc("The function to run (default: main, or the only public one)")};
@@ -308,8 +312,7 @@ static Expected<std::string> checkPassesIfAsked(const Flags &flags,
 static void printResults(const Flags &flags, ArrayRef<Tensor> results) {
   // A report should not drown in values.
   constexpr int64_t kMostBesideReport = 1000;
-  bool reports = flags.check || flags.checkPasses || flags.bench ||
-                 flags.profile || flags.explain;
+  bool reports = flags.asksForReport() || flags.explain;
   for (const Tensor &result : results) {
     if (reports && result.getNumElements() > kMostBesideReport)
       outs() << result.getSpec().str() << "=...\n";
@@ -337,6 +340,7 @@ static Expected<std::vector<std::string>> getOutputPaths(const Flags &flags,
 
 static Error run(const Flags &flags, FuncOp entry) {
   if (flags.explain && flags.inputs.empty() && flags.parameters.empty() &&
+      flags.outputs.empty() && !flags.asksForReport() &&
       entry.getNumArguments() != 0)
     return explain(flags, entry, {});
   Expected<std::vector<std::string>> paths = getOutputPaths(flags, entry);

@@ -58,11 +58,12 @@ struct BlockRange {
   /// The smallest such count that is at least `wanted`, or else the largest.
   std::optional<int64_t> choose(int64_t wanted) const {
     std::optional<int64_t> chosen;
-    int64_t limit = std::min({most, multiple, 4 * std::max(least, wanted)});
+    int64_t limit =
+        std::min({most, multiple, kMaxBlockExcess * std::max(least, wanted)});
     for (int64_t count = least; count <= limit && chosen < wanted; ++count)
       // A few blocks of an odd number share evenly among no usual count of
       // cores.
-      if (multiple % count == 0 && (count % 2 == 0 || count > 4 * kMinBlocks))
+      if (multiple % count == 0 && (count % 2 == 0 || count > kUsualBlocks))
         chosen = count;
     return chosen;
   }

@@ -214,7 +214,12 @@ private:
     if (!isContiguous(loadsOfB, plan.columnLoop)) {
       plan.packsB = true;
       for (unsigned loop : plan.depthLoops)
-        if (isContiguous(loadsOfB, loop) && 2 * extents[loop] >= plan.width)
+        if (llvm::all_of(loadsOfB, [&](LoadOp load) {
+              int64_t stride = load.getStrides()[loop];
+              return repaysTransposing(stride ? stride : 1, extents[loop],
+                                       plan.width) &&
+                     !(variance.of(load.getOffset()) & loopBit(loop));
+            }))
           plan.transposedLoop = loop;
       return;
     }
@@ -302,7 +307,7 @@ private:
         std::max<int64_t>(1, tasks.getNumPoints(plan.rowLoops) / leastRows))));
     cutRows(tasks.getNumPieces() * rowPieces);
     if (plan.isChunked())
-      tasks.limit(plan.rowLoops, 2 * kRowsToAmortize, plan.band);
+      tasks.limit(plan.rowLoops, kMaxChunkedRows, plan.band);
     cutBatch(cutAfterRows);
     tasks.cutTowards(plan.columnLoop, wanted, plan.panels * plan.getColumns());
     // However few the rows, the cores get about equal shares.

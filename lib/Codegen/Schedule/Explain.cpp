@@ -115,12 +115,17 @@ static StringRef explainSlowness(NestOp nest) {
         (isIndexed || std::abs(stride) > cost::kMaxShuffledStride))
       return "an operand is gathered lane by lane";
   }
-  for (ReduceOp reduce : nest.getOps<ReduceOp>())
-    if (std::optional<Combiner> sum = Combiner::match(reduce);
-        sum && isa<arith::AddFOp, arith::AddIOp>(sum->op) &&
-        isa_and_present<arith::MulFOp, arith::MulIOp>(
-            sum->term.getDefiningOp()) &&
-        !isa<Float32Type, Float64Type>(reduce.getType()))
+  if (!nest.getOps<arith::RemFOp>().empty())
+    return "a remainder of floats is computed lane by lane";
+  if (products || nest.getOps<ReduceOp>().empty())
+    return "";
+  if (isContraction(nest))
+    return "no register tile would use a vector of either factor twice";
+  for (Operation &op : *nest.getBody())
+    if (isa<arith::MulFOp, arith::MulIOp>(op) && variance.isInner(&op) &&
+        !isa<Float32Type, Float64Type>(op.getResult(0).getType()) &&
+        (variance.of(op.getOperand(0)) & ~variance.of(op.getOperand(1))) &&
+        (variance.of(op.getOperand(1)) & ~variance.of(op.getOperand(0))))
       return "only products that are summed in f32 or f64 get register tiles";
   return "";
 }
@@ -155,43 +160,71 @@ bool kernel::isStrided(memref::CopyOp copy) {
   });
 }
 
+template <typename... Ops>
+static bool holds(Operation *root) {
+  return root
+      ->walk([](Operation *op) {
+        return isa<Ops...>(op) ? WalkResult::interrupt()
+                               : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
 /// Why `op` runs element by element on one thread. Empty if it does not.
 static StringRef explainPlainLoops(Operation *op) {
-  auto holds = [&](auto isWanted) {
-    return op
-        ->walk([&](Operation *inner) {
-          return isWanted(inner) ? WalkResult::interrupt()
-                                 : WalkResult::advance();
-        })
-        .wasInterrupted();
-  };
   if (auto reason = op->getAttrOfType<StringAttr>(kUnfitAttr))
     return reason;
-  if (isa<linalg::LinalgOp>(op))
-    return "it works on memrefs, and not on tensors";
+  if (auto structured = dyn_cast<linalg::LinalgOp>(op))
+    return structured.hasPureTensorSemantics()
+               ? "it has not been normalized"
+               : "it works on memrefs, and not on tensors";
   if (auto copy = dyn_cast<memref::CopyOp>(op); copy && isStrided(copy))
-    return "it copies a slice that is no nest, as one of a dynamic size is not";
+    return "it copies to or from a slice of a buffer";
   if (!isa<LoopLikeOpInterface>(op) ||
-      holds(llvm::IsaPred<LaunchOp, linalg::LinalgOp, memref::CopyOp>))
+      holds<LaunchOp, linalg::LinalgOp, memref::CopyOp>(op))
     return "";
-  return holds(llvm::IsaPred<cf::AssertOp>) &&
-                 !holds(llvm::IsaPred<memref::StoreOp>)
+  return op->getNumResults() == 0 && holds<cf::AssertOp>(op) &&
+                 !holds<memref::StoreOp>(op)
              ? "it checks indices or divisors before they are used"
              : "it is a loop over scalars in the source";
+}
+
+static void explainLoop(LoopLikeOpInterface loop, raw_ostream &os) {
+  os << describeLocation(loop.getLoc()) << "loop";
+  if (std::optional<APInt> trips = loop.getStaticTripCount())
+    os << " of " << trips->getLimitedValue() << " trips";
+  os << ", one trip after another\n";
+  if (llvm::none_of(collectNests(loop), [](NestOp nest) {
+        auto outer = nest->getParentOp()->getParentOfType<LaunchOp>();
+        return outer || !nest.isScheduled() ||
+               !nest.getTasksAttr().getLoops().empty();
+      }))
+    os << "  slow: no kernel in it has several tasks, so it runs on one "
+          "thread\n";
 }
 
 std::string kernel::explain(Operation *root) {
   std::string text;
   llvm::raw_string_ostream os(text);
-  root->walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (auto launch = dyn_cast<LaunchOp>(op))
+  root->walk([&](Operation *op, const WalkStage &stage) {
+    auto loop = dyn_cast<LoopLikeOpInterface>(op);
+    if (!stage.isBeforeAllRegions()) {
+      if (loop && stage.isAfterAllRegions())
+        os << describeLocation(op->getLoc()) << "end of the loop\n";
+      return WalkResult::advance();
+    }
+    if (auto launch = dyn_cast<LaunchOp>(op)) {
       explainLaunch(launch, os);
-    else if (StringRef reason = explainPlainLoops(op); !reason.empty())
+      return WalkResult::skip();
+    }
+    if (StringRef reason = explainPlainLoops(op); !reason.empty()) {
       os << describeLocation(op->getLoc())
          << "plain loops, on one thread\n  slow: " << reason << '\n';
-    else
-      return WalkResult::advance();
-    return WalkResult::skip();
+      return WalkResult::skip();
+    }
+    if (loop)
+      explainLoop(loop, os);
+    return WalkResult::advance();
   });
   return text;
 }

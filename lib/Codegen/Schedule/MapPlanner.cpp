@@ -51,7 +51,7 @@ private:
         std::abs(load.getStrides()[loop]) <= cost::kMaxShuffledStride)
       return std::nullopt;
     for (auto [other, stride] : llvm::enumerate(load.getStrides()))
-      if (stride == 1 && 2 * extents[other] >= width)
+      if (cost::repaysTransposing(stride, extents[other], width))
         return other;
     return std::nullopt;
   }
@@ -126,9 +126,9 @@ private:
       vectors = std::min(cost::kAccumulators,
                          llvm::divideCeilSigned(extents[loop], width));
     if (isOrdered(loop)) {
-      // Collapsing rows together pays once they fill a quarter of a vector.
       if (numReductions != 0 && nest.getNumParallel() != 0 &&
-          4 * extents[nest.getNumParallel() - 1] >= width)
+          cost::kLanesPerCollapsedRow * extents[nest.getNumParallel() - 1] >=
+              width)
         rowLoop = nest.getNumParallel() - 1;
       return;
     }

@@ -58,6 +58,14 @@ static void schedule(NestOp nest, const PlanContext &context) {
   LOG_AT(nest) << nest.getTileAttr() << ", " << nest.getTasksAttr();
 }
 
+/// Whether the schedule of `nest` rounds just as its body says.
+static bool isExact(NestOp nest) {
+  if (ProductsAttr products = nest.getProductsAttr())
+    return !products.getFma() && llvm::is_sorted(products.getDepthLoops());
+  std::optional<unsigned> loop = nest.getTileAttr().getLoop();
+  return !loop || canVectorize(nest, Variance(nest), *loop, Numerics::Exact);
+}
+
 namespace {
 struct SchedulePass : topos::impl::SchedulePassBase<SchedulePass> {
   using SchedulePassBase::SchedulePassBase;
@@ -72,6 +80,10 @@ struct SchedulePass : topos::impl::SchedulePassBase<SchedulePass> {
         forking.insert(launch->getBlock());
     });
     for (NestOp nest : collectNests(getOperation())) {
+      if (numerics == Numerics::Exact && nest.isScheduled() && !isExact(nest)) {
+        nest.emitOpError("has a schedule that only numerics=fast allows");
+        return signalPassFailure();
+      }
       Operation *kernel = nest;
       bool mayFork = true;
       while (auto launch = dyn_cast<LaunchOp>(kernel->getParentOp())) {

@@ -175,8 +175,8 @@ static int64_t getSegmentLimit(NestOp nest) {
   if (isContraction(nest)) {
     int64_t results = countPoints(extents, getParallelLoops(nest));
     return !isa<LaunchOp>(nest->getParentOp()) && isDeep(results, terms)
-               ? std::max(kMaxTerms,
-                          llvm::divideCeilSigned(terms, kContractionSegments))
+               ? std::clamp(llvm::divideCeilSigned(terms, kContractionSegments),
+                            kMaxTerms, kMaxContractionTerms)
                : terms;
   }
   bool isRow = llvm::any_of(nest.getOps<LoadOp>(), [&](LoadOp load) {

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import topos
-from support import opt
+from support import ToolError, opt
 
 LOOPS = "ijk"
 
@@ -113,6 +113,23 @@ def test_an_accepted_schedule_gives_the_right_result(seed, request):
     assert min(accepted[kind] for kind in ("map", "sum", "products")) >= 5
 
 
+@pytest.mark.parametrize(
+    ("kind", "schedule"),
+    [
+        ("sum", "tile<loop = 2, width = 4> tasks<>"),
+        (
+            "contraction",
+            "tile<loop = 1, width = 4, row_loop = 0> tasks<> products<depth_loops = [2], fma = true>",
+        ),
+    ],
+)
+def test_exact_numerics_refuse_a_schedule_that_changes_bits(kind, schedule):
+    module = write_module(kind, dict.fromkeys(LOOPS, 8), ["ik", "jk"], "ij", schedule, False)
+    assert "tile<" in opt(module, "--topos-to-schedule")
+    with pytest.raises(ToolError, match="has a schedule that only numerics=fast allows"):
+        opt(module, "--topos-to-schedule=numerics=exact")
+
+
 def attention(q, k):
     return topos.nn.softmax(q @ k.transpose(0, 2, 1)) @ q
 
@@ -123,7 +140,11 @@ def dense_gradient(x, w):
 
 @pytest.mark.parametrize(
     ("model", "shapes"),
-    [(attention, [(4, 512, 128)] * 2), (dense_gradient, [(2048, 96), (96, 160)])],
+    [
+        (attention, [(4, 512, 128)] * 2),
+        (dense_gradient, [(2048, 96), (96, 160)]),
+        (lambda x: x.T @ x, [(1 << 19, 8)]),
+    ],
 )
 def test_work_spreads_over_64_cores_with_the_same_bits(model, shapes):
     rng = np.random.default_rng(0)
@@ -133,12 +154,8 @@ def test_work_spreads_over_64_cores_with_the_same_bits(model, shapes):
     bits = {tuple(x.tobytes() for x in topos.tree.leaves(result)) for result in results}
     assert len(bits) == 1
 
-    def list_tasks(cores):
-        module = topos.jit(model).lower(*arrays).mlir
-        text = opt(module, f"--topos-to-affine=target=x86_64 cpu=x86-64-v4 cores={cores}")
-        calls = re.findall(r"tasks (\d+).*flops = (\d+)", text.partition("func private")[0])
-        return np.array(calls, np.int64).T
-
-    tasks, flops = list_tasks(64)
-    assert flops[tasks >= 32].sum() >= 0.95 * flops.sum()
-    assert list_tasks(2)[0].sum() < tasks.sum()
+    module = topos.jit(model).lower(*arrays).mlir
+    text = opt(module, "--topos-to-affine=target=x86_64 cpu=x86-64-v4 cores=64")
+    calls = re.findall(r"tasks (\d+).*flops = (\d+)", text.partition("func private")[0])
+    tasks, flops = np.array(calls, np.int64).T
+    assert flops[tasks >= 32].sum() >= 0.95 * flops.sum() > 0

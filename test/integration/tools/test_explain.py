@@ -99,10 +99,44 @@ def test_inputs_give_their_shapes_and_are_run():
     assert text.endswith("16xf32=" + ",".join(["1"] * 16) + "\n")
 
 
+@pytest.mark.parametrize(
+    ("f", "array", "reason"),
+    [
+        (lambda a: a @ a, np.ones((64, 64), np.int32), "only products that are summed in f32"),
+        (lambda a: a % 3, np.ones(64, np.float32), "a remainder of floats is computed lane by"),
+    ],
+)
+def test_python_functions_have_reasons_too(f, array, reason):
+    assert f"  slow: {reason}" in topos.jit(f).lower(array).explain()
+
+
+def test_a_loop_shows_its_trips_and_its_kernels():
+    def total(xs):
+        return topos.scan(lambda sum, x: (sum + x, None), xs[0], xs)[0]
+
+    def explain_rows(length):
+        text = topos.jit(total).lower(np.ones((9, length), np.float32)).explain()
+        return text.partition("loop of 9 trips, one trip after another\n")[2]
+
+    short, long = explain_rows(16), explain_rows(1 << 18)
+    assert short.startswith("  slow: no kernel in it has several tasks") and "slow" not in long
+    assert short.index("map 16") < short.index("end of the loop")
+
+
+@pytest.mark.parametrize("f", [lambda a: a[:, ::-1].T + 1, lambda a: a @ a[:, ::-1].T])
+def test_a_reversed_axis_is_transposed_like_any_other(f):
+    a = np.random.default_rng(0).integers(-9, 9, (203, 203)).astype(np.float32)
+    text = topos.jit(f).lower(a).explain()
+    assert "transposed" in text and "slow" not in text
+    np.testing.assert_array_equal(topos.jit(f)(a), f(a))
+
+
 def test_refusals():
+    with pytest.raises(ToolError, match="needs 1 --input"):
+        explain(EXP, "--bench")
     with pytest.raises(ToolError, match="--explain needs --engine=jit"):
         explain(EXP, "--engine=interpreter")
     with pytest.raises(ValueError, match="unknown CPU 'z80'"):
         LOWERED.explain(cpu="z80")
-    with pytest.raises(ValueError, match="cores must be at least 1"):
+    with pytest.raises(ValueError, match="cores must be a positive count"):
         LOWERED.explain(cores=0)

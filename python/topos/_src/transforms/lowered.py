@@ -1,5 +1,6 @@
 """A recorded function, to read or to export."""
 
+import operator
 import os
 from pathlib import Path
 from typing import Any
@@ -36,8 +37,8 @@ class Lowered:
 
         This is the text of `topos-run --explain`. It is for this machine, unless you name another.
         """
-        if cores is not None and cores < 1:
-            raise ValueError(f"cores must be at least 1, not {cores}")
+        if cores is not None and not 0 < operator.index(cores) < 2**31:
+            raise ValueError(f"cores must be a positive count, not {cores}")
         return self._program.explain(self._exact, cpu, cores or self._threads)
 
     def export(
