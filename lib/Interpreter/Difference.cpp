@@ -19,10 +19,9 @@ static char *getAddress(const Tensor &tensor, int64_t position) {
 }
 
 static std::string printElement(const Tensor &tensor, int64_t position) {
-  std::string text;
-  raw_string_ostream stream(text);
-  stream << Tensor::borrow({tensor.getElementType(), {}},
-                           getAddress(tensor, position));
+  std::string text =
+      formatv("{0}", Tensor::borrow({tensor.getElementType(), {}},
+                                    getAddress(tensor, position)));
   return StringRef(text).split('=').second.str();
 }
 

@@ -187,14 +187,6 @@ void topos_rt_release(topos_call *call, void *storage) {
   free(allocation);
 }
 
-static void releaseAll(topos_call *call) {
-  for (Allocation *next = call->allocations.next; next != &call->allocations;) {
-    Allocation *allocation = next;
-    next = allocation->next;
-    free(allocation);
-  }
-}
-
 //===----------------------------------------------------------------------===//
 // Profiling
 //===----------------------------------------------------------------------===//
@@ -283,7 +275,8 @@ int topos_invoke(const topos_program *program, void *const *buffers,
       ownWorkspace ? ownWorkspace : context->workspace);
   if (call.status == TOPOS_OK && observer && observer->read_results)
     observer->read_results(observer->data);
-  releaseAll(&call);
+  while (call.allocations.next != &call.allocations)
+    topos_rt_release(&call, call.allocations.next + 1);
   free(ownWorkspace);
   return call.status;
 }

@@ -17,10 +17,10 @@
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/Support/DebugLog.h"
+#include "llvm/Support/FormatVariadic.h"
 
 #include <cstdint>
 #include <limits>
-#include <string>
 #include <utility>
 #include <vector>
 
@@ -283,11 +283,9 @@ LogicalResult Paths::check(const Edge &edge) const {
                             : "it has no derivative rule");
   for (Node node : {edge.from, edge.to}) {
     Value value = graph.values[node];
-    if (!value || getCotangentType(value.getType()))
-      continue;
-    std::string type;
-    llvm::raw_string_ostream(type) << value.getType();
-    return refuse(edge, "type '" + type + "' cannot carry a derivative");
+    if (value && !getCotangentType(value.getType()))
+      return refuse(edge, llvm::formatv("type '{0}' cannot carry a derivative",
+                                        value.getType()));
   }
   return success();
 }

@@ -18,10 +18,6 @@
 using namespace mlir;
 using namespace topos;
 
-//===----------------------------------------------------------------------===//
-// IterationSpace
-//===----------------------------------------------------------------------===//
-
 int64_t IterationSpace::Axis::getExtent() const {
   return cast<ShapedType>(tensor.getType()).getDimSize(position);
 }
@@ -93,10 +89,6 @@ bool IterationSpace::isBijective(AffineMap map, Type type) const {
       return false;
   return true;
 }
-
-//===----------------------------------------------------------------------===//
-// Iteration
-//===----------------------------------------------------------------------===//
 
 Iteration::Iteration(OpBuilder &builder, Location loc, IterationSpace space)
     : builder(builder), loc(loc), space(std::move(space)),

@@ -29,10 +29,6 @@ FailureOr<Shape> ConvertOp::inferShape(Adaptor op, const ShapeRule &rule) {
   return shape;
 }
 
-//===----------------------------------------------------------------------===//
-// Folds
-//===----------------------------------------------------------------------===//
-
 /// Only -0 is neutral in a sum of floats, since -0 + +0 is +0.
 static bool isNeutralInSum(Attribute value) {
   return matchPattern(value, m_NegZeroFloat()) || matchPattern(value, m_Zero());

@@ -98,10 +98,6 @@ FailureOr<Shape> ConcatOp::inferShape(Adaptor op, const ShapeRule &rule) {
   return shape;
 }
 
-//===----------------------------------------------------------------------===//
-// Folds
-//===----------------------------------------------------------------------===//
-
 OpFoldResult topos::detail::resizeSplat(Operation *view, Attribute input) {
   auto splat = dyn_cast_if_present<SplatElementsAttr>(input);
   auto type = cast<TensorType>(view->getResult(0).getType());

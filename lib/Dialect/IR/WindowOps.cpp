@@ -142,10 +142,6 @@ FailureOr<Shape> FoldOp::inferShape(Adaptor op, const ShapeRule &rule) {
   return shape;
 }
 
-//===----------------------------------------------------------------------===//
-// Folds
-//===----------------------------------------------------------------------===//
-
 OpFoldResult NarrowOp::fold(FoldAdaptor) {
   if (OpFoldResult input = forward(*this, getInput()))
     return input;
