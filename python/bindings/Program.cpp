@@ -221,7 +221,6 @@ static Executable compile(Program &program, bool isExact, int threads,
   options.numerics = isExact ? Numerics::Exact : Numerics::Fast;
   options.argumentSpecs = getSpecs(examples);
   options.interruptible = true;
-  options.cores = threads;
   auto run = [options](FuncOp entry) mutable {
     options.entry = entry.getName();
     return CompiledFunction::compile(entry->getParentOfType<ModuleOp>(),

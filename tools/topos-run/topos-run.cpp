@@ -173,7 +173,7 @@ static CompileOptions getOptions(const Flags &flags, FuncOp entry,
   options.entry = entry.getName();
   options.numerics = flags.numerics;
   options.cpu = flags.cpu;
-  options.cores = flags.cores ? flags.cores : flags.threads;
+  options.cores = flags.cores;
   options.profile = flags.profile;
   options.useCache = !flags.bench;
   for (const Tensor &argument : arguments)

@@ -98,9 +98,15 @@ class Check:
     threads: tuple[int, ...]
 
     def run(self, program: Program, folder: Path) -> list[list[Array]]:
-        """The results on each thread count. A cache in `folder` saves compiling each time."""
+        """The results on each thread count. The last of several has a plan for many cores too.
+
+        A cache in `folder` saves compiling each time.
+        """
         flags = [f"--numerics={self.numerics}", f"--cpu={self.cpu}"]
-        return [run_saved(folder, program, *flags, f"--threads={n}") for n in self.threads]
+        runs = [[*flags, f"--threads={n}"] for n in self.threads]
+        if len(runs) > 1:
+            runs[-1].append("--cores=128")
+        return [run_saved(folder, program, *run) for run in runs]
 
     def find_problem(self, program: Program) -> str | None:
         with tempfile.TemporaryDirectory() as name:

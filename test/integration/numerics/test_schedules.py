@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import topos
-from support import ToolError, opt
+from support import ToolError, opt, tool
 
 LOOPS = "ijk"
 
@@ -146,15 +146,19 @@ def dense_gradient(x, w):
         (lambda x: x.T @ x, [(1 << 19, 8)]),
     ],
 )
-def test_work_spreads_over_64_cores_with_the_same_bits(model, shapes):
+def test_work_spreads_over_64_cores_with_the_same_bits(model, shapes, tmp_path):
     rng = np.random.default_rng(0)
     arrays = [rng.standard_normal(shape, np.float32) / 8 for shape in shapes]
-    # A function is planned for as many cores as it has threads.
-    results = [topos.jit(model, threads=threads)(*arrays) for threads in (1, 2, 7, 64)]
-    bits = {tuple(x.tobytes() for x in topos.tree.leaves(result)) for result in results}
-    assert len(bits) == 1
+    module, inputs, bits = topos.jit(model).lower(*arrays).mlir, [], set()
+    for position, array in enumerate(arrays):
+        np.save(tmp_path / f"{position}.npy", array)
+        inputs.append(f"--input={position}.npy")
+    for cores, threads in [(1, 1), (2, 3), (7, 2), (64, 1), (64, 5)]:
+        flags = [f"--cores={cores}", f"--threads={threads}", "--output=out{}.npy"]
+        tool("topos-run", "-", *inputs, *flags, stdin=module, cwd=tmp_path)
+        bits.add(tuple(path.read_bytes() for path in sorted(tmp_path.glob("out*"))))
+    assert len(bits) == 1 and all(bits)
 
-    module = topos.jit(model).lower(*arrays).mlir
     text = opt(module, "--topos-to-affine=target=x86_64 cpu=x86-64-v4 cores=64")
     calls = re.findall(r"tasks (\d+).*flops = (\d+)", text.partition("func private")[0])
     tasks, flops = np.array(calls, np.int64).T

@@ -41,9 +41,9 @@ def test_a_named_cpu_brings_its_registers_and_its_cache():
     )
 
 
-def test_the_plan_is_for_the_threads_that_a_call_would_get():
-    assert ", 5 cores\n" in explain(LOWERED.mlir, "--threads=5")
-    assert ", 3 cores\n" in topos.jit(topos.tanh, threads=3).lower(np.zeros(4)).explain()
+def test_the_plan_is_for_the_threads_of_the_process():
+    env = {"TOPOS_NUM_THREADS": "5"}
+    assert ", 5 cores\n" in tool("topos-run", "-", "--explain", stdin=LOWERED.mlir, env=env)
 
 
 def function(types, body, result=None):

@@ -157,8 +157,7 @@ class Jitted(Generic[P, R]):
         if recorded.has_empty:
             raise ValueError("a function with an empty argument or result cannot be lowered")
         captured = [reading.contents() for reading in recorded.trace.read]
-        exact, threads = recorded.trace.is_exact, self._engine.threads if self._engine else 0
-        return Lowered(recorded.program, captured, recorded.parameters, exact, threads)
+        return Lowered(recorded.program, captured, recorded.parameters, recorded.trace.is_exact)
 
     def cache_size(self) -> int:
         """How many signatures are compiled. At most 64 are kept."""

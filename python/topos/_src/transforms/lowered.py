@@ -18,10 +18,9 @@ class Lowered:
         captured: list[HostArray],
         parameters: dict[str, Any],
         exact: bool,
-        threads: int,
     ) -> None:
         self._program, self._captured = program, captured
-        self._parameters, self._exact, self._threads = parameters, exact, threads
+        self._parameters, self._exact = parameters, exact
 
     @property
     def mlir(self) -> str:
@@ -39,7 +38,7 @@ class Lowered:
         """
         if cores is not None and not 0 < operator.index(cores) < 2**31:
             raise ValueError(f"cores must be a positive count, not {cores}")
-        return self._program.explain(self._exact, cpu, cores or self._threads)
+        return self._program.explain(self._exact, cpu, cores or 0)
 
     def export(
         self,
