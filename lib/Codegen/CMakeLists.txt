@@ -33,7 +33,6 @@ topos_add_library(Codegen
     Fusion/MergeNests.cpp
     Fusion/SinkSums.cpp
     IR/Access.cpp
-    IR/Grid.cpp
     IR/Guards.cpp
     IR/Inline.cpp
     IR/KernelOps.cpp

@@ -1,8 +1,8 @@
 //===- CheckPasses.cpp - What --check-passes does -------------------------===//
 
-#include "CheckPasses.h"
 #include "Interpreter/PassChecker.h"
 #include "Pipelines/Pipelines.h"
+#include "Reports.h"
 #include "Support/Diagnostics.h"
 #include "Support/Printable.h"
 #include "topos/Dialect/Passes.h"

@@ -1,4 +1,4 @@
-//===- Reports.h - What --check, --bench and --profile print ----*- C++ -*-===//
+//===- Reports.h - What the flags that check and measure print --*- C++ -*-===//
 
 #ifndef TOPOS_TOOLS_TOPOS_RUN_REPORTS_H
 #define TOPOS_TOOLS_TOPOS_RUN_REPORTS_H
@@ -6,6 +6,7 @@
 #include "topos/Execution/CompiledFunction.h"
 #include "topos/Tensor/Tensor.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/Support/Error.h"
 
@@ -29,6 +30,12 @@ private:
 /// they have the same bits, any NaN being as good as another.
 bool reportDifference(llvm::ArrayRef<Tensor> compiled,
                       llvm::ArrayRef<Tensor> interpreted);
+
+/// Checks the passes that compile a copy of `entry` for `arguments`, which must
+/// fit it. Returns the lines of a report, or an error that names a wrong pass.
+llvm::Expected<std::string> checkPipeline(mlir::func::FuncOp entry,
+                                          llvm::ArrayRef<Tensor> arguments,
+                                          const CodegenOptions &options);
 
 /// Repeats `reset` and `run` for half a second, and returns the median time of
 /// `run` in milliseconds.

@@ -1,6 +1,5 @@
 //===- topos-run.cpp - Compiles and runs one function ---------------------===//
 
-#include "CheckPasses.h"
 #include "Codegen/Target.h"
 #include "Reports.h"
 #include "Source/Entry.h"

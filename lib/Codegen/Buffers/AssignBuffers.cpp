@@ -39,11 +39,6 @@ static MemRefType getBufferType(Type type) {
 // Run-time checks
 //===----------------------------------------------------------------------===//
 
-static bool mayFail(Operation *op) {
-  return op->walk([](cf::AssertOp) { return WalkResult::interrupt(); })
-      .wasInterrupted();
-}
-
 /// Moves the checks that need no kernel's result ahead of all kernels, and
 /// returns the last op of `block` that can fail, or null.
 static Operation *hoistChecks(Block &block) {
@@ -51,7 +46,7 @@ static Operation *hoistChecks(Block &block) {
   Operation *barrier = launches.empty() ? nullptr : *launches.begin();
   Operation *last = nullptr;
   for (Operation &check : llvm::make_early_inc_range(block)) {
-    if (!mayFail(&check))
+    if (!holds<cf::AssertOp>(&check))
       continue;
     last = &check;
     if (!barrier || !barrier->isBeforeInBlock(&check))
@@ -93,8 +88,7 @@ static bool isWorthInterrupting(Operation *op) {
     if (auto tensor = dyn_cast<TensorType>(type);
         tensor && tensor.hasStaticShape())
       elements += tensor.getNumElements();
-  auto findLoop = [](LoopLikeOpInterface) { return WalkResult::interrupt(); };
-  return op->walk(findLoop).wasInterrupted() &&
+  return holds<LoopLikeOpInterface>(op) &&
          cost::boundCycles(op) >=
              std::max(cost::kCyclesToCopy, cost::kCyclesPerCopied * elements);
 }
@@ -190,7 +184,7 @@ static void forwardCommonResults(scf::IfOp branch) {
 }
 
 //===----------------------------------------------------------------------===//
-// Extents
+// Functions
 //===----------------------------------------------------------------------===//
 
 /// Bufferization asks a linalg op for the extents of a result, and gets those
@@ -207,10 +201,6 @@ static void hidePartialWrites(linalg::LinalgOp op) {
     result.replaceAllUsesExcept(whole, whole);
   }
 }
-
-//===----------------------------------------------------------------------===//
-// The stack
-//===----------------------------------------------------------------------===//
 
 /// Makes each buffer on the stack an ordinary temporary, since a large one, or
 /// one in a loop, would overflow it.
@@ -230,10 +220,6 @@ static void moveOffStack(func::FuncOp function) {
     }
   });
 }
-
-//===----------------------------------------------------------------------===//
-// Functions
-//===----------------------------------------------------------------------===//
 
 namespace {
 /// Bufferizes one function, whose results go to its caller's buffers.

@@ -8,6 +8,7 @@
 #include "Codegen/PassDetail.h"
 
 #include "Codegen/Buffers/Destinations.h"
+#include "Codegen/IR/Slice.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/BufferViewFlowAnalysis.h"
@@ -32,12 +33,8 @@ using bufferization::DeallocOp;
 
 /// Code that frees its own buffers is left to do so.
 static bool needsRelease(func::FuncOp function) {
-  bool allocates = false, frees = false;
-  function.walk([&](Operation *op) {
-    allocates |= isa<memref::AllocOp, bufferization::CloneOp>(op);
-    frees |= isa<memref::DeallocOp>(op);
-  });
-  return allocates && !frees;
+  return kernel::holds<memref::AllocOp, bufferization::CloneOp>(function) &&
+         !kernel::holds<memref::DeallocOp>(function);
 }
 
 /// Gives each buffer that is none of the others a release of its own, which

@@ -14,7 +14,6 @@
 using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
-using Predicate = CheckBuilder::Predicate;
 
 /// Builds `check` for each pair of elements of a binary elementwise op.
 static void forEachPair(CheckBuilder &b, Operation *op,

@@ -41,10 +41,6 @@ CheckBuilder::~CheckBuilder() {
         });
 }
 
-//===----------------------------------------------------------------------===//
-// Numbers
-//===----------------------------------------------------------------------===//
-
 Value CheckBuilder::materialize(Number number) {
   return getValueOrCreateConstantIndexOp(*this, getLoc(), number);
 }
@@ -114,10 +110,6 @@ OpFoldResult CheckBuilder::multiply(ArrayRef<Number> factors) {
   return product;
 }
 
-//===----------------------------------------------------------------------===//
-// Checks
-//===----------------------------------------------------------------------===//
-
 void CheckBuilder::require(Predicate predicate, Number lhs, Number rhs,
                            const Twine &message) {
   if (ranges.proves(predicate, lhs, rhs)) {
@@ -162,10 +154,6 @@ void CheckBuilder::requireSameShape(Value actual, Value expected) {
   for (int64_t axis : llvm::seq(type.getRank()))
     requireExtent(getExtent(actual, axis), getExtent(expected, axis), axis);
 }
-
-//===----------------------------------------------------------------------===//
-// Conditions and loops
-//===----------------------------------------------------------------------===//
 
 void CheckBuilder::when(Value condition, function_ref<void()> build) {
   auto branch = scf::IfOp::create(*this, condition);

@@ -10,14 +10,14 @@
 
 namespace topos::kernel {
 
+using Number = mlir::OpFoldResult;
+using Predicate = mlir::arith::CmpIPredicate;
+
 /// Builds, in front of an op, the checks that cannot be proved. Numbers are
 /// indices unless stated, and arithmetic on constants creates no op. What no
 /// check came to need is erased with the builder.
 class CheckBuilder : public mlir::ImplicitLocOpBuilder {
 public:
-  using Number = mlir::OpFoldResult;
-  using Predicate = mlir::arith::CmpIPredicate;
-
   explicit CheckBuilder(mlir::Operation *op);
   CheckBuilder(const CheckBuilder &) = delete;
   ~CheckBuilder();

@@ -11,8 +11,6 @@
 using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
-using Number = CheckBuilder::Number;
-using Predicate = CheckBuilder::Predicate;
 
 /// The verifier leaves out dynamic extents, and looks only at the first and the
 /// last iteration.

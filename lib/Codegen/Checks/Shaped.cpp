@@ -16,8 +16,6 @@
 using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
-using Number = CheckBuilder::Number;
-using Predicate = CheckBuilder::Predicate;
 
 static ShapedType getType(Value shaped) {
   return cast<ShapedType>(shaped.getType());

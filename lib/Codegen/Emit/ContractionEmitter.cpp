@@ -1,6 +1,6 @@
 //===- ContractionEmitter.cpp - Emits contractions in register tiles ------===//
 
-#include "Codegen/Emit/Emitters.h"
+#include "Codegen/Emit/Evaluator.h"
 #include "Codegen/Emit/Packing.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

@@ -4,7 +4,7 @@
 
 #include "Codegen/Buffers/Arena.h"
 #include "Codegen/CostModel.h"
-#include "Codegen/Emit/Emitters.h"
+#include "Codegen/Emit/Evaluator.h"
 #include "Codegen/Schedule/Explain.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -34,10 +34,6 @@ namespace topos {
 using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
-
-//===----------------------------------------------------------------------===//
-// Kernels
-//===----------------------------------------------------------------------===//
 
 static Type getParameterType(Type type) {
   auto tensor = dyn_cast<TensorType>(type);
@@ -82,9 +78,12 @@ private:
     int64_t scratchBytes;
   };
 
-  /// Whether `launch` is one step of a block, and so runs on one thread.
-  static bool isStep(LaunchOp launch) {
-    return isa<LaunchOp>(launch->getParentOp());
+  /// Whether the tasks of a nest are those of `launch`. They are not in a
+  /// block, which runs on one thread, nor where another nest has to wait for
+  /// them.
+  static bool forksNest(LaunchOp launch) {
+    return !isa<LaunchOp>(launch->getParentOp()) && launch.getBlocks() == 1 &&
+           collectNests(launch).size() == 1;
   }
 
   Kernel findOrEmit(LaunchOp launch) {
@@ -98,7 +97,7 @@ private:
     });
     for (Kernel &kernel : kernels[hash])
       if (kernel.launch.getBlocks() == launch.getBlocks() &&
-          isStep(kernel.launch) == isStep(launch) &&
+          forksNest(kernel.launch) == forksNest(launch) &&
           OperationEquivalence::isRegionEquivalentTo(
               &kernel.launch.getRegion(), &launch.getRegion(),
               OperationEquivalence::IgnoreLocations)) {
@@ -127,11 +126,8 @@ private:
     builder.setInsertionPointToStart(function.addEntryBlock());
 
     Value task = function.getArgument(0);
-    // The tasks of a nest are the kernel's only if it has nothing else to
-    // order.
-    bool forks = !isStep(launch) && launch.getBlocks() == 1 &&
-                 collectNests(launch).size() == 1;
-    KernelFrame frame{builder, forks ? task : Value(), function.getArgument(1)};
+    KernelFrame frame{builder, forksNest(launch) ? task : Value(),
+                      function.getArgument(1)};
     frame.values.map(launch.getBody()->getArgument(0), task);
     frame.values.map(operands, function.getArguments().drop_front(2));
     frame.numTasks = static_cast<int64_t>(launch.getBlocks());
@@ -197,10 +193,6 @@ private:
   unsigned nextNumber = 0;
 };
 } // namespace
-
-//===----------------------------------------------------------------------===//
-// What no emitter takes
-//===----------------------------------------------------------------------===//
 
 static LogicalResult emitPlainLoops(RewriterBase &rewriter,
                                     linalg::LinalgOp op) {

@@ -11,10 +11,6 @@ using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
 
-//===----------------------------------------------------------------------===//
-// KernelFrame
-//===----------------------------------------------------------------------===//
-
 Value KernelFrame::viewScratch(Type element, int64_t count, int64_t offset) {
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(scratch.getParentBlock());
@@ -45,10 +41,6 @@ void KernelFrame::distribute(NestOp nest,
   numTasks = pieces.getNumPieces();
   emitPiece(task, 1);
 }
-
-//===----------------------------------------------------------------------===//
-// Evaluator
-//===----------------------------------------------------------------------===//
 
 static Value toStorage(ImplicitLocOpBuilder &builder, Value value) {
   if (!getElementTypeOrSelf(value).isInteger(1))
@@ -214,10 +206,6 @@ Values kernel::evaluateTransposed(KernelFrame &frame, NestOp nest,
   rows.truncate(lanes.count);
   return rows;
 }
-
-//===----------------------------------------------------------------------===//
-// VectorArray
-//===----------------------------------------------------------------------===//
 
 VectorArray::VectorArray(KernelFrame &frame, Type element, int64_t width,
                          int64_t count)

@@ -98,6 +98,10 @@ private:
   int64_t width = 0;
 };
 
+/// Each follows the schedule of `nest`, which for the first has `products`.
+void emitContraction(KernelFrame &frame, NestOp nest);
+void emitMap(KernelFrame &frame, NestOp nest);
+
 } // namespace topos::kernel
 
 #endif // TOPOS_LIB_CODEGEN_EMIT_EVALUATOR_H

@@ -9,10 +9,6 @@ using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
 
-//===----------------------------------------------------------------------===//
-// Index
-//===----------------------------------------------------------------------===//
-
 Index Index::operator+(const Index &other) const {
   Index sum = *this;
   sum.constant += other.constant;
@@ -86,10 +82,6 @@ Index kernel::flatten(ArrayRef<unsigned> loops, ArrayRef<Span> spans,
     number = number * spans[loop].size + (point[loop] - spans[loop].begin);
   return number;
 }
-
-//===----------------------------------------------------------------------===//
-// Loops
-//===----------------------------------------------------------------------===//
 
 /// Emits a loop over tiles at offsets into `span`, from `lower` up to the least
 /// of `uppers`.

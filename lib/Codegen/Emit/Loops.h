@@ -3,7 +3,7 @@
 #ifndef TOPOS_LIB_CODEGEN_EMIT_LOOPS_H
 #define TOPOS_LIB_CODEGEN_EMIT_LOOPS_H
 
-#include "Codegen/IR/Grid.h"
+#include "Codegen/IR/Schedules.h"
 
 namespace topos::kernel {
 

@@ -1,6 +1,6 @@
 //===- MapEmitter.cpp - Emits maps, reductions and updates ----------------===//
 
-#include "Codegen/Emit/Emitters.h"
+#include "Codegen/Emit/Evaluator.h"
 
 #include "Codegen/IR/Reduction.h"
 

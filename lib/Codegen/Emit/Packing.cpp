@@ -7,10 +7,6 @@
 using namespace mlir;
 using namespace topos::kernel;
 
-//===----------------------------------------------------------------------===//
-// Cursor
-//===----------------------------------------------------------------------===//
-
 Evaluator Cursor::at(const Index &row, const Index &column,
                      int64_t count) const {
   Point moved = point;
@@ -39,10 +35,6 @@ void Cursor::forEachPart(unsigned loop, int64_t size, int64_t tile,
                 body();
               });
 }
-
-//===----------------------------------------------------------------------===//
-// PackedColumns
-//===----------------------------------------------------------------------===//
 
 PackedColumns::PackedColumns(Cursor &cursor)
     : cursor(cursor), plan(cursor.plan),
@@ -110,10 +102,6 @@ void PackedColumns::packTransposed(unsigned along, int64_t columns) {
                   });
                 });
 }
-
-//===----------------------------------------------------------------------===//
-// PackedRows
-//===----------------------------------------------------------------------===//
 
 PackedRows::PackedRows(Cursor &cursor) : cursor(cursor), plan(cursor.plan) {
   // An odd number of vectors spreads a stride over all the sets of a cache.

@@ -59,10 +59,6 @@ LogicalResult kernel::verifyAccess(Operation *op) {
   return success();
 }
 
-//===----------------------------------------------------------------------===//
-// Nests
-//===----------------------------------------------------------------------===//
-
 StoreOp NestOp::getStore(unsigned index) {
   return getBody()->back().getOperand(index).getDefiningOp<StoreOp>();
 }
@@ -94,10 +90,6 @@ LogicalResult ReduceOp::verify() {
     return emitOpError("must close a topos_kernel.carry");
   return success();
 }
-
-//===----------------------------------------------------------------------===//
-// Kernels
-//===----------------------------------------------------------------------===//
 
 LogicalResult LaunchOp::verifyRegions() {
   if (getBody()->getNumArguments() != getNumOperands() + 1)

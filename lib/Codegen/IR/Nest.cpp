@@ -13,10 +13,6 @@ using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
 
-//===----------------------------------------------------------------------===//
-// Questions
-//===----------------------------------------------------------------------===//
-
 SmallVector<NestOp> kernel::collectNests(Operation *root) {
   SmallVector<NestOp> nests;
   root->walk<WalkOrder::PreOrder>([&](NestOp nest) {
@@ -155,10 +151,6 @@ Variance::Variance(NestOp nest) {
           inner.insert(operand.getDefiningOp());
   }
 }
-
-//===----------------------------------------------------------------------===//
-// Edits
-//===----------------------------------------------------------------------===//
 
 static NestOp createNest(OpBuilder &builder, Location loc, TypeRange types,
                          ArrayRef<int64_t> extents, unsigned numOrdered) {
@@ -335,25 +327,14 @@ void kernel::removeDeadResults(Operation *root) {
     if (isOpTriviallyDead(op))
       return op->erase();
     auto nest = dyn_cast<NestOp>(op);
-    if (!nest || isUpdate(nest) ||
-        llvm::none_of(nest.getResults(),
-                      [](Value result) { return result.use_empty(); }))
+    if (!nest || isUpdate(nest))
       return;
-    SmallVector<Value> used, stores;
-    for (auto [result, store] :
-         llvm::zip(nest.getResults(), nest.getStores())) {
-      if (result.use_empty())
-        continue;
-      used.push_back(result);
-      stores.push_back(store);
-    }
-    OpBuilder builder(nest);
-    NestOp smaller = createNest(builder, nest.getLoc(), {}, nest.getExtents(),
-                                nest.getOrdered());
-    smaller.getRegion().takeBody(nest.getRegion());
-    smaller = finishNest(smaller, stores);
-    for (auto [old, result] : llvm::zip_equal(used, smaller.getResults()))
-      old.replaceAllUsesWith(result);
-    nest.erase();
+    BitVector unused;
+    for (Value result : nest.getResults())
+      unused.push_back(result.use_empty());
+    if (unused.none())
+      return;
+    nest.getBody()->getTerminator()->eraseOperands(unused);
+    simplify(cast<NestOp>(IRRewriter(nest).eraseOpResults(nest, unused)));
   });
 }

@@ -1,4 +1,4 @@
-//===- Slice.h - What a value is computed from ------------------*- C++ -*-===//
+//===- Slice.h - What an op holds, and is computed from ---------*- C++ -*-===//
 
 #ifndef TOPOS_LIB_CODEGEN_IR_SLICE_H
 #define TOPOS_LIB_CODEGEN_IR_SLICE_H
@@ -6,6 +6,15 @@
 #include "mlir/Transforms/RegionUtils.h"
 
 namespace topos::kernel {
+
+/// Whether `root`, or an op within it, is one of `Ops`.
+template <typename... Ops>
+bool holds(mlir::Operation *root) {
+  auto visit = [](mlir::Operation *op) {
+    return mlir::WalkResult(mlir::failure(mlir::isa<Ops...>(op)));
+  };
+  return root->walk(visit).wasInterrupted();
+}
 
 /// The op that gives `value`, if that lies directly in `block`.
 inline mlir::Operation *findDefinition(mlir::Value value, mlir::Block *block) {

@@ -58,10 +58,6 @@ static bool isSupportedInBody(Operation &op) {
           OpTrait::hasElementwiseMappableTraits(&op));
 }
 
-//===----------------------------------------------------------------------===//
-// NestBuilder
-//===----------------------------------------------------------------------===//
-
 namespace {
 /// A place in a tensor: a linear part, and whatever is not linear.
 struct Position {

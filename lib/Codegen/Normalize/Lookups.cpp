@@ -88,10 +88,6 @@ static LogicalResult decomposeGather(tensor::GatherOp op,
   return success();
 }
 
-//===----------------------------------------------------------------------===//
-// Tiles
-//===----------------------------------------------------------------------===//
-
 static Value getExtent(ImplicitLocOpBuilder &builder, Value tensor,
                        int64_t axis) {
   return getValueOrCreateConstantIndexOp(

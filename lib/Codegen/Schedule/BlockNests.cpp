@@ -4,9 +4,7 @@
 
 #include "Codegen/CostModel.h"
 #include "Codegen/IR/Nest.h"
-#include "Codegen/Schedule/Chains.h"
-#include "Codegen/Schedule/Launch.h"
-#include "Codegen/Schedule/SplitReductions.h"
+#include "Codegen/Schedule/Blocking.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -1,6 +1,6 @@
 //===- Chains.cpp - Nests that run block by block -------------------------===//
 
-#include "Codegen/Schedule/Chains.h"
+#include "Codegen/Schedule/Blocking.h"
 
 #include "Codegen/CostModel.h"
 #include "Codegen/IR/Inline.h"

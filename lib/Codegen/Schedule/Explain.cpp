@@ -160,16 +160,6 @@ bool kernel::isStrided(memref::CopyOp copy) {
   });
 }
 
-template <typename... Ops>
-static bool holds(Operation *root) {
-  return root
-      ->walk([](Operation *op) {
-        return isa<Ops...>(op) ? WalkResult::interrupt()
-                               : WalkResult::advance();
-      })
-      .wasInterrupted();
-}
-
 /// Why `op` runs element by element on one thread. Empty if it does not.
 static StringRef explainPlainLoops(Operation *op) {
   if (auto reason = op->getAttrOfType<StringAttr>(kUnfitAttr))

@@ -1,6 +1,6 @@
 //===- Launch.cpp - Isolates nests in a kernel ----------------------------===//
 
-#include "Codegen/Schedule/Launch.h"
+#include "Codegen/Schedule/Blocking.h"
 
 #include "Codegen/CostModel.h"
 #include "Codegen/IR/Nest.h"

@@ -9,7 +9,7 @@
 
 #include "Codegen/CostModel.h"
 #include "Codegen/IR/Reduction.h"
-#include "Codegen/Schedule/SplitReductions.h"
+#include "Codegen/Schedule/Blocking.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -1,0 +1,53 @@
+//===- Blocking.h - The steps of running nests in blocks --------*- C++ -*-===//
+
+#ifndef TOPOS_LIB_CODEGEN_SCHEDULE_BLOCKING_H
+#define TOPOS_LIB_CODEGEN_SCHEDULE_BLOCKING_H
+
+#include "Codegen/IR/KernelOps.h"
+#include "Codegen/Target.h"
+#include "topos/Codegen/Options.h"
+
+namespace topos::kernel {
+
+/// Nests in which a block of each needs only the same block of the earlier
+/// ones.
+struct Chain {
+  /// The nests in program order. Each is cut along its `findBlockLoop`.
+  llvm::SmallVector<NestOp> nests;
+  /// The ops among them that need their results, and so must move behind them.
+  llvm::SmallVector<mlir::Operation *> deferred;
+  int64_t blocks = 1;
+};
+
+/// The loop of `nest` that walks the outermost axis of what it writes and of
+/// all the `shared` tensors that it reads. For a reduction over that axis it is
+/// the first ordered loop.
+std::optional<unsigned>
+findBlockLoop(NestOp nest, llvm::function_ref<bool(mlir::Value)> isShared);
+
+/// Gathers the later nests that gain from running block by block with `seed`.
+Chain findChain(NestOp seed, const Target &target, Numerics numerics);
+
+struct SplitReduction {
+  /// Reduces each whole segment to a partial result.
+  NestOp segments;
+  /// Combines those, and runs the epilogue.
+  NestOp total;
+};
+
+/// Replaces `nest`, whose reductions may be reordered, by cutting the ordered
+/// loop `cutLoop` into segments of `segmentSize`. The ordered loops before it
+/// become parallel. A last, shorter segment gets a nest of its own.
+SplitReduction splitReduction(NestOp nest, unsigned cutLoop,
+                              int64_t segmentSize);
+
+/// Moves `nests` into a launch at the place of the last. Its results are the
+/// `outputs`, which are results of the nests; all their other results start
+/// from a `tensor.empty`, which becomes scratch. The launch's block number
+/// replaces `blockNumber`, if that is given.
+LaunchOp createLaunch(llvm::ArrayRef<NestOp> nests, mlir::ValueRange outputs,
+                      int64_t blocks = 1, mlir::Value blockNumber = {});
+
+} // namespace topos::kernel
+
+#endif // TOPOS_LIB_CODEGEN_SCHEDULE_BLOCKING_H
