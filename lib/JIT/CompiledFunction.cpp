@@ -45,6 +45,9 @@ CompiledFunction::CompiledFunction(std::shared_ptr<const Impl> impl)
 namespace {
 /// The steps from a function to its loaded code.
 struct Compilation {
+  static Expected<Compilation> of(mlir::ModuleOp module,
+                                  CompileOptions options);
+
   Error prepare();
   Error generate();
   Error load();
@@ -56,8 +59,8 @@ struct Compilation {
   Error runAfterChild();
 
   mlir::func::FuncOp function;
-  const CompileOptions &options;
-  const topos::Target &target;
+  CompileOptions options;
+  topos::Target target;
 
   PreparedEntry entry = {};
   Signature signature = {};
@@ -137,55 +140,46 @@ Error Compilation::runAfterChild() {
   return load();
 }
 
-/// Unlike LLVM, the runtime knows of TOPOS_NUM_THREADS and of CPU quotas.
-static CompileOptions withCores(CompileOptions options) {
+Expected<Compilation> Compilation::of(mlir::ModuleOp module,
+                                      CompileOptions options) {
+  // Unlike LLVM, the runtime knows of TOPOS_NUM_THREADS and of CPU quotas.
   if (options.cores == 0)
     options.cores = topos_thread_count(0);
-  return options;
+  auto target = topos::Target::get(options.cpu, options.triple, options.cores);
+  if (!target)
+    return target.takeError();
+  Expected<mlir::func::FuncOp> function = findEntry(module, options.entry);
+  if (!function)
+    return function.takeError();
+  return Compilation{*function, std::move(options), *target};
 }
 
 Expected<std::string> CompiledFunction::explain(mlir::ModuleOp module,
-                                                const CompileOptions &given) {
-  CompileOptions options = withCores(given);
-  Expected<Target> target =
-      Target::get(options.cpu, options.triple, options.cores);
-  if (!target)
-    return target.takeError();
-  Expected<mlir::func::FuncOp> function = findEntry(module, options.entry);
-  if (!function)
-    return function.takeError();
-  Expected<PreparedEntry> entry =
-      prepareEntry(*function, options.argumentSpecs);
-  if (!entry)
-    return entry.takeError();
-  mlir::PassManager passes(module.getContext());
-  buildCompilationPipeline(passes, options, Stage::Schedule);
-  if (Error error = captureErrors(module.getContext(),
-                                  [&] { return passes.run(*entry->module); }))
+                                                const CompileOptions &options) {
+  Expected<Compilation> steps = Compilation::of(module, options);
+  if (Error error = steps ? steps->prepare() : steps.takeError())
     return error;
-  return "for " + target->describe() + "\n" + kernel::explain(*entry->module);
+  mlir::ModuleOp copy = *steps->entry.module;
+  mlir::PassManager passes(copy.getContext());
+  buildCompilationPipeline(passes, steps->options, Stage::Schedule);
+  if (Error error =
+          captureErrors(copy.getContext(), [&] { return passes.run(copy); }))
+    return error;
+  return "for " + steps->target.describe() + "\n" + kernel::explain(copy);
 }
 
 Expected<CompiledFunction>
-CompiledFunction::compile(mlir::ModuleOp module, const CompileOptions &given) {
-  CompileOptions options = withCores(given);
-  Expected<Target> target =
-      Target::get(options.cpu, options.triple, options.cores);
-  if (!target)
-    return target.takeError();
-  if (Error error = checkRunsOnHost(*target))
+CompiledFunction::compile(mlir::ModuleOp module,
+                          const CompileOptions &options) {
+  Expected<Compilation> steps = Compilation::of(module, options);
+  if (Error error = steps ? checkRunsOnHost(steps->target) : steps.takeError())
     return error;
-  Expected<mlir::func::FuncOp> function = findEntry(module, options.entry);
-  if (!function)
-    return function.takeError();
-  Compilation compilation{*function, options, *target};
-  if (Error error =
-          isMemoryLimited() ? compilation.runAfterChild() : compilation.run())
+  if (Error error = isMemoryLimited() ? steps->runAfterChild() : steps->run())
     return error;
 
   auto impl = std::make_shared<Impl>();
-  impl->signature = std::move(compilation.signature);
-  impl->program = std::move(compilation.program);
+  impl->signature = std::move(steps->signature);
+  impl->program = std::move(steps->program);
   if (impl->signature.isStatic())
     impl->rawBuffers.emplace(impl->signature);
   return CompiledFunction(std::move(impl));

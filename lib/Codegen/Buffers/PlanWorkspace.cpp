@@ -5,11 +5,7 @@
 #include "Codegen/Buffers/Arena.h"
 #include "Codegen/IR/KernelOps.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/Transforms/BufferViewFlowAnalysis.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Interfaces/LoopLikeInterface.h"
 
 #define DEBUG_TYPE "topos-plan-workspace"
 

@@ -1,16 +1,8 @@
 //===- InsertChecks.cpp - Turns undefined behaviour into errors -----------===//
 
-#include "Codegen/Passes.h"
+#include "Codegen/PassDetail.h"
 
 #include "Codegen/Checks/CheckBuilder.h"
-
-#include "mlir/Dialect/Affine/IR/AffineOps.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace topos {
 #define GEN_PASS_DEF_INSERTCHECKSPASS

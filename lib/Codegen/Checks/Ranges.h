@@ -4,6 +4,7 @@
 #define TOPOS_LIB_CODEGEN_CHECKS_RANGES_H
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/DenseMap.h"
 
 #include <cstdint>

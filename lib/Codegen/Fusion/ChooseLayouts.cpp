@@ -11,8 +11,6 @@
 #include "Codegen/CostModel.h"
 #include "Codegen/IR/Reduction.h"
 
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-
 #define DEBUG_TYPE "topos-choose-layouts"
 
 ALWAYS_ENABLED_STATISTIC(numChanged,

@@ -6,8 +6,6 @@
 #include "Codegen/IR/Inline.h"
 #include "Codegen/IR/Nest.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-
 #define DEBUG_TYPE "topos-fuse"
 
 ALWAYS_ENABLED_STATISTIC(numFused, "Nests moved into their readers");

@@ -6,7 +6,6 @@
 #include "Codegen/IR/Inline.h"
 #include "Codegen/IR/Reduction.h"
 
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"
 
 #define DEBUG_TYPE "topos-merge-nests"

@@ -6,11 +6,6 @@
 #include "Codegen/IR/Nest.h"
 #include "Codegen/Normalize/Rewrites.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/Interfaces/LoopLikeInterface.h"
-
 #define DEBUG_TYPE "topos-normalize"
 
 ALWAYS_ENABLED_STATISTIC(numNests, "Nests built");

@@ -6,9 +6,6 @@
 #include "Codegen/IR/Nest.h"
 #include "Codegen/Schedule/Blocking.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-
 #define DEBUG_TYPE "topos-block-nests"
 
 ALWAYS_ENABLED_STATISTIC(numBlocked, "Nests that run block by block");

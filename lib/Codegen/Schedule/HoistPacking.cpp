@@ -4,9 +4,6 @@
 
 #include "Codegen/Schedule/Planners.h"
 
-#include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-
 #define DEBUG_TYPE "topos-hoist-packing"
 
 ALWAYS_ENABLED_STATISTIC(numHoisted, "Operands packed ahead of a loop");

@@ -5,10 +5,7 @@
 #include "Codegen/CostModel.h"
 #include "Codegen/IR/KernelOps.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/Transforms/BufferViewFlowAnalysis.h"
-#include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
-#include "mlir/Interfaces/LoopLikeInterface.h"
 
 #define DEBUG_TYPE "topos-insert-polls"
 

@@ -6,9 +6,6 @@
 #include "Codegen/IR/Nest.h"
 #include "Codegen/PassDetail.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"
 
 #define DEBUG_TYPE "topos-group"

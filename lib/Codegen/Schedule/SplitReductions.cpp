@@ -11,9 +11,6 @@
 #include "Codegen/IR/Reduction.h"
 #include "Codegen/Schedule/Blocking.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-
 #define DEBUG_TYPE "topos-split-reductions"
 
 ALWAYS_ENABLED_STATISTIC(numSplit, "Reductions cut into segments");

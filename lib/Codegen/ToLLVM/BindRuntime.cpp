@@ -5,10 +5,6 @@
 #include "Codegen/CostModel.h"
 #include "Codegen/ToLLVM/RuntimeBuilder.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #define DEBUG_TYPE "topos-bind-runtime"
