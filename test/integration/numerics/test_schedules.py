@@ -119,7 +119,8 @@ def test_an_accepted_schedule_gives_the_right_result(seed, request):
         ("sum", "tile<loop = 2, width = 4> tasks<>"),
         (
             "contraction",
-            "tile<loop = 1, width = 4, row_loop = 0> tasks<> products<depth_loops = [2], fma = true>",
+            "tile<loop = 1, width = 4, row_loop = 0> tasks<> "
+            "products<depth_loops = [2], fma = true>",
         ),
     ],
 )
