@@ -65,7 +65,11 @@ EXP = function(["tensor<?xf32>"], "%r = math.exp %x : tensor<?xf32>")
             "an integer division could trap in the unused lanes of a vector",
         ),
         (
-            function(["tensor<64xi24>"], "%r = arith.muli %x, %x : tensor<64xi24>"),
+            function(
+                ["tensor<64xi32>"],
+                "%t = arith.trunci %x : tensor<64xi32> to tensor<64xi24>\n"
+                "%r = arith.extsi %t : tensor<64xi24> to tensor<64xi32>",
+            ),
             [],
             "no vector holds elements of i24",
         ),
