@@ -40,8 +40,8 @@ inline constexpr double kGatherCycles = 2, kScatterCycles = 2.5;
 inline constexpr double kTransposedLoadCycles = 4;
 
 /// Whether a loop fills enough of a vector to be read along, and transposed.
-inline bool repaysTransposing(int64_t stride, int64_t extent, int64_t width) {
-  return std::abs(stride) == 1 && 2 * extent >= width;
+inline bool repaysTransposing(int64_t extent, int64_t width) {
+  return 2 * extent >= width;
 }
 
 /// Roughly the vector instructions that `op`, in a nest, takes.
@@ -159,8 +159,10 @@ inline constexpr double kRowRemainder = 1.01, kColumnRemainder = 1.02;
 inline constexpr int64_t kRowsToPack = 32, kRowsToAmortize = 256;
 /// The same for A, in vectors of columns.
 inline constexpr int64_t kVectorsToPack = 8, kVectorsToAmortize = 32;
-/// A task keeps the sums of at most this many rows between two chunks.
-inline constexpr int64_t kMaxChunkedRows = 2 * kRowsToAmortize;
+/// A B that has to be computed repays packing once a second tile reads it.
+inline constexpr int64_t kTilesToPack = 2;
+/// The rows of a task whose A streams, or whose sums wait between two chunks.
+inline constexpr int64_t kMaxTaskRows = 2 * kRowsToAmortize;
 
 //===----------------------------------------------------------------------===//
 // Tasks

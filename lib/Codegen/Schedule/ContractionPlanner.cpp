@@ -92,9 +92,11 @@ public:
   }
 
 private:
-  bool isContiguous(ArrayRef<LoadOp> loads, unsigned loop) const {
+  bool isContiguous(ArrayRef<LoadOp> loads, unsigned loop,
+                    bool eitherWay = false) const {
     return llvm::all_of(loads, [&](LoadOp load) {
-      return estimateLoad(load.getStrides()[loop], plan.width) == 1 &&
+      int64_t stride = load.getStrides()[loop];
+      return (stride == 0 || stride == 1 || (eitherWay && stride == -1)) &&
              !(variance.of(load.getOffset()) & loopBit(loop));
     });
   }
@@ -214,12 +216,8 @@ private:
     if (!isContiguous(loadsOfB, plan.columnLoop)) {
       plan.packsB = true;
       for (unsigned loop : plan.depthLoops)
-        if (llvm::all_of(loadsOfB, [&](LoadOp load) {
-              int64_t stride = load.getStrides()[loop];
-              return repaysTransposing(stride ? stride : 1, extents[loop],
-                                       plan.width) &&
-                     !(variance.of(load.getOffset()) & loopBit(loop));
-            }))
+        if (isContiguous(loadsOfB, loop, /*eitherWay=*/true) &&
+            repaysTransposing(extents[loop], plan.width))
           plan.transposedLoop = loop;
       return;
     }
@@ -229,7 +227,8 @@ private:
         load && plan.getColumns() >= extents[plan.columnLoop] &&
         load.getStrides()[plan.depthLoops.back()] <= plan.getColumns() &&
         plan.tasks.getNumPoints(plan.depthLoops) <= getPanelDepth();
-    plan.packsB = !isDense && reuse >= (load ? kRowsToPack : 2 * plan.rows);
+    plan.packsB =
+        !isDense && reuse >= (load ? kRowsToPack : kTilesToPack * plan.rows);
   }
 
   /// Packs A if a step would wait for it, and there are columns to repay that.
@@ -282,7 +281,7 @@ private:
     int64_t leastRows = kRowsToPack;
     LoopSet cutAfterRows = 0;
     if (plan.packsB) {
-      leastRows = kRowsToAmortize * (hasLargeA() ? 2 : 1);
+      leastRows = hasLargeA() ? kMaxTaskRows : kRowsToAmortize;
     } else if (nest->getParentOfType<LoopLikeOpInterface>() &&
                staysInCache(target, countBytes(loadsOfB))) {
       leastRows = plan.rows;
@@ -307,7 +306,7 @@ private:
         std::max<int64_t>(1, tasks.getNumPoints(plan.rowLoops) / leastRows))));
     cutRows(tasks.getNumPieces() * rowPieces);
     if (plan.isChunked())
-      tasks.limit(plan.rowLoops, kMaxChunkedRows, plan.band);
+      tasks.limit(plan.rowLoops, kMaxTaskRows, plan.band);
     cutBatch(cutAfterRows);
     tasks.cutTowards(plan.columnLoop, wanted, plan.panels * plan.getColumns());
     // However few the rows, the cores get about equal shares.

@@ -51,7 +51,8 @@ private:
         std::abs(load.getStrides()[loop]) <= cost::kMaxShuffledStride)
       return std::nullopt;
     for (auto [other, stride] : llvm::enumerate(load.getStrides()))
-      if (cost::repaysTransposing(stride, extents[other], width))
+      if (std::abs(stride) == 1 &&
+          cost::repaysTransposing(extents[other], width))
         return other;
     return std::nullopt;
   }
