@@ -12,6 +12,7 @@ from typing import Any
 
 import flops
 import ml_dtypes
+import models
 import numpy as np
 import workloads
 from ops import Array
@@ -127,6 +128,8 @@ def training_case(model: Callable[[], workloads.Workload], *extras: str) -> Case
 MATMUL_SIZES = [(1024, 1024, 1024), (256, 256, 256), (128, 784, 256), (250, 301, 97)]
 
 GROUPS: dict[str, dict[str, Case]] = {
+    "models": {k: training_case(v) for k, v in models.SUITE.items()},
+    "more models": {k: training_case(v) for k, v in models.OTHERS.items()},
     "training": {k: training_case(v, "topos/1 thread") for k, v in workloads.SUITE.items()},
     "variants": {k: training_case(v) for k, v in workloads.VARIANTS.items()},
     "matmul": {

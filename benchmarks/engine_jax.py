@@ -5,16 +5,20 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from ops import Array, Parameters, scanned_lstm
-from workloads import ADAM_RATE, SGD_RATE, Workload
+from ops import Array, Parameters, padding_of, scanned_lstm
+from workloads import ADAM_RATE, Workload
 
 TO_CHANNELS_LAST, TO_CHANNELS_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
+STRIDES = (1, 2, 2, 1)
 
 
 class JaxOps:
     tanh = staticmethod(jnp.tanh)
     exp = staticmethod(jnp.exp)
     relu = staticmethod(jax.nn.relu)
+    silu = staticmethod(jax.nn.silu)
+    concatenate = staticmethod(jnp.concatenate)
+    segment_sum = staticmethod(jax.ops.segment_sum)
     logsumexp = staticmethod(jax.nn.logsumexp)
     transpose = staticmethod(jnp.transpose)
 
@@ -30,21 +34,34 @@ class JaxOps:
     def layer_norm(self, x: Array, scale: Array, shift: Array) -> Array:
         return jax.nn.standardize(x, -1, epsilon=1e-5) * scale + shift
 
+    def rms_norm(self, x: Array, scale: Array) -> Array:
+        return x * jax.lax.rsqrt((x * x).mean(-1, keepdims=True) + 1e-5) * scale
+
     def cross_entropy(self, logits: Array, labels: Array) -> Array:
         return -jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], 1).mean()
 
-    def conv2d(self, x: Array, w: Array, b: Array | None, stride: int) -> Array:
+    def conv2d(
+        self, x: Array, w: Array, b: Array | None, stride: int = 1, padding: int | None = None
+    ) -> Array:
         # XLA is fastest with channels last, and cancels the transposes between layers.
         y = jax.lax.conv_general_dilated(
             x.transpose(TO_CHANNELS_LAST),
             w,
             (stride, stride),
-            ((1, 1), (1, 1)),
+            [(padding_of(w, padding),) * 2] * 2,
             dimension_numbers=("NHWC", "OIHW", "NHWC"),
+            feature_group_count=x.shape[1] // w.shape[1],
         )
         return (y if b is None else y + b).transpose(TO_CHANNELS_FIRST)
 
-    def max_pool(self, x: Array) -> Array:
+    def max_pool(self, x: Array, size: int = 2, padding: int = 0) -> Array:
+        if (size, padding) != (2, 0):
+            margins = ((0, 0), (padding, padding), (padding, padding), (0, 0))
+            y = x.transpose(TO_CHANNELS_LAST)
+            y = jax.lax.reduce_window(
+                y, -jnp.inf, jax.lax.max, (1, size, size, 1), STRIDES, margins
+            )
+            return y.transpose(TO_CHANNELS_FIRST)
         # Faster than reduce_window, whose gradient is a serial scatter.
         n, c, h, w = x.shape
         windows = x.transpose(TO_CHANNELS_LAST).reshape(n, h // 2, 2, w // 2, 2, c)
@@ -54,9 +71,14 @@ class JaxOps:
         y = jax.nn.standardize(x.transpose(TO_CHANNELS_LAST), (0, 1, 2), epsilon=1e-5)
         return (y * scale + shift).transpose(TO_CHANNELS_FIRST)
 
-    def causal_attention(self, q: Array, k: Array, v: Array) -> Array:
+    def attention(
+        self, q: Array, k: Array, v: Array, mask: Array | None = None, causal: bool = False
+    ) -> Array:
+        k, v = (jnp.repeat(x, q.shape[1] // x.shape[1], 1) for x in (k, v))
         scores = q @ k.swapaxes(-1, -2) * q.shape[-1] ** -0.5
-        return jax.nn.softmax(jnp.where(jnp.tri(q.shape[-2], dtype=bool), scores, -jnp.inf)) @ v
+        if causal:
+            scores = jnp.where(jnp.tri(q.shape[-2], dtype=bool), scores, -jnp.inf)
+        return jax.nn.softmax(scores if mask is None else jnp.where(mask, scores, -jnp.inf)) @ v
 
     def lstm(self, xs: Array, wx: Array, wh: Array, b: Array) -> Array:
         zeros = jnp.zeros((xs.shape[1], wh.shape[0]), xs.dtype)
@@ -87,7 +109,7 @@ def make_step(workload: Workload) -> Callable[[], float]:
         loss, g = jax.value_and_grad(lambda p: workload.loss(JaxOps(), p, *batch))(p)
         if workload.optimizer == "adam":
             return *adam(p, g, state), loss
-        return {k: p[k] - SGD_RATE * g[k] for k in p}, state, loss
+        return {k: p[k] - workload.rate * g[k] for k in p}, state, loss
 
     compiled = jax.jit(update, donate_argnums=(0, 1))
     p, batch = jax.device_put((workload.parameters, workload.batch))

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from ops import Array, Parameters, scanned_lstm
-from workloads import ADAM_RATE, SGD_RATE, Workload
+from ops import Array, Parameters, padding_of, scanned_lstm
+from workloads import ADAM_RATE, Workload
 
 import topos
 from topos import nn, optim
@@ -16,6 +16,10 @@ class ToposOps:
     exp = staticmethod(topos.exp)
     relu = staticmethod(nn.relu)
     gelu = staticmethod(nn.gelu)
+    silu = staticmethod(nn.silu)
+    concatenate = staticmethod(topos.concatenate)
+    segment_sum = staticmethod(topos.scatter)
+    rms_norm = staticmethod(nn.rms_norm)
     logsumexp = staticmethod(topos.logsumexp)
     layer_norm = staticmethod(nn.layer_norm)
     cross_entropy = staticmethod(nn.cross_entropy)
@@ -29,11 +33,13 @@ class ToposOps:
     def dense(self, x: Array, w: Array, b: Array) -> Array:
         return x @ w + b
 
-    def conv2d(self, x: Array, w: Array, b: Array | None, stride: int) -> Array:
-        return nn.conv2d(x, w, b, stride, padding=1)
+    def conv2d(
+        self, x: Array, w: Array, b: Array | None, stride: int = 1, padding: int | None = None
+    ) -> Array:
+        return nn.conv2d(x, w, b, stride, padding_of(w, padding), groups=x.shape[1] // w.shape[1])
 
-    def max_pool(self, x: Array) -> Array:
-        return nn.max_pool(x, 2)
+    def max_pool(self, x: Array, size: int = 2, padding: int = 0) -> Array:
+        return nn.max_pool(x, size, 2, padding)
 
     def batch_norm(self, x: Array, scale: Array, shift: Array) -> Array:
         centered = x - x.mean((0, 2, 3), keepdims=True)
@@ -42,8 +48,13 @@ class ToposOps:
             centered * (scale[:, None, None] / topos.sqrt(variance + 1e-5)) + shift[:, None, None]
         )
 
-    def causal_attention(self, q: Array, k: Array, v: Array) -> Array:
-        return nn.attention(q, k, v, causal=True)
+    def attention(
+        self, q: Array, k: Array, v: Array, mask: Array | None = None, causal: bool = False
+    ) -> Array:
+        if q.shape[1] == k.shape[1]:
+            return nn.attention(q, k, v, mask, causal)
+        grouped = q.reshape(*k.shape[:2], -1, *q.shape[2:])
+        return nn.attention(grouped, k[:, :, None], v[:, :, None], mask, causal).reshape(q.shape)
 
     def lstm(self, xs: Array, wx: Array, wh: Array, b: Array) -> Array:
         zeros = np.zeros((xs.shape[1], wh.shape[0]), xs.dtype)
@@ -55,7 +66,7 @@ class ToposOps:
 
 def compile_update(workload: Workload, **options: Any) -> tuple[Any, Any]:
     """Returns the compiled step, and the optimizer's first state."""
-    optimizer = optim.Adam(ADAM_RATE) if workload.optimizer == "adam" else optim.Sgd(SGD_RATE)
+    optimizer = optim.Adam(ADAM_RATE) if workload.optimizer == "adam" else optim.Sgd(workload.rate)
 
     def update(p: Parameters, state: Any, *batch: Array) -> tuple[Parameters, Any, Array]:
         loss, g = topos.value_and_grad(lambda p: workload.loss(ToposOps(), p, *batch))(p)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
-from ops import Array
-from workloads import ADAM_RATE, SGD_RATE, Workload
+from ops import Array, padding_of
+from workloads import ADAM_RATE, Workload
 
 
 class TorchOps:
@@ -13,6 +13,8 @@ class TorchOps:
     exp = staticmethod(torch.exp)
     relu = staticmethod(F.relu)
     gelu = staticmethod(F.gelu)
+    silu = staticmethod(F.silu)
+    concatenate = staticmethod(torch.cat)
     logsumexp = staticmethod(torch.logsumexp)
     transpose = staticmethod(torch.permute)
     cross_entropy = staticmethod(F.cross_entropy)
@@ -29,17 +31,30 @@ class TorchOps:
     def layer_norm(self, x: Array, scale: Array, shift: Array) -> Array:
         return F.layer_norm(x, scale.shape, scale, shift)
 
-    def conv2d(self, x: Array, w: Array, b: Array | None, stride: int) -> Array:
-        return F.conv2d(x, w, b, stride, padding=1)
+    def rms_norm(self, x: Array, scale: Array) -> Array:
+        return F.rms_norm(x, scale.shape, scale, 1e-5)
 
-    def max_pool(self, x: Array) -> Array:
-        return F.max_pool2d(x, 2)
+    def conv2d(
+        self, x: Array, w: Array, b: Array | None, stride: int = 1, padding: int | None = None
+    ) -> Array:
+        return F.conv2d(x, w, b, stride, padding_of(w, padding), groups=x.shape[1] // w.shape[1])
+
+    def max_pool(self, x: Array, size: int = 2, padding: int = 0) -> Array:
+        return F.max_pool2d(x, size, 2, padding)
 
     def batch_norm(self, x: Array, scale: Array, shift: Array) -> Array:
         return F.batch_norm(x, None, None, scale, shift, training=True)
 
-    def causal_attention(self, q: Array, k: Array, v: Array) -> Array:
-        return F.scaled_dot_product_attention(q, k, v, is_causal=True)
+    def attention(
+        self, q: Array, k: Array, v: Array, mask: Array | None = None, causal: bool = False
+    ) -> Array:
+        is_grouped = q.shape[1] != k.shape[1]
+        return F.scaled_dot_product_attention(
+            q, k, v, mask, is_causal=causal, enable_gqa=is_grouped
+        )
+
+    def segment_sum(self, x: Array, segments: Array, count: int) -> Array:
+        return x.new_zeros(count, *x.shape[1:]).index_add(0, segments, x)
 
     def lstm(self, xs: Array, wx: Array, wh: Array, b: Array) -> Array:
         # The op behind torch.nn.LSTM, which torch.compile leaves to eager mode too.
@@ -58,6 +73,8 @@ class TorchOps:
 
 def to_tensor(array: Array) -> Array:
     tensor = torch.from_numpy(array)
+    if tensor.dtype == torch.bool:
+        return tensor
     if tensor.dim() == 4:
         return tensor.to(memory_format=torch.channels_last)
     return tensor if tensor.is_floating_point() else tensor.long()
@@ -69,7 +86,7 @@ def make_step(workload: Workload, compiled: bool = False) -> Callable[[], float]
     if workload.optimizer == "adam":
         optimizer = torch.optim.Adam(p.values(), ADAM_RATE, fused=True)
     else:
-        optimizer = torch.optim.SGD(p.values(), SGD_RATE, fused=True)
+        optimizer = torch.optim.SGD(p.values(), workload.rate, fused=True)
     ops = TorchOps(compiled)
     forward = torch.compile(workload.loss) if compiled else workload.loss
 

@@ -30,7 +30,7 @@ def describe(group: str, name: str, case: Case, comparison: Comparison) -> tuple
     row["Speed-up"] = f"{ratio:.2f}×"
     if flops := case.count_flops():
         row["Share of peak"] = f"{flops / ours.median / comparison.peak:.0%}"
-    if group in ("training", "variants"):
+    if group not in ("matmul", "other"):
         if "jax" in results:
             row["First call s (JAX)"] = f"{ours.first_call:.2f} ({results['jax'].first_call:.2f})"
         leanest = min(result.peak_bytes for result in peers.values())

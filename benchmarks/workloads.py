@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 from ops import Array, Ops, Parameters
 
-SGD_RATE = 0.05
 ADAM_RATE = 1e-3
 
 
@@ -19,6 +18,8 @@ class Workload:
     batch: tuple[NDArray[Any], ...]
     loss: Callable[..., Array]
     optimizer: Literal["sgd", "adam"]
+    # Of SGD. A deep network needs a small one, or rounding would decide its loss within five steps.
+    rate: float = 0.05
 
 
 class Values:
@@ -46,8 +47,8 @@ class Values:
         for layer, (inputs, outputs) in enumerate(itertools.pairwise(widths)):
             self.add_dense(str(layer), inputs, outputs)
 
-    def add_filters(self, name: str, inputs: int, outputs: int) -> None:
-        self.add(name, outputs, inputs, 3, 3, scale=(9 * inputs) ** -0.5)
+    def add_filters(self, name: str, inputs: int, outputs: int, size: int = 3) -> None:
+        self.add(name, outputs, inputs, size, size, scale=(size * size * inputs) ** -0.5)
 
     def add_norm(self, name: str, width: int) -> None:
         self.parameters[f"{name}.scale"] = np.ones(width, self.dtype)
@@ -62,6 +63,12 @@ def layers(ops: Ops, p: Parameters, count: int, act: Callable[[Array], Array], x
     for layer in range(count - 1):
         x = act(dense(ops, p, str(layer), x))
     return dense(ops, p, str(count - 1), x)
+
+
+def attend_by_head(ops: Ops, q: Array, k: Array, v: Array, depth: int, **masking: Any) -> Array:
+    """Attention on [batch, time, width], with heads of `depth`."""
+    heads = (ops.transpose(x.reshape(*x.shape[:2], -1, depth), (0, 2, 1, 3)) for x in (q, k, v))
+    return ops.transpose(ops.attention(*heads, **masking), (0, 2, 1, 3)).reshape(q.shape)
 
 
 def makemore() -> Workload:
@@ -122,8 +129,14 @@ def resnet(batch: int = 32, channels: int = 32, blocks: int = 2) -> Workload:
     return Workload(v.parameters, (v.normal(batch, 3, 24, 24), v.labels(10, batch)), loss, "adam")
 
 
-def gpt(batch: int = 16, context: int = 128, width: int = 128, blocks: int = 4) -> Workload:
-    heads, vocabulary = 4, 96
+def gpt(
+    batch: int = 16,
+    context: int = 128,
+    width: int = 128,
+    blocks: int = 4,
+    heads: int = 4,
+    vocabulary: int = 96,
+) -> Workload:
     v = Values()
     v.add("tokens", vocabulary, width, scale=0.02)
     v.add("positions", context, width, scale=0.02)
@@ -141,12 +154,8 @@ def gpt(batch: int = 16, context: int = 128, width: int = 128, blocks: int = 4) 
             return ops.layer_norm(x, p[f"{name}.scale"], p[f"{name}.shift"])
 
         def attend(qkv: Array) -> Array:
-            parts = (qkv[..., k * width : (k + 1) * width] for k in range(3))
-            by_head = (
-                ops.transpose(t.reshape(batch, context, heads, -1), (0, 2, 1, 3)) for t in parts
-            )
-            y = ops.transpose(ops.causal_attention(*by_head), (0, 2, 1, 3))
-            return y.reshape(batch, context, width)
+            q, k, v = (qkv[..., k * width : (k + 1) * width] for k in range(3))
+            return attend_by_head(ops, q, k, v, width // heads, causal=True)
 
         x = ops.embed(p["tokens"], tokens) + p["positions"]
         for b in range(blocks):
