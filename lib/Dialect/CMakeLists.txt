@@ -11,6 +11,8 @@ topos_add_library(Dialect
     IR/SourceOps.cpp
     IR/ViewOps.cpp
     IR/WindowOps.cpp
+    Transforms/HoistSlices/HoistSlices.cpp
+    Transforms/HoistSlices/Parts.cpp
     Transforms/InferShapes/Functions.cpp
     Transforms/InferShapes/LocalRules.cpp
     Transforms/InferShapes/Refinement.cpp

@@ -32,6 +32,29 @@ def InferShapesPass : Pass<"topos-infer-shapes", "::mlir::ModuleOp"> {
   ];
 }
 
+def HoistSlicesPass : Pass<"topos-hoist-slices", "::mlir::ModuleOp"> {
+  let summary = "Computes only the part of a tensor that later slices read";
+  let description = [{
+    Moves each `topos.narrow` up through the ops that produce its operand, which
+    then compute less. Run before `--topos-autodiff`, it shrinks their
+    derivatives too. An op shrinks along an axis if its users together leave out
+    at least a quarter of that axis, so no op is ever computed twice.
+
+    | A slice passes through | Along |
+    |---|---|
+    | Elementwise ops of `topos`, `arith` and `math`, except integer divisions | Any axis |
+    | `matmul`, `permute`, `narrow` and broadcasts | Any axis |
+    | `reshape` | Any axis, if the part is a range of one of the operand's axes, or such a range that repeats |
+    | Reductions, `log_softmax`, `concat`, `pad`, `reverse`, `unfold` and `fold` | The axes that the op leaves alone |
+    | The result of a call | Any axis, into a private function that has no other use and no custom rule |
+
+    It stops at any other op, at shapes that are not static, and at the
+    arguments of a function or a region. Values keep their bits. So do
+    [gradients](../guide/differentiation.md#parts-that-are-never-read), but for
+    the sign of a zero, and for a NaN that came from the part left out.
+  }];
+}
+
 def SparseUpdatesPass : Pass<"topos-sparse-updates"> {
   let summary = "Steps only the selected rows of a table";
   let description = [{
