@@ -17,6 +17,7 @@ using namespace topos;
 
 void topos::buildPreparationPipeline(OpPassManager &pm) {
   pm.addPass(createInferShapesPass());
+  pm.addPass(createHoistSlicesPass());
   pm.addPass(createAutodiffPass());
 }
 

@@ -7,8 +7,8 @@
 
 namespace topos {
 
-/// Refines shapes and expands derivative requests, which is all that the
-/// interpreter needs. Nothing is folded or merged before differentiation.
+/// Refines shapes, hoists slices and expands derivative requests, for every
+/// engine alike. Nothing is folded or merged before differentiation.
 void buildPreparationPipeline(mlir::OpPassManager &pm);
 
 /// What follows the preparation. It refines no public function's type, so a

@@ -57,8 +57,8 @@ def compare_bits(actual: Sequence[Array], expected: Sequence[Array]) -> str | No
 
 
 def expand(program: Program) -> Function:
-    flags = ("--topos-autodiff", "--topos-inline-calls", "--mlir-print-unique-ssa-ids")
-    return Function.parse(opt(program.text, *flags))
+    passes = ("--topos-hoist-slices", "--topos-autodiff", "--topos-inline-calls")
+    return Function.parse(opt(program.text, *passes, "--mlir-print-unique-ssa-ids"))
 
 
 def compare_bounds(program: Program, actual: Sequence[Array]) -> str | None:

@@ -136,6 +136,15 @@ def count_kernels(module: str) -> Counter[str]:
     return counts
 
 
+def count_hoisted_slices(module: str) -> int:
+    """The ops that a slice passed: each gives a smaller tensor after the pass."""
+    before, after = (
+        Counter(re.findall(r"= topos\.(?!narrow|reshape)(\w+) .* (\S+)\n", opt(module, *flags)))
+        for flags in ([], ["--topos-hoist-slices"])
+    )
+    return (after - before).total()
+
+
 def count_transformations(module: str, numerics: str, cpu: str) -> Counter[str]:
     with tempfile.TemporaryDirectory() as folder:
         opt(
@@ -150,4 +159,5 @@ def count_transformations(module: str, numerics: str, cpu: str) -> Counter[str]:
     # Only a sparse update notes the number of the last row that has each index.
     numbering = r"(%\w+) = arith.index_cast .* index to .*\n.*tensor.insert \1 "
     counts["sparse updates"] = len(re.findall(numbering, after["convert-topos-to-linalg"]))
+    counts["hoisted slices"] = count_hoisted_slices(module)
     return counts

@@ -32,6 +32,7 @@ QUICK_COUNT = 200
 
 # What the quick run must reach in the code generator.
 TRANSFORMATIONS = (
+    "hoisted slices",
     "sparse updates",
     "fused producers",
     "changed layouts",
