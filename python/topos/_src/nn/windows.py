@@ -7,7 +7,8 @@ odd zero last.
 
 import functools
 import math
-from typing import Literal, TypeAlias
+from collections.abc import Callable
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,10 +17,11 @@ from topos._src.core.eager import operation
 from topos._src.core.host import BOOL, Shape, is_float
 from topos._src.core.tracer import Array, ArrayLike, Tracer
 from topos._src.core.tracing import lift
-from topos._src.numpy.elementwise import maximum
-from topos._src.numpy.ops import narrow, unfold
+from topos._src.numpy.elementwise import maximum, where
+from topos._src.numpy.ops import fold, narrow, unfold
 from topos._src.numpy.promotion import cast, to_float, widen
-from topos._src.numpy.shapes import moveaxis, pad
+from topos._src.numpy.shapes import arange, moveaxis, pad
+from topos._src.transforms.custom import custom_vjp
 
 __all__ = ["avg_pool", "conv2d", "max_pool"]
 
@@ -49,24 +51,24 @@ def _margins(padding: Padding, axis: int, extent: int, span: int, step: int) -> 
     return total // 2, total - total // 2
 
 
-def _windows(
-    x: Tracer,
-    size: Shape,
-    stride: ShapeLike,
-    padding: Padding,
-    dilation: ShapeLike = 1,
-    fill: float = 0,
+def _padded(
+    x: Tracer, size: Shape, steps: Shape, padding: Padding, gaps: Shape = (1, 1), fill: float = 0
 ) -> Tracer:
-    """[..., height, width] becomes [..., rows, size[0], columns, size[1]]."""
-    steps, gaps = to_pair("stride", stride), to_pair("dilation", dilation)
     extents, spans = (0, 0, *x.shape)[-2:], [gaps[i] * (size[i] - 1) + 1 for i in (0, 1)]
     margins = [_margins(padding, i, extents[i], spans[i], steps[i]) for i in (0, 1)]
     if x.ndim < 2 or any(spans[i] > extents[i] + sum(margins[i]) for i in (0, 1)):
         raise ValueError(
             f"a window of {size} with dilation {gaps} does not fit {x.shape} with padding {padding}"
         )
-    widths = [(0, 0)] * (x.ndim - 2) + margins
-    rows = unfold(pad(x, widths, constant_values=fill), -2, size[0], steps[0], gaps[0])
+    return lift(pad(x, [(0, 0)] * (x.ndim - 2) + margins, constant_values=fill))
+
+
+def _windows(
+    x: Tracer, size: Shape, stride: ShapeLike, padding: Padding = 0, dilation: ShapeLike = 1
+) -> Tracer:
+    """[..., height, width] becomes [..., rows, size[0], columns, size[1]]."""
+    steps, gaps = to_pair("stride", stride), to_pair("dilation", dilation)
+    rows = unfold(_padded(x, size, steps, padding, gaps), -2, size[0], steps[0], gaps[0])
     return lift(unfold(rows, -1, size[1], steps[1], gaps[1]))
 
 
@@ -114,19 +116,90 @@ def conv2d(
     return moveaxis(y.reshape(batch, rows, columns, outputs), -1, 1)
 
 
-def _pool_windows(
+# A pool this small is fastest with an op for each entry. Those of a larger one compile slowly.
+_MOST_UNROLLED = 3
+
+
+class _Pool(NamedTuple):
+    size: Shape
+    steps: Shape
+
+    @property
+    def is_small(self) -> bool:
+        return max(self.size) <= _MOST_UNROLLED
+
+    def windows(self, x: Tracer) -> Tracer:
+        return _windows(x, self.size, self.steps)
+
+    def reduce(self, combine: Callable[..., Array], x: Tracer) -> Tracer:
+        """Combines the entries of each window, in any order."""
+        if x.shape[-2:] == self.size:
+            return lift(combine(x.reshape(*x.shape[:-2], 1, 1, math.prod(self.size)), -1))
+        # Whole rows are combined first, which vectorizes, and is shared by windows side by side.
+        rows = combine(unfold(x, -2, self.size[0], self.steps[0]), -2)
+        return lift(combine(unfold(rows, -1, self.size[1], self.steps[1]), -1))
+
+
+def _prepare_pool(
     x: Tracer, size: ShapeLike, stride: ShapeLike | None, padding: Padding, fill: float
-) -> Tracer:
+) -> tuple[_Pool, Tracer]:
+    """Returns the pool, and `x` with its padding."""
     extents, amounts = to_pair("size", size), to_padding(padding)
     if amounts != "same" and any(2 * p > n for p, n in zip(amounts, extents, strict=True)):
         raise ValueError(f"padding {padding} is more than half of the pool size {size}")
-    return _windows(x, extents, size if stride is None else stride, padding, fill=fill)
+    pool = _Pool(extents, extents if stride is None else to_pair("stride", stride))
+    return pool, _padded(x, pool.size, pool.steps, padding, fill=fill)
 
 
 def _earliest_max(x: Tracer, axis: int) -> Tracer:
     """Unlike `max`, a chain of `maximum` gives a tie's whole gradient to its first entry."""
     entries = [narrow(x, axis, offset, 1).squeeze(axis) for offset in range(x.shape[axis])]
     return lift(functools.reduce(maximum, entries))
+
+
+def _send_to_earliest(pool: _Pool, x: Tracer, largest: Tracer, cotangent: Tracer) -> Tracer:
+    """The cotangent of `x` that chains of `maximum` along each row, and then down, would give."""
+    (height, width), last = pool.size, math.prod(pool.size) - 1
+    windows = pool.windows(x).swapaxes(-3, -2).reshape(*largest.shape, last + 1)
+    positions = lift(arange(last + 1))
+    wins: Array = windows == largest[..., None]
+    if min(pool.size) > 1:
+        # After a NaN a chain takes each new operand, so it ends in the last row.
+        of_last_row = windows[..., -width:].max(-1, keepdims=True)
+        is_nan = (largest != largest)[..., None]
+        wins = where(is_nan, (windows == of_last_row) & (positions > last - width), wins)
+    earliest = where(wins, positions, last).min(-1, keepdims=True)
+    shares = lift(where(positions == earliest, cotangent[..., None], 0))
+    shares = shares.reshape(*largest.shape, height, width).swapaxes(-3, -2)
+    rows = fold(shares, -1, width, pool.steps[1], 1, x.shape[-1])
+    return lift(fold(rows, -2, height, pool.steps[0], 1, x.shape[-2]))
+
+
+def _largest(pool: _Pool, x: Tracer) -> Tracer:
+    return pool.reduce(Tracer.max, x)
+
+
+# With a rule of its own, only a derivative has to look for the place of each maximum.
+_window_max = custom_vjp(_largest, nondiff_argnums=[0])
+
+
+def _window_max_forward(pool: _Pool, x: Tracer) -> tuple[Tracer, tuple[Tracer, Tracer]]:
+    largest = _window_max(pool, x)
+    return largest, (x, largest)
+
+
+def _window_max_backward(pool: _Pool, saved: tuple[Tracer, Tracer], g: Tracer) -> tuple[Tracer]:
+    x, largest = saved
+    if all(step >= size for size, step in zip(*pool, strict=True)) or largest.shape[-2:] == (1, 1):
+        return (_send_to_earliest(pool, x, largest, g),)
+    # Windows that overlap share the search of each row.
+    across = _Pool((1, pool.size[1]), (1, pool.steps[1]))
+    down = _Pool((pool.size[0], 1), (pool.steps[0], 1))
+    of_rows = lift(across.windows(x).max((-3, -1)))
+    return (_send_to_earliest(across, x, of_rows, _send_to_earliest(down, of_rows, largest, g)),)
+
+
+_window_max.defvjp(_window_max_forward, _window_max_backward)
 
 
 @operation
@@ -136,8 +209,10 @@ def max_pool(
     """The maximum of each window; `stride` is `size` by default. Ties go to the earliest entry."""
     x = lift(x)
     least = -math.inf if is_float(x.dtype) else 0 if x.dtype == BOOL else np.iinfo(x.dtype).min
-    windows = _pool_windows(x, size, stride, padding, fill=least)
-    return _earliest_max(_earliest_max(windows, -1), -2)
+    pool, padded = _prepare_pool(x, size, stride, padding, fill=least)
+    if pool.is_small:
+        return _earliest_max(_earliest_max(pool.windows(padded), -1), -2)
+    return lift(_window_max(pool, padded)) if is_float(x.dtype) else _largest(pool, padded)
 
 
 @operation
@@ -145,4 +220,8 @@ def avg_pool(
     x: ArrayLike, size: ShapeLike, stride: ShapeLike | None = None, padding: Padding = 0
 ) -> Array:
     """The mean of each window, in which padding counts as zeros."""
-    return _pool_windows(lift(x), size, stride, padding, fill=0).mean((-3, -1))
+    pool, padded = _prepare_pool(lift(x), size, stride, padding, fill=0)
+    if pool.is_small or not is_float(padded.dtype):
+        return pool.windows(padded).mean((-3, -1))
+    sums = pool.reduce(Tracer.sum, widen(padded))
+    return cast(sums / math.prod(pool.size), padded.dtype)
