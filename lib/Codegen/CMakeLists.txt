@@ -9,6 +9,7 @@ topos_add_library(Codegen
     Buffers/Arena.cpp
     Buffers/AssignBuffers.cpp
     Buffers/Destinations.cpp
+    Buffers/InPlace.cpp
     Buffers/LaunchBufferization.cpp
     Buffers/PlanWorkspace.cpp
     Buffers/ReleaseBuffers.cpp

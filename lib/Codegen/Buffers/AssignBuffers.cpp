@@ -3,10 +3,12 @@
 #include "Codegen/PassDetail.h"
 
 #include "Codegen/Buffers/Destinations.h"
+#include "Codegen/Buffers/InPlace.h"
 #include "Codegen/CostModel.h"
 #include "Codegen/IR/Slice.h"
 
-#include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
+#include "mlir/Dialect/Bufferization/Transforms/Bufferize.h"
+#include "mlir/Dialect/Bufferization/Transforms/Transforms.h"
 
 #define DEBUG_TYPE "topos-assign-buffers"
 
@@ -220,7 +222,10 @@ class FunctionBufferizer {
 public:
   FunctionBufferizer(func::FuncOp function, bool interruptible)
       : function(function), builder(function.getLoc(), function),
-        interruptible(interruptible) {}
+        interruptible(interruptible),
+        cameWithPromises(
+            holds<bufferization::ToTensorOp, bufferization::ToBufferOp,
+                  bufferization::MaterializeInDestinationOp>(function)) {}
 
   LogicalResult run(bufferization::BufferizationState &state) {
     if (failed(checkSignature()))
@@ -347,7 +352,11 @@ private:
     });
     // Nests are left as they are. Other leftovers are reported below.
     options.allowUnknownOps = true;
-    if (failed(bufferization::runOneShotBufferize(function, options, state)))
+    bufferization::OneShotAnalysisState analysis(function, options);
+    if (failed(cameWithPromises ? bufferization::analyzeOp(function, analysis)
+                                : analyzeInPlace(function, analysis)) ||
+        failed(bufferization::insertTensorCopies(function, analysis, state)) ||
+        failed(bufferization::bufferizeOp(function, options, state)))
       return failure();
 
     WalkResult result = function.walk<WalkOrder::PreOrder>([](Operation *op) {
@@ -406,6 +415,8 @@ private:
   func::FuncOp function;
   ImplicitLocOpBuilder builder;
   bool interruptible;
+  /// Only upstream's whole analysis checks what these ops say about buffers.
+  bool cameWithPromises;
   Operation *lastCheck = nullptr;
   /// For each argument, its contents as a tensor, or null if it was none.
   SmallVector<Value> tensors;
