@@ -5,6 +5,7 @@
 #include "Codegen/CostModel.h"
 #include "Codegen/ToLLVM/RuntimeBuilder.h"
 
+#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #define DEBUG_TYPE "topos-bind-runtime"
@@ -177,11 +178,11 @@ private:
       if (auto result =
               function.getArgAttrOfType<IntegerAttr>(slot, kResultAttr))
         slot = numArguments + result.getInt();
+      if (type && type.hasStaticShape())
+        return builder.loadBuffer(type, arguments[0], slot);
       Value data = loadPointer(arguments[0], slot);
       if (!type)
         return builder.loadScalar(old.getType(), data);
-      if (type.hasStaticShape())
-        return builder.createBuffer(type, data);
       SmallVector<Value> extents;
       for (int64_t axis : llvm::seq(type.getRank()))
         if (type.isDynamicDim(axis))
@@ -325,7 +326,7 @@ private:
 
   void lower(memref::DeallocOp dealloc) {
     builder.callRuntime("release",
-                        {getCall(), builder.getData(dealloc.getMemref())});
+                        {getCall(), builder.getBase(dealloc.getMemref())});
   }
 
   void lower(func::ReturnOp op) {
@@ -333,7 +334,7 @@ private:
     for (auto [position, buffer] : llvm::enumerate(op.getOperands())) {
       Value descriptor =
           loadPointer(getBuffers(), numArguments + indices[position]);
-      builder.storeScalar(builder.getData(buffer), descriptor);
+      builder.storeScalar(builder.getBase(buffer), descriptor);
       for (int64_t axis :
            llvm::seq(cast<MemRefType>(buffer.getType()).getRank()))
         builder.storeScalar(memref::DimOp::create(builder, buffer, axis),
@@ -396,6 +397,10 @@ struct BindRuntimePass : topos::impl::BindRuntimePassBase<BindRuntimePass> {
       bindKernel(builder, kernel);
     for (func::FuncOp entry : entries)
       EntryBinder(builder, entry, profile).run();
+    // Most descriptors of buffers are unused by now.
+    IRRewriter rewriter(&getContext());
+    for (func::FuncOp entry : entries)
+      (void)runRegionDCE(rewriter, entry.getBody());
     for (func::FuncOp kernel : kernels)
       kernel->removeAttr(kScratchBytesAttr);
     if (Operation *spend = builder.getSymbols().lookup(kSpendFunction))

@@ -2,10 +2,13 @@
 
 #include "Codegen/ToLLVM/RuntimeBuilder.h"
 
+#include "Codegen/IR/KernelOps.h"
+
 #include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
@@ -82,10 +85,49 @@ Value RuntimeBuilder::createBuffer(MemRefType type, Value data,
       arith::ConstantIndexOp::create(*this, 0), dynamicExtents);
 }
 
-Value RuntimeBuilder::getData(Value buffer) {
+Value RuntimeBuilder::loadBuffer(MemRefType type, Value table, int64_t slot) {
+  Value buffer =
+      createBuffer(type, loadScalar(getPointerType(), getSlot(table, slot)));
+  slots[buffer] = {table, slot};
+  return buffer;
+}
+
+/// The buffer with the same base as `buffer`, of which that is a view, or null.
+static Value getSourceOfCast(Value buffer) {
+  Operation *op = buffer.getDefiningOp();
+  if (!isa_and_present<memref::CastOp, memref::ExtractStridedMetadataOp,
+                       memref::ReinterpretCastOp>(op))
+    return nullptr;
+  return dyn_cast<TypedValue<MemRefType>>(op->getOperand(0));
+}
+
+Value RuntimeBuilder::advance(Value pointer, int64_t bytes) {
+  if (bytes == 0)
+    return pointer;
+  return LLVM::GEPOp::create(*this, getPointerType(), getI8Type(), pointer,
+                             getInteger(bytes));
+}
+
+Value RuntimeBuilder::getBase(Value buffer) {
+  // Seeing through views spares them a descriptor, which is a dozen ops.
+  while (Value source = getSourceOfCast(buffer))
+    buffer = source;
+  if (auto view = buffer.getDefiningOp<memref::ViewOp>())
+    if (std::optional<int64_t> shift = getConstantIntValue(view.getByteShift()))
+      return advance(getBase(view.getSource()), *shift);
+  if (auto [table, slot] = slots.lookup(buffer); table)
+    return loadScalar(getPointerType(), getSlot(table, slot));
   return MemRefDescriptor(
              bridge(*this, converter.convertType(buffer.getType()), buffer))
       .alignedPtr(*this, getLoc());
+}
+
+Value RuntimeBuilder::getData(Value buffer) {
+  auto type = cast<MemRefType>(buffer.getType());
+  int64_t offset = type.getStridesAndOffset().second;
+  assert(ShapedType::isStatic(offset) && "expected a static offset");
+  return advance(getBase(buffer),
+                 offset * getStorageBytes(type.getElementType()));
 }
 
 Value RuntimeBuilder::callRuntime(StringRef name, ValueRange arguments,

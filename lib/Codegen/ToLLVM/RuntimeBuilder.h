@@ -34,9 +34,16 @@ public:
   mlir::Value loadScalar(mlir::Type type, mlir::Value address);
   void storeScalar(mlir::Value value, mlir::Value address);
 
-  /// The row-major buffer at `data`, and the way back.
+  /// The row-major buffer at `data`.
   mlir::Value createBuffer(mlir::MemRefType type, mlir::Value data,
                            mlir::ValueRange dynamicExtents = {});
+  /// The buffer of a static `type` whose address is in a slot of `table`, which
+  /// never changes. `getBase` reads it anew, so that it needs no register.
+  mlir::Value loadBuffer(mlir::MemRefType type, mlir::Value table,
+                         int64_t slot);
+  /// The address from which the offset of `buffer` counts.
+  mlir::Value getBase(mlir::Value buffer);
+  /// The address of the first element of `buffer`, whose offset is static.
   mlir::Value getData(mlir::Value buffer);
 
   /// Calls `topos_rt_<name>`, which returns `result`, or nothing if that is
@@ -55,6 +62,7 @@ public:
   mlir::SymbolTable &getSymbols() { return symbols; }
 
 private:
+  mlir::Value advance(mlir::Value pointer, int64_t bytes);
   mlir::Value createStruct(mlir::ValueRange fields);
   /// Defines a constant with the value that `build` returns.
   mlir::LLVM::GlobalOp defineConstant(llvm::StringRef name,
@@ -64,6 +72,7 @@ private:
   mlir::SymbolTable symbols;
   StorageTypeConverter converter;
   llvm::StringMap<mlir::LLVM::GlobalOp> strings;
+  llvm::DenseMap<mlir::Value, std::pair<mlir::Value, int64_t>> slots;
 };
 
 } // namespace topos::kernel
