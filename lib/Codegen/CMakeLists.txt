@@ -12,6 +12,7 @@ topos_add_library(Codegen
     Buffers/InPlace.cpp
     Buffers/LaunchBufferization.cpp
     Buffers/PlanWorkspace.cpp
+    Buffers/Rebase.cpp
     Buffers/ReleaseBuffers.cpp
     Checks/Arithmetic.cpp
     Checks/CheckBuilder.cpp

@@ -3,6 +3,7 @@
 #include "Codegen/PassDetail.h"
 
 #include "Codegen/Buffers/Arena.h"
+#include "Codegen/Buffers/Rebase.h"
 #include "Codegen/CostModel.h"
 #include "Codegen/Emit/Evaluator.h"
 #include "Codegen/Schedule/Explain.h"
@@ -237,7 +238,7 @@ struct EmitKernelsPass : topos::impl::EmitKernelsPassBase<EmitKernelsPass> {
         return signalPassFailure();
       }
       rewriter.setInsertionPoint(launch);
-      emitter.emitCall(rewriter, launch, launch.getOperands());
+      emitter.emitCall(rewriter, launch, rebase(rewriter, launch));
     }
     for (LaunchOp launch : launches)
       launch.erase();
