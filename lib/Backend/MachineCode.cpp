@@ -87,6 +87,9 @@ topos::lowerToLLVMIR(mlir::ModuleOp module, StringRef entry,
   mlir::registerLLVMDialectTranslation(*mlirContext);
   mlir::PassManager passes(mlirContext);
   buildCompilationPipeline(passes, options, Stage::LLVM);
+  // After every pass it would take a third of the time. The translation checks
+  // what it makes, and topos-opt runs the same passes with it.
+  passes.enableVerifier(false);
   // An interrupt belongs to one thread, and a context's pool has others.
   if (!mlirContext->isMultithreadingEnabled())
     passes.addInstrumentation(std::make_unique<InterruptBetweenPasses>());

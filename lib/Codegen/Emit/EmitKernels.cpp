@@ -6,6 +6,7 @@
 #include "Codegen/Buffers/Rebase.h"
 #include "Codegen/CostModel.h"
 #include "Codegen/Emit/Evaluator.h"
+#include "Codegen/IR/Schedules.h"
 #include "Codegen/Schedule/Explain.h"
 
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -209,6 +210,9 @@ struct EmitKernelsPass : topos::impl::EmitKernelsPassBase<EmitKernelsPass> {
         nest.emitOpError("has no schedule; run --topos-schedule first");
         return signalPassFailure();
       }
+      // The emitters trust it, and the verifier may be off.
+      if (failed(verifySchedule(nest)))
+        return signalPassFailure();
     }
 
     IRRewriter rewriter(module);
