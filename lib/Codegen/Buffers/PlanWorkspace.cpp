@@ -11,6 +11,7 @@
 
 ALWAYS_ENABLED_STATISTIC(numPlaced, "Temporaries in a workspace");
 ALWAYS_ENABLED_STATISTIC(numBytes, "Bytes of workspace");
+ALWAYS_ENABLED_STATISTIC(numLiveBytes, "Bytes of it that are live at once");
 
 namespace topos {
 #define GEN_PASS_DEF_PLANWORKSPACEPASS
@@ -109,10 +110,11 @@ struct PlanWorkspacePass
       return;
 
     Arena arena;
-    SmallVector<int64_t> offsets;
+    SmallVector<Placement> places;
     for (Temporary &temporary : temporaries) {
-      offsets.push_back(arena.allocate(temporary.bytes, temporary.live.begin,
-                                       temporary.live.end));
+      auto [first, last] = temporary.live;
+      places.push_back({temporary.bytes, first, last,
+                        arena.allocate(temporary.bytes, first, last)});
       if (arena.getSize() >= kMaxWorkspaceBytes) {
         temporary.alloc.emitError("a temporary of type ")
             << temporary.alloc.getType() << " needs a workspace of over "
@@ -120,24 +122,28 @@ struct PlanWorkspacePass
         return signalPassFailure();
       }
     }
+    int64_t size = tighten(places, arena.getSize());
 
     numPlaced += temporaries.size();
-    numBytes += arena.getSize();
+    numBytes += size;
+    numLiveBytes += arena.getPeak();
     OpBuilder builder(function);
     if (failed(function.insertArgument(
             function.getNumArguments(),
-            MemRefType::get(arena.getSize(), builder.getI8Type()),
+            MemRefType::get(size, builder.getI8Type()),
             builder.getDictionaryAttr(
                 {{kWorkspaceAttr, builder.getUnitAttr()}}),
             function.getLoc())))
       return signalPassFailure();
-    for (auto [temporary, offset] : llvm::zip_equal(temporaries, offsets)) {
+    for (auto [temporary, place] : llvm::zip_equal(temporaries, places)) {
       memref::AllocOp alloc = temporary.alloc;
+      LOG_AT(alloc) << place.bytes << " bytes at " << place.offset
+                    << " are live from " << place.first << " to " << place.last;
       builder.setInsertionPoint(alloc);
       alloc->replaceAllUsesWith(memref::ViewOp::create(
           builder, alloc.getLoc(), alloc.getType(),
           function.getArguments().back(),
-          arith::ConstantIndexOp::create(builder, alloc.getLoc(), offset),
+          arith::ConstantIndexOp::create(builder, alloc.getLoc(), place.offset),
           ValueRange()));
       alloc.erase();
     }

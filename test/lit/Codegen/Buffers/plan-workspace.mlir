@@ -45,3 +45,19 @@ func.func @sized_at_run_time(%x: memref<?xf32>, %n: index) {
   memref.copy %a, %x : memref<?xf32> to memref<?xf32>
   return
 }
+
+// In the order in which they come, %kept would lie behind %early, in whose gap
+// %late does not fit. Only 320 bytes are ever live.
+// CHECK-LABEL: @largest_first
+// CHECK-SAME: memref<320xi8> {topos_kernel.workspace}
+func.func @largest_first(%value: i8) {
+  %early = memref.alloc() : memref<128xi8>
+  %kept = memref.alloc() : memref<64xi8>
+  %late = memref.alloc() : memref<256xi8>
+  linalg.fill ins(%value : i8) outs(%early : memref<128xi8>)
+  linalg.fill ins(%value : i8) outs(%kept : memref<64xi8>)
+  linalg.fill ins(%value : i8) outs(%early : memref<128xi8>)
+  linalg.fill ins(%value : i8) outs(%late : memref<256xi8>)
+  linalg.fill ins(%value : i8) outs(%kept : memref<64xi8>)
+  return
+}
