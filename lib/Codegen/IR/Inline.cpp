@@ -16,6 +16,13 @@ bool kernel::isPointwise(NestOp nest) {
          isComplete(nest.getStore(0));
 }
 
+bool kernel::isGenerator(NestOp nest) {
+  return isPointwise(nest) &&
+         llvm::none_of(nest.getOps<LoadOp>(), [&](LoadOp load) {
+           return load.getAccess().getLoops() == getParallelLoops(nest);
+         });
+}
+
 /// The op that overwrites a tensor through `use`, if any does.
 static Operation *getUpdater(OpOperand &use) {
   Operation *user = use.getOwner();
@@ -29,14 +36,21 @@ static Operation *getUpdater(OpOperand &use) {
 }
 
 bool kernel::isUpdatedBefore(Value tensor, Operation *reader) {
-  return llvm::any_of(tensor.getUses(), [&](OpOperand &use) {
+  // Every reader asks, so a full search would take quadratic time. Missing an
+  // update costs one copy, which is little beside this many reads.
+  constexpr size_t kMaxUses = 128;
+  for (auto [count, use] : llvm::enumerate(tensor.getUses())) {
+    if (count == kMaxUses)
+      break;
     Operation *updater = getUpdater(use);
     if (!updater || updater == reader)
-      return false;
+      continue;
     Operation *top = tensor.getParentBlock()->findAncestorOpInBlock(*reader);
     Operation *other = tensor.getParentBlock()->findAncestorOpInBlock(*updater);
-    return !top || !other || top == other || other->isBeforeInBlock(top);
-  });
+    if (!top || !other || top == other || other->isBeforeInBlock(top))
+      return true;
+  }
+  return false;
 }
 
 SmallVector<Value> kernel::getReplacedTensors(NestOp nest) {
