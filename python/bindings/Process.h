@@ -19,6 +19,7 @@
 #include <atomic>
 #include <chrono>
 #include <future>
+#include <malloc.h>
 #include <memory>
 #include <mutex>
 #include <new>
@@ -120,6 +121,9 @@ llvm::Expected<T> runAbandonably(Action action) {
     std::optional<pthread_t> thread = startThread([job] {
       Activity activity(nullptr, &job->isAbandoned);
       std::exchange(job->task, {})();
+      // Nothing else allocates from this thread's heap, so what it has freed
+      // would stay resident and unused.
+      malloc_trim(0);
     });
     if (thread) {
       pthread_detach(*thread);
