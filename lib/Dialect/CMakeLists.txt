@@ -17,7 +17,10 @@ topos_add_library(Dialect
     Transforms/InferShapes/LocalRules.cpp
     Transforms/InferShapes/Refinement.cpp
     Transforms/InferShapes/Regions.cpp
-    Transforms/SparseUpdates.cpp
+    Transforms/SparseUpdates/RowSparsity.cpp
+    Transforms/SparseUpdates/Rows.cpp
+    Transforms/SparseUpdates/SparseUpdates.cpp
+    Transforms/SparseUpdates/Totals.cpp
   LINK
     ToposSimplify
   DEPENDS

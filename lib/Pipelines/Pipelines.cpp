@@ -37,7 +37,9 @@ void topos::buildCompilationPipeline(OpPassManager &pm,
       createSimplifyPass({{ToposDialect::getDialectNamespace().str()}}));
   // More extents are known now, but callers have seen the signatures.
   pm.addPass(createInferShapesPass({/*keepSignatures=*/true}));
-  pm.addPass(createSparseUpdatesPass());
+  pm.addPass(createSparseUpdatesPass(
+      {/*keepDerivatives=*/false,
+       /*reorderSums=*/options.numerics == Numerics::Fast}));
   pm.addPass(createConvertToposToLinalgPass(
       {/*widenLongScatters=*/options.numerics == Numerics::Fast,
        /*sparseUpdates=*/false}));

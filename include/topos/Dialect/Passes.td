@@ -58,11 +58,31 @@ def HoistSlicesPass : Pass<"topos-hoist-slices", "::mlir::ModuleOp"> {
 def SparseUpdatesPass : Pass<"topos-sparse-updates"> {
   let summary = "Steps only the selected rows of a table";
   let description = [{
-    A step along a scatter, `table - rate * scatter(rows, selection)` with one
-    rate for all elements, touches only the selected rows if they are at most a
-    quarter of the table. The bits are the same. The pass leaves casts between
+    Makes the gradient of an embedding, and a step along it, cost only the rows
+    that are selected, if they are at most a quarter of the table.
+
+    A sum of scatters becomes one scatter, and a loop that adds some on each
+    trip stacks their rows instead. A scatter is *row-sparse*: all other rows
+    hold one number, the *background*. So is the result of any elementwise op on
+    row-sparse and uniform tensors, as in scaling, clipping or a conversion.
+    These ops then compute only the selected rows and the background of such a
+    term:
+
+    | Op | Condition |
+    |---|---|
+    | `table - term`, `table + term` | The other rows are stepped only if the background would change their bits, which may be tested at run time |
+    | The maximum of all elements | `keep-derivatives` is off |
+    | The sum of all elements | `keep-derivatives` is off, and for floats `reorder-sums` is on |
+
+    Without `reorder-sums`, the bits are the same. The pass leaves casts between
     selections and their indices, which `--convert-topos-to-linalg` removes.
   }];
+  let options = [
+    Option<"keepDerivatives", "keep-derivatives", "bool", "true",
+           "The result may yet be differentiated, so take only linear terms">,
+    Option<"reorderSums", "reorder-sums", "bool", "false",
+           "Sums of floats may be reordered or added in a wider type">,
+  ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::scf::SCFDialect",
     "::mlir::tensor::TensorDialect"

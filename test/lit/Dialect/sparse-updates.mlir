@@ -10,13 +10,13 @@
 // DENSE: linalg.fill {{.*}} -> tensor<100x8xf32>
 // DENSE-LABEL: @run_time_rate
 
-// STATS: 2 topos-sparse-updates - Steps limited to the selected rows
+// STATS: 3 topos-sparse-updates - Steps limited to the selected rows
 
-// LOG-COUNT-2: 'topos.scatter' becomes sparse
-// LOG-NEXT: stays dense: it is used for more than a step of a table
-// LOG-NEXT: stays dense: its rate may differ between elements
-// LOG-NEXT: stays dense: it selects too many of the rows
-// LOG-NEXT: stays dense: its rows are not floats of static shape
+// LOG-COUNT-3: 'topos.sub' becomes sparse
+// LOG-NEXT: 'topos.sub' stays dense: its rows are not floats
+// LOG-NEXT: 'topos.add' stays dense: it changes the other rows
+// LOG-NEXT: 'topos.add' stays dense: it can join the pass that computes its table
+// LOG-NEXT: 'topos.sub' stays dense: the other rows may have a derivative
 
 !table = tensor<100x8xf32>
 !rows = tensor<3x8xf32>
@@ -40,7 +40,7 @@ func.func @descent(%table: !table, %rows: !rows, %s: !s) -> !table {
 
 // A rate such as -1 or inf does change the other rows.
 // CHECK-LABEL: @run_time_rate
-// CHECK: %[[COUNT:.*]] = arith.select %{{.*}}, %c0, %c100
+// CHECK: %[[COUNT:.*]] = arith.select %{{.*}}, %c0, %c1
 // CHECK-NEXT: scf.for {{.*}} to %[[COUNT]]
 func.func @run_time_rate(%table: !table, %rows: !rows, %s: !s, %rate: tensor<f32>) -> !table {
   %rates = topos.broadcast %rate shape [100, 8] : tensor<f32> -> !table
@@ -82,4 +82,35 @@ func.func @integers(%table: tensor<100xi32>, %rows: tensor<3xi32>, %s: !s) -> te
   %0 = topos.scatter %rows, %s : tensor<3xi32>, !s -> tensor<100xi32>
   %1 = topos.sub %table, %0 : tensor<100xi32>
   return %1 : tensor<100xi32>
+}
+
+// Adding +0 changes a -0.
+// CHECK-LABEL: @ascent
+// CHECK: linalg.fill {{.*}} -> tensor<100x8xf32>
+func.func @ascent(%table: !table, %rows: !rows, %s: !s) -> !table {
+  %0 = topos.scatter %rows, %s : !rows, !s -> !table
+  %1 = topos.add %table, %0 : !table
+  return %1 : !table
+}
+
+// CHECK-LABEL: @moment
+// CHECK: linalg.fill {{.*}} -> tensor<100x8xf32>
+func.func @moment(%mean: !table, %rows: !rows, %s: !s, %rate: tensor<f32>) -> !table {
+  %rates = topos.broadcast %rate shape [100, 8] : tensor<f32> -> !table
+  %0 = topos.scatter %rows, %s : !rows, !s -> !table
+  %1 = topos.mul %rates, %0 : !table
+  %2 = topos.mul %rates, %mean : !table
+  %3 = topos.add %2, %1 : !table
+  return %3 : !table
+}
+
+// Where the shift is 0, skipping the other rows would lose their derivative.
+// CHECK-LABEL: @shifted
+// CHECK: linalg.fill {{.*}} -> tensor<100x8xf32>
+func.func @shifted(%table: !table, %rows: !rows, %s: !s, %shift: tensor<f32>) -> !table {
+  %shifts = topos.broadcast %shift shape [100, 8] : tensor<f32> -> !table
+  %0 = topos.scatter %rows, %s : !rows, !s -> !table
+  %1 = topos.add %0, %shifts : !table
+  %2 = topos.sub %table, %1 : !table
+  return %2 : !table
 }
