@@ -160,17 +160,16 @@ def _earliest_max(x: Tracer, axis: int) -> Tracer:
 def _send_to_earliest(pool: _Pool, x: Tracer, largest: Tracer, cotangent: Tracer) -> Tracer:
     """The cotangent of `x` that chains of `maximum` along each row, and then down, would give."""
     (height, width), last = pool.size, math.prod(pool.size) - 1
-    windows = pool.windows(x).swapaxes(-3, -2).reshape(*largest.shape, last + 1)
-    positions = lift(arange(last + 1))
-    wins: Array = windows == largest[..., None]
+    windows, target = pool.windows(x), largest[..., None, :, None]
+    positions = lift(arange(last + 1)).reshape(height, 1, width)
+    wins: Array = windows == target
     if min(pool.size) > 1:
         # After a NaN a chain takes each new operand, so it ends in the last row.
-        of_last_row = windows[..., -width:].max(-1, keepdims=True)
-        is_nan = (largest != largest)[..., None]
-        wins = where(is_nan, (windows == of_last_row) & (positions > last - width), wins)
-    earliest = where(wins, positions, last).min(-1, keepdims=True)
-    shares = lift(where(positions == earliest, cotangent[..., None], 0))
-    shares = shares.reshape(*largest.shape, height, width).swapaxes(-3, -2)
+        is_nan, of_last_row = target != target, windows[..., -1:, :, :].max(-1, keepdims=True)
+        first = where(is_nan, last + 1 - width, 0)
+        wins = (windows == where(is_nan, of_last_row, target)) & (positions >= first)
+    earliest = where(wins, positions, last).min((-3, -1), keepdims=True)
+    shares = where(positions == earliest, cotangent[..., None, :, None], 0)
     rows = fold(shares, -1, width, pool.steps[1], 1, x.shape[-1])
     return lift(fold(rows, -2, height, pool.steps[0], 1, x.shape[-2]))
 
