@@ -39,12 +39,20 @@ static MemRefType getBufferType(Type type) {
 static Operation *hoistChecks(Block &block) {
   auto launches = block.getOps<LaunchOp>();
   Operation *barrier = launches.empty() ? nullptr : *launches.begin();
+  // `isBeforeInBlock` would number the whole block anew after each move.
+  DenseMap<Operation *, int64_t> positions;
+  for (auto [position, op] : llvm::enumerate(block))
+    positions[&op] = static_cast<int64_t>(position);
+  auto isBefore = [&](Operation *a, Operation *b) {
+    return positions.at(a) < positions.at(b);
+  };
+
   Operation *last = nullptr;
   for (Operation &check : llvm::make_early_inc_range(block)) {
     if (!holds<cf::AssertOp>(&check))
       continue;
     last = &check;
-    if (!barrier || !barrier->isBeforeInBlock(&check))
+    if (!barrier || !isBefore(barrier, &check))
       continue;
 
     bool isMovable = check.getNumResults() == 0;
@@ -52,7 +60,7 @@ static Operation *hoistChecks(Block &block) {
         getSlice(&check, [&](OpOperand &use) -> Operation * {
           isMovable &= !isa<BaseMemRefType>(use.get().getType());
           Operation *op = use.get().getDefiningOp();
-          if (!isMovable || !op || op->isBeforeInBlock(barrier))
+          if (!isMovable || !op || isBefore(op, barrier))
             return nullptr;
           isMovable = !isa<LaunchOp>(op) && isMemoryEffectFree(op);
           return op;
@@ -63,13 +71,13 @@ static Operation *hoistChecks(Block &block) {
       continue;
     }
     SmallVector<Operation *> ops = slice.takeVector();
-    llvm::sort(
-        ops, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+    llvm::sort(ops, isBefore);
     for (Operation *op : ops) {
       if (op == barrier)
         barrier = op->getNextNode();
       else
         op->moveBefore(barrier);
+      positions[op] = -1;
     }
   }
   return last;

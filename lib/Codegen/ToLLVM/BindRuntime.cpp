@@ -133,7 +133,10 @@ public:
                                  builder.getI64Type(), builder.getInteger(1));
       refuel();
     }
-    for (Operation *op : ops) {
+    // The last comes first, since a way out moves all that follows it to a new
+    // block.
+    numKernels = llvm::count_if(ops, llvm::IsaPred<CallOp>);
+    for (Operation *op : llvm::reverse(ops)) {
       builder.setLoc(op->getLoc());
       builder.setInsertionPoint(op);
       llvm::TypeSwitch<Operation *>(op)
@@ -142,6 +145,7 @@ public:
               [&](auto known) { lower(known); });
       op->erase();
     }
+    std::reverse(kernels.begin(), kernels.end());
     function->removeAttr(kReturnedAttr);
 
     // The plain name might be that of a function in the C library.
@@ -244,11 +248,10 @@ private:
         scratchBytes,
         kernel->getAttrOfType<IntegerAttr>(kScratchBytesAttr).getInt());
 
+    int64_t number = --numKernels;
     auto mark = [&](StringRef event) {
       if (profile)
-        builder.callRuntime(
-            event, {getCall(),
-                    builder.getInteger(static_cast<int64_t>(kernels.size()))});
+        builder.callRuntime(event, {getCall(), builder.getInteger(number)});
     };
     auto describeTasks = [&]() -> SmallVector<Value> {
       return {getCall(), builder.getAddress(kernel), closure,
@@ -351,6 +354,8 @@ private:
   /// Holds the cycles that are left until the next poll.
   Value fuel;
   int64_t numArguments = 0;
+  /// The calls of kernels that are yet to be lowered.
+  int64_t numKernels = 0;
   int64_t workspaceBytes = 0;
   int64_t scratchBytes = 0;
   SmallVector<KernelInfo> kernels;

@@ -94,13 +94,14 @@ static void numberCases(scf::IndexSwitchOp op) {
 }
 
 /// Converts the ops that `mustGo`, and leaves all others.
-static LogicalResult convert(func::FuncOp function, RewritePatternSet patterns,
+static LogicalResult convert(Operation *root,
+                             const FrozenRewritePatternSet &patterns,
                              bool (*mustGo)(Operation *),
                              const char *debugType) {
-  ConversionTarget target(*function.getContext());
+  ConversionTarget target(*root->getContext());
   target.markUnknownOpDynamicallyLegal(
       [&](Operation *op) { return !mustGo(op); });
-  return convertOnly(function, target, std::move(patterns), debugType);
+  return convertOnly(root, target, patterns, debugType);
 }
 
 static bool isAffine(Operation *op) {
@@ -148,9 +149,16 @@ struct LowerLoopsPass : topos::impl::LowerLoopsPassBase<LowerLoopsPass> {
     // The loops of a kernel stay within the extents of tensors.
     if (!function->hasAttr(kScratchBytesAttr))
       patterns.add(countTrips, /*benefit=*/10);
-    if (failed(
-            convert(function, std::move(patterns), isStructured, DEBUG_TYPE)))
-      signalPassFailure();
+    FrozenRewritePatternSet frozen(std::move(patterns));
+    // The last comes first, since each moves all that follows it to a new
+    // block.
+    SmallVector<Operation *> roots;
+    for (Operation &op : function.getOps())
+      if (op.getNumRegions() != 0)
+        roots.push_back(&op);
+    for (Operation *root : llvm::reverse(roots))
+      if (failed(convert(root, frozen, isStructured, DEBUG_TYPE)))
+        return signalPassFailure();
   }
 };
 } // namespace
