@@ -2,6 +2,7 @@ topos_add_library(Backend
   SOURCES
     CpuFeatures.cpp
     MachineCode.cpp
+    OutlineLoops.cpp
     Thread.cpp
   LINK
     ToposPipelines

@@ -1,6 +1,7 @@
 //===- MachineCode.cpp - From a prepared function to objects --------------===//
 
 #include "Backend/Backend.h"
+#include "Backend/OutlineLoops.h"
 #include "Pipelines/Pipelines.h"
 #include "Runtime/Support.h"
 #include "Support/Diagnostics.h"
@@ -27,6 +28,7 @@
 #include <algorithm>
 #include <atomic>
 #include <mutex>
+#include <type_traits>
 #include <utility>
 
 using namespace llvm;
@@ -36,7 +38,8 @@ using namespace topos;
 static constexpr size_t kInstructionsPerThread = 500;
 /// The address space for its stack, its heap and its work.
 static constexpr size_t kBytesPerThread = 512 << 20;
-static constexpr unsigned kMaxStraightInstructions = 16384;
+/// From this size on, the passes that take more than linear time dominate.
+static constexpr unsigned kHugeInstructions = 16384;
 
 ArrayRef<Libcall> topos::getLibcalls() {
 #define TOPOS_LIBCALL(name, function)                                          \
@@ -51,12 +54,17 @@ ArrayRef<Libcall> topos::getLibcalls() {
   return libcalls;
 }
 
-static void runPasses(Module &module, TargetMachine &machine,
+/// Runs `pipeline` on a module or a function.
+template <typename Unit>
+static void runPasses(Unit &unit, TargetMachine &machine,
                       const char *pipeline) {
+  auto *handle = reinterpret_cast<LLVMTargetMachineRef>(&machine);
   LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-  cantFail(unwrap(LLVMRunPasses(
-      wrap(&module), pipeline, reinterpret_cast<LLVMTargetMachineRef>(&machine),
-      options)));
+  if constexpr (std::is_same_v<Unit, Module>)
+    cantFail(unwrap(LLVMRunPasses(wrap(&unit), pipeline, handle, options)));
+  else
+    cantFail(unwrap(
+        LLVMRunPassesOnFunction(wrap(&unit), pipeline, handle, options)));
   LLVMDisposePassBuilderOptions(options);
 }
 
@@ -66,6 +74,18 @@ void topos::makeLocal(Module &module) {
       continue;
     value.setName("topos.local." + value.getName());
     value.setLinkage(GlobalValue::InternalLinkage);
+  }
+}
+
+static void splitHugeFunctions(Module &module, TargetMachine &machine) {
+  SmallVector<Function *> huge;
+  for (Function &function : module)
+    if (function.getInstructionCount() >= kHugeInstructions)
+      huge.push_back(&function);
+  for (Function *function : huge) {
+    // A loop would not know the strides in a descriptor that is passed to it.
+    runPasses(*function, machine, "sroa,early-cse");
+    outlineLoops(*function);
   }
 }
 
@@ -120,6 +140,7 @@ topos::lowerToLLVMIR(mlir::ModuleOp module, StringRef entry,
   result->setTargetTriple(machine->getTargetTriple());
   result->setDataLayout(machine->createDataLayout());
   runPasses(*result, *machine, "always-inline,globaldce");
+  splitHugeFunctions(*result, *machine);
   return result;
 }
 
@@ -172,7 +193,7 @@ Expected<std::string> topos::makeStaticLibrary(ArrayRef<std::string> objects) {
 /// Whether `function` is huge, and runs no instruction twice. The optimizing
 /// register allocator would gain it little, in more than linear time.
 static bool isLongAndStraight(const Function &function) {
-  if (function.getInstructionCount() < kMaxStraightInstructions)
+  if (function.getInstructionCount() < kHugeInstructions)
     return false;
   SmallVector<std::pair<const BasicBlock *, const BasicBlock *>> backEdges;
   FindFunctionBackedges(function, backEdges);
