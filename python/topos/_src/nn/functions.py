@@ -152,12 +152,18 @@ def rms_norm(x: ArrayLike, scale: ArrayLike | None = None, eps: float = 1e-5) ->
     return affine(normalize_rms(widen(x), axes, eps), x, scale, None)
 
 
-def _masked_softmax(scores: Tracer) -> Tracer:
-    """A softmax that gives zeros for a row of -inf."""
-    top = stop_gradient(scores.max(-1, keepdims=True))
+def _average(scores: Tracer, values: Tracer, may_be_empty: bool) -> Tracer:
+    """`softmax(scores) @ values`, with zeros for a row of -inf if it `may_be_empty`.
+
+    Dividing after the product takes one exponential for each score, and no other pass over them.
+    """
+    if not scores.shape[-1]:
+        return lift(matmul(scores, values))
+    top = lift(stop_gradient(scores.max(-1, keepdims=True)))
     is_empty = top == -math.inf
-    weights = lift(exp(scores - where(is_empty, 0, top)))
-    return weights / where(is_empty, 1, weights.sum(-1, keepdims=True))
+    weights = lift(exp(scores - (where(is_empty, 0, top) if may_be_empty else top)))
+    total = weights.sum(-1, keepdims=True)
+    return lift(matmul(weights, values)) / (where(is_empty, 1, total) if may_be_empty else total)
 
 
 @operation
@@ -193,10 +199,8 @@ def attention(
             raise TypeError(f"attention: the mask must be boolean, not {describe(mask)}")
         broadcast_shapes("attention", mask.shape, scores.shape)
         scores = lift(where(mask, scores, -math.inf))
-    may_be_empty = keys > 0 and (mask is not None or (causal and queries > keys))
-    # The gradient of the second form needs only its result: half the memory of a quotient's.
-    weights = _masked_softmax(scores) if may_be_empty else exp(log_softmax(scores))
-    return cast(lift(matmul(weights, v)), dtype)
+    may_be_empty = mask is not None or (causal and queries > keys)
+    return cast(_average(scores, v, may_be_empty), dtype)
 
 
 def _reduce(losses: Tracer, reduction: Reduction, count: Array | None = None) -> Tracer:
