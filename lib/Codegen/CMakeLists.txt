@@ -29,10 +29,14 @@ topos_add_library(Codegen
     Emit/Loops.cpp
     Emit/MapEmitter.cpp
     Emit/Packing.cpp
+    Emit/ScatterEmitter.cpp
     Emit/Vectors.cpp
     Fusion/ChooseLayouts.cpp
     Fusion/Fuse.cpp
+    Fusion/HoistUpdates.cpp
+    Fusion/JoinSums.cpp
     Fusion/MergeNests.cpp
+    Fusion/Recompute.cpp
     Fusion/SinkSums.cpp
     IR/Access.cpp
     IR/Guards.cpp
@@ -46,19 +50,24 @@ topos_add_library(Codegen
     Normalize/JoinPads.cpp
     Normalize/Lookups.cpp
     Normalize/Normalize.cpp
+    Normalize/RollLoops.cpp
     Normalize/SliceRanks.cpp
     Normalize/Softmax.cpp
     Normalize/TensorLoops.cpp
+    Schedule/Bands.cpp
     Schedule/BlockNests.cpp
     Schedule/Chains.cpp
     Schedule/ContractionPlanner.cpp
+    Schedule/EmitStrips.cpp
     Schedule/Explain.cpp
     Schedule/HoistPacking.cpp
     Schedule/InsertPolls.cpp
     Schedule/Launch.cpp
     Schedule/MapPlanner.cpp
+    Schedule/Masks.cpp
     Schedule/Schedule.cpp
     Schedule/SplitReductions.cpp
+    Schedule/StripMine.cpp
     Stages.cpp
     Target.cpp
     ToLLVM/BindRuntime.cpp

@@ -16,7 +16,7 @@ using namespace topos;
 using namespace topos::kernel;
 
 int64_t cost::countInstructions(Operation *op) {
-  if (isa<arith::ConstantOp, CarryOp, ReduceOp, YieldOp>(op))
+  if (isa<arith::ConstantOp, CarryOp, RangeOp, ReduceOp, YieldOp>(op))
     return 0;
   if (isa<arith::DivFOp, math::SqrtOp, math::RsqrtOp>(op))
     return kDivisionInstructions;
@@ -51,6 +51,41 @@ int64_t cost::countFlops(LaunchOp launch) {
                                                      : getParallelLoops(nest)));
   }
   return static_cast<int64_t>(flops * launch.getBlocks());
+}
+
+std::optional<cost::Product> cost::Product::match(NestOp nest) {
+  if (nest.getOrdered() == 0 || nest.getNumResults() != 1)
+    return std::nullopt;
+  Variance variance(nest);
+  std::optional<Contraction> contraction = Contraction::match(nest, variance);
+  StoreOp store = nest.getStore(0);
+  if (!contraction || !isComplete(store))
+    return std::nullopt;
+  LoopSet a = variance.of(contraction->factors[0]);
+  LoopSet b = variance.of(contraction->factors[1]);
+  SmallVector<unsigned> loops = store.getAccess().getLoopsByStride();
+  if (a & loopBit(loops.front()))
+    std::swap(a, b);
+  int64_t columns = 1;
+  for (unsigned loop : loops) {
+    if (a & loopBit(loop))
+      break;
+    columns *= nest.getExtents()[loop];
+  }
+  return Product{countPoints(nest.getExtents(), a & ~b), columns,
+                 countPoints(nest.getExtents(), contraction->depth),
+                 countBytes(store)};
+}
+
+bool cost::Product::isWide() const {
+  int64_t side = std::min(rows, columns);
+  return side >= kMinWideSide && side / kMinSidePerDepth >= depth;
+}
+
+bool cost::Product::isHuge(const Target &target) const {
+  return isWide() ||
+         (columns / kMinSidePerDepth >= depth && columns >= kMinWideSide &&
+          bytes >= kMinHugeCaches * target.l2CacheBytes);
 }
 
 int64_t cost::countTasks(const Target &target, double cycles,

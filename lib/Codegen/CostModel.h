@@ -91,9 +91,21 @@ inline constexpr size_t kMaxBodySize = 192;
 /// result and loading it again, and may run this often for each element.
 inline constexpr int64_t kCheapInstructions = 6;
 inline constexpr double kMaxRecomputation = 4;
+/// A mask of this size is computed by each reader, however many there are, if
+/// it takes this few instructions. Stored, it would grow with the square of a
+/// length.
+inline constexpr int64_t kMinImplicitMaskBytes = 256 << 10,
+                         kMaxImplicitMaskInstructions = 16;
 /// A nest may move past this many others, whatever that does to the lifetimes
 /// of its operands. It also bounds the search for a partner.
 inline constexpr unsigned kNearbyNests = 8;
+
+/// A gathered operand repays a copy once each element is read this often.
+inline constexpr int64_t kReadsToCopy = 32;
+/// This many rows of a product fill its tiles if they become its columns.
+inline constexpr int64_t kMinSwappedRows = 32;
+/// Groups of up to this many columns lie side by side, to fill cache lines.
+inline constexpr int64_t kMaxInterleavedColumns = 32;
 
 /// A smaller sum stays in L1 from one trip of a loop to the next.
 inline constexpr int64_t kMinSunkBytes = 32 << 10;
@@ -102,6 +114,36 @@ inline constexpr int64_t kMaxSunkTerms = 32;
 /// A loop's new stacks may be this many times as large as the tensors that its
 /// sums walk through anyway.
 inline constexpr int64_t kMaxStackGrowth = 8;
+
+//===----------------------------------------------------------------------===//
+// Recomputation and strips
+//===----------------------------------------------------------------------===//
+
+/// A product dwarfs its factors if it has this many rows and columns, and this
+/// many of each for every step of its depth.
+inline constexpr int64_t kMinWideSide = 512, kMinSidePerDepth = 8;
+/// A product with that many columns alone is huge at this many times L2.
+inline constexpr int64_t kMinHugeCaches = 64;
+/// A strip has as many rows as its products are deep, within these bounds, to
+/// repay its pass over their other factors.
+inline constexpr int64_t kMinStripRows = 64, kMaxStripRows = 256;
+/// Threads share a strip that is this many times L2, and do not have one each.
+inline constexpr int64_t kMaxPrivateStripCaches = 32;
+/// The columns that a mask leaves out at a time, and the fewest.
+inline constexpr int64_t kSkippedColumns = 128, kMinSkippedColumns = 32;
+
+/// The extents of a contraction whose columns are last in its result.
+struct Product {
+  static std::optional<Product> match(NestOp nest);
+
+  /// Whether it takes far more memory than its factors, as attention's scores
+  /// do.
+  bool isWide() const;
+  /// Whether it should never be whole, as the logits of many classes.
+  bool isHuge(const Target &target) const;
+
+  int64_t rows, columns, depth, bytes;
+};
 
 //===----------------------------------------------------------------------===//
 // Blocks and segments, which decide the order of sums
@@ -133,9 +175,12 @@ inline constexpr int64_t kRowAccumulators = 16;
 /// A contraction's partial results are large, so it gets few segments, unless
 /// they would be so long that their results cost nothing beside them.
 inline constexpr int64_t kContractionSegments = 8, kMaxContractionTerms = 8192;
+/// More results than this make enough tasks by themselves.
+inline constexpr int64_t kMaxDeepResults = 1 << 16;
 /// Whether a contraction has many terms, and too few results to share.
 inline bool isDeep(int64_t results, int64_t terms) {
-  return terms >= 4 * kMaxTerms && results / terms <= terms / 16;
+  return terms >= 4 * kMaxTerms && results / terms <= terms / 16 &&
+         (results <= kMaxDeepResults || terms > kMaxContractionTerms);
 }
 
 //===----------------------------------------------------------------------===//
@@ -148,6 +193,9 @@ inline constexpr int64_t kAccumulators = 4;
 inline constexpr int64_t kLanesPerCollapsedRow = 4;
 /// A body of more instructions than this has enough to overlap as it is.
 inline constexpr int64_t kMaxUnrolledInstructions = 24;
+/// A sum down the columns takes about this many bytes of rows at a time, and at
+/// least this many rows, to repay storing its accumulators in between.
+inline constexpr int64_t kChunkBytes = 8 << 10, kMinChunkRows = 8;
 /// An epilogue up to this long is repeated for each accumulator. A longer one
 /// runs in a loop, which keeps the code small.
 inline constexpr int64_t kMaxUnrolledEpilogue = 3;
@@ -159,6 +207,14 @@ inline constexpr double kRowRemainder = 1.01, kColumnRemainder = 1.02;
 inline constexpr int64_t kRowsToPack = 32, kRowsToAmortize = 256;
 /// The same for A, in vectors of columns.
 inline constexpr int64_t kVectorsToPack = 8, kVectorsToAmortize = 32;
+/// Whether an A of `bytes` repays a transposed copy, for `vectors` of columns.
+inline constexpr int64_t kVectorsToTranspose = 48;
+inline bool repaysTransposingA(const Target &target, int64_t bytes,
+                               int64_t vectors) {
+  return vectors >= kVectorsToTranspose && !staysInCache(target, bytes);
+}
+/// A product of few columns takes them all at once, this many steps at a time.
+inline constexpr int64_t kNarrowChunkDepth = 256;
 /// A B that has to be computed repays packing once a second tile reads it.
 inline constexpr int64_t kTilesToPack = 2;
 /// The rows of a task whose A streams, or whose sums wait between two chunks.
@@ -176,6 +232,13 @@ inline constexpr int64_t kFlopsToFork = 1 << 20;
 /// Several tasks per core even out their speeds. A call may also get more
 /// threads than were planned for, so a long kernel has the least in any case.
 inline constexpr int64_t kTasksPerCore = 4, kLeastTaskLimit = 64;
+
+/// An owner takes this long to look at the offset of a scatter's row. One for
+/// each core may take as long as the row, and more only a small part of that.
+inline constexpr double kLookCycles = 2, kRowCyclesPerOwner = 8 * kLookCycles;
+/// An owner picks its rows from this many at a time, and fetches this far
+/// ahead.
+inline constexpr int64_t kScatterBatch = 4096, kRowsAhead = 8;
 
 /// The tasks to cut a kernel of `cycles` into. `isAmongForks` says that other
 /// kernels have spread its data over the cores' caches.

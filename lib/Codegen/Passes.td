@@ -74,6 +74,9 @@ def NormalizePass : Pass<"topos-normalize", "::mlir::func::FuncOp"> {
     merged them. A view stays a copy where that is not possible, or where its
     source is updated in place first.
 
+    An `scf.for` whose trips each update one slice, as those of a scatter do,
+    becomes one nest, in which the trips are an ordered loop.
+
     Dynamic extents and bodies that cannot be vectorized stay in linalg, or
     become loops over single elements where upstream would bufferize them wrong.
     Either way, `topos_kernel.unfit` says why.
@@ -95,12 +98,35 @@ def FusePass : Pass<"topos-fuse", "::mlir::func::FuncOp"> {
   let dependentDialects = [arith];
 }
 
+def JoinSumsPass : Pass<"topos-join-sums", "::mlir::func::FuncOp"> {
+  let summary = "Add terms straight to where their sums are added";
+  let description = [{
+    Where an update only adds up the results of a contraction or of another such
+    update, one nest adds the terms to the final tensor. The input gradient of a
+    convolution thereby stores no windows. That is done with `numerics=fast`.
+  }];
+  let options = [numericsOption];
+  let dependentDialects = [arith];
+}
+
 def ChooseLayoutsPass : Pass<"topos-choose-layouts", "::mlir::func::FuncOp"> {
   let summary = "Pick the contiguous axis of each temporary";
   let description = [{
     A tensor that only nests use gets the contiguous axis that its writer reads
     along, so that no transposition is needed. A contraction's result gets the
-    one that suits its first reader. The tensor's type stays as it is.
+    one that suits its first reader, or has its groups side by side as its larger
+    factor does. The tensor's type stays as it is. A small operand that a nest
+    would gather many times is copied into the order in which it is read.
+  }];
+  let dependentDialects = [tensor];
+}
+
+def HoistUpdatesPass : Pass<"topos-hoist-updates", "::mlir::func::FuncOp"> {
+  let summary = "Update a donated argument as soon as it may change";
+  let description = [{
+    Moves each map whose result is marked `topos.in_place` up to its operands,
+    but not past a reader of what it overwrites, nor past a run-time check. An
+    optimizer's step then follows each gradient, which need not be kept.
   }];
 }
 
@@ -133,6 +159,34 @@ def SinkSumsPass : Pass<"topos-sink-sums", "::mlir::func::FuncOp"> {
 //===----------------------------------------------------------------------===//
 // Schedule
 //===----------------------------------------------------------------------===//
+
+def RecomputePass : Pass<"topos-recompute", "::mlir::func::FuncOp"> {
+  let summary = "Compute a tensor again where keeping it would cost more";
+  let description = [{
+    A large tensor that is read long after it was made, as the reverse sweep
+    reads a residual, is computed again for its late readers if that takes few
+    cycles for each byte that it frees. Where it dwarfs all that it is computed
+    from, as the scores of attention do, it may take many more.
+  }];
+  let options = cpuOptions;
+  let dependentDialects = [tensor];
+}
+
+def StripMinePass : Pass<"topos-strip-mine", "::mlir::func::FuncOp"> {
+  let summary = "Compute huge temporaries a few rows at a time";
+  let description = [{
+    Puts the nests that write and read a huge product, such as the scores of
+    attention or the logits of a large vocabulary, into a loop over strips of
+    its rows, so that it is never whole in memory. A sum over the rows goes on
+    from one strip to the next.
+
+    With `numerics=fast`, each strip leaves out the tiles of columns that a mask
+    turns into nothing. It checks the values that this relies on, and runs
+    again in full if one is infinite, NaN or huge.
+  }];
+  let options = targetOptions;
+  let dependentDialects = [arith, math, scf, tensor];
+}
 
 def BlockNestsPass : Pass<"topos-block-nests", "::mlir::func::FuncOp"> {
   let summary = "Run nests that share an outer axis block by block";
@@ -167,6 +221,9 @@ def HoistPackingPass : Pass<"topos-hoist-packing", "::mlir::func::FuncOp"> {
     iteration of an `scf.for`, or every block of a launch, would do that for the
     same tensor, a nest before it makes the panels once. The contraction gets the
     `tile` that those panels suit, and `--topos-schedule` keeps it.
+
+    Where the other operand is large and lies along the rows, as in a weight's
+    gradient, a nest before the contraction transposes it.
   }];
   let options = targetOptions;
   let dependentDialects = [tensor];

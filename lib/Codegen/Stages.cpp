@@ -64,7 +64,12 @@ void topos::addCodegenPasses(OpPassManager &pm, const CodegenOptions &options,
   onTensors.addPass(createDecomposePass());
   onTensors.addPass(createNormalizePass());
   onTensors.addPass(createFusePass());
+  onTensors.addPass(createJoinSumsPass({options.numerics}));
   onTensors.addPass(createChooseLayoutsPass());
+  onTensors.addPass(createRecomputePass({options.cpu, options.triple}));
+  onTensors.addPass(
+      createStripMinePass({options.numerics, options.cpu, options.triple}));
+  onTensors.addPass(createHoistUpdatesPass());
   onTensors.addPass(createMergeNestsPass());
   onTensors.addPass(createSinkSumsPass({options.numerics}));
   onTensors.addPass(

@@ -22,7 +22,7 @@ public:
   ContractionEmitter(KernelFrame &frame, NestOp nest, const Variance &variance,
                      const ContractionSchedule &plan)
       : frame(frame), builder(frame.builder), nest(nest), plan(plan),
-        reduce(plan.reduce),
+        reduce(plan.sum.getDefiningOp<ReduceOp>()),
         cursor{frame, nest, variance, plan, {}, Point(nest.getNumLoops())} {}
 
   void emit() {
@@ -32,7 +32,7 @@ public:
       packedA.emplace(cursor);
     if (plan.isChunked() || plan.loopsEpilogue)
       sums = VectorArray(
-          frame, reduce.getType(), plan.width,
+          frame, plan.sum.getType(), plan.width,
           plan.vectors *
               (plan.isChunked()
                    ? plan.panels * plan.tasks.getNumPoints(plan.rowLoops)
@@ -102,27 +102,39 @@ private:
 
   /// Adds the current span of the depth to `accumulators`.
   Values accumulate(Tile tile, ValueRange accumulators) {
+    bool hasVectorsOfA = cursor.variance.of(plan.a) & loopBit(plan.columnLoop);
     auto step = [&](ValueRange carried) {
       Values b, next;
       for (int64_t vector : llvm::seq(countVectors(tile.columns)))
         b.push_back(packedB
                         ? packedB->load(vector)
                         : atAccumulator(tile, 0, vector).evaluateLanes(plan.b));
-      for (int64_t row : llvm::seq(tile.rows)) {
-        Value a = packedA ? broadcast(builder, packedA->load(row), plan.width)
-                          : atAccumulator(tile, row, 0).evaluateLanes(plan.a);
-        for (Value vector : b)
-          next.push_back(multiplyAdd(a, vector, carried[next.size()]));
-      }
+      Value a;
+      forEachAccumulator(tile, [&](int64_t row, int64_t vector) {
+        if (packedA && vector == 0)
+          a = broadcast(builder, packedA->load(row), plan.width);
+        else if (vector == 0 || hasVectorsOfA)
+          a = atAccumulator(tile, row, vector).evaluateLanes(plan.a);
+        next.push_back(multiplyAdd(a, b[vector], carried[next.size()]));
+      });
       return next;
     };
     return forEachPoint(builder, plan.depthLoops, cursor.spans, cursor.point,
                         accumulators, step);
   }
 
+  /// An update adds each finished sum to what it holds, so those start empty.
+  Value start(Evaluator evaluator) {
+    if (reduce)
+      return evaluator.evaluateLanes(reduce.getInit());
+    TypedAttr zero = builder.getFloatAttr(plan.sum.getType(), -0.0);
+    return broadcast(builder, arith::ConstantOp::create(builder, zero),
+                     plan.width);
+  }
+
   void finish(Evaluator evaluator, Value sum) {
-    evaluator.bind(reduce, sum);
-    evaluator.emitStores(/*inner=*/false);
+    evaluator.bind(plan.sum, sum);
+    evaluator.emitStores(/*inner=*/!reduce);
   }
 
   void prefetchEpilogue(Tile tile) {
@@ -150,8 +162,7 @@ private:
     prefetchEpilogue(tile);
     Values totals;
     forEachAccumulator(tile, [&](int64_t row, int64_t vector) {
-      totals.push_back(
-          atAccumulator(tile, row, vector).evaluateLanes(reduce.getInit()));
+      totals.push_back(start(atAccumulator(tile, row, vector)));
     });
     totals = accumulate(tile, totals);
 
@@ -202,7 +213,7 @@ private:
     };
 
     forEachSum([&](Evaluator evaluator) {
-      sums.store(evaluator.evaluateLanes(reduce.getInit()), locateSum(0));
+      sums.store(start(std::move(evaluator)), locateSum(0));
     });
     forEachTile(builder, Span::whole(plan.chunks.getNumPieces()), 1,
                 [&](const Index &chunk, int64_t) {
@@ -218,6 +229,7 @@ private:
   ImplicitLocOpBuilder &builder;
   NestOp nest;
   const ContractionSchedule &plan;
+  /// Null in an update.
   ReduceOp reduce;
 
   Cursor cursor;

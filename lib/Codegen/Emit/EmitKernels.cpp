@@ -136,7 +136,12 @@ private:
     for (Operation &op : launch.getBody()->without_terminator()) {
       if (auto nest = dyn_cast<NestOp>(op)) {
         frame.builder.setLoc(nest.getLoc());
-        (nest.getProducts() ? emitContraction : emitMap)(frame, nest);
+        if (nest.getProducts())
+          emitContraction(frame, nest);
+        else if (nest.getOwners())
+          emitScatter(frame, nest);
+        else
+          emitMap(frame, nest);
       } else if (auto step = dyn_cast<LaunchOp>(op)) {
         Values operands =
             llvm::map_to_vector(step.getOperands(), [&](Value operand) {
@@ -145,6 +150,13 @@ private:
         emitCall(frame.builder, step, operands);
         frame.values.map(step.getResults(),
                          ArrayRef(operands).take_back(step.getNumResults()));
+      } else if (auto extract = dyn_cast<tensor::ExtractOp>(op)) {
+        // Such a tensor has one axis, so its buffer has the same index.
+        frame.values.map(
+            extract.getResult(),
+            memref::LoadOp::create(
+                frame.builder, frame.values.lookup(extract.getTensor()),
+                frame.values.lookup(extract.getIndices().front())));
       } else if (!isa<tensor::EmptyOp>(op)) {
         frame.builder.clone(op, frame.values);
       }

@@ -26,20 +26,28 @@ Value KernelFrame::allocateScratch(Type element, int64_t count) {
   return view;
 }
 
+void KernelFrame::forEachTask(int64_t count,
+                              function_ref<void(const Index &)> body) {
+  if (!task)
+    return forEachTile(builder, Span::whole(count), 1,
+                       [&](const Index &number, int64_t) { body(number); });
+  numTasks = count;
+  body(task);
+}
+
 void KernelFrame::distribute(NestOp nest,
                              function_ref<void(MutableArrayRef<Span>)> body) {
   Grid pieces(nest.getExtents(), nest.getTasksAttr());
-  auto emitPiece = [&](const Index &number, int64_t) {
-    SmallVector<Span> spans =
-        llvm::map_to_vector(nest.getExtents(), Span::whole);
+  SmallVector<Span> whole = llvm::map_to_vector(nest.getExtents(), Span::whole);
+  if (RangeOp range = findRange(nest)) {
+    whole[range.getLoop()].from = values.lookup(range.getFrom());
+    whole[range.getLoop()].to = values.lookup(range.getTo());
+  }
+  forEachTask(pieces.getNumPieces(), [&](const Index &number) {
+    SmallVector<Span> spans = whole;
     selectPiece(builder, pieces, number, spans);
     body(spans);
-  };
-  if (!task)
-    return forEachTile(builder, Span::whole(pieces.getNumPieces()), 1,
-                       emitPiece);
-  numTasks = pieces.getNumPieces();
-  emitPiece(task, 1);
+  });
 }
 
 static Value toStorage(ImplicitLocOpBuilder &builder, Value value) {

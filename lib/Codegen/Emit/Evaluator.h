@@ -15,8 +15,10 @@ struct KernelFrame {
   mlir::Value viewScratch(mlir::Type element, int64_t count, int64_t offset);
   mlir::Value allocateScratch(mlir::Type element, int64_t count);
 
-  /// Emits `body` for each task of `nest`: as the running task if there is one,
-  /// and else in a loop.
+  /// Emits `body` for each of `count` tasks: as the running task if there is
+  /// one, and else in a loop.
+  void forEachTask(int64_t count, llvm::function_ref<void(const Index &)> body);
+  /// Does so for the `tasks` of `nest`, and gives the spans of each.
   void distribute(NestOp nest,
                   llvm::function_ref<void(llvm::MutableArrayRef<Span>)> body);
 
@@ -98,8 +100,10 @@ private:
   int64_t width = 0;
 };
 
-/// Each follows the schedule of `nest`, which for the first has `products`.
+/// Each follows the schedule of `nest`, which has `products` for the first, and
+/// `owners` for the second.
 void emitContraction(KernelFrame &frame, NestOp nest);
+void emitScatter(KernelFrame &frame, NestOp nest);
 void emitMap(KernelFrame &frame, NestOp nest);
 
 } // namespace topos::kernel

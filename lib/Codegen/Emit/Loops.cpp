@@ -83,11 +83,11 @@ Index kernel::flatten(ArrayRef<unsigned> loops, ArrayRef<Span> spans,
   return number;
 }
 
-/// Emits a loop over tiles at offsets into `span`, from `lower` up to the least
-/// of `uppers`.
+/// Emits a loop over tiles at offsets into `span`, from the greatest of
+/// `lowers` up to the least of `uppers`.
 static Values emitLoop(ImplicitLocOpBuilder &builder, const Span &span,
-                       const Index &lower, ArrayRef<Index> uppers, int64_t tile,
-                       ValueRange carried, TileBuilder body) {
+                       ArrayRef<Index> lowers, ArrayRef<Index> uppers,
+                       int64_t tile, ValueRange carried, TileBuilder body) {
   MLIRContext *context = builder.getContext();
   auto getMap = [&](ArrayRef<Index> bounds, Values &operands) {
     SmallVector<AffineExpr> exprs;
@@ -96,7 +96,7 @@ static Values emitLoop(ImplicitLocOpBuilder &builder, const Span &span,
     return AffineMap::get(operands.size(), 0, exprs, context);
   };
   Values lowerOperands, upperOperands;
-  AffineMap lowerMap = getMap(lower, lowerOperands);
+  AffineMap lowerMap = getMap(lowers, lowerOperands);
   AffineMap upperMap = getMap(uppers, upperOperands);
   auto loop = affine::AffineForOp::create(
       builder, lowerOperands, lowerMap, upperOperands, upperMap, tile, carried,
@@ -111,13 +111,21 @@ static Values emitLoop(ImplicitLocOpBuilder &builder, const Span &span,
 
 Values kernel::forEachTile(ImplicitLocOpBuilder &builder, const Span &span,
                            int64_t tile, ValueRange carried, TileBuilder body) {
+  if (span.to) {
+    assert(tile == 1 && "a tile would straddle the end of a range");
+    return emitLoop(builder, span, {0, Index(span.from) - span.begin},
+                    {span.size, Index(span.extent) - span.begin,
+                     Index(span.to) - span.begin},
+                    tile, carried, body);
+  }
   Values values = carried;
   if (span.extent % span.size == 0) {
     int64_t full = span.size - (span.size % tile);
     if (full == tile)
       values = body(span.begin, tile, values);
     else if (full != 0)
-      values = emitLoop(builder, span, 0, Index(full), tile, values, body);
+      values =
+          emitLoop(builder, span, Index(), Index(full), tile, values, body);
     if (full != span.size)
       values = body(span.begin + full, span.size - full, values);
     return values;
@@ -128,7 +136,8 @@ Values kernel::forEachTile(ImplicitLocOpBuilder &builder, const Span &span,
   assert(span.size % tile == 0 && "a tile would straddle two spans");
   int64_t remainder = span.extent % tile;
   Index fullEnd = Index(span.extent - remainder) - span.begin;
-  values = emitLoop(builder, span, 0, {span.size, fullEnd}, tile, values, body);
+  values = emitLoop(builder, span, Index(), {span.size, fullEnd}, tile, values,
+                    body);
   if (remainder != 0)
     values = emitLoop(builder, span, fullEnd, {span.size, fullEnd + remainder},
                       remainder, values, body);
@@ -150,14 +159,18 @@ void kernel::forEachSpan(ImplicitLocOpBuilder &builder, const Span &span,
                          function_ref<void(const Span &)> body) {
   if (size >= span.size)
     return body(span);
+  if (span.to)
+    return forEachTile(builder, span, size, [&](const Index &begin, int64_t) {
+      body({begin, 1, 1});
+    });
   // Peeling a last part of several tiles would repeat the code of a full tile.
   if (size == tile || span.extent % size == 0)
     return forEachTile(builder, span, size,
                        [&](const Index &begin, int64_t count) {
                          body({begin, count, count});
                        });
-  emitLoop(builder, span, 0, {span.size, Index(span.extent) - span.begin}, size,
-           {}, [&](const Index &begin, int64_t, ValueRange) {
+  emitLoop(builder, span, Index(), {span.size, Index(span.extent) - span.begin},
+           size, {}, [&](const Index &begin, int64_t, ValueRange) {
              body({begin, size, span.extent});
              return Values();
            });

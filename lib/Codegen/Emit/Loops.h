@@ -44,6 +44,9 @@ struct Span {
   Index begin;
   int64_t size;
   int64_t extent;
+  /// Only the iterations in [from, to) run, if these are given. They have to be
+  /// taken one by one.
+  mlir::Value from = nullptr, to = nullptr;
 };
 
 /// Numbers `point` within the spans of `loops`, in row-major order.

@@ -31,7 +31,7 @@ public:
   }
 
   void emit() {
-    frame.distribute(nest, [&](ArrayRef<Span> piece) {
+    frame.distribute(nest, [&](MutableArrayRef<Span> piece) {
       spans = piece;
       forEachPoint(builder, outerLoops, spans, point, [&] {
         if (!vectorLoop)
@@ -109,6 +109,63 @@ private:
     return again.getResults();
   }
 
+  Values emitOrderedLoops(int64_t count, ValueRange totals) {
+    return emitSums([&](bool isGuarded) {
+      return forEachPoint(builder, innerLoops, spans, point, totals,
+                          [&](ValueRange carried) {
+                            return emitStep(count, carried, isGuarded);
+                          });
+    });
+  }
+
+  /// Moves the point over the vector loop, `size` elements at a time.
+  void forEachRun(int64_t size, function_ref<void(int64_t count)> body) {
+    forEachTile(builder, spans[*vectorLoop], size,
+                [&](const Index &begin, int64_t count) {
+                  point[*vectorLoop] = begin;
+                  body(count);
+                });
+  }
+
+  /// Runs each chunk of the ordered loops for all columns, before the next.
+  void emitChunks() {
+    SmallVector<VectorArray> sums;
+    for (ReduceOp reduce : reduces)
+      sums.emplace_back(frame, reduce.getType(), width,
+                        llvm::divideCeilSigned(spans[*vectorLoop].size, width));
+    auto getVector = [&] {
+      return flatten(*vectorLoop, spans, point).floorDiv(builder, width);
+    };
+    forEachRun(width, [&](int64_t count) {
+      for (auto [reduce, sum] : llvm::zip_equal(reduces, sums))
+        sum.store(at(vectorLoop, 0, count).evaluateLanes(reduce.getInit()),
+                  getVector());
+    });
+    auto continueColumns = [&](int64_t count) {
+      Index first = getVector();
+      Values totals;
+      for (int64_t vector : llvm::seq(llvm::divideCeilSigned(count, width)))
+        for (const VectorArray &sum : sums)
+          totals.push_back(sum.load(first + vector));
+      for (auto [index, total] :
+           llvm::enumerate(emitOrderedLoops(count, totals)))
+        sums[index % sums.size()].store(
+            total, first + static_cast<int64_t>(index / sums.size()));
+    };
+    Grid chunks(nest.getExtents(), nest.getChunksAttr());
+    forEachTile(builder, Span::whole(chunks.getNumPieces()), 1,
+                [&](const Index &chunk, int64_t) {
+                  selectPiece(builder, chunks, chunk, spans);
+                  forEachRun(width * unroll, continueColumns);
+                });
+    forEachRun(width, [&](int64_t count) {
+      Evaluator evaluator = at(vectorLoop, 0, count);
+      for (auto [reduce, sum] : llvm::zip_equal(reduces, sums))
+        evaluator.bind(reduce, sum.load(getVector()));
+      evaluator.emitStores(/*inner=*/false);
+    });
+  }
+
   /// Emits `count` results along the vector loop, each lane with its own.
   void emitColumns(int64_t count) {
     SmallVector<Evaluator, 0> vectors;
@@ -119,12 +176,7 @@ private:
         totals.push_back(vectors.back().evaluateLanes(reduce.getInit()));
     }
     if (nest.getOrdered() != 0)
-      totals = emitSums([&](bool isGuarded) {
-        return forEachPoint(builder, innerLoops, spans, point, totals,
-                            [&](ValueRange carried) {
-                              return emitStep(count, carried, isGuarded);
-                            });
-      });
+      totals = emitOrderedLoops(count, totals);
     const Value *total = totals.begin();
     for (Evaluator &evaluator : vectors) {
       for (ReduceOp reduce : reduces)
@@ -134,22 +186,18 @@ private:
   }
 
   void emitAcrossResults() {
-    auto forEachVector = [&](function_ref<void(int64_t)> body) {
-      forEachTile(builder, spans[*vectorLoop], width * unroll,
-                  [&](const Index &begin, int64_t count) {
-                    point[*vectorLoop] = begin;
-                    body(count);
-                  });
-    };
+    if (nest.getChunks())
+      return emitChunks();
     if (!rowLoop)
-      return forEachVector([&](int64_t count) { emitColumns(count); });
+      return forEachRun(width * unroll,
+                        [&](int64_t count) { emitColumns(count); });
 
     SmallVector<VectorArray> tiles;
     for (LoadOp load : transposedLoads)
       tiles.emplace_back(frame, load.getType(), width, width);
     forEachTile(builder, spans[*rowLoop], width,
                 [&](const Index &firstRow, int64_t rows) {
-                  forEachVector([&](int64_t count) {
+                  forEachRun(width, [&](int64_t count) {
                     emitTransposedTile(tiles, firstRow, rows, count);
                   });
                 });
@@ -270,7 +318,7 @@ private:
   /// The other parallel loops, and the other ordered ones.
   SmallVector<unsigned> outerLoops, innerLoops;
 
-  ArrayRef<Span> spans;
+  MutableArrayRef<Span> spans;
   Point point;
 };
 } // namespace

@@ -15,6 +15,7 @@
 
 ALWAYS_ENABLED_STATISTIC(numChanged,
                          "Temporaries with another contiguous axis");
+ALWAYS_ENABLED_STATISTIC(numCopied, "Small operands copied into another order");
 
 namespace topos {
 #define GEN_PASS_DEF_CHOOSELAYOUTSPASS
@@ -73,15 +74,17 @@ static std::optional<Temporary> findTemporary(StoreOp last) {
   }
 }
 
-/// Moves `axis` last, if every access can follow.
-static void makeContiguous(const Temporary &temporary, Axis axis) {
+/// Moves `axis` last but for the `inner` elements, if every access can follow.
+static void makeContiguous(const Temporary &temporary, Axis axis,
+                           int64_t inner = 1) {
   int64_t outerStride = axis.stride * axis.extent;
-  if (axis.stride == 1 || temporary.size % outerStride != 0)
+  if (axis.stride == inner || axis.stride % inner != 0 ||
+      temporary.size % outerStride != 0)
     return;
   SmallVector<int64_t> digits = {temporary.size / outerStride, axis.extent,
-                                 axis.stride};
-  Access before{{outerStride, axis.stride, 1}};
-  Access after{{outerStride, 1, axis.extent}};
+                                 axis.stride / inner, inner};
+  Access before{{outerStride, axis.stride, inner, inner != 1}};
+  Access after{{outerStride, inner, axis.extent * inner, 1}};
 
   // Split loops for all accesses first, since several may share a nest.
   SmallVector<AccessOpInterface> accesses = temporary.getAccesses();
@@ -143,6 +146,26 @@ static std::optional<Axis> findAxis(AccessOpInterface op, unsigned loop,
   return axis;
 }
 
+/// The rows of what a contraction's `store` writes, if `load` would have to
+/// transpose them, and their factor lies along them: it is then as good a B as
+/// the other. `wanted` is the loop along which the reader reads the rest.
+static std::optional<Axis> findRowsForReader(StoreOp store, LoadOp load,
+                                             std::optional<unsigned> wanted) {
+  NestOp writer = getNest(store), reader = getNest(load);
+  SmallVector<unsigned> stored =
+      reader.getStore(0).getAccess().getLoopsByStride();
+  if (reader.getOrdered() != 0 || stored.empty())
+    return std::nullopt;
+  int64_t stride = load.getStrides()[wanted.value_or(stored.front())];
+  for (LoadOp factor : writer.getOps<LoadOp>())
+    for (unsigned loop : llvm::seq(writer.getNumParallel()))
+      if (stride > 1 && store.getStrides()[loop] == stride &&
+          factor.getStrides()[loop] == 1 &&
+          writer.getExtents()[loop] >= cost::kMinSwappedRows)
+        return Axis{stride, writer.getExtents()[loop]};
+  return std::nullopt;
+}
+
 /// The axis that suits `load`, of what a contraction's `store` writes. Packing
 /// makes any order of its columns as good as another.
 static std::optional<Axis> findAxisForReader(StoreOp store, LoadOp load) {
@@ -160,6 +183,8 @@ static std::optional<Axis> findAxisForReader(StoreOp store, LoadOp load) {
     return span > 0 && columns % span == 0;
   };
   std::optional<unsigned> wanted = findContiguousLoop(reader, load.getTensor());
+  if (std::optional<Axis> rows = findRowsForReader(store, load, wanted))
+    return rows;
   if (!wanted && !findContiguousLoop(reader))
     for (unsigned loop : llvm::seq(reader.getNumLoops()))
       if (isWithinColumns(loop) &&
@@ -180,6 +205,84 @@ static void chooseLayout(StoreOp store) {
     axis = findAxis(store, *loop, store.getType());
   if (axis)
     makeContiguous(*temporary, *axis);
+}
+
+/// Gives an updating contraction its innermost parallel axis as columns.
+static void chooseColumns(const Temporary &temporary, StoreOp store) {
+  ArrayRef<int64_t> shape = store.getType().getShape();
+  for (unsigned loop : store.getAccess().getLoopsByStride()) {
+    if (loop >= getNest(store).getNumParallel())
+      continue;
+    // The loop may be a part of its axis, as the channels of one group are.
+    Axis axis{store.getStrides()[loop], getNest(store).getExtents()[loop]};
+    for (auto [stride, extent] :
+         llvm::zip_equal(Access::rowMajor(shape).strides, shape))
+      if (stride == axis.stride && extent % axis.extent == 0)
+        axis.extent = extent;
+    if (axis.stride > 0)
+      makeContiguous(temporary, axis);
+    return;
+  }
+}
+
+/// Lays groups of few columns side by side, if the larger factor has its groups
+/// so. Returns whether it has.
+static bool interleaveGroups(const Temporary &temporary, StoreOp store) {
+  NestOp nest = getNest(store);
+  Variance variance(nest);
+  auto [a, b] = Contraction::match(nest, variance)->factors;
+  if (countPoints(nest.getExtents(), variance.of(a)) <
+      countPoints(nest.getExtents(), variance.of(b)))
+    std::swap(a, b);
+  auto load = a.getDefiningOp<LoadOp>();
+  SmallVector<unsigned> loops;
+  if (load)
+    loops = load.getAccess().getLoopsByStride();
+  llvm::erase_if(loops,
+                 [&](unsigned loop) { return loop >= nest.getNumParallel(); });
+  if (loops.size() < 2 || !(variance.of(b) & loopBit(loops.front())))
+    return false;
+  ArrayRef<int64_t> strides = store.getStrides();
+  Axis groups{strides[loops.front()], nest.getExtents()[loops.front()]};
+  int64_t columns = groups.stride;
+  for (unsigned row : llvm::drop_begin(loops))
+    columns = std::min(columns, strides[row]);
+  if (columns < 1 || columns > cost::kMaxInterleavedColumns)
+    return false;
+  makeContiguous(temporary, groups, columns);
+  return true;
+}
+
+/// Lays out the result of a contraction, unless that is left to its reader.
+static bool chooseForContraction(NestOp nest) {
+  std::optional<Temporary> temporary = findTemporary(nest.getStore(0));
+  if (temporary && isUpdate(nest))
+    chooseColumns(*temporary, nest.getStore(0));
+  return !temporary || isUpdate(nest) ||
+         interleaveGroups(*temporary, nest.getStore(0));
+}
+
+/// Copies each small operand that `nest` would gather over and over.
+static void copyGatheredOperands(NestOp nest) {
+  std::optional<unsigned> vectorLoop = findContiguousLoop(nest);
+  if (!vectorLoop)
+    return;
+  for (LoadOp load : nest.getOps<LoadOp>()) {
+    Access access = load.getAccess();
+    if (load.getOffset() || std::abs(access.strides[*vectorLoop]) <= 1 ||
+        countPoints(nest.getExtents(), ~access.getLoops()) <
+            cost::kReadsToCopy ||
+        countPoints(nest.getExtents(), access.getLoops()) *
+                getStorageBytes(load.getType()) >
+            countBytes(load.getTensor()))
+      continue;
+    auto order = llvm::to_vector(llvm::reverse(access.getLoopsByStride()));
+    llvm::erase(order, *vectorLoop);
+    order.push_back(*vectorLoop);
+    OpBuilder builder(nest);
+    readFromCopy(builder, load, load.getTensor(), order);
+    ++numCopied;
+  }
 }
 
 namespace {
@@ -204,9 +307,14 @@ struct ChooseLayoutsPass
       if (!isContraction(nest))
         for (StoreOp store : nest.getStores())
           chooseLayout(store);
+      else if (chooseForContraction(nest))
+        decided.insert(nest);
     }
-    for (NestOp nest : nests)
+    for (NestOp nest : nests) {
       simplify(nest);
+      if (!isContraction(nest))
+        copyGatheredOperands(nest);
+    }
   }
 };
 } // namespace

@@ -30,6 +30,19 @@ static bool isCheap(NestOp nest) {
   return instructions <= cost::kCheapInstructions && fullLoads <= 1;
 }
 
+/// Whether `nest` gives a large mask that takes a few instructions on indices
+/// and on much smaller tensors, as a causal one does.
+static bool isImplicitMask(NestOp nest) {
+  StoreOp store = nest.getStore(0);
+  int64_t instructions = 0;
+  for (Operation &op : *nest.getBody())
+    instructions += cost::countInstructions(&op);
+  return store.getValue().getType().isInteger(1) &&
+         countBytes(store) >= cost::kMinImplicitMaskBytes &&
+         instructions <= cost::kMaxImplicitMaskInstructions &&
+         isGenerator(nest);
+}
+
 /// How often `load` would evaluate what replaced it.
 static double countEvaluations(LoadOp load) {
   NestOp reader = getNest(load);
@@ -60,7 +73,7 @@ static void inlineIntoReaders(NestOp producer) {
   double allowed = static_cast<double>(countPoints(producer.getExtents())) *
                    (isCheap(producer) ? cost::kMaxRecomputation : 1);
   auto isInlinable = [&](LoadOp load) { return canInline(producer, load); };
-  if (evaluations > allowed)
+  if (evaluations > allowed && !isImplicitMask(producer))
     return DECLINE(producer, "too much would be computed twice");
   if (!llvm::all_of(loads, isInlinable))
     return DECLINE(producer, "a reader cannot follow it by strides, or runs "

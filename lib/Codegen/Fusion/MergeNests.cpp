@@ -193,6 +193,19 @@ static bool storesAgree(NestOp earlier, NestOp later,
   return consumesAll || !first || !second || (first & second);
 }
 
+/// Whether the nests leave out the same steps. An epilogue has none of them.
+static bool rangesAgree(NestOp earlier, NestOp later,
+                        const Alignment &alignment) {
+  RangeOp first = findRange(earlier), second = findRange(later);
+  if (!first || !second)
+    return !second && (!first || (alignment.isEpilogue &&
+                                  first.getLoop() >= earlier.getNumParallel()));
+  Access loop = alignment.maps.writer.apply(first.getAccess());
+  return llvm::has_single_bit(loop.getLoops()) &&
+         loop == alignment.maps.reader.apply(second.getAccess()) &&
+         llvm::equal(first.getOperands(), second.getOperands());
+}
+
 static bool areNearby(NestOp earlier, NestOp later) {
   unsigned between = 0;
   for (Operation *op = earlier->getNextNode(); op != later;
@@ -276,6 +289,8 @@ static NestOp merge(NestOp earlier, NestOp later, const Alignment &alignment,
   IRMapping mapping;
   cloneBody(builder, earlier, alignment.maps.writer, mapping);
   cloneBody(builder, later, alignment.maps.reader, mapping);
+  if (RangeOp range = findRange(later))
+    mapping.lookup(range.getOperation())->erase();
 
   SmallVector<Value> replaced, stores;
   builder.setInsertionPoint(merged);
@@ -319,6 +334,8 @@ static NestOp tryMerge(const Side &earlier, const Side &later) {
     obstacle = "they walk their common tensor in different orders";
   else if (!readsOnlyCurrentPoint(first, second, *alignment))
     obstacle = "it reads other points than the current one";
+  else if (!rangesAgree(first, second, *alignment))
+    obstacle = "they leave out different steps";
   else if (!storesAgree(first, second, *alignment))
     obstacle = "a store would become a scatter";
   else if (canSink(first, second, *alignment))

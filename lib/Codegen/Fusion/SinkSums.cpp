@@ -43,15 +43,6 @@ static std::optional<Access> getPerTrip(Value index, scf::ForOp loop,
   return isLinear ? std::optional(access) : std::nullopt;
 }
 
-/// The zero that `tensor` is filled with, or null.
-static TypedAttr getZeroFill(Value tensor) {
-  FloatAttr zero;
-  if (!tensor.getDefiningOp<NestOp>() || !isComplete(getStore(tensor)) ||
-      !matchPattern(getStore(tensor).getValue(), m_Constant(&zero)))
-    return nullptr;
-  return zero.getValue().isZero() ? zero : nullptr;
-}
-
 namespace {
 /// A carried tensor that starts at zero, and to which each trip only adds a
 /// reduction. Its last value is one long sum.

@@ -8,6 +8,7 @@
 
 #include <cstdlib>
 #include <limits>
+#include <numeric>
 
 using namespace mlir;
 using namespace topos::kernel;
@@ -84,6 +85,19 @@ bool Access::isInjective(ArrayRef<int64_t> extents) const {
     reach += std::abs(strides[loop]) * (extents[loop] - 1);
   }
   return countPoints(extents, ~getLoops()) == 1;
+}
+
+bool Access::separates(unsigned loop, ArrayRef<int64_t> extents) const {
+  // The finer loops stay within a step, and the coarser ones jump over all.
+  int64_t step = std::abs(strides[loop]), reach = 0, jump = 0;
+  for (auto [other, stride] : llvm::enumerate(strides)) {
+    if (std::abs(stride) > step)
+      jump = std::gcd(jump, stride);
+    else if (other != loop)
+      reach += std::abs(stride) * (extents[other] - 1);
+  }
+  return reach < step &&
+         (jump == 0 || reach + (step * (extents[loop] - 1)) < jump);
 }
 
 LoopMap::LoopMap(unsigned numOld, ArrayRef<int64_t> extents)

@@ -42,6 +42,10 @@ struct Access {
   /// Whether no two points reach the same position. May miss some that do not.
   bool isInjective(llvm::ArrayRef<int64_t> extents) const;
 
+  /// Whether points that differ in `loop` always reach different positions.
+  /// May miss that they do.
+  bool separates(unsigned loop, llvm::ArrayRef<int64_t> extents) const;
+
   bool operator==(const Access &other) const {
     return start == other.start && strides == other.strides;
   }

@@ -16,6 +16,13 @@ bool kernel::isPointwise(NestOp nest) {
          isComplete(nest.getStore(0));
 }
 
+bool kernel::isGenerator(NestOp nest) {
+  return isPointwise(nest) &&
+         llvm::none_of(nest.getOps<LoadOp>(), [&](LoadOp load) {
+           return load.getAccess().getLoops() == getParallelLoops(nest);
+         });
+}
+
 /// The op that overwrites a tensor through `use`, if any does.
 static Operation *getUpdater(OpOperand &use) {
   Operation *user = use.getOwner();

@@ -10,6 +10,9 @@ namespace topos::kernel {
 /// Whether `nest` computes each element of its one result independently.
 bool isPointwise(NestOp nest);
 
+/// Whether `nest` is pointwise, and reads only tensors smaller than its result.
+bool isGenerator(NestOp nest);
+
 /// Whether `tensor` is updated in place before `reader` has finished. Reading
 /// it there would force a copy of the whole tensor.
 bool isUpdatedBefore(mlir::Value tensor, mlir::Operation *reader);

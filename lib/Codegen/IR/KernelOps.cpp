@@ -81,6 +81,20 @@ LogicalResult NestOp::verifyRegions() {
   return verifySchedule(*this);
 }
 
+LogicalResult RangeOp::verify() {
+  NestOp nest = getNest(*this);
+  auto isInside = [&](Value bound) {
+    return bound.getParentBlock() == nest.getBody();
+  };
+  if (findRange(nest) != *this ||
+      !llvm::has_single_bit(getAccess().getLoops()) ||
+      getAccess() != Access::loop(getLoop(), getStrides().size()) ||
+      llvm::any_of(getOperands(), isInside))
+    return emitOpError("must be its nest's only one, and give one loop bounds "
+                       "from outside");
+  return success();
+}
+
 Value ReduceOp::getInit() {
   return getCarry().getDefiningOp<CarryOp>().getInit();
 }

@@ -91,21 +91,25 @@ def Kernel_NestOp : Kernel_Op<"nest", [Pure, NoRegionArguments, SingleBlock]> {
     } : tensor<4xf32>
     ```
 
-    Its schedule says how it is to run: a `tile`, its `tasks`, and for a
-    contraction its `products`. An `unguarded` sum first runs without its guards.
+    Its schedule says how it is to run: a `tile`, its `tasks`, the `chunks` of
+    its ordered loops, and for a contraction its `products`. A scatter's tasks
+    are the `owners` of its rows. An `unguarded` sum first runs without its
+    guards.
   }];
   let arguments = (ins DenseI64ArrayAttr:$extents,
                        DefaultValuedAttr<I64Attr, "0">:$ordered,
                        OptionalAttr<Kernel_TileAttr>:$tile,
                        OptionalAttr<Kernel_GridAttr>:$tasks,
+                       OptionalAttr<Kernel_GridAttr>:$chunks,
                        OptionalAttr<Kernel_ProductsAttr>:$products,
+                       OptionalAttr<I64Attr>:$owners,
                        UnitAttr:$unguarded);
   let results = (outs Variadic<AnyRankedTensor>:$results);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     $extents (`ordered` $ordered^)? (`tile` `` $tile^)? (`tasks` `` $tasks^)?
-    (`products` `` $products^)? (`unguarded` $unguarded^)? $region attr-dict `:`
-    type($results)
+    (`chunks` `` $chunks^)? (`products` `` $products^)? (`owners` $owners^)?
+    (`unguarded` $unguarded^)? $region attr-dict `:` type($results)
   }];
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
@@ -158,6 +162,20 @@ def Kernel_StoreOp : Kernel_AccessOp<"store", [
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat =
       "$value `,` $tensor `` " # position # " attr-dict `:` type($tensor)";
+}
+
+def Kernel_RangeOp : Kernel_AccessOp<"range"> {
+  let summary = "Leaves out the steps of a loop that lie outside [`from`, `to`)";
+  let description = [{
+    The loop is the one with a stride, which is 1. The bounds come from outside
+    the nest, which has at most one range, and its tile along other loops.
+  }];
+  let arguments = !con((ins Index:$from, Index:$to), access);
+  let assemblyFormat = "$strides `from` $from `to` $to attr-dict";
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    unsigned getLoop() { return ::llvm::countr_zero(getAccess().getLoops()); }
+  }];
 }
 
 def Kernel_CarryOp : Kernel_Op<"carry", [

@@ -7,6 +7,7 @@
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/Iterators.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/CSE.h"
 
 using namespace mlir;
@@ -20,6 +21,23 @@ SmallVector<NestOp> kernel::collectNests(Operation *root) {
     return WalkResult::skip();
   });
   return nests;
+}
+
+SetVector<Value> kernel::getUsedValues(Operation *op) {
+  SetVector<Value> used(op->operand_begin(), op->operand_end());
+  getUsedValuesDefinedAbove(op->getRegions(), used);
+  return used;
+}
+
+SmallVector<LoadOp> kernel::findLoads(NestOp nest, Value value) {
+  SmallVector<LoadOp> loads;
+  if (Operation *root = findDefinition(value, nest.getBody()))
+    for (Operation *op : getSlice(root, [&](OpOperand &use) {
+           return findDefinition(use.get(), nest.getBody());
+         }))
+      if (auto load = dyn_cast<LoadOp>(op))
+        loads.push_back(load);
+  return loads;
 }
 
 OpResult kernel::getStoredResult(StoreOp store) {
@@ -47,7 +65,8 @@ bool kernel::isComplete(StoreOp store) {
   return !store.getOffset() && type.hasStaticShape() &&
          store.getAccess().getDenseSize(nest.getExtents()) ==
              type.getNumElements() &&
-         !isUpdate(nest);
+         !isUpdate(nest) &&
+         !(store.getAccess().getLoops() & getRangedLoops(nest));
 }
 
 bool kernel::isUpdate(NestOp nest) {
@@ -64,6 +83,14 @@ bool kernel::isView(NestOp nest) {
       return isa<StoreOp>(op) || (isa<LoadOp>(op) && &op == source);
     return isa<arith::ConstantOp>(op) || op.getResult(0).getType().isIndex();
   });
+}
+
+FloatAttr kernel::getZeroFill(Value tensor) {
+  FloatAttr zero;
+  if (!tensor.getDefiningOp<NestOp>() || !isComplete(getStore(tensor)) ||
+      !matchPattern(getStore(tensor).getValue(), m_Constant(&zero)))
+    return nullptr;
+  return zero.getValue().isZero() ? zero : nullptr;
 }
 
 static bool isSameValueWithin(Value a, Value b, unsigned depth) {
@@ -155,7 +182,8 @@ Variance::Variance(NestOp nest) {
 static NestOp createNest(OpBuilder &builder, Location loc, TypeRange types,
                          ArrayRef<int64_t> extents, unsigned numOrdered) {
   return NestOp::create(builder, loc, types, extents, numOrdered, /*tile=*/{},
-                        /*tasks=*/{}, /*products=*/{});
+                        /*tasks=*/{}, /*chunks=*/{}, /*products=*/{},
+                        /*owners=*/{});
 }
 
 NestOp kernel::startNest(OpBuilder &builder, Location loc,
@@ -206,6 +234,46 @@ void kernel::addOffset(AccessOpInterface op, Value offset) {
   operand.assign(offset);
 }
 
+void kernel::absorbOffset(MemoryOpInterface op) {
+  Value offset = op.getOffset();
+  if (!offset)
+    return;
+  op.getOffsetMutable().clear();
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  Access access = op.getAccess();
+  addLinear(access, offset, 1, op->getBlock(), [&](Value term, int64_t scale) {
+    if (auto linear = term.getDefiningOp<IndexOp>())
+      return access.add(linear.getAccess(), scale);
+    addOffset(op, builder.createOrFold<arith::MulIOp>(
+                      term, arith::ConstantIndexOp::create(builder, scale)));
+  });
+  op.setAccess(access);
+}
+
+Value kernel::readFromCopy(OpBuilder &builder, LoadOp load, Value source,
+                           ArrayRef<unsigned> order) {
+  OpBuilder::InsertionGuard guard(builder);
+  NestOp reader = getNest(load);
+  Location loc = reader.getLoc();
+  LoopMap loops = LoopMap::select(reader.getExtents(), order);
+  Value empty =
+      tensor::EmptyOp::create(builder, loc, loops.extents, load.getType());
+  Access dense = Access::rowMajor(loops.extents);
+  NestOp nest = startNest(builder, loc, loops.extents, 0);
+  Value element =
+      createLoad(builder, loc, source, loops.apply(load.getAccess()));
+  Value copy =
+      finishNest(nest, createStore(builder, loc, element, empty, dense))
+          .getResult(0);
+
+  Access access = Access::zero(reader.getNumLoops());
+  for (auto [loop, stride] : llvm::zip_equal(order, dense.strides))
+    access.strides[loop] = stride;
+  load.getTensorMutable().assign(copy);
+  load.setAccess(access);
+  return copy;
+}
+
 void kernel::cloneBody(OpBuilder &builder, NestOp nest, const LoopMap &map,
                        IRMapping &mapping) {
   for (Operation &op : nest.getBody()->without_terminator())
@@ -232,13 +300,14 @@ static void eraseDeadOps(NestOp nest) {
   for (ReduceOp reduce : nest.getOps<ReduceOp>())
     if (reduce.getCarry().getDefiningOp<CarryOp>())
       reduces[reduce.getCarry()] = reduce;
-  SetVector<Operation *> live =
-      getSlice(body->getTerminator(), [&](OpOperand &use) {
-        Value value = use.get();
-        Operation *reduce = reduces.lookup(value);
-        return reduce && reduce != use.getOwner() ? reduce
-                                                  : findDefinition(value, body);
-      });
+  SmallVector<Operation *> roots(nest.getOps<RangeOp>());
+  roots.push_back(body->getTerminator());
+  SetVector<Operation *> live = getSlice(roots, [&](OpOperand &use) {
+    Value value = use.get();
+    Operation *reduce = reduces.lookup(value);
+    return reduce && reduce != use.getOwner() ? reduce
+                                              : findDefinition(value, body);
+  });
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*body)))
     if (!live.contains(&op))
       op.erase();

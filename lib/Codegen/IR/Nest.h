@@ -27,8 +27,24 @@ inline size_t getBodySize(NestOp nest) {
   return nest.getBody()->getOperations().size();
 }
 
+/// The range of `nest`, or null.
+inline RangeOp findRange(NestOp nest) {
+  auto ranges = nest.getOps<RangeOp>();
+  return ranges.empty() ? nullptr : *ranges.begin();
+}
+inline LoopSet getRangedLoops(NestOp nest) {
+  RangeOp range = findRange(nest);
+  return range ? range.getAccess().getLoops() : 0;
+}
+
 /// The nests under `root`, in program order.
 llvm::SmallVector<NestOp> collectNests(mlir::Operation *root);
+
+/// The values that `op` takes as operands, or captures.
+llvm::SetVector<mlir::Value> getUsedValues(mlir::Operation *op);
+
+/// The loads that `value`, in the body of `nest`, is computed from.
+llvm::SmallVector<LoadOp> findLoads(NestOp nest, mlir::Value value);
 
 /// The result of its nest that `store` gives.
 mlir::OpResult getStoredResult(StoreOp store);
@@ -47,6 +63,9 @@ bool isUpdate(NestOp nest);
 
 /// Whether the nest's one result is a copy of a tensor or of a scalar.
 bool isView(NestOp nest);
+
+/// The zero that a nest fills `tensor` with, or null.
+mlir::FloatAttr getZeroFill(mlir::Value tensor);
 
 /// Whether `a` and `b` are one value, or the same pure expression. Null equals
 /// null.
@@ -97,6 +116,15 @@ mlir::Value createStore(mlir::OpBuilder &builder, mlir::Location loc,
 
 /// Adds `offset`, which must dominate `op`, to the function that `op` holds.
 void addOffset(AccessOpInterface op, mlir::Value offset);
+
+/// Moves the part of the offset of `op` that is linear in its loops into its
+/// strides.
+void absorbOffset(MemoryOpInterface op);
+
+/// Copies what `load` reads to a new tensor, which is row-major in the loops of
+/// `order`, and has the load read that. `source` is its tensor at `builder`.
+mlir::Value readFromCopy(mlir::OpBuilder &builder, LoadOp load,
+                         mlir::Value source, llvm::ArrayRef<unsigned> order);
 
 /// Clones the body of `nest`, less its terminator, into the space of `map`.
 void cloneBody(mlir::OpBuilder &builder, NestOp nest, const LoopMap &map,

@@ -60,27 +60,50 @@ bool kernel::mayReorderReductions(NestOp nest, Numerics numerics) {
   });
 }
 
-std::optional<Contraction> Contraction::match(NestOp nest,
-                                              const Variance &variance) {
+Value kernel::getAddedTerm(NestOp nest) {
+  if (nest.getNumResults() != 1 || !isUpdate(nest) ||
+      !llvm::hasSingleElement(nest.getOps<ReloadOp>()) ||
+      !nest.getOps<CarryOp>().empty())
+    return nullptr;
+  Value held = *nest.getOps<ReloadOp>().begin();
+  auto add = nest.getStore(0).getValue().getDefiningOp<arith::AddFOp>();
+  if (!add || !held.hasOneUse() || *held.user_begin() != add)
+    return nullptr;
+  return add.getLhs() == held ? add.getRhs() : add.getLhs();
+}
+
+/// The term of the one sum that `nest` stores only once it is finished.
+static Value getSummedTerm(NestOp nest, const Variance &variance) {
   auto reduces = nest.getOps<ReduceOp>();
   if (!llvm::hasSingleElement(reduces) ||
       llvm::any_of(nest.getStores(),
                    [&](StoreOp store) { return variance.isInner(store); }))
-    return std::nullopt;
-  ReduceOp reduce = *reduces.begin();
-  std::optional<Combiner> combiner = Combiner::match(reduce);
-  if (!combiner || !isa<arith::AddFOp>(combiner->op) ||
-      !isa<Float32Type, Float64Type>(reduce.getType()))
-    return std::nullopt;
-  auto product = combiner->term.getDefiningOp<arith::MulFOp>();
-  if (!product || product->getBlock() != nest.getBody())
+    return nullptr;
+  std::optional<Combiner> combiner = Combiner::match(*reduces.begin());
+  return combiner && isa<arith::AddFOp>(combiner->op) ? combiner->term
+                                                      : nullptr;
+}
+
+std::optional<Contraction> Contraction::match(NestOp nest,
+                                              const Variance &variance) {
+  bool updates = isUpdate(nest);
+  Value term = updates ? getAddedTerm(nest) : getSummedTerm(nest, variance);
+  auto product = term ? term.getDefiningOp<arith::MulFOp>() : nullptr;
+  if (!product || product->getBlock() != nest.getBody() ||
+      !isa<Float32Type, Float64Type>(product.getType()))
     return std::nullopt;
 
+  LoopSet depth = getOrderedLoops(nest);
+  if (updates) {
+    StoreOp store = nest.getStore(0);
+    if (variance.of(store.getOffset()))
+      return std::nullopt;
+    depth &= ~store.getAccess().getLoops();
+  }
   LoopSet left = variance.of(product.getLhs());
   LoopSet right = variance.of(product.getRhs());
-  LoopSet ordered = getOrderedLoops(nest);
-  if ((left & right & ordered) != ordered ||
-      !((left ^ right) & getParallelLoops(nest)))
+  if (!depth || (left & right & depth) != depth || left == right)
     return std::nullopt;
-  return Contraction{reduce, {product.getLhs(), product.getRhs()}};
+  Value sum = updates ? term : (*nest.getOps<ReduceOp>().begin()).getResult();
+  return Contraction{sum, {product.getLhs(), product.getRhs()}, depth};
 }

@@ -28,13 +28,21 @@ struct Combiner {
 /// Whether `nest` reduces, and `numerics` lets its terms combine in any order.
 bool mayReorderReductions(NestOp nest, Numerics numerics);
 
+/// What the update `nest` adds to each element that it stores, if that is all
+/// it does.
+mlir::Value getAddedTerm(NestOp nest);
+
 /// A nest that sums products in which a factor is shared by several results.
+/// It may be an update that adds them, as a convolution's input gradient is.
 struct Contraction {
   static std::optional<Contraction> match(NestOp nest,
                                           const Variance &variance);
 
-  ReduceOp reduce;
+  /// What stands for a finished sum: the reduce, or an update's product.
+  mlir::Value sum;
   mlir::Value factors[2];
+  /// The loops that one sum runs over.
+  LoopSet depth;
 };
 
 inline bool isContraction(NestOp nest) {

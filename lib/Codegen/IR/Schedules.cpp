@@ -70,8 +70,19 @@ bool kernel::mayTrap(NestOp nest) {
   });
 }
 
+bool kernel::isScatter(NestOp nest, const Variance &variance) {
+  StoreOp store = nest.getStore(0);
+  LoopSet trips = getOrderedLoops(nest);
+  return isUpdate(nest) && nest.getOrdered() == 1 &&
+         nest.getNumResults() == 1 && nest.getOps<CarryOp>().empty() &&
+         !findRange(nest) && variance.of(store.getOffset()) == trips &&
+         !(store.getAccess().getLoops() & trips);
+}
+
 bool kernel::canVectorize(NestOp nest, const Variance &variance, unsigned loop,
                           Numerics numerics) {
+  if (getRangedLoops(nest) & loopBit(loop))
+    return false;
   if (loop < nest.getNumParallel())
     return true;
   if (!isUpdate(nest))
@@ -88,18 +99,25 @@ std::optional<ContractionSchedule>
 ContractionSchedule::get(NestOp nest, const Variance &variance,
                          unsigned columnLoop) {
   std::optional<Contraction> contraction = Contraction::match(nest, variance);
-  if (!contraction || columnLoop >= nest.getNumParallel())
+  if (!contraction || columnLoop >= nest.getNumParallel() ||
+      (getRangedLoops(nest) & loopBit(columnLoop)))
     return std::nullopt;
   auto [a, b] = contraction->factors;
-  if (!((variance.of(a) ^ variance.of(b)) & loopBit(columnLoop)))
-    return std::nullopt;
-  if (variance.of(a) & loopBit(columnLoop))
+  // Where both vary with the columns, B is the one that more rows share.
+  auto rank = [&](Value factor) {
+    LoopSet loops = variance.of(factor);
+    return std::pair(!!(loops & loopBit(columnLoop)),
+                     countPoints(nest.getExtents(), ~loops));
+  };
+  if (rank(a) > rank(b))
     std::swap(a, b);
+  if (!(variance.of(b) & loopBit(columnLoop)))
+    return std::nullopt;
 
   Grid whole(nest.getExtents());
-  ContractionSchedule plan{contraction->reduce, a, b, columnLoop, whole, whole};
+  ContractionSchedule plan{contraction->sum, a, b, columnLoop, whole, whole};
   for (unsigned loop : llvm::seq(nest.getNumLoops())) {
-    if (loop >= nest.getNumParallel())
+    if (contraction->depth & loopBit(loop))
       plan.depthLoops.push_back(loop);
     else if (!(variance.of(b) & loopBit(loop)))
       plan.rowLoops.push_back(loop);
@@ -127,7 +145,7 @@ ContractionSchedule::read(NestOp nest, const Variance &variance) {
 
   if (ProductsAttr products = nest.getProductsAttr()) {
     plan->tasks = Grid(nest.getExtents(), nest.getTasksAttr());
-    plan->chunks = Grid(nest.getExtents(), products.getChunks());
+    plan->chunks = Grid(nest.getExtents(), nest.getChunksAttr());
     plan->depthLoops.assign(products.getDepthLoops());
     plan->usesFma = products.getFma();
     plan->loopsEpilogue = products.getLoopedEpilogue();
@@ -150,10 +168,10 @@ void ContractionSchedule::write(NestOp nest) const {
   MLIRContext *context = nest.getContext();
   nest.setTileAttr(getTile());
   nest.setTasksAttr(tasks.getAttr(context));
-  nest.setProductsAttr(ProductsAttr::get(
-      context, depthLoops, isChunked() ? chunks.getAttr(context) : nullptr,
-      usesFma, loopsEpilogue, packsB, panels, transposedLoop, packedLoopOfA,
-      band));
+  nest.setChunksAttr(isChunked() ? chunks.getAttr(context) : nullptr);
+  nest.setProductsAttr(ProductsAttr::get(context, depthLoops, usesFma,
+                                         loopsEpilogue, packsB, panels,
+                                         transposedLoop, packedLoopOfA, band));
 }
 
 //===----------------------------------------------------------------------===//
@@ -180,10 +198,16 @@ static bool isSmall(int64_t count) { return count >= 1 && count <= 1024; }
 
 static bool fitsContraction(NestOp nest, const Variance &variance) {
   auto plan = ContractionSchedule::read(nest, variance);
-  auto depth = llvm::seq(nest.getNumParallel(), nest.getNumLoops());
-  if (!plan || !isSmall(plan->panels) || !isSmall(plan->band) ||
+  if (!plan)
+    return false;
+  SmallVector<unsigned> depth =
+      ContractionSchedule::get(nest, variance, plan->columnLoop)->depthLoops;
+  if (!isSmall(plan->panels) || !isSmall(plan->band) ||
       !std::is_permutation(plan->depthLoops.begin(), plan->depthLoops.end(),
                            depth.begin(), depth.end()) ||
+      (plan->isChunked() && isUpdate(nest)) ||
+      (plan->packedLoopOfA &&
+       (variance.of(plan->a) & loopBit(plan->columnLoop))) ||
       !plan->tasks.isAligned(plan->columnLoop,
                              plan->panels * plan->getColumns()))
     return false;
@@ -211,6 +235,9 @@ static bool fitsMap(NestOp nest, const Variance &variance) {
     if (load.getTransposed() &&
         (!rowLoop || nest.getOrdered() != 0 || variance.of(load.getOffset())))
       return false;
+  if ((nest.getChunks() || nest.getOwners()) &&
+      (!loop || *loop >= nest.getNumParallel() || rowLoop))
+    return false;
   if (!loop)
     return tile == TileAttr::get(nest.getContext(), {}, 1, 1, {}, 1);
   if (*loop >= nest.getNumLoops() ||
@@ -238,11 +265,22 @@ LogicalResult kernel::verifySchedule(NestOp nest) {
   if (!nest.isScheduled())
     return products ? nest.emitOpError("has products but no tasks") : success();
   if (!cutsOnly(nest.getTasksAttr(), nest, getParallelLoops(nest)) ||
-      !cutsOnly(products ? products.getChunks() : nullptr, nest,
-                getOrderedLoops(nest)))
+      !cutsOnly(nest.getChunksAttr(), nest, getOrderedLoops(nest)))
     return nest.emitOpError("must cut tasks from its parallel loops, and "
                             "chunks from its ordered ones");
+  if (RangeOp range = findRange(nest))
+    if (unsigned loop = range.getLoop();
+        (tile && tile.getRowLoop() == loop && tile.getRows() > 1) ||
+        (products && (products.getTransposedLoop() == loop ||
+                      products.getPackedLoopOfA() == loop)))
+      return nest.emitOpError("must take the steps of its range one by one");
   Variance variance(nest);
+  if (std::optional<uint64_t> owners = nest.getOwners();
+      owners && !(isScatter(nest, variance) && llvm::isPowerOf2_64(*owners) &&
+                  isSmall(static_cast<int64_t>(*owners)) && !nest.getChunks() &&
+                  nest.getTasksAttr().getLoops().empty()))
+    return nest.emitOpError("can have owners only in a scatter that is not cut "
+                            "otherwise, and a power of two of them");
   if (nest.getUnguarded() && !maySumUnguarded(nest, variance))
     return nest.emitOpError("cannot run without its guards");
   if (!tile || (tile.getLoop() && mayTrap(nest)) ||

@@ -49,6 +49,10 @@ private:
 /// Whether an op of `nest` can trap on the zeros that unused lanes hold.
 bool mayTrap(NestOp nest);
 
+/// Whether each step of the one ordered loop updates a whole row, whose offset
+/// it computes. Two steps then meet only if their offsets are equal.
+bool isScatter(NestOp nest, const Variance &variance);
+
 /// Whether the steps of `loop` may run side by side, in the lanes of a vector.
 bool canVectorize(NestOp nest, const Variance &variance, unsigned loop,
                   Numerics numerics);
@@ -59,10 +63,11 @@ mlir::LogicalResult verifySchedule(NestOp nest);
 /// A contraction seen as `C[row, column] += A[row, depth] · B[depth, column]`.
 /// A register tile of C has `rows` rows of `vectors` vectors each. Every step
 /// in depth loads that many vectors of B, and broadcasts an element of A per
-/// row.
+/// row. In a depthwise convolution A varies with the columns too, and is loaded
+/// as vectors.
 struct ContractionSchedule {
   /// The plainest schedule with vectors along `columnLoop`. There is none
-  /// unless `nest` is a contraction, and just one factor varies with that loop.
+  /// unless `nest` is a contraction, and a factor varies with that loop.
   static std::optional<ContractionSchedule>
   get(NestOp nest, const Variance &variance, unsigned columnLoop);
   /// The schedule that the attributes of `nest` hold, if they hold one.
@@ -77,15 +82,14 @@ struct ContractionSchedule {
     return packedLoopOfA && packedLoopOfA == rowLoops.back();
   }
 
-  ReduceOp reduce;
-  mlir::Value a, b;
+  mlir::Value sum, a, b;
   unsigned columnLoop;
   Grid tasks;
   /// Cuts the depth so that a panel stays in cache. Between two chunks the
   /// accumulators wait in scratch, so the order of the sum is kept.
   Grid chunks;
 
-  /// The parallel loops that B varies with, but for `columnLoop`.
+  /// The loops that B varies with, but for the columns and the depth.
   llvm::SmallVector<unsigned> batchLoops = {};
   /// The loops over which a panel of B is reused. The last, if any, is tiled.
   llvm::SmallVector<unsigned> rowLoops = {};

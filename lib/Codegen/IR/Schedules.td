@@ -36,7 +36,6 @@ def Kernel_ProductsAttr : Kernel_Attr<"Products", "products"> {
   let summary = "How a contraction walks its depth, and what it packs";
   let description = "The fields are those of `ContractionSchedule`.";
   let parameters = (ins Kernel_List<"unsigned">:$depth_loops,
-                        OptionalParameter<"GridAttr">:$chunks,
                         Kernel_Flag:$fma, Kernel_Flag:$looped_epilogue,
                         Kernel_Flag:$packs_b, Kernel_Count:$panels,
                         Kernel_Loop:$transposed_loop,

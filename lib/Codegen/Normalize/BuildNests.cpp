@@ -44,7 +44,7 @@ static bool isStatic(Value value) {
          cast<ShapedType>(value.getType()).hasStaticShape();
 }
 
-static bool isSupportedInBody(Operation &op) {
+bool topos::kernel::isSupportedInBody(Operation &op) {
   if (auto extract = dyn_cast<tensor::ExtractOp>(op))
     return hasStaticStrides(extract.getTensor());
   if (!llvm::all_of(op.getOperandTypes(), isSupportedScalar) ||

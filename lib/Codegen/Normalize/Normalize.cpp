@@ -10,6 +10,7 @@
 
 ALWAYS_ENABLED_STATISTIC(numNests, "Nests built");
 ALWAYS_ENABLED_STATISTIC(numComposed, "Views composed into a reader");
+ALWAYS_ENABLED_STATISTIC(numRolled, "Loops that became one nest");
 ALWAYS_ENABLED_STATISTIC(numUnfit, "Ops left to plain loops");
 
 namespace topos {
@@ -107,6 +108,13 @@ struct NormalizePass : topos::impl::NormalizePassBase<NormalizePass> {
         refillForUpdaters(nest);
     }
     removeDeadResults(getOperation());
+    getOperation().walk([](scf::ForOp loop) {
+      if (loop.getNumResults() == 0)
+        return;
+      if (StringRef reason = rollIntoNest(loop); !reason.empty())
+        return DECLINE(loop, reason);
+      ++numRolled;
+    });
   }
 };
 } // namespace

@@ -4,6 +4,7 @@
 #define TOPOS_LIB_CODEGEN_NORMALIZE_REWRITES_H
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace topos::kernel {
 
@@ -20,6 +21,13 @@ mlir::LogicalResult decomposeSoftmax(mlir::linalg::SoftmaxOp op,
 /// overlap, as insertions into one tensor. The gradient of a split has that
 /// form. Returns whether there was any; the new code has arith ops on tensors.
 bool joinPads(mlir::Operation *root);
+
+/// Whether a nest can do what the scalar `op` does, on vectors.
+bool isSupportedInBody(mlir::Operation &op);
+
+/// Replaces `loop` with one nest, if each trip only updates a slice of the
+/// tensor that it carries, as those of a scatter do. Returns why it cannot.
+llvm::StringRef rollIntoNest(mlir::scf::ForOp loop);
 
 /// Replaces with a nest each generic, slice, reshape and splat under `root`
 /// that has a static size and a body that can be vectorized. Each other generic

@@ -159,7 +159,7 @@ struct BlockNestsPass : topos::impl::BlockNestsPassBase<BlockNestsPass> {
 
     DenseSet<Operation *> chained;
     for (NestOp seed : nests) {
-      if (chained.contains(seed))
+      if (chained.contains(seed) || isa<LaunchOp>(seed->getParentOp()))
         continue;
       Chain chain = findChain(seed, *target, numerics);
       if (chain.blocks == 1) {

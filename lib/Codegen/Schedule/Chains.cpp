@@ -7,7 +7,6 @@
 #include "Codegen/IR/Reduction.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 #include <numeric>
 
@@ -83,10 +82,14 @@ public:
          op && gap < kMaxChainGap && chain.nests.size() < kMaxChainLength;
          op = op->getNextNode()) {
       gap += !isa<tensor::EmptyOp>(op);
-      SetVector<Value> operands(op->operand_begin(), op->operand_end());
-      getUsedValuesDefinedAbove(op->getRegions(), operands);
+      SetVector<Value> operands = getUsedValues(op);
       bool isLate = llvm::any_of(
           operands, [&](Value value) { return late.contains(value); });
+      // An update waits too if the chain still reads what it overwrites.
+      if (auto nest = dyn_cast<NestOp>(op))
+        isLate |= llvm::any_of(getReplacedTensors(nest), [&](Value tensor) {
+          return read.contains(tensor);
+        });
       if (!isLate && llvm::none_of(operands, [&](Value value) {
             return shared.contains(value);
           }))
@@ -105,6 +108,7 @@ public:
       if (keptBytes > kMaxKeptCaches * cacheBytes)
         break;
       waiting.push_back(op);
+      read.insert_range(operands);
       late.insert(op->result_begin(), op->result_end());
     }
     if (chain.nests.size() < 2 || staysInCache(target, largestBytes))
@@ -180,8 +184,9 @@ private:
         nest, [&](Value tensor) { return shared.contains(tensor); });
     bool reduces = loop >= nest.getNumParallel();
     // Blocks would keep a nest from overwriting what it reads.
-    if (!loop || !(reduces ? mayReorderReductions(nest, numerics)
-                           : getReplacedTensors(nest).empty()))
+    if (!loop || findRange(nest) ||
+        !(reduces ? mayReorderReductions(nest, numerics)
+                  : getReplacedTensors(nest).empty()))
       return false;
     BlockRange narrowed = range;
     constrain(narrowed, nest, *loop);
@@ -206,9 +211,11 @@ private:
       return false;
 
     range = narrowed;
-    for (LoadOp load : nest.getOps<LoadOp>())
+    for (LoadOp load : nest.getOps<LoadOp>()) {
+      read.insert(load.getTensor());
       if (shared.contains(load.getTensor()))
         largestBytes = std::max(largestBytes, countBytes(load.getTensor()));
+    }
     llvm::append_range(chain.nests, fills);
     chain.nests.push_back(nest);
     for (auto [result, store] :
@@ -226,6 +233,8 @@ private:
   DenseSet<Value> shared;
   /// The values that exist only once the whole chain has run.
   DenseSet<Value> late;
+  /// What the chain reads, or the ops that wait for it.
+  DenseSet<Value> read;
   /// The shared tensors that ops outside the chain wait for.
   DenseSet<Value> kept;
   int64_t keptBytes = 0;

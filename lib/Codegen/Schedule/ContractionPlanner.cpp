@@ -13,17 +13,6 @@ using namespace topos;
 using namespace topos::kernel;
 using namespace topos::kernel::cost;
 
-/// The loads that `value` is computed from.
-static SmallVector<LoadOp> findLoads(NestOp nest, Value value) {
-  SmallVector<LoadOp> loads;
-  for (Operation *op : getSlice(value.getDefiningOp(), [&](OpOperand &use) {
-         return findDefinition(use.get(), nest.getBody());
-       }))
-    if (auto load = dyn_cast<LoadOp>(op))
-      loads.push_back(load);
-  return loads;
-}
-
 static int64_t countBytes(ArrayRef<LoadOp> loads) {
   int64_t bytes = 0;
   for (LoadOp load : loads)
@@ -40,7 +29,8 @@ public:
       : context(context), target(context.target), nest(nest),
         variance(variance), extents(nest.getExtents()), plan(start),
         keepsTile(keepsTile), loadsOfA(findLoads(nest, plan.a)),
-        loadsOfB(findLoads(nest, plan.b)) {
+        loadsOfB(findLoads(nest, plan.b)),
+        hasVectorsOfA(variance.of(plan.a) & loopBit(plan.columnLoop)) {
     plan.usesFma = context.numerics == Numerics::Fast && target.hasFma;
     if (!keepsTile) {
       plan.width = context.getVectorWidth(nest);
@@ -70,9 +60,15 @@ public:
     return plan.rowLoops.empty() && !isContiguous(loadsOfB, plan.columnLoop);
   }
 
+  /// Whether every row would gather its vectors of A.
+  bool gathersA() const {
+    return hasVectorsOfA && !isContiguous(loadsOfA, plan.columnLoop);
+  }
+
   ContractionSchedule finish() {
-    if (plan.packsB) {
+    if (plan.packsB)
       choosePanels();
+    if (plan.packsB && !isUpdate(nest)) {
       bool hasVectors = llvm::is_contained(
           {plan.transposedLoop, plan.packedLoopOfA}, plan.depthLoops.back());
       plan.chunks.limit(plan.depthLoops, getPanelDepth(),
@@ -85,7 +81,9 @@ public:
       plan.transposedLoop = std::nullopt;
     int64_t epilogue = 0;
     for (Operation &op : *nest.getBody())
-      epilogue += variance.isInner(&op) ? 0 : countInstructions(&op);
+      if (!variance.isInner(&op) && op.getNumResults() != 0 &&
+          variance.of(op.getResult(0)))
+        epilogue += countInstructions(&op);
     plan.loopsEpilogue = epilogue > kMaxUnrolledEpilogue;
     cutTasks(context.countTasks(cycles));
     return std::move(plan);
@@ -133,7 +131,14 @@ private:
   int64_t getPanelDepth() {
     int64_t bytesOfB =
         std::max<int64_t>(plan.panels, 2) * plan.vectors * getVectorBytes();
+    if (isNarrow())
+      return kNarrowChunkDepth;
     return getCacheRoom(target) / std::max(bytesOfB, getAlignmentOfSteps());
+  }
+
+  /// The steps of `loop` that one tile or one vector may take together.
+  int64_t countTileable(unsigned loop) const {
+    return (getRangedLoops(nest) & loopBit(loop)) ? 1 : extents[loop];
   }
 
   /// Tiles the innermost row loop that can fill a tile, or else the longest.
@@ -142,7 +147,7 @@ private:
       return;
     unsigned *tiled = plan.rowLoops.begin();
     for (unsigned &loop : plan.rowLoops)
-      if (extents[loop] >= std::min(extents[*tiled], kMaxRows))
+      if (countTileable(loop) >= std::min(countTileable(*tiled), kMaxRows))
         tiled = &loop;
     std::rotate(tiled, tiled + 1, plan.rowLoops.end());
   }
@@ -168,7 +173,7 @@ private:
       if (r == 0 || v == 0)
         return 0.0;
       auto fmas = static_cast<double>(r * v),
-           loads = static_cast<double>(r + v);
+           loads = static_cast<double>((hasVectorsOfA ? r * v : r) + v);
       return std::max({std::max(fmas, loads) * kInstructionCycles, kFmaLatency,
                        kStreamedLoadCycles * static_cast<double>(v),
                        estimateConflictCycles()}) +
@@ -189,7 +194,8 @@ private:
   double chooseTile() {
     if (keepsTile)
       return estimateStep(plan.rows, plan.vectors);
-    int64_t allRows = plan.rowLoops.empty() ? 1 : extents[plan.rowLoops.back()];
+    int64_t allRows =
+        plan.rowLoops.empty() ? 1 : countTileable(plan.rowLoops.back());
     int64_t allVectors = countColumnVectors();
     // One register holds A, and without FMA another holds the product.
     int64_t registers = target.vectorRegisters - (plan.usesFma ? 1 : 2);
@@ -217,6 +223,7 @@ private:
       plan.packsB = true;
       for (unsigned loop : plan.depthLoops)
         if (isContiguous(loadsOfB, loop, /*eitherWay=*/true) &&
+            countTileable(loop) > 1 &&
             repaysTransposing(extents[loop], plan.width))
           plan.transposedLoop = loop;
       return;
@@ -236,12 +243,12 @@ private:
     bool waits =
         estimateConflictCycles() >
         kInstructionCycles * static_cast<double>(plan.rows * plan.vectors);
-    if (!plan.packsB || plan.rowLoops.empty() ||
+    if (!plan.packsB || plan.rowLoops.empty() || hasVectorsOfA ||
         countColumnVectors() < kVectorsToPack ||
         (!waits && isa<LoadOp>(plan.a.getDefiningOp())))
       return false;
     for (unsigned loop : {plan.depthLoops.back(), plan.rowLoops.back()})
-      if (isContiguous(loadsOfA, loop) && extents[loop] >= plan.width)
+      if (isContiguous(loadsOfA, loop) && countTileable(loop) >= plan.width)
         plan.packedLoopOfA = loop;
     return plan.packedLoopOfA.has_value();
   }
@@ -255,12 +262,20 @@ private:
                             elements * getStorageBytes(plan.a.getType())));
   }
 
+  /// Whether all the columns are worth one pass over A, in short chunks.
+  bool isNarrow() const {
+    return countColumnVectors() <= kVectorsToPack &&
+           !staysInCache(target, countBytes(loadsOfA));
+  }
+
   /// Takes several panels at once if A is costly to pass over again. An A that
   /// streams through L2 leaves them only half of the room.
   void choosePanels() {
     int64_t vectors = 0;
-    if (plan.packedLoopOfA)
+    if (plan.packedLoopOfA || hasVectorsOfA)
       vectors = kVectorsToAmortize;
+    else if (isNarrow())
+      vectors = countColumnVectors() + plan.vectors;
     else if (hasLargeA())
       vectors = std::min(kVectorsToPack,
                          getCacheRoom(target) / 2 / getVectorBytes() /
@@ -288,14 +303,16 @@ private:
       cutAfterRows = ~variance.of(plan.a);
     }
     Grid &tasks = plan.tasks;
+    LoopSet parallel = getParallelLoops(nest);
     auto cutRows = [&](int64_t pieces) {
       for (unsigned loop : plan.rowLoops)
-        tasks.cutTowards(loop, std::min(pieces, wanted),
-                         loop == plan.rowLoops.back() ? plan.band : 1);
+        if (parallel & loopBit(loop))
+          tasks.cutTowards(loop, std::min(pieces, wanted),
+                           loop == plan.rowLoops.back() ? plan.band : 1);
     };
     auto cutBatch = [&](LoopSet loops) {
       for (unsigned loop : plan.batchLoops)
-        if (loops & loopBit(loop))
+        if (loops & parallel & loopBit(loop))
           tasks.cutTowards(loop, wanted);
     };
 
@@ -336,7 +353,7 @@ private:
     double total = perStep * count(plan.depthLoops) * rows /
                    count(ArrayRef(plan.rowLoops).take_back());
     for (Operation &op : *nest.getBody()) {
-      if (variance.isInner(&op))
+      if (variance.isInner(&op) && !isa<StoreOp>(op))
         continue;
       double each =
           kInstructionCycles * static_cast<double>(countInstructions(&op));
@@ -357,6 +374,7 @@ private:
   ContractionSchedule plan;
   bool keepsTile;
   SmallVector<LoadOp> loadsOfA, loadsOfB;
+  bool hasVectorsOfA;
   /// Estimates for one core, without the packing of B and with it.
   double tileCycles = 0, cycles = 0;
 };
@@ -365,7 +383,8 @@ private:
 std::optional<ContractionSchedule>
 kernel::planContraction(NestOp nest, const PlanContext &context,
                         PackedAhead isPackedAhead) {
-  if (nest.getOrdered() == 0 || context.getVectorWidth(nest) == 1)
+  if (nest.getOrdered() == 0 || context.getVectorWidth(nest) == 1 ||
+      (isUpdate(nest) && context.numerics == Numerics::Exact))
     return std::nullopt;
   Variance variance(nest);
   if (auto pinned = ContractionSchedule::read(nest, variance))
@@ -377,6 +396,8 @@ kernel::planContraction(NestOp nest, const PlanContext &context,
     if (!start)
       continue;
     Planner planner(context, nest, variance, *start, /*keepsTile=*/false);
+    if (planner.gathersA())
+      continue;
     if (!best ||
         planner.getCycles(isPackedAhead) <= best->getCycles(isPackedAhead))
       best.emplace(std::move(planner));

@@ -21,10 +21,10 @@ using llvm::formatv;
 
 static std::string describeNest(NestOp nest) {
   StringRef kind = "map";
-  if (isUpdate(nest))
-    kind = "update";
+  if (isContraction(nest))
+    kind = "contraction";
   else if (nest.getOrdered() != 0)
-    kind = isContraction(nest) ? "contraction" : "reduction";
+    kind = isUpdate(nest) ? "update" : "reduction";
   return formatv("{0}{1}{2}", kind, nest.getNumLoops() == 0 ? "" : " ",
                  llvm::interleaved(nest.getExtents(), "x"));
 }
@@ -138,11 +138,14 @@ static void explainLaunch(LaunchOp launch, raw_ostream &os) {
     if (!nest.isScheduled())
       continue;
     printTile(nest.getTileAttr(), os);
-    if (!isBlocked)
+    if (std::optional<uint64_t> owners = nest.getOwners())
+      os << "  tasks: " << *owners << ", each with rows of its own\n";
+    else if (!isBlocked)
       printGrid("tasks", nest, nest.getTasksAttr(), os);
-    if (ProductsAttr products = nest.getProductsAttr();
-        products && products.getChunks())
-      printGrid("chunks", nest, products.getChunks(), os);
+    if (nest.getChunks())
+      printGrid("chunks", nest, nest.getChunksAttr(), os);
+    if (RangeOp range = findRange(nest))
+      os << "  skips: the masked steps of loop " << range.getLoop() << '\n';
     printLayout(nest, os);
     if (StringRef reason = explainSlowness(nest); !reason.empty())
       os << "  slow: " << reason << '\n';
@@ -182,7 +185,7 @@ static void explainLoop(LoopLikeOpInterface loop, raw_ostream &os) {
   os << ", one trip after another\n";
   if (llvm::none_of(collectNests(loop), [](NestOp nest) {
         auto outer = nest->getParentOp()->getParentOfType<LaunchOp>();
-        return outer || !nest.isScheduled() ||
+        return outer || !nest.isScheduled() || nest.getOwners() > 1U ||
                !nest.getTasksAttr().getLoops().empty();
       }))
     os << "  slow: no kernel in it has several tasks, so it runs on one "

@@ -2,11 +2,13 @@
 
 #include "Codegen/PassDetail.h"
 
+#include "Codegen/CostModel.h"
 #include "Codegen/Schedule/Planners.h"
 
 #define DEBUG_TYPE "topos-hoist-packing"
 
 ALWAYS_ENABLED_STATISTIC(numHoisted, "Operands packed ahead of a loop");
+ALWAYS_ENABLED_STATISTIC(numTransposed, "Operands transposed ahead of a nest");
 
 namespace topos {
 #define GEN_PASS_DEF_HOISTPACKINGPASS
@@ -92,27 +94,36 @@ static void hoistPacking(NestOp nest, ContractionSchedule plan) {
   ++numHoisted;
 
   OpBuilder builder(repeater);
-  Location loc = nest.getLoc();
-  Value empty =
-      tensor::EmptyOp::create(builder, loc, copyLoops.extents, load.getType());
-  Access packed = Access::rowMajor(copyLoops.extents);
-  NestOp copy = startNest(builder, loc, copyLoops.extents, 0);
-  Value element =
-      createLoad(builder, loc, source, copyLoops.apply(load.getAccess()));
-  Value panels =
-      finishNest(copy, createStore(builder, loc, element, empty, packed))
-          .getResult(0);
-
+  Value panels = readFromCopy(builder, load, source, order);
   if (auto launch = dyn_cast<LaunchOp>(nest->getParentOp())) {
     launch.getInputsMutable().append(panels);
-    panels = launch.getBody()->insertArgument(launch.getInputs().size(),
-                                              panels.getType(), loc);
+    load.getTensorMutable().assign(launch.getBody()->insertArgument(
+        launch.getInputs().size(), panels.getType(), nest.getLoc()));
   }
-  Access access = Access::zero(nest.getNumLoops());
-  for (auto [loop, stride] : llvm::zip_equal(order, packed.strides))
-    access.strides[loop] = stride;
-  load.getTensorMutable().assign(panels);
-  load.setAccess(access);
+}
+
+/// Transposes an A that lies along the rows, as in a weight's gradient. Each
+/// step in depth would fetch a cache line for a few elements, in every panel.
+static void transposeA(NestOp nest, const ContractionSchedule &plan,
+                       const Target &target) {
+  auto load = plan.a.getDefiningOp<LoadOp>();
+  if (!load || load.getOffset() || plan.rowLoops.empty() ||
+      load.getStrides()[plan.rowLoops.back()] != 1 ||
+      load.getStrides()[plan.columnLoop] != 0)
+    return;
+  auto order = llvm::to_vector(llvm::concat<const unsigned>(
+      plan.batchLoops, plan.rowLoops, plan.depthLoops));
+  llvm::erase_if(order,
+                 [&](unsigned loop) { return load.getStrides()[loop] == 0; });
+  int64_t bytes = countPoints(nest.getExtents(), load.getAccess().getLoops()) *
+                  getStorageBytes(load.getType());
+  if (bytes > countBytes(load.getTensor()) ||
+      !cost::repaysTransposingA(
+          target, bytes, nest.getExtents()[plan.columnLoop] / plan.width))
+    return DECLINE(nest, "too few columns would read the transposed A");
+  OpBuilder builder(nest);
+  readFromCopy(builder, load, load.getTensor(), order);
+  ++numTransposed;
 }
 
 namespace {
@@ -124,14 +135,16 @@ struct HoistPackingPass : topos::impl::HoistPackingPassBase<HoistPackingPass> {
     if (failed(target))
       return signalPassFailure();
     for (NestOp nest : collectNests(getOperation())) {
-      if (nest->getParentOp() == getOperation() || nest.isScheduled())
+      if (nest.isScheduled())
         continue;
       auto isPackedAhead = [&](const ContractionSchedule &plan) {
         return findRepetition(nest, plan.b) && fillsPanels(nest, plan);
       };
       std::optional<ContractionSchedule> plan =
           planContraction(nest, {*target, numerics}, isPackedAhead);
-      if (plan && plan->packsB)
+      if (plan && !isa<LaunchOp>(nest->getParentOp()))
+        transposeA(nest, *plan, *target);
+      if (plan && plan->packsB && nest->getParentOp() != getOperation())
         hoistPacking(nest, *plan);
     }
   }

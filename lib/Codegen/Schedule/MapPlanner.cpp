@@ -31,11 +31,20 @@ public:
 
     Grid tasks(extents);
     int64_t wanted = context.countTasks(cycles);
+    if (vectorLoop && !isOrdered(*vectorLoop) && nest.getOrdered() != 0) {
+      if (isScatter(nest, variance))
+        chooseOwners(std::exchange(wanted, 1), cycles);
+      else
+        chooseChunks();
+    }
     for (unsigned loop : llvm::seq(nest.getNumParallel()))
       if (loop != vectorLoop && loop != rowLoop)
         tasks.cutTowards(loop, wanted);
     if (rowLoop)
       tasks.cutTowards(*rowLoop, wanted, width);
+    // Chunks are there to read whole rows.
+    if (nest.getChunks())
+      wanted = std::min(wanted, cost::kTasksPerCore * context.target.cores);
     if (vectorLoop && !isOrdered(*vectorLoop))
       tasks.cutTowards(*vectorLoop, wanted, width * vectors);
     nest.setTasksAttr(tasks.getAttr(nest.getContext()));
@@ -51,7 +60,7 @@ private:
         std::abs(load.getStrides()[loop]) <= cost::kMaxShuffledStride)
       return std::nullopt;
     for (auto [other, stride] : llvm::enumerate(load.getStrides()))
-      if (std::abs(stride) == 1 &&
+      if (std::abs(stride) == 1 && !(getRangedLoops(nest) & loopBit(other)) &&
           cost::repaysTransposing(extents[other], width))
         return other;
     return std::nullopt;
@@ -121,13 +130,57 @@ private:
     return best;
   }
 
+  /// Every owner looks at the offset of every row, which bounds their number.
+  void chooseOwners(int64_t wanted, double cycles) {
+    double perRow = cycles / static_cast<double>(extents.back());
+    int64_t cheap =
+        std::max(static_cast<int64_t>(perRow / cost::kRowCyclesPerOwner),
+                 std::min(context.target.cores,
+                          static_cast<int64_t>(perRow / cost::kLookCycles)));
+    nest.setOwners(llvm::bit_floor(
+        static_cast<uint64_t>(std::clamp<int64_t>(cheap, 1, wanted))));
+    // The hardware cannot foresee rows that an index or an owner picks.
+    for (auto op : nest.getOps<MemoryOpInterface>())
+      op.setPrefetched(
+          !(variance.of(op.getOffset()) & getParallelLoops(nest)) &&
+          (variance.of(op->getResult(0)) & getOrderedLoops(nest)) &&
+          op.getAccess().strides[*vectorLoop] == 1 &&
+          !cost::staysInCache(context.target, countBytes(op.getTensor())));
+  }
+
+  /// Without chunks, each tile would walk down all the rows of a large tensor,
+  /// and take a few cache lines from each.
+  void chooseChunks() {
+    int64_t rowBytes = 0;
+    for (LoadOp load : nest.getOps<LoadOp>())
+      if (variance.isInner(load) && load.getStrides()[*vectorLoop] == 1 &&
+          !cost::staysInCache(context.target, countBytes(load.getTensor())))
+        rowBytes = std::max(rowBytes, extents[*vectorLoop] *
+                                          getStorageBytes(load.getType()));
+    if (rowBytes == 0 || extents[*vectorLoop] <= width * vectors ||
+        findRange(nest))
+      return;
+    Grid chunks(extents);
+    int64_t steps = std::max(cost::kMinChunkRows, cost::kChunkBytes / rowBytes);
+    // The steps of a window come back to the same rows.
+    if (isUpdate(nest))
+      steps = std::max(steps, countPoints(extents, getOrderedLoops(nest)) /
+                                  extents[nest.getNumParallel()]);
+    chunks.limit(
+        llvm::to_vector(llvm::seq(nest.getNumParallel(), nest.getNumLoops())),
+        steps);
+    if (chunks.getNumPieces() > 1)
+      nest.setChunksAttr(chunks.getAttr(nest.getContext()));
+  }
+
   void chooseTile(unsigned loop) {
-    if (nest.getOrdered() != 0 &&
+    if (nest.getOrdered() != 0 && !isScatter(nest, variance) &&
         countInstructions() <= cost::kMaxUnrolledInstructions)
       vectors = std::min(cost::kAccumulators,
                          llvm::divideCeilSigned(extents[loop], width));
     if (isOrdered(loop)) {
       if (numReductions != 0 && nest.getNumParallel() != 0 &&
+          !(getRangedLoops(nest) & loopBit(nest.getNumParallel() - 1)) &&
           cost::kLanesPerCollapsedRow * extents[nest.getNumParallel() - 1] >=
               width)
         rowLoop = nest.getNumParallel() - 1;

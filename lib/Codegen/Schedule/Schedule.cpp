@@ -39,11 +39,14 @@ int64_t PlanContext::countTasks(double cycles) const {
 static void choosePrefetches(NestOp nest, unsigned columnLoop,
                              const Target &target) {
   Variance variance(nest);
-  for (auto op : nest.getOps<MemoryOpInterface>())
-    op.setPrefetched(!variance.isInner(op) && !variance.of(op.getOffset()) &&
+  for (auto op : nest.getOps<MemoryOpInterface>()) {
+    bool isEpilogue = isa<StoreOp>(op) ||
+                      (!variance.isInner(op) &&
+                       variance.of(op->getResult(0)) == getParallelLoops(nest));
+    op.setPrefetched(isEpilogue && !variance.of(op.getOffset()) &&
                      op.getAccess().strides[columnLoop] == 1 &&
-                     variance.of(op->getResult(0)) == getParallelLoops(nest) &&
                      !cost::staysInCache(target, countBytes(op.getTensor())));
+  }
 }
 
 static void schedule(NestOp nest, const PlanContext &context) {
@@ -61,7 +64,8 @@ static void schedule(NestOp nest, const PlanContext &context) {
 /// Whether the schedule of `nest` rounds just as its body says.
 static bool isExact(NestOp nest) {
   if (ProductsAttr products = nest.getProductsAttr())
-    return !products.getFma() && llvm::is_sorted(products.getDepthLoops());
+    return !products.getFma() && !isUpdate(nest) &&
+           llvm::is_sorted(products.getDepthLoops());
   std::optional<unsigned> loop = nest.getTileAttr().getLoop();
   return !loop || canVectorize(nest, Variance(nest), *loop, Numerics::Exact);
 }

@@ -111,6 +111,9 @@ private:
     LoopMap map(nest.getNumLoops(), space);
     for (unsigned loop : llvm::seq(numParallel))
       map.oldLoops[loop].strides[loop] = 1;
+    // The steps of a range are the segments.
+    if (getRangedLoops(nest) & loopBit(cutLoop))
+      map.oldLoops[cutLoop].strides[numParallel] = 1;
 
     NestOp total = startNest(builder, nest.getLoc(), space, 1);
     IRMapping mapping;
@@ -176,8 +179,13 @@ static int64_t getSegmentLimit(NestOp nest) {
                             kMaxTerms, kMaxContractionTerms)
                : terms;
   }
+  // A row of a smaller operand, such as a scale for each step, makes no lanes.
+  int64_t most = 0;
+  for (LoadOp load : nest.getOps<LoadOp>())
+    most = std::max(most, countPoints(extents, load.getAccess().getLoops()));
   bool isRow = llvm::any_of(nest.getOps<LoadOp>(), [&](LoadOp load) {
-    return llvm::any_of(llvm::seq(nest.getNumParallel(), nest.getNumLoops()),
+    return countPoints(extents, load.getAccess().getLoops()) == most &&
+           llvm::any_of(llvm::seq(nest.getNumParallel(), nest.getNumLoops()),
                         [&](unsigned loop) {
                           return load.getStrides()[loop] == 1 &&
                                  extents[loop] >= kRowAccumulators;
@@ -213,6 +221,11 @@ struct SplitReductionsPass
           break;
         LOG_AT(nest) << "segments of at most " << limit << " terms";
         ++numSplit;
+        if (LoopSet ranged = getRangedLoops(nest) & getOrderedLoops(nest)) {
+          if (ranged == loopBit(nest.getNumParallel()) && !isContraction(nest))
+            splitReduction(nest, nest.getNumParallel(), 1);
+          break;
+        }
         nest = split(nest, limit);
       }
     }

@@ -69,33 +69,66 @@ public:
               machine[store->getOperand(1)].getArray().clone(op).moveInto(
                   result))
         return error;
+    // What a carry starts from runs even if a range leaves no step.
     for (Operation &scalar : body.without_terminator())
-      if (getKind(&scalar) != Kind::Store)
+      if (getKind(&scalar) == Kind::Carry)
+        schedule(&scalar);
+    before = inside;
+    llvm::erase_if(inside,
+                   [](Action &each) { return each.kind == Kind::Carry; });
+    for (Operation &scalar : body.without_terminator())
+      if (scalar.getName().stripDialect() == "range")
+        range = &scalar;
+      else if (getKind(&scalar) != Kind::Store)
         schedule(&scalar);
     // No iteration reloads what it stores itself.
     for (auto [result, store] : llvm::zip_equal(results, stores))
       append(store, store, &result);
 
     ArrayRef<int64_t> extents = getNumbers(op, "extents");
-    ArrayRef<int64_t> ordered = extents.take_back(getNumber(op, "ordered"));
-    int64_t numTrips = llvm::product_of(ordered), trip = 0;
-    for (Odometer point(extents); point; ++point) {
-      if (Error error = perform(inside, *point, trip == 0))
-        return error;
-      // Carries move on together, since one may be the next value of another.
-      for (auto &[carry, next, held] : carries)
-        held = next->bits;
-      trip = (trip + 1) % numTrips;
-      if (trip != 0)
-        for (auto &[carry, next, held] : carries)
-          carry->bits = held;
-      else if (Error error = perform(after, *point, /*isFirst=*/false))
+    size_t numOrdered = getNumber(op, "ordered");
+    SmallVector<int64_t> point(extents.size());
+    for (Odometer outer(extents.drop_back(numOrdered)); outer; ++outer) {
+      std::fill(llvm::copy(*outer, point.begin()), point.end(), 0);
+      if (Error error = reduce(point, extents.take_back(numOrdered)))
         return error;
     }
     return std::move(results);
   }
 
 private:
+  bool isInRange(ArrayRef<int64_t> point) {
+    if (!range)
+      return true;
+    int64_t step = advance(0, getNumbers(range, "strides"), point);
+    return step >= machine[range->getOperand(0)].getInteger() &&
+           step < machine[range->getOperand(1)].getInteger();
+  }
+
+  /// Runs the `ordered` loops, which are the last of `point`, and what follows.
+  Error reduce(MutableArrayRef<int64_t> point, ArrayRef<int64_t> ordered) {
+    // A range of a parallel loop leaves out whole results.
+    if (range && !isInRange(point) &&
+        !llvm::is_contained(
+            getNumbers(range, "strides").take_back(ordered.size()), 1))
+      return Error::success();
+    if (Error error = perform(before, point))
+      return error;
+    for (Odometer inner(ordered); inner; ++inner) {
+      llvm::copy(*inner, point.end() - ordered.size());
+      if (!isInRange(point))
+        continue;
+      if (Error error = perform(inside, point))
+        return error;
+      // Carries move on together, since one may be the next value of another.
+      for (auto &[carry, next, held] : carries)
+        held = next->bits;
+      for (auto &[carry, next, held] : carries)
+        carry->bits = held;
+    }
+    return perform(after, point);
+  }
+
   /// Appends `scalar` after what it needs. A reload needs the position of its
   /// store, which the body may compute later.
   void schedule(Operation *scalar) {
@@ -136,18 +169,14 @@ private:
     (late.contains(scalar) ? after : inside).push_back(std::move(action));
   }
 
-  Error perform(ArrayRef<Action> actions, ArrayRef<int64_t> point,
-                bool isFirst) {
+  Error perform(ArrayRef<Action> actions, ArrayRef<int64_t> point) {
     for (const Action &action : actions) {
       const Step &step = action.step;
       if (action.kind == Kind::Other) {
         if (Error error = machine.run(step))
           return error;
-      } else if (action.kind == Kind::Carry) {
-        if (isFirst)
-          step.results[0]->bits = step.operands[0]->bits;
-      } else if (action.kind == Kind::Reduce) {
-        step.results[0]->bits = step.operands[1]->bits;
+      } else if (action.kind == Kind::Carry || action.kind == Kind::Reduce) {
+        step.results[0]->bits = step.operands[0]->bits;
       } else if (Error error = access(action, point)) {
         return error;
       }
@@ -185,8 +214,10 @@ private:
   Block &body;
   SmallVector<Operation *> stores;
   Data results;
-  /// What runs at every point, and what runs after the ordered loops.
-  std::vector<Action> inside, after;
+  /// What runs before the ordered loops, at every point, and after them.
+  std::vector<Action> before, inside, after;
+  /// Its bounds are values from outside the nest.
+  Operation *range = nullptr;
   /// The ops that depend on a `topos_kernel.reduce`.
   DenseSet<Operation *> late;
   DenseSet<Operation *> scheduled;

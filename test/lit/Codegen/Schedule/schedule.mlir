@@ -113,7 +113,7 @@ func.func @transposed_operand(%a: tensor<4096xf32>, %b: tensor<4096xf32>, %c: te
 
 // A panel of the whole depth would not stay in cache.
 // CHECK-LABEL: @deep_product
-// CHECK: products<depth_loops = [2], chunks = <loops = [2], sizes =
+// CHECK: chunks<loops = [2], sizes =
 func.func @deep_product(%a: tensor<1048576xf32>, %b: tensor<1048576xf32>, %c: tensor<4096xf32>)
     -> tensor<4096xf32> {
   %zero = arith.constant 0.0 : f32

@@ -1,0 +1,156 @@
+//===- Recompute.cpp - Computes a tensor again, and does not keep it ------===//
+
+#include "Codegen/PassDetail.h"
+
+#include "Codegen/CostModel.h"
+#include "Codegen/IR/Inline.h"
+#include "Codegen/IR/Reduction.h"
+
+#include <map>
+
+#define DEBUG_TYPE "topos-recompute"
+
+ALWAYS_ENABLED_STATISTIC(numRecomputed, "Nests that run a second time");
+
+namespace topos {
+#define GEN_PASS_DEF_RECOMPUTEPASS
+#include "Codegen/Passes.h.inc"
+} // namespace topos
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::kernel;
+
+static int64_t countElements(Value tensor) {
+  return cast<ShapedType>(tensor.getType()).getNumElements();
+}
+
+/// Has `readers` read copies of `nests`, which go before the first of them.
+/// Both are in program order.
+static void recompute(ArrayRef<NestOp> nests, ArrayRef<NestOp> readers) {
+  OpBuilder builder(readers.front());
+  IRMapping copies;
+  for (NestOp nest : nests) {
+    builder.clone(*nest, copies);
+    ++numRecomputed;
+  }
+  for (NestOp reader : readers)
+    for (LoadOp load : reader.getOps<LoadOp>())
+      load.getTensorMutable().assign(copies.lookupOrDefault(load.getTensor()));
+}
+
+static bool canRunAgainAt(NestOp nest, NestOp place) {
+  return llvm::none_of(nest.getOps<LoadOp>(), [&](LoadOp load) {
+    return isUpdatedBefore(load.getTensor(), place);
+  });
+}
+
+namespace {
+/// Keeps each wide tensor within one phase of a block. A phase ends where a
+/// contraction turns a wide tensor into an ordinary one, since strips of rows
+/// could not go on through all that follows.
+class WideRecomputer {
+public:
+  void run(Block &block) {
+    for (Operation &op : block)
+      visit(op);
+    for (auto &[phase, nests] : phases)
+      recomputeFor(phase, nests);
+  }
+
+private:
+  void visit(Operation &op) {
+    unsigned phase = 0;
+    for (Value used : getUsedValues(&op))
+      phase = std::max(phase, phaseOf.lookup(used));
+    bool endsPhase = false;
+    if (auto nest = dyn_cast<NestOp>(op); nest && touchesWide(nest)) {
+      phases[phase].push_back(nest);
+      endsPhase = !wide.contains(nest.getResult(0)) && isContraction(nest);
+    }
+    for (Value result : op.getResults())
+      phaseOf[result] = phase + endsPhase;
+  }
+
+  /// Also notes whether the result of `nest` is wide.
+  bool touchesWide(NestOp nest) {
+    std::optional<cost::Product> product = cost::Product::match(nest);
+    if (product && product->isWide())
+      return wide.insert(nest.getResult(0)).second;
+    auto loads = nest.getOps<LoadOp>();
+    auto read = llvm::find_if(
+        loads, [&](LoadOp load) { return wide.contains(load.getTensor()); });
+    if (read == loads.end())
+      return false;
+    int64_t size = countElements((*read).getTensor());
+    if (isPointwise(nest) && countElements(nest.getResult(0)) == size)
+      wide.insert(nest.getResult(0));
+    // A mask for dropout, or a bias, is made from next to nothing.
+    for (LoadOp load : loads)
+      if (auto source = load.getTensor().getDefiningOp<NestOp>();
+          source && source->getBlock() == nest->getBlock() &&
+          isGenerator(source) && countElements(load.getTensor()) == size)
+        wide.insert(load.getTensor());
+    return true;
+  }
+
+  void recomputeFor(unsigned phase, ArrayRef<NestOp> nests) {
+    // A wide tensor serves the first phase that reads it.
+    SetVector<Operation *> earlier;
+    SmallVector<NestOp> readers;
+    uint64_t work = 0;
+    for (NestOp nest : nests) {
+      work = llvm::SaturatingAdd(work, cost::boundCycles(nest));
+      for (LoadOp load : nest.getOps<LoadOp>()) {
+        Value tensor = load.getTensor();
+        if (wide.contains(tensor) &&
+            servedPhase.try_emplace(tensor, phase).first->second != phase) {
+          earlier.insert(tensor.getDefiningOp());
+          readers.push_back(nest);
+        }
+      }
+    }
+    if (readers.empty())
+      return;
+    auto slice =
+        llvm::map_to_vector(getSlice(earlier.getArrayRef(),
+                                     [&](OpOperand &use) {
+                                       Value source = use.get();
+                                       return wide.contains(source)
+                                                  ? source.getDefiningOp()
+                                                  : nullptr;
+                                     }),
+                            llvm::CastTo<NestOp>);
+    llvm::sort(slice, [](NestOp a, NestOp b) { return a->isBeforeInBlock(b); });
+    uint64_t price = 0;
+    for (NestOp nest : slice)
+      price = llvm::SaturatingAdd(price, cost::boundCycles(nest));
+    if (price > work)
+      return DECLINE(readers.front(),
+                     "recomputing would outweigh its own work");
+    if (!slice.back()->isBeforeInBlock(readers.front()) ||
+        !llvm::all_of(slice, [&](NestOp nest) {
+          return canRunAgainAt(nest, readers.front());
+        }))
+      return DECLINE(readers.front(), "an operand is not ready, or is gone");
+    recompute(slice, readers);
+  }
+
+  DenseSet<Value> wide;
+  DenseMap<Value, unsigned> phaseOf, servedPhase;
+  /// The nests that read or write a wide tensor.
+  std::map<unsigned, SmallVector<NestOp>> phases;
+};
+
+struct RecomputePass : topos::impl::RecomputePassBase<RecomputePass> {
+  using RecomputePassBase::RecomputePassBase;
+
+  void runOnOperation() override {
+    SetVector<Block *> blocks;
+    for (NestOp nest : collectNests(getOperation()))
+      blocks.insert(nest->getBlock());
+    for (Block *block : blocks)
+      WideRecomputer().run(*block);
+  }
+};
+} // namespace

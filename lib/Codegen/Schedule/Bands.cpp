@@ -1,0 +1,325 @@
+//===- Bands.cpp - Nests that can run a few rows at a time ----------------===//
+
+#include "Codegen/Schedule/Strips.h"
+
+#include "Codegen/CostModel.h"
+#include "Codegen/IR/Inline.h"
+#include "Codegen/IR/Reduction.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+#include <set>
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::kernel;
+
+SmallVector<unsigned> Band::Member::getRowLoops() const {
+  Access access = MemoryOpInterface(anchor).getAccess();
+  return llvm::filter_to_vector(access.getLoopsByStride(), [&](unsigned loop) {
+    return access.strides[loop] >= width;
+  });
+}
+
+SmallVector<unsigned> Band::Member::getColumnLoops() const {
+  Access access = MemoryOpInterface(anchor).getAccess();
+  return llvm::filter_to_vector(access.getLoopsByStride(), [&](unsigned loop) {
+    return touchesWide && access.strides[loop] < width;
+  });
+}
+
+bool Band::Member::accumulates() const {
+  return llvm::any_of(getRowLoops(), [&](unsigned loop) {
+    return getOrderedLoops(nest) & loopBit(loop);
+  });
+}
+
+const Band::Member *Band::findMember(Operation *nest) const {
+  const Member *found = llvm::find_if(
+      members, [&](const Member &member) { return member.nest == nest; });
+  return found == members.end() ? nullptr : found;
+}
+
+bool Band::escapes(Value tensor) const {
+  return llvm::any_of(tensor.getUsers(), [&](Operation *user) {
+    return !contains(user->getParentOp());
+  });
+}
+
+/// Splits loops until none crosses from one of `digits` to the next, as `op`
+/// walks a row-major tensor of that shape. Returns the digits' values.
+static std::optional<LoopMap> splitAlong(MemoryOpInterface op,
+                                         ArrayRef<int64_t> digits) {
+  NestOp nest = getNest(op);
+  Access rowMajor = Access::rowMajor(digits);
+  for (auto [stride, extent] : llvm::zip_equal(rowMajor.strides, digits))
+    stride = extent == 1 ? 0 : stride;
+  std::optional<Composition> composition =
+      compose(op.getAccess(), nest.getExtents(), rowMajor, digits);
+  if (!composition || op.getOffset())
+    return std::nullopt;
+  reindex(nest, composition->reader);
+  return composition->writer;
+}
+
+LogicalResult Band::splitColumns(int64_t size) {
+  auto hasOneLoop = [](const Member &member) {
+    return member.getColumnLoops().size() == member.touchesWide;
+  };
+  if (!llvm::all_of(members, hasOneLoop))
+    return failure();
+  for (Member &member : members)
+    if (member.touchesWide)
+      splitAlong(member.anchor, {rows, columns / size, size});
+  return success();
+}
+
+namespace {
+class BandFinder {
+public:
+  BandFinder(int64_t rows, int64_t columns, Numerics numerics)
+      : band{rows, columns, numerics} {}
+
+  std::optional<Band> find(NestOp seed) {
+    if (!tryAdd(seed))
+      return std::nullopt;
+    gather(seed);
+    dropNeedless(seed);
+    llvm::sort(band.members, [](const Band::Member &a, const Band::Member &b) {
+      return a.nest->isBeforeInBlock(b.nest);
+    });
+    if (band.escapes(seed.getResult(0)) || !findDeferred() || !splitRows())
+      return std::nullopt;
+    return std::move(band);
+  }
+
+private:
+  int64_t getWidth(Value tensor) const {
+    int64_t size = cast<ShapedType>(tensor.getType()).getNumElements();
+    return size % band.rows == 0 ? size / band.rows : 0;
+  }
+
+  /// Whether `nest` makes a wide tensor out of smaller ones.
+  bool isSource(NestOp nest) const {
+    std::optional<cost::Product> product = cost::Product::match(nest);
+    return (product ? product->columns == band.columns && product->isWide()
+                    : isGenerator(nest)) &&
+           getWidth(nest.getResult(0)) == band.columns;
+  }
+
+  void gather(NestOp seed) {
+    auto isShared = [&](Value value) { return band.shared.contains(value); };
+    auto isLate = [&](Value value) { return late.contains(value); };
+    unsigned gap = 0;
+    for (Operation *op = seed->getNextNode();
+         op && gap < cost::kMaxChainGap &&
+         band.members.size() < cost::kMaxChainLength;
+         op = op->getNextNode()) {
+      gap += !isa<tensor::EmptyOp>(op);
+      SetVector<Value> used = getUsedValues(op);
+      bool mustWait = llvm::any_of(used, isLate);
+      auto nest = dyn_cast<NestOp>(op);
+      if (!mustWait && llvm::none_of(used, isShared) &&
+          !(nest && isSource(nest)))
+        continue;
+      if (nest && !mustWait && tryAdd(nest)) {
+        addSourcesOf(nest);
+        gap = 0;
+      } else if (isMemoryEffectFree(op)) {
+        late.insert_range(op->getResults());
+      } else {
+        return;
+      }
+    }
+  }
+
+  /// Adds the earlier nests that make the other wide operands of `nest`.
+  void addSourcesOf(NestOp nest) {
+    for (LoadOp load : nest.getOps<LoadOp>()) {
+      auto source = load.getTensor().getDefiningOp<NestOp>();
+      if (!source || source->getBlock() != nest->getBlock() ||
+          band.contains(source) || !isSource(source))
+        continue;
+      // Its earlier readers among the members would not have been checked.
+      bool isFirstReader =
+          llvm::all_of(source->getUsers(), [&](Operation *user) {
+            return user->getParentOp() == nest ||
+                   !band.contains(user->getParentOp());
+          });
+      MemoryOpInterface anchor = band.findMember(nest)->anchor;
+      if (isFirstReader && !load.getOffset() &&
+          getWidth(anchor.getTensor()) == band.columns &&
+          load.getAccess() == anchor.getAccess())
+        tryAdd(source);
+    }
+  }
+
+  /// Whether the strips would give each sum of `member` its terms in order.
+  static bool keepsOrder(const Band::Member &member) {
+    NestOp nest = member.nest;
+    SmallVector<unsigned> loops = member.getRowLoops();
+    return loops.front() == nest.getNumParallel() &&
+           llvm::all_of(llvm::drop_begin(loops), [&](unsigned loop) {
+             return loop < nest.getNumParallel();
+           });
+  }
+
+  bool canAccumulate(const Band::Member &member) const {
+    NestOp nest = member.nest;
+    auto reduce = nest.getStore(0).getValue().getDefiningOp<ReduceOp>();
+    return reduce && llvm::hasSingleElement(nest.getOps<ReduceOp>()) &&
+           (mayReorderReductions(nest, band.numerics) || keepsOrder(member)) &&
+           llvm::none_of(findLoads(nest, reduce.getInit()), [&](LoadOp load) {
+             return band.shared.contains(load.getTensor());
+           });
+  }
+
+  /// The row that `op` touches, if its loops walk each row once.
+  std::optional<Access> findRow(MemoryOpInterface op) const {
+    int64_t width = getWidth(op.getTensor());
+    std::optional<LoopMap> digits;
+    if (width != 0)
+      digits = splitAlong(op, {band.rows, width});
+    if (!digits ||
+        digits->oldLoops[0].getDenseSize(digits->extents) != band.rows)
+      return std::nullopt;
+    return digits->oldLoops[0];
+  }
+
+  bool tryAdd(NestOp nest) {
+    StoreOp store = nest.getStore(0);
+    if (nest.getNumResults() != 1 || !isComplete(store) ||
+        !getReplacedTensors(nest).empty())
+      return false;
+    SmallVector<MemoryOpInterface> accesses;
+    for (LoadOp load : nest.getOps<LoadOp>())
+      if (band.shared.contains(load.getTensor()))
+        accesses.push_back(load);
+    if (accesses.empty())
+      accesses.push_back(store);
+    // The first round splits the loops for all.
+    if (!llvm::all_of(accesses, [&](auto op) { return findRow(op); }))
+      return false;
+    LoopSet rowLoops = findRow(accesses[0])->getLoops();
+    bool isRowByRow = !(rowLoops & getOrderedLoops(nest)) && findRow(store) &&
+                      findRow(store) == findRow(accesses[0]);
+    if (!llvm::all_of(accesses, [&](MemoryOpInterface op) {
+          return findRow(op) && findRow(op) == findRow(accesses[0]);
+        }))
+      return false;
+
+    if (isRowByRow)
+      accesses.push_back(store);
+    auto wide = llvm::filter_to_vector(accesses, [&](MemoryOpInterface op) {
+      return getWidth(op.getTensor()) == band.columns;
+    });
+    MemoryOpInterface anchor = wide.empty() ? accesses.front() : wide.front();
+    Band::Member member{nest, anchor, getWidth(anchor.getTensor()),
+                        !wide.empty()};
+    bool isAligned = llvm::all_of(wide, [&](MemoryOpInterface op) {
+      return op.getAccess() == anchor.getAccess() &&
+             op.getAccess().getDenseSize(nest.getExtents()) ==
+                 band.rows * band.columns;
+    });
+    if (!isAligned || (wide.empty() && isContraction(nest)) ||
+        (member.accumulates() && !canAccumulate(member)))
+      return false;
+    band.members.push_back(member);
+    (isRowByRow ? band.shared : late).insert(nest.getResult(0));
+    return true;
+  }
+
+  /// The members that wide tensors connect with `seed`.
+  SetVector<Operation *> findConnected(NestOp seed) const {
+    SetVector<Operation *> connected;
+    connected.insert(seed);
+    // NOLINTNEXTLINE(modernize-loop-convert): the set grows.
+    for (size_t next = 0; next < connected.size(); ++next) {
+      SetVector<Value> tensors = getUsedValues(connected[next]);
+      tensors.insert(connected[next]->getResult(0));
+      for (Value tensor : tensors) {
+        if (!band.isWide(tensor))
+          continue;
+        connected.insert(tensor.getDefiningOp());
+        for (Operation *user : tensor.getUsers())
+          if (band.contains(user->getParentOp()))
+            connected.insert(user->getParentOp());
+      }
+    }
+    return connected;
+  }
+
+  /// Keeps those members, and the ones without a wide tensor that they need.
+  void dropNeedless(NestOp seed) {
+    SetVector<Operation *> connected = findConnected(seed);
+    for (size_t index = band.members.size(); index-- > 0;) {
+      Band::Member &member = band.members[index];
+      Value result = member.nest.getResult(0);
+      if (member.touchesWide
+              ? connected.contains(member.nest)
+              : llvm::any_of(result.getUsers(), [&](Operation *user) {
+                  return band.contains(user->getParentOp());
+                }))
+        continue;
+      band.shared.erase(result);
+      band.members.erase(&member);
+    }
+  }
+
+  /// Fails unless all members can move down to the last.
+  bool findDeferred() {
+    NestOp last = band.members.back().nest;
+    DenseSet<Value> given, waiting;
+    for (Operation *op = band.members.front().nest; op != last->getNextNode();
+         op = op->getNextNode()) {
+      SetVector<Value> used = getUsedValues(op);
+      auto usesAny = [&](const DenseSet<Value> &values) {
+        return llvm::any_of(used, [&](Value x) { return values.contains(x); });
+      };
+      auto nest = dyn_cast<NestOp>(op);
+      if (band.contains(op)) {
+        if (usesAny(waiting) ||
+            llvm::any_of(nest.getOps<LoadOp>(), [&](LoadOp load) {
+              return isUpdatedBefore(load.getTensor(), last);
+            }))
+          return false;
+        given.insert_range(op->getResults());
+      } else if (usesAny(given) || usesAny(waiting)) {
+        if (!isMemoryEffectFree(op))
+          return false;
+        band.deferred.push_back(op);
+        waiting.insert_range(op->getResults());
+      }
+    }
+    return true;
+  }
+
+  /// Gives every member one loop for each digit that any of them tells apart.
+  bool splitRows() {
+    std::set<int64_t> places = {band.rows};
+    for (Band::Member &member : band.members)
+      for (unsigned loop : member.getRowLoops())
+        places.insert(member.anchor.getAccess().strides[loop] / member.width);
+    for (auto [low, high] : llvm::zip(places, llvm::drop_begin(places))) {
+      if (high % low != 0)
+        return false;
+      band.digits.push_back(high / low);
+    }
+    return llvm::all_of(band.members, [&](Band::Member &member) {
+      auto shape = llvm::to_vector(llvm::reverse(band.digits));
+      shape.push_back(member.width);
+      return splitAlong(member.anchor, shape).has_value();
+    });
+  }
+
+  Band band;
+  /// The values that exist only once the whole band has run.
+  DenseSet<Value> late;
+};
+} // namespace
+
+std::optional<Band> kernel::findBand(NestOp seed, int64_t columns,
+                                     Numerics numerics) {
+  int64_t size = seed.getStore(0).getType().getNumElements();
+  return BandFinder(size / columns, columns, numerics).find(seed);
+}
