@@ -15,6 +15,7 @@
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/Iterators.h"
 #include "mlir/Transforms/DialectConversion.h"
 
 #define DEBUG_TYPE "topos-convert-to-llvm"
@@ -27,6 +28,28 @@ namespace topos {
 } // namespace topos
 
 using namespace mlir;
+
+/// Reads each field of a descriptor from where it was put in, and erases what
+/// is unused then. That is a third of all ops, which LLVM would have to carry.
+static void forwardFields(ModuleOp module) {
+  module.walk([](LLVM::ExtractValueOp extract) {
+    Value container = extract.getContainer();
+    while (auto insert = container.getDefiningOp<LLVM::InsertValueOp>()) {
+      ArrayRef<int64_t> read = extract.getPosition();
+      ArrayRef<int64_t> written = insert.getPosition();
+      if (read == written)
+        return extract.replaceAllUsesWith(insert.getValue());
+      if (read.take_front(written.size()) == written.take_front(read.size()))
+        return;
+      container = insert.getContainer();
+    }
+  });
+  module.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (op->use_empty() && isa<LLVM::ConstantOp, LLVM::ExtractValueOp,
+                               LLVM::InsertValueOp, LLVM::PoisonOp>(op))
+      op->erase();
+  });
+}
 
 /// Reports the first op that is not in the LLVM dialect. A cast is only the
 /// trace of such an op, so it is the last resort.
@@ -77,6 +100,7 @@ struct ConvertToLLVMPass
         [&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
     LDBG() << "reconciles " << casts.size() << " casts";
     reconcileUnrealizedCasts(casts);
+    forwardFields(module);
     if (failed(checkConverted(module)))
       signalPassFailure();
   }
