@@ -20,6 +20,7 @@
 #include "llvm/Bitcode/BitcodeWriter.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Object/ArchiveWriter.h"
@@ -40,6 +41,10 @@ static constexpr size_t kInstructionsPerThread = 500;
 static constexpr size_t kBytesPerThread = 512 << 20;
 /// From this size on, the passes that take more than linear time dominate.
 static constexpr unsigned kHugeInstructions = 16384;
+/// Where calls of kernels are at most this far apart, and this many, the code
+/// between them is not worth optimizing.
+static constexpr unsigned kMaxInstructionsPerCall = 32;
+static constexpr unsigned kManyCalls = 256;
 
 ArrayRef<Libcall> topos::getLibcalls() {
 #define TOPOS_LIBCALL(name, function)                                          \
@@ -77,12 +82,24 @@ void topos::makeLocal(Module &module) {
   }
 }
 
-static void splitHugeFunctions(Module &module, TargetMachine &machine) {
-  SmallVector<Function *> huge;
-  for (Function &function : module)
-    if (function.getInstructionCount() >= kHugeInstructions)
-      huge.push_back(&function);
-  for (Function *function : huge) {
+/// Whether only the loops of `function` repay LLVM's best effort.
+static bool isLong(const Function &function) {
+  auto isKernel = [](const Value *operand) {
+    auto *callee = dyn_cast<Function>(operand);
+    return callee && callee->hasFnAttribute(Attribute::NoInline);
+  };
+  size_t size = 0, calls = 0;
+  for (const Instruction &instruction : instructions(function)) {
+    ++size;
+    calls += any_of(instruction.operand_values(), isKernel);
+  }
+  return size >= kHugeInstructions ||
+         (calls >= kManyCalls && size <= calls * kMaxInstructionsPerCall);
+}
+
+static void splitLongFunctions(Module &module, TargetMachine &machine) {
+  for (Function *function :
+       to_vector(make_pointer_range(make_filter_range(module, isLong)))) {
     // A loop would not know the strides in a descriptor that is passed to it.
     runPasses(*function, machine, "sroa,early-cse");
     outlineLoops(*function);
@@ -140,7 +157,7 @@ topos::lowerToLLVMIR(mlir::ModuleOp module, StringRef entry,
   result->setTargetTriple(machine->getTargetTriple());
   result->setDataLayout(machine->createDataLayout());
   runPasses(*result, *machine, "always-inline,globaldce");
-  splitHugeFunctions(*result, *machine);
+  splitLongFunctions(*result, *machine);
   return result;
 }
 
@@ -190,10 +207,10 @@ Expected<std::string> topos::makeStaticLibrary(ArrayRef<std::string> objects) {
   return (*archive)->getBuffer().str();
 }
 
-/// Whether `function` is huge, and runs no instruction twice. The optimizing
+/// Whether `function` is long, and runs no instruction twice. The optimizing
 /// register allocator would gain it little, in more than linear time.
 static bool isLongAndStraight(const Function &function) {
-  if (function.getInstructionCount() < kHugeInstructions)
+  if (!isLong(function))
     return false;
   SmallVector<std::pair<const BasicBlock *, const BasicBlock *>> backEdges;
   FindFunctionBackedges(function, backEdges);
