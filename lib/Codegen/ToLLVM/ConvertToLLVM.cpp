@@ -30,7 +30,8 @@ namespace topos {
 using namespace mlir;
 
 /// Reads each field of a descriptor from where it was put in, and erases what
-/// is unused then. That is a third of all ops, which LLVM would have to carry.
+/// is unused then. That is a quarter of all ops, which LLVM would have to
+/// carry.
 static void forwardFields(ModuleOp module) {
   module.walk([](LLVM::ExtractValueOp extract) {
     Value container = extract.getContainer();
