@@ -76,13 +76,16 @@ static int64_t findRoom(const Placement &buffer,
   return offset;
 }
 
-int64_t kernel::tighten(llvm::MutableArrayRef<Placement> buffers,
-                        int64_t size) {
+/// `tighten`, placing the buffers of the greatest `weigh` first.
+static int64_t tightenBy(double (*weigh)(const Placement &),
+                         llvm::MutableArrayRef<Placement> buffers,
+                         int64_t size) {
   std::vector<Placement> plan = buffers.vec();
-  auto bySize = llvm::to_vector(llvm::make_pointer_range(plan));
-  llvm::stable_sort(
-      bySize, [](Placement *a, Placement *b) { return a->bytes > b->bytes; });
-  llvm::MutableArrayRef<Placement *> all = bySize;
+  auto sorted = llvm::to_vector(llvm::make_pointer_range(plan));
+  llvm::stable_sort(sorted, [&](Placement *a, Placement *b) {
+    return weigh(*a) > weigh(*b);
+  });
+  llvm::MutableArrayRef<Placement *> all = sorted;
   auto large = all.take_front(kMaxPlacedBySize);
   auto small = all.drop_front(large.size());
 
@@ -108,4 +111,20 @@ int64_t kernel::tighten(llvm::MutableArrayRef<Placement> buffers,
   }
   llvm::copy(plan, buffers.begin());
   return top + rest.getSize();
+}
+
+static double getBytes(const Placement &buffer) {
+  return static_cast<double>(buffer.bytes);
+}
+
+static double getBytesTimesLife(const Placement &buffer) {
+  return getBytes(buffer) * static_cast<double>(buffer.last - buffer.first + 1);
+}
+
+int64_t kernel::tighten(llvm::MutableArrayRef<Placement> buffers,
+                        int64_t size) {
+  // Each order is the better one for some programs.
+  for (auto *weigh : {getBytes, getBytesTimesLife})
+    size = tightenBy(weigh, buffers, size);
+  return size;
 }
