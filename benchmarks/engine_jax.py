@@ -104,17 +104,19 @@ def allow_f64_for(arrays: Iterable[Array]) -> None:
 
 def make_step(workload: Workload) -> Callable[[], float]:
     allow_f64_for(workload.parameters.values())
+    # The step must not keep the initial values alive, beside their copies.
+    model, is_adam, rate = workload.loss, workload.optimizer == "adam", workload.rate
 
     def update(p: Parameters, state: Any, *batch: Array) -> tuple[Parameters, Any, Array]:
-        loss, g = jax.value_and_grad(lambda p: workload.loss(JaxOps(), p, *batch))(p)
-        if workload.optimizer == "adam":
+        loss, g = jax.value_and_grad(lambda p: model(JaxOps(), p, *batch))(p)
+        if is_adam:
             return *adam(p, g, state), loss
-        return {k: p[k] - workload.rate * g[k] for k in p}, state, loss
+        return {k: p[k] - rate * g[k] for k in p}, state, loss
 
     compiled = jax.jit(update, donate_argnums=(0, 1))
     p, batch = jax.device_put((workload.parameters, workload.batch))
     state: Any = ()
-    if workload.optimizer == "adam":
+    if is_adam:
         state = (jnp.float32(0), *(jax.tree.map(jnp.zeros_like, p) for _ in range(2)))
 
     def step() -> float:

@@ -67,9 +67,11 @@ class ToposOps:
 def compile_update(workload: Workload, **options: Any) -> tuple[Any, Any]:
     """Returns the compiled step, and the optimizer's first state."""
     optimizer = optim.Adam(ADAM_RATE) if workload.optimizer == "adam" else optim.Sgd(workload.rate)
+    # The step must not keep the initial values alive, beside their copies.
+    model = workload.loss
 
     def update(p: Parameters, state: Any, *batch: Array) -> tuple[Parameters, Any, Array]:
-        loss, g = topos.value_and_grad(lambda p: workload.loss(ToposOps(), p, *batch))(p)
+        loss, g = topos.value_and_grad(lambda p: model(ToposOps(), p, *batch))(p)
         p, state = optimizer.update(p, g, state)
         return p, state, loss
 

@@ -45,6 +45,7 @@ topos_add_library(Codegen
     IR/Nest.cpp
     IR/Reduction.cpp
     IR/Schedules.cpp
+    Normalize/BuildInPlace.cpp
     Normalize/BuildNests.cpp
     Normalize/Decompose.cpp
     Normalize/JoinPads.cpp

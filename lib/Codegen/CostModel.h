@@ -30,6 +30,8 @@ inline constexpr int64_t kDivisionInstructions = 8, kFunctionInstructions = 24;
 inline constexpr double kLaneReductionCycles = 4;
 /// A shorter loop would leave most of a vector's lanes unused.
 inline constexpr int64_t kMinVectorLoop = 8;
+/// Every target has registers of this many floats.
+inline constexpr int64_t kMinLanes = 4;
 /// Up to this stride, loading everything and shuffling beats a gather.
 inline constexpr int64_t kMaxShuffledStride = 4;
 /// Such a load takes a load and half a shuffle for each vector that it spans.
@@ -161,6 +163,9 @@ inline constexpr int64_t kMaxSpill = 4;
 /// A block of a contraction needs this many rows to repay reading its other
 /// operand again, unless that takes only this small a part of L2.
 inline constexpr int64_t kMinBlockRows = 96, kSmallOperandsPerCache = 64;
+/// An operand that streams from memory for every block must be this many times
+/// smaller than the tensors that the blocks keep in cache.
+inline constexpr int64_t kSavedPerStreamed = 4;
 /// The blocks' partial sums may take this small a part of what they save.
 inline constexpr int64_t kSavedPerPartial = 8;
 /// The ops that wait for a chain may keep this many times L2 in memory.

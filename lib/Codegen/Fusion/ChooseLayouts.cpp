@@ -200,9 +200,17 @@ static void chooseLayout(StoreOp store) {
   std::optional<Temporary> temporary = findTemporary(store);
   if (!temporary)
     return;
+  // Of several parts, the largest that is no fill decides.
   std::optional<Axis> axis;
-  if (std::optional<unsigned> loop = findContiguousLoop(getNest(store)))
-    axis = findAxis(store, *loop, store.getType());
+  int64_t most = 0;
+  for (StoreOp part : temporary->stores) {
+    int64_t points = countPoints(getNest(part).getExtents());
+    if (std::optional<unsigned> loop = findContiguousLoop(getNest(part));
+        loop && points > most) {
+      axis = findAxis(part, *loop, part.getType());
+      most = points;
+    }
+  }
   if (axis)
     makeContiguous(*temporary, *axis);
 }
@@ -304,6 +312,8 @@ struct ChooseLayoutsPass
                   findAxisForReader(writer.getStore(0), load))
             makeContiguous(*temporary, *axis);
       }
+      // Its operands' new layouts may have joined two loops into one axis.
+      simplify(nest);
       if (!isContraction(nest))
         for (StoreOp store : nest.getStores())
           chooseLayout(store);

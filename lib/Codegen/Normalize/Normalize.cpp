@@ -10,6 +10,7 @@
 
 ALWAYS_ENABLED_STATISTIC(numNests, "Nests built");
 ALWAYS_ENABLED_STATISTIC(numComposed, "Views composed into a reader");
+ALWAYS_ENABLED_STATISTIC(numInPlace, "Tensors built where they are inserted");
 ALWAYS_ENABLED_STATISTIC(numRolled, "Loops that became one nest");
 ALWAYS_ENABLED_STATISTIC(numUnfit, "Ops left to plain loops");
 
@@ -108,6 +109,8 @@ struct NormalizePass : topos::impl::NormalizePassBase<NormalizePass> {
         refillForUpdaters(nest);
     }
     removeDeadResults(getOperation());
+    for (NestOp nest : collectNests(getOperation()))
+      numInPlace += buildInPlace(nest);
     getOperation().walk([](scf::ForOp loop) {
       if (loop.getNumResults() == 0)
         return;

@@ -3,6 +3,8 @@
 #ifndef TOPOS_LIB_CODEGEN_NORMALIZE_REWRITES_H
 #define TOPOS_LIB_CODEGEN_NORMALIZE_REWRITES_H
 
+#include "Codegen/IR/KernelOps.h"
+
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -28,6 +30,10 @@ bool isSupportedInBody(mlir::Operation &op);
 /// Replaces `loop` with one nest, if each trip only updates a slice of the
 /// tensor that it carries, as those of a scatter do. Returns why it cannot.
 llvm::StringRef rollIntoNest(mlir::scf::ForOp loop);
+
+/// If `copy` only inserts a tensor that was itself put together from parts,
+/// stores those parts straight into the destination. Returns whether it does.
+bool buildInPlace(NestOp copy);
 
 /// Replaces with a nest each generic, slice, reshape and splat under `root`
 /// that has a static size and a body that can be vectorized. Each other generic

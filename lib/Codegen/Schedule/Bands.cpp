@@ -321,5 +321,7 @@ private:
 std::optional<Band> kernel::findBand(NestOp seed, int64_t columns,
                                      Numerics numerics) {
   int64_t size = seed.getStore(0).getType().getNumElements();
+  if (size == columns)
+    return std::nullopt;
   return BandFinder(size / columns, columns, numerics).find(seed);
 }

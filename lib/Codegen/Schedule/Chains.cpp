@@ -140,6 +140,16 @@ private:
     }
   }
 
+  /// Whether each block would fetch an operand that outweighs what blocks save.
+  bool rereadsTooMuch(NestOp nest, unsigned loop) const {
+    int64_t reread = 0, cut = countBytes(nest.getResult(0));
+    for (LoadOp load : nest.getOps<LoadOp>()) {
+      int64_t &bytes = load.getStrides()[loop] == 0 ? reread : cut;
+      bytes = std::max(bytes, countBytes(load.getTensor()));
+    }
+    return streams(target, reread) && kSavedPerStreamed * reread > cut;
+  }
+
   /// The most blocks whose partial results are small beside the shared tensors
   /// that `nest` would otherwise read again.
   int64_t countAffordablePartials(NestOp nest) {
@@ -187,6 +197,8 @@ private:
     if (!loop || findRange(nest) ||
         !(reduces ? mayReorderReductions(nest, numerics)
                   : getReplacedTensors(nest).empty()))
+      return false;
+    if (isContraction(nest) && rereadsTooMuch(nest, *loop))
       return false;
     BlockRange narrowed = range;
     constrain(narrowed, nest, *loop);

@@ -33,20 +33,24 @@ public:
         hasVectorsOfA(variance.of(plan.a) & loopBit(plan.columnLoop)) {
     plan.usesFma = context.numerics == Numerics::Fast && target.hasFma;
     if (!keepsTile) {
+      // A narrower register needs no mask, which is slow in a store.
       plan.width = context.getVectorWidth(nest);
+      while (plan.width >= 2 * std::max(extents[plan.columnLoop], kMinLanes))
+        plan.width /= 2;
       chooseRowLoop();
     }
     orderDepthLoops();
-    double perStep = chooseTile();
+    chooseTile();
     choosePackingOfB();
     if (choosePackingOfA())
-      perStep = chooseTile();
+      chooseTile();
     // A band of whole cache lines is whole vectors too.
     plan.band = plan.packsAlongRows()
                     ? std::lcm(plan.rows, kBufferAlignment /
                                               getStorageBytes(plan.a.getType()))
                     : plan.rows;
-    tileCycles = estimateTileCycles(perStep);
+    tileCycles =
+        estimateTileCycles(estimateStep(plan.rows, plan.vectors, kLoadCycles));
     cycles = tileCycles + estimatePackingCycles();
   }
 
@@ -131,7 +135,7 @@ private:
   int64_t getPanelDepth() {
     int64_t bytesOfB =
         std::max<int64_t>(plan.panels, 2) * plan.vectors * getVectorBytes();
-    if (isNarrow())
+    if (isNarrow() && !isContiguous(loadsOfA, plan.depthLoops.back()))
       return kNarrowChunkDepth;
     return getCacheRoom(target) / std::max(bytesOfB, getAlignmentOfSteps());
   }
@@ -152,9 +156,16 @@ private:
     std::rotate(tiled, tiled + 1, plan.rowLoops.end());
   }
 
-  /// Walks the depth in the order in which the larger operand lies in memory.
+  /// Walks the depth in the order in which the larger operand lies in memory. A
+  /// B that is packed from whole rows suits any order.
   void orderDepthLoops() {
-    auto loads = llvm::to_vector(llvm::concat<LoadOp>(loadsOfA, loadsOfB));
+    SmallVector<LoadOp> loads = loadsOfA;
+    if (plan.tasks.getNumPoints(plan.rowLoops) < kRowsToPack ||
+        !isContiguous(loadsOfB, plan.columnLoop) ||
+        llvm::none_of(plan.depthLoops, [&](unsigned loop) {
+          return isContiguous(loadsOfA, loop);
+        }))
+      llvm::append_range(loads, loadsOfB);
     if (context.numerics == Numerics::Fast && !loads.empty()) {
       ArrayRef<int64_t> strides =
           llvm::max_element(loads, [](LoadOp x, LoadOp y) {
@@ -167,8 +178,7 @@ private:
   }
 
   /// The cycles of one step in depth, for all tiles of one row loop.
-  double estimateStep(int64_t rows, int64_t vectors) const {
-    double loadCycles = hasLargeA() ? kBusyLoadCycles : kLoadCycles;
+  double estimateStep(int64_t rows, int64_t vectors, double loadCycles) const {
     auto forTile = [&](int64_t r, int64_t v) {
       if (r == 0 || v == 0)
         return 0.0;
@@ -191,9 +201,10 @@ private:
            forPanel(allVectors % vectors);
   }
 
-  double chooseTile() {
+  void chooseTile() {
     if (keepsTile)
-      return estimateStep(plan.rows, plan.vectors);
+      return;
+    double loadCycles = hasLargeA() ? kBusyLoadCycles : kLoadCycles;
     int64_t allRows =
         plan.rowLoops.empty() ? 1 : countTileable(plan.rowLoops.back());
     int64_t allVectors = countColumnVectors();
@@ -204,7 +215,7 @@ private:
       for (int64_t vectors = 1;
            vectors <= allVectors && (rows + 1) * vectors <= registers;
            ++vectors) {
-        double step = estimateStep(rows, vectors) *
+        double step = estimateStep(rows, vectors, loadCycles) *
                       (allRows % rows == 0 ? 1 : kRowRemainder) *
                       (allVectors % vectors == 0 ? 1 : kColumnRemainder);
         if (step < best) {
@@ -214,7 +225,6 @@ private:
         }
       }
     }
-    return best;
   }
 
   void choosePackingOfB() {

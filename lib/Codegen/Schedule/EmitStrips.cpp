@@ -8,6 +8,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace topos;
@@ -245,12 +246,15 @@ private:
 
   Value emitInit(NestOp nest, Value destination) {
     StoreOp store = nest.getStore(0);
-    Value init = store.getValue().getDefiningOp<ReduceOp>().getInit();
     LoopMap map = LoopMap::select(
         nest.getExtents(), llvm::to_vector(llvm::seq(nest.getNumParallel())));
     auto fill = [&](IRMapping &mapping) -> Values {
-      return {createStore(b, b.getLoc(), mapping.lookupOrDefault(init),
-                          destination, map.apply(store.getAccess()))};
+      if (!skipping.masks.empty())
+        startAtPlusZero(cast<StoreOp>(mapping.lookup(store.getOperation())));
+      Value init =
+          mapping.lookup(store.getValue()).getDefiningOp<ReduceOp>().getInit();
+      return {createStore(b, b.getLoc(), init, destination,
+                          map.apply(store.getAccess()))};
     };
     return derive(nest, map, 0, {}, fill).getResult(0);
   }
@@ -425,9 +429,23 @@ private:
             0);
       if (member.accumulates())
         continueSum(store);
+      else if (!range.empty() && member.touchesWide &&
+               !band.isWide(nest.getResult(0)))
+        startAtPlusZero(store);
       return {store.getResult()};
     };
     return derive(nest, map, nest.getOrdered(), tensors, narrow).getResult(0);
+  }
+
+  /// A skipped term is a zero, which as a rule turns a sum of -0 into +0.
+  void startAtPlusZero(StoreOp store) {
+    auto reduce = store.getValue().getDefiningOp<ReduceOp>();
+    if (!reduce || !matchPattern(reduce.getInit(), m_NegZeroFloat()))
+      return;
+    auto carry = reduce.getCarry().getDefiningOp<CarryOp>();
+    OpBuilder before(carry);
+    carry.setOperand(arith::ConstantOp::create(
+        before, carry.getLoc(), before.getZeroAttr(carry.getType())));
   }
 
   /// Has the reduction of `store` go on from what its destination holds. Where

@@ -207,8 +207,8 @@ private:
     Interval term = evaluate(combiner->term, 0);
     if (isa<arith::AddFOp>(combiner->op))
       return term.isZero();
-    if (!isa<arith::MaximumFOp, arith::MaxNumFOp>(combiner->op) ||
-        term.mayBeNaN || term.most > -limit)
+    if (!isa<arith::MaximumFOp>(combiner->op) || term.mayBeNaN ||
+        term.most > -limit)
       return false;
     return term.most == -kInfinity || assumeOrdinary(result);
   }
