@@ -190,3 +190,141 @@ func.func @depth_left_out(%a: tensor<64xf32>, %b: tensor<64xf32>, %c: tensor<64x
   } : tensor<64xf32>
   return %0 : tensor<64xf32>
 }
+
+// -----
+
+func.func @two_ranges(%out: tensor<64xf32>, %x: f32, %n: index) -> tensor<64xf32> {
+  %0 = topos_kernel.nest [8, 8] {
+    topos_kernel.range [1, 0] from %n to %n
+    // expected-error @below {{must be its nest's only one, and give one loop bounds from outside}}
+    topos_kernel.range [0, 1] from %n to %n
+    %stored = topos_kernel.store %x, %out[8, 1] : tensor<64xf32>
+    topos_kernel.yield %stored : tensor<64xf32>
+  } : tensor<64xf32>
+  return %0 : tensor<64xf32>
+}
+
+// -----
+
+func.func @range_of_two_loops(%out: tensor<64xf32>, %x: f32, %n: index) -> tensor<64xf32> {
+  %0 = topos_kernel.nest [8, 8] {
+    // expected-error @below {{must be its nest's only one, and give one loop bounds from outside}}
+    topos_kernel.range [1, 1] from %n to %n
+    %stored = topos_kernel.store %x, %out[8, 1] : tensor<64xf32>
+    topos_kernel.yield %stored : tensor<64xf32>
+  } : tensor<64xf32>
+  return %0 : tensor<64xf32>
+}
+
+// -----
+
+func.func @range_with_a_stride(%out: tensor<64xf32>, %x: f32, %n: index) -> tensor<64xf32> {
+  %0 = topos_kernel.nest [8, 8] {
+    // expected-error @below {{must be its nest's only one, and give one loop bounds from outside}}
+    topos_kernel.range [2, 0] from %n to %n
+    %stored = topos_kernel.store %x, %out[8, 1] : tensor<64xf32>
+    topos_kernel.yield %stored : tensor<64xf32>
+  } : tensor<64xf32>
+  return %0 : tensor<64xf32>
+}
+
+// -----
+
+func.func @range_from_inside(%out: tensor<64xf32>, %x: f32, %n: index) -> tensor<64xf32> {
+  %0 = topos_kernel.nest [8, 8] {
+    %row = topos_kernel.index [1, 0]
+    // expected-error @below {{must be its nest's only one, and give one loop bounds from outside}}
+    topos_kernel.range [0, 1] from %n to %row
+    %stored = topos_kernel.store %x, %out[8, 1] : tensor<64xf32>
+    topos_kernel.yield %stored : tensor<64xf32>
+  } : tensor<64xf32>
+  return %0 : tensor<64xf32>
+}
+
+// -----
+
+func.func @vectors_along_a_range(%out: tensor<64xf32>, %x: f32, %n: index) -> tensor<64xf32> {
+  // expected-error @below {{needs a tile that fits its loops and its tasks}}
+  %0 = topos_kernel.nest [8, 8] tile<loop = 1, width = 8> tasks<> {
+    topos_kernel.range [0, 1] from %n to %n
+    %stored = topos_kernel.store %x, %out[8, 1] : tensor<64xf32>
+    topos_kernel.yield %stored : tensor<64xf32>
+  } : tensor<64xf32>
+  return %0 : tensor<64xf32>
+}
+
+// -----
+
+func.func @rows_along_a_range(%out: tensor<64xf32>, %x: f32, %n: index) -> tensor<64xf32> {
+  // expected-error @below {{must take the steps of its range one by one}}
+  %0 = topos_kernel.nest [8, 8] tile<loop = 1, width = 8, row_loop = 0, rows = 8> tasks<> {
+    topos_kernel.range [1, 0] from %n to %n
+    %stored = topos_kernel.store %x, %out[8, 1] : tensor<64xf32>
+    topos_kernel.yield %stored : tensor<64xf32>
+  } : tensor<64xf32>
+  return %0 : tensor<64xf32>
+}
+
+// -----
+
+func.func @chunks_of_a_parallel_loop(%out: tensor<64xf32>, %x: f32, %n: index) -> tensor<64xf32> {
+  // expected-error @below {{chunks from its ordered ones}}
+  %0 = topos_kernel.nest [8, 8] tile<loop = 1, width = 8> tasks<> chunks<loops = [0], sizes = [4]> {
+    %stored = topos_kernel.store %x, %out[8, 1] : tensor<64xf32>
+    topos_kernel.yield %stored : tensor<64xf32>
+  } : tensor<64xf32>
+  return %0 : tensor<64xf32>
+}
+
+// -----
+
+func.func @owners_of_a_map(%out: tensor<64xf32>, %x: f32, %n: index) -> tensor<64xf32> {
+  // expected-error @below {{can have owners only in a scatter}}
+  %0 = topos_kernel.nest [8, 8] tile<loop = 1, width = 8> tasks<> owners 2 {
+    %stored = topos_kernel.store %x, %out[8, 1] : tensor<64xf32>
+    topos_kernel.yield %stored : tensor<64xf32>
+  } : tensor<64xf32>
+  return %0 : tensor<64xf32>
+}
+
+// -----
+
+func.func @three_owners(%table: tensor<64xf32>, %picks: tensor<4xindex>) -> tensor<64xf32> {
+  // expected-error @below {{a power of two of them}}
+  %0 = topos_kernel.nest [16, 4] ordered 1 tile<loop = 0, width = 8> tasks<> owners 3 {
+    %offset = topos_kernel.load %picks[0, 1] : tensor<4xindex>
+    %held = topos_kernel.reload 0 : f32
+    %next = math.exp %held : f32
+    %stored = topos_kernel.store %next, %table[1, 0] at %offset : tensor<64xf32>
+    topos_kernel.yield %stored : tensor<64xf32>
+  } : tensor<64xf32>
+  return %0 : tensor<64xf32>
+}
+
+// -----
+
+func.func @owners_and_tasks(%table: tensor<64xf32>, %picks: tensor<4xindex>) -> tensor<64xf32> {
+  // expected-error @below {{not cut otherwise}}
+  %0 = topos_kernel.nest [16, 4] ordered 1 tile<loop = 0, width = 8> tasks<loops = [0], sizes = [8]> owners 2 {
+    %offset = topos_kernel.load %picks[0, 1] : tensor<4xindex>
+    %held = topos_kernel.reload 0 : f32
+    %next = math.exp %held : f32
+    %stored = topos_kernel.store %next, %table[1, 0] at %offset : tensor<64xf32>
+    topos_kernel.yield %stored : tensor<64xf32>
+  } : tensor<64xf32>
+  return %0 : tensor<64xf32>
+}
+
+// -----
+
+func.func @owners_without_vectors(%table: tensor<64xf32>, %picks: tensor<4xindex>) -> tensor<64xf32> {
+  // expected-error @below {{needs a tile that fits its loops and its tasks}}
+  %0 = topos_kernel.nest [16, 4] ordered 1 tile<> tasks<> owners 2 {
+    %offset = topos_kernel.load %picks[0, 1] : tensor<4xindex>
+    %held = topos_kernel.reload 0 : f32
+    %next = math.exp %held : f32
+    %stored = topos_kernel.store %next, %table[1, 0] at %offset : tensor<64xf32>
+    topos_kernel.yield %stored : tensor<64xf32>
+  } : tensor<64xf32>
+  return %0 : tensor<64xf32>
+}
