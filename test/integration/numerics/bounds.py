@@ -131,6 +131,13 @@ def apply_map(kind: str, x: Bounds) -> Bounds:
     return approximate(bounds)
 
 
+def may_be_paired(x: Bounds) -> bool:
+    """Whether `x` could hold bf16, whose products may flush subnormals where a CPU has dots."""
+    if x.low.dtype != np.float32:
+        return False
+    return not (np.ascontiguousarray(x.low).view(np.uint32) & 0xFFFF)[x.is_point].any()
+
+
 def accumulate(function: Callable[..., Array], *operands: Bounds) -> Bounds:
     """For sums of the elements of one operand, or of products of the elements of two."""
 
@@ -172,6 +179,10 @@ def accumulate(function: Callable[..., Array], *operands: Bounds) -> Bounds:
         error = 0 if is_sure else magnitude - apply(lambda x: abs(middle(x)))
         # A sum of n terms is within n half-ULPs of their magnitude, and so is the one in f64 here.
         error += (count() + 4) * (2 * limits.eps * magnitude + limits.smallest_subnormal)
+        if function is np.matmul and all(map(may_be_paired, operands)):
+            a, b = (finite(x.magnitude) for x in operands)
+            others = a.sum(-1, keepdims=True) + b.sum(-2, keepdims=True)
+            error += (2 * count() + others) * limits.smallest_normal
         bounds = bounds.loosen(np.where(is_exact, 0, error))
     return bounds.forget(has_term(lambda x: np.isinf(x.low)) | ~(magnitude < limits.max / 2))
 

@@ -13,12 +13,17 @@ PASSES = (
     "convert-topos-to-linalg",
     "topos-normalize",
     "topos-fuse",
+    "topos-join-sums",
     "topos-choose-layouts",
+    "topos-recompute",
+    "topos-strip-mine",
+    "topos-hoist-updates",
     "topos-merge-nests",
     "topos-sink-sums",
     "topos-block-nests",
     "topos-split-reductions",
     "topos-hoist-packing",
+    "topos-schedule",
     "topos-emit-kernels",
 )
 
@@ -45,6 +50,29 @@ def is_contraction(nest: str) -> bool:
     return bool(has_product) and sum(0 in strides and strides[-1] != 0 for strides in loads) >= 2
 
 
+def has_groups_side_by_side(nest: str) -> bool:
+    """Whether a contraction stores a loop of both its factors inside a loop of only one."""
+    stores, loads = list_strides(nest, "store"), list_strides(nest, "load")
+    is_shared = [all(strides) for strides in zip(*loads, strict=True)]
+    order = [shared for stride, shared in sorted(zip(stores[0], is_shared, strict=True)) if stride]
+    return order != sorted(order)
+
+
+def list_schedules(nest: str) -> Iterator[str]:
+    """What the first line of a scheduled nest says."""
+    head = nest.partition("\n")[0]
+    if re.search(r"owners (?!1 )", head):
+        yield "scatters with several owners"
+    if "products" not in head:
+        yield from ["chunked maps"] * ("chunks" in head)
+        return
+    if "topos_kernel.reload" in nest:
+        yield "updating contractions"
+    columns, depth = map(int, re.findall(r"tile<loop = (\d+).*depth_loops = \[(\d+)", head)[0])
+    if sum(bool(load[columns] and load[depth]) for load in list_strides(nest, "load")) > 1:
+        yield "depthwise contractions"
+
+
 def count_nests(after: dict[str, str]) -> dict[str, int]:
     """What the passes on nests did, from the text after each."""
     nests = {name: list_nests(after[name]) for name in PASSES[1:-1]}
@@ -65,7 +93,29 @@ def count_nests(after: dict[str, str]) -> dict[str, int]:
         )
         return sum(a != b for a, b in zip(before, now, strict=True))
 
-    layouts = zip(nests["topos-fuse"], nests["topos-choose-layouts"], strict=True)
+    before_layouts, after_layouts = nests["topos-join-sums"], nests["topos-choose-layouts"]
+    old_stores, new_stores = (
+        Counter(str(list_strides(nest, "store")) for nest in each)
+        for each in (before_layouts, after_layouts)
+    )
+    old_groups, new_groups = (
+        sum(map(has_groups_side_by_side, filter(is_contraction, each)))
+        for each in (before_layouts, after_layouts)
+    )
+    old_order, new_order = (
+        [list_strides(nest, "load") for nest in nests[name]]
+        for name in ("topos-strip-mine", "topos-hoist-updates")
+    )
+    # A batch seldom has two programs with strips. A shorter last strip has a constant start.
+    has_strips = growth("topos-strip-mine", r"load .*\] at ") > 0
+    has_remainder = growth("topos-strip-mine", r"load .*\] \+ ") > 0
+    # Panels are packed before a loop or a launch, and a left operand right before its nest.
+    copy = r"load.*\n.*kernel.store.*\n.*yield.*\n.*\n.*kernel.nest .* ordered"
+    old_copies, new_copies = (
+        len(re.findall(copy, after[name]))
+        for name in ("topos-split-reductions", "topos-hoist-packing")
+    )
+    continued = r"load (%\w+)\[.*\n(.*\n)*?.*store %\w+, \1\["
     carries = (
         re.findall(r"scf.for .* -> (.*)", after[name])
         for name in ("topos-merge-nests", "topos-sink-sums")
@@ -78,9 +128,16 @@ def count_nests(after: dict[str, str]) -> dict[str, int]:
     epilogue = r"(%\w+) = topos_kernel.reduce.*\n(.*\n)*?.*arith\.(add|sub|max).*\1\b"
     return {
         "fused producers": -growth("topos-fuse"),
-        "changed layouts": sum(
-            list_strides(a, "store") != list_strides(b, "store") for a, b in layouts
-        ),
+        "joined sums": -growth("topos-join-sums", "ordered"),
+        "changed layouts": (old_stores - new_stores).total(),
+        "interleaved groups": max(new_groups - old_groups, 0),
+        "copied operands": growth("topos-choose-layouts"),
+        "recomputed products": growth("topos-recompute", "ordered"),
+        "strips of equal size": has_strips and not has_remainder,
+        "strips with a remainder": has_remainder,
+        "sums carried across strips": growth("topos-strip-mine", continued),
+        "strips that skip tiles": growth("topos-strip-mine", "topos_kernel.range") > 0,
+        "hoisted updates": old_order != new_order,
         "merged nests": -growth("topos-merge-nests"),
         "merged epilogues": growth("topos-merge-nests", epilogue),
         "sums sunk out of loops": sum(a != b for a, b in zip(*carries, strict=True)),
@@ -93,6 +150,7 @@ def count_nests(after: dict[str, str]) -> dict[str, int]:
         "sums over blocks": growth("topos-block-nests"),
         "packing hoisted from loops": count_repacked("scf.for "),
         "packing hoisted from blocks": count_repacked("topos_kernel.launch blocks"),
+        "transposed left operands": new_copies - old_copies,
         "split reductions": growth("topos-split-reductions", "topos_kernel.reduce"),
         "split reductions with a remainder": growth("topos-split-reductions", r"store .*\] \+ "),
         "contractions with no factor along the depth": sum(min(f) > 16 for f in factors),
@@ -156,6 +214,8 @@ def count_transformations(module: str, numerics: str, cpu: str) -> Counter[str]:
         after = {name: next(Path(folder).rglob(f"*_{name}.mlir")).read_text() for name in PASSES}
     counts = count_kernels(after["topos-emit-kernels"])
     counts.update(count_nests(after))
+    for nest in list_nests(after["topos-schedule"]):
+        counts.update(list_schedules(nest))
     # Only a sparse update notes the number of the last row that has each index.
     numbering = r"(%\w+) = arith.index_cast .* index to .*\n.*tensor.insert \1 "
     counts["sparse updates"] = len(re.findall(numbering, after["convert-topos-to-linalg"]))

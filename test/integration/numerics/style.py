@@ -33,9 +33,11 @@ BATCHED = Scale((*EXTENTS[4:], 10, 12, 24, 28, 48, 96), 260_000, 4)
 # Contractions that are packed and cut in depth, on strides that may be large powers of two.
 DEEP = Scale((*EXTENTS[7:], 40, 48, 70, 97, 128, 130, 192, 256, 301, 530), 330_000, 2)
 DEPTHS = (1031, 1500, 2203, 2500, 3000, 4096, 4099, 4500, 6000, 9001, 16400)
+# Parts of models, in shapes that chance would not draw: strips, groups and shared scatters.
+MODELS = Scale(EXTENTS, 20_000, 1)
 
 # Seeds take turns, so that every few of them have the same mix.
-SCALES = (*[SMALL] * 7, BATCHED, DEEP, WIDE, *[SMALL] * 7, BATCHED, DEEP, BATCHED)
+SCALES = (*[SMALL] * 7, BATCHED, DEEP, WIDE, *[SMALL] * 6, MODELS, BATCHED, DEEP, BATCHED)
 
 
 def special_values(dtype: np.dtype) -> Array:
@@ -55,6 +57,7 @@ class Style:
         self.random = random.Random(seed)
         self.numbers = np.random.default_rng(seed)
         self.scale = scale or SCALES[seed % len(SCALES)]
+        self.turn = seed // len(SCALES)
         self.is_large = self.scale != SMALL
         self.element = self.random.choices(
             ["f32", "f64", "bf16", "f16"], [12, 5, 2, 1] if self.is_large else [5, 2, 2, 1]

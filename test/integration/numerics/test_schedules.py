@@ -22,6 +22,7 @@ def draw_nest(rng):
             ("sum", ["ijk", "ijk"], "ij"),
             ("contraction", ["ik", "jk"], "ij"),
             ("contraction", ["ijk", "jk"], "ij"),
+            ("contraction", ["ijk", "ik"], "ij"),
         ]
     )
     return kind, extents, ["".join(rng.sample(axes, len(axes))) for axes in inputs], output
@@ -43,10 +44,11 @@ def draw_schedule(rng, kind, extents):
         return f"<loops = {cut}, sizes = {sizes}>" if cut else "<>"
 
     schedule = f"tile<{tile}> tasks{draw_grid([0, 1, 2] if kind == 'map' else [0, 1])}"
+    if kind != "map" and rng.random() < 0.5:
+        schedule += f" chunks{draw_grid([2])}"
     if not tiled:
         return schedule
     choices = [
-        f"chunks = {draw_grid([2])}",
         "fma = true",
         "looped_epilogue = true",
         "packs_b = true",
@@ -93,7 +95,7 @@ def write_module(kind, extents, inputs, output, schedule, transposed):
 def test_an_accepted_schedule_gives_the_right_result(seed, request):
     rng, values = random.Random(seed), np.random.default_rng(seed)
     accepted = Counter()
-    for _ in range(3000 if request.config.getoption("--soak") else 200):
+    for _ in range(3000 if request.config.getoption("--soak") else 300):
         kind, extents, inputs, output = nest = draw_nest(rng)
         schedule = draw_schedule(rng, kind, extents)
         module = write_module(*nest, schedule, kind == "map" and rng.random() < 0.3)
@@ -110,7 +112,35 @@ def test_an_accepted_schedule_gives_the_right_result(seed, request):
         expected = np.einsum(f"{','.join(inputs)}->{output}", *arrays)
         np.testing.assert_array_equal(function(*arrays), expected, module)
         accepted["products" if "products" in schedule else kind] += 1
-    assert min(accepted[kind] for kind in ("map", "sum", "products")) >= 5
+        accepted["chunked sum"] += "products" not in schedule and "chunks<l" in schedule
+    assert min(accepted[kind] for kind in ("map", "sum", "products", "chunked sum")) >= 5
+
+
+@pytest.mark.parametrize("owners", [1, 2, 64])
+@pytest.mark.parametrize(("row", "width"), [(3, 4), (21, 8), (1100, 16)])
+def test_any_owners_give_each_row_its_terms_in_order(row, width, owners):
+    rng, trips = np.random.default_rng(0), 4100
+    table, rows = (f"tensor<{count}x{row}xf32>" for count in (900, trips))
+    module = f"""
+    func.func @main(%table: {table}, %rows: {rows}, %offsets: tensor<{trips}xi64>) -> {table} {{
+      %sums = topos_kernel.nest [{row}, {trips}] ordered 1 tile<loop = 0, width = {width}>
+          tasks<> owners {owners} {{
+        %number = topos_kernel.load %offsets[0, 1] : tensor<{trips}xi64>
+        %offset = arith.index_cast %number : i64 to index
+        %term = topos_kernel.load %rows[1, {row}] : {rows}
+        %held = topos_kernel.reload 0 : f32
+        %sum = arith.addf %held, %term : f32
+        %stored = topos_kernel.store %sum, %table[1, 0] at %offset : {table}
+        topos_kernel.yield %stored : {table}
+      }} : {table}
+      return %sums : {table}
+    }}"""
+    start, terms = (rng.standard_normal((count, row), np.float32) for count in (900, trips))
+    picks, expected = rng.integers(0, 900, trips), start.copy()
+    np.add.at(expected, picks, terms)
+    np.testing.assert_array_equal(
+        topos.load(module, threads=3)(start, terms, picks * row), expected
+    )
 
 
 @pytest.mark.parametrize(
