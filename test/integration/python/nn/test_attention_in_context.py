@@ -97,6 +97,26 @@ def test_layers_in_a_scan():
     check(twice(topos.checkpoint(causal)), arguments, expected)
 
 
+def test_a_gradient_that_a_loop_carries():
+    def attend_twice(q, k, v):
+        return topos.scan(lambda x, _: (topos.checkpoint(causal)(x, k, v), None), q, length=2)[0]
+
+    q, k, v, seed = widen(*(arguments := draw(4)))
+    pulled = reference(reference(q, k, v, seed)[0], k, v, seed)[1]
+    gradient = topos.grad(lambda q, k, v, seed: (attend_twice(q, k, v) * seed).sum())
+    check(gradient, arguments, reference(q, k, v, pulled)[1])
+
+
+def test_a_sum_of_only_masked_powers_is_a_positive_zero():
+    def invert(q, k, seen):
+        return 1 / topos.exp(topos.where(seen, q @ k.mT, -np.inf)).sum(-1)
+
+    q, k = widen(*(arguments := draw(2)))
+    seen = np.tri(LENGTH, k=-200, dtype=bool)
+    with np.errstate(divide="ignore"):
+        check(invert, (*arguments, seen), 1 / (np.exp(q @ k.mT) * seen).sum(-1))
+
+
 @pytest.mark.parametrize("mode", ["forward", "reverse"])
 def test_a_product_with_the_hessian(mode):
     def product(q, k, v, seed, tangent):

@@ -94,3 +94,22 @@ func.func @unknown_trips(%table: !table, %picks: !picks, %trips: index) -> !tabl
   }
   return %0 : !table
 }
+
+// As a nest it would be a contraction, which fuses a product with its addition.
+// CHECK-LABEL: @always_the_same_row
+// CHECK: scf.for
+func.func @always_the_same_row(%table: !table, %rows: tensor<4x16xf32>, %w: !row, %j: index)
+    -> !table {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c4 = arith.constant 4 : index
+  %0 = scf.for %i = %c0 to %c4 step %c1 iter_args(%held = %table) -> !table {
+    %old = tensor.extract_slice %held[%j, 0] [1, 16] [1, 1] : !table to !row
+    %row = tensor.extract_slice %rows[%i, 0] [1, 16] [1, 1] : tensor<4x16xf32> to !row
+    %term = arith.mulf %row, %w : !row
+    %new = arith.addf %old, %term : !row
+    %next = tensor.insert_slice %new into %held[%j, 0] [1, 16] [1, 1] : !row into !table
+    scf.yield %next : !table
+  }
+  return %0 : !table
+}

@@ -117,3 +117,11 @@ func.func @too_small(%q: tensor<511x4xf32>, %k: !columns) -> tensor<511xf32> {
   %1 = topos.max_along %0 axis 1 : tensor<511x512xf32> -> tensor<511xf32>
   return %1 : tensor<511xf32>
 }
+
+// CHECK-LABEL: @one_row
+// CHECK: topos_kernel.nest [40000000, 2]
+func.func @one_row(%q: tensor<1x2xf32>, %k: tensor<2x40000000xf32>) -> tensor<1xf32> {
+  %0 = topos.matmul %q, %k : tensor<1x2xf32>, tensor<2x40000000xf32> -> tensor<1x40000000xf32>
+  %1 = topos.max_along %0 axis 1 : tensor<1x40000000xf32> -> tensor<1xf32>
+  return %1 : tensor<1xf32>
+}
