@@ -46,6 +46,8 @@ def train(workload: Callable[[], workloads.Workload], engine: str) -> Timed:
         "topos/1 thread": {"threads": 1},
         "topos/8 threads": {"threads": 8},
         "topos/exact": {"numerics": "exact"},
+        "topos/bf16": {"bf16": True},
+        "torch/bf16": {"bf16": True},
     }
     step: Timed = engine_module(engine).make_step(workload(), **settings.get(engine, {}))
     return step
@@ -125,11 +127,22 @@ def training_case(model: Callable[[], workloads.Workload], *extras: str) -> Case
     return Case(make, ALL_PEERS, extras, lambda: flops.count_step(model()), peak)
 
 
+def bf16_case(model: Callable[[], workloads.Workload]) -> Case:
+    """Mixed precision, beside PyTorch's autocast and our own f32."""
+    engines = {"topos": "topos/bf16", "torch": "torch/bf16", "topos/f32": "topos"}
+    return Case(
+        lambda engine: train(model, engines[engine]), ("torch",), ("topos/f32",), same_loss=False
+    )
+
+
+# Without instructions for it, bf16 is no faster than f32 in any engine.
+HAS_BF16 = "bf16" in Path("/proc/cpuinfo").read_text()
 MATMUL_SIZES = [(1024, 1024, 1024), (256, 256, 256), (128, 784, 256), (250, 301, 97)]
 
 GROUPS: dict[str, dict[str, Case]] = {
     "models": {k: training_case(v) for k, v in models.SUITE.items()},
     "more models": {k: training_case(v) for k, v in models.OTHERS.items()},
+    "bf16": {f"{k} bf16": bf16_case(models.SUITE[k]) for k in ("minilm", "resnet18") if HAS_BF16},
     "training": {k: training_case(v, "topos/1 thread") for k, v in workloads.SUITE.items()},
     "variants": {k: training_case(v) for k, v in workloads.VARIANTS.items()},
     "matmul": {

@@ -1,5 +1,6 @@
 """The workloads in Topos."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -64,14 +65,15 @@ class ToposOps:
         return topos.grad(lambda x: f(x).sum())(x)
 
 
-def compile_update(workload: Workload, **options: Any) -> tuple[Any, Any]:
+def compile_update(workload: Workload, bf16: bool = False, **options: Any) -> tuple[Any, Any]:
     """Returns the compiled step, and the optimizer's first state."""
     optimizer = optim.Adam(ADAM_RATE) if workload.optimizer == "adam" else optim.Sgd(workload.rate)
     # The step must not keep the initial values alive, beside their copies.
-    model = workload.loss
+    model = functools.partial(workload.loss, ToposOps())
+    forward = topos.mixed_precision(model) if bf16 else model
 
     def update(p: Parameters, state: Any, *batch: Array) -> tuple[Parameters, Any, Array]:
-        loss, g = topos.value_and_grad(lambda p: model(ToposOps(), p, *batch))(p)
+        loss, g = topos.value_and_grad(forward)(p, *batch)
         p, state = optimizer.update(p, g, state)
         return p, state, loss
 

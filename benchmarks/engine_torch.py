@@ -1,5 +1,6 @@
 """The workloads in PyTorch, with its native layers, channels-last and fused optimizers."""
 
+import contextlib
 from collections.abc import Callable
 
 import torch
@@ -80,7 +81,9 @@ def to_tensor(array: Array) -> Array:
     return tensor if tensor.is_floating_point() else tensor.long()
 
 
-def make_step(workload: Workload, compiled: bool = False) -> Callable[[], float]:
+def make_step(
+    workload: Workload, compiled: bool = False, bf16: bool = False
+) -> Callable[[], float]:
     p = {name: to_tensor(value).requires_grad_() for name, value in workload.parameters.items()}
     batch = [to_tensor(array) for array in workload.batch]
     if workload.optimizer == "adam":
@@ -92,7 +95,8 @@ def make_step(workload: Workload, compiled: bool = False) -> Callable[[], float]
 
     def step() -> float:
         optimizer.zero_grad()
-        loss = forward(ops, p, *batch)
+        with torch.autocast("cpu") if bf16 else contextlib.nullcontext():
+            loss = forward(ops, p, *batch)
         loss.backward()
         optimizer.step()
         return float(loss.item())

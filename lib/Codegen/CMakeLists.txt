@@ -36,6 +36,7 @@ topos_add_library(Codegen
     Fusion/HoistUpdates.cpp
     Fusion/JoinSums.cpp
     Fusion/MergeNests.cpp
+    Fusion/PairProducts.cpp
     Fusion/Recompute.cpp
     Fusion/SinkSums.cpp
     IR/Access.cpp
@@ -74,6 +75,7 @@ topos_add_library(Codegen
     ToLLVM/BindRuntime.cpp
     ToLLVM/ConvertToLLVM.cpp
     ToLLVM/Corners.cpp
+    ToLLVM/Dots.cpp
     ToLLVM/LowerLoops.cpp
     ToLLVM/LowerMath.cpp
     ToLLVM/RuntimeBuilder.cpp

@@ -42,15 +42,29 @@ int64_t cost::countFlops(LaunchOp launch) {
   uint64_t flops = 0;
   for (NestOp nest : collectNests(launch)) {
     Variance variance(nest);
-    for (Operation &op : *nest.getBody())
-      if (isa<arith::ArithDialect, math::MathDialect>(op.getDialect()) &&
-          op.getNumOperands() != 0 && isa<FloatType>(op.getResult(0).getType()))
-        flops = llvm::SaturatingAdd<uint64_t>(
-            flops, countPoints(nest.getExtents(),
-                               variance.isInner(&op) ? ~LoopSet{}
-                                                     : getParallelLoops(nest)));
+    for (Operation &op : *nest.getBody()) {
+      bool isFlop =
+          isa<arith::ArithDialect, math::MathDialect>(op.getDialect()) &&
+          op.getNumOperands() != 0 && isa<FloatType>(op.getResult(0).getType());
+      flops = llvm::SaturatingMultiplyAdd<uint64_t>(
+          isa<DotOp>(op) ? 3 : isFlop,
+          countPoints(nest.getExtents(), variance.isInner(&op)
+                                             ? ~LoopSet{}
+                                             : getParallelLoops(nest)),
+          flops);
+    }
   }
   return static_cast<int64_t>(flops * launch.getBlocks());
+}
+
+bool cost::isCheap(NestOp nest) {
+  int64_t instructions = 0, fullLoads = 0;
+  for (Operation &op : *nest.getBody()) {
+    instructions += countInstructions(&op);
+    if (auto load = dyn_cast<LoadOp>(op))
+      fullLoads += load.getAccess().getLoops() == getParallelLoops(nest);
+  }
+  return instructions <= kCheapInstructions && fullLoads <= 1;
 }
 
 std::optional<cost::Product> cost::Product::match(NestOp nest) {
@@ -157,4 +171,15 @@ uint64_t cost::boundCycles(Operation *op) {
     return total;
   return body +
          total / (isContraction(nest) ? kContractionSpeedup : kMapSpeedup);
+}
+
+bool cost::isWorthInterrupting(Operation *op) {
+  uint64_t elements = 0;
+  for (Type type : op->getResultTypes())
+    if (auto tensor = dyn_cast<TensorType>(type);
+        tensor && tensor.hasStaticShape())
+      elements += tensor.getNumElements();
+  return holds<LoopLikeOpInterface>(op) &&
+         boundCycles(op) >=
+             std::max(kCyclesToCopy, kCyclesPerCopied * elements);
 }

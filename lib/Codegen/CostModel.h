@@ -32,6 +32,9 @@ inline constexpr double kLaneReductionCycles = 4;
 inline constexpr int64_t kMinVectorLoop = 8;
 /// Every target has registers of this many floats.
 inline constexpr int64_t kMinLanes = 4;
+/// Part of a vector of this few lanes is stored in pieces. Before AVX-512, a
+/// masked store may take as long as twenty others.
+inline constexpr int64_t kMaxUnmaskedLanes = 8;
 /// Up to this stride, loading everything and shuffling beats a gather.
 inline constexpr int64_t kMaxShuffledStride = 4;
 /// Such a load takes a load and half a shuffle for each vector that it spans.
@@ -93,6 +96,9 @@ inline constexpr size_t kMaxBodySize = 192;
 /// result and loading it again, and may run this often for each element.
 inline constexpr int64_t kCheapInstructions = 6;
 inline constexpr double kMaxRecomputation = 4;
+/// Whether recomputing `nest` costs about as much as reading its result: a few
+/// instructions, on at most one tensor of the result's size.
+bool isCheap(NestOp nest);
 /// A mask of this size is computed by each reader, however many there are, if
 /// it takes this few instructions. Stored, it would grow with the square of a
 /// length.
@@ -102,6 +108,8 @@ inline constexpr int64_t kMinImplicitMaskBytes = 256 << 10,
 /// of its operands. It also bounds the search for a partner.
 inline constexpr unsigned kNearbyNests = 8;
 
+/// A factor of bf16 repays a copy in pairs if each element is read this often.
+inline constexpr int64_t kReadsToPair = 32;
 /// A gathered operand repays a copy once each element is read this often.
 inline constexpr int64_t kReadsToCopy = 32;
 /// This many rows of a product fill its tiles if they become its columns.
@@ -121,6 +129,11 @@ inline constexpr int64_t kMaxStackGrowth = 8;
 // Recomputation and strips
 //===----------------------------------------------------------------------===//
 
+/// A tensor is kept if this many ops lie between two of its readers. Once a
+/// function keeps this many times L2, memory is worth some of its time.
+inline constexpr int64_t kMinPause = 128, kMinKeptCaches = 256;
+/// A map runs again if its late readers take this many times as long.
+inline constexpr int64_t kWorkPerRecomputed = 16;
 /// A product dwarfs its factors if it has this many rows and columns, and this
 /// many of each for every step of its depth.
 inline constexpr int64_t kMinWideSide = 512, kMinSidePerDepth = 8;
@@ -220,6 +233,9 @@ inline bool repaysTransposingA(const Target &target, int64_t bytes,
 }
 /// A product of few columns takes them all at once, this many steps at a time.
 inline constexpr int64_t kNarrowChunkDepth = 256;
+/// Up to this depth, a product is bound by its results as much as by its
+/// factors.
+inline constexpr int64_t kMaxShallowDepth = 512;
 /// A B that has to be computed repays packing once a second tile reads it.
 inline constexpr int64_t kTilesToPack = 2;
 /// The rows of a task whose A streams, or whose sums wait between two chunks.
@@ -273,6 +289,10 @@ inline constexpr uint64_t kCallCycles = 32;
 /// The cycles that `op` and all within it take on one thread, to within a
 /// factor of ten. Where that depends on a value, the most that it can be.
 uint64_t boundCycles(mlir::Operation *op);
+
+/// Whether `op` holds a loop that a user would rather not wait for, and beside
+/// which a copy of its results costs little.
+bool isWorthInterrupting(mlir::Operation *op);
 
 } // namespace topos::kernel::cost
 

@@ -74,7 +74,8 @@ def NormalizePass : Pass<"topos-normalize", "::mlir::func::FuncOp"> {
     merged them. A view stays a copy where that is not possible, or where its
     source is updated in place first.
 
-    An `scf.for` whose trips each update one slice, as those of a scatter do,
+    A tensor that is put together only to be inserted, as in padding several axes,
+    is built in its destination. An `scf.for` whose trips each update one slice, as those of a scatter do,
     becomes one nest, in which the trips are an ordered loop.
 
     Dynamic extents and bodies that cannot be vectorized stay in linalg, or
@@ -121,11 +122,24 @@ def ChooseLayoutsPass : Pass<"topos-choose-layouts", "::mlir::func::FuncOp"> {
   let dependentDialects = [tensor];
 }
 
+def PairProductsPass : Pass<"topos-pair-products", "::mlir::func::FuncOp"> {
+  let summary = "Multiply bf16 two at a time";
+  let description = [{
+    Where both factors of a contraction hold bf16, even if they have been widened
+    and padded since, copies them to words of two neighbours along the depth. The
+    contraction then takes half the steps, each a `topos_kernel.dot`. That is done
+    with `numerics=fast`, for a CPU with AVX512-BF16 or with Arm's BFDOT.
+  }];
+  let options = targetOptions;
+  let dependentDialects = [arith, tensor];
+}
+
 def HoistUpdatesPass : Pass<"topos-hoist-updates", "::mlir::func::FuncOp"> {
   let summary = "Update a donated argument as soon as it may change";
   let description = [{
     Moves each map whose result is marked `topos.in_place` up to its operands,
-    but not past a reader of what it overwrites, nor past a run-time check. An
+    but not past a reader of what it overwrites, nor past a run-time check or a
+    loop that is long enough to be interrupted. An
     optimizer's step then follows each gradient, which need not be kept.
   }];
 }
@@ -163,13 +177,13 @@ def SinkSumsPass : Pass<"topos-sink-sums", "::mlir::func::FuncOp"> {
 def RecomputePass : Pass<"topos-recompute", "::mlir::func::FuncOp"> {
   let summary = "Compute a tensor again where keeping it would cost more";
   let description = [{
-    A large tensor that is read long after it was made, as the reverse sweep
-    reads a residual, is computed again for its late readers if that takes few
-    cycles for each byte that it frees. Where it dwarfs all that it is computed
-    from, as the scores of attention do, it may take many more.
+    A product that dwarfs its factors, as the scores of attention do, is computed
+    again for the reverse sweep, and so is what is made of it element by element.
+
+    In a function that keeps much for long, so is the result of a map whose
+    operands are kept in any case, if that takes little time beside its readers.
   }];
   let options = cpuOptions;
-  let dependentDialects = [tensor];
 }
 
 def StripMinePass : Pass<"topos-strip-mine", "::mlir::func::FuncOp"> {
@@ -222,8 +236,8 @@ def HoistPackingPass : Pass<"topos-hoist-packing", "::mlir::func::FuncOp"> {
     same tensor, a nest before it makes the panels once. The contraction gets the
     `tile` that those panels suit, and `--topos-schedule` keeps it.
 
-    Where the other operand is large and lies along the rows, as in a weight's
-    gradient, a nest before the contraction transposes it.
+    A large operand that lies badly is transposed ahead of its contraction: the
+    left one of a weight's gradient, and the filters of a convolution.
   }];
   let options = targetOptions;
   let dependentDialects = [tensor];
@@ -293,7 +307,8 @@ def PlanWorkspacePass : Pass<"topos-plan-workspace", "::mlir::func::FuncOp"> {
   let summary = "Place temporaries at offsets in one workspace";
   let description = [{
     Replaces each allocation of static size with a view of a new last argument.
-    Temporaries share bytes unless they are live together.
+    Temporaries share bytes unless they are live together. They are placed in three
+    orders, and the smallest plan is kept.
   }];
   let dependentDialects = [arith];
 }
@@ -370,10 +385,10 @@ def LowerMathPass : Pass<"topos-lower-math", "::mlir::ModuleOp"> {
     log, tanh and erf of f32 become polynomials, and the rest call libmvec where
     the target has it. An op on bf16 or f16 computes in f32 and rounds once.
     Rounding modes, integer powers, and casts and shifts that could give poison
-    are spelled out.
+    are spelled out. So is a dot of pairs, unless the target has an instruction.
   }];
   let options = targetOptions;
-  let dependentDialects = [arith, func, math, vector];
+  let dependentDialects = [arith, func, llvm, math, vector];
 }
 
 def ConvertToLLVMPass : Pass<"topos-convert-to-llvm", "::mlir::ModuleOp"> {

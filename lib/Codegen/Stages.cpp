@@ -69,6 +69,8 @@ void topos::addCodegenPasses(OpPassManager &pm, const CodegenOptions &options,
   onTensors.addPass(createRecomputePass({options.cpu, options.triple}));
   onTensors.addPass(
       createStripMinePass({options.numerics, options.cpu, options.triple}));
+  onTensors.addPass(
+      createPairProductsPass({options.numerics, options.cpu, options.triple}));
   onTensors.addPass(createHoistUpdatesPass());
   onTensors.addPass(createMergeNestsPass());
   onTensors.addPass(createSinkSumsPass({options.numerics}));

@@ -81,9 +81,11 @@ static void describeRegisters(topos::Target &target, const Triple &triple,
   if (triple.isAArch64()) {
     target.vectorRegisters = 32;
     target.hasFma = true;
+    target.hasPairedDots = cpu.checkFeatures("+bf16");
     return;
   }
   target.hasFma = cpu.checkFeatures("+fma");
+  target.hasPairedDots = cpu.checkFeatures("+avx512bf16,+avx512vl");
   char abi = 'b';
   if (cpu.checkFeatures("+avx512f")) {
     target.vectorBytes = 64;

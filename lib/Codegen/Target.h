@@ -43,6 +43,8 @@ struct Target {
   int64_t l2CacheBytes = 0;
   int64_t cores = 1;
   bool hasFma = false;
+  /// Whether one instruction adds two products of bf16 to each f32 lane.
+  bool hasPairedDots = false;
   /// The letter of this instruction set in libmvec's symbols, or 0 if none.
   char vectorAbi = 0;
 };

@@ -83,19 +83,6 @@ static Operation *hoistChecks(Block &block) {
   return last;
 }
 
-/// Whether `op` holds a loop that a user would rather not wait for, and beside
-/// which a copy of its results costs little.
-static bool isWorthInterrupting(Operation *op) {
-  uint64_t elements = 0;
-  for (Type type : op->getResultTypes())
-    if (auto tensor = dyn_cast<TensorType>(type);
-        tensor && tensor.hasStaticShape())
-      elements += tensor.getNumElements();
-  return holds<LoopLikeOpInterface>(op) &&
-         cost::boundCycles(op) >=
-             std::max(cost::kCyclesToCopy, cost::kCyclesPerCopied * elements);
-}
-
 /// Whether an op up to `check` may write to the storage of `tensor`.
 static bool mayBeWrittenBefore(Value tensor, Operation *check) {
   return check && llvm::any_of(tensor.getUses(), [&](OpOperand &use) {
@@ -243,7 +230,7 @@ public:
     lastCheck = hoistChecks(body);
     for (Operation &op : body)
       if (interruptible && (!lastCheck || lastCheck->isBeforeInBlock(&op)) &&
-          isWorthInterrupting(&op))
+          cost::isWorthInterrupting(&op))
         lastCheck = &op;
     convertArguments();
     convertResults();

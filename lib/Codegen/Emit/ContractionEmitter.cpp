@@ -94,6 +94,8 @@ private:
   }
 
   Value multiplyAdd(Value a, Value b, Value sum) {
+    if (getElementTypeOrSelf(a).isInteger())
+      return arith::AddFOp::create(builder, sum, DotOp::create(builder, a, b));
     if (plan.usesFma)
       return math::FmaOp::create(builder, a, b, sum);
     return arith::AddFOp::create(builder, sum,

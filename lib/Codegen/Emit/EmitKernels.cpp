@@ -151,7 +151,6 @@ private:
         frame.values.map(step.getResults(),
                          ArrayRef(operands).take_back(step.getNumResults()));
       } else if (auto extract = dyn_cast<tensor::ExtractOp>(op)) {
-        // Such a tensor has one axis, so its buffer has the same index.
         frame.values.map(
             extract.getResult(),
             memref::LoadOp::create(

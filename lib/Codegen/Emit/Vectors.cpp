@@ -114,6 +114,24 @@ Value kernel::loadLanes(ImplicitLocOpBuilder &builder, const Address &address,
       arith::ConstantOp::create(builder, builder.getZeroAttr(type)));
 }
 
+/// Stores the first `count` lanes in runs whose lengths are powers of two.
+static void storeInPieces(ImplicitLocOpBuilder &builder, Value value,
+                          const Address &address, int64_t count) {
+  for (int64_t done = 0; done < count;) {
+    auto size = static_cast<int64_t>(
+        llvm::bit_floor(static_cast<uint64_t>(count - done)));
+    Value piece = size == 1
+                      ? Value(vector::ExtractOp::create(builder, value, done))
+                      : vector::ShuffleOp::create(
+                            builder, value, value,
+                            llvm::to_vector(llvm::seq(done, done + size)));
+    storeLanes(builder, piece,
+               {address.buffer, shift(builder, address.base, done)},
+               {size, size});
+    done += size;
+  }
+}
+
 void kernel::storeLanes(ImplicitLocOpBuilder &builder, Value value,
                         const Address &address, Lanes lanes) {
   if (lanes.width == 1) {
@@ -132,6 +150,8 @@ void kernel::storeLanes(ImplicitLocOpBuilder &builder, Value value,
           address.buffer, shift(builder, address.base, lane * address.stride));
   } else if (lanes.count == lanes.width) {
     vector::StoreOp::create(builder, value, address.buffer, address.base);
+  } else if (lanes.width <= cost::kMaxUnmaskedLanes) {
+    storeInPieces(builder, value, address, lanes.count);
   } else {
     vector::MaskedStoreOp::create(builder, address.buffer, address.base,
                                   createMask(builder, lanes), value);

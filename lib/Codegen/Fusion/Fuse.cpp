@@ -18,18 +18,6 @@ namespace topos {
 using namespace mlir;
 using namespace topos::kernel;
 
-/// Whether recomputing `nest` costs about as much as reading its result: a few
-/// instructions, on at most one tensor of the result's size.
-static bool isCheap(NestOp nest) {
-  int64_t instructions = 0, fullLoads = 0;
-  for (Operation &op : *nest.getBody()) {
-    instructions += cost::countInstructions(&op);
-    if (auto load = dyn_cast<LoadOp>(op))
-      fullLoads += load.getAccess().getLoops() == getParallelLoops(nest);
-  }
-  return instructions <= cost::kCheapInstructions && fullLoads <= 1;
-}
-
 /// Whether `nest` gives a large mask that takes a few instructions on indices
 /// and on much smaller tensors, as a causal one does.
 static bool isImplicitMask(NestOp nest) {
@@ -71,7 +59,7 @@ static void inlineIntoReaders(NestOp producer) {
     evaluations += countEvaluations(load);
   }
   double allowed = static_cast<double>(countPoints(producer.getExtents())) *
-                   (isCheap(producer) ? cost::kMaxRecomputation : 1);
+                   (cost::isCheap(producer) ? cost::kMaxRecomputation : 1);
   auto isInlinable = [&](LoadOp load) { return canInline(producer, load); };
   if (evaluations > allowed && !isImplicitMask(producer))
     return DECLINE(producer, "too much would be computed twice");

@@ -8,6 +8,7 @@
 
 #include "Codegen/PassDetail.h"
 
+#include "Codegen/CostModel.h"
 #include "Codegen/IR/Inline.h"
 #include "Codegen/IR/Nest.h"
 
@@ -68,7 +69,9 @@ static Timeline placeEarly(Block &body, const DenseSet<Operation *> &updates) {
       if (auto nest = dyn_cast<NestOp>(op))
         for (Value replaced : getReplacedTensors(nest))
           time = std::max(time, lastUsed.lookup(replaced));
-    } else if (!isMemoryEffectFree(&op)) {
+    } else if (!isMemoryEffectFree(&op) ||
+               (!isa<NestOp>(op) && cost::isWorthInterrupting(&op))) {
+      // A call that fails or is interrupted leaves its arguments as they were.
       lastEffect = time;
     }
     for (Value value : used)

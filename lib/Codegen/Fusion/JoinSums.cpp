@@ -53,6 +53,11 @@ static SmallVector<unsigned> orderLoops(const Access &target,
   };
   llvm::stable_sort(order,
                     [&](unsigned a, unsigned b) { return rank(a) > rank(b); });
+  // Only the last ordered loop can have vectors, and a window is short.
+  if (size_t count = order.size(); count > 1 &&
+                                   target.strides[order[count - 1]] == 1 &&
+                                   target.strides[order[count - 2]] == 1)
+    std::swap(order[count - 1], order[count - 2]);
   numOrdered = llvm::count_if(
       order, [&](unsigned loop) { return !target.separates(loop, extents); });
   return order;

@@ -239,6 +239,21 @@ static bool isBetween(Operation *op, NestOp earlier, NestOp later) {
   return earlier->isBeforeInBlock(op) && op->isBeforeInBlock(later);
 }
 
+/// Whether a nest in between overwrites a donated or carried operand of
+/// `earlier`.
+static bool losesOperand(NestOp earlier, NestOp later) {
+  return llvm::any_of(earlier.getOps<LoadOp>(), [&](LoadOp load) {
+    Value tensor = load.getTensor();
+    return isa<BlockArgument>(tensor) && load.getAccess().getLoops() &&
+           llvm::any_of(tensor.getUsers(), [&](Operation *user) {
+             auto other = dyn_cast<NestOp>(user->getParentOp());
+             return other && other != earlier &&
+                    llvm::is_contained(getReplacedTensors(other), tensor) &&
+                    isBetween(other, earlier, later);
+           });
+  });
+}
+
 static bool canSink(NestOp earlier, NestOp later, const Alignment &alignment) {
   return llvm::none_of(earlier->getUsers(),
                        [&](Operation *user) {
@@ -249,7 +264,8 @@ static bool canSink(NestOp earlier, NestOp later, const Alignment &alignment) {
                         return isComplete(store) || areNearby(earlier, later);
                       }) &&
          canMoveReads(earlier, later, &alignment.maps) &&
-         (isCheapToDelay(earlier) || areNearby(earlier, later));
+         (isCheapToDelay(earlier) || areNearby(earlier, later)) &&
+         !losesOperand(earlier, later);
 }
 
 static bool canHoist(NestOp earlier, NestOp later) {

@@ -39,6 +39,13 @@ static void recompute(ArrayRef<NestOp> nests, ArrayRef<NestOp> readers) {
       load.getTensorMutable().assign(copies.lookupOrDefault(load.getTensor()));
 }
 
+static uint64_t sumCycles(ArrayRef<NestOp> nests) {
+  uint64_t cycles = 0;
+  for (NestOp nest : nests)
+    cycles = llvm::SaturatingAdd(cycles, cost::boundCycles(nest));
+  return cycles;
+}
+
 static bool canRunAgainAt(NestOp nest, NestOp place) {
   return llvm::none_of(nest.getOps<LoadOp>(), [&](LoadOp load) {
     return isUpdatedBefore(load.getTensor(), place);
@@ -98,9 +105,7 @@ private:
     // A wide tensor serves the first phase that reads it.
     SetVector<Operation *> earlier;
     SmallVector<NestOp> readers;
-    uint64_t work = 0;
     for (NestOp nest : nests) {
-      work = llvm::SaturatingAdd(work, cost::boundCycles(nest));
       for (LoadOp load : nest.getOps<LoadOp>()) {
         Value tensor = load.getTensor();
         if (wide.contains(tensor) &&
@@ -122,10 +127,7 @@ private:
                                      }),
                             llvm::CastTo<NestOp>);
     llvm::sort(slice, [](NestOp a, NestOp b) { return a->isBeforeInBlock(b); });
-    uint64_t price = 0;
-    for (NestOp nest : slice)
-      price = llvm::SaturatingAdd(price, cost::boundCycles(nest));
-    if (price > work)
+    if (sumCycles(slice) > sumCycles(nests))
       return DECLINE(readers.front(),
                      "recomputing would outweigh its own work");
     if (!slice.back()->isBeforeInBlock(readers.front()) ||
@@ -142,15 +144,94 @@ private:
   std::map<unsigned, SmallVector<NestOp>> phases;
 };
 
+/// Drops each map's result between its early readers and its late ones, if what
+/// it is made of is kept in any case, as the input of an activation is.
+class MapRecomputer {
+public:
+  MapRecomputer(Block &block, const Target &target)
+      : block(block), target(target) {
+    for (auto [position, op] : llvm::enumerate(block))
+      times[&op] = static_cast<int64_t>(position);
+  }
+
+  void run() {
+    auto nests = llvm::to_vector(block.getOps<NestOp>());
+    int64_t keptBytes = 0;
+    for (NestOp nest : nests)
+      if (Value result = nest.getResult(0); !findLateReaders(result).empty())
+        keptBytes += countBytes(result);
+    if (keptBytes < cost::kMinKeptCaches * target.l2CacheBytes)
+      return;
+    for (NestOp nest : nests)
+      if (isPointwise(nest))
+        visit(nest);
+  }
+
+private:
+  int64_t getTime(Operation *user) const {
+    return times.lookup(block.findAncestorOpInBlock(*user));
+  }
+
+  /// The nests that read a large `tensor` after the last long pause, in order.
+  SmallVector<NestOp> findLateReaders(Value tensor) const {
+    if (!cost::streams(target, countBytes(tensor)))
+      return {};
+    SmallVector<NestOp> readers;
+    for (Operation *user : tensor.getUsers()) {
+      if (!isa<LoadOp>(user) || getNest(user)->getBlock() != &block)
+        return {};
+      readers.push_back(getNest(user));
+    }
+    llvm::sort(readers,
+               [&](NestOp a, NestOp b) { return getTime(a) < getTime(b); });
+    for (size_t late = readers.size(); late-- > 1;)
+      if (getTime(readers[late]) - getTime(readers[late - 1]) > cost::kMinPause)
+        return {readers.begin() + late, readers.end()};
+    return {};
+  }
+
+  bool isKeptUntil(Value tensor, int64_t time) const {
+    return !cost::streams(target, countBytes(tensor)) ||
+           llvm::any_of(tensor.getUsers(), [&](Operation *user) {
+             return getTime(user) > time - cost::kMinPause;
+           });
+  }
+
+  void visit(NestOp nest) {
+    SmallVector<NestOp> readers = findLateReaders(nest.getResult(0));
+    if (readers.empty())
+      return;
+    int64_t time = getTime(readers.front());
+    if (!canRunAgainAt(nest, readers.front()) ||
+        !llvm::all_of(nest.getOps<LoadOp>(), [&](LoadOp load) {
+          return isKeptUntil(load.getTensor(), time);
+        }))
+      return DECLINE(nest, "its operands would have to be kept instead");
+    if (cost::boundCycles(nest) > sumCycles(readers) / cost::kWorkPerRecomputed)
+      return DECLINE(nest, "its late readers do too little to hide it");
+    recompute(nest, readers);
+    times[readers.front()->getPrevNode()] = time;
+  }
+
+  Block &block;
+  const Target &target;
+  DenseMap<Operation *, int64_t> times;
+};
+
 struct RecomputePass : topos::impl::RecomputePassBase<RecomputePass> {
   using RecomputePassBase::RecomputePassBase;
 
   void runOnOperation() override {
+    FailureOr<Target> target = getTarget(getOperation(), cpu, triple);
+    if (failed(target))
+      return signalPassFailure();
     SetVector<Block *> blocks;
     for (NestOp nest : collectNests(getOperation()))
       blocks.insert(nest->getBlock());
-    for (Block *block : blocks)
+    for (Block *block : blocks) {
       WideRecomputer().run(*block);
+      MapRecomputer(*block, *target).run();
+    }
   }
 };
 } // namespace

@@ -43,7 +43,7 @@ struct Access {
   bool isInjective(llvm::ArrayRef<int64_t> extents) const;
 
   /// Whether points that differ in `loop` always reach different positions.
-  /// May miss that they do.
+  /// It may say no where they do.
   bool separates(unsigned loop, llvm::ArrayRef<int64_t> extents) const;
 
   bool operator==(const Access &other) const {

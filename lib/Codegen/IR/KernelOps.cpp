@@ -5,6 +5,7 @@
 #include "Codegen/IR/Schedules.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/InterleavedRange.h"
@@ -36,6 +37,12 @@ void KernelDialect::initialize() {
 #define GET_OP_LIST
 #include "Codegen/IR/KernelOps.cpp.inc"
       >();
+}
+
+Type kernel::getDotType(Type words) {
+  Type single = Float32Type::get(words.getContext());
+  auto vector = dyn_cast<VectorType>(words);
+  return vector ? vector.clone(single) : single;
 }
 
 int64_t kernel::getStorageBytes(Type elementType) {
@@ -110,6 +117,9 @@ LogicalResult LaunchOp::verifyRegions() {
     return emitOpError("needs an argument for the block and for each operand");
   if (getBody()->back().getNumOperands() != getOutputs().size())
     return emitOpError("must yield one value per output");
+  for (tensor::ExtractOp extract : getOps<tensor::ExtractOp>())
+    if (extract.getIndices().size() != 1)
+      return extract.emitOpError("in a launch must read a tensor of one axis");
   return success();
 }
 

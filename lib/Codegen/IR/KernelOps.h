@@ -45,6 +45,9 @@ inline constexpr llvm::StringLiteral kSpendFunction = "kernel.spend";
 /// Buffers start at multiples of a cache line, which is also the widest vector.
 inline constexpr int64_t kBufferAlignment = 64;
 
+/// The type of f32 that has the shape of `words`.
+mlir::Type getDotType(mlir::Type words);
+
 /// The bytes that one element takes in a buffer.
 int64_t getStorageBytes(mlir::Type elementType);
 

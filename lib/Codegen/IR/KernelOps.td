@@ -202,6 +202,22 @@ def Kernel_ReduceOp : Kernel_Op<"reduce", [
   }];
 }
 
+def Kernel_DotOp : Kernel_Op<"dot", [
+    Pure, Commutative, AllTypesMatch<["lhs", "rhs"]>,
+    TypesMatchWith<"result has an f32 for each word", "lhs", "result",
+                   "::topos::kernel::getDotType($_self)">]> {
+  let summary = "The sum of two products of bf16, in f32";
+  let description = [{
+    Each operand is a word whose halves are two bf16, or a vector of such words.
+    The low halves are multiplied, and so are the high ones. Subnormal operands
+    and results may count as 0.
+  }];
+  let arguments = (ins AnyTypeOf<[I32, FixedVectorOfRankAndType<[1], [I32]>]>:$lhs,
+                       AnyType:$rhs);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$lhs `,` $rhs attr-dict `:` type($lhs)";
+}
+
 def Kernel_YieldOp : Kernel_Op<"yield", [
     Pure, Terminator, ParentOneOf<["NestOp", "LaunchOp"]>]> {
   let arguments = (ins Variadic<AnyRankedTensor>:$values);

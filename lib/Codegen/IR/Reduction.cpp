@@ -88,9 +88,9 @@ std::optional<Contraction> Contraction::match(NestOp nest,
                                               const Variance &variance) {
   bool updates = isUpdate(nest);
   Value term = updates ? getAddedTerm(nest) : getSummedTerm(nest, variance);
-  auto product = term ? term.getDefiningOp<arith::MulFOp>() : nullptr;
-  if (!product || product->getBlock() != nest.getBody() ||
-      !isa<Float32Type, Float64Type>(product.getType()))
+  Operation *product = term ? findDefinition(term, nest.getBody()) : nullptr;
+  if (!isa_and_present<arith::MulFOp, DotOp>(product) ||
+      !isa<Float32Type, Float64Type>(term.getType()))
     return std::nullopt;
 
   LoopSet depth = getOrderedLoops(nest);
@@ -100,10 +100,11 @@ std::optional<Contraction> Contraction::match(NestOp nest,
       return std::nullopt;
     depth &= ~store.getAccess().getLoops();
   }
-  LoopSet left = variance.of(product.getLhs());
-  LoopSet right = variance.of(product.getRhs());
+  LoopSet left = variance.of(product->getOperand(0));
+  LoopSet right = variance.of(product->getOperand(1));
   if (!depth || (left & right & depth) != depth || left == right)
     return std::nullopt;
   Value sum = updates ? term : (*nest.getOps<ReduceOp>().begin()).getResult();
-  return Contraction{sum, {product.getLhs(), product.getRhs()}, depth};
+  return Contraction{
+      sum, product, {product->getOperand(0), product->getOperand(1)}, depth};
 }

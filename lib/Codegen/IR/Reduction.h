@@ -40,6 +40,8 @@ struct Contraction {
 
   /// What stands for a finished sum: the reduce, or an update's product.
   mlir::Value sum;
+  /// A multiplication, or a dot of pairs.
+  mlir::Operation *product;
   mlir::Value factors[2];
   /// The loops that one sum runs over.
   LoopSet depth;

@@ -263,7 +263,10 @@ LogicalResult kernel::verifySchedule(NestOp nest) {
        tile.getLoop().has_value() != (tile.getWidth() > 1)))
     return nest.emitOpError("has a tile of an impossible shape");
   if (!nest.isScheduled())
-    return products ? nest.emitOpError("has products but no tasks") : success();
+    return products || nest.getChunks() || nest.getOwners()
+               ? nest.emitOpError(
+                     "has products, chunks or owners, but no tasks")
+               : success();
   if (!cutsOnly(nest.getTasksAttr(), nest, getParallelLoops(nest)) ||
       !cutsOnly(nest.getChunksAttr(), nest, getOrderedLoops(nest)))
     return nest.emitOpError("must cut tasks from its parallel loops, and "

@@ -48,6 +48,19 @@ static void inlineMaps(scf::ForOp loop) {
   }
 }
 
+/// Otherwise the nest could be a contraction, which would fuse a product with
+/// an addition that the program keeps apart.
+static bool movesWithTrips(Value offset, scf::ForOp loop) {
+  bool moves = offset == loop.getInductionVar();
+  if (Operation *root = offset.getDefiningOp())
+    getSlice(root, [&](OpOperand &use) {
+      moves |= use.get() == loop.getInductionVar();
+      return loop.isDefinedOutsideOfLoop(use.get()) ? nullptr
+                                                    : use.get().getDefiningOp();
+    });
+  return moves;
+}
+
 /// The loops of `trip` that keep to their own elements, whatever its offset.
 static LoopSet findParallelLoops(NestOp trip) {
   StoreOp store = trip.getStore(0);
@@ -145,6 +158,9 @@ StringRef kernel::rollIntoNest(scf::ForOp loop) {
       !llvm::all_of(loop.getBody()->without_terminator(),
                     [&](Operation &op) { return canJoin(op, loop); }))
     return "it does more than update a slice of one tensor";
+
+  if (!movesWithTrips(trip.getStore(0).getOffset(), loop))
+    return "every trip updates the same slice";
 
   inlineMaps(loop);
   simplify(trip);

@@ -188,8 +188,10 @@ private:
 
   bool tryAdd(NestOp nest) {
     StoreOp store = nest.getStore(0);
-    if (nest.getNumResults() != 1 || !isComplete(store) ||
-        !getReplacedTensors(nest).empty())
+    if (nest.getNumResults() != 1 || !isComplete(store))
+      return false;
+    // A band's outputs are fresh, so this one would have to be copied.
+    if (getWidth(store) == band.columns && !getReplacedTensors(nest).empty())
       return false;
     SmallVector<MemoryOpInterface> accesses;
     for (LoadOp load : nest.getOps<LoadOp>())

@@ -64,6 +64,10 @@ public:
     return plan.rowLoops.empty() && !isContiguous(loadsOfB, plan.columnLoop);
   }
 
+  bool hasShortColumns() const {
+    return extents[plan.columnLoop] < context.getVectorWidth(nest);
+  }
+
   /// Whether every row would gather its vectors of A.
   bool gathersA() const {
     return hasVectorsOfA && !isContiguous(loadsOfA, plan.columnLoop);
@@ -278,16 +282,25 @@ private:
            !staysInCache(target, countBytes(loadsOfA));
   }
 
-  /// Takes several panels at once if A is costly to pass over again. An A that
-  /// streams through L2 leaves them only half of the room.
+  /// Whether a tile is done so soon that its loads and stores of C count, and
+  /// there are rows to cut tasks from. The steps of a loop find C in cache.
+  bool isShallow() const {
+    return plan.tasks.getNumPoints(plan.depthLoops) <= kMaxShallowDepth &&
+           plan.tasks.getNumPoints(plan.rowLoops) >= kMaxTaskRows &&
+           !nest->getParentOfType<LoopLikeOpInterface>();
+  }
+
+  /// Takes several panels at once if A is costly to pass over again, or to walk
+  /// C along its rows. What streams through L2 leaves them only half of the
+  /// room.
   void choosePanels() {
     int64_t vectors = 0;
     if (plan.packedLoopOfA || hasVectorsOfA)
       vectors = kVectorsToAmortize;
     else if (isNarrow())
       vectors = countColumnVectors() + plan.vectors;
-    else if (hasLargeA())
-      vectors = std::min(kVectorsToPack,
+    else if (hasLargeA() || isShallow())
+      vectors = std::min(isShallow() ? kVectorsToAmortize : kVectorsToPack,
                          getCacheRoom(target) / 2 / getVectorBytes() /
                              plan.tasks.getNumPoints(plan.depthLoops));
     if (vectors < 2 * plan.vectors)
@@ -413,6 +426,9 @@ kernel::planContraction(NestOp nest, const PlanContext &context,
       best.emplace(std::move(planner));
   }
   if (!best || (best->isDotProduct() && context.numerics == Numerics::Fast))
+    return std::nullopt;
+  if (best->hasShortColumns() &&
+      estimateAsMap(nest, context) < best->getCycles(isPackedAhead))
     return std::nullopt;
   return best->finish();
 }

@@ -144,6 +144,8 @@ static void explainLaunch(LaunchOp launch, raw_ostream &os) {
       printGrid("tasks", nest, nest.getTasksAttr(), os);
     if (nest.getChunks())
       printGrid("chunks", nest, nest.getChunksAttr(), os);
+    if (!nest.getOps<DotOp>().empty())
+      os << "  pairs: each step multiplies two bf16\n";
     if (RangeOp range = findRange(nest))
       os << "  skips: the masked steps of loop " << range.getLoop() << '\n';
     printLayout(nest, os);

@@ -50,6 +50,8 @@ public:
     nest.setTasksAttr(tasks.getAttr(nest.getContext()));
   }
 
+  double estimate() { return chooseVectorLoop(); }
+
 private:
   bool isOrdered(unsigned loop) { return loop >= nest.getNumParallel(); }
 
@@ -205,6 +207,10 @@ private:
   int64_t vectors = 1;
 };
 } // namespace
+
+double kernel::estimateAsMap(NestOp nest, const PlanContext &context) {
+  return MapPlanner(nest, context).estimate();
+}
 
 void kernel::scheduleMap(NestOp nest, const PlanContext &context) {
   MapPlanner(nest, context).run();

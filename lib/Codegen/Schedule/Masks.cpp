@@ -60,6 +60,7 @@ struct Interval {
       return unknown();
     return {least + other.least, most + other.most};
   }
+  Interval operator-(Interval other) const { return *this + -other; }
   Interval operator*(Interval other) const {
     if (mayBeNaN || other.mayBeNaN || (mayBeZero() && other.mayBeInfinite()) ||
         (mayBeInfinite() && other.mayBeZero()))
@@ -236,7 +237,9 @@ private:
   /// Whether `value` is the same in a whole row, or comes from outside.
   bool isGiven(NestOp nest, Value value) {
     auto load = value.getDefiningOp<LoadOp>();
-    if (load && !band.isWide(load.getTensor()))
+    if (load && llvm::none_of(findLoads(nest, load), [&](LoadOp each) {
+          return band.isWide(each.getTensor());
+        }))
       return true;
     const Variance &variance = variances.try_emplace(nest, nest).first->second;
     return !(variance.of(value) & getColumns(*band.findMember(nest)));
@@ -277,8 +280,15 @@ private:
   Interval apply(NestOp nest, Operation *op, unsigned depth) {
     auto of = [&](Value value) { return evaluate(value, depth, nest); };
     auto x = [&](unsigned index) { return of(op->getOperand(index)); };
+    // The operands go in order, since each may add assumptions.
+    auto both = [&](auto combine) {
+      Interval first = x(0);
+      return combine(first, x(1));
+    };
     return llvm::TypeSwitch<Operation *, Interval>(op)
         .Case([&](LoadOp load) {
+          if (!band.isWide(load.getTensor()))
+            return Interval::unknown();
           return evaluate(getStore(load.getTensor()).getValue(), depth,
                           load.getTensor().getDefiningOp<NestOp>());
         })
@@ -292,18 +302,9 @@ private:
           Interval init = of(reduce.getInit());
           return init + (of(sum->term) * Interval{0, 2 * terms});
         })
-        .Case([&](arith::AddFOp) {
-          Interval a = x(0);
-          return a + x(1);
-        })
-        .Case([&](arith::SubFOp) {
-          Interval a = x(0);
-          return a + -x(1);
-        })
-        .Case([&](arith::MulFOp) {
-          Interval a = x(0);
-          return a * x(1);
-        })
+        .Case([&](arith::AddFOp) { return both(std::plus()); })
+        .Case([&](arith::SubFOp) { return both(std::minus()); })
+        .Case([&](arith::MulFOp) { return both(std::multiplies()); })
         .Case([&](arith::NegFOp) { return -x(0); })
         .Case<arith::ExtFOp, arith::TruncFOp>([&](auto) { return x(0); })
         .Case([&](arith::DivFOp quotient) {

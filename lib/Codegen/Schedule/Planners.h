@@ -32,6 +32,9 @@ std::optional<ContractionSchedule>
 planContraction(NestOp nest, const PlanContext &context,
                 PackedAhead isPackedAhead = {});
 
+/// The cycles that `nest` would take after `scheduleMap`.
+double estimateAsMap(NestOp nest, const PlanContext &context);
+
 /// Schedules any nest, with vectors along the loop that suits its accesses.
 void scheduleMap(NestOp nest, const PlanContext &context);
 

@@ -219,11 +219,16 @@ struct SplitReductionsPass
         int64_t limit = getSegmentLimit(nest);
         if (countPoints(nest.getExtents(), getOrderedLoops(nest)) <= limit)
           break;
+        LoopSet ranged = getRangedLoops(nest) & getOrderedLoops(nest);
+        if (ranged &&
+            (ranged != loopBit(nest.getNumParallel()) || isContraction(nest)))
+          break;
         LOG_AT(nest) << "segments of at most " << limit << " terms";
         ++numSplit;
-        if (LoopSet ranged = getRangedLoops(nest) & getOrderedLoops(nest)) {
-          if (ranged == loopBit(nest.getNumParallel()) && !isContraction(nest))
-            splitReduction(nest, nest.getNumParallel(), 1);
+        // The steps of a range are its segments, which a second split would
+        // cut.
+        if (ranged) {
+          splitReduction(nest, nest.getNumParallel(), 1);
           break;
         }
         nest = split(nest, limit);

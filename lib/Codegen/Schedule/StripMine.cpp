@@ -47,10 +47,9 @@ static std::optional<Cut> chooseCut(const Band &band, const Target &target) {
   int64_t extent = band.digits[digit];
   int64_t size = std::min(extent, llvm::divideCeilSigned(wanted, below));
   // A size that divides the digit saves the kernels for the remainder.
-  size =
-      findDivisor(extent, size - (size / 4), size + (size / 4)).value_or(size);
-  if (extent % wanted == 0 && below == 1)
-    size = wanted;
+  if (extent % size != 0)
+    size = findDivisor(extent, size - (size / 4), size + (size / 4))
+               .value_or(size);
   if (below * size == band.rows)
     return std::nullopt;
 
@@ -109,7 +108,6 @@ static Skipping prepareSkipping(Band &band) {
     DECLINE(band.members.front().nest, "its columns make no whole tiles");
     return {};
   }
-  ++numSkipping;
   return findSkipping(band);
 }
 
@@ -145,6 +143,7 @@ struct StripMinePass : topos::impl::StripMinePassBase<StripMinePass> {
       for (const Band::Member &member : band->members)
         done.insert(member.nest);
       Skipping skipping = prepareSkipping(*band);
+      numSkipping += !skipping.masks.empty();
       copyRereadFactors(*band, *cut);
       emitStrips(*band, *cut, skipping);
     }

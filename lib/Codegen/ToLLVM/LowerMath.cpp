@@ -9,8 +9,10 @@
 
 #include "Codegen/Emit/Vectors.h"
 #include "Codegen/ToLLVM/Corners.h"
+#include "Codegen/ToLLVM/Dots.h"
 
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "llvm/ADT/StringExtras.h"
@@ -289,6 +291,8 @@ struct LowerMathPass : topos::impl::LowerMathPassBase<LowerMathPass> {
                   llvm::any_of(op->getResultTypes(), isNarrowFloat);
          }))
       widen(op);
+    for (Operation *op : collect(llvm::IsaPred<kernel::DotOp>))
+      kernel::lowerDot(cast<kernel::DotOp>(op), *target);
 
     RewritePatternSet patterns(&getContext());
     arith::populateExpandBFloat16Patterns(patterns);

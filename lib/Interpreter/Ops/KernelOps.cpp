@@ -26,7 +26,16 @@ static ArrayRef<int64_t> getNumbers(Operation *op, StringRef name) {
 }
 
 namespace {
-enum class Kind : uint8_t { Index, Load, Reload, Store, Carry, Reduce, Other };
+enum class Kind : uint8_t {
+  Index,
+  Load,
+  Reload,
+  Store,
+  Carry,
+  Reduce,
+  Dot,
+  Other
+};
 } // namespace
 
 static Kind getKind(Operation *op) {
@@ -37,7 +46,15 @@ static Kind getKind(Operation *op) {
       .Case("topos_kernel.store", Kind::Store)
       .Case("topos_kernel.carry", Kind::Carry)
       .Case("topos_kernel.reduce", Kind::Reduce)
+      .Case("topos_kernel.dot", Kind::Dot)
       .Default(Kind::Other);
+}
+
+/// The sum of the products of the halves of two words, each half a bf16.
+static APInt dot(const APInt &a, const APInt &b) {
+  auto low = [](const APInt &word) { return word.shl(16).bitsToFloat(); };
+  auto high = [&](const APInt &word) { return low(word.lshr(16)); };
+  return APInt::floatToBits((low(a) * low(b)) + (high(a) * high(b)));
 }
 
 namespace {
@@ -175,6 +192,9 @@ private:
       if (action.kind == Kind::Other) {
         if (Error error = machine.run(step))
           return error;
+      } else if (action.kind == Kind::Dot) {
+        step.results[0]->bits =
+            dot(step.operands[0]->bits, step.operands[1]->bits);
       } else if (action.kind == Kind::Carry || action.kind == Kind::Reduce) {
         step.results[0]->bits = step.operands[0]->bits;
       } else if (Error error = access(action, point)) {

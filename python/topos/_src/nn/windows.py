@@ -95,8 +95,10 @@ def conv2d(
         raise ValueError(f"conv2d: a bias of {lift(b).shape} does not fit weights of {w.shape}")
     if x.ndim == 3:
         return conv2d(x[None], w, b, stride, padding, dilation, groups)[0]
-    if b is not None and x.dtype.itemsize == 2 and x.dtype == w.dtype == lift(b).dtype:
-        wide = conv2d(widen(x), widen(w), widen(lift(b)), stride, padding, dilation, groups)
+    if x.dtype.itemsize == 2 and x.dtype == w.dtype and (b is None or lift(b).dtype == x.dtype):
+        # The gradient then sums its windows in float32 too, and stores none of them.
+        bias = None if b is None else widen(lift(b))
+        wide = conv2d(widen(x), widen(w), bias, stride, padding, dilation, groups)
         return cast(lift(wide), x.dtype)
 
     windows = _windows(x, w.shape[2:], stride, padding, dilation)

@@ -40,12 +40,12 @@ func.func @narrow_operands(%a: tensor<64x64xbf16>) -> tensor<64x64xbf16> {
 // EXACT: arith.mulf {{.*}} : vector<[[LANES]]xf32>
 // EXACT-NEXT: arith.addf
 
-// B is packed by shuffles, and the last columns are stored under a constant mask.
+// B is packed by shuffles, and the last columns are stored under a constant mask, or in pieces.
 // CHECK: func.func private @[[TRANSPOSED]](
 // CHECK-NOT: vector.gather
 // CHECK: vector.shuffle
 // CHECK-NOT: vector.gather
-// CHECK: vector.maskedstore
+// CHECK: {{vector.maskedstore|memref.store}}
 
 // CHECK: func.func private @[[NARROW]](
 // CHECK: iter_args({{.*}}) -> (vector<[[LANES]]xf32>,

@@ -9,7 +9,9 @@
 // CHECK: arith.mulf {{.*}} : vector<8xf32>
 // CHECK: arith.addf {{.*}} : vector<8xf32>
 // CHECK: arith.constant dense<[true, true, true, false, false, false, false, false]>
-// CHECK: vector.maskedstore
+// CHECK: vector.maskedload
+// CHECK: vector.store {{.*}} vector<2xf32>
+// CHECK: memref.store
 func.func @remainder(%x: tensor<99xf32>) -> tensor<99xf32> {
   %0 = topos.mul %x, %x : tensor<99xf32>
   %1 = topos.add %0, %x : tensor<99xf32>
