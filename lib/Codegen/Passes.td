@@ -104,7 +104,8 @@ def JoinSumsPass : Pass<"topos-join-sums", "::mlir::func::FuncOp"> {
   let description = [{
     Where an update only adds up the results of a contraction or of another such
     update, one nest adds the terms to the final tensor. The input gradient of a
-    convolution thereby stores no windows. That is done with `numerics=fast`.
+    convolution thereby stores no windows. Sums over one axis after another become
+    one too. That is done with `numerics=fast`.
   }];
   let options = [numericsOption];
   let dependentDialects = [arith];

@@ -112,6 +112,73 @@ static void joinWithProducer(NestOp update) {
   ++numJoined;
 }
 
+/// The term of the one sum that `nest` takes, if it is no contraction.
+static Value findPlainTerm(NestOp nest) {
+  auto reduces = nest.getOps<ReduceOp>();
+  if (nest.getNumResults() != 1 || !llvm::hasSingleElement(reduces) ||
+      nest.getStore(0).getValue() != *reduces.begin() || isContraction(nest))
+    return nullptr;
+  std::optional<Combiner> sum = Combiner::match(*reduces.begin());
+  return sum && isa<arith::AddFOp>(sum->op) &&
+                 isa<Float32Type, Float64Type>(sum->term.getType())
+             ? sum->term
+             : nullptr;
+}
+
+/// Sums over several axes arrive one axis at a time, and would be a kernel
+/// each.
+static void joinReductions(NestOp outer) {
+  Value added = findPlainTerm(outer);
+  auto load = added ? added.getDefiningOp<LoadOp>() : nullptr;
+  auto inner = load ? load.getTensor().getDefiningOp<NestOp>() : nullptr;
+  Value term = inner ? findPlainTerm(inner) : nullptr;
+  if (!term || !inner->hasOneUse() || !load->hasOneUse() || load.getOffset() ||
+      inner->getBlock() != outer->getBlock() ||
+      !isComplete(inner.getStore(0)) ||
+      countPoints(outer.getExtents()) !=
+          countPoints(inner.getExtents(), getParallelLoops(inner)) ||
+      !canMoveReads(inner, outer, nullptr))
+    return;
+  // A start of +0 would turn a sum of -0 into +0, so the outer one has to as
+  // well.
+  auto getInit = [](NestOp nest) {
+    return (*nest.getOps<ReduceOp>().begin()).getInit();
+  };
+  if (!matchPattern(getInit(inner), m_NegZeroFloat()) &&
+      !(matchPattern(getInit(inner), m_PosZeroFloat()) &&
+        matchPattern(getInit(outer), m_PosZeroFloat())))
+    return;
+  std::optional<Composition> composition =
+      compose(load.getAccess(), outer.getExtents(),
+              inner.getStore(0).getAccess(), inner.getExtents());
+  if (!composition)
+    return DECLINE(outer, "the place of a term is not linear in its loops");
+
+  // The inner nest's ordered loops come last.
+  unsigned numOrdered = inner.getOrdered();
+  auto &[reader, writer] = *composition;
+  reindex(outer, reader);
+  reader = LoopMap::identity(outer.getExtents());
+  for (LoopMap *map : {&reader, &writer}) {
+    llvm::append_range(map->extents, inner.getExtents().take_back(numOrdered));
+    for (Access &loop : map->oldLoops)
+      loop.strides.resize(map->extents.size());
+  }
+  for (unsigned back : llvm::seq(1U, numOrdered + 1))
+    (writer.oldLoops.end() - back)->strides[writer.extents.size() - back] = 1;
+  numOrdered += outer.getOrdered();
+  reindex(outer, reader);
+  outer.setOrdered(numOrdered);
+
+  OpBuilder builder(load);
+  IRMapping mapping;
+  cloneBody(builder, inner, writer, mapping);
+  load.replaceAllUsesWith(mapping.lookupOrDefault(term));
+  simplify(outer);
+  eraseNest(inner);
+  ++numJoined;
+}
+
 namespace {
 struct JoinSumsPass : topos::impl::JoinSumsPassBase<JoinSumsPass> {
   using JoinSumsPassBase::JoinSumsPassBase;
@@ -120,7 +187,10 @@ struct JoinSumsPass : topos::impl::JoinSumsPassBase<JoinSumsPass> {
     if (numerics == Numerics::Exact)
       return;
     for (NestOp nest : collectNests(getOperation()))
-      joinWithProducer(nest);
+      if (isUpdate(nest))
+        joinWithProducer(nest);
+      else if (nest.getOrdered() != 0)
+        joinReductions(nest);
     removeDeadResults(getOperation());
   }
 };

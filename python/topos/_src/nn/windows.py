@@ -118,7 +118,8 @@ def conv2d(
     return moveaxis(y.reshape(batch, rows, columns, outputs), -1, 1)
 
 
-# A pool this small is fastest with an op for each entry. Those of a larger one compile slowly.
+# A pool this small is fastest with an op for each entry, unless its windows overlap. Those of a
+# larger one compile slowly.
 _MOST_UNROLLED = 3
 
 
@@ -128,7 +129,7 @@ class _Pool(NamedTuple):
 
     @property
     def is_small(self) -> bool:
-        return max(self.size) <= _MOST_UNROLLED
+        return all(size <= min(step, _MOST_UNROLLED) for size, step in zip(*self, strict=True))
 
     def windows(self, x: Tracer) -> Tracer:
         return _windows(x, self.size, self.steps)

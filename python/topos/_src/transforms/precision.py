@@ -47,7 +47,7 @@ def mixed_precision(
                 return given[id(leaf)]
             return convert(leaf, F32) if has_dtype(leaf, narrow) else leaf
 
-        args, kwargs = structure.unflatten(rounded)
-        return trees.map(restore, function(*args, **kwargs))
+        arguments: Any = structure.unflatten(rounded)
+        return trees.map(restore, function(*arguments[0], **arguments[1]))
 
     return mixed
