@@ -57,9 +57,9 @@ def DecomposePass : Pass<"topos-decompose", "::mlir::func::FuncOp"> {
   let summary = "Reduce tensor code to linalg.generic and slices";
   let description = [{
     Generalizes named linalg ops and elementwise ops on tensors, decomposes
-    softmax, pack, pad, concat, gather, generate and splat. A sum of pads that
-    do not overlap, which is the gradient of a split, becomes insertions into
-    one tensor. Complex arithmetic becomes real, and all of it is simplified.
+    softmax, pack, pad, concat, gather, generate and splat. A sum of pads,
+    which is the gradient of several slices, becomes updates of one tensor.
+    Complex arithmetic becomes real, and all of it is simplified.
   }];
   let dependentDialects = [affine, arith, bufferization, linalg, math, tensor];
 }

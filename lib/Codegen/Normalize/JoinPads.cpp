@@ -1,4 +1,4 @@
-//===- JoinPads.cpp - A sum of disjoint pads is a concatenation -----------===//
+//===- JoinPads.cpp - A sum of pads touches only their slices -------------===//
 
 #include "Codegen/Normalize/Rewrites.h"
 
@@ -50,39 +50,55 @@ static bool areDisjoint(tensor::InsertSliceOp a, tensor::InsertSliceOp b) {
 }
 
 namespace {
+/// A sum of slices that were each inserted into zeros, in the order of adding.
+struct PadSum {
+  Slices slices = {};
+  bool overlaps = false;
+  /// Whether two slices are disjoint. Every element then has had +0 added to
+  /// it, so the sum may as well start from that.
+  bool hasGap = false;
+};
+
 /// Follows the sums through a function, first to last.
 class PadJoiner {
 public:
-  void visit(linalg::GenericOp sum) {
-    if (!isSum(sum))
+  void visit(linalg::GenericOp op) {
+    if (!isSum(op))
       return;
-    Slices left = findSlices(sum.getInputs()[0]),
-           right = findSlices(sum.getInputs()[1]);
-    bool isJoinable =
-        !left.empty() && !right.empty() &&
-        llvm::all_of(left, [&](tensor::InsertSliceOp a) {
-          return llvm::all_of(right, [&](tensor::InsertSliceOp b) {
-            return areDisjoint(a, b);
-          });
-        });
-    if (!isJoinable)
+    PadSum sum = findSum(op.getInputs()[0]), added = findSum(op.getInputs()[1]);
+    if (sum.slices.empty() || added.slices.empty())
       return;
-    llvm::append_range(left, right);
-    for (Value operand : sum.getInputs())
-      absorbed.insert(operand);
-    sums.insert({sum.getResult(0), std::move(left)});
+    bool meets = false;
+    for (tensor::InsertSliceOp a : sum.slices)
+      for (tensor::InsertSliceOp b : added.slices)
+        (areDisjoint(a, b) ? sum.hasGap : meets) = true;
+    if (meets && sum.slices.size() == 1)
+      std::swap(sum, added);
+    sum.hasGap |= added.hasGap;
+    sum.overlaps |= added.overlaps || meets;
+    // Two sums that meet would be added in another order.
+    if (meets && added.slices.size() > 1)
+      return;
+    llvm::append_range(sum.slices, added.slices);
+    if (sum.hasGap)
+      absorbed.insert_range(op.getInputs());
+    sums.insert({op.getResult(0), std::move(sum)});
   }
 
   bool rewrite() {
-    for (auto &[sum, slices] : sums)
-      if (!absorbed.contains(sum))
-        rewrite(sum, slices);
-    return !sums.empty();
+    bool hasChanged = false;
+    for (auto &[result, sum] : sums) {
+      if (sum.hasGap && !absorbed.contains(result)) {
+        rewrite(result, sum);
+        hasChanged = true;
+      }
+    }
+    return hasChanged;
   }
 
 private:
   /// The slices of `tensor` that are not zeros, if it is known to be such.
-  Slices findSlices(Value tensor) {
+  PadSum findSum(Value tensor) {
     if (!llvm::all_equal(tensor.getUsers()))
       return {};
     auto slice = tensor.getDefiningOp<tensor::InsertSliceOp>();
@@ -90,32 +106,37 @@ private:
       return sums.lookup(tensor);
     bool isStatic = slice->getNumOperands() == 2 && slice.hasUnitStride() &&
                     slice.getType().hasStaticShape();
-    return isStatic && isZeros(slice.getDest()) ? Slices{slice} : Slices();
+    return isStatic && isZeros(slice.getDest()) ? PadSum{{slice}} : PadSum();
   }
 
-  static void rewrite(Value sum, const Slices &slices) {
-    ImplicitLocOpBuilder builder(sum.getLoc(), sum.getDefiningOp());
-    auto type = cast<RankedTensorType>(sum.getType());
+  static void rewrite(Value result, const PadSum &sum) {
+    ImplicitLocOpBuilder builder(result.getLoc(), result.getDefiningOp());
+    auto type = cast<RankedTensorType>(result.getType());
     int64_t uncovered = type.getNumElements();
-    for (tensor::InsertSliceOp slice : slices)
+    for (tensor::InsertSliceOp slice : sum.slices)
       uncovered -= slice.getSourceType().getNumElements();
     Value joined =
-        uncovered == 0
+        uncovered == 0 && !sum.overlaps
             ? Value(tensor::EmptyOp::create(builder, type, ValueRange()))
-            : tensor::InsertSliceOp(slices.front()).getDest();
-    for (tensor::InsertSliceOp slice : slices) {
-      // Each element did have +0 added to it, which turns -0 into +0.
-      Value zeros = arith::ConstantOp::create(
-          builder, builder.getZeroAttr(slice.getSourceType()));
+            : tensor::InsertSliceOp(sum.slices.front()).getDest();
+    for (tensor::InsertSliceOp slice : sum.slices) {
+      RankedTensorType part = slice.getSourceType();
+      // Adding +0 turns -0 into +0, as the whole sum did.
+      Value held =
+          sum.overlaps
+              ? Value(tensor::ExtractSliceOp::create(
+                    builder, part, joined, slice.getMixedOffsets(),
+                    slice.getMixedSizes(), slice.getMixedStrides()))
+              : arith::ConstantOp::create(builder, builder.getZeroAttr(part));
       joined = tensor::InsertSliceOp::create(
-          builder, arith::AddFOp::create(builder, slice.getSource(), zeros),
+          builder, arith::AddFOp::create(builder, slice.getSource(), held),
           joined, slice.getMixedOffsets(), slice.getMixedSizes(),
           slice.getMixedStrides());
     }
-    sum.replaceAllUsesWith(joined);
+    result.replaceAllUsesWith(joined);
   }
 
-  llvm::MapVector<Value, Slices> sums;
+  llvm::MapVector<Value, PadSum> sums;
   /// The sums that are part of a larger one.
   DenseSet<Value> absorbed;
 };

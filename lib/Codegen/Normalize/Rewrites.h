@@ -19,9 +19,9 @@ void populateLookupPatterns(mlir::RewritePatternSet &patterns);
 mlir::LogicalResult decomposeSoftmax(mlir::linalg::SoftmaxOp op,
                                      mlir::PatternRewriter &rewriter);
 
-/// Rewrites each sum of slices that were inserted into zeros, and do not
-/// overlap, as insertions into one tensor. The gradient of a split has that
-/// form. Returns whether there was any; the new code has arith ops on tensors.
+/// Rewrites each sum of slices that were inserted into zeros as updates of one
+/// tensor. The gradient of a split, or of many slices, has that form. Returns
+/// whether there was any; the new code has arith ops on tensors.
 bool joinPads(mlir::Operation *root);
 
 /// Whether a nest can do what the scalar `op` does, on vectors.
