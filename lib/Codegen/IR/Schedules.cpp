@@ -279,9 +279,9 @@ LogicalResult kernel::verifySchedule(NestOp nest) {
       return nest.emitOpError("must take the steps of its range one by one");
   Variance variance(nest);
   if (std::optional<uint64_t> owners = nest.getOwners();
-      owners && !(isScatter(nest, variance) && llvm::isPowerOf2_64(*owners) &&
-                  isSmall(static_cast<int64_t>(*owners)) && !nest.getChunks() &&
-                  nest.getTasksAttr().getLoops().empty()))
+      owners && (!isScatter(nest, variance) || !llvm::isPowerOf2_64(*owners) ||
+                 !isSmall(static_cast<int64_t>(*owners)) || nest.getChunks() ||
+                 !nest.getTasksAttr().getLoops().empty()))
     return nest.emitOpError("can have owners only in a scatter that is not cut "
                             "otherwise, and a power of two of them");
   if (nest.getUnguarded() && !maySumUnguarded(nest, variance))

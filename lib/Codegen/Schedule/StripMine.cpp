@@ -129,10 +129,12 @@ struct StripMinePass : topos::impl::StripMinePassBase<StripMinePass> {
       return;
 
     DenseSet<Operation *> done;
-    for (auto [seed, columns] : seeds) {
+    for (auto &entry : seeds) {
+      NestOp seed = entry.first;
       if (done.contains(seed))
         continue;
-      std::optional<Band> band = findBand(seed, columns, numerics);
+      std::optional<Band> band =
+          findBand(seed, /*columns=*/entry.second, numerics);
       std::optional<Cut> cut = band ? chooseCut(*band, *target) : std::nullopt;
       if (!cut) {
         DECLINE(seed, "it has few rows, or a reader needs all of them at once");
