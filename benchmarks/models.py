@@ -73,7 +73,7 @@ def classifier(v: Values, batch: int, side: int, features: Callable[..., Array])
         return ops.cross_entropy(dense(ops, p, "head", features(ops, p, x).mean((2, 3))), labels)
 
     inputs = (v.normal(batch, 3, side, side), v.labels(1000, batch))
-    return Workload(v.parameters, inputs, loss, "sgd", rate=1e-3)
+    return Workload(v.parameters, inputs, loss, "sgd", rate=1e-4)
 
 
 def resnet(batch: int, side: int, depths: tuple[int, ...], cardinality: int = 0) -> Workload:

@@ -2,6 +2,7 @@
 
 import argparse
 import statistics
+import sys
 from collections.abc import Sequence
 
 import single
@@ -74,6 +75,8 @@ def main() -> None:
             engines = [e for e in ("topos", *case.peers, *case.extras) if e not in options.skip]
             comparison = measure(group, name, engines, options.rounds, options.seconds)
             described.append(describe(group, name, case, comparison))
+            # A table takes minutes, and one failed case would lose all of it.
+            print(*described[-1][0].values(), sep=" | ", file=sys.stderr, flush=True)
         if not described:
             continue
         rows, ratios = zip(*described, strict=True)
