@@ -50,7 +50,7 @@ static LoadOp findPairable(Value factor) {
     factor = widened.getIn();
   auto load = factor.getDefiningOp<LoadOp>();
   if (!load || load.getOffset() || countBytes(load.getTensor()) == 0 ||
-      !holdsBf16(load))
+      load.getType().isF16() || !holdsBf16(load))
     return nullptr;
   int64_t reads = countPoints(getNest(load).getExtents());
   return reads / cost::kReadsToPair >=
@@ -177,7 +177,7 @@ struct PairProductsPass : topos::impl::PairProductsPassBase<PairProductsPass> {
     FailureOr<Target> target = getTarget(getOperation(), cpu, triple);
     if (failed(target))
       return signalPassFailure();
-    if (numerics == Numerics::Exact || !(target->hasPairedDots || 0))
+    if (numerics == Numerics::Exact || !target->hasPairedDots)
       return;
     Pairer pairer;
     for (NestOp nest : collectNests(getOperation()))

@@ -184,7 +184,8 @@ private:
       return std::tuple(nest->getBlock(), nest.getExtents(), store.getAccess(),
                         store.getValue().getDefiningOp<LoadOp>().getAccess());
     };
-    OpBuilder builder(getNest(load));
+    std::optional<Repetition> repetition = findRepetition(getNest(load), load);
+    OpBuilder builder(repetition ? repetition->repeater : getNest(load));
     Value source = load.getTensor();
     auto copy =
         readFromCopy(builder, load, source, order).getDefiningOp<NestOp>();

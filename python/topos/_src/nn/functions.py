@@ -163,7 +163,10 @@ def _average(scores: Tracer, values: Tracer, may_be_empty: bool) -> Tracer:
     is_empty = top == -math.inf
     weights = lift(exp(scores - (where(is_empty, 0, top) if may_be_empty else top)))
     total = weights.sum(-1, keepdims=True)
-    return lift(matmul(weights, values)) / (where(is_empty, 1, total) if may_be_empty else total)
+    # A power of two changes no digit, and keeps the sum of huge values from overflowing.
+    share = 0.5 ** (scores.shape[-1] - 1).bit_length()
+    total = lift(where(is_empty, 1, total)) if may_be_empty else total
+    return lift(matmul(weights, values * share)) / (total * share)
 
 
 @operation

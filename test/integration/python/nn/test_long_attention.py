@@ -148,6 +148,15 @@ def test_exact_has_the_bits_of_the_interpreter(queries):
     assert_runs_in_strips(compiled, arguments, skips=False)
 
 
+def test_the_average_of_huge_values_does_not_overflow():
+    q, k = np.zeros((1, 4), np.float32), np.zeros((600, 4), np.float32)
+    assert_close(
+        topos.jit(nn.attention)(q, k, np.full((600, 1), 3e38, np.float32)),
+        [np.full((1, 1), 3e38)],
+        1e-5,
+    )
+
+
 def test_the_threads_change_no_bit():
     arguments = draw((3,), 512, 512)
     one, five = (topos.jit(with_gradients(causal), threads=n)(*arguments) for n in (1, 5))
