@@ -91,10 +91,10 @@ def test_a_prime_length_runs_in_strips():
 
 POSITIONS = np.arange(512)
 MASKS = {
-    "padding": POSITIONS < np.array([300, 0])[:, None, None],
-    "left padding": POSITIONS >= np.array([130, 511])[:, None, None],
+    "padding": np.array([300, 0])[:, None, None] > POSITIONS,
+    "left padding": np.array([130, 511])[:, None, None] <= POSITIONS,
     "window": abs(POSITIONS - POSITIONS[:, None]) < 70,
-    "documents": POSITIONS // 200 == POSITIONS[:, None] // 200,
+    "documents": POSITIONS[:, None] // 200 == POSITIONS // 200,
     "scattered": normal(2, 512, 512) > 2.5,
 }
 
