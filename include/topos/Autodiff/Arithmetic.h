@@ -7,11 +7,15 @@
 
 namespace topos {
 
+/// Returns the floats that `type` is made of: it is one, or a complex number or
+/// a vector of them, or a tensor of any of those. Null for any other type.
+mlir::FloatType getRealType(mlir::Type type);
+
 /// Whether `type` holds floats of fewer than 32 bits, in which a sum stalls.
 bool isNarrow(mlir::Type type);
 
-/// Returns the type in which entries of `type`, a float or a vector or tensor
-/// of floats, add up: their own, but at least f32.
+/// Returns the type in which entries of `type`, which is made of floats, add
+/// up: their own, but with at least the precision of f32.
 mlir::Type getSumType(mlir::Type type);
 
 /// Builds the constants and sums that a sweep needs, so that a derivative stays
@@ -20,8 +24,8 @@ class Arithmetic {
 public:
   virtual ~Arithmetic() = default;
 
-  /// Builds a value of `type`, a float or a vector or tensor of floats, whose
-  /// entries are all `value`. `extents` has one index per dynamic extent.
+  /// Builds a value of `type`, which is made of floats, whose entries are all
+  /// `value`. `extents` has one index per dynamic extent.
   virtual mlir::Value createSplat(mlir::OpBuilder &builder, mlir::Location loc,
                                   mlir::Type type, mlir::ValueRange extents,
                                   double value) const;
@@ -30,7 +34,7 @@ public:
   virtual mlir::Value createAdd(mlir::OpBuilder &builder, mlir::Location loc,
                                 mlir::Value lhs, mlir::Value rhs) const;
 
-  /// Extends or truncates a value of such a type to the float type `element`.
+  /// Extends or truncates a value of such a type to entries of `element`.
   virtual mlir::Value createConvert(mlir::OpBuilder &builder,
                                     mlir::Location loc, mlir::Value value,
                                     mlir::Type element) const;

@@ -2,7 +2,7 @@
 
 #include "topos/Autodiff/Interfaces.h"
 
-#include "mlir/IR/TypeUtilities.h"
+#include "topos/Autodiff/Arithmetic.h"
 
 using namespace mlir;
 
@@ -12,11 +12,11 @@ using namespace mlir;
 Type topos::getCotangentType(Type type) {
   if (auto foreign = dyn_cast<DifferentiableTypeInterface>(type))
     return foreign.getCotangentType();
-  if (!getElementTypeOrSelf(type).isFloat())
+  if (!getRealType(type) || isa<UnrankedTensorType>(type))
     return {};
   if (auto tensor = dyn_cast<RankedTensorType>(type))
     return tensor.dropEncoding();
-  return isa<FloatType, VectorType>(type) ? type : Type();
+  return type;
 }
 
 SmallVector<Value> topos::getFloating(ValueRange values) {

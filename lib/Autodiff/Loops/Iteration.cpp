@@ -226,7 +226,7 @@ Value Iteration::finishGeneric(Value entry, Value output, AffineMap map,
   block.getTerminator()->erase();
   builder.setInsertionPointToEnd(&block);
   if (add)
-    entry = arith::AddFOp::create(builder, loc, previous, entry);
+    entry = Arithmetic().createAdd(builder, loc, previous, entry);
   linalg::YieldOp::create(builder, loc, entry);
   cancel();
   return generic.getResult(0);
@@ -300,12 +300,17 @@ Value topos::createEmptyLike(OpBuilder &builder, Location loc, Value like,
       element ? element : getElementTypeOrSelf(like));
 }
 
+Value topos::createFilled(OpBuilder &builder, Location loc, Value entry,
+                          Value empty) {
+  return Iteration(builder, loc, IterationSpace(empty))
+      .finishWriting(entry, empty);
+}
+
 Value topos::createZeros(OpBuilder &builder, Location loc,
                          ArrayRef<OpFoldResult> extents, Type element) {
   Value empty = tensor::EmptyOp::create(builder, loc, extents, element);
-  Value zero =
-      arith::ConstantOp::create(builder, loc, builder.getZeroAttr(element));
-  return linalg::FillOp::create(builder, loc, zero, empty).getResult(0);
+  Value zero = Arithmetic().createSplat(builder, loc, element, {}, 0);
+  return createFilled(builder, loc, zero, empty);
 }
 
 Value topos::createZerosLike(OpBuilder &builder, Location loc, Value like,

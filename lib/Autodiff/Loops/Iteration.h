@@ -115,6 +115,10 @@ createExtents(mlir::OpBuilder &builder, mlir::Location loc, mlir::Value value);
 mlir::Value createEmptyLike(mlir::OpBuilder &builder, mlir::Location loc,
                             mlir::Value like, mlir::Type element = {});
 
+/// Builds a tensor like `empty` whose entries are all `entry`.
+mlir::Value createFilled(mlir::OpBuilder &builder, mlir::Location loc,
+                         mlir::Value entry, mlir::Value empty);
+
 mlir::Value createZeros(mlir::OpBuilder &builder, mlir::Location loc,
                         llvm::ArrayRef<mlir::OpFoldResult> extents,
                         mlir::Type element);

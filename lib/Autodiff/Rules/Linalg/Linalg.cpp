@@ -30,13 +30,14 @@ struct StructuredRule : Rule<StructuredRule, linalg::LinalgOp> {
   StringRef getObstacle(Operation *op) const {
     if (usesMemory(op))
       return "derivatives cannot pass through a memref";
-    if (!llvm::all_of(op->getOperandTypes(), [](Type type) {
-          return !isa<VectorType>(type) &&
-                 !isa<VectorType>(getElementTypeOrSelf(type));
-        }))
-      return "it has an operand of vectors";
-    if (!llvm::all_of(cast<linalg::LinalgOp>(op).getIndexingMapsArray(),
-                      hasPositiveDivisors))
+    SmallVector<AffineMap> maps =
+        cast<linalg::LinalgOp>(op).getIndexingMapsArray();
+    // The sum of two stacks of vectors is a generic that has them one for one.
+    for (auto [type, map] : llvm::zip_equal(op->getOperandTypes(), maps))
+      if (isa<VectorType>(type) ||
+          (isa<VectorType>(getElementTypeOrSelf(type)) && !map.isPermutation()))
+        return "it has an operand of vectors";
+    if (!llvm::all_of(maps, hasPositiveDivisors))
       return "an indexing map has a divisor that is not a positive constant";
     // Upstream builds this op's body with signed casts, whatever `cast` says.
     if (auto product = dyn_cast<linalg::BatchReduceMatmulOp>(op);
@@ -48,9 +49,13 @@ struct StructuredRule : Rule<StructuredRule, linalg::LinalgOp> {
   }
 
   bool isView(Operation *op) const {
-    return op->getNumResults() == 1 &&
-           isa<linalg::FillOp, linalg::CopyOp, linalg::BroadcastOp,
-               linalg::TransposeOp>(op);
+    auto structured = cast<linalg::LinalgOp>(op);
+    return op->getNumResults() == 1 && structured.isAllParallelLoops() &&
+           llvm::all_of(structured.getBlock()->without_terminator(),
+                        [](Operation &nested) {
+                          return isa<CastOpInterface>(nested) ||
+                                 nested.hasTrait<OpTrait::ConstantLike>();
+                        });
   }
 
   void describeFlow(Self op, Flow &flow) const {

@@ -6,6 +6,7 @@
 #include "topos/Support/AttributeNames.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 
@@ -29,6 +30,11 @@ static bool hasOwnGradient(Operation *op) {
   return op->hasAttr(attr::kDetached) || op->hasAttr(attr::kFirstWins);
 }
 
+static bool addsOrSubtracts(Operation *op) {
+  return isa_and_present<arith::AddFOp, arith::SubFOp, complex::AddOp,
+                         complex::SubOp>(op);
+}
+
 /// Whether `yielded` is `accumulator` plus something that is not `running`.
 static bool isSum(Block &body, Value accumulator, Value yielded,
                   const ValueSet &running) {
@@ -40,8 +46,8 @@ static bool isSum(Block &body, Value accumulator, Value yielded,
     auto isTerm = [&](unsigned i) {
       return !running.contains(op.getOperand(i));
     };
-    if ((isa<arith::AddFOp, arith::SubFOp>(op) && isSum(0) && isTerm(1)) ||
-        (isa<arith::AddFOp>(op) && isTerm(0) && isSum(1)) ||
+    if ((addsOrSubtracts(&op) && isSum(0) && isTerm(1)) ||
+        (isa<arith::AddFOp, complex::AddOp>(op) && isTerm(0) && isSum(1)) ||
         (isa<math::FmaOp>(op) && isTerm(0) && isTerm(1) && isSum(2)) ||
         (isa<arith::SelectOp>(op) && isTerm(0) && isSum(1) && isSum(2)) ||
         (isa<arith::ExtFOp, arith::TruncFOp>(op) && isSum(0)))
@@ -143,6 +149,8 @@ static Value findOfferedTerm(Value accumulator, Value yielded,
 static bool isIdentity(Value init, bool keepsLarger) {
   if (auto fill = init.getDefiningOp<linalg::FillOp>())
     init = fill.value();
+  else if (auto generic = init.getDefiningOp<linalg::GenericOp>())
+    init = linalg::isaFillOpInterface(generic).value_or(init);
   APFloat constant(0.0);
   if (!matchPattern(init, m_ConstantFloat(&constant)))
     return false;
@@ -202,25 +210,26 @@ BlockArgument LinalgBody::getArgument(OpOperand &operand) const {
 }
 
 static Value skipCasts(Value value) {
-  while (isa_and_present<arith::ExtFOp, arith::TruncFOp, arith::SIToFPOp,
-                         arith::UIToFPOp>(value.getDefiningOp()))
+  while (
+      isa_and_present<arith::ExtFOp, arith::TruncFOp, arith::SIToFPOp,
+                      arith::UIToFPOp, complex::ConjOp>(value.getDefiningOp()))
     value = value.getDefiningOp()->getOperand(0);
   return value;
 }
 
 bool LinalgBody::isContracted(Operation *nested) const {
-  if (!isa<arith::MulFOp, math::FmaOp>(nested) || !op.getNumReductionLoops())
+  if (!isa<arith::MulFOp, math::FmaOp, complex::MulOp>(nested) ||
+      !op.getNumReductionLoops())
     return false;
   auto isEntry = [&](Value value) {
     return llvm::is_contained(op.getRegionInputArgs(), skipCasts(value));
   };
   auto adds = [&](const Output &output) {
     Operation *sum = skipCasts(output.term).getDefiningOp();
-    return sum == nested ||
-           (isa_and_present<arith::AddFOp, arith::SubFOp>(sum) &&
-            llvm::any_of(sum->getOperands(), [&](Value term) {
-              return skipCasts(term).getDefiningOp() == nested;
-            }));
+    return sum == nested || (addsOrSubtracts(sum) &&
+                             llvm::any_of(sum->getOperands(), [&](Value term) {
+                               return skipCasts(term).getDefiningOp() == nested;
+                             }));
   };
   return llvm::all_of(nested->getOperands().take_front(2), isEntry) &&
          llvm::any_of(outputs, adds);

@@ -22,8 +22,13 @@ using namespace topos;
 
 using Term = ArithTerm;
 
+/// Returns the real or complex type `a`, with the precision of `b` if that is
+/// higher.
 static Type getWider(Type a, Type b) {
-  return b.getIntOrFloatBitWidth() > a.getIntOrFloatBitWidth() ? b : a;
+  FloatType real = getRealType(b);
+  if (real.getWidth() <= getRealType(a).getWidth())
+    return a;
+  return isa<ComplexType>(a) ? Type(ComplexType::get(real)) : real;
 }
 
 /// Whether `term` is one of those that made `extremum` what it is.
@@ -227,7 +232,7 @@ private:
 
   ReverseSweep &reverse;
   SmallVector<Seed> seeds;
-  /// The widest element type in which a seed was accumulated.
+  /// The widest float type in which a seed was accumulated.
   Type widest;
 };
 } // namespace
@@ -347,7 +352,7 @@ LogicalResult StructuredReverse::run() {
     seeds.push_back({&output, output.update == Update::Extremum
                                   ? divideAmongTies(output, g)
                                   : g});
-    Type element = getElementTypeOrSelf(g);
+    Type element = getRealType(g.getType());
     widest = widest ? getWider(widest, element) : element;
   }
 
@@ -359,9 +364,10 @@ LogicalResult StructuredReverse::run() {
     if (sweep.isActive(output.init->get()) && failed(sendToInit(output)))
       return failure();
   for (const Source &source : sources)
-    if (!source.operand && failed(isa<FloatType>(source.value.getType())
-                                      ? sendByAdding(source)
-                                      : sendByLoops(source.value)))
+    if (!source.operand &&
+        failed(isa<FloatType, ComplexType>(source.value.getType())
+                   ? sendByAdding(source)
+                   : sendByLoops(source.value)))
       return failure();
   return success();
 }

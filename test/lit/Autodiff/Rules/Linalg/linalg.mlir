@@ -55,7 +55,7 @@ func.func @f(%a: tensor<3x2xf64>, %b: tensor<1x3xf64>) -> tensor<2x3xf64> {
 // case: diagonal
 // CHECK-LABEL: func.func @f(
 // CHECK: func.func @f_
-// VJP: linalg.fill
+// VJP: linalg.yield %cst
 // VJP: arith.addf %out
 // VJP: ins({{.*}}, %arg2 :
 // VJP: arith.select
@@ -723,7 +723,7 @@ func.func @f(%s: f64, %o: tensor<?x2xf64>) -> tensor<?x2xf64> {
 // case: add
 // CHECK-LABEL: func.func @f(
 // CHECK: func.func @f_
-// VJP-NOT: linalg.generic
+// VJP-NOT: linalg.generic {{.*}} ins(
 // VJP: return %0, %arg3, %arg3,
 // JVP: arith.addf
 func.func @f(%a: tensor<3xf64>, %b: tensor<3xf64>, %o: tensor<3xf64>) -> tensor<3xf64> {
