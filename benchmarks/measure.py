@@ -47,16 +47,22 @@ class Comparison:
     peak: float
 
 
-def start_worker(group: str, name: str, engine: str, cache: str) -> subprocess.Popen[str]:
+def make_environment() -> dict[str, str]:
     environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
     # No first call may find its code in a cache.
-    environment |= ALLOCATOR_SETTINGS | {"TOPOS_CACHE_SIZE": "0", "TORCHINDUCTOR_CACHE_DIR": cache}
-    python = sys.executable if engine.startswith("topos") else peers.find_or_install()
+    return environment | ALLOCATOR_SETTINGS | {"TOPOS_CACHE_SIZE": "0"}
+
+
+def find_python(engine: str) -> Path:
+    return Path(sys.executable) if engine.startswith("topos") else peers.find_or_install()
+
+
+def start_worker(group: str, name: str, engine: str, cache: str) -> subprocess.Popen[str]:
     return subprocess.Popen(
-        [python, Path(__file__).parent / "worker.py", group, name, engine],
+        [find_python(engine), Path(__file__).parent / "worker.py", group, name, engine],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env=environment,
+        env=make_environment() | {"TORCHINDUCTOR_CACHE_DIR": cache},
         text=True,
     )
 
