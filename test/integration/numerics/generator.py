@@ -18,11 +18,11 @@ from numerics.builder import (
     replace,
     types,
 )
-from numerics.ir import Array, Function, Output, Shape, Statement
+from numerics.ir import Array, Function, Output, Statement
+from numerics.models import make_models
 from numerics.ops import OPS
 from numerics.reference import PREDICATES
 from numerics.style import BATCHED, DEEP, DEPTHS, MODELS, SMALL, WIDE, Style
-from support import DTYPES
 
 MAX_RANK = 6
 # The multiplications of one matmul, which the interpreter has to follow.
@@ -513,93 +513,6 @@ class Generator(Builder):
             ]
         return results[-1]
 
-    # Parts of models.
-
-    def fresh(self, shape: Shape, element: str) -> Value:
-        """Unlike a broadcast or a constant, an input always makes a true product."""
-        return self.input(self.style.array(shape, element))
-
-    def make_mask(self, shape: Shape) -> Value:
-        """A band along the diagonal, which may leave whole rows empty."""
-        rows, columns = np.indices(shape[-2:])
-        ahead = self.random.choice([0, 0, 70, -100])
-        behind = self.random.choice([150, shape[-1]])
-        mask = self.input((columns <= rows + ahead) & (columns >= rows - behind))
-        return self.repeat(mask, 0, shape[0]) if len(shape) > 2 else mask
-
-    def draw_long_attention(self, x: Value) -> Value:
-        """Mostly a masked softmax over keys that make whole tiles, some of which are skipped."""
-        *heads, _, depth = x.shape
-        is_usual = self.style.turn % 5 != 4
-        length = self.random.choice([512, 512, 520, 544] if is_usual else [512, 521])
-        keys, values = (self.fresh((*heads, length, depth), x.element) for _ in range(2))
-        scores = self.matmul(x, self.transpose(keys))
-        if is_usual or self.chance(0.5):
-            lowest = np.array(self.random.choice([-np.inf, -np.inf, -1e9]))
-            with np.errstate(over="ignore"):
-                bits = lowest.astype(DTYPES[x.element]).tobytes().hex()
-            low = self.op(f'leaf dense<"0x{bits}">', [], scores.shape, x.element)
-            operands = [self.make_mask(scores.shape), scores, low]
-            scores = self.op("where {}", operands, scores.shape, x.element)
-        weigh = self.draw_softmax if is_usual or self.chance(0.5) else self.draw_activation
-        y = self.matmul(weigh(scores), values)
-        # The reverse sweep then needs the output first, as it does in a model.
-        return self.op("mul {}", [y, y], y.shape)
-
-    def make_long_attention(self) -> Value:
-        """Its scores run in strips of 64 rows or so, of which the last may be shorter."""
-        rows = [512, 521, 576, 523][self.style.turn % 4]
-        shape = (*[2] * self.chance(0.1), rows, self.random.randint(3, 8))
-        x = self.fresh(shape, self.style.element)
-        if self.chance(0.2):
-            return self.draw_long_attention(x)
-        return self.draw_request(x, Generator.draw_long_attention)
-
-    def draw_grouped_convolution(self, x: Value, groups: int) -> Value:
-        """Of images whose channels are last."""
-        for axis in (2, 1):
-            x = self.resize(x, axis, x.shape[axis] + 2) if self.chance(0.5) else x
-            x = self.windows(x, axis, *map(self.random.choice, ([2, 3, 3], [1, 1, 2], [1, 1, 2])))
-        images, height, rows, width, columns, channels = x.shape
-        x = self.reshape(x, (*x.shape[:-1], groups, channels // groups))
-        x = self.permute(x, [5, 0, 1, 3, 2, 4, 6])
-        depth = rows * columns * channels // groups
-        x = self.reshape(x, (groups, images * height * width, depth))
-        outputs = channels // groups * self.random.choice([1, 1, 2])
-        y = self.permute(self.matmul(x, self.fresh((groups, depth, outputs), x.element)), [1, 0, 2])
-        y = self.reshape(y, (images, height, width, groups * outputs))
-        return self.draw_activation(y) if self.chance(0.7) else y
-
-    def make_convolutions(self) -> None:
-        """A depthwise one, and one of a few groups."""
-        for groups, channels in [
-            (self.random.choice([8, 16, 19, 33]), 1),
-            (self.random.randint(1, 4), self.random.choice([4, 8, 9])),
-        ]:
-            sides = (self.random.randint(6, 14) for _ in range(2))
-            shape = (self.random.randint(1, 3), *sides, groups * channels)
-            x = self.fresh(shape, self.style.element)
-            self.draw_request(x, partial(Generator.draw_grouped_convolution, groups=groups))
-
-    def draw_messages(self, x: Value) -> Value:
-        """Rows go along the edges of a graph, each with a scale."""
-        (nodes, width), edges = x.shape, self.random.randint(150_000, 250_000) // x.shape[1]
-        rows = self.op("gather {}", [x, self.selection(edges, nodes)], (edges, width))
-        scales = self.repeat(self.make((edges,), x.element), 1, width)
-        rows = self.op("mul {}", [rows, scales], rows.shape)
-        return self.op("scatter {}", [rows, self.selection(edges, nodes)], x.shape)
-
-    def make_messages(self) -> Value:
-        shape = self.random.randint(30, 300), self.random.choice([17, 32, 45, 64, 131])
-        x = self.fresh(shape, self.style.element)
-        return self.draw_request(x, Generator.draw_messages)
-
-    def make_weight_gradient(self) -> Value:
-        """Its left operand is transposed ahead. In f64, the fewest products lead to that."""
-        batch, rows = (self.random.randint(257, 280) for _ in range(2))
-        x, seed = (self.fresh((batch, n), "f64") for n in (rows, self.random.randint(384, 400)))
-        return self.matmul(self.transpose(x), seed)
-
     # Whole functions.
 
     def weigh_draws(self, x: Value) -> dict[Callable[[Value], Value], float]:
@@ -651,12 +564,7 @@ class Generator(Builder):
 
     def draw_program(self) -> Function:
         if self.scale == MODELS:
-            for make in [
-                [self.make_long_attention],
-                [self.make_convolutions],
-                [self.make_messages, self.make_weight_gradient],
-            ][self.style.turn % 3]:
-                make()
+            make_models(self)
             return self.function(self.outputs())
         draws = self.random.randint(2, self.scale.max_draws)
         if self.scale == DEEP:
