@@ -11,10 +11,15 @@ topos_add_library(Autodiff
     Core/Sweeps.cpp
     Core/Term.cpp
     Core/Totals.cpp
+    Loops/Carries.cpp
+    Loops/Checkpoints.cpp
+    Loops/CountedWhile.cpp
     Loops/Indices.cpp
     Loops/Iteration.cpp
     Loops/LoopResiduals.cpp
-    Loops/LoopRewrites.cpp
+    Loops/Parallel.cpp
+    Loops/Slice.cpp
+    Loops/Stacks.cpp
     Loops/Trips.cpp
   DEPENDS
     ToposAutodiffIncGen

@@ -2,6 +2,7 @@
 
 #include "topos/Autodiff/Residuals.h"
 
+#include "Autodiff/Loops/Carries.h"
 #include "topos/Autodiff/Interfaces.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -54,6 +55,7 @@ public:
 private:
   DenseSet<Value> findNeeded(bool countExtents);
   void hoistExtents();
+  bool readsChangingTensor(Operation *op);
 
   Block &forward;
   Block &backward;
@@ -61,12 +63,24 @@ private:
   function_ref<bool(Operation *)> recompute;
   /// The ops of `forward` that would be copied, rather than saved, if needed.
   DenseSet<Operation *> copied;
+  DenseMap<Value, bool> isChanging;
 };
 } // namespace
 
 static bool asksForExtent(OpOperand &use) {
   auto dim = dyn_cast<tensor::DimOp>(use.getOwner());
   return dim && use.getOperandNumber() == 0 && dim.getConstantIndex();
+}
+
+/// Whether to repeat `op` would make a loop further out save a whole tensor on
+/// each trip, where it changes only parts.
+bool ResidualFinder::readsChangingTensor(Operation *op) {
+  if (!isa<tensor::ExtractOp, tensor::ExtractSliceOp>(op))
+    return false;
+  auto [entry, isNew] = isChanging.try_emplace(op->getOperand(0));
+  if (isNew)
+    entry->second = isUpdatedInPlace(op->getOperand(0));
+  return entry->second;
 }
 
 /// Returns the values of `forward` that `backward` or the copies use.
@@ -78,10 +92,11 @@ DenseSet<Value> ResidualFinder::findNeeded(bool countExtents) {
     if (isFree)
       forEachUseOf(forward, &op,
                    [&](OpOperand &use) { isFree &= free.contains(use.get()); });
+    if (!(isFree || (recompute && recompute(&op))) || readsChangingTensor(&op))
+      continue;
+    copied.insert(&op);
     if (isFree)
       free.insert_range(op.getResults());
-    if (isFree || (recompute && recompute(&op)))
-      copied.insert(&op);
   }
 
   DenseSet<Value> needed;

@@ -99,3 +99,18 @@ Value Indices::root(Value n) const {
   return max(cast(whole, /*isUnsigned=*/false), builder.getIndexAttr(1),
              /*isUnsigned=*/false);
 }
+
+Value Indices::log2(Value n) const {
+  if (std::optional<int64_t> known = getConstantIntValue(n))
+    return constant(llvm::Log2_64(*known));
+  Value bits =
+      arith::IndexCastOp::create(builder, loc, builder.getI64Type(), n);
+  Value zeros = math::CountLeadingZerosOp::create(builder, loc, bits);
+  return sub(builder.getIndexAttr(63), cast(zeros, /*isUnsigned=*/false));
+}
+
+Value Indices::countBits(Value n) const {
+  Value bits =
+      arith::IndexCastOp::create(builder, loc, builder.getI64Type(), n);
+  return cast(math::CtPopOp::create(builder, loc, bits), /*isUnsigned=*/false);
+}

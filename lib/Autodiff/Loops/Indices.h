@@ -33,6 +33,10 @@ public:
 
   /// About the square root of `n`, and at least 1.
   mlir::Value root(mlir::Value n) const;
+  /// The position of the highest set bit of `n`, which must not be 0.
+  mlir::Value log2(mlir::Value n) const;
+  /// How many bits of `n` are set.
+  mlir::Value countBits(mlir::Value n) const;
 
 private:
   template <typename Op, typename Function>

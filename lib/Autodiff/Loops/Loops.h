@@ -40,6 +40,12 @@ private:
 mlir::scf::ForOp createCountedLoop(mlir::OpBuilder &builder, mlir::Location loc,
                                    mlir::Value count, mlir::ValueRange inits);
 
+/// Appends `values` to the operands of the terminator of `block`.
+void yieldAlso(mlir::Block &block, mlir::ValueRange values);
+/// Adds and returns an argument of the type of each of `values`.
+llvm::SmallVector<mlir::Value> addArgumentsLike(mlir::Block &block,
+                                                mlir::ValueRange values);
+
 /// Whether values of `type` can be kept in a tensor.
 bool canSave(mlir::Type type);
 
@@ -57,13 +63,40 @@ mlir::LogicalResult saveResiduals(mlir::scf::ForOp forward, const Trips &trips,
                                   mlir::scf::ForOp backward, mlir::Value number,
                                   ReverseSweep &sweep);
 
+/// Replaces `loop` by one whose last result is how often its second block ran.
+mlir::scf::WhileOp addCounter(mlir::scf::WhileOp loop, Sweep &sweep);
+
+/// The same as for `scf.for`, for a loop that `addCounter` has returned. Each
+/// block of `backward` undoes that of `forward`, and `number` is in the second.
+mlir::LogicalResult saveResiduals(mlir::scf::WhileOp forward,
+                                  mlir::scf::WhileOp backward,
+                                  mlir::Value number, ReverseSweep &sweep);
+
+/// Saves nothing instead: `backward` runs each trip again, from about log2(n)
+/// states that it keeps. It takes the body of `swept`, whose values it uses,
+/// and `forward`, a copy from before the sweep, takes that loop's place.
+/// `number` is the first op of `backward`. Returns the loop that replaces
+/// `backward`.
+mlir::FailureOr<mlir::scf::ForOp>
+recomputeTrips(mlir::scf::ForOp swept, mlir::scf::ForOp forward,
+               const Trips &trips, mlir::scf::ForOp backward,
+               mlir::Value number, ReverseSweep &sweep);
+
 /// Cuts `loop` into about sqrt(n) segments, each of them a checkpoint.
 void splitIntoCheckpoints(mlir::scf::ForOp loop, mlir::RewriterBase &rewriter);
 
 /// Whether the trip count of `loop` is settled before it starts: its condition
 /// depends on no float that it carries, and on no memory.
 bool isCounted(mlir::scf::WhileOp loop);
-void convertToFor(mlir::scf::WhileOp loop, mlir::RewriterBase &rewriter);
+/// Builds the trip count of such a loop.
+mlir::Value countTrips(mlir::scf::WhileOp loop, mlir::OpBuilder &builder);
+/// Replaces `loop`, whose second block runs `count` times, by an `scf.for`.
+void convertToFor(mlir::scf::WhileOp loop, mlir::Value count,
+                  mlir::RewriterBase &rewriter);
+
+/// Each moves the body of `loop` into a nest of `scf.for`, which replaces it.
+void convertToFor(mlir::scf::ForallOp loop, mlir::RewriterBase &rewriter);
+void convertToFor(mlir::scf::ParallelOp loop, mlir::RewriterBase &rewriter);
 
 /// Erases from `block`, which repeats work that has been done, what nothing
 /// uses. That includes checks, and values that a loop carries only to itself.

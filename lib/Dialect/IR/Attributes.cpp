@@ -19,7 +19,7 @@ static LogicalResult refuseMisplaced(Operation *op, StringAttr name) {
       llvm::StringSwitch<StringRef>(name)
           .Case(attr::kParameter, "a function argument")
           .Cases({attr::kInPlace, attr::kUnreached}, "a function result")
-          .Case(attr::kCheckpoint, "a call or an scf.for")
+          .Case(attr::kCheckpoint, "a call, an scf.for or an scf.while")
           .Case(attr::kCustomVjp, "a function")
           .Cases({attr::kDetached, attr::kFirstWins}, "an op")
           .Default("");
@@ -32,6 +32,14 @@ static LogicalResult verifyUnit(Operation *op, NamedAttribute attribute) {
   if (!isa<UnitAttr>(attribute.getValue()))
     return op->emitError() << attribute.getName() << " takes no value";
   return success();
+}
+
+static LogicalResult verifyLoopCheckpoint(Operation *loop, Attribute value) {
+  if (isa<UnitAttr>(value) ||
+      value == StringAttr::get(loop->getContext(), "log"))
+    return success();
+  return loop->emitError() << attr::kCheckpoint
+                           << " on a loop takes no value, or \"log\"";
 }
 
 static LogicalResult verifyCustomVjp(FunctionOpInterface function,
@@ -122,8 +130,11 @@ LogicalResult ToposDialect::verifyOperationAttribute(Operation *op,
       attribute.getName() == attr::kFirstWins)
     return verifyUnit(op, attribute);
   if (attribute.getName() == attr::kCheckpoint &&
-      isa<CallOpInterface, scf::ForOp, scf::ExecuteRegionOp>(op))
+      isa<CallOpInterface, scf::ExecuteRegionOp>(op))
     return verifyUnit(op, attribute);
+  if (attribute.getName() == attr::kCheckpoint &&
+      isa<scf::ForOp, scf::WhileOp>(op))
+    return verifyLoopCheckpoint(op, attribute.getValue());
   auto function = dyn_cast<FunctionOpInterface>(op);
   if (attribute.getName() == attr::kCustomVjp && function && op->getParentOp())
     return verifyCustomVjp(function, attribute.getValue());

@@ -15,8 +15,17 @@ func.func private @f(tensor<f32> {topos.in_place = 0})
 
 // -----
 
-// expected-error @+1 {{"topos.checkpoint" belongs on a call or an scf.for}}
+// expected-error @+1 {{"topos.checkpoint" belongs on a call, an scf.for or an scf.while}}
 func.func private @f() attributes {topos.checkpoint}
+
+// -----
+
+func.func @f(%n: index) {
+  // expected-error @+1 {{topos.checkpoint on a loop takes no value, or "log"}}
+  scf.for %i = %n to %n step %n {
+  } {topos.checkpoint = "cube"}
+  return
+}
 
 // -----
 

@@ -66,22 +66,6 @@ func.func @f(%x: f32, %buffer: memref<f32>) -> f32 {
 // -----
 
 // expected-note @below {{from argument 0}}
-func.func @f(%x: f32, %limit: f32) -> f32 {
-  // expected-error @below {{cannot differentiate 'scf.while': its trip count depends on the data that it computes}}
-  %y = scf.while (%h = %x) : (f32) -> f32 {
-    %go = arith.cmpf olt, %h, %limit : f32
-    scf.condition(%go) %h : f32
-  } do {
-  ^bb0(%h: f32):
-    %next = math.exp %h : f32
-    scf.yield %next : f32
-  }
-  return %y : f32
-}
-
-// -----
-
-// expected-note @below {{from argument 0}}
 func.func @f(%x: f32) -> f32 {
   %y = call @again(%x) : (f32) -> f32 // expected-error {{cannot differentiate 'func.call': the callee is recursive}}
   return %y : f32

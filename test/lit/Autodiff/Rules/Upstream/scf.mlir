@@ -174,9 +174,11 @@ func.func @f(%x: tensor<?xf64>, %n: index) -> tensor<?xf64> {
 // integers: [2]
 // CHECK-LABEL: func.func @f(
 // CHECK: func.func @f_
-// VJP: scf.for
-// VJP: arith.maxsi
-// VJP: tensor.empty({{.*}}) : tensor<3x?x?xf64>
+// The stacks of the inner loop lie end to end.
+// VJP-NOT: x?x?xf64
+// VJP: tensor.empty({{.*}}) : tensor<?x?xf64>
+// VJP-NOT: x?x?xf64
+// VJP: return
 // JVP: scf.for
 // JVP: scf.for
 // JVP-NOT: scf.for
@@ -201,8 +203,9 @@ func.func @f(%x: tensor<?xf64>, %n: index) -> tensor<?xf64> {
 // extents: 2
 // CHECK-LABEL: func.func @f(
 // CHECK: func.func @f_
-// VJP: arith.maxsi
-// VJP: tensor.empty({{.*}}) : tensor<3x?xf64>
+// VJP: scf.for
+// VJP: scf.if
+// VJP: tensor.empty({{.*}}) : tensor<?xf64>
 // JVP: tensor.concat
 // JVP: tensor.concat
 func.func @f(%x: tensor<?xf64>) -> tensor<?xf64> {
@@ -350,6 +353,305 @@ func.func @f(%x: f64, %n: i32) -> f64 {
 
 // -----
 
+// case: open_while
+// domain: 1.05 1.06
+// CHECK-LABEL: func.func @f(
+// CHECK: func.func @f_
+// VJP: %[[LOOP:.*]]:3 = scf.while
+// VJP-SAME: -> (f64, index, tensor<?xf64>)
+// VJP: scf.if
+// VJP: tensor.empty
+// VJP: tensor.insert
+// VJP: scf.while (%{{.*}} = %[[LOOP]]#1,
+// VJP: tensor.extract
+// VJP-NOT: arith.cmpf olt
+// JVP: scf.while
+// JVP-SAME: : (f64, f64) -> (f64, f64)
+// JVP-NOT: tensor
+func.func @f(%x: f64) -> f64 {
+  %limit = arith.constant 10.0 : f64
+  %y = scf.while (%a = %x) : (f64) -> f64 {
+    %go = arith.cmpf olt, %a, %limit : f64
+    scf.condition(%go) %a : f64
+  } do {
+  ^bb0(%a: f64):
+    %b = arith.mulf %a, %x : f64
+    scf.yield %b : f64
+  }
+  return %y : f64
+}
+
+// -----
+
+// case: while_of_no_trip
+// CHECK-LABEL: func.func @f(
+// CHECK: func.func @f_
+// VJP-COUNT-2: scf.while
+// JVP: scf.while
+func.func @f(%x: f64, %w: tensor<0xf64>) -> (f64, tensor<0xf64>) {
+  %limit = arith.constant 10.0 : f64
+  %y:2 = scf.while (%a = %x, %v = %w) : (f64, tensor<0xf64>) -> (f64, tensor<0xf64>) {
+    %s = math.sin %a : f64
+    %go = arith.cmpf ogt, %s, %limit : f64
+    scf.condition(%go) %s, %v : f64, tensor<0xf64>
+  } do {
+  ^bb0(%s: f64, %v: tensor<0xf64>):
+    %b = arith.mulf %s, %x : f64
+    %u = math.sin %v : tensor<0xf64>
+    scf.yield %b, %u : f64, tensor<0xf64>
+  }
+  return %y#0, %y#1 : f64, tensor<0xf64>
+}
+
+// -----
+
+// case: while_of_unlike_blocks
+// domain: 0.5 0.9
+// CHECK-LABEL: func.func @f(
+// CHECK: func.func @f_
+// The weights are handed on unchanged, so only the two tensors that change are saved.
+// VJP-COUNT-2: tensor.empty({{.*}}) : tensor<?x?xf64>
+// VJP-NOT: tensor<?x?xf64>
+// VJP: scf.while
+// JVP: scf.while
+func.func @f(%x: tensor<?xf64>, %w: tensor<?xf64>) -> (f64, tensor<?xf64>) {
+  %c0 = arith.constant 0 : index
+  %limit = arith.constant 0.01 : f64
+  %y:3 = scf.while (%k = %w, %h = %x) : (tensor<?xf64>, tensor<?xf64>) -> (f64, tensor<?xf64>, tensor<?xf64>) {
+    %p = arith.mulf %h, %k : tensor<?xf64>
+    %first = tensor.extract %p[%c0] : tensor<?xf64>
+    %go = arith.cmpf ogt, %first, %limit : f64
+    scf.condition(%go) %first, %p, %k : f64, tensor<?xf64>, tensor<?xf64>
+  } do {
+  ^bb0(%first: f64, %p: tensor<?xf64>, %k: tensor<?xf64>):
+    %s = math.sin %p : tensor<?xf64>
+    scf.yield %k, %s : tensor<?xf64>, tensor<?xf64>
+  }
+  return %y#0, %y#1 : f64, tensor<?xf64>
+}
+
+// -----
+
+// case: growing_while
+// domain: 0.5 0.9
+// CHECK-LABEL: func.func @f(
+// CHECK: func.func @f_
+// The values lie end to end in their stack.
+// VJP: scf.while
+// VJP-NOT: tensor<?x?xf64>
+// VJP: return
+// JVP: scf.while
+func.func @f(%x: tensor<?xf64>, %r: f64) -> tensor<?xf64> {
+  %one = arith.constant 1.0 : f64
+  %limit = arith.constant 0.1 : f64
+  %y:2 = scf.while (%a = %x, %t = %one) : (tensor<?xf64>, f64) -> (tensor<?xf64>, f64) {
+    %go = arith.cmpf ogt, %t, %limit : f64
+    scf.condition(%go) %a, %t : tensor<?xf64>, f64
+  } do {
+  ^bb0(%a: tensor<?xf64>, %t: f64):
+    %s = math.sin %a : tensor<?xf64>
+    %next = tensor.concat dim(0) %s, %x : (tensor<?xf64>, tensor<?xf64>) -> tensor<?xf64>
+    %u = arith.mulf %t, %r : f64
+    scf.yield %next, %u : tensor<?xf64>, f64
+  }
+  return %y#0 : tensor<?xf64>
+}
+
+// -----
+
+// case: while_in_for_in_while
+// domain: 0.5 0.9
+// CHECK-LABEL: func.func @f(
+// CHECK: func.func @f_
+// No loop runs a second time to find out how much there is to save.
+// VJP: math.tanh
+// VJP-NOT: math.tanh
+// JVP: math.tanh
+// JVP-NOT: math.tanh
+func.func @f(%x: f64, %r: f64) -> f64 {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c3 = arith.constant 3 : index
+  %zero = arith.constant 0.0 : f64
+  %limit = arith.constant 0.05 : f64
+  %y:2 = scf.while (%a = %x, %sum = %zero) : (f64, f64) -> (f64, f64) {
+    %total = scf.for %i = %c0 to %c3 step %c1 iter_args(%s = %sum) -> f64 {
+      %start = arith.addf %s, %a : f64
+      %small = scf.while (%b = %start) : (f64) -> f64 {
+        %go = arith.cmpf ogt, %b, %limit : f64
+        scf.condition(%go) %b : f64
+      } do {
+      ^bb0(%b: f64):
+        %t = math.tanh %b : f64
+        %next = arith.mulf %t, %r : f64
+        scf.yield %next : f64
+      }
+      %more = arith.addf %s, %small : f64
+      scf.yield %more : f64
+    }
+    %next = arith.mulf %a, %x : f64
+    %go = arith.cmpf ogt, %next, %limit : f64
+    scf.condition(%go) %next, %total : f64, f64
+  } do {
+  ^bb0(%a: f64, %sum: f64):
+    scf.yield %a, %sum : f64, f64
+  }
+  return %y#1 : f64
+}
+
+// -----
+
+// case: lifted_loop
+// domain: 0.5 0.9
+// CHECK-LABEL: func.func @f(
+// CHECK: func.func @f_
+// This is what --lift-cf-to-scf makes of a loop that is left at its head.
+// VJP-COUNT-2: scf.while
+// JVP: scf.while
+func.func @f(%x: f64) -> f64 {
+  %poison = ub.poison : f64
+  %no = arith.constant 0 : i32
+  %yes = arith.constant 1 : i32
+  %limit = arith.constant 0.1 : f64
+  %y:2 = scf.while (%a = %x) : (f64) -> (f64, f64) {
+    %go = arith.cmpf ogt, %a, %limit : f64
+    %r:2 = scf.if %go -> (f64, i32) {
+      %b = arith.mulf %a, %x : f64
+      scf.yield %b, %yes : f64, i32
+    } else {
+      scf.yield %poison, %no : f64, i32
+    }
+    %again = arith.trunci %r#1 : i32 to i1
+    scf.condition(%again) %r#0, %a : f64, f64
+  } do {
+  ^bb0(%next: f64, %last: f64):
+    scf.yield %next : f64
+  }
+  return %y#1 : f64
+}
+
+// -----
+
+// case: index_switch
+// integers: [[7, 2, 5, 2]]
+// CHECK-LABEL: func.func @f(
+// CHECK: func.func @f_
+// VJP: scf.index_switch
+// VJP: math.sin
+// VJP: scf.index_switch
+// VJP-NEXT: case 2
+// VJP: math.cos
+// VJP: case 7
+// JVP: scf.index_switch
+// JVP-SAME: -> tensor<2xf64>, tensor<2xf64>
+func.func @f(%x: tensor<2xf64>, %w: tensor<2xf64>, %keys: tensor<4xi64>) -> tensor<2xf64> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c4 = arith.constant 4 : index
+  %y = scf.for %i = %c0 to %c4 step %c1 iter_args(%h = %x) -> tensor<2xf64> {
+    %k = tensor.extract %keys[%i] : tensor<4xi64>
+    %key = arith.index_cast %k : i64 to index
+    %next = scf.index_switch %key -> tensor<2xf64>
+    case 2 {
+      %s = math.sin %h : tensor<2xf64>
+      scf.yield %s : tensor<2xf64>
+    }
+    case 7 {
+      %n = arith.negf %h : tensor<2xf64>
+      scf.yield %n : tensor<2xf64>
+    }
+    default {
+      %p = arith.mulf %h, %w : tensor<2xf64>
+      scf.yield %p : tensor<2xf64>
+    }
+    scf.yield %next : tensor<2xf64>
+  }
+  return %y : tensor<2xf64>
+}
+
+// -----
+
+// case: forall
+// integers: [4]
+// CHECK-LABEL: func.func @f(
+// CHECK: func.func @f_
+// CHECK-NOT: scf.forall
+// CHECK-COUNT-2: scf.for
+func.func @f(%x: tensor<4x4xf64>, %out: tensor<4x4xf64>, %n: index) -> (tensor<4x4xf64>, tensor<4x4xf64>) {
+  %y:2 = scf.forall (%i, %j) = (1, 0) to (%n, 4) step (2, 2) shared_outs(%a = %out, %b = %x)
+      -> (tensor<4x4xf64>, tensor<4x4xf64>) {
+    %u = tensor.extract_slice %x[%i, %j] [1, 2] [1, 1] : tensor<4x4xf64> to tensor<2xf64>
+    %v = tensor.extract_slice %a[%i, %j] [1, 2] [1, 1] : tensor<4x4xf64> to tensor<2xf64>
+    %p = arith.mulf %u, %v : tensor<2xf64>
+    %s = math.sin %p : tensor<2xf64>
+    scf.forall.in_parallel {
+      tensor.parallel_insert_slice %s into %b[%j, %i] [2, 1] [1, 1] : tensor<2xf64> into tensor<4x4xf64>
+      tensor.parallel_insert_slice %p into %a[%i, %j] [1, 2] [1, 1] : tensor<2xf64> into tensor<4x4xf64>
+    }
+  }
+  return %y#0, %y#1 : tensor<4x4xf64>, tensor<4x4xf64>
+}
+
+// -----
+
+// case: parallel
+// CHECK-LABEL: func.func @f(
+// CHECK: func.func @f_
+// CHECK-NOT: scf.parallel
+// CHECK-COUNT-2: scf.for
+func.func @f(%x: tensor<?x4xf64>, %start: f64) -> (f64, f64) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %c4 = arith.constant 4 : index
+  %n = tensor.dim %x, %c0 : tensor<?x4xf64>
+  %y:2 = scf.parallel (%i, %j) = (%c0, %c1) to (%n, %c4) step (%c1, %c2) init (%start, %start) -> (f64, f64) {
+    %entry = tensor.extract %x[%i, %j] : tensor<?x4xf64>
+    %cosine = math.cos %entry : f64
+    scf.reduce(%entry, %cosine : f64, f64) {
+    ^bb0(%a: f64, %b: f64):
+      %sum = arith.addf %a, %b : f64
+      scf.reduce.return %sum : f64
+    }, {
+    ^bb0(%a: f64, %b: f64):
+      %product = arith.mulf %a, %b : f64
+      scf.reduce.return %product : f64
+    }
+  }
+  return %y#0, %y#1 : f64, f64
+}
+
+// -----
+
+// case: elimination_in_place
+// domain: 0.5 0.9
+// CHECK-LABEL: func.func @f(
+// CHECK: func.func @f_
+// The inner loop saves the entries that it reads, so that the outer one need not save the matrix.
+// VJP-NOT: x3x3xf64
+// VJP: return
+// JVP: scf.for
+func.func @f(%x: tensor<3x3xf64>) -> tensor<3x3xf64> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c3 = arith.constant 3 : index
+  %y = scf.for %i = %c0 to %c3 step %c1 iter_args(%a = %x) -> tensor<3x3xf64> {
+    %diagonal = tensor.extract %a[%i, %i] : tensor<3x3xf64>
+    %pivot = scf.for %j = %c0 to %i step %c1 iter_args(%s = %diagonal) -> f64 {
+      %u = tensor.extract %a[%i, %j] : tensor<3x3xf64>
+      %v = tensor.extract %a[%j, %j] : tensor<3x3xf64>
+      %p = arith.mulf %u, %v : f64
+      %less = arith.subf %s, %p : f64
+      scf.yield %less : f64
+    }
+    %next = tensor.insert %pivot into %a[%i, %i] : tensor<3x3xf64>
+    scf.yield %next : tensor<3x3xf64>
+  }
+  return %y : tensor<3x3xf64>
+}
+
+// -----
+
 // case: execute_region
 // CHECK-LABEL: func.func @f(
 // CHECK: func.func @f_
@@ -439,6 +741,110 @@ func.func @f(%x: f64, %n: index) -> f64 {
     scf.yield %next : f64
   } {topos.checkpoint}
   return %y : f64
+}
+
+// -----
+
+// case: logarithmic_scan
+// CHECK-LABEL: func.func @f(
+// CHECK: func.func @f_
+// Four states are kept, and none of them holds the outputs.
+// VJP: {topos.checkpoint = "log"}
+// VJP-NOT: x11x2x
+// VJP: tensor.empty() : tensor<4x2xf64>
+// VJP-NOT: x11x2x
+// VJP: math.cos
+// JVP: {topos.checkpoint = "log"}
+func.func @f(%x: tensor<2xf64>) -> tensor<11x2xf64> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c11 = arith.constant 11 : index
+  %room = tensor.empty() : tensor<11x2xf64>
+  %y:2 = scf.for %i = %c0 to %c11 step %c1 iter_args(%h = %x, %ys = %room)
+      -> (tensor<2xf64>, tensor<11x2xf64>) {
+    %next = math.sin %h : tensor<2xf64>
+    %more = tensor.insert_slice %next into %ys[%i, 0] [1, 2] [1, 1] : tensor<2xf64> into tensor<11x2xf64>
+    scf.yield %next, %more : tensor<2xf64>, tensor<11x2xf64>
+  } {topos.checkpoint = "log"}
+  return %y#1 : tensor<11x2xf64>
+}
+
+// -----
+
+// case: logarithmic_growing_loop
+// integers: [14]
+// CHECK-LABEL: func.func @f(
+// CHECK: func.func @f_
+// VJP: math.ctlz
+// VJP: math.ctpop
+// JVP: {topos.checkpoint = "log"}
+func.func @f(%x: tensor<?xf64>, %n: i32) -> tensor<?xf64> {
+  %c1 = arith.constant 1 : i32
+  %c2 = arith.constant 2 : i32
+  %y = scf.for %i = %c1 to %n step %c2 iter_args(%a = %x) -> tensor<?xf64> : i32 {
+    %s = math.sin %a : tensor<?xf64>
+    %next = tensor.concat dim(0) %s, %x : (tensor<?xf64>, tensor<?xf64>) -> tensor<?xf64>
+    scf.yield %next : tensor<?xf64>
+  } {topos.checkpoint = "log"}
+  return %y : tensor<?xf64>
+}
+
+// -----
+
+// case: checkpointed_while
+// domain: 0.5 0.9
+// CHECK-LABEL: func.func @f(
+// CHECK: func.func @f_
+// The condition is tested in one run only.
+// VJP: scf.while
+// VJP-SAME: -> (tensor<2xf64>, index)
+// VJP: arith.cmpf ogt
+// VJP: math.sqrt
+// VJP-NOT: scf.while
+// JVP: attributes {topos.checkpoint}
+func.func @f(%x: tensor<2xf64>, %w: tensor<2xf64>) -> tensor<2xf64> {
+  %c0 = arith.constant 0 : index
+  %limit = arith.constant 0.001 : f64
+  %y = scf.while (%h = %x) : (tensor<2xf64>) -> tensor<2xf64> {
+    %p = arith.mulf %h, %w : tensor<2xf64>
+    %first = tensor.extract %p[%c0] : tensor<2xf64>
+    %go = arith.cmpf ogt, %first, %limit : f64
+    scf.condition(%go) %p : tensor<2xf64>
+  } do {
+  ^bb0(%p: tensor<2xf64>):
+    %s = math.sin %p : tensor<2xf64>
+    scf.yield %s : tensor<2xf64>
+  } attributes {topos.checkpoint}
+  %z = arith.mulf %y, %w : tensor<2xf64>
+  return %z : tensor<2xf64>
+}
+
+// -----
+
+// case: logarithmic_while
+// domain: 0.5 0.9
+// CHECK-LABEL: func.func @f(
+// CHECK: func.func @f_
+// VJP: scf.while
+// VJP-SAME: -> (tensor<2xf64>, index)
+// VJP: math.ctlz
+// VJP-NOT: scf.while
+// JVP: attributes {topos.checkpoint = "log"}
+func.func @f(%x: tensor<2xf64>, %w: tensor<2xf64>) -> tensor<2xf64> {
+  %c0 = arith.constant 0 : index
+  %limit = arith.constant 0.001 : f64
+  %y = scf.while (%h = %x) : (tensor<2xf64>) -> tensor<2xf64> {
+    %p = arith.mulf %h, %w : tensor<2xf64>
+    %first = tensor.extract %p[%c0] : tensor<2xf64>
+    %go = arith.cmpf ogt, %first, %limit : f64
+    scf.condition(%go) %p : tensor<2xf64>
+  } do {
+  ^bb0(%p: tensor<2xf64>):
+    %s = math.sin %p : tensor<2xf64>
+    scf.yield %s : tensor<2xf64>
+  } attributes {topos.checkpoint = "log"}
+  %z = arith.mulf %y, %w : tensor<2xf64>
+  return %z : tensor<2xf64>
 }
 
 // -----
