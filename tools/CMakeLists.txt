@@ -7,7 +7,11 @@ target_link_libraries(ToposToolCommon PUBLIC ToposExecution)
 
 topos_add_executable(topos-opt SOURCES topos-opt/topos-opt.cpp LINK ToposToolCommon)
 topos_add_executable(topos-run
-  SOURCES topos-run/CheckPasses.cpp topos-run/Reports.cpp topos-run/topos-run.cpp
+  SOURCES
+    topos-run/CheckPasses.cpp
+    topos-run/NativeFunctions.cpp
+    topos-run/Reports.cpp
+    topos-run/topos-run.cpp
   LINK ToposToolCommon ToposInterpreter)
 topos_add_executable(topos-compile SOURCES topos-compile/topos-compile.cpp LINK ToposToolCommon)
 topos_add_executable(topos-lsp-server

@@ -4,6 +4,7 @@
 #include "Backend/Backend.h"
 #include "Export/Interface.h"
 #include "Export/Library.h"
+#include "Source/BufferEntry.h"
 #include "Source/Entry.h"
 #include "Support/OutputFiles.h"
 #include "Tensor/BuiltinTypes.h"
@@ -64,13 +65,13 @@ getArgumentSpecs(FuncOp function, ArrayRef<Tensor> values,
   std::vector<TensorSpec> specs(values.size());
   SmallVector<size_t> open;
   SmallVector<size_t> generic;
-  for (auto [position, value, type] :
-       enumerate(values, function.getArgumentTypes())) {
+  for (auto [position, value] : enumerate(values)) {
     if (value) {
       specs[position] = value.getSpec();
       continue;
     }
     open.push_back(position);
+    mlir::Type type = getHostType(function.getArgumentTypes()[position]);
     auto shaped = dyn_cast<mlir::TensorType>(type);
     if (shaped && !shaped.hasStaticShape())
       generic.push_back(position);

@@ -70,25 +70,53 @@ Expected<Tensors> topos::evaluate(Operation *op, ArrayRef<Tensor> operands) {
                    Data(llvm::make_pointee_range(step.results)));
 }
 
+static Data toData(TypeRange types, ArrayRef<Tensor> tensors) {
+  Data data;
+  for (auto [type, tensor] : llvm::zip_equal(types, tensors))
+    data.push_back(Datum::fromTensor(tensor, type));
+  return data;
+}
+
+Results interpreter::callNative(Machine &machine, func::FuncOp declaration,
+                                ArrayRef<Datum> arguments) {
+  TypeRange types = declaration.getArgumentTypes();
+  Tensors before, after;
+  for (Tensors *copies : {&before, &after})
+    if (Error error =
+            toTensors(declaration, types, Data(arguments)).moveInto(*copies))
+      return error;
+  Expected<Tensors> results = machine.native(declaration, after);
+  if (!results)
+    return results.takeError();
+  // A copy that was only read must not undo a write to an alias of it.
+  for (auto [type, argument, old, now] :
+       llvm::zip_equal(types, arguments, before, after))
+    if (isa<BaseMemRefType>(type) &&
+        std::memcmp(old.getData(), now.getData(), now.getByteSize()) != 0)
+      argument.getArray().copyFrom(Datum::fromTensor(now, type).getArray());
+  return toData(declaration.getResultTypes(), *results);
+}
+
 static Expected<Tensors> callOnTensors(func::FuncOp function,
                                        ArrayRef<Tensor> arguments,
-                                       Observations *observations) {
+                                       Observations *observations,
+                                       const NativeCaller &native) {
   if (Error error = checkValues(function, "argument",
                                 function.getArgumentTypes(), arguments))
     return error;
-  Data data;
-  for (auto [type, argument] :
-       llvm::zip_equal(function.getArgumentTypes(), arguments))
-    data.push_back(Datum::fromTensor(argument, type));
   Machine machine(observations);
+  machine.native = native;
+  Data data = toData(function.getArgumentTypes(), arguments);
   return toTensors(function, function.getResultTypes(),
                    call(machine, function, std::move(data)));
 }
 
 Expected<Tensors> topos::interpret(func::FuncOp function,
                                    ArrayRef<Tensor> arguments,
-                                   Observations *observations) {
-  Expected<Tensors> results = callOnTensors(function, arguments, observations);
+                                   Observations *observations,
+                                   const NativeCaller &native) {
+  Expected<Tensors> results =
+      callOnTensors(function, arguments, observations, native);
   if (!results)
     return results;
 

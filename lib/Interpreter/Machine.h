@@ -80,6 +80,7 @@ public:
   llvm::DenseSet<mlir::Operation *> activeFunctions;
   /// The buffer of each `memref.global` that has been used.
   llvm::DenseMap<mlir::Operation *, Datum> globals;
+  NativeCaller native;
 
 private:
   Error runHandler(const Step &step);
@@ -107,6 +108,10 @@ inline Error Machine::run(const Step &step) {
 
 /// Runs `function`, which may be one of the C library's.
 Results call(Machine &machine, mlir::func::FuncOp function, Data arguments);
+
+/// Runs a declaration through the machine's `native`.
+Results callNative(Machine &machine, mlir::func::FuncOp declaration,
+                   llvm::ArrayRef<Datum> arguments);
 
 /// Calls `visit` with the counters of a nest of loops, in lexicographic order.
 Error forEachPoint(mlir::Operation *op, llvm::ArrayRef<int64_t> lower,

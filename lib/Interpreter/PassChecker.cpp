@@ -3,7 +3,6 @@
 #include "Interpreter/PassChecker.h"
 
 #include "Tensor/BuiltinTypes.h"
-#include "topos/Interpreter/Interpreter.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -28,10 +27,11 @@ struct Outcome {
 
 class Checker {
 public:
-  Checker(func::FuncOp entry, ArrayRef<Tensor> arguments)
+  Checker(func::FuncOp entry, ArrayRef<Tensor> arguments, NativeCaller native)
       : module(entry->getParentOfType<ModuleOp>()),
         name(entry.getSymNameAttr()), resultTypes(entry.getResultTypes()),
-        arguments(arguments), fingerprint(module), outcome(run()) {}
+        arguments(arguments), native(std::move(native)), fingerprint(module),
+        outcome(run()) {}
 
   void checkAfter(Pass &pass);
 
@@ -48,6 +48,7 @@ private:
   StringAttr name;
   ArrayRef<Type> resultTypes;
   ArrayRef<Tensor> arguments;
+  NativeCaller native;
   /// The IR that was last seen, and its outcome if it could be run.
   OperationFingerPrint fingerprint;
   std::optional<Outcome> outcome;
@@ -120,7 +121,7 @@ Checker::runOnCopies(func::FuncOp function, Observations &observations) const {
   if (!copies)
     return copies;
   Expected<std::vector<Tensor>> results =
-      interpret(function, *copies, &observations);
+      interpret(function, *copies, &observations, native);
   if (!results)
     return results;
   return copyAs(resultTypes, *results);
@@ -187,9 +188,10 @@ void Checker::checkAfter(Pass &pass) {
 
 FailureOr<PassReport> topos::checkPasses(PassManager &passes,
                                          func::FuncOp entry,
-                                         ArrayRef<Tensor> arguments) {
+                                         ArrayRef<Tensor> arguments,
+                                         const NativeCaller &native) {
   auto module = entry->getParentOfType<ModuleOp>();
-  auto checker = std::make_shared<Checker>(entry, arguments);
+  auto checker = std::make_shared<Checker>(entry, arguments, native);
   passes.addInstrumentation(std::make_unique<Watcher>(checker));
   // No pass may change one function while the interpreter reads another.
   MLIRContext *context = module.getContext();

@@ -4,6 +4,7 @@
 #define TOPOS_LIB_INTERPRETER_PASSCHECKER_H
 
 #include "Interpreter/Difference.h"
+#include "topos/Interpreter/Interpreter.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/PassManager.h"
@@ -43,7 +44,8 @@ struct PassReport {
 /// reorder sums, so it must keep the bits only if no addition rounds.
 mlir::FailureOr<PassReport> checkPasses(mlir::PassManager &passes,
                                         mlir::func::FuncOp entry,
-                                        llvm::ArrayRef<Tensor> arguments);
+                                        llvm::ArrayRef<Tensor> arguments,
+                                        const NativeCaller &native = {});
 
 } // namespace topos
 

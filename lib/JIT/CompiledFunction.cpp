@@ -93,7 +93,7 @@ Error Compilation::generate() {
 Error Compilation::load() {
   // The linker would speak of a mapping, or of a library's missing symbols.
   constexpr size_t kBytesToLink = 64 << 20;
-  Error error = loadProgram(library).moveInto(program);
+  Error error = loadProgram(library, options.sharedLibs).moveInto(program);
   if (!error || hasRoomFor(kBytesToLink))
     return error;
   consumeError(std::move(error));

@@ -3,10 +3,12 @@
 #include "Backend/Backend.h"
 #include "JIT/Steps.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
 #include "llvm/ExecutionEngine/Orc/ExecutionUtils.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
 #include "llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h"
+#include "llvm/Support/FileSystem.h"
 
 #include <utility>
 
@@ -52,21 +54,49 @@ static Error defineRuntime(LLJIT &jit) {
   return library.define(absoluteSymbols(std::move(symbols)));
 }
 
+static Error addSharedLibrary(LLJIT &jit, StringRef name) {
+  // The loader would not look for a bare name in the current folder.
+  SmallString<128> path(name);
+  if (sys::fs::exists(path))
+    consumeError(errorCodeToError(sys::fs::make_absolute(path)));
+  auto generator = DynamicLibrarySearchGenerator::Load(
+      path.c_str(), jit.getDataLayout().getGlobalPrefix());
+  if (!generator)
+    return createStringError("cannot load the library '" + name +
+                             "': " + toString(generator.takeError()));
+  jit.getMainJITDylib().addGenerator(std::move(*generator));
+  return Error::success();
+}
+
+static std::string describeFailedLink(Error error) {
+  return toString(handleErrors(std::move(error), [](SymbolsNotFound &missing) {
+    SmallVector<StringRef> names =
+        map_to_vector(missing.getSymbols(),
+                      [](const SymbolStringPtr &name) { return *name; });
+    sort(names);
+    return createStringError("no library defines '" + join(names, "' or '") +
+                             "'; load one that does, as with --shared-libs");
+  }));
+}
+
 Expected<std::shared_ptr<const topos_program>>
-topos::loadProgram(StringRef library) {
+topos::loadProgram(StringRef library, ArrayRef<std::string> sharedLibs) {
   std::shared_ptr<LLJIT> jit;
   if (Error error = createLinker().moveInto(jit))
     return error;
   // The cause of a failed link comes this way; the look-up only says it failed.
   auto cause = std::make_shared<std::string>();
   jit->getExecutionSession().setErrorReporter(
-      [cause](Error error) { *cause = toString(std::move(error)); });
+      [cause](Error error) { *cause = describeFailedLink(std::move(error)); });
 
   auto members = StaticLibraryDefinitionGenerator::Create(
       jit->getObjLinkingLayer(), MemoryBuffer::getMemBufferCopy(library));
   if (!members)
     return members.takeError();
   jit->getMainJITDylib().addGenerator(std::move(*members));
+  for (StringRef name : sharedLibs)
+    if (Error error = addSharedLibrary(*jit, name))
+      return error;
   if (Error error = defineRuntime(*jit))
     return error;
   Expected<ExecutorAddr> address = jit->lookup(kProgramSymbol);

@@ -31,10 +31,10 @@ llvm::Error loadThroughCache(mlir::ModuleOp module,
                              llvm::function_ref<llvm::Error()> compile,
                              llvm::function_ref<llvm::Error()> load);
 
-/// Links a library from `compileToLibrary` against the runtime and the C
-/// library. The code is unloaded with the last pointer to it.
+/// Links a library from `compileToLibrary` against the runtime, `sharedLibs`
+/// and the C library. The code is unloaded with the last pointer to it.
 llvm::Expected<std::shared_ptr<const topos_program>>
-loadProgram(llvm::StringRef library);
+loadProgram(llvm::StringRef library, llvm::ArrayRef<std::string> sharedLibs);
 
 /// Checks the raw buffers of a static signature, as exported functions do.
 class BufferChecker {

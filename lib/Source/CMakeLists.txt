@@ -1,5 +1,6 @@
 topos_add_library(Source
   SOURCES
+    BufferEntry.cpp
     Bytecode.cpp
     Entry.cpp
     Signature.cpp

@@ -3,6 +3,7 @@
 #include "Source/Entry.h"
 #include "Autodiff/Core/Rewrites.h"
 #include "Pipelines/Pipelines.h"
+#include "Source/BufferEntry.h"
 #include "Support/Diagnostics.h"
 #include "Tensor/BuiltinTypes.h"
 #include "topos/Dialect/Dialect.h"
@@ -63,10 +64,11 @@ std::optional<StringRef> topos::getParameterName(func::FuncOp function,
   return std::nullopt;
 }
 
-/// The argument types of `function` with the shapes of `specs`.
+/// The argument types of `function` as the host has them, with the shapes of
+/// `specs`.
 static Expected<SmallVector<Type>> fitArguments(func::FuncOp function,
                                                 ArrayRef<TensorSpec> specs) {
-  auto types = llvm::to_vector(function.getArgumentTypes());
+  auto types = llvm::map_to_vector(function.getArgumentTypes(), getHostType);
   if (specs.empty())
     return types;
   if (specs.size() != types.size())
@@ -116,15 +118,21 @@ static LogicalResult checkInlinedSize(ModuleOp module) {
 
 Expected<PreparedEntry>
 topos::prepareEntry(func::FuncOp entry, ArrayRef<TensorSpec> argumentSpecs) {
-  Expected<SmallVector<Type>> types = fitArguments(entry, argumentSpecs);
-  if (!types)
-    return types.takeError();
+  Expected<SmallVector<Type>> hostTypes = fitArguments(entry, argumentSpecs);
+  if (!hostTypes)
+    return hostTypes.takeError();
+  SmallVector<Type> types(entry.getArgumentTypes());
+  for (auto [type, host] : llvm::zip_equal(types, *hostTypes))
+    if (!isa<BaseMemRefType>(type))
+      type = host;
 
   OwningOpRef<ModuleOp> module = entry->getParentOfType<ModuleOp>().clone();
   for (auto symbol : module->getOps<SymbolOpInterface>())
     symbol.setPrivate();
-  auto function = module->lookupSymbol<func::FuncOp>(entry.getSymNameAttr());
-  function.setPublic();
+  auto getCopy = [&] {
+    return module->lookupSymbol<func::FuncOp>(entry.getSymNameAttr());
+  };
+  getCopy().setPublic();
 
   MLIRContext *context = entry.getContext();
   PassManager pruning(context);
@@ -133,12 +141,14 @@ topos::prepareEntry(func::FuncOp entry, ArrayRef<TensorSpec> argumentSpecs) {
   buildPreparationPipeline(preparation);
   if (Error error = captureErrors(context, [&] {
         return success(succeeded(pruning.run(*module)) &&
-                       (llvm::equal(*types, function.getArgumentTypes()) ||
-                        succeeded(specializeFunction(function, *types))) &&
+                       (llvm::equal(types, entry.getArgumentTypes()) ||
+                        succeeded(specializeFunction(getCopy(), types))) &&
                        succeeded(preparation.run(*module)) &&
-                       succeeded(checkInlinedSize(*module)));
+                       succeeded(checkInlinedSize(*module)) &&
+                       (!passesBuffers(entry) || succeeded(passBuffersAsTensors(
+                                                     getCopy(), *hostTypes))));
       }))
     return error;
-  function = module->lookupSymbol<func::FuncOp>(entry.getSymNameAttr());
+  func::FuncOp function = getCopy();
   return PreparedEntry{std::move(module), function};
 }

@@ -32,7 +32,8 @@ struct PreparedEntry {
 };
 
 /// Copies `entry` and what it uses, specializes it on `argumentSpecs` unless
-/// there are none, refines shapes and expands derivative requests.
+/// there are none, refines shapes and expands derivative requests. The copy has
+/// tensors for memrefs, as `passBuffersAsTensors` describes.
 llvm::Expected<PreparedEntry>
 prepareEntry(mlir::func::FuncOp entry,
              llvm::ArrayRef<TensorSpec> argumentSpecs = {});

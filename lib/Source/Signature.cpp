@@ -57,8 +57,8 @@ static Expected<TensorSpec> getSpec(Type type, const Twine &subject) {
   if (isa<UnrankedTensorType>(type))
     problem = "whose rank must be known: give the arguments' shapes";
   else if (!spec)
-    problem = "but only scalars and tensors of floats and integers can be "
-              "passed in or out";
+    problem = "but only floats and integers, and tensors and memrefs of "
+              "them, can be passed in or out";
   else if (spec->shape.size() > TensorSpec::kMaxRank)
     problem = "whose rank is above the limit of 16";
   else if (spec->isStatic() && errorToBool(spec->computeByteSize().takeError()))

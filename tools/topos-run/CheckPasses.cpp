@@ -1,6 +1,7 @@
 //===- CheckPasses.cpp - What --check-passes does -------------------------===//
 
 #include "Interpreter/PassChecker.h"
+#include "NativeFunctions.h"
 #include "Pipelines/Pipelines.h"
 #include "Reports.h"
 #include "Support/Diagnostics.h"
@@ -43,7 +44,7 @@ struct SpecializePass : PassWrapper<SpecializePass, OperationPass<ModuleOp>> {
 
 Expected<std::string> topos::checkPipeline(func::FuncOp entry,
                                            ArrayRef<Tensor> arguments,
-                                           const CodegenOptions &options) {
+                                           const CompileOptions &options) {
   OwningOpRef<ModuleOp> module = entry->getParentOfType<ModuleOp>().clone();
   for (auto symbol : module->getOps<SymbolOpInterface>())
     symbol.setPrivate();
@@ -57,7 +58,8 @@ Expected<std::string> topos::checkPipeline(func::FuncOp entry,
   buildCompilationPipeline(passes, options, Stage::Affine);
   FailureOr<PassReport> report;
   if (Error error = captureErrors(entry.getContext(), [&] {
-        report = checkPasses(passes, entry, arguments);
+        report = checkPasses(passes, entry, arguments,
+                             makeNativeCaller(options.sharedLibs));
         return LogicalResult(report);
       }))
     return error;

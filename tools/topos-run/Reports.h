@@ -35,7 +35,7 @@ bool reportDifference(llvm::ArrayRef<Tensor> compiled,
 /// fit it. Returns the lines of a report, or an error that names a wrong pass.
 llvm::Expected<std::string> checkPipeline(mlir::func::FuncOp entry,
                                           llvm::ArrayRef<Tensor> arguments,
-                                          const CodegenOptions &options);
+                                          const CompileOptions &options);
 
 /// Repeats `reset` and `run` for half a second, and returns the median time of
 /// `run` in milliseconds.

@@ -1,7 +1,9 @@
 //===- topos-run.cpp - Compiles and runs one function ---------------------===//
 
 #include "Codegen/Target.h"
+#include "NativeFunctions.h"
 #include "Reports.h"
+#include "Source/BufferEntry.h"
 #include "Source/Entry.h"
 #include "Support/OutputFiles.h"
 #include "Tensor/Checkpoint.h"
@@ -47,8 +49,13 @@ struct Flags : CodegenFlags {
                "gives the marked parameters by name")};
   cl::list<std::string> outputs{
       "output", cl::value_desc("file"), cl::cat(category),
-      cl::desc("Once per result: a .npy file to write instead of printing. "
-               "A single name with {} in it numbers them")};
+      cl::desc("Once per result, and then per memref argument that may be "
+               "written: a .npy file to write instead of printing. A single "
+               "name with {} in it numbers them")};
+  cl::list<std::string> sharedLibs{
+      "shared-libs", cl::value_desc("file"), cl::cat(category),
+      cl::CommaSeparated,
+      cl::desc("Libraries that define the functions which are only declared")};
   ChoiceFlag<Engine> engine{
       "engine", cl::desc("What runs the function"), cl::cat(category),
       cl::values(clEnumValN(Engine::Jit, "jit", "Generated code (default)"),
@@ -79,13 +86,14 @@ struct Flags : CodegenFlags {
 struct Runner {
   Expected<std::vector<Tensor>> call(ArrayRef<Tensor> arguments) const {
     return compiled ? compiled->call(arguments, options)
-                    : interpret(interpreted, arguments);
+                    : interpret(interpreted, arguments, nullptr, native);
   }
 
   std::optional<CompiledFunction> compiled;
   CallOptions options;
   PreparedEntry prepared;
   FuncOp interpreted;
+  NativeCaller native;
   Signature signature;
   double compileMilliseconds = 0;
 };
@@ -175,6 +183,7 @@ static CompileOptions getOptions(const Flags &flags, FuncOp entry,
   options.cores = flags.cores;
   options.profile = flags.profile;
   options.useCache = !flags.bench;
+  append_range(options.sharedLibs, flags.sharedLibs);
   for (const Tensor &argument : arguments)
     options.argumentSpecs.push_back(argument.getSpec());
   return options;
@@ -210,8 +219,10 @@ static Expected<Runner> makeRunner(const Flags &flags, Engine engine,
             Signature::get(runner.prepared.function).moveInto(runner.signature))
       return error;
     // Where it can, the reference shares not even shape inference with the JIT.
-    runner.interpreted =
-        needsPreparing(entry) ? runner.prepared.function : entry;
+    runner.interpreted = needsPreparing(entry) || passesBuffers(entry)
+                             ? runner.prepared.function
+                             : entry;
+    runner.native = makeNativeCaller(options.sharedLibs);
   }
   runner.compileMilliseconds = stopwatch.getMilliseconds();
   return runner;
@@ -302,10 +313,12 @@ static Expected<std::string> checkPassesIfAsked(const Flags &flags,
   if (!flags.checkPasses)
     return "";
   // Preparing the function finds the arguments that do not fit it.
-  if (Error error =
-          makeRunner(flags, Engine::Interpreter, entry, arguments).takeError())
-    return error;
-  return checkPipeline(entry, arguments, getOptions(flags, entry, {}));
+  Expected<Runner> runner =
+      makeRunner(flags, Engine::Interpreter, entry, arguments);
+  if (!runner)
+    return runner.takeError();
+  return checkPipeline(passesBuffers(entry) ? runner->prepared.function : entry,
+                       arguments, getOptions(flags, entry, {}));
 }
 
 static void printResults(const Flags &flags, ArrayRef<Tensor> results) {
@@ -321,19 +334,23 @@ static void printResults(const Flags &flags, ArrayRef<Tensor> results) {
 }
 
 /// One path per result, or none.
-static Expected<std::vector<std::string>> getOutputPaths(const Flags &flags,
-                                                         FuncOp entry) {
+static Expected<std::vector<std::string>>
+getOutputPaths(const Flags &flags, FuncOp entry, const Signature &signature) {
+  size_t count = signature.results.size();
   std::vector<std::string> paths(flags.outputs.begin(), flags.outputs.end());
   size_t hole = paths.size() == 1 ? paths[0].find("{}") : std::string::npos;
   if (hole != std::string::npos) {
-    paths.resize(entry.getNumResults(), flags.outputs[0]);
+    paths.resize(count, flags.outputs[0]);
     for (auto [position, path] : enumerate(paths))
       path.replace(hole, 2, std::to_string(position));
   }
-  if (!paths.empty() && paths.size() != entry.getNumResults())
-    return createStringError(
-        formatv("@{0} needs {1} --output, one per result, but got {2}",
-                entry.getName(), entry.getNumResults(), paths.size()));
+  if (!paths.empty() && paths.size() != count)
+    return createStringError(formatv(
+        "@{0} needs {1} --output, one per result{2}, but got {3}",
+        entry.getName(), count,
+        count == entry.getNumResults() ? ""
+                                       : " and per memref that it may write",
+        paths.size()));
   return paths;
 }
 
@@ -342,9 +359,6 @@ static Error run(const Flags &flags, FuncOp entry) {
       flags.outputs.empty() && !flags.asksForReport() &&
       entry.getNumArguments() != 0)
     return explain(flags, entry, {});
-  Expected<std::vector<std::string>> paths = getOutputPaths(flags, entry);
-  if (!paths)
-    return paths.takeError();
   Expected<std::vector<Tensor>> arguments = readArguments(flags, entry);
   if (!arguments)
     return arguments.takeError();
@@ -359,6 +373,10 @@ static Error run(const Flags &flags, FuncOp entry) {
   Expected<Runner> runner = makeRunner(flags, flags.engine, entry, *arguments);
   if (!runner)
     return runner.takeError();
+  Expected<std::vector<std::string>> paths =
+      getOutputPaths(flags, entry, runner->signature);
+  if (!paths)
+    return paths.takeError();
   Expected<std::vector<Tensor>> results = runOnce(*runner, *arguments);
   if (results && flags.outputs.empty())
     printResults(flags, *results);

@@ -25,6 +25,9 @@ struct CompileOptions : CodegenOptions {
   std::vector<TensorSpec> argumentSpecs;
   /// Whether to look in, and add to, the cache of machine code on disk.
   bool useCache = true;
+  /// Shared libraries that define functions which the module only declares.
+  /// They are searched in order, before the process, and stay loaded.
+  std::vector<std::string> sharedLibs;
 };
 
 /// What one kernel launch cost in a profiled call.

@@ -18,6 +18,7 @@
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/Error.h"
 
+#include <functional>
 #include <vector>
 
 namespace topos {
@@ -36,6 +37,11 @@ struct Observations {
   bool hasRoundedSum = false;
 };
 
+/// Runs a function that has no body, and returns its results. A memref argument
+/// is a row-major copy, and what is written to that is copied back.
+using NativeCaller = std::function<llvm::Expected<std::vector<Tensor>>(
+    mlir::func::FuncOp declaration, llvm::ArrayRef<Tensor> arguments)>;
+
 /// Whether `function` reaches a derivative request, or a topos op whose shapes
 /// have yet to be inferred. Any other function can be run as it was written.
 bool needsPreparing(mlir::func::FuncOp function);
@@ -43,9 +49,11 @@ bool needsPreparing(mlir::func::FuncOp function);
 /// Runs a verified function whose requests have been expanded and whose topos
 /// ops have static shapes. Results are new tensors, but for one marked
 /// `topos.in_place`: that is its argument, overwritten once all has succeeded.
+/// Without `native`, the only declarations that it can call are of <math.h>.
 llvm::Expected<std::vector<Tensor>>
 interpret(mlir::func::FuncOp function, llvm::ArrayRef<Tensor> arguments,
-          Observations *observations = nullptr);
+          Observations *observations = nullptr,
+          const NativeCaller &native = {});
 
 /// Runs one verified op on a value per operand. The operands are not written
 /// to, and a result may share its storage with one.

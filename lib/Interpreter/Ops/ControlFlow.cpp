@@ -28,7 +28,8 @@ static Results callLibrary(func::FuncOp function, ArrayRef<Datum> x) {
 Results interpreter::call(Machine &machine, func::FuncOp function,
                           Data arguments) {
   if (function.isExternal())
-    return callLibrary(function, arguments);
+    return machine.native ? callNative(machine, function, arguments)
+                          : callLibrary(function, arguments);
   if (!machine.activeFunctions.insert(function).second)
     return refuse(function, "@" + function.getName() +
                                 " calls itself, and recursion is refused");

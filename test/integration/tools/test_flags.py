@@ -30,7 +30,7 @@ func.func @select(%i: tensor<1xi32>) -> tensor<1x3xf32> {
   %y = topos.one_hot %s : !topos.selection<1x3> -> tensor<1x3xf32>
   return %y : tensor<1x3xf32>
 }
-func.func @memory(%x: memref<2xf32>) { return }
+func.func @vector(%x: vector<2xf32>) { return }
 func.func private @declared()
 func.func @dangling() { call @declared() : () -> () return }
 """
@@ -82,7 +82,7 @@ WRONG_FLAGS = {
     "no @main, so name the entry; the public functions are @square, @total": [],
     "no function @sqare; the public functions are @square": ["--entry=sqare"],
     "@declared has no body": ["--entry=declared"],
-    r"Symbols not found: \[ declared \]\n": ["--entry=dangling"],
+    "no library defines 'declared'": ["--entry=dangling"],
     "@square needs 1 --input, but got 0": ["--entry=square"],
     "@square needs 1 --input, but got 2": [*SQUARE, "--input=f32=1"],
     "@square needs 1 --output, one per result, but got 2": [*SQUARE, "--output=a", "--output=b"],
@@ -90,7 +90,7 @@ WRONG_FLAGS = {
     "2xf32 needs 2 values or one": ["--entry=square", "--input=2xf32"],
     r"must be \?xf32, but got 2x2xf32": ["--entry=total", "--input=2x2xf32=1"],
     r"1xi32, but got 1xi64; .*astype\(numpy.int32\)": ["--entry=select", "--input=1xi64=0"],
-    "is memref<2xf32>, but only scalars and tensors": ["--entry=memory", "--input=2xf32=0"],
+    "is vector<2xf32>, but only floats and integers": ["--entry=vector", "--input=2xf32=0"],
     "cannot allocate 4000000000000000 bytes": ["--entry=total", f"--input={10**15}xf32=0"],
     "--threads=0: the thread count must be from 1 to 256": [*SQUARE, "--threads=0"],
     "--threads=9999": [*SQUARE, "--threads=9999"],
