@@ -9,6 +9,7 @@ topos_add_executable(topos-opt SOURCES topos-opt/topos-opt.cpp LINK ToposToolCom
 topos_add_executable(topos-run
   SOURCES
     topos-run/CheckPasses.cpp
+    topos-run/LLVMEntry.cpp
     topos-run/NativeFunctions.cpp
     topos-run/Reports.cpp
     topos-run/topos-run.cpp

@@ -1,6 +1,7 @@
 //===- topos-run.cpp - Compiles and runs one function ---------------------===//
 
 #include "Codegen/Target.h"
+#include "LLVMEntry.h"
 #include "NativeFunctions.h"
 #include "Reports.h"
 #include "Source/BufferEntry.h"
@@ -410,6 +411,7 @@ int main(int argc, char **argv) {
     auto module = readModule(flags.file, context);
     if (!module)
       return module.takeError();
+    raiseLLVMEntry(**module, flags.entry);
     Expected<FuncOp> entry = findEntry(**module, flags.entry);
     if (!entry)
       return entry.takeError();

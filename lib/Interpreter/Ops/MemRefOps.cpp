@@ -6,6 +6,7 @@
 
 #include "Interpreter/Machine.h"
 #include "Interpreter/Values/Views.h"
+#include "Support/EarlyTensors.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -297,7 +298,11 @@ Results interpreter::runBufferizationOp(Machine &, Operation *op, Operands x) {
         return give(
             allocateBuffer(op, op.getType(), resolveShape(op.getType(), x)));
       })
-      .Case<CloneOp, ToBufferOp, ToTensorOp>(
+      .Case([&](ToTensorOp op) {
+        return isEarlyTensor(op) ? give(x[0])
+                                 : copyToResult(op, x[0].getArray());
+      })
+      .Case<CloneOp, ToBufferOp>(
           [&](auto) { return copyToResult(op, x[0].getArray()); })
       .Case([&](MaterializeInDestinationOp op) { return materialize(op, x); })
       .Case([&](DeallocOp op) { return deallocate(op, x); })
