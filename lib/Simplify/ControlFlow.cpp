@@ -124,13 +124,47 @@ static LogicalResult unrollShortLoop(scf::ForOp op, PatternRewriter &rewriter) {
   return replaceWithBlock(rewriter, op, *op.getBody(), arguments);
 }
 
-/// Drops each carry that never changes, or that nothing reads.
+/// Whether `carried` may reach an effect, or a result of `loop` that is used.
+static bool matters(Value carried, scf::ForOp loop) {
+  SetVector<Value> reached;
+  reached.insert(carried);
+  auto passOn = [&](Operation *op, unsigned position) {
+    reached.insert(op->getResult(position));
+    if (auto repeated = dyn_cast<scf::ForOp>(op))
+      reached.insert(repeated.getRegionIterArg(position));
+  };
+  for (size_t next = 0; next < reached.size(); ++next) {
+    Value value = reached[next];
+    for (OpOperand &use : value.getUses()) {
+      if (value.getDefiningOp() == loop)
+        return true;
+      Operation *user = use.getOwner();
+      bool ends = user->hasTrait<OpTrait::IsTerminator>();
+      Operation *op = ends ? user->getParentOp() : user;
+      auto inner = dyn_cast<scf::ForOp>(user);
+      if (ends && isa<scf::ForOp, scf::IfOp, scf::IndexSwitchOp>(op))
+        passOn(op, use.getOperandNumber());
+      else if (OpResult result =
+                   inner ? inner.getTiedLoopResult(&use) : nullptr)
+        passOn(op, result.getResultNumber());
+      else if (wouldOpBeTriviallyDead(op))
+        reached.insert_range(op->getResults());
+      else
+        return true;
+    }
+  }
+  return false;
+}
+
+/// Drops each carry that never changes, or that does not matter. A loop with a
+/// check has to run, but need not add up a loss whose gradient alone is wanted.
 static LogicalResult dropIdleCarries(scf::ForOp op, PatternRewriter &rewriter) {
   BitVector idle(op.getNumResults());
   for (auto [position, init, carried, next, result] :
        llvm::enumerate(op.getInitArgs(), op.getRegionIterArgs(),
                        op.getYieldedValues(), op.getResults())) {
-    if (next == carried || next == init) {
+    if (next == carried || next == init ||
+        (result.use_empty() && !matters(carried, op))) {
       rewriter.replaceAllUsesWith(carried, init);
       rewriter.replaceAllUsesWith(result, init);
     }

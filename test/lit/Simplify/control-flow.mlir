@@ -76,6 +76,59 @@ func.func @idle_carries(%n: index, %x: f32) -> (f32, f32) {
   return %0#0, %0#2 : f32, f32
 }
 
+// Only the check of the count is left. The sum reaches nothing but itself,
+// by way of a branch and an inner loop.
+// CHECK-LABEL: @carry_that_feeds_itself
+// CHECK-NOT: f32
+// CHECK: scf.for {{.*}} iter_args(%[[COUNT:[a-z0-9]+]] = %arg0) -> (index)
+// CHECK-NOT: f32
+// CHECK: arith.cmpi ult, %[[COUNT]]
+// CHECK-NOT: f32
+// CHECK: cf.assert
+// CHECK-NOT: f32
+// CHECK: return
+func.func @carry_that_feeds_itself(%n: index, %adds: i1) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %x = arith.constant 2.0 : f32
+  %0:2 = scf.for %i = %c0 to %n step %c1 iter_args(%count = %n, %total = %x) -> (index, f32) {
+    %fits = arith.cmpi ult, %count, %i : index
+    %sum = scf.for %j = %c0 to %n step %c1 iter_args(%part = %total) -> f32 {
+      cf.assert %fits, "too many"
+      %next = scf.if %adds -> f32 {
+        %more = arith.addf %part, %x : f32
+        scf.yield %more : f32
+      } else {
+        scf.yield %part : f32
+      }
+      scf.yield %next : f32
+    }
+    %counted = arith.addi %count, %i : index
+    scf.yield %counted, %sum : index, f32
+  }
+  return
+}
+
+// The results of both are unused, but one reaches the last carry a trip later,
+// and the other decides how often an inner loop runs.
+// CHECK-LABEL: @carries_that_matter
+// CHECK: scf.for {{.*}} -> (f32, index, f32)
+func.func @carries_that_matter(%n: index, %x: f32) -> f32 {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %0:3 = scf.for %i = %c0 to %n step %c1 iter_args(%early = %x, %trips = %n, %late = %x)
+      -> (f32, index, f32) {
+    %negated = arith.negf %early : f32
+    %more = arith.addi %trips, %c1 : index
+    %sum = scf.for %j = %c0 to %trips step %c1 iter_args(%part = %late) -> f32 {
+      %next = arith.addf %part, %early : f32
+      scf.yield %next : f32
+    }
+    scf.yield %negated, %more, %sum : f32, index, f32
+  }
+  return %0#2 : f32
+}
+
 // CHECK-LABEL: @checks
 // CHECK-NOT: passes
 // CHECK: cf.assert %false, "a{}.mlir:1:1: 'op' op 7 fails"
