@@ -1,4 +1,5 @@
 add_subdirectory(Simplify)
+add_subdirectory(Vectors)
 add_subdirectory(Autodiff)
 add_subdirectory(Dialect)
 add_subdirectory(Transforms)

@@ -78,10 +78,12 @@ topos_add_library(Codegen
     ToLLVM/Dots.cpp
     ToLLVM/LowerLoops.cpp
     ToLLVM/LowerMath.cpp
+    ToLLVM/LowerVectors.cpp
     ToLLVM/RuntimeBuilder.cpp
     ToLLVM/WeighLoops.cpp
   LINK
     ToposSimplify
+    ToposVectors
   DEPENDS
     ToposCodegenPassesIncGen
     ToposKernelIncGen

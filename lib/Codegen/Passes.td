@@ -16,6 +16,7 @@ defvar math = "::mlir::math::MathDialect";
 defvar memref = "::mlir::memref::MemRefDialect";
 defvar scf = "::mlir::scf::SCFDialect";
 defvar tensor = "::mlir::tensor::TensorDialect";
+defvar ub = "::mlir::ub::UBDialect";
 defvar vector = "::mlir::vector::VectorDialect";
 defvar kernel = "::topos::kernel::KernelDialect";
 
@@ -45,8 +46,11 @@ def InsertChecksPass : Pass<"topos-insert-checks", "::mlir::func::FuncOp"> {
     The checks in the body of a linalg op move ahead of it, into loops over only
     the axes that they depend on. A check stays where it is if it lies in a
     branch that gives a value, or needs what the op itself computes.
+
+    Vector ops are first rewritten where that shows what they access: a
+    `vector.mask` goes, and a gather or scatter on a tensor becomes a loop.
   }];
-  let dependentDialects = [affine, arith, cf, scf, tensor];
+  let dependentDialects = [affine, arith, cf, memref, scf, tensor];
 }
 
 //===----------------------------------------------------------------------===//
@@ -338,6 +342,17 @@ def EmitKernelsPass : Pass<"topos-emit-kernels", "::mlir::ModuleOp"> {
 //===----------------------------------------------------------------------===//
 // ToLLVM
 //===----------------------------------------------------------------------===//
+
+def LowerVectorsPass : Pass<"topos-lower-vectors", "::mlir::func::FuncOp"> {
+  let summary = "Lower a program's own vector ops to ops on rows";
+  let description = [{
+    A transfer becomes a load or store of each row, with a mask where it may
+    leave its buffer, or of each lane where a row does not lie contiguous.
+    Contractions, reductions and scans combine their terms in lexicographic
+    order. Any other op on a vector of several axes runs row by row.
+  }];
+  let dependentDialects = [arith, memref, scf, ub, vector];
+}
 
 def LowerAddressesPass : Pass<"topos-lower-addresses", "::mlir::func::FuncOp"> {
   let summary = "Lower views of memrefs and the affine dialect";

@@ -24,6 +24,8 @@
 #include "mlir/Dialect/Tensor/IR/ValueBoundsOpInterfaceImpl.h"
 #include "mlir/Dialect/Tensor/Transforms/BufferizableOpInterfaceImpl.h"
 #include "mlir/Dialect/Tensor/Transforms/SubsetInsertionOpInterfaceImpl.h"
+#include "mlir/Dialect/Vector/Transforms/BufferizableOpInterfaceImpl.h"
+#include "mlir/Dialect/Vector/Transforms/SubsetOpInterfaceImpl.h"
 #include "mlir/Pass/PassManager.h"
 
 using namespace mlir;
@@ -56,6 +58,8 @@ void topos::registerCodegenDialects(DialectRegistry &registry) {
   tensor::registerInferTypeOpInterfaceExternalModels(registry);
   tensor::registerSubsetOpInterfaceExternalModels(registry);
   tensor::registerValueBoundsOpInterfaceExternalModels(registry);
+  vector::registerBufferizableOpInterfaceExternalModels(registry);
+  vector::registerSubsetOpInterfaceExternalModels(registry);
 }
 
 void topos::addCodegenPasses(OpPassManager &pm, const CodegenOptions &options,
@@ -83,6 +87,7 @@ void topos::addCodegenPasses(OpPassManager &pm, const CodegenOptions &options,
       createGroupPass({options.cpu, options.triple, options.cores}));
 
   pm.addPass(createAssignBuffersPass({options.interruptible}));
+  pm.addNestedPass<func::FuncOp>(createLowerVectorsPass());
   pm.addNestedPass<func::FuncOp>(createSimplifyPass());
   pm.addNestedPass<func::FuncOp>(createPlanWorkspacePass());
 

@@ -10,6 +10,7 @@ topos_add_library(Interpreter
     Ops/MemRefOps.cpp
     Ops/TensorOps.cpp
     Ops/VectorOps.cpp
+    Ops/VectorSums.cpp
     PassChecker.cpp
     Scalars/ComplexFormulas.cpp
     Scalars/FloatFormulas.cpp

@@ -56,6 +56,11 @@ struct ElementwiseFormulas : Formulas<Family> {
             {[](Term g, A a) { return g * a; }, rangeOf(0)}};
   }
 
+  static Partials ofFma(mlir::Operation *op) {
+    Partials product = ofMul(op);
+    return {product[0], product[1], {[](Term g) { return g; }}};
+  }
+
   static Partials ofDiv(mlir::Operation *op) {
     bool isSafe = Family::getRange(op->getOperand(1)) == FactorRange::Regular;
     return {{[](Term g, B b) { return g / b; },

@@ -11,11 +11,14 @@ namespace topos {
 
 /// Each attaches the rules of one dialect, for when that dialect is loaded.
 void registerArithDerivatives(mlir::DialectRegistry &registry);
+void registerBufferizationDerivatives(mlir::DialectRegistry &registry);
+void registerComplexDerivatives(mlir::DialectRegistry &registry);
 void registerFuncDerivatives(mlir::DialectRegistry &registry);
 void registerLinalgDerivatives(mlir::DialectRegistry &registry);
 void registerMathDerivatives(mlir::DialectRegistry &registry);
 void registerSCFDerivatives(mlir::DialectRegistry &registry);
 void registerTensorDerivatives(mlir::DialectRegistry &registry);
+void registerVectorDerivatives(mlir::DialectRegistry &registry);
 
 /// All of the above. `Topos::UpstreamRules` has these, and no topos op.
 void registerUpstreamDerivatives(mlir::DialectRegistry &registry);

@@ -10,6 +10,7 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Tensor/Utils/Utils.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -146,6 +147,11 @@ Value Arithmetic::createConvert(OpBuilder &builder, Location loc, Value value,
 }
 
 bool Arithmetic::readsPart(Operation *op) const {
+  // A padding that may have a derivative is more than a part.
+  if (auto read = dyn_cast<vector::TransferReadOp>(op)) {
+    Operation *padding = read.getPadding().getDefiningOp();
+    return padding && padding->hasTrait<OpTrait::ConstantLike>();
+  }
   return isa<tensor::ExtractOp, tensor::ExtractSliceOp>(op);
 }
 

@@ -42,6 +42,12 @@ static void readFrom(Value wide, OpOperand &use, const Arithmetic &arithmetic) {
   copy->setOperand(0, wide);
   Value part = copy->getResult(0);
   Type element = getElementTypeOrSelf(wide);
+  for (OpOperand &padding : copy->getOpOperands()) {
+    OpBuilder before(copy);
+    if (padding.get().getType() == narrow)
+      padding.set(
+          arithmetic.createConvert(before, loc, padding.get(), element));
+  }
   auto shaped = dyn_cast<ShapedType>(part.getType());
   part.setType(shaped ? shaped.clone(element) : element);
   user->getResult(0).replaceAllUsesWith(

@@ -192,6 +192,18 @@ static void hidePartialWrites(linalg::LinalgOp op) {
   }
 }
 
+/// Bufferization takes a write at the origin to replace the whole tensor, if the
+/// vector is as long as the leading axes. A sum of zeros hides the origin.
+static void hideOrigin(vector::TransferWriteOp op) {
+  if (op.getTransferRank() == op.getIndices().size())
+    return;
+  OpBuilder builder(op);
+  OpOperand &first = op.getIndicesMutable()[0];
+  if (isZeroInteger(first.get()))
+    first.set(
+        arith::AddIOp::create(builder, op.getLoc(), first.get(), first.get()));
+}
+
 /// Makes each buffer on the stack an ordinary temporary, since a large one, or
 /// one in a loop, would overflow it.
 static void moveOffStack(func::FuncOp function) {
@@ -242,7 +254,8 @@ public:
     });
     function.walk([](scf::WhileOp loop) { prepareCarries(loop); });
     function.walk(hidePartialWrites);
-    if (failed(bufferize(state)))
+    function.walk(hideOrigin);
+    if (failed(bufferize(carries, state)))
       return failure();
     function.walk([](Operation *op) {
       if (auto branch = dyn_cast<scf::IfOp>(op))

@@ -3,6 +3,8 @@
 #include "Codegen/PassDetail.h"
 
 #include "Codegen/Checks/CheckBuilder.h"
+#include "Support/EarlyTensors.h"
+#include "Vectors/Vectors.h"
 
 namespace topos {
 #define GEN_PASS_DEF_INSERTCHECKSPASS
@@ -55,6 +57,17 @@ static void confineToPadding(tensor::PadOp op) {
   op.erase();
 }
 
+/// No check fits inside a `vector.mask`, which takes care of its own op.
+static void exposeVectorAccesses(func::FuncOp function) {
+  function.walk([](Operation *op) {
+    if (!topos::vectors::hidesAccesses(op) ||
+        isa<vector::MaskOp>(op->getParentOp()))
+      return;
+    IRRewriter rewriter(op);
+    topos::vectors::exposeAccesses(op, rewriter);
+  });
+}
+
 static LogicalResult insertChecks(Operation *op) {
   {
     CheckBuilder builder(op);
@@ -76,6 +89,8 @@ static LogicalResult insertChecks(Operation *op) {
 namespace {
 struct InsertChecksPass : topos::impl::InsertChecksPassBase<InsertChecksPass> {
   void runOnOperation() override {
+    exposeVectorAccesses(getOperation());
+    getOperation().walk(topos::sinkIfEarly);
     // An op's body comes first, so that its checks are there to be hoisted.
     SmallVector<Operation *> ops;
     getOperation().getBody().walk([&](Operation *op) { ops.push_back(op); });

@@ -2,6 +2,7 @@
 
 #include "Codegen/Checks/CheckBuilder.h"
 #include "Codegen/IR/KernelOps.h"
+#include "Vectors/Vectors.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -68,6 +69,61 @@ static void checkPacked(CheckBuilder &b, Value buffer, ValueRange indices,
         arith::ExtUIOp::create(b, type.clone(b.getI32Type()), mask));
     b.requireIndices(indices, buffer);
     return b.subtract(b.toIndex(count), b.number(1));
+  });
+}
+
+template <typename Op>
+static void checkScattered(CheckBuilder &b, Op op) {
+  vectors::VectorBuilder lanes(b.getLoc(), b);
+  Value distances = lanes.flatten(op.getIndices());
+  checkLanes(b, op.getBase(), op.getOffsets(), lanes.flatten(op.getMask()),
+             [&](Value lane) {
+               return b.toIndex(vector::ExtractOp::create(b, distances, lane));
+             });
+}
+
+/// Checks a plain transfer along the axes that it claims to stay within. A lane
+/// outside its mask may lie anywhere.
+static void checkTransfer(CheckBuilder &b, VectorTransferOpInterface op) {
+  vectors::Axes axes = vectors::getAxes(op.getPermutationMap());
+  ArrayRef<int64_t> shape = op.getVectorType().getShape();
+  SmallVector<std::pair<int64_t, Number>> ends;
+  for (auto [axis, first] : llvm::enumerate(op.getIndices())) {
+    size_t own = llvm::find(axes, axis) - axes.begin();
+    if (own != axes.size() && !op.isDimInBounds(own))
+      continue;
+    ends.emplace_back(axis, first);
+    if (own != axes.size())
+      ends.emplace_back(axis, b.add(first, b.number(shape[own] - 1)));
+  }
+  if (!op.getMask() || ends.empty()) {
+    for (auto [axis, index] : ends)
+      b.requireIndex(index, op.getBase(), axis);
+    return;
+  }
+
+  // The lanes are looked at one by one only near an edge.
+  Value sticksOut;
+  for (auto [axis, index] : ends) {
+    Value extent = b.materialize(b.getExtent(op.getBase(), axis));
+    Value isOutside =
+        arith::CmpIOp::create(b, Predicate::uge, b.materialize(index), extent);
+    sticksOut =
+        sticksOut ? arith::OrIOp::create(b, sticksOut, isOutside) : isOutside;
+  }
+  b.when(sticksOut, [&] {
+    vectors::VectorBuilder lanes(b.getLoc(), b);
+    Value enabled = vectors::getEnabledLanes(lanes, op);
+    auto checkLane = [&](ValueRange lane) {
+      b.when(vector::ExtractOp::create(b, enabled, getAsOpFoldResult(lane)),
+             [&] {
+               SmallVector<Value> indices = op.getIndices();
+               for (auto [axis, distance] : llvm::zip_equal(axes, lane))
+                 indices[axis] = b.materialize(b.add(indices[axis], distance));
+               b.requireIndices(indices, op.getBase());
+             });
+    };
+    b.forEachPoint(getAsIndexOpFoldResult(b.getContext(), shape), checkLane);
   });
 }
 
@@ -158,6 +214,9 @@ static LogicalResult checkReinterpretation(CheckBuilder &b,
 LogicalResult kernel::checkMemory(CheckBuilder &b, Operation *op) {
   if (auto view = dyn_cast<memref::ReinterpretCastOp>(op))
     return checkReinterpretation(b, view);
+  if (isa<VectorTransferOpInterface>(op) && vectors::isUnsupported(op))
+    return op->emitOpError("cannot be compiled: it has a scalable vector, or a "
+                           "tensor or buffer of vectors");
   TypeSwitch<Operation *>(op)
       .Case<memref::AtomicRMWOp, memref::GenericAtomicRMWOp, memref::LoadOp,
             memref::StoreOp>(
@@ -175,13 +234,9 @@ LogicalResult kernel::checkMemory(CheckBuilder &b, Operation *op) {
         checkLanes(b, op.getBase(), op.getIndices(), op.getMask(),
                    [](Value lane) { return lane; });
       })
-      .Case<vector::GatherOp, vector::ScatterOp>([&](auto op) {
-        checkLanes(b, op.getBase(), op.getOffsets(), op.getMask(),
-                   [&](Value lane) {
-                     return b.toIndex(
-                         vector::ExtractOp::create(b, op.getIndices(), lane));
-                   });
-      })
+      .Case<vector::GatherOp, vector::ScatterOp>(
+          [&](auto op) { checkScattered(b, op); })
+      .Case([&](VectorTransferOpInterface op) { checkTransfer(b, op); })
       .Case<vector::CompressStoreOp, vector::ExpandLoadOp>([&](auto op) {
         checkPacked(b, op.getBase(), op.getIndices(), op.getMask());
       })

@@ -48,10 +48,13 @@ Type kernel::getDotType(Type words) {
 int64_t kernel::getStorageBytes(Type elementType) {
   if (auto complex = dyn_cast<ComplexType>(elementType))
     return 2 * getStorageBytes(complex.getElementType());
-  if (auto vector = dyn_cast<VectorType>(elementType))
-    return llvm::NextPowerOf2(
-        (vector.getNumElements() * getStorageBytes(vector.getElementType())) -
-        1);
+  if (auto vector = dyn_cast<VectorType>(elementType)) {
+    // LLVM pads each row.
+    int64_t lanes = llvm::product_of(vector.getShape().take_back());
+    return vector.getNumElements() / lanes *
+           static_cast<int64_t>(llvm::PowerOf2Ceil(
+               lanes * getStorageBytes(vector.getElementType())));
+  }
   if (!elementType.isIntOrFloat())
     return sizeof(int64_t);
   return llvm::PowerOf2Ceil(

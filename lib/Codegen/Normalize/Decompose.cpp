@@ -92,9 +92,49 @@ static LogicalResult decomposeSplat(tensor::SplatOp op,
   return success();
 }
 
+/// Upstream has no lowering of this op. The real part is the low half.
+static LogicalResult decomposeBitcast(complex::BitcastOp op,
+                                      PatternRewriter &rewriter) {
+  auto joined = dyn_cast<ComplexType>(op.getType());
+  auto type =
+      joined ? joined : dyn_cast<ComplexType>(op.getOperand().getType());
+  if (!type || op.getType() == op.getOperand().getType())
+    return rewriter.notifyMatchFailure(op, "it changes no complex type");
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  Type part = type.getElementType();
+  unsigned width = part.getIntOrFloatBitWidth();
+  Type half = b.getIntegerType(width), whole = b.getIntegerType(2 * width);
+  Value shift = arith::ConstantIntOp::create(b, whole, width);
+  if (joined) {
+    Value bits = arith::BitcastOp::create(b, whole, op.getOperand());
+    Value parts[] = {bits, arith::ShRUIOp::create(b, bits, shift)};
+    for (Value &own : parts)
+      own = arith::BitcastOp::create(b, part,
+                                     arith::TruncIOp::create(b, half, own));
+    rewriter.replaceOpWithNewOp<complex::CreateOp>(op, type, parts[0],
+                                                   parts[1]);
+    return success();
+  }
+  Value parts[] = {complex::ReOp::create(b, op.getOperand()),
+                   complex::ImOp::create(b, op.getOperand())};
+  for (Value &own : parts)
+    own = arith::ExtUIOp::create(b, whole,
+                                 arith::BitcastOp::create(b, half, own));
+  Value high = arith::ShLIOp::create(b, parts[1], shift);
+  rewriter.replaceOpWithNewOp<arith::BitcastOp>(
+      op, op.getType(), arith::OrIOp::create(b, parts[0], high));
+  return success();
+}
+
 static LogicalResult decomposeComplex(func::FuncOp function) {
+  auto findComplex = [](Operation *op) -> WalkResult {
+    return failure(isa_and_present<complex::ComplexDialect>(op->getDialect()));
+  };
+  if (!function.walk(findComplex).wasInterrupted())
+    return success();
   RewritePatternSet patterns(function.getContext());
   populateComplexToStandardConversionPatterns(patterns);
+  patterns.add(decomposeBitcast);
   ConversionTarget target(*function.getContext());
   target.addLegalDialect<arith::ArithDialect, math::MathDialect>();
   target.addLegalOp<complex::CreateOp, complex::ImOp, complex::ReOp>();
@@ -124,8 +164,7 @@ struct DecomposePass : topos::impl::DecomposePassBase<DecomposePass> {
       ++numJoined;
       applyOnly(getOperation(), patterns, DEBUG_TYPE);
     }
-    if (getContext().getLoadedDialect<complex::ComplexDialect>() &&
-        failed(decomposeComplex(getOperation())))
+    if (failed(decomposeComplex(getOperation())))
       signalPassFailure();
   }
 

@@ -15,9 +15,9 @@ struct StorageTypeConverter : mlir::LLVMTypeConverter {
       : LLVMTypeConverter(context) {
     mlir::Type bits = mlir::IntegerType::get(context, 16);
     addConversion([bits](mlir::BFloat16Type) { return bits; });
-    addConversion([bits](mlir::VectorType type) -> std::optional<mlir::Type> {
-      if (type.getRank() == 1 && type.getElementType().isBF16())
-        return type.clone(bits);
+    addConversion([=](mlir::VectorType type) -> std::optional<mlir::Type> {
+      if (type.getElementType().isBF16())
+        return convertType(type.clone(bits));
       return std::nullopt;
     });
   }

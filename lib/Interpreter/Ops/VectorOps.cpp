@@ -1,25 +1,14 @@
 //===- VectorOps.cpp - The vector ops -------------------------------------===//
 
 #include "Interpreter/Machine.h"
+#include "Interpreter/Ops/Vectors.h"
 #include "Interpreter/Values/Views.h"
 
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace topos;
 using namespace topos::interpreter;
-
-/// A scalar counts as a vector of rank 0.
-static ArrayRef<int64_t> getShape(Value value) {
-  auto type = dyn_cast<VectorType>(value.getType());
-  return type ? type.getShape() : ArrayRef<int64_t>();
-}
-
-static Lanes getLanes(Operation *op, ArrayRef<Datum> x, unsigned operand) {
-  return splitLanes(x[operand].bits,
-                    llvm::product_of(getShape(op->getOperand(operand))));
-}
 
 /// The result of `op` whose lane at each index is what `getLane` gives.
 static Results generate(Operation *op,
@@ -136,47 +125,11 @@ static Data deinterleave(Operation *op, ArrayRef<Datum> x) {
   return {joinLanes(halves[0]), joinLanes(halves[1])};
 }
 
-//===----------------------------------------------------------------------===//
-// Computing
-//===----------------------------------------------------------------------===//
-
 static Results makeMask(Operation *op, ArrayRef<int64_t> bounds) {
   return generate(op, [&](ArrayRef<int64_t> index) {
     return makeBool(index.empty() ? bounds[0] > 0
                                   : llvm::equal(index, bounds, std::less<>()));
   });
-}
-
-/// Combines the lanes that `mask` selects in ascending order, from the
-/// accumulator if there is one.
-static Results reduce(vector::ReductionOp op, ArrayRef<Datum> x,
-                      const APInt *mask = nullptr) {
-  Formula combine = getFormula(stringifyEnum(op.getKind()), op.getType());
-  if (!combine)
-    return refuse(op);
-  Lanes terms;
-  if (op.getAcc())
-    terms.push_back(x[1].bits);
-  for (auto [number, lane] : llvm::enumerate(getLanes(op, x, 0)))
-    if (!mask || (*mask)[number])
-      terms.push_back(lane);
-  // No lanes add up to 0, and have no other result that is specified.
-  if (terms.empty())
-    return give(APInt::getZero(getBitWidth(op.getType())));
-  APInt total = terms.front();
-  for (Bits term : llvm::drop_begin(terms))
-    total = combine(total, term, term);
-  return give(total);
-}
-
-static Results reduceMasked(Machine &machine, vector::MaskOp op, Bits mask) {
-  auto reduction = dyn_cast_if_present<vector::ReductionOp>(op.getMaskableOp());
-  if (!reduction)
-    return refuse(op);
-  Data operands;
-  for (Value operand : reduction->getOperands())
-    operands.push_back(machine[operand]);
-  return reduce(reduction, operands, &mask);
 }
 
 //===----------------------------------------------------------------------===//
@@ -193,38 +146,172 @@ static Results viewAsVector(vector::TypeCastOp op, const Array &buffer) {
   return give(std::move(view));
 }
 
-/// Runs a masked load or store, whose operands are a buffer, an index, the
+/// The position of the element that lies `distance` past `index`. In a tensor,
+/// a distance runs on from row to row.
+static Expected<int64_t> locateLane(Operation *op, const Array &array,
+                                    Index index, int64_t distance) {
+  index.back() = advance(index.back(), 1, distance);
+  if (isa<TensorType>(op->getOperand(0).getType()) &&
+      array.getNumElements() != 0) {
+    uint64_t rest = array.locate(index);
+    for (int64_t axis : llvm::reverse(llvm::seq<int64_t>(1, array.getRank()))) {
+      index[axis] = static_cast<int64_t>(rest % array.shape[axis]);
+      rest /= array.shape[axis];
+    }
+    index.front() = static_cast<int64_t>(rest);
+  }
+  return array.locate(op, index);
+}
+
+/// Runs a masked load or store, whose operands are an array, an index, the
 /// offsets of a gather or a scatter, the mask and the vector.
-static Results runMasked(Operation *op, ArrayRef<Datum> x) {
-  if (!isa<MemRefType>(op->getOperand(0).getType()) ||
-      getShape(op->getOperands().back()).size() != 1 ||
+static Results runMasked(Operation *op, Operands x) {
+  bool hasOffsets = isa<vector::GatherOp, vector::ScatterOp>(op);
+  if ((!hasOffsets && getShape(op->getOperands().back()).size() != 1) ||
       x[0].getArray().getRank() == 0)
     return refuse(op);
-  const Array &buffer = x[0].getArray();
-  Index index = getIntegers(x.slice(1, buffer.getRank()));
+  bool reads =
+      isa<vector::ExpandLoadOp, vector::GatherOp, vector::MaskedLoadOp>(op);
+  if (!reads && op->getNumResults() != 0)
+    if (Error error = x[0].makeWritable(op))
+      return error;
+  const Array &array = x[0].getArray();
+  Index index = getIntegers(x.slice(1, array.getRank()));
   Lanes mask = getLanes(op, x, x.size() - 2);
   Lanes lanes = getLanes(op, x, x.size() - 1), offsets;
-  if (isa<vector::GatherOp, vector::ScatterOp>(op))
+  if (hasOffsets)
     offsets = getLanes(op, x, x.size() - 3);
   bool isPacked = isa<vector::ExpandLoadOp, vector::CompressStoreOp>(op);
 
-  int64_t start = index.back(), numEnabled = 0;
+  int64_t numEnabled = 0;
   for (auto [number, lane, isEnabled] : llvm::enumerate(lanes, mask)) {
     if (isEnabled.isZero())
       continue;
     int64_t offset = isPacked ? numEnabled++ : static_cast<int64_t>(number);
-    if (!offsets.empty())
+    if (hasOffsets)
       offset = Datum(offsets[number]).getInteger();
-    index.back() = advance(start, 1, offset);
-    Expected<int64_t> position = buffer.locate(op, index);
+    Expected<int64_t> position = locateLane(op, array, index, offset);
     if (!position)
       return position.takeError();
-    if (op->getNumResults() == 0)
-      buffer.store(*position, lane);
+    if (reads)
+      lane = array.load(*position);
     else
-      lane = buffer.load(*position);
+      array.store(*position, lane);
   }
-  return op->getNumResults() == 0 ? Data() : give(joinLanes(lanes));
+  if (reads)
+    return give(joinLanes(lanes));
+  return op->getNumResults() == 0 ? Data() : give(std::move(x[0]));
+}
+
+/// Calls `visit` with the number of each lane that `op` moves, and with the
+/// position of its element. A mask has the axes of the array, in their order.
+static Error forEachLane(VectorTransferOpInterface op, const Array &array,
+                         ArrayRef<Datum> indices, const APInt *mask,
+                         function_ref<void(size_t, int64_t)> visit) {
+  if (array.elementType != op.getVectorType().getElementType())
+    return refuse(op);
+  ArrayRef<int64_t> shape = op.getVectorType().getShape();
+  Index start = getIntegers(indices.take_front(array.getRank()));
+  SmallVector<std::optional<unsigned>> owners;
+  for (auto [axis, first, extent] : llvm::enumerate(start, array.shape)) {
+    std::optional<unsigned> own = op.getPermutationMap().getResultPosition(
+        getAffineDimExpr(axis, op.getContext()));
+    owners.push_back(own);
+    if (mask || (own && !op.isDimInBounds(*own)))
+      continue;
+    for (int64_t index : {first, advance(first, 1, own ? shape[*own] - 1 : 0)})
+      if (Error error = checkIndex(op, index, axis, extent))
+        return error;
+  }
+
+  size_t number = 0;
+  for (Odometer lane(shape); lane; ++lane, ++number) {
+    Index index = start;
+    int64_t maskLane = 0;
+    bool isPadding = false;
+    for (auto [entry, own, extent] : llvm::zip(index, owners, array.shape)) {
+      if (!own)
+        continue;
+      entry = advance(entry, 1, (*lane)[*own]);
+      maskLane = maskLane * shape[*own] + (*lane)[*own];
+      isPadding |= !op.isDimInBounds(*own) && (entry < 0 || entry >= extent);
+    }
+    if (isPadding || (mask && !(*mask)[maskLane]))
+      continue;
+    Expected<int64_t> position = array.locate(op, index);
+    if (!position)
+      return position.takeError();
+    visit(number, *position);
+  }
+  return Error::success();
+}
+
+static Results transfer(VectorTransferOpInterface op, Operands x,
+                        const APInt *mask) {
+  if (op.getMask()) {
+    if (mask)
+      x.back().bits &= *mask;
+    mask = &x.back().bits;
+  }
+  if (isa<vector::TransferReadOp>(*op)) {
+    const Array &array = x[0].getArray();
+    Lanes lanes(op.getVectorType().getNumElements(),
+                x[1 + array.getRank()].bits);
+    if (Error error = forEachLane(op, array, x.drop_front(), mask,
+                                  [&](size_t lane, int64_t position) {
+                                    lanes[lane] = array.load(position);
+                                  }))
+      return error;
+    return give(joinLanes(lanes));
+  }
+
+  if (op->getNumResults() != 0)
+    if (Error error = x[1].makeWritable(op))
+      return error;
+  const Array &array = x[1].getArray();
+  Lanes lanes = getLanes(op, x, 0);
+  if (Error error = forEachLane(op, array, x.drop_front(2), mask,
+                                [&](size_t lane, int64_t position) {
+                                  array.store(position, lanes[lane]);
+                                }))
+    return error;
+  return op->getNumResults() == 0 ? Data() : give(std::move(x[1]));
+}
+
+//===----------------------------------------------------------------------===//
+// Any op
+//===----------------------------------------------------------------------===//
+
+/// Runs an op that a `vector.mask` may hold, or refuses any other.
+static Results runMaskable(Operation *op, Operands x, const APInt *mask) {
+  return TypeSwitch<Operation *, Results>(op)
+      .Case<vector::ContractionOp, vector::MultiDimReductionOp,
+            vector::OuterProductOp, vector::ReductionOp, vector::ScanOp>(
+          [&](auto op) { return combineLanes(op, op.getKind(), x, mask); })
+      .Case([&](VectorTransferOpInterface op) { return transfer(op, x, mask); })
+      .Case([&](vector::GatherOp) {
+        if (mask)
+          x[x.size() - 2].bits &= *mask;
+        return runMasked(op, x);
+      })
+      .Default([](Operation *op) { return refuse(op); });
+}
+
+static Results runMask(Machine &machine, vector::MaskOp op, ArrayRef<Datum> x) {
+  Operation *first = &op.getMaskBlock()->front();
+  Data operands;
+  for (Value operand : first->getOperands())
+    operands.push_back(machine[operand]);
+  if (op.getMaskableOp())
+    return runMaskable(first, operands, &x[0].bits);
+  if (op.hasPassthru()) {
+    Lanes lanes = getLanes(op, x, 1), given = getLanes(first, operands, 0);
+    for (auto [number, lane] : llvm::enumerate(lanes))
+      if (x[0].bits[number])
+        lane = given[number];
+    operands[0] = joinLanes(lanes);
+  }
+  return operands;
 }
 
 Results interpreter::runVectorOp(Machine &machine, Operation *op, Operands x) {
@@ -260,10 +347,7 @@ Results interpreter::runVectorOp(Machine &machine, Operation *op, Operands x) {
         return makeMask(op, op.getMaskDimSizes());
       })
       .Case([&](vector::CreateMaskOp) { return makeMask(op, getIntegers(x)); })
-      .Case([&](vector::ReductionOp op) { return reduce(op, x); })
-      .Case([&](vector::MaskOp op) {
-        return reduceMasked(machine, op, x[0].bits);
-      })
+      .Case([&](vector::MaskOp op) { return runMask(machine, op, x); })
       .Case([&](vector::TypeCastOp op) {
         return viewAsVector(op, x[0].getArray());
       })
@@ -276,8 +360,8 @@ Results interpreter::runVectorOp(Machine &machine, Operation *op, Operands x) {
                                     getIntegers(x.drop_front(2)),
                                     op.getVectorType(), x[0].bits));
       })
-      .Case<vector::CompressStoreOp, vector::ExpandLoadOp, vector::GatherOp,
-            vector::MaskedLoadOp, vector::MaskedStoreOp, vector::ScatterOp>(
+      .Case<vector::CompressStoreOp, vector::ExpandLoadOp, vector::MaskedLoadOp,
+            vector::MaskedStoreOp, vector::ScatterOp>(
           [&](auto) { return runMasked(op, x); })
-      .Default([](Operation *op) { return refuse(op); });
+      .Default([&](Operation *) { return runMaskable(op, x, nullptr); });
 }

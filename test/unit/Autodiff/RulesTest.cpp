@@ -57,6 +57,7 @@ protected:
     std::vector<OwningOpRef<ModuleOp>> cases;
     for (StringRef dialect :
          {"Topos/topos", "Linalg/linalg", "Upstream/arith", "Upstream/math",
+          "Linalg/packing", "Upstream/complex", "Upstream/vector",
           "Upstream/tensor", "Upstream/scf", "Upstream/func"}) {
       std::string text =
           readSource("test/lit/Autodiff/Rules/" + dialect + ".mlir");

@@ -205,6 +205,7 @@ void topos::registerLinalgDerivatives(DialectRegistry &registry) {
   registry.addExtension(
       +[](MLIRContext *context, linalg::LinalgDialect *dialect) {
         SoftmaxRule::attach(*context);
+        attachPackingRules(*context);
         for (RegisteredOperationName name : context->getRegisteredOperations())
           if (&name.getDialect() == dialect &&
               name.hasInterface<linalg::LinalgOp>())

@@ -2,6 +2,7 @@
 
 #include "Autodiff/Rules/Linalg/LinalgBody.h"
 
+#include "Autodiff/Rules/Linalg/Ties.h"
 #include "topos/Autodiff/Models.h"
 #include "topos/Support/AttributeNames.h"
 
@@ -151,11 +152,7 @@ static bool isIdentity(Value init, bool keepsLarger) {
     init = fill.value();
   else if (auto generic = init.getDefiningOp<linalg::GenericOp>())
     init = linalg::isaFillOpInterface(generic).value_or(init);
-  APFloat constant(0.0);
-  if (!matchPattern(init, m_ConstantFloat(&constant)))
-    return false;
-  return constant.isNaN() || ((constant.isInfinity() || constant.isLargest()) &&
-                              constant.isNegative() == keepsLarger);
+  return onlyLoses(init, keepsLarger);
 }
 
 /// Fills in `output` if the body keeps the largest or the smallest term.

@@ -32,8 +32,7 @@ struct Output {
   /// The value of the body to differentiate: what an `Extremum` is offered, and
   /// otherwise what is yielded.
   mlir::Value term;
-  /// For an `Extremum`: whether the initial value is a constant that is there
-  /// only to lose, such as -inf for a maximum. It then takes no part in a tie.
+  /// For an `Extremum`: whether the initial value `onlyLoses`.
   bool startsAtIdentity = false;
 };
 
@@ -69,6 +68,13 @@ mlir::LogicalResult pullBackThrough(const LinalgBody &body,
                                     ReverseSweep &sweep);
 mlir::LogicalResult pushForwardThrough(const LinalgBody &body,
                                        ForwardSweep &sweep);
+
+/// Takes the result of `Iteration::finishAdding` on fresh zeros. If its map has
+/// windows, replaces it by convolutions whose maps have none.
+mlir::Value gatherOverWindows(mlir::OpBuilder &builder, mlir::Value scattered);
+
+/// Attaches the rules of `linalg.pack` and `linalg.unpack`.
+void attachPackingRules(mlir::MLIRContext &context);
 
 } // namespace topos
 

@@ -3,12 +3,13 @@
 // A derivative runs over the same iteration space as the op, with the scalar
 // derivative of its body as the body. The cotangent of an input is added up
 // through the map by which that input was read. So the gradient of a
-// contraction is a contraction, and that of a window scatters back over the
-// window.
+// contraction is a contraction. That of a window would scatter back over the
+// window, which Windows.cpp turns into a convolution.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Autodiff/Rules/Linalg/LinalgBody.h"
+#include "Autodiff/Rules/Linalg/Ties.h"
 #include "topos/Autodiff/Differentiator.h"
 #include "topos/Autodiff/Term.h"
 #include "topos/Support/AttributeNames.h"
@@ -29,17 +30,6 @@ static Type getWider(Type a, Type b) {
   if (real.getWidth() <= getRealType(a).getWidth())
     return a;
   return isa<ComplexType>(a) ? Type(ComplexType::get(real)) : real;
-}
-
-/// Whether `term` is one of those that made `extremum` what it is.
-static Term isTie(Term term, Term extremum) {
-  Term isEqual = compare(Comparison::OEQ, term, extremum);
-  Term termIsNaN = isNaN(term);
-  return either(isEqual, both(termIsNaN, isNaN(extremum)));
-}
-
-static Term keepWhere(Term condition, Term value) {
-  return where(condition, value, value.constant(0));
 }
 
 /// Converts `term` for a sum in `wide`, without rounding it first. A product
@@ -92,7 +82,7 @@ public:
   }
 
   Term isTie(const Output &output) {
-    return ::isTie(getTerm(output), loadAt(output, output.result));
+    return topos::isTie(getTerm(output), loadAt(output, output.result));
   }
 
   /// Cuts the code down to what `derivative` needs, which it returns. What the
@@ -297,7 +287,7 @@ LogicalResult StructuredReverse::sendByAdding(const Source &source) {
   Term term = toSummand(sweep, *entry, wide);
   Value total = copy.finishAdding(
       term, createZerosLike(outside, loc, source.value, wide), map);
-  total = convertEntries(sweep, total, element);
+  total = convertEntries(sweep, gatherOverWindows(builder, total), element);
   if (!isa<TensorType>(type))
     total = tensor::ExtractOp::create(builder, loc, total, ValueRange());
   reverse.contribute(source.value, total);

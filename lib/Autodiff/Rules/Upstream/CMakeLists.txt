@@ -1,6 +1,8 @@
 topos_add_library(UpstreamRules
   SOURCES
     Arith.cpp
+    Bufferization.cpp
+    Complex.cpp
     Func.cpp
     Linearity.cpp
     Math.cpp
@@ -8,6 +10,8 @@ topos_add_library(UpstreamRules
     SCF.cpp
     Tabulation.cpp
     Tensor.cpp
+    Vector.cpp
   LINK
     ToposLinalgRules
+    ToposVectors
 )

@@ -75,6 +75,7 @@ struct MathFormulas : ElementwiseFormulas<> {
   static Partials partials(TanhOp) { return ofTanh(); }
   static Partials partials(ErfOp) { return ofErf(); }
   static Partials partials(PowFOp) { return ofPow(); }
+  static Partials partials(FmaOp op) { return ofFma(op); }
 
   // clang-format off
 #define TOPOS_UNARY(Op, value, formula)                                        \
@@ -109,11 +110,6 @@ struct MathFormulas : ElementwiseFormulas<> {
   static Partials partials(CopySignOp) {
     auto magnitude = [](Term g, A a, B b) { return g * (sign(a) * sign(b)); };
     return {{magnitude, FactorRange::Regular}, {}};
-  }
-
-  static Partials partials(FmaOp op) {
-    Partials product = ofMul(op);
-    return {product[0], product[1], {[](Term g) { return g; }}};
   }
 
   static Partials partials(Atan2Op) {

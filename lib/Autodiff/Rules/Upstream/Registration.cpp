@@ -4,9 +4,12 @@
 
 void topos::registerUpstreamDerivatives(mlir::DialectRegistry &registry) {
   registerArithDerivatives(registry);
+  registerBufferizationDerivatives(registry);
+  registerComplexDerivatives(registry);
   registerFuncDerivatives(registry);
   registerLinalgDerivatives(registry);
   registerMathDerivatives(registry);
   registerSCFDerivatives(registry);
   registerTensorDerivatives(registry);
+  registerVectorDerivatives(registry);
 }

@@ -1,0 +1,3 @@
+topos_add_library(Vectors
+  SOURCES Accesses.cpp Expansions.cpp Lanes.cpp
+)

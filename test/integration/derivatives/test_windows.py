@@ -1,0 +1,152 @@
+"""The gradient of what a window reads is a convolution, with the values of a scatter-add."""
+
+import itertools
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+import support
+
+from .differences import Probe, check_to_second_order
+from .programs import Function, run_with_stock_tools, run_with_topos
+
+
+@dataclass
+class Convolution:
+    """Each index is an expression in the loops, whose extents are keywords."""
+
+    indices: tuple[str, str, str]
+    loops: dict[str, int]
+    # The named op, if it is not written as a generic.
+    named: str = ""
+    # Entries at the end of each window's axis that nothing reads.
+    slack: int = 0
+
+    def __post_init__(self):
+        points = np.indices(self.loops.values()).reshape(len(self.loops), -1)
+        at = dict(zip(self.loops, points, strict=True))
+        self.axes = [[axis.strip() for axis in operand.split(",")] for operand in self.indices]
+        self.places = [tuple(eval(axis, at.copy()) for axis in axes) for axes in self.axes]
+        self.shapes = [
+            [self.loops.get(axis, np.max(place, initial=0) + 1) for axis, place in zip(*pair)]
+            for pair in zip(self.axes, self.places, strict=True)
+        ]
+        for axis, index in enumerate(self.axes[0]):
+            self.shapes[0][axis] += self.slack * (index not in self.loops)
+
+    def function(self, name, is_dynamic):
+        x, w, y = (
+            f"tensor<{''.join('?x' if is_dynamic else f'{n}x' for n in shape)}f64>"
+            for shape in self.shapes
+        )
+        maps = ", ".join(f"affine_map<({', '.join(self.loops)}) -> ({i})>" for i in self.indices)
+        kinds = ", ".join('"parallel"' if n in self.axes[2] else '"reduction"' for n in self.loops)
+        operands = f"ins(%x, %w : {x}, {w}) outs(%y : {y})"
+        generic = f"""generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}} {operands} {{
+            ^bb0(%a: f64, %b: f64, %sum: f64):
+              %product = arith.mulf %a, %b : f64
+              %next = arith.addf %sum, %product : f64
+              linalg.yield %next : f64
+            }}"""
+        text = f"""func.func @f(%x: {x}, %w: {w}, %y: {y}) -> {y} {{
+              %z = linalg.{f"{self.named} {operands}" if self.named else generic} -> {y}
+              return %z : {y}
+            }}"""
+        return Function.parse(name, text)
+
+    def draw_point(self):
+        """Small integers, whose sums are exact in any order."""
+        rng = np.random.default_rng(0)
+        return [rng.integers(-9, 10, shape).astype(float) for shape in self.shapes]
+
+    def scatter(self, w, g):
+        total = np.zeros(self.shapes[0])
+        np.add.at(total, self.places[0], w[self.places[1]] * g[self.places[2]])
+        return total
+
+
+def named(op, strides, dilations):
+    vector = f"tensor<{len(strides)}xi64>"
+    return f"{op} {{strides = dense<{strides}> : {vector}, dilations = dense<{dilations}> : {vector}}}"
+
+
+LINES = [
+    Convolution((f"o * {s} + k * {d}, c", "k, c", "o"), {"o": o, "k": k, "c": 2}, slack=s % 3)
+    for s, d, (o, k) in itertools.product((1, 2, 3, 4), (1, 2, 3), ((1, 1), (4, 3), (2, 5)))
+]
+OTHERS = [
+    Convolution(
+        ("n, h * 2 + i, w * 3 + j * 2, c", "i, j, c, f", "n, h, w, f"),
+        dict(n=2, h=3, w=2, f=3, i=3, j=2, c=2),
+        named("conv_2d_nhwc_hwcf", [2, 3], [1, 2]),
+        slack=1,
+    ),
+    Convolution(
+        ("n, g, c, h + i * 2, w * 2 + j", "g, f, c, i, j", "n, g, f, h, w"),
+        dict(n=1, g=2, f=2, h=3, w=3, c=2, i=2, j=3),
+        named("conv_2d_ngchw_gfchw", [1, 2], [2, 1]),
+    ),
+    Convolution(
+        ("n, h * 2 + i, w * 2 + j, c", "i, j, c, m", "n, h, w, c, m"),
+        dict(n=1, h=2, w=3, c=3, m=2, i=2, j=2),
+        named("depthwise_conv_2d_nhwc_hwcm", [2, 2], [1, 1]),
+    ),
+    Convolution(
+        ("n, c, d * 2 + i, h + j, w * 2 + k", "f, c, i, j, k", "n, f, d, h, w"),
+        dict(n=1, f=2, d=2, h=2, w=3, c=1, i=3, j=2, k=1),
+        named("conv_3d_ncdhw_fcdhw", [2, 1, 2], [1, 1, 1]),
+    ),
+    # Groups within one axis of channels.
+    Convolution(("g * 3 + c, o + k", "g, c, k", "g, o"), dict(g=2, o=4, c=3, k=2)),
+    # The taps run backward, over the input or over the weights.
+    Convolution(("o * 2 - k + 3", "k", "o"), dict(o=4, k=3), slack=2),
+    Convolution(("o * 2 + 1", "k", "o, k"), dict(o=3, k=2)),
+    # Weights that are not shared.
+    Convolution(("o + k", "o, k", "o"), dict(o=4, k=3)),
+]
+BACKWARD = OTHERS[5]
+each_kind_of_extent = pytest.mark.parametrize("is_dynamic", [False, True])
+
+
+def input_gradients(cases, is_dynamic):
+    return [case.function(f"c{n}", is_dynamic).derivative("vjp", [0]) for n, case in enumerate(cases)]
+
+
+@each_kind_of_extent
+@pytest.mark.parametrize("run", [run_with_topos, run_with_stock_tools])
+def test_the_values_are_those_of_a_scatter(run, is_dynamic):
+    cases = LINES + OTHERS
+    points = [[*case.draw_point(), case.draw_point()[2]] for case in cases]
+    results = run(list(zip(input_gradients(cases, is_dynamic), points, strict=True)))
+    for case, (_, w, _, g), (found,) in zip(cases, points, results, strict=True):
+        np.testing.assert_array_equal(found, case.scatter(w, g), str(case), strict=True)
+
+
+@each_kind_of_extent
+def test_no_output_has_a_window(is_dynamic):
+    # A window of unknown extent cannot be counted from its end.
+    cases = [case for case in LINES + OTHERS if not (is_dynamic and case is BACKWARD)]
+    module = "\n".join(case.function(f"c{n}", is_dynamic).text for n, case in enumerate(cases))
+    names = ",".join(f"c{n}" for n in range(len(cases)))
+    text = support.opt(module, f"--topos-autodiff=func={names} mode=vjp", "--mlir-print-local-scope")
+    outputs = re.findall(r"-> \(([^>]*)\)>\], iterator_types", text)
+    assert len(outputs) > 3 * len(cases)
+    assert [output for output in outputs if not re.fullmatch(r"(d\d+(, )?)*", output)] == []
+
+
+@each_kind_of_extent
+def test_second_derivatives(is_dynamic):
+    cases = [LINES[13], LINES[17], OTHERS[0], BACKWARD]
+    probes = [Probe(c.function(f"c{n}", is_dynamic), c.draw_point()) for n, c in enumerate(cases)]
+    check_to_second_order(probes, lambda calls: run_with_topos(calls, engine="interpreter"))
+
+
+@pytest.mark.parametrize("engine", ["interpreter", "jit"])
+@pytest.mark.parametrize(("outputs", "taps"), [(0, 3), (2, 0)])
+def test_an_empty_window_gives_zeros(engine, outputs, taps):
+    (gradient,) = input_gradients([LINES[10]], is_dynamic=True)
+    point = [np.ones((9, 2)), np.ones((taps, 2)), np.ones(outputs), np.ones(outputs)]
+    ((found,),) = run_with_topos([(gradient, point)], engine=engine)
+    np.testing.assert_array_equal(found, np.zeros((9, 2)), strict=True)
