@@ -268,3 +268,34 @@ def test_a_sum_of_guarded_products_is_redone_where_a_guard_acts(numerics, axis):
     (dw,) = run(module, np.ones(40, np.float32), x, g, numerics=numerics)
     np.testing.assert_array_equal(dw, np.where(g == 0, 0, x).sum(axis))
     assert "scf.if" in opt(module, f"--topos-to-affine=numerics={numerics}")
+
+
+@pytest.mark.parametrize("numerics", ["fast", "exact"])
+def test_a_guard_acts_on_some_trips_of_a_scalar_loop(numerics):
+    module = """
+      func.func private @f(%w: f32, %x: tensor<4xf32>) -> f32 {
+        %c0 = arith.constant 0 : index
+        %c1 = arith.constant 1 : index
+        %c4 = arith.constant 4 : index
+        %one = arith.constant 1.0 : f32
+        %sum = scf.for %i = %c0 to %c4 step %c1 iter_args(%total = %one) -> f32 {
+          %entry = tensor.extract %x[%i] : tensor<4xf32>
+          %z = arith.addf %w, %entry : f32
+          %e = math.exp %z : f32
+          %more = arith.addf %one, %e : f32
+          %y = arith.divf %one, %more : f32
+          %next = arith.addf %total, %y : f32
+          scf.yield %next : f32
+        }
+        return %sum : f32
+      }
+      func.func @main(%w: f32, %x: tensor<4xf32>) -> (f32, f32) {
+        %one = arith.constant 1.0 : f32
+        %y, %dw = topos.grad @f(%w, %x) wrt [0] : (f32, tensor<4xf32>) -> (f32, f32)
+        %z, %dz = topos.jvp @f(%w, %x) wrt [0] tangents(%one)
+            : (f32, tensor<4xf32>, f32) -> (f32, f32)
+        return %dw, %dz : f32, f32
+      }"""
+    # The slope of a term is -1/4 at 0, and 0 where its exponential overflows.
+    slopes = run(module, np.float32(0), np.float32([0, 200, 0, 300]), numerics=numerics)
+    assert_array_equal(slopes, [-0.5, -0.5])
