@@ -40,6 +40,10 @@ class Engine(ABC):
     @abstractmethod
     def scan(self, f: Function, init: Tree, xs: Tree = None, length: int | None = None) -> Tree: ...
 
+    def scan_small_steps(self, f: Function, init: Tree, xs: Tree) -> Tree:
+        """`scan`, where a step does so little that the loop's own cost counts."""
+        return self.scan(f, init, xs)
+
     @abstractmethod
     def checkpoint(self, f: Function) -> Function: ...
 

@@ -28,3 +28,6 @@ class Implementation(Peer):
 
     def map(self, f: Function, rows: Array) -> Array:
         return jax.vmap(f)(rows)
+
+    def scan_small_steps(self, f: Function, init: Tree, xs: Tree) -> Tree:
+        return jax.lax.scan(f, init, xs, unroll=4)

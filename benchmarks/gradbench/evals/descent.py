@@ -33,7 +33,7 @@ def assemble(name: str, modes: str, functions: list[str], descents: set[tuple[st
 def gradient(e: Peer, mode: str, f: Function, x: Array) -> Array:
     if mode == "r":
         return e.grad(f)(x)
-    return e.map(lambda direction: e.jvp(f, (x,), (direction,))[1], e.xp.asarray(np.eye(len(x))))
+    return e.xp.stack([e.jvp(f, (x,), (axis,))[1] for axis in e.xp.asarray(np.eye(len(x)))])
 
 
 def argmin(e: Peer, mode: str, f: Function, start: Array) -> Array:

@@ -16,7 +16,7 @@ def prepare(e: Engine, function: str, given: Json) -> Task:
         sign = xp.where(t > 0, 1, xp.where(t < 0, -1, xp.zeros_like(t)))
         backward = np.arange(len(x))[::-1].copy()
         # Horner's rule.
-        fit, _ = e.scan(lambda fit, term: (fit * t + term, None), xp.zeros_like(t), x[backward])
+        fit, _ = e.scan_small_steps(lambda fit, term: (fit * t + term, None), xp.zeros_like(t), x[backward])
         return ((sign - fit) ** 2).sum() / 2
 
     return Task(primal if function == "primal" else e.grad(primal), (floats(given["x"]),))

@@ -21,7 +21,7 @@ def run_layer(e: Engine, inputs: Array, weight: Array, bias: Array, state: Tree)
 
     # These two gates do not read the state, so they need not wait for the loop.
     gates = tuple(e.sigmoid(inputs * weight[gate] + bias[gate]) for gate in (0, 2))
-    return e.scan(step, state, gates)[1]
+    return e.scan_small_steps(step, state, gates)[1]
 
 
 def prepare(e: Engine, function: str, given: Json) -> Task:

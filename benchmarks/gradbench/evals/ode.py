@@ -2,11 +2,14 @@
 
 import numpy as np
 
-from gradbench.engines import Array, Engine
+from gradbench.engines import Array, Engine, Peer
 from gradbench.task import Json, Task, floats
 
 FUNCTIONS = ("primal", "gradient")
 DURATION = 2
+# Topos gains by saving all stages while n × s is below this, since they then stay in cache. JAX
+# gains by recomputing them at any size.
+MOST_SAVED = 500_000
 
 
 def prepare(e: Engine, function: str, given: Json) -> Task:
@@ -24,7 +27,8 @@ def prepare(e: Engine, function: str, given: Json) -> Task:
             k4 = rate(y + h * k3)
             return y + h / 6 * (k1 + 2 * k2 + 2 * k3 + k4), None
 
-        return e.scan(step, xp.zeros_like(x), length=steps)[0]
+        recomputes = isinstance(e, Peer) or len(x) * steps > MOST_SAVED
+        return e.scan(e.checkpoint(step) if recomputes else step, xp.zeros_like(x), length=steps)[0]
 
     gradient = e.grad(lambda x: primal(x)[-1])
     return Task(primal if function == "primal" else gradient, (floats(given["x"]),))
