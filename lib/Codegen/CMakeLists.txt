@@ -8,6 +8,7 @@ topos_add_library(Codegen
   SOURCES
     Buffers/Arena.cpp
     Buffers/AssignBuffers.cpp
+    Buffers/Carries.cpp
     Buffers/Destinations.cpp
     Buffers/InPlace.cpp
     Buffers/LaunchBufferization.cpp

@@ -2,6 +2,7 @@
 
 #include "Codegen/PassDetail.h"
 
+#include "Codegen/Buffers/Carries.h"
 #include "Codegen/Buffers/Destinations.h"
 #include "Codegen/Buffers/InPlace.h"
 #include "Codegen/CostModel.h"
@@ -101,79 +102,6 @@ static bool mayBeWrittenBefore(Value tensor, Operation *check) {
 }
 
 //===----------------------------------------------------------------------===//
-// Loops
-//===----------------------------------------------------------------------===//
-
-/// Gives each carried tensor storage of its own, and computes its next value
-/// there.
-static void prepareCarries(scf::ForOp loop) {
-  OpBuilder builder(loop);
-  DenseSet<Value> seen;
-  for (auto [init, carried, yielded] :
-       llvm::zip_equal(loop.getInitArgsMutable(), loop.getRegionIterArgs(),
-                       loop.getYieldedValues())) {
-    auto type = dyn_cast<RankedTensorType>(carried.getType());
-    if (!type)
-      continue;
-    if (auto empty = init.get().getDefiningOp<tensor::EmptyOp>())
-      init.set(builder.clone(*empty)->getResult(0));
-    else if (!seen.insert(init.get()).second)
-      init.set(bufferization::AllocTensorOp::create(
-          builder, loop.getLoc(), type, ValueRange(), init.get()));
-    if (type.hasStaticShape())
-      computeInto(yielded, carried);
-  }
-}
-
-/// Upstream takes the arguments of the first region for storage of their own,
-/// but passes them whatever the second yields, even a tensor from outside.
-static void prepareCarries(scf::WhileOp loop) {
-  OpBuilder builder(loop.getYieldOp());
-  for (auto [position, yielded] :
-       llvm::enumerate(loop.getYieldOp()->getOpOperands())) {
-    auto type = dyn_cast<RankedTensorType>(yielded.get().getType());
-    bool isPassedOn = position < loop.getAfterArguments().size() &&
-                      yielded.get() == loop.getAfterArguments()[position];
-    if (type && !isPassedOn)
-      yielded.set(bufferization::AllocTensorOp::create(
-          builder, loop.getLoc(), type, ValueRange(), yielded.get()));
-  }
-}
-
-/// Keeps each carried buffer in one place, so that no iteration allocates.
-static void pinCarries(scf::ForOp loop) {
-  SmallVector<BufferCopy> copies;
-  SmallVector<unsigned> pinned;
-  for (auto [index, init, carried, yielded] :
-       llvm::enumerate(loop.getInitArgs(), loop.getRegionIterArgs(),
-                       loop.getYieldedValues())) {
-    auto type = dyn_cast<MemRefType>(carried.getType());
-    if (type && (type.hasStaticShape() || yielded == carried))
-      pinned.push_back(index);
-  }
-  for (unsigned index : pinned) {
-    Value init = loop.getInitArgs()[index];
-    loop.getRegionIterArg(index).replaceAllUsesWith(init);
-    loop.getResult(index).replaceAllUsesWith(init);
-  }
-  Operation *yield = loop.getBody()->getTerminator();
-  for (unsigned index : pinned) {
-    copies.push_back({yield->getOperand(index), loop.getInitArgs()[index]});
-    yield->setOperand(index, loop.getRegionIterArg(index));
-  }
-  OpBuilder builder(yield);
-  emitSimultaneousCopies(builder, loop.getLoc(), copies);
-}
-
-/// Sees through a branch that gives the same buffer either way.
-static void forwardCommonResults(scf::IfOp branch) {
-  for (auto [index, result] : llvm::enumerate(branch.getResults()))
-    if (Value value = branch.thenYield().getOperand(index);
-        value == branch.elseYield().getOperand(index))
-      result.replaceAllUsesWith(value);
-}
-
-//===----------------------------------------------------------------------===//
 // Functions
 //===----------------------------------------------------------------------===//
 
@@ -247,22 +175,12 @@ public:
     convertArguments();
     convertResults();
 
-    function.walk([&](scf::ForOp loop) {
-      if (llvm::any_of(loop.getResultTypes(), llvm::IsaPred<BaseMemRefType>))
-        loop->setAttr(kCarriesBuffersAttr, builder.getUnitAttr());
-      prepareCarries(loop);
-    });
-    function.walk([](scf::WhileOp loop) { prepareCarries(loop); });
+    Carries carries(function);
     function.walk(hidePartialWrites);
     function.walk(hideOrigin);
     if (failed(bufferize(carries, state)))
       return failure();
-    function.walk([](Operation *op) {
-      if (auto branch = dyn_cast<scf::IfOp>(op))
-        forwardCommonResults(branch);
-      else if (isa<scf::ForOp>(op) && !op->removeAttr(kCarriesBuffersAttr))
-        pinCarries(cast<scf::ForOp>(op));
-    });
+    carries.pin();
     deliverResults();
     return success();
   }
@@ -347,7 +265,8 @@ private:
             /*read_only=*/true));
   }
 
-  LogicalResult bufferize(bufferization::BufferizationState &state) {
+  LogicalResult bufferize(Carries &carries,
+                          bufferization::BufferizationState &state) {
     bufferization::OneShotBufferizationOptions options;
     options.allowReturnAllocsFromLoops = true;
     options.unknownTypeConverterFn = [](TensorType type, Attribute space,
@@ -363,7 +282,7 @@ private:
     bufferization::OneShotAnalysisState analysis(function, options);
     if (failed(cameWithPromises ? bufferization::analyzeOp(function, analysis)
                                 : analyzeInPlace(function, analysis)) ||
-        failed(bufferization::insertTensorCopies(function, analysis, state)) ||
+        failed(carries.insertCopies(analysis, state)) ||
         failed(bufferization::bufferizeOp(function, options, state)))
       return failure();
 

@@ -14,6 +14,7 @@
 #include "mlir/Dialect/Bufferization/Transforms/Passes.h"
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Transforms/DialectConversion.h"
+#include "llvm/ADT/SetOperations.h"
 
 #define DEBUG_TYPE "topos-release-buffers"
 
@@ -34,40 +35,86 @@ static bool needsRelease(func::FuncOp function) {
          !kernel::holds<memref::DeallocOp>(function);
 }
 
-/// Gives each buffer that is none of the others a release of its own, which
-/// then needs no search for duplicates at run time.
-static void releaseApart(DeallocOp op, BufferOriginAnalysis &origins) {
-  ImplicitLocOpBuilder builder(op.getLoc(), op);
-  SmallVector<Value> buffers, conditions;
-  SmallVector<DeallocOp> parts;
+namespace {
+/// Tells which buffers may be one allocation of the function's own. Upstream
+/// gives no answer for a buffer that may also be an argument or the workspace.
+class Allocations {
+public:
+  explicit Allocations(func::FuncOp function) : flow(function) {}
+
+  bool mayBeSame(Value a, Value b) {
+    const Origins &first = getOrigins(a), &second = getOrigins(b);
+    return first.contains(nullptr) || second.contains(nullptr) ||
+           llvm::set_intersects(first, second);
+  }
+
+private:
+  /// Ops that allocate. Null stands for any of them.
+  using Origins = llvm::SmallPtrSet<Operation *, 4>;
+
+  const Origins &getOrigins(Value buffer) {
+    std::unique_ptr<Origins> &known = origins[buffer];
+    if (known)
+      return *known;
+    known = std::make_unique<Origins>();
+    for (Value source : flow.resolveReverse(buffer)) {
+      Operation *op = source.getDefiningOp();
+      bool isForeign =
+          op ? isa<memref::GetGlobalOp>(op)
+             : isa<func::FuncOp>(source.getParentBlock()->getParentOp());
+      if (isa_and_present<memref::AllocOp, bufferization::CloneOp>(op))
+        known->insert(op);
+      else if (!isForeign && flow.mayBeTerminalBuffer(source))
+        known->insert(nullptr);
+    }
+    return *known;
+  }
+
+  BufferViewFlowAnalysis flow;
+  DenseMap<Value, std::unique_ptr<Origins>> origins;
+};
+} // namespace
+
+/// Gives each buffer a release of its own, which compares it with only those
+/// that it may be. Upstream would compare all with all, in a function that
+/// allocates on every trip of a loop.
+static void releaseApart(DeallocOp op, Allocations &allocations) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  auto getAddress = [&](Value buffer) -> Value {
+    return memref::ExtractAlignedPointerAsIndexOp::create(b, buffer);
+  };
+  Value no = arith::ConstantOp::create(b, b.getBoolAttr(false));
+  SmallVector<Value> owned(op.getNumResults(), no);
   for (auto [position, buffer, condition] :
        llvm::enumerate(op.getMemrefs(), op.getConditions())) {
-    bool isApart = true;
-    for (auto [other, candidate] : llvm::enumerate(op.getMemrefs()))
-      isApart =
-          isApart && (other == position ||
-                      origins.isSameAllocation(buffer, candidate) == false);
-    if (isApart) {
-      parts.push_back(
-          DeallocOp::create(builder, buffer, condition, op.getRetained()));
-    } else {
-      buffers.push_back(buffer);
-      conditions.push_back(condition);
+    Value isDue = condition;
+    for (auto [earlier, wasDue] :
+         llvm::zip(op.getMemrefs().take_front(position), op.getConditions())) {
+      if (!allocations.mayBeSame(buffer, earlier))
+        continue;
+      Value address = getAddress(buffer);
+      Value differs = arith::CmpIOp::create(b, arith::CmpIPredicate::ne,
+                                            address, getAddress(earlier));
+      isDue = arith::SelectOp::create(
+          b, wasDue, arith::AndIOp::create(b, isDue, differs), isDue);
     }
-  }
-  op.getMemrefsMutable().assign(buffers);
-  op.getConditionsMutable().assign(conditions);
 
-  // A retained buffer is owned if any of the releases says so.
-  builder.setInsertionPointAfter(op);
-  for (OpResult owned : op.getUpdatedConditions()) {
-    for (DeallocOp part : parts) {
-      auto either = arith::OrIOp::create(
-          builder, owned, part.getResult(owned.getResultNumber()));
-      owned.replaceAllUsesExcept(either, either);
-      builder.setInsertionPoint(either);
+    SmallVector<Value> retained;
+    SmallVector<Value *> answers;
+    for (auto [other, answer] : llvm::zip_equal(op.getRetained(), owned)) {
+      if (allocations.mayBeSame(buffer, other)) {
+        retained.push_back(other);
+        answers.push_back(&answer);
+      }
     }
+    auto part = DeallocOp::create(b, buffer, isDue, retained);
+    // A retained buffer is owned if any of the releases says so.
+    for (auto [answer, result] : llvm::zip_equal(answers, part.getResults()))
+      *answer = *answer == no ? Value(result)
+                              : arith::OrIOp::create(b, *answer, result);
   }
+  op.replaceAllUsesWith(owned);
+  op.erase();
 }
 
 static LogicalResult lowerClone(bufferization::CloneOp op,
@@ -107,18 +154,12 @@ struct ReleaseBuffersPass
                                                               symbols)))
       return failure();
     applyOnly(function, patterns, DEBUG_TYPE);
-    BufferOriginAnalysis origins(function);
-    function.walk([&](DeallocOp op) { releaseApart(op, origins); });
+    Allocations allocations(function);
+    function.walk([&](DeallocOp op) { releaseApart(op, allocations); });
     applyOnly(function, patterns, DEBUG_TYPE);
 
+    // Only the release of several buffers at once needs a helper.
     bufferization::DeallocHelperMap helpers;
-    function.walk([&](DeallocOp op) {
-      if (op.getMemrefs().size() <= 1 || !helpers.empty())
-        return;
-      OpBuilder builder(function);
-      helpers[getOperation()] = bufferization::buildDeallocationLibraryFunction(
-          builder, op.getLoc(), symbols.getSymbolTable(getOperation()));
-    });
     RewritePatternSet lowering(&getContext());
     bufferization::populateBufferizationDeallocLoweringPattern(lowering,
                                                                helpers);
