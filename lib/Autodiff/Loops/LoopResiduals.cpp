@@ -3,6 +3,7 @@
 #include "Autodiff/Loops/Carries.h"
 #include "Autodiff/Loops/Indices.h"
 #include "Autodiff/Loops/Loops.h"
+#include "Autodiff/Loops/Slice.h"
 #include "Autodiff/Loops/Stacks.h"
 #include "topos/Autodiff/Models.h"
 #include "topos/Autodiff/Residuals.h"
@@ -172,9 +173,54 @@ scf::WhileOp topos::addCounter(scf::WhileOp loop, Sweep &sweep) {
       sweep.extendOp(loop, zeros, ValueRange(passed).getTypes()));
 }
 
-/// Only the second block pushes, since bufferization would copy on every trip a
-/// stack that may grow in the first. The first block passes its residuals on,
-/// and so those of its last run are results. The reversal mirrors that.
+/// Moves the first block of `loop` into an inner loop, which takes all trips
+/// for which the stacks have room. Upstream's bufferization copies a tensor
+/// whenever it goes round an `scf.while` in which it may grow, and that is now
+/// rare. The stacks follow the `counter`, and the second block has yet to yield
+/// them.
+static void nestTripsThatFit(scf::WhileOp loop, unsigned counter,
+                             const Stacks &stacks, ValueRange pushed) {
+  Block &before = *loop.getBeforeBody(), &after = *loop.getAfterBody();
+  Location loc = loop.getLoc();
+  scf::ConditionOp condition = loop.getConditionOp();
+  OpBuilder builder(loop.getContext());
+  SmallVector<Type> types(after.getArgumentTypes());
+  types.push_back(builder.getI1Type());
+  auto inner = scf::WhileOp::create(builder, loc, types, before.getArguments(),
+                                    /*beforeBuilder=*/nullptr,
+                                    /*afterBuilder=*/nullptr);
+  Block &test = *inner.getBeforeBody();
+  test.getOperations().splice(test.end(), before.getOperations());
+  replaceAllIn(test, before.getArguments(), test.getArguments());
+  Value goesOn = condition.getCondition();
+  builder.setInsertionPoint(condition);
+  ValueRange counted = test.getArguments().drop_front(counter);
+  Value fits = Stacks::hasRoom(builder, counted.drop_front(), counted.front());
+  condition.getConditionMutable().set(
+      arith::AndIOp::create(builder, loc, goesOn, fits));
+  yieldAlso(test, goesOn);
+
+  IRMapping mapping;
+  ValueRange entries = inner.getAfterArguments();
+  mapping.map(after.getArguments(), entries.drop_back());
+  builder.setInsertionPointToEnd(inner.getAfterBody());
+  for (Operation &op : after)
+    builder.clone(op, mapping);
+  builder.setInsertionPoint(inner.getYieldOp());
+  yieldAlso(*inner.getAfterBody(),
+            stacks.push(builder, entries.slice(counter + 1, counted.size() - 1),
+                        entries[counter], lookUp(mapping, pushed),
+                        /*mayGrow=*/false));
+
+  builder.setInsertionPointToEnd(&before);
+  builder.insert(inner);
+  scf::ConditionOp::create(builder, loc, inner.getResults().back(),
+                           inner.getResults().drop_back());
+}
+
+/// Only the second block pushes, so that all stacks are equally high. The first
+/// block passes its residuals on, and those of its last run are results. The
+/// reversal mirrors that.
 LogicalResult topos::saveResiduals(scf::WhileOp forward, scf::WhileOp backward,
                                    Value number, ReverseSweep &sweep) {
   Block &before = *forward.getBeforeBody(), &after = *forward.getAfterBody();
@@ -217,6 +263,8 @@ LogicalResult topos::saveResiduals(scf::WhileOp forward, scf::WhileOp backward,
     }
     residual = after.getArgument(positions.back());
   }
+  if (!stacks.isAnyRagged())
+    nestTripsThatFit(forward, counter, stacks, pushed);
   builder.setInsertionPoint(after.getTerminator());
   yieldAlso(after,
             stacks.push(builder, carried, after.getArgument(counter), pushed));

@@ -7,21 +7,22 @@
 #include "Autodiff/Loops/Iteration.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
 #include <algorithm>
-#include <functional>
 #include <optional>
 #include <utility>
 
 using namespace mlir;
 using namespace topos;
 
-/// The first size of a stack of scalars, which spares a short loop all growth.
-constexpr int64_t kFirstScalarRows = 32;
+/// The first sizes of a stack that grows. Growth would dominate a short loop of
+/// scalars, whereas a row of a tensor may be large.
+constexpr int64_t kFirstScalarRows = 32, kFirstTensorRows = 4;
 
 //===----------------------------------------------------------------------===//
 // Dynamic extents
@@ -180,37 +181,16 @@ static Value takeFirstRows(OpBuilder &builder, Value stack, Value count) {
               extents);
 }
 
-/// Returns `stack`, or a larger copy if an extent is below what is `needed` of
-/// it. Null stands for one that is sure to suffice.
-static Value makeRoom(OpBuilder &builder, Value stack, ArrayRef<Value> needed) {
-  if (llvm::all_of(needed, std::logical_not<>()))
-    return stack;
+/// Returns `stack`, or a larger copy if it has fewer than `rows`.
+static Value makeRoom(OpBuilder &builder, Value stack, Value rows) {
   Location loc = stack.getLoc();
   SmallVector<OpFoldResult> extents = createExtents(builder, loc, stack);
-  SmallVector<Value> isShort(needed.size());
-  Value isFull;
-  for (auto [need, extent, lacks] : llvm::zip_equal(needed, extents, isShort)) {
-    if (!need)
-      continue;
-    lacks = arith::CmpIOp::create(builder, loc, arith::CmpIPredicate::sgt, need,
-                                  cast<Value>(extent));
-    isFull = isFull ? arith::OrIOp::create(builder, loc, isFull, lacks) : lacks;
-  }
-
+  Value held = cast<Value>(extents.front());
   auto grow = [&](OpBuilder &inner, Location) {
     Indices index(inner, loc);
     SmallVector<OpFoldResult> larger = extents;
-    for (auto [need, extent, lacks] :
-         llvm::zip_equal(needed, larger, isShort)) {
-      if (!need)
-        continue;
-      Value doubled =
-          index.max(index.add(extent, extent), need, /*isUnsigned=*/false);
-      extent = lacks == isFull
-                   ? doubled
-                   : arith::SelectOp::create(inner, loc, lacks, doubled,
-                                             cast<Value>(extent));
-    }
+    larger.front() =
+        index.max(index.add(held, held), rows, /*isUnsigned=*/false);
     Value room = tensor::EmptyOp::create(inner, loc, larger,
                                          getElementTypeOrSelf(stack));
     scf::YieldOp::create(
@@ -219,12 +199,35 @@ static Value makeRoom(OpBuilder &builder, Value stack, ArrayRef<Value> needed) {
   auto keep = [&](OpBuilder &inner, Location) {
     scf::YieldOp::create(inner, loc, stack);
   };
+  Value isFull = arith::CmpIOp::create(builder, loc, arith::CmpIPredicate::sgt,
+                                       rows, held);
   return scf::IfOp::create(builder, loc, isFull, grow, keep).getResult(0);
+}
+
+/// The type of a tensor of `type` whose first `rank` axes are joined.
+static RankedTensorType getJoinedType(Type type, unsigned rank) {
+  auto tensor = cast<RankedTensorType>(type);
+  SmallVector<int64_t> shape = {ShapedType::kDynamic};
+  llvm::append_range(shape, tensor.getShape().drop_front(rank));
+  return RankedTensorType::get(shape, tensor.getElementType());
+}
+
+static Value reshape(OpBuilder &builder, Value tensor, Type type,
+                     ArrayRef<OpFoldResult> extents) {
+  Location loc = tensor.getLoc();
+  Value shape = tensor::FromElementsOp::create(
+      builder, loc, getValueOrCreateConstantIndexOp(builder, loc, extents));
+  return tensor::ReshapeOp::create(builder, loc, type, tensor, shape);
 }
 
 //===----------------------------------------------------------------------===//
 // The stacks of a loop
 //===----------------------------------------------------------------------===//
+
+unsigned Stacks::Layout::countSavedExtents() const {
+  return llvm::count_if(llvm::seq<unsigned>(axes.size()),
+                        [&](unsigned axis) { return savesExtent(axis); });
+}
 
 Stacks::Stacks(LoopLikeOpInterface loop, ValueRange values,
                OpFoldResult capacity)
@@ -243,6 +246,9 @@ Stacks::Stacks(LoopLikeOpInterface loop, ValueRange values,
             type.isDynamicDim(axis)
                 ? findBound(loop, value, static_cast<int64_t>(axis))
                 : Axis{Builder(loop).getIndexAttr(extent), /*isFixed=*/true});
+    for (auto [position, axis] : llvm::enumerate(layout.axes))
+      if (!axis.bound)
+        layout.raggedRank = position + 1;
     layouts.push_back(std::move(layout));
   }
 }
@@ -260,85 +266,105 @@ Stacks::Values Stacks::create(OpBuilder &builder) const {
     };
 
     bool isTensor = isa<TensorType>(layout.type);
-    SmallVector<OpFoldResult> shape;
-    if (!layout.isRagged())
-      shape.push_back(getRows(isTensor ? 1 : kFirstScalarRows));
-    for (const Axis &axis : layout.axes)
-      shape.push_back(axis.bound ? axis.bound : index.constant(0));
+    SmallVector<OpFoldResult> shape = {
+        layout.raggedRank != 0
+            ? index.constant(0)
+            : getRows(isTensor ? kFirstTensorRows : kFirstScalarRows)};
+    for (const Axis &axis : llvm::drop_begin(layout.axes, layout.raggedRank))
+      shape.push_back(axis.bound);
     add(shape, isTensor ? getElementTypeOrSelf(layout.type) : layout.type);
 
-    if (layout.isRagged()) {
+    if (layout.raggedRank != 0) {
       // Each value ends where the next starts, so there is one start more.
       Value zero = index.constant(0);
       add({index.add(getRows(kFirstScalarRows), builder.getIndexAttr(1))},
           zero.getType());
       stacks.back() = write(builder, stacks.back(), zero, zero);
     }
-    for (const Axis &axis : llvm::drop_begin(layout.axes, layout.isRagged()))
-      if (!axis.isFixed)
-        add(getRows(kFirstScalarRows), builder.getIndexType());
+    for (unsigned left = layout.countSavedExtents(); left != 0; --left)
+      add(getRows(kFirstScalarRows), builder.getIndexType());
   }
   return stacks;
 }
 
 Stacks::Values Stacks::push(OpBuilder &builder, ValueRange stacks, Value number,
-                            ValueRange values) const {
+                            ValueRange values, bool mayGrow) const {
   Values pushed(stacks);
-  Value *stack = pushed.begin();
+  Value *next = pushed.begin();
   for (auto [layout, value] : llvm::zip_equal(layouts, values)) {
     Indices index(builder, layout.loc);
-    auto getRowsUpTo = [&](Value row) {
-      return capacity ? Value() : index.add(row, builder.getIndexAttr(1));
-    };
-    auto pushIndex = [&](Value row, Value entry) {
-      Value room = makeRoom(builder, *stack, getRowsUpTo(row));
-      *stack++ = write(builder, room, row, entry);
+    auto pushRow = [&](Value &stack, Value row, Value entry,
+                       ArrayRef<OpFoldResult> extents = {}) {
+      if (mayGrow && !capacity)
+        stack =
+            makeRoom(builder, stack, index.add(row, builder.getIndexAttr(1)));
+      stack = write(builder, stack, row, entry, extents);
     };
 
-    Value &entries = *stack++;
     SmallVector<OpFoldResult> extents =
         createExtents(builder, layout.loc, value);
-    Value start = number;
-    SmallVector<Value> needed;
-    if (layout.isRagged()) {
-      start = read(builder, *stack, number, number.getType());
-      needed.push_back(index.add(start, extents.front()));
-      pushIndex(index.add(number, builder.getIndexAttr(1)), needed.front());
+    if (unsigned rank = layout.raggedRank) {
+      SmallVector<OpFoldResult> joined(llvm::drop_begin(extents, rank - 1));
+      for (OpFoldResult extent : ArrayRef(extents).take_front(rank - 1))
+        joined.front() = index.mul(joined.front(), extent);
+      Value rows = rank == 1
+                       ? value
+                       : reshape(builder, value,
+                                 getJoinedType(layout.type, rank), joined);
+      Value &entries = *next++, &starts = *next++;
+      Value start = read(builder, starts, number, number.getType());
+      Value end = index.add(start, joined.front());
+      entries =
+          write(builder, makeRoom(builder, entries, end), start, rows, joined);
+      pushRow(starts, index.add(number, builder.getIndexAttr(1)), end);
     } else {
-      needed.push_back(getRowsUpTo(number));
+      pushRow(*next++, number, value, extents);
     }
-    for (auto [axis, extent] : llvm::drop_begin(
-             llvm::zip_equal(layout.axes, extents), layout.isRagged())) {
-      needed.push_back(axis.bound ? Value() : cast<Value>(extent));
-      if (!axis.isFixed)
-        pushIndex(number, cast<Value>(extent));
-    }
-    entries = write(builder, makeRoom(builder, entries, needed), start, value,
-                    extents);
+    for (auto [axis, extent] : llvm::enumerate(extents))
+      if (layout.savesExtent(axis))
+        pushRow(*next++, number, cast<Value>(extent));
   }
   return pushed;
+}
+
+bool Stacks::isAnyRagged() const {
+  return llvm::any_of(
+      layouts, [](const Layout &layout) { return layout.raggedRank != 0; });
+}
+
+Value Stacks::hasRoom(OpBuilder &builder, ValueRange stacks, Value number) {
+  Location loc = number.getLoc();
+  Value rows;
+  for (Value stack : stacks) {
+    Value own = tensor::DimOp::create(builder, loc, stack, 0);
+    rows =
+        rows ? Indices(builder, loc).min(rows, own, /*isUnsigned=*/false) : own;
+  }
+  return arith::CmpIOp::create(builder, loc, arith::CmpIPredicate::slt, number,
+                               rows);
 }
 
 Stacks::Values Stacks::trim(OpBuilder &builder, ValueRange stacks,
                             Value count) const {
   Values trimmed(stacks);
-  Value *stack = trimmed.begin();
-  auto trimNext = [&](Value rows, bool hasGrown) {
-    if (hasGrown)
-      *stack = takeFirstRows(builder, *stack, rows);
-    ++stack;
+  Value *next = trimmed.begin();
+  auto trimRows = [&](Value &stack, Value rows) {
+    if (!capacity)
+      stack = takeFirstRows(builder, stack, rows);
   };
   for (const Layout &layout : layouts) {
-    if (layout.isRagged()) {
-      trimNext(read(builder, stack[1], count, count.getType()), true);
-      trimNext(Indices(builder, layout.loc).add(count, builder.getIndexAttr(1)),
-               !capacity);
+    if (layout.raggedRank != 0) {
+      Value &entries = *next++, &starts = *next++;
+      entries = takeFirstRows(builder, entries,
+                              read(builder, starts, count, count.getType()));
+      trimRows(
+          starts,
+          Indices(builder, layout.loc).add(count, builder.getIndexAttr(1)));
     } else {
-      trimNext(count, !capacity);
+      trimRows(*next++, count);
     }
-    for (const Axis &axis : llvm::drop_begin(layout.axes, layout.isRagged()))
-      if (!axis.isFixed)
-        trimNext(count, !capacity);
+    for (unsigned left = layout.countSavedExtents(); left != 0; --left)
+      trimRows(*next++, count);
   }
   return trimmed;
 }
@@ -346,22 +372,32 @@ Stacks::Values Stacks::trim(OpBuilder &builder, ValueRange stacks,
 Stacks::Values Stacks::fetch(OpBuilder &builder, ValueRange stacks,
                              Value number) const {
   Values values;
-  ValueRange::iterator stack = stacks.begin();
+  ValueRange::iterator next = stacks.begin();
+  auto readIndex = [&](Value stack, Value row) {
+    return read(builder, stack, row, row.getType());
+  };
   for (const Layout &layout : layouts) {
-    Indices index(builder, layout.loc);
-    Value entries = *stack++, start = number;
+    unsigned rank = layout.raggedRank;
+    Value entries = *next++, starts = rank != 0 ? *next++ : Value();
     SmallVector<OpFoldResult> extents;
-    if (layout.isRagged()) {
-      start = read(builder, *stack, number, number.getType());
-      Value next = index.add(number, builder.getIndexAttr(1));
-      extents.push_back(
-          index.sub(read(builder, *stack++, next, number.getType()), start));
+    for (auto [position, axis] : llvm::enumerate(layout.axes))
+      extents.push_back(layout.savesExtent(position)
+                            ? readIndex(*next++, number)
+                            : axis.bound);
+    if (rank == 0) {
+      values.push_back(read(builder, entries, number, layout.type, extents));
+      continue;
     }
-    for (const Axis &axis : llvm::drop_begin(layout.axes, layout.isRagged()))
-      extents.push_back(
-          axis.isFixed ? axis.bound
-                       : read(builder, *stack++, number, number.getType()));
-    values.push_back(read(builder, entries, start, layout.type, extents));
+
+    Indices index(builder, layout.loc);
+    Value start = readIndex(starts, number);
+    Value end = readIndex(starts, index.add(number, builder.getIndexAttr(1)));
+    SmallVector<OpFoldResult> joined(llvm::drop_begin(extents, rank - 1));
+    joined.front() = index.sub(end, start);
+    Type type = rank == 1 ? layout.type : getJoinedType(layout.type, rank);
+    Value rows = read(builder, entries, start, type, joined);
+    values.push_back(rank == 1 ? rows
+                               : reshape(builder, rows, layout.type, extents));
   }
   return values;
 }

@@ -12,9 +12,9 @@ namespace topos {
 /// goes on a stack: a tensor with a row per number. Stacks are ordinary values,
 /// so code that uses them can be differentiated again.
 ///
-/// A stack doubles when it is too small along an axis for which no bound is
-/// known beforehand. If that is a value's own first axis, as for the stack of
-/// an inner loop, the values lie end to end along it, so that one long value
+/// A stack doubles when it is full, if the numbers have no bound. A value with
+/// an extent that has none is ragged, as is the stack of an inner loop. Such
+/// values lie end to end in a stack that doubles too, so that one large value
 /// does not make room for all the others.
 class Stacks {
 public:
@@ -28,9 +28,15 @@ public:
   /// Returns the empty stacks, which may be more than there are values.
   Values create(mlir::OpBuilder &builder) const;
   /// Returns `stacks` with `values` as `number`. All lower numbers must have
-  /// been pushed, and higher ones are lost.
+  /// been pushed, and higher ones are lost. Without `mayGrow`, the caller has
+  /// asked `hasRoom`.
   Values push(mlir::OpBuilder &builder, mlir::ValueRange stacks,
-              mlir::Value number, mlir::ValueRange values) const;
+              mlir::Value number, mlir::ValueRange values,
+              bool mayGrow = true) const;
+  bool isAnyRagged() const;
+  /// Builds whether `number` fits, given that no value is ragged.
+  static mlir::Value hasRoom(mlir::OpBuilder &builder, mlir::ValueRange stacks,
+                             mlir::Value number);
   /// Returns `stacks` without the rows that grew past `count` numbers.
   Values trim(mlir::OpBuilder &builder, mlir::ValueRange stacks,
               mlir::Value count) const;
@@ -44,14 +50,21 @@ private:
     /// Whether the extent is the bound on every trip.
     bool isFixed;
   };
-  /// A value has a stack of its entries, and then one per axis that is not
-  /// fixed. That holds its extents, or where it starts if it is ragged.
+  /// A value has a stack of its entries, one of where they start if it is
+  /// ragged, and one for each extent that is saved.
   struct Layout {
     mlir::Type type;
     mlir::Location loc;
     llvm::SmallVector<Axis> axes;
+    /// How many of the first axes run along the rows of the stack. The last of
+    /// them has no bound. A value that is not ragged has none.
+    unsigned raggedRank = 0;
 
-    bool isRagged() const { return !axes.empty() && !axes.front().bound; }
+    /// The starts tell the extent of a single ragged axis.
+    bool savesExtent(unsigned axis) const {
+      return !axes[axis].isFixed && (axis != 0 || raggedRank != 1);
+    }
+    unsigned countSavedExtents() const;
   };
 
   static Axis findBound(mlir::LoopLikeOpInterface loop, mlir::Value tensor,

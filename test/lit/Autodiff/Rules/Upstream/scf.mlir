@@ -171,6 +171,7 @@ func.func @f(%x: tensor<?xf64>, %n: index) -> tensor<?xf64> {
 // -----
 
 // case: triangular
+// slow to compile
 // integers: [2]
 // CHECK-LABEL: func.func @f(
 // CHECK: func.func @f_
@@ -195,6 +196,29 @@ func.func @f(%x: tensor<?xf64>, %n: index) -> tensor<?xf64> {
     scf.yield %z : tensor<?xf64>
   }
   return %y : tensor<?xf64>
+}
+
+// -----
+
+// case: growing_columns
+// slow to compile
+// extents: 2
+// CHECK-LABEL: func.func @f(
+// CHECK: func.func @f_
+// The matrices lie end to end, with no padding.
+// VJP: tensor.reshape {{.*}} -> tensor<?xf64>
+// VJP: tensor.reshape {{.*}} -> tensor<2x?xf64>
+// JVP-NOT: tensor.reshape
+func.func @f(%x: tensor<2x?xf64>) -> tensor<2x?xf64> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c3 = arith.constant 3 : index
+  %y = scf.for %i = %c0 to %c3 step %c1 iter_args(%a = %x) -> tensor<2x?xf64> {
+    %s = math.sin %a : tensor<2x?xf64>
+    %next = tensor.concat dim(1) %s, %x : (tensor<2x?xf64>, tensor<2x?xf64>) -> tensor<2x?xf64>
+    scf.yield %next : tensor<2x?xf64>
+  }
+  return %y : tensor<2x?xf64>
 }
 
 // -----
@@ -359,9 +383,13 @@ func.func @f(%x: f64, %n: i32) -> f64 {
 // CHECK: func.func @f_
 // VJP: %[[LOOP:.*]]:3 = scf.while
 // VJP-SAME: -> (f64, index, tensor<?xf64>)
+// The trips that fit run in an inner loop, where the stack cannot grow.
+// VJP-NEXT: scf.while
+// VJP-NOT: scf.if
+// VJP: tensor.insert
+// VJP: scf.condition
 // VJP: scf.if
 // VJP: tensor.empty
-// VJP: tensor.insert
 // VJP: scf.while (%{{.*}} = %[[LOOP]]#1,
 // VJP: tensor.extract
 // VJP-NOT: arith.cmpf olt
@@ -384,6 +412,7 @@ func.func @f(%x: f64) -> f64 {
 // -----
 
 // case: while_of_no_trip
+// slow to compile
 // CHECK-LABEL: func.func @f(
 // CHECK: func.func @f_
 // VJP-COUNT-2: scf.while
@@ -406,12 +435,13 @@ func.func @f(%x: f64, %w: tensor<0xf64>) -> (f64, tensor<0xf64>) {
 // -----
 
 // case: while_of_unlike_blocks
+// slow to compile
 // domain: 0.5 0.9
 // CHECK-LABEL: func.func @f(
 // CHECK: func.func @f_
 // The weights are handed on unchanged, so only the two tensors that change are saved.
 // VJP-COUNT-2: tensor.empty({{.*}}) : tensor<?x?xf64>
-// VJP-NOT: tensor<?x?xf64>
+// VJP-NOT: tensor.empty({{.*}}) : tensor<?x?xf64>
 // VJP: scf.while
 // JVP: scf.while
 func.func @f(%x: tensor<?xf64>, %w: tensor<?xf64>) -> (f64, tensor<?xf64>) {
@@ -433,6 +463,7 @@ func.func @f(%x: tensor<?xf64>, %w: tensor<?xf64>) -> (f64, tensor<?xf64>) {
 // -----
 
 // case: growing_while
+// slow to compile
 // domain: 0.5 0.9
 // CHECK-LABEL: func.func @f(
 // CHECK: func.func @f_
@@ -460,14 +491,13 @@ func.func @f(%x: tensor<?xf64>, %r: f64) -> tensor<?xf64> {
 // -----
 
 // case: while_in_for_in_while
+// slow to compile
 // domain: 0.5 0.9
 // CHECK-LABEL: func.func @f(
 // CHECK: func.func @f_
 // No loop runs a second time to find out how much there is to save.
-// VJP: math.tanh
-// VJP-NOT: math.tanh
-// JVP: math.tanh
-// JVP-NOT: math.tanh
+// CHECK-COUNT-2: arith.cmpf ogt
+// CHECK-NOT: arith.cmpf ogt
 func.func @f(%x: f64, %r: f64) -> f64 {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
@@ -772,6 +802,7 @@ func.func @f(%x: tensor<2xf64>) -> tensor<11x2xf64> {
 // -----
 
 // case: logarithmic_growing_loop
+// slow to compile
 // integers: [14]
 // CHECK-LABEL: func.func @f(
 // CHECK: func.func @f_
@@ -792,6 +823,7 @@ func.func @f(%x: tensor<?xf64>, %n: i32) -> tensor<?xf64> {
 // -----
 
 // case: checkpointed_while
+// slow to compile
 // domain: 0.5 0.9
 // CHECK-LABEL: func.func @f(
 // CHECK: func.func @f_
@@ -822,6 +854,7 @@ func.func @f(%x: tensor<2xf64>, %w: tensor<2xf64>) -> tensor<2xf64> {
 // -----
 
 // case: logarithmic_while
+// slow to compile
 // domain: 0.5 0.9
 // CHECK-LABEL: func.func @f(
 // CHECK: func.func @f_
