@@ -17,6 +17,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/Transforms/DialectConversion.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 #define DEBUG_TYPE "topos-convert-to-llvm"
 
@@ -28,6 +29,18 @@ namespace topos {
 } // namespace topos
 
 using namespace mlir;
+
+/// Gives a load or a store of a vector the alignment of its elements. Upstream
+/// would make a whole LLVM context for each, to find that out.
+static void stateAlignment(Operation *op) {
+  llvm::TypeSwitch<Operation *>(op)
+      .Case<vector::LoadOp, vector::MaskedLoadOp, vector::MaskedStoreOp,
+            vector::StoreOp>([](auto access) {
+        Type element = access.getMemRefType().getElementType();
+        if (isa<Float32Type, Float64Type>(element))
+          access.setAlignment(element.getIntOrFloatBitWidth() / 8);
+      });
+}
 
 /// Reads each field of a descriptor from where it was put in, and erases what
 /// is unused then. That is a quarter of all ops, which LLVM would have to
@@ -72,6 +85,7 @@ struct ConvertToLLVMPass
     : topos::impl::ConvertToLLVMPassBase<ConvertToLLVMPass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
+    module.walk(stateAlignment);
     topos::kernel::StorageTypeConverter converter(&getContext());
     SymbolTableCollection symbols;
     RewritePatternSet patterns(&getContext());

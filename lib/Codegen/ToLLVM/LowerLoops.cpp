@@ -13,6 +13,7 @@
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Dialect/Affine/Transforms/Transforms.h"
+#include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Transforms/DialectConversion.h"
@@ -93,6 +94,23 @@ static void numberCases(scf::IndexSwitchOp op) {
   op.setCases(llvm::to_vector(llvm::seq<int64_t>(op.getNumCases())));
 }
 
+/// An emitter divides only counts, which spares the corrections for a sign.
+static LogicalResult divideCount(affine::AffineApplyOp apply,
+                                 PatternRewriter &rewriter) {
+  auto quotient = dyn_cast<AffineBinaryOpExpr>(apply.getMap().getResult(0));
+  if (!quotient || quotient.getKind() != AffineExprKind::FloorDiv)
+    return rewriter.notifyMatchFailure(apply, "it is no quotient");
+  auto expand = [&](AffineExpr expr) {
+    return affine::expandAffineExpr(rewriter, apply.getLoc(), expr,
+                                    apply.getDimOperands(),
+                                    apply.getSymbolOperands());
+  };
+  Value count = expand(quotient.getLHS());
+  rewriter.replaceOpWithNewOp<arith::DivUIOp>(apply, count,
+                                              expand(quotient.getRHS()));
+  return success();
+}
+
 /// Converts the ops that `mustGo`, and leaves all others.
 static LogicalResult convert(Operation *root,
                              const FrozenRewritePatternSet &patterns,
@@ -132,6 +150,8 @@ struct LowerAddressesPass
     populateAffineToStdConversionPatterns(patterns);
     populateAffineToVectorConversionPatterns(patterns);
     affine::populateAffineExpandIndexOpsPatterns(patterns);
+    if (getOperation()->hasAttr(kScratchBytesAttr))
+      patterns.add(divideCount, /*benefit=*/10);
     if (failed(convert(getOperation(), std::move(patterns), isAffine,
                        getArgumentName().data())))
       signalPassFailure();
