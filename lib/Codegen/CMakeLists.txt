@@ -12,6 +12,7 @@ topos_add_library(Codegen
     Buffers/Destinations.cpp
     Buffers/InPlace.cpp
     Buffers/LaunchBufferization.cpp
+    Buffers/NativeCalls.cpp
     Buffers/PlanWorkspace.cpp
     Buffers/Rebase.cpp
     Buffers/ReleaseBuffers.cpp
@@ -31,16 +32,19 @@ topos_add_library(Codegen
     Emit/MapEmitter.cpp
     Emit/Packing.cpp
     Emit/ScatterEmitter.cpp
+    Emit/TransposingEmitter.cpp
     Emit/Vectors.cpp
     Fusion/ChooseLayouts.cpp
     Fusion/Fuse.cpp
     Fusion/HoistUpdates.cpp
+    Fusion/JoinSlices.cpp
     Fusion/JoinSums.cpp
     Fusion/MergeNests.cpp
     Fusion/PairProducts.cpp
     Fusion/Recompute.cpp
     Fusion/SinkSums.cpp
     IR/Access.cpp
+    IR/Copies.cpp
     IR/Guards.cpp
     IR/Inline.cpp
     IR/KernelOps.cpp
@@ -61,6 +65,7 @@ topos_add_library(Codegen
     Schedule/BlockNests.cpp
     Schedule/Chains.cpp
     Schedule/ContractionPlanner.cpp
+    Schedule/CopyFactors.cpp
     Schedule/EmitStrips.cpp
     Schedule/Explain.cpp
     Schedule/HoistPacking.cpp

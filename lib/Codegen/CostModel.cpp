@@ -16,6 +16,9 @@ using namespace topos;
 using namespace topos::kernel;
 
 int64_t cost::countInstructions(Operation *op) {
+  if (auto nest = dyn_cast<NestOp>(op))
+    return llvm::sum_of(llvm::map_range(
+        *nest.getBody(), [](Operation &op) { return countInstructions(&op); }));
   if (isa<arith::ConstantOp, CarryOp, RangeOp, ReduceOp, YieldOp>(op))
     return 0;
   if (isa<arith::DivFOp, math::SqrtOp, math::RsqrtOp>(op))
@@ -58,13 +61,24 @@ int64_t cost::countFlops(LaunchOp launch) {
 }
 
 bool cost::isCheap(NestOp nest) {
-  int64_t instructions = 0, fullLoads = 0;
-  for (Operation &op : *nest.getBody()) {
-    instructions += countInstructions(&op);
-    if (auto load = dyn_cast<LoadOp>(op))
-      fullLoads += load.getAccess().getLoops() == getParallelLoops(nest);
-  }
-  return instructions <= kCheapInstructions && fullLoads <= 1;
+  auto isFull = [&](LoadOp load) {
+    return load.getAccess().getLoops() == getParallelLoops(nest);
+  };
+  return countInstructions(nest) <= kCheapInstructions &&
+         llvm::count_if(nest.getOps<LoadOp>(), isFull) <= 1;
+}
+
+LoopSet cost::findBatchOfMatrices(NestOp nest) {
+  Variance variance(nest);
+  std::optional<Contraction> contraction = Contraction::match(nest, variance);
+  if (!contraction || isUpdate(nest))
+    return 0;
+  LoopSet a = variance.of(contraction->factors[0]);
+  LoopSet b = variance.of(contraction->factors[1]);
+  for (LoopSet side : {a & ~b, b & ~a, contraction->depth})
+    if (countPoints(nest.getExtents(), side) < kReadsToCopy)
+      return 0;
+  return a & b & ~contraction->depth;
 }
 
 std::optional<cost::Product> cost::Product::match(NestOp nest) {

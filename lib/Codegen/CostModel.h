@@ -42,14 +42,16 @@ inline constexpr double kShuffledLoadCycles = 1.5;
 /// Gathers and scatters take this for each lane.
 inline constexpr double kGatherCycles = 2, kScatterCycles = 2.5;
 /// A square is transposed in about log2(width) shuffles per vector.
-inline constexpr double kTransposedLoadCycles = 4;
+inline constexpr double kTransposeCycles = 4;
+/// A few rows that alternate in memory take a shuffle and a blend or two.
+inline constexpr double kInterleaveCycles = 2.5;
 
 /// Whether a loop fills enough of a vector to be read along, and transposed.
 inline bool repaysTransposing(int64_t extent, int64_t width) {
   return 2 * extent >= width;
 }
 
-/// Roughly the vector instructions that `op`, in a nest, takes.
+/// Roughly the vector instructions that a nest, or one op of it, takes.
 int64_t countInstructions(mlir::Operation *op);
 
 /// The cycles that one vector of `width` takes, at a stride.
@@ -112,6 +114,9 @@ inline constexpr unsigned kNearbyNests = 8;
 inline constexpr int64_t kReadsToPair = 32;
 /// A gathered operand repays a copy once each element is read this often.
 inline constexpr int64_t kReadsToCopy = 32;
+/// The batch loops of a contraction, if its matrices are large enough to repay
+/// copies that have those loops outermost.
+LoopSet findBatchOfMatrices(NestOp nest);
 /// This many rows of a product fill its tiles if they become its columns.
 inline constexpr int64_t kMinSwappedRows = 32;
 /// Groups of up to this many columns lie side by side, to fill cache lines.
@@ -209,6 +214,12 @@ inline bool isDeep(int64_t results, int64_t terms) {
 inline constexpr int64_t kAccumulators = 4;
 /// Rows are collapsed together once they fill this small a part of a vector.
 inline constexpr int64_t kLanesPerCollapsedRow = 4;
+/// A map transposes this many rows and columns at a time. Both sides then move
+/// in runs of several cache lines, and the tile stays in L2.
+inline constexpr int64_t kTransposedRows = 128, kTransposedColumns = 128;
+/// An update of overlapping windows takes each step for this many rows. A load
+/// across two vectors that were just stored would wait until they reach L1.
+inline constexpr int64_t kUpdatedRows = 16;
 /// A body of more instructions than this has enough to overlap as it is.
 inline constexpr int64_t kMaxUnrolledInstructions = 24;
 /// A sum down the columns takes about this many bytes of rows at a time, and at

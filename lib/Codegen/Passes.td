@@ -103,6 +103,16 @@ def FusePass : Pass<"topos-fuse", "::mlir::func::FuncOp"> {
   let dependentDialects = [arith];
 }
 
+def JoinSlicesPass : Pass<"topos-join-slices", "::mlir::func::FuncOp"> {
+  let summary = "Do the same work on all slices in one nest";
+  let description = [{
+    Maps that write one slice of a tensor after another become one nest, if they
+    differ only in where they read and write, and that moves in equal steps. A
+    computation that is spelled out for each head is thereby one kernel.
+  }];
+  let dependentDialects = [tensor];
+}
+
 def JoinSumsPass : Pass<"topos-join-sums", "::mlir::func::FuncOp"> {
   let summary = "Add terms straight to where their sums are added";
   let description = [{
@@ -122,7 +132,8 @@ def ChooseLayoutsPass : Pass<"topos-choose-layouts", "::mlir::func::FuncOp"> {
     along, so that no transposition is needed. A contraction's result gets the
     one that suits its first reader, or has its groups side by side as its larger
     factor does. The tensor's type stays as it is. A small operand that a nest
-    would gather many times is copied into the order in which it is read.
+    would gather many times is copied into the order in which it is read. So is
+    a batch of large matrices whose batch axis is the contiguous one.
   }];
   let dependentDialects = [tensor];
 }
@@ -233,6 +244,17 @@ def SplitReductionsPass : Pass<"topos-split-reductions", "::mlir::func::FuncOp">
   let dependentDialects = [arith, tensor];
 }
 
+def CopyFactorsPass : Pass<"topos-copy-factors", "::mlir::func::FuncOp"> {
+  let summary = "Transpose a large factor ahead of its contraction";
+  let description = [{
+    A nest of its own transposes a large operand that lies badly: the left one of
+    a weight's gradient, and the filters of a convolution. It runs ahead of any
+    loop that does not change the operand.
+  }];
+  let options = cpuOptions;
+  let dependentDialects = [tensor];
+}
+
 def HoistPackingPass : Pass<"topos-hoist-packing", "::mlir::func::FuncOp"> {
   let summary = "Pack a contraction's operand ahead of the loop that repeats it";
   let description = [{
@@ -240,9 +262,6 @@ def HoistPackingPass : Pass<"topos-hoist-packing", "::mlir::func::FuncOp"> {
     iteration of an `scf.for`, or every block of a launch, would do that for the
     same tensor, a nest before it makes the panels once. The contraction gets the
     `tile` that those panels suit, and `--topos-schedule` keeps it.
-
-    A large operand that lies badly is transposed ahead of its contraction: the
-    left one of a weight's gradient, and the filters of a convolution.
   }];
   let options = targetOptions;
   let dependentDialects = [tensor];

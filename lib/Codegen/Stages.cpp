@@ -68,6 +68,7 @@ void topos::addCodegenPasses(OpPassManager &pm, const CodegenOptions &options,
   onTensors.addPass(createDecomposePass());
   onTensors.addPass(createNormalizePass());
   onTensors.addPass(createFusePass());
+  onTensors.addPass(createJoinSlicesPass());
   onTensors.addPass(createJoinSumsPass({options.numerics}));
   onTensors.addPass(createChooseLayoutsPass());
   onTensors.addPass(createRecomputePass({options.cpu, options.triple}));
@@ -81,6 +82,7 @@ void topos::addCodegenPasses(OpPassManager &pm, const CodegenOptions &options,
   onTensors.addPass(
       createBlockNestsPass({options.numerics, options.cpu, options.triple}));
   onTensors.addPass(createSplitReductionsPass({options.numerics}));
+  onTensors.addPass(createCopyFactorsPass({options.cpu, options.triple}));
   onTensors.addPass(
       createHoistPackingPass({options.numerics, options.cpu, options.triple}));
   onTensors.addPass(

@@ -81,7 +81,7 @@ static void describeRegisters(topos::Target &target, const Triple &triple,
   if (triple.isAArch64()) {
     target.vectorRegisters = 32;
     target.hasFma = true;
-    target.hasPairedDots = cpu.checkFeatures("+bf16");
+    target.hasPairedDots = target.hasSquareDots = cpu.checkFeatures("+bf16");
     return;
   }
   target.hasFma = cpu.checkFeatures("+fma");

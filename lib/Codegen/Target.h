@@ -45,6 +45,8 @@ struct Target {
   bool hasFma = false;
   /// Whether one instruction adds two products of bf16 to each f32 lane.
   bool hasPairedDots = false;
+  /// Whether another does so twice, for a square of four lanes.
+  bool hasSquareDots = false;
   /// The letter of this instruction set in libmvec's symbols, or 0 if none.
   char vectorAbi = 0;
 };

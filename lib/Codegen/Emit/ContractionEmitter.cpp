@@ -5,6 +5,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 using namespace topos;
@@ -102,15 +103,79 @@ private:
                                  arith::MulFOp::create(builder, a, b));
   }
 
+  Value loadB(Tile tile, int64_t vector) {
+    return packedB ? packedB->load(vector)
+                   : atAccumulator(tile, 0, vector).evaluateLanes(plan.b);
+  }
+
+  /// Takes the two steps from `first`. Two rows of one vector are two squares.
+  Values addSquares(Tile tile, const Index &first, Values squares) {
+    unsigned step = plan.depthLoops.back();
+    int64_t vectors = countVectors(tile.columns);
+    SmallVector<Values> b;
+    for (int64_t vector : llvm::seq(vectors)) {
+      cursor.point[step] = first + 1;
+      Value second = loadB(tile, vector);
+      cursor.point[step] = first;
+      b.push_back(interleave(builder, {loadB(tile, vector), second}));
+    }
+    auto loadA = [&](int64_t row) {
+      Point point = cursor.point;
+      if (row != 0)
+        point[plan.rowLoops.back()] = point[plan.rowLoops.back()] + row;
+      return Evaluator(frame, nest, cursor.variance, point, step, {2, 2})
+          .evaluateLanes(plan.a);
+    };
+    for (int64_t row = 0; row < tile.rows; row += 2) {
+      Value upper = loadA(row), lower = loadA(std::min(row + 1, tile.rows - 1));
+      Value a = vector::ShuffleOp::create(builder, upper, lower,
+                                          ArrayRef<int64_t>{0, 1, 2, 3});
+      for (int64_t vector : llvm::seq(vectors))
+        for (int64_t half : {0, 1}) {
+          Value &sums = squares[((row + half) * vectors) + vector];
+          sums = SquareDotOp::create(builder, sums.getType(), sums, a,
+                                     b[vector][half]);
+        }
+    }
+    return squares;
+  }
+
+  Values accumulateSquares(Tile tile, ValueRange accumulators) {
+    int64_t vectors = countVectors(tile.columns);
+    // From rows to squares, and back.
+    auto regroup = [&](Values all) {
+      for (int64_t row = 0; row < tile.rows; row += 2)
+        for (int64_t at : llvm::seq(row * vectors, (row + 1) * vectors))
+          std::tie(all[at], all[at + vectors]) =
+              swapRuns(builder, all[at], all[at + vectors], 2);
+      return all;
+    };
+    // An odd last row shares its squares with a copy of itself.
+    Values totals = accumulators;
+    if (tile.rows % 2 != 0)
+      llvm::append_range(totals, accumulators.take_back(vectors));
+    totals = regroup(forEachPoint(
+        builder, ArrayRef(plan.depthLoops).drop_back(), cursor.spans,
+        cursor.point, regroup(totals), [&](ValueRange carried) {
+          return forEachTile(
+              builder, cursor.spans[plan.depthLoops.back()], 2, carried,
+              [&](const Index &first, int64_t, ValueRange squares) {
+                return addSquares(tile, first, squares);
+              });
+        }));
+    totals.truncate(accumulators.size());
+    return totals;
+  }
+
   /// Adds the current span of the depth to `accumulators`.
   Values accumulate(Tile tile, ValueRange accumulators) {
+    if (plan.usesSquares)
+      return accumulateSquares(tile, accumulators);
     bool hasVectorsOfA = cursor.variance.of(plan.a) & loopBit(plan.columnLoop);
     auto step = [&](ValueRange carried) {
       Values b, next;
       for (int64_t vector : llvm::seq(countVectors(tile.columns)))
-        b.push_back(packedB
-                        ? packedB->load(vector)
-                        : atAccumulator(tile, 0, vector).evaluateLanes(plan.b));
+        b.push_back(loadB(tile, vector));
       Value a;
       forEachAccumulator(tile, [&](int64_t row, int64_t vector) {
         if (packedA && vector == 0)

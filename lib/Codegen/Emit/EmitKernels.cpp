@@ -140,6 +140,8 @@ private:
           emitContraction(frame, nest);
         else if (nest.getOwners())
           emitScatter(frame, nest);
+        else if (nest.getOrdered() == 0 && nest.getTileAttr().getRowLoop())
+          emitTransposingMap(frame, nest);
         else
           emitMap(frame, nest);
       } else if (auto step = dyn_cast<LaunchOp>(op)) {

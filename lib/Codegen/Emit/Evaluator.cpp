@@ -181,12 +181,17 @@ void Evaluator::emit(Operation *op) {
 void Evaluator::emitStores(bool inner) {
   SmallVector<std::pair<Value, Address>> writes;
   for (StoreOp store : nest.getStores())
-    if (variance.isInner(store) == inner)
+    if (variance.isInner(store) == inner && !store.getTransposed())
       writes.emplace_back(
           toStorage(frame.builder, evaluateLanes(store.getValue())),
           locate(store));
   for (const auto &[value, address] : writes)
     storeLanes(frame.builder, value, address, lanes);
+}
+
+void Evaluator::write(StoreOp store, Value vector) {
+  Value stored = toStorage(frame.builder, vector);
+  storeLanes(frame.builder, stored, locate(store), lanes);
 }
 
 void Evaluator::prefetch(MemoryOpInterface op) {

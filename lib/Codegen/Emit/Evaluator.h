@@ -48,8 +48,11 @@ public:
   /// Returns `value` in all lanes, whether or not it varies.
   mlir::Value evaluateLanes(mlir::Value value);
   /// Emits the stores that are inside the ordered loops, or those outside. All
-  /// loads come first, since an output may be an input's buffer.
+  /// loads come first, since an output may be an input's buffer. Transposed
+  /// stores are left out.
   void emitStores(bool inner);
+  /// Emits `store`, with `vector` for its value.
+  void write(StoreOp store, mlir::Value vector);
 
   /// Asks the cache for the first lane of a load or a store.
   void prefetch(MemoryOpInterface op);
@@ -100,10 +103,11 @@ private:
   int64_t width = 0;
 };
 
-/// Each follows the schedule of `nest`, which has `products` for the first, and
-/// `owners` for the second.
+/// Each follows the schedule of `nest`, which has `products` for the first,
+/// `owners` for the second, and rows but no ordered loop for the third.
 void emitContraction(KernelFrame &frame, NestOp nest);
 void emitScatter(KernelFrame &frame, NestOp nest);
+void emitTransposingMap(KernelFrame &frame, NestOp nest);
 void emitMap(KernelFrame &frame, NestOp nest);
 
 } // namespace topos::kernel

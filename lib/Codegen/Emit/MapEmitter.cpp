@@ -25,9 +25,6 @@ public:
     for (unsigned loop : llvm::seq(nest.getNumLoops()))
       if (loop != vectorLoop && loop != rowLoop)
         (isOrdered(loop) ? innerLoops : outerLoops).push_back(loop);
-    for (LoadOp load : nest.getOps<LoadOp>())
-      if (load.getTransposed())
-        transposedLoads.push_back(load);
   }
 
   void emit() {
@@ -36,6 +33,8 @@ public:
       forEachPoint(builder, outerLoops, spans, point, [&] {
         if (!vectorLoop)
           emitColumns(1);
+        else if (rowLoop && isUpdate(nest))
+          emitSpacedUpdate();
         else if (!isOrdered(*vectorLoop))
           emitAcrossResults();
         else
@@ -188,36 +187,23 @@ private:
   void emitAcrossResults() {
     if (nest.getChunks())
       return emitChunks();
-    if (!rowLoop)
-      return forEachRun(width * unroll,
-                        [&](int64_t count) { emitColumns(count); });
-
-    SmallVector<VectorArray> tiles;
-    for (LoadOp load : transposedLoads)
-      tiles.emplace_back(frame, load.getType(), width, width);
-    forEachTile(builder, spans[*rowLoop], width,
-                [&](const Index &firstRow, int64_t rows) {
-                  forEachRun(width, [&](int64_t count) {
-                    emitTransposedTile(tiles, firstRow, rows, count);
-                  });
-                });
+    forEachRun(width * unroll, [&](int64_t count) { emitColumns(count); });
   }
 
-  void emitTransposedTile(ArrayRef<VectorArray> tiles, const Index &firstRow,
-                          int64_t rows, int64_t count) {
-    point[*rowLoop] = firstRow;
-    for (auto [load, tile] : llvm::zip_equal(transposedLoads, tiles))
-      for (auto [row, vector] : llvm::enumerate(
-               evaluateTransposed(frame, nest, variance, load, point, *rowLoop,
-                                  {width, rows}, *vectorLoop, count)))
-        tile.store(vector, static_cast<int64_t>(row));
-    forEachTile(builder, Span::whole(rows), 1, [&](const Index &row, int64_t) {
-      point[*rowLoop] = firstRow + row;
-      Evaluator evaluator = at(vectorLoop, 0, count);
-      for (auto [load, tile] : llvm::zip_equal(transposedLoads, tiles))
-        evaluator.bind(load, tile.load(row));
-      evaluator.emitStores(/*inner=*/false);
-    });
+  /// Takes each step of an update for several rows, before the next step.
+  void emitSpacedUpdate() {
+    auto emitRows = [&](const Span &rows) {
+      forEachPoint(builder, innerLoops, spans, point, [&] {
+        forEachTile(builder, rows, 1, [&](const Index &row, int64_t) {
+          point[*rowLoop] = row;
+          forEachRun(width * unroll, [&](int64_t count) {
+            emitStep(count, {}, /*isGuarded=*/true);
+          });
+        });
+      });
+    };
+    forEachSpan(builder, spans[*rowLoop], nest.getTileAttr().getRows(), 1,
+                emitRows);
   }
 
   /// Runs the ordered loops, and returns a vector of partial results for each
@@ -309,12 +295,11 @@ private:
 
   /// The loop that vectors lie along. There is none in scalar code.
   std::optional<unsigned> vectorLoop;
-  /// A parallel loop that is walked `width` rows at a time, to transpose them.
+  /// A parallel loop that is walked several rows at a time.
   std::optional<unsigned> rowLoop;
   int64_t width;
   /// The vectors that one step handles.
   int64_t unroll;
-  SmallVector<LoadOp> transposedLoads;
   /// The other parallel loops, and the other ordered ones.
   SmallVector<unsigned> outerLoops, innerLoops;
 

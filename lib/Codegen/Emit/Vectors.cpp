@@ -162,9 +162,8 @@ void kernel::storeLanes(ImplicitLocOpBuilder &builder, Value value,
 // Shuffles
 //===----------------------------------------------------------------------===//
 
-/// Swaps the odd runs of `size` lanes in `a` with the even runs in `b`.
-static std::pair<Value, Value> swapRuns(ImplicitLocOpBuilder &builder, Value a,
-                                        Value b, int64_t size) {
+std::pair<Value, Value> kernel::swapRuns(ImplicitLocOpBuilder &builder, Value a,
+                                         Value b, int64_t size) {
   int64_t width = cast<VectorType>(a.getType()).getNumElements();
   SmallVector<int64_t> even, odd;
   for (int64_t lane : llvm::seq(width)) {
@@ -175,12 +174,117 @@ static std::pair<Value, Value> swapRuns(ImplicitLocOpBuilder &builder, Value a,
           vector::ShuffleOp::create(builder, a, b, odd)};
 }
 
+/// Lane i of the result is lane `pick(i)` of `a` and `b` together.
+static Value shuffle(ImplicitLocOpBuilder &builder, Value a, Value b,
+                     function_ref<int64_t(int64_t)> pick) {
+  int64_t width = cast<VectorType>(a.getType()).getNumElements();
+  return vector::ShuffleOp::create(builder, a, b,
+                                   llvm::map_to_vector(llvm::seq(width), pick));
+}
+
+/// Lane i of the result is lane i of `vectors[pick(i)]`.
+static Value blend(ImplicitLocOpBuilder &builder, ValueRange vectors,
+                   function_ref<int64_t(int64_t)> pick) {
+  Value result = vectors.front();
+  int64_t width = cast<VectorType>(result.getType()).getNumElements();
+  for (int64_t next : llvm::seq<int64_t>(1, llvm::range_size(vectors)))
+    result = shuffle(builder, result, vectors[next], [&](int64_t lane) {
+      return pick(lane) == next ? width + lane : lane;
+    });
+  return result;
+}
+
+/// Where `count` rows alternate, the element of `row` that `lane` of some
+/// vector holds. There is just one if `count` is odd, so blends can collect the
+/// row.
+static int64_t findPosition(int64_t row, int64_t lane, int64_t count,
+                            int64_t width) {
+  while (lane % count != row)
+    lane += width;
+  return lane;
+}
+
+Values kernel::interleave(ImplicitLocOpBuilder &builder, ValueRange rows) {
+  auto count = static_cast<int64_t>(rows.size());
+  int64_t width = cast<VectorType>(rows.front().getType()).getNumElements();
+  if (count == 1)
+    return rows;
+  Values runs;
+  if (count % 2 == 0) {
+    Values halves[2];
+    for (auto [number, row] : llvm::enumerate(rows))
+      halves[number % 2].push_back(row);
+    Values evens = interleave(builder, halves[0]);
+    for (auto [even, odd] : llvm::zip(evens, interleave(builder, halves[1])))
+      for (int64_t first : {int64_t{0}, width / 2})
+        runs.push_back(shuffle(builder, even, odd, [&](int64_t lane) {
+          return first + (lane / 2) + (lane % 2 * width);
+        }));
+    return runs;
+  }
+  Values placed;
+  for (int64_t row : llvm::seq(count))
+    placed.push_back(shuffle(builder, rows[row], rows[row], [&](int64_t lane) {
+      return findPosition(row, lane, count, width) / count;
+    }));
+  for (int64_t run : llvm::seq(count))
+    runs.push_back(blend(builder, placed, [&](int64_t lane) {
+      return ((run * width) + lane) % count;
+    }));
+  return runs;
+}
+
+Values kernel::deinterleave(ImplicitLocOpBuilder &builder, ValueRange runs) {
+  auto count = static_cast<int64_t>(runs.size());
+  int64_t width = cast<VectorType>(runs.front().getType()).getNumElements();
+  if (count == 1)
+    return runs;
+  Values rows(count);
+  if (count % 2 == 0) {
+    for (int64_t parity : {0, 1}) {
+      Values half;
+      for (int64_t run = 0; run < count; run += 2)
+        half.push_back(
+            shuffle(builder, runs[run], runs[run + 1],
+                    [&](int64_t lane) { return (2 * lane) + parity; }));
+      for (auto [number, row] : llvm::enumerate(deinterleave(builder, half)))
+        rows[(2 * number) + parity] = row;
+    }
+    return rows;
+  }
+  for (int64_t row : llvm::seq(count)) {
+    Value placed = blend(builder, runs, [&](int64_t lane) {
+      return findPosition(row, lane, count, width) / width;
+    });
+    rows[row] = shuffle(builder, placed, placed, [&](int64_t column) {
+      return ((column * count) + row) % width;
+    });
+  }
+  return rows;
+}
+
 Values kernel::transpose(ImplicitLocOpBuilder &builder, Values rows) {
-  for (size_t size = rows.size() / 2; size != 0; size /= 2)
-    for (size_t row = 0; row < rows.size(); ++row)
+  auto width = static_cast<int64_t>(rows.size());
+  // Within 128 bits, one instruction alternates the lanes of two vectors.
+  Type element = getElementTypeOrSelf(rows.front());
+  int64_t run = std::min<int64_t>(width, getStorageBytes(element) == 8 ? 2 : 4);
+  for (int64_t size = width / 2; size >= run; size /= 2)
+    for (int64_t row : llvm::seq(width))
       if (!(row & size))
-        std::tie(rows[row], rows[row + size]) = swapRuns(
-            builder, rows[row], rows[row + size], static_cast<int64_t>(size));
+        std::tie(rows[row], rows[row + size]) =
+            swapRuns(builder, rows[row], rows[row + size], size);
+  for (int64_t done = 1; done < run; done *= 2) {
+    Values next;
+    for (int64_t row : llvm::seq(width)) {
+      int64_t first = (row / run * run) + (row % run / 2);
+      next.push_back(shuffle(
+          builder, rows[first], rows[first + (run / 2)], [&](int64_t lane) {
+            int64_t half = (lane / run * run) + (row % 2 * run / 2);
+            return half + (lane % run / 2) + (lane % 2 * width);
+          }));
+    }
+    rows = std::move(next);
+  }
   return rows;
 }
 

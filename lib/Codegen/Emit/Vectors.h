@@ -45,6 +45,17 @@ mlir::Value loadLanes(mlir::ImplicitLocOpBuilder &builder,
 void storeLanes(mlir::ImplicitLocOpBuilder &builder, mlir::Value value,
                 const Address &address, Lanes lanes);
 
+/// Swaps the odd runs of `size` lanes in `a` with the even runs in `b`.
+std::pair<mlir::Value, mlir::Value>
+swapRuns(mlir::ImplicitLocOpBuilder &builder, mlir::Value a, mlir::Value b,
+         int64_t size);
+
+/// Gives the first lane of each of `rows`, then the second of each, and so on,
+/// in as many vectors.
+Values interleave(mlir::ImplicitLocOpBuilder &builder, mlir::ValueRange rows);
+/// Undoes that.
+Values deinterleave(mlir::ImplicitLocOpBuilder &builder, mlir::ValueRange runs);
+
 /// Transposes as many vectors as each has lanes.
 Values transpose(mlir::ImplicitLocOpBuilder &builder, Values rows);
 

@@ -9,13 +9,14 @@
 #include "Codegen/PassDetail.h"
 
 #include "Codegen/CostModel.h"
+#include "Codegen/IR/Copies.h"
 #include "Codegen/IR/Reduction.h"
 
 #define DEBUG_TYPE "topos-choose-layouts"
 
 ALWAYS_ENABLED_STATISTIC(numChanged,
                          "Temporaries with another contiguous axis");
-ALWAYS_ENABLED_STATISTIC(numCopied, "Small operands copied into another order");
+ALWAYS_ENABLED_STATISTIC(numCopied, "Tensors copied into another order");
 
 namespace topos {
 #define GEN_PASS_DEF_CHOOSELAYOUTSPASS
@@ -276,19 +277,32 @@ static void copyGatheredOperands(NestOp nest) {
   if (!vectorLoop)
     return;
   for (LoadOp load : nest.getOps<LoadOp>()) {
-    Access access = load.getAccess();
-    if (load.getOffset() || std::abs(access.strides[*vectorLoop]) <= 1 ||
-        countPoints(nest.getExtents(), ~access.getLoops()) <
-            cost::kReadsToCopy ||
-        countPoints(nest.getExtents(), access.getLoops()) *
-                getStorageBytes(load.getType()) >
-            countBytes(load.getTensor()))
+    if (!isCopyable(load) || std::abs(load.getStrides()[*vectorLoop]) <= 1 ||
+        countReads(load) < cost::kReadsToCopy)
       continue;
-    auto order = llvm::to_vector(llvm::reverse(access.getLoopsByStride()));
-    llvm::erase(order, *vectorLoop);
-    order.push_back(*vectorLoop);
     OpBuilder builder(nest);
-    readFromCopy(builder, load, load.getTensor(), order);
+    readFromCopy(builder, load, load.getTensor(),
+                 orderWithLast(load.getAccess(), loopBit(*vectorLoop)));
+    ++numCopied;
+  }
+}
+
+/// Copies the tensors of a contraction that lie along its batch. Vectors across
+/// its matrices would load each operand anew for every product.
+static void separateMatrices(NestOp nest) {
+  LoopSet batch = cost::findBatchOfMatrices(nest);
+  for (auto op : nest.getOps<MemoryOpInterface>()) {
+    SmallVector<unsigned> loops = op.getAccess().getLoopsByStride();
+    auto load = dyn_cast<LoadOp>(*op);
+    if (loops.empty() || !(batch & loopBit(loops.front())) ||
+        !(load ? isCopyable(load) : isComplete(cast<StoreOp>(*op))))
+      continue;
+    SmallVector<unsigned> order = orderWithLast(op.getAccess(), ~batch);
+    OpBuilder builder(nest);
+    if (load)
+      readFromCopy(builder, load, load.getTensor(), order);
+    else
+      writeThroughCopy(cast<StoreOp>(*op), order);
     ++numCopied;
   }
 }
@@ -322,7 +336,9 @@ struct ChooseLayoutsPass
     }
     for (NestOp nest : nests) {
       simplify(nest);
-      if (!isContraction(nest))
+      if (isContraction(nest))
+        separateMatrices(nest);
+      else
         copyGatheredOperands(nest);
     }
   }

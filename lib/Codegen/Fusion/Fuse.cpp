@@ -22,12 +22,9 @@ using namespace topos::kernel;
 /// and on much smaller tensors, as a causal one does.
 static bool isImplicitMask(NestOp nest) {
   StoreOp store = nest.getStore(0);
-  int64_t instructions = 0;
-  for (Operation &op : *nest.getBody())
-    instructions += cost::countInstructions(&op);
   return store.getValue().getType().isInteger(1) &&
          countBytes(store) >= cost::kMinImplicitMaskBytes &&
-         instructions <= cost::kMaxImplicitMaskInstructions &&
+         cost::countInstructions(nest) <= cost::kMaxImplicitMaskInstructions &&
          isGenerator(nest);
 }
 

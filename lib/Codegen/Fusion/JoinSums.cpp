@@ -5,6 +5,8 @@
 // stride, the dilation and the groups. No term is added that was not there, as
 // padding the cotangent with zeros would do, so infinities stay where they are.
 //
+// A sum over several axes is a sum of sums too, and becomes one reduction.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Codegen/PassDetail.h"
@@ -17,7 +19,7 @@
 #define DEBUG_TYPE "topos-join-sums"
 
 ALWAYS_ENABLED_STATISTIC(numJoined,
-                         "Sums joined with the update that adds them");
+                         "Sums joined with the sum of their results");
 
 namespace topos {
 #define GEN_PASS_DEF_JOINSUMSPASS
@@ -79,9 +81,7 @@ static void joinWithProducer(NestOp update) {
     return DECLINE(update, "it does not start at zero, or shares its terms");
 
   std::optional<Composition> composition;
-  int64_t size = load.getTensor().getType().getNumElements();
-  if (load.getAccess().getDenseSize(update.getExtents()) == size &&
-      countPoints(update.getExtents()) == size)
+  if (readsAllOnce(load))
     composition =
         compose(producer.getStore(0).getAccess(), producer.getExtents(),
                 load.getAccess(), update.getExtents());
@@ -114,15 +114,11 @@ static void joinWithProducer(NestOp update) {
 
 /// The term of the one sum that `nest` takes, if it is no contraction.
 static Value findPlainTerm(NestOp nest) {
-  auto reduces = nest.getOps<ReduceOp>();
-  if (nest.getNumResults() != 1 || !llvm::hasSingleElement(reduces) ||
-      nest.getStore(0).getValue() != *reduces.begin() || isContraction(nest))
+  if (nest.getNumResults() != 1 || isContraction(nest) ||
+      !nest.getStore(0).getValue().getDefiningOp<ReduceOp>())
     return nullptr;
-  std::optional<Combiner> sum = Combiner::match(*reduces.begin());
-  return sum && isa<arith::AddFOp>(sum->op) &&
-                 isa<Float32Type, Float64Type>(sum->term.getType())
-             ? sum->term
-             : nullptr;
+  Value term = getSummedTerm(nest, Variance(nest));
+  return term && isa<Float32Type, Float64Type>(term.getType()) ? term : nullptr;
 }
 
 /// Sums over several axes arrive one axis at a time, and would be a kernel

@@ -159,38 +159,65 @@ static bool readsOnlyCurrentPoint(NestOp earlier, NestOp later,
   return true;
 }
 
-/// Whether the stores agree on the loop to vectorize. Otherwise one of them
-/// would become a scatter.
+/// The loops along which no store of `nest` would be a scatter.
+static LoopSet getContiguousLoops(NestOp nest, const LoopMap &map) {
+  LoopSet loops = firstLoops(map.extents.size());
+  for (StoreOp store : nest.getStores())
+    for (auto [loop, stride] :
+         llvm::enumerate(map.apply(store.getAccess()).strides))
+      if (stride != 0 && stride != 1)
+        loops &= ~loopBit(loop);
+  return loops;
+}
+
+/// Whether `nest` is a map that has to transpose some of its results.
+static bool transposesResults(NestOp nest) {
+  LoopSet loops = 0;
+  for (StoreOp store : nest.getStores())
+    for (auto [loop, stride] : llvm::enumerate(store.getStrides()))
+      loops |= stride == 1 ? loopBit(loop) : 0;
+  return nest.getOrdered() == 0 && llvm::popcount(loops) > 1;
+}
+
+/// Whether the stores agree on the loop to vectorize, or can be transposed.
+/// Otherwise one of them would become a scatter.
 static bool storesAgree(NestOp earlier, NestOp later,
                         const Alignment &alignment) {
-  auto getContiguousLoops = [](NestOp nest, const LoopMap &map) {
-    LoopSet loops = ~LoopSet{};
-    for (StoreOp store : nest.getStores())
-      for (auto [loop, stride] :
-           llvm::enumerate(map.apply(store.getAccess()).strides))
-        if (stride != 0 && stride != 1)
-          loops &= ~loopBit(loop);
-    return loops;
-  };
-  LoopSet candidates =
-      firstLoops(alignment.maps.reader.extents.size() -
-                 (alignment.isEpilogue ? alignment.numOrdered : 0));
+  ArrayRef<int64_t> extents = alignment.maps.reader.extents;
+  LoopSet candidates = firstLoops(
+      extents.size() - (alignment.isEpilogue ? alignment.numOrdered : 0));
   LoopSet first =
       candidates & getContiguousLoops(earlier, alignment.maps.writer);
   LoopSet second =
       candidates & getContiguousLoops(later, alignment.maps.reader);
+  auto isLong = [&](LoopSet loops) {
+    return countPoints(extents, loops) >= cost::kMinVectorLoop;
+  };
   // A contraction would have to gather and scatter for a nest whose contiguous
-  // loops are too short for vectors.
-  if (isContraction(earlier) &&
-      countPoints(alignment.maps.reader.extents, second) <
-          cost::kMinVectorLoop &&
-      countPoints(alignment.maps.reader.extents, first) >= cost::kMinVectorLoop)
+  // loops are too short for vectors, or run across its matrices.
+  if (isContraction(earlier) && isLong(first)) {
+    LoopSet oldBatch = cost::findBatchOfMatrices(earlier), batch = 0;
+    for (auto [old, loop] : llvm::enumerate(alignment.maps.writer.oldLoops))
+      batch |= (oldBatch & loopBit(old)) ? loop.getLoops() : 0;
+    if (!isLong(second) || (second & ~first & batch))
+      return false;
+  }
+  // Only a map can transpose what it stores.
+  bool isMap = alignment.numOrdered == 0;
+  if (!isMap && transposesResults(later))
     return false;
   // An epilogue that consumes all results leaves only its own stores.
-  bool consumesAll = llvm::all_of(earlier->getUsers(), [&](Operation *user) {
+  auto isInLater = [&](Operation *user) {
     return user->getParentOp() == later;
-  });
-  return consumesAll || !first || !second || (first & second);
+  };
+  if (llvm::all_of(earlier->getUsers(), isInLater))
+    return true;
+  if (!isMap && transposesResults(earlier))
+    return false;
+  if (!first || !second || (first & second))
+    return true;
+  return isMap && (isLong(first) || isLong(second)) &&
+         llvm::any_of(earlier->getUsers(), isInLater);
 }
 
 /// Whether the nests leave out the same steps. An epilogue has none of them.
@@ -226,34 +253,6 @@ static bool isCheapToDelay(NestOp nest) {
   return balance >= 0;
 }
 
-/// Whether `op`, or the op around it, lies strictly between the two nests.
-static bool isBetween(Operation *op, NestOp earlier, NestOp later) {
-  op = later->getBlock()->findAncestorOpInBlock(*op);
-  if (!op)
-    return false;
-  // After a few insertions, `isBeforeInBlock` renumbers the whole block.
-  if (areNearby(earlier, later))
-    return llvm::any_of(llvm::make_range(std::next(earlier->getIterator()),
-                                         later->getIterator()),
-                        [&](Operation &other) { return &other == op; });
-  return earlier->isBeforeInBlock(op) && op->isBeforeInBlock(later);
-}
-
-/// Whether a nest in between overwrites a donated or carried operand of
-/// `earlier`.
-static bool losesOperand(NestOp earlier, NestOp later) {
-  return llvm::any_of(earlier.getOps<LoadOp>(), [&](LoadOp load) {
-    Value tensor = load.getTensor();
-    return isa<BlockArgument>(tensor) && load.getAccess().getLoops() &&
-           llvm::any_of(tensor.getUsers(), [&](Operation *user) {
-             auto other = dyn_cast<NestOp>(user->getParentOp());
-             return other && other != earlier &&
-                    llvm::is_contained(getReplacedTensors(other), tensor) &&
-                    isBetween(other, earlier, later);
-           });
-  });
-}
-
 static bool canSink(NestOp earlier, NestOp later, const Alignment &alignment) {
   return llvm::none_of(earlier->getUsers(),
                        [&](Operation *user) {
@@ -264,8 +263,7 @@ static bool canSink(NestOp earlier, NestOp later, const Alignment &alignment) {
                         return isComplete(store) || areNearby(earlier, later);
                       }) &&
          canMoveReads(earlier, later, &alignment.maps) &&
-         (isCheapToDelay(earlier) || areNearby(earlier, later)) &&
-         !losesOperand(earlier, later);
+         (isCheapToDelay(earlier) || areNearby(earlier, later));
 }
 
 static bool canHoist(NestOp earlier, NestOp later) {

@@ -46,12 +46,6 @@ static uint64_t sumCycles(ArrayRef<NestOp> nests) {
   return cycles;
 }
 
-static bool canRunAgainAt(NestOp nest, NestOp place) {
-  return llvm::none_of(nest.getOps<LoadOp>(), [&](LoadOp load) {
-    return isUpdatedBefore(load.getTensor(), place);
-  });
-}
-
 namespace {
 /// Keeps each wide tensor within one phase of a block. A phase ends where a
 /// contraction turns a wide tensor into an ordinary one, since strips of rows
@@ -132,7 +126,7 @@ private:
                      "recomputing would outweigh its own work");
     if (!slice.back()->isBeforeInBlock(readers.front()) ||
         !llvm::all_of(slice, [&](NestOp nest) {
-          return canRunAgainAt(nest, readers.front());
+          return canRunAt(nest, readers.front());
         }))
       return DECLINE(readers.front(), "an operand is not ready, or is gone");
     recompute(slice, readers);
@@ -202,7 +196,7 @@ private:
     if (readers.empty())
       return;
     int64_t time = getTime(readers.front());
-    if (!canRunAgainAt(nest, readers.front()) ||
+    if (!canRunAt(nest, readers.front()) ||
         !llvm::all_of(nest.getOps<LoadOp>(), [&](LoadOp load) {
           return isKeptUntil(load.getTensor(), time);
         }))

@@ -6,6 +6,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 using namespace topos;
@@ -35,13 +36,33 @@ static Operation *getUpdater(OpOperand &use) {
   return isa<LoopLikeOpInterface>(user) ? user : nullptr;
 }
 
-bool kernel::isUpdatedBefore(Value tensor, Operation *reader) {
+/// Whether `load` is worth keeping ahead of a nest whose result replaces its
+/// tensor. A scalar is not, nor what a map repeats: a copy of it costs less.
+static bool repaysKeepingAhead(LoadOp load) {
+  NestOp nest = getNest(load);
+  Access access = load.getAccess();
+  return isa<BlockArgument>(load.getTensor()) && access.getLoops() &&
+         (nest.getOrdered() != 0 || access.isInjective(nest.getExtents()));
+}
+
+/// Whether the tensor of `load` is overwritten before `reader` has finished.
+static bool isUpdatedBefore(LoadOp load, Operation *reader) {
+  Value tensor = load.getTensor();
+  NestOp source = getNest(load);
+  bool mayBeReplaced =
+      source->getBlock() == reader->getBlock() && repaysKeepingAhead(load);
   // Every reader asks, so a full search would take quadratic time. Missing an
   // update costs one copy, which is little beside this many reads.
   constexpr size_t kMaxUses = 128;
   for (auto [count, use] : llvm::enumerate(tensor.getUses())) {
     if (count == kMaxUses)
       break;
+    if (mayBeReplaced && isa<LoadOp>(use.getOwner()))
+      if (NestOp nest = getNest(use.getOwner());
+          nest != source &&
+          llvm::is_contained(getReplacedTensors(nest), tensor) &&
+          isBetween(nest, source, reader))
+        return true;
     Operation *updater = getUpdater(use);
     if (!updater || updater == reader)
       continue;
@@ -70,10 +91,30 @@ SmallVector<Value> kernel::getReplacedTensors(NestOp nest) {
   return replaced;
 }
 
+SmallVector<Value> kernel::getUpdatedTensors(Operation *op) {
+  SmallVector<Value> updated;
+  if (auto nest = dyn_cast<NestOp>(op))
+    updated = getReplacedTensors(nest);
+  op->walk([&](Operation *user) {
+    for (OpOperand &use : user->getOpOperands())
+      if (Value tensor = use.get(); isa<TensorType>(tensor.getType()) &&
+                                    !tensor.getDefiningOp<tensor::EmptyOp>() &&
+                                    getUpdater(use))
+        updated.push_back(tensor);
+  });
+  return updated;
+}
+
+bool kernel::canRunAt(NestOp nest, Operation *place) {
+  return llvm::none_of(nest.getOps<LoadOp>(), [&](LoadOp load) {
+    return isUpdatedBefore(load, place);
+  });
+}
+
 bool kernel::canMoveReads(NestOp source, NestOp target,
                           const Composition *composition) {
   return llvm::all_of(source.getOps<LoadOp>(), [&](LoadOp load) {
-    if (isUpdatedBefore(load.getTensor(), target))
+    if (isUpdatedBefore(load, target))
       return false;
     // A nest that updates the tensor may read only what it replaces.
     return llvm::all_of(target.getStores(), [&](StoreOp store) {

@@ -13,12 +13,15 @@ bool isPointwise(NestOp nest);
 /// Whether `nest` is pointwise, and reads only tensors smaller than its result.
 bool isGenerator(NestOp nest);
 
-/// Whether `tensor` is updated in place before `reader` has finished. Reading
-/// it there would force a copy of the whole tensor.
-bool isUpdatedBefore(mlir::Value tensor, mlir::Operation *reader);
-
 /// The donated arguments and carried tensors that results of `nest` replace.
 llvm::SmallVector<mlir::Value> getReplacedTensors(NestOp nest);
+
+/// The tensors that `op` overwrites: those, and its destinations.
+llvm::SmallVector<mlir::Value> getUpdatedTensors(mlir::Operation *op);
+
+/// Whether `nest` could run at the later `place`, before any of its operands is
+/// overwritten. Reading one after that would force a copy of all of it.
+bool canRunAt(NestOp nest, mlir::Operation *place);
 
 /// Whether the loads of `source` can move into the later `target` without
 /// forcing such a copy. `composition` relates their loops, where that is known.

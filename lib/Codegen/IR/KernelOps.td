@@ -53,6 +53,8 @@ def Kernel_MemoryOpInterface
     InterfaceMethod<"", "::mlir::MutableOperandRange", "getOffsetMutable">,
     InterfaceMethod<"", "bool", "getPrefetched">,
     InterfaceMethod<"", "void", "setPrefetched", (ins "bool":$value)>,
+    InterfaceMethod<"", "bool", "getTransposed">,
+    InterfaceMethod<"", "void", "setTransposed", (ins "bool":$value)>,
   ];
 }
 
@@ -61,8 +63,9 @@ class Kernel_AccessOp<string mnemonic, list<Trait> traits = []>
                 traits # [HasParent<"NestOp">, Kernel_AccessOpInterface]> {
   dag access = (ins DenseI64ArrayAttr:$strides,
                     DefaultValuedAttr<I64Attr, "0">:$start);
-  string position =
-      "$strides (`+` $start^)? (`at` $offset^)? (`prefetched` $prefetched^)?";
+  dag marks = (ins UnitAttr:$prefetched, UnitAttr:$transposed);
+  string position = "$strides (`+` $start^)? (`at` $offset^)? "
+                    "(`prefetched` $prefetched^)? (`transposed` $transposed^)?";
 }
 
 class ElementOf<string tensor, string element>
@@ -133,10 +136,9 @@ def Kernel_LoadOp : Kernel_AccessOp<"load", [
     Pure, Kernel_MemoryOpInterface, ElementOf<"tensor", "result">]> {
   let summary = "Reads the element at `strides · loops + start + offset`";
   let arguments = !con((ins AnyRankedTensor:$tensor, Optional<Index>:$offset),
-                       access, (ins UnitAttr:$prefetched, UnitAttr:$transposed));
+                       access, marks);
   let results = (outs AnyType:$result);
-  let assemblyFormat = "$tensor `` " # position #
-      " (`transposed` $transposed^)? attr-dict `:` type($tensor)";
+  let assemblyFormat = "$tensor `` " # position # " attr-dict `:` type($tensor)";
 }
 
 def Kernel_ReloadOp : Kernel_Op<"reload", [Pure, HasParent<"NestOp">]> {
@@ -158,7 +160,7 @@ def Kernel_StoreOp : Kernel_AccessOp<"store", [
   }];
   let arguments = !con((ins AnyType:$value, AnyRankedTensor:$tensor,
                             Optional<Index>:$offset),
-                       access, (ins UnitAttr:$prefetched));
+                       access, marks);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat =
       "$value `,` $tensor `` " # position # " attr-dict `:` type($tensor)";
@@ -216,6 +218,23 @@ def Kernel_DotOp : Kernel_Op<"dot", [
                        AnyType:$rhs);
   let results = (outs AnyType:$result);
   let assemblyFormat = "$lhs `,` $rhs attr-dict `:` type($lhs)";
+}
+
+class Square<Type element>
+    : ConfinedType<FixedVectorOfRankAndType<[1], [element]>,
+                   [IsFixedVectorOfLengthPred<[4]>], "of 4 lanes",
+                   "::mlir::VectorType">,
+      BuildableType<"::mlir::VectorType::get(4, " # element.builderCall # ")">;
+
+def Kernel_SquareDotOp : Kernel_Op<"square_dot", [Pure]> {
+  let summary = "Adds two dots to each sum of a square of four";
+  let description = [{
+    Each operand is a row-major 2×2 matrix. To `sums[i, j]` the op adds the `dot`
+    of `lhs[i, 0]` and `rhs[j, 0]`, and then that of `lhs[i, 1]` and `rhs[j, 1]`.
+  }];
+  let arguments = (ins Square<F32>:$sums, Square<I32>:$lhs, Square<I32>:$rhs);
+  let results = (outs Square<F32>:$result);
+  let assemblyFormat = "operands attr-dict";
 }
 
 def Kernel_YieldOp : Kernel_Op<"yield", [

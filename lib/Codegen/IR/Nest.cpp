@@ -29,6 +29,21 @@ SetVector<Value> kernel::getUsedValues(Operation *op) {
   return used;
 }
 
+bool kernel::isBetween(Operation *op, Operation *earlier, Operation *later) {
+  op = later->getBlock()->findAncestorOpInBlock(*op);
+  if (!op)
+    return false;
+  // After a few insertions, `isBeforeInBlock` renumbers the whole block.
+  constexpr unsigned kMaxSteps = 32;
+  Operation *next = earlier->getNextNode();
+  for (unsigned step = 0; next && step < kMaxSteps; ++step) {
+    if (next == later || next == op)
+      return next != later;
+    next = next->getNextNode();
+  }
+  return earlier->isBeforeInBlock(op) && op->isBeforeInBlock(later);
+}
+
 SmallVector<LoadOp> kernel::findLoads(NestOp nest, Value value) {
   SmallVector<LoadOp> loads;
   if (Operation *root = findDefinition(value, nest.getBody()))
@@ -67,6 +82,14 @@ bool kernel::isComplete(StoreOp store) {
              type.getNumElements() &&
          !isUpdate(nest) &&
          !(store.getAccess().getLoops() & getRangedLoops(nest));
+}
+
+bool kernel::readsAllOnce(LoadOp load) {
+  RankedTensorType type = load.getTensor().getType();
+  ArrayRef<int64_t> extents = getNest(load).getExtents();
+  return !load.getOffset() && type.hasStaticShape() &&
+         load.getAccess().getDenseSize(extents) == type.getNumElements() &&
+         countPoints(extents) == type.getNumElements();
 }
 
 bool kernel::isUpdate(NestOp nest) {
@@ -234,44 +257,15 @@ void kernel::addOffset(AccessOpInterface op, Value offset) {
   operand.assign(offset);
 }
 
-void kernel::absorbOffset(MemoryOpInterface op) {
-  Value offset = op.getOffset();
-  if (!offset)
-    return;
-  op.getOffsetMutable().clear();
-  ImplicitLocOpBuilder builder(op.getLoc(), op);
-  Access access = op.getAccess();
-  addLinear(access, offset, 1, op->getBlock(), [&](Value term, int64_t scale) {
+void Position::add(ImplicitLocOpBuilder &builder, Value index, int64_t scale) {
+  auto addTerm = [&](Value term, int64_t factor) {
     if (auto linear = term.getDefiningOp<IndexOp>())
-      return access.add(linear.getAccess(), scale);
-    addOffset(op, builder.createOrFold<arith::MulIOp>(
-                      term, arith::ConstantIndexOp::create(builder, scale)));
-  });
-  op.setAccess(access);
-}
-
-Value kernel::readFromCopy(OpBuilder &builder, LoadOp load, Value source,
-                           ArrayRef<unsigned> order) {
-  OpBuilder::InsertionGuard guard(builder);
-  NestOp reader = getNest(load);
-  Location loc = reader.getLoc();
-  LoopMap loops = LoopMap::select(reader.getExtents(), order);
-  Value empty =
-      tensor::EmptyOp::create(builder, loc, loops.extents, load.getType());
-  Access dense = Access::rowMajor(loops.extents);
-  NestOp nest = startNest(builder, loc, loops.extents, 0);
-  Value element =
-      createLoad(builder, loc, source, loops.apply(load.getAccess()));
-  Value copy =
-      finishNest(nest, createStore(builder, loc, element, empty, dense))
-          .getResult(0);
-
-  Access access = Access::zero(reader.getNumLoops());
-  for (auto [loop, stride] : llvm::zip_equal(order, dense.strides))
-    access.strides[loop] = stride;
-  load.getTensorMutable().assign(copy);
-  load.setAccess(access);
-  return copy;
+      return access.add(linear.getAccess(), factor);
+    term = builder.createOrFold<arith::MulIOp>(
+        term, arith::ConstantIndexOp::create(builder, factor));
+    offset = offset ? arith::AddIOp::create(builder, offset, term) : term;
+  };
+  addLinear(access, index, scale, builder.getBlock(), addTerm);
 }
 
 void kernel::cloneBody(OpBuilder &builder, NestOp nest, const LoopMap &map,
@@ -376,6 +370,14 @@ void kernel::simplify(NestOp nest) {
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, nest);
   eraseDeadOps(nest);
+}
+
+void kernel::dropOverwritten(NestOp nest) {
+  OpBuilder builder(nest);
+  for (StoreOp store : nest.getStores())
+    if (isComplete(store))
+      store.getTensorMutable().assign(tensor::EmptyOp::create(
+          builder, nest.getLoc(), store.getType(), ValueRange()));
 }
 
 void kernel::eraseNest(NestOp nest) {

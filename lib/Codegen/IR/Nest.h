@@ -43,6 +43,10 @@ llvm::SmallVector<NestOp> collectNests(mlir::Operation *root);
 /// The values that `op` takes as operands, or captures.
 llvm::SetVector<mlir::Value> getUsedValues(mlir::Operation *op);
 
+/// Whether `op`, or the op around it, lies strictly between two of one block.
+bool isBetween(mlir::Operation *op, mlir::Operation *earlier,
+               mlir::Operation *later);
+
 /// The loads that `value`, in the body of `nest`, is computed from.
 llvm::SmallVector<LoadOp> findLoads(NestOp nest, mlir::Value value);
 
@@ -57,6 +61,9 @@ int64_t countBytes(mlir::Value tensor);
 
 /// Whether `store` writes every element of its destination exactly once.
 bool isComplete(StoreOp store);
+
+/// Whether `load` reads every element of its tensor exactly once.
+bool readsAllOnce(LoadOp load);
 
 /// Whether the nest reads back what it stores, as a scatter-add does.
 bool isUpdate(NestOp nest);
@@ -114,17 +121,19 @@ mlir::Value createStore(mlir::OpBuilder &builder, mlir::Location loc,
                         mlir::Value value, mlir::Value tensor,
                         const Access &access, mlir::Value offset = {});
 
+/// A place in a tensor: a linear part, and whatever is not linear.
+struct Position {
+  /// Adds `index · scale`, with as much of it as possible in the linear part.
+  /// `builder` is in the body of the nest.
+  void add(mlir::ImplicitLocOpBuilder &builder, mlir::Value index,
+           int64_t scale = 1);
+
+  Access access;
+  mlir::Value offset = nullptr;
+};
+
 /// Adds `offset`, which must dominate `op`, to the function that `op` holds.
 void addOffset(AccessOpInterface op, mlir::Value offset);
-
-/// Moves the part of the offset of `op` that is linear in its loops into its
-/// strides.
-void absorbOffset(MemoryOpInterface op);
-
-/// Copies what `load` reads to a new tensor, which is row-major in the loops of
-/// `order`, and has the load read that. `source` is its tensor at `builder`.
-mlir::Value readFromCopy(mlir::OpBuilder &builder, LoadOp load,
-                         mlir::Value source, llvm::ArrayRef<unsigned> order);
 
 /// Clones the body of `nest`, less its terminator, into the space of `map`.
 void cloneBody(mlir::OpBuilder &builder, NestOp nest, const LoopMap &map,
@@ -136,6 +145,10 @@ void reindex(NestOp nest, const LoopMap &map);
 
 /// Drops dead and repeated ops, and merges loops that every access lets merge.
 void simplify(NestOp nest);
+
+/// Has each complete store of `nest` start from an empty tensor. What is
+/// overwritten whole need not be computed first.
+void dropOverwritten(NestOp nest);
 
 /// Erases `nest`, and the empty destinations that only it used.
 void eraseNest(NestOp nest);

@@ -72,8 +72,7 @@ Value kernel::getAddedTerm(NestOp nest) {
   return add.getLhs() == held ? add.getRhs() : add.getLhs();
 }
 
-/// The term of the one sum that `nest` stores only once it is finished.
-static Value getSummedTerm(NestOp nest, const Variance &variance) {
+Value kernel::getSummedTerm(NestOp nest, const Variance &variance) {
   auto reduces = nest.getOps<ReduceOp>();
   if (!llvm::hasSingleElement(reduces) ||
       llvm::any_of(nest.getStores(),

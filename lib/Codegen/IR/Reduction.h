@@ -32,6 +32,9 @@ bool mayReorderReductions(NestOp nest, Numerics numerics);
 /// it does.
 mlir::Value getAddedTerm(NestOp nest);
 
+/// The term of the one sum that `nest` stores only once it is finished.
+mlir::Value getSummedTerm(NestOp nest, const Variance &variance);
+
 /// A nest that sums products in which a factor is shared by several results.
 /// It may be an update that adds them, as a convolution's input gradient is.
 struct Contraction {

@@ -79,6 +79,14 @@ bool kernel::isScatter(NestOp nest, const Variance &variance) {
          !(store.getAccess().getLoops() & trips);
 }
 
+bool kernel::isInterleaved(MemoryOpInterface op, unsigned loop,
+                           unsigned rowLoop, int64_t width) {
+  Access access = op.getAccess();
+  int64_t rows = getNest(op).getExtents()[rowLoop];
+  return rows < width && access.strides[rowLoop] == 1 &&
+         access.strides[loop] == rows;
+}
+
 bool kernel::canVectorize(NestOp nest, const Variance &variance, unsigned loop,
                           Numerics numerics) {
   if (getRangedLoops(nest) & loopBit(loop))
@@ -148,6 +156,7 @@ ContractionSchedule::read(NestOp nest, const Variance &variance) {
     plan->chunks = Grid(nest.getExtents(), nest.getChunksAttr());
     plan->depthLoops.assign(products.getDepthLoops());
     plan->usesFma = products.getFma();
+    plan->usesSquares = products.getSquares();
     plan->loopsEpilogue = products.getLoopedEpilogue();
     plan->packsB = products.getPacksB();
     plan->panels = products.getPanels();
@@ -169,9 +178,9 @@ void ContractionSchedule::write(NestOp nest) const {
   nest.setTileAttr(getTile());
   nest.setTasksAttr(tasks.getAttr(context));
   nest.setChunksAttr(isChunked() ? chunks.getAttr(context) : nullptr);
-  nest.setProductsAttr(ProductsAttr::get(context, depthLoops, usesFma,
-                                         loopsEpilogue, packsB, panels,
-                                         transposedLoop, packedLoopOfA, band));
+  nest.setProductsAttr(ProductsAttr::get(
+      context, depthLoops, usesFma, usesSquares, loopsEpilogue, packsB, panels,
+      transposedLoop, packedLoopOfA, band));
 }
 
 //===----------------------------------------------------------------------===//
@@ -198,7 +207,9 @@ static bool isSmall(int64_t count) { return count >= 1 && count <= 1024; }
 
 static bool fitsContraction(NestOp nest, const Variance &variance) {
   auto plan = ContractionSchedule::read(nest, variance);
-  if (!plan)
+  if (!plan || llvm::any_of(nest.getStores(), [](StoreOp store) {
+        return store.getTransposed();
+      }))
     return false;
   SmallVector<unsigned> depth =
       ContractionSchedule::get(nest, variance, plan->columnLoop)->depthLoops;
@@ -215,9 +226,15 @@ static bool fitsContraction(NestOp nest, const Variance &variance) {
       loop && !(llvm::is_contained(plan->depthLoops, *loop) &&
                 plan->chunks.isAligned(*loop, plan->width)))
     return false;
+  unsigned step = plan->depthLoops.back();
+  if (plan->usesSquares &&
+      (!plan->a.getType().isInteger() || plan->width != 4 ||
+       plan->packedLoopOfA || findRange(nest) ||
+       (variance.of(plan->a) & loopBit(plan->columnLoop)) ||
+       nest.getExtents()[step] % 2 != 0 || !plan->chunks.isAligned(step, 2)))
+    return false;
   if (plan->rowLoops.empty())
     return plan->rows == 1 && !plan->packedLoopOfA;
-  unsigned step = plan->depthLoops.back();
   return plan->band % plan->rows == 0 &&
          plan->tasks.isAligned(plan->rowLoops.back(), plan->band) &&
          (!plan->packedLoopOfA ||
@@ -231,9 +248,9 @@ static bool fitsMap(NestOp nest, const Variance &variance) {
   TileAttr tile = nest.getTileAttr();
   Grid tasks(nest.getExtents(), nest.getTasksAttr());
   std::optional<unsigned> loop = tile.getLoop(), rowLoop = tile.getRowLoop();
-  for (LoadOp load : nest.getOps<LoadOp>())
-    if (load.getTransposed() &&
-        (!rowLoop || nest.getOrdered() != 0 || variance.of(load.getOffset())))
+  for (auto op : nest.getOps<MemoryOpInterface>())
+    if (op.getTransposed() &&
+        (!rowLoop || nest.getOrdered() != 0 || variance.of(op.getOffset())))
       return false;
   if ((nest.getChunks() || nest.getOwners()) &&
       (!loop || *loop >= nest.getNumParallel() || rowLoop))
@@ -246,12 +263,15 @@ static bool fitsMap(NestOp nest, const Variance &variance) {
     return false;
   if (!rowLoop)
     return tile.getRows() == 1;
-  return rowLoop != loop && *rowLoop < nest.getNumParallel() &&
-         tile.getRows() == tile.getWidth() &&
-         tasks.isAligned(*rowLoop, tile.getRows()) &&
-         (*loop < nest.getNumParallel()
-              ? nest.getOrdered() == 0 && tile.getVectors() == 1
-              : !isUpdate(nest));
+  int64_t rows = tile.getRows();
+  if (rowLoop == loop || *rowLoop >= nest.getNumParallel() ||
+      !tasks.isAligned(*rowLoop, rows))
+    return false;
+  if (*loop >= nest.getNumParallel() && !isUpdate(nest))
+    return rows == tile.getWidth();
+  if (nest.getOrdered() == 0)
+    return rows % tile.getWidth() == 0;
+  return isUpdate(nest) && nest.getOps<CarryOp>().empty();
 }
 
 LogicalResult kernel::verifySchedule(NestOp nest) {

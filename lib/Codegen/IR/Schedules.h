@@ -53,6 +53,11 @@ bool mayTrap(NestOp nest);
 /// it computes. Two steps then meet only if their offsets are equal.
 bool isScatter(NestOp nest, const Variance &variance);
 
+/// Whether `op` has the few steps of `rowLoop` side by side, and then at once
+/// those of the next step of `loop`.
+bool isInterleaved(MemoryOpInterface op, unsigned loop, unsigned rowLoop,
+                   int64_t width);
+
 /// Whether the steps of `loop` may run side by side, in the lanes of a vector.
 bool canVectorize(NestOp nest, const Variance &variance, unsigned loop,
                   Numerics numerics);
@@ -99,6 +104,8 @@ struct ContractionSchedule {
   int64_t rows = 1;
   int64_t vectors = 1;
   bool usesFma = false;
+  /// Whether dots are taken for two rows, two columns and two steps at a time.
+  bool usesSquares = false;
   /// Whether what follows the sum runs in a loop, and not once per accumulator.
   bool loopsEpilogue = false;
 

@@ -19,7 +19,7 @@ def Kernel_TileAttr : Kernel_Attr<"Tile", "tile"> {
   let description = [{
     A tile has `vectors` vectors of `width` lanes along `loop`, in each of `rows`
     rows along `row_loop`. With no loop it is one scalar. Outside a contraction,
-    rows are there to be transposed, and there are as many as lanes.
+    rows are there to be transposed, or to space out the steps of an update.
   }];
   let parameters = (ins Kernel_Loop:$loop, Kernel_Count:$width,
                         Kernel_Count:$vectors, Kernel_Loop:$row_loop,
@@ -36,7 +36,8 @@ def Kernel_ProductsAttr : Kernel_Attr<"Products", "products"> {
   let summary = "How a contraction walks its depth, and what it packs";
   let description = "The fields are those of `ContractionSchedule`.";
   let parameters = (ins Kernel_List<"unsigned">:$depth_loops,
-                        Kernel_Flag:$fma, Kernel_Flag:$looped_epilogue,
+                        Kernel_Flag:$fma, Kernel_Flag:$squares,
+                        Kernel_Flag:$looped_epilogue,
                         Kernel_Flag:$packs_b, Kernel_Count:$panels,
                         Kernel_Loop:$transposed_loop,
                         Kernel_Loop:$packed_loop_of_a, Kernel_Count:$band);

@@ -42,11 +42,7 @@ bool kernel::buildInPlace(NestOp copy) {
   StoreOp store = copy.getStore(0);
   auto load = store.getValue().getDefiningOp<LoadOp>();
   if (!isView(copy) || isComplete(store) || store.getOffset() || !load ||
-      load.getOffset() || countBytes(load.getTensor()) == 0)
-    return false;
-  int64_t size = load.getTensor().getType().getNumElements();
-  if (load.getAccess().getDenseSize(copy.getExtents()) != size ||
-      countPoints(copy.getExtents()) != size)
+      !readsAllOnce(load))
     return false;
   // One step is a pointwise producer, which fusion weighs.
   SmallVector<NestOp> steps = findSteps(load.getTensor(), copy);

@@ -58,12 +58,6 @@ bool topos::kernel::isSupportedInBody(Operation &op) {
 }
 
 namespace {
-/// A place in a tensor: a linear part, and whatever is not linear.
-struct Position {
-  Access access;
-  Value offset;
-};
-
 /// Builds the nest that replaces one op.
 class NestBuilder : public ImplicitLocOpBuilder {
 public:
@@ -82,7 +76,7 @@ public:
   Position locate(Value tensor, ValueRange indices) {
     Position position = getOrigin();
     for (auto [index, stride] : llvm::zip_equal(indices, getStrides(tensor)))
-      addIndex(position, index, stride);
+      position.add(*this, index, stride);
     return position;
   }
 
@@ -117,10 +111,7 @@ public:
 
   void finish() {
     nest = finishNest(nest, stores);
-    // What is overwritten whole need not be computed first.
-    for (StoreOp store : nest.getStores())
-      if (isComplete(store))
-        store.getTensorMutable().assign(createEmpty(store.getType()));
+    dropOverwritten(nest);
     op->replaceAllUsesWith(nest);
     op->erase();
   }
@@ -140,20 +131,6 @@ private:
   Value createEmpty(Type type) {
     OpBuilder outside(nest);
     return tensor::EmptyOp::create(outside, getLoc(), type, ValueRange());
-  }
-
-  /// Adds `index · scale`, with as much of it as possible in the linear part.
-  void addIndex(Position &position, Value index, int64_t scale) {
-    auto addTerm = [&](Value term, int64_t factor) {
-      if (auto linear = term.getDefiningOp<IndexOp>())
-        return position.access.add(linear.getAccess(), factor);
-      term = createOrFold<arith::MulIOp>(
-          term, arith::ConstantIndexOp::create(*this, factor));
-      position.offset =
-          position.offset ? arith::AddIOp::create(*this, position.offset, term)
-                          : term;
-    };
-    addLinear(position.access, index, scale, nest.getBody(), addTerm);
   }
 
   Operation *op;

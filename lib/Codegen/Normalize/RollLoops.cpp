@@ -136,8 +136,14 @@ static void roll(scf::ForOp loop, int64_t trips, NestOp trip) {
       op->replaceAllUsesWith(
           ReloadOp::create(builder, op->getResult(0).getType(), 0));
       op.erase();
-    } else {
-      absorbOffset(op);
+    } else if (Value offset = op.getOffset()) {
+      builder.setInsertionPoint(op);
+      Position position{op.getAccess()};
+      position.add(builder, offset);
+      op.setAccess(position.access);
+      op.getOffsetMutable().clear();
+      if (position.offset)
+        addOffset(op, position.offset);
     }
   }
   store.getTensorMutable().assign(loop.getInitArgs().front());

@@ -280,10 +280,7 @@ private:
       };
       auto nest = dyn_cast<NestOp>(op);
       if (band.contains(op)) {
-        if (usesAny(waiting) ||
-            llvm::any_of(nest.getOps<LoadOp>(), [&](LoadOp load) {
-              return isUpdatedBefore(load.getTensor(), last);
-            }))
+        if (usesAny(waiting) || !canRunAt(nest, last))
           return false;
         given.insert_range(op->getResults());
       } else if (usesAny(given) || usesAny(waiting)) {

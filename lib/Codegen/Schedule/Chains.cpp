@@ -86,10 +86,9 @@ public:
       bool isLate = llvm::any_of(
           operands, [&](Value value) { return late.contains(value); });
       // An update waits too if the chain still reads what it overwrites.
-      if (auto nest = dyn_cast<NestOp>(op))
-        isLate |= llvm::any_of(getReplacedTensors(nest), [&](Value tensor) {
-          return read.contains(tensor);
-        });
+      isLate |= llvm::any_of(getUpdatedTensors(op), [&](Value tensor) {
+        return read.contains(tensor);
+      });
       if (!isLate && llvm::none_of(operands, [&](Value value) {
             return shared.contains(value);
           }))
@@ -180,15 +179,6 @@ private:
            fill.getOps<LoadOp>().empty();
   }
 
-  /// Whether all that the chain reads is still intact at `nest`.
-  bool canDelayUntil(NestOp nest) const {
-    return llvm::all_of(chain.nests, [&](NestOp member) {
-      return llvm::none_of(member.getOps<LoadOp>(), [&](LoadOp load) {
-        return isUpdatedBefore(load.getTensor(), nest);
-      });
-    });
-  }
-
   bool tryAdd(NestOp nest) {
     std::optional<unsigned> loop = findBlockLoop(
         nest, [&](Value tensor) { return shared.contains(tensor); });
@@ -219,7 +209,7 @@ private:
     for (StoreOp store : nest.getStores())
       if (!isLate(store) && !claimDestination(store, fills))
         return false;
-    if (!narrowed.choose(1) || !canDelayUntil(nest))
+    if (!narrowed.choose(1))
       return false;
 
     range = narrowed;

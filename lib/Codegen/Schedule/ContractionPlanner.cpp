@@ -40,6 +40,7 @@ public:
       chooseRowLoop();
     }
     orderDepthLoops();
+    plan.usesSquares = suitsSquares();
     chooseTile();
     choosePackingOfB();
     if (choosePackingOfA())
@@ -79,8 +80,9 @@ public:
     if (plan.packsB && !isUpdate(nest)) {
       bool hasVectors = llvm::is_contained(
           {plan.transposedLoop, plan.packedLoopOfA}, plan.depthLoops.back());
+      int64_t step = plan.usesSquares ? 2 : 1;
       plan.chunks.limit(plan.depthLoops, getPanelDepth(),
-                        hasVectors ? plan.width : 1);
+                        hasVectors ? plan.width : step);
     }
     // A chunk that is cut across the transposed loop must hold whole tiles.
     if (plan.transposedLoop && plan.transposedLoop != plan.depthLoops.back() &&
@@ -181,6 +183,15 @@ private:
     }
   }
 
+  /// Whether one load can fetch the two steps of a row that a square needs.
+  bool suitsSquares() {
+    unsigned step = plan.depthLoops.back();
+    return target.hasSquareDots && plan.a.getType().isInteger() &&
+           plan.width == kMinLanes && !hasVectorsOfA && !findRange(nest) &&
+           !plan.rowLoops.empty() && extents[step] % 2 == 0 &&
+           isContiguous(loadsOfA, step);
+  }
+
   /// The cycles of one step in depth, for all tiles of one row loop.
   double estimateStep(int64_t rows, int64_t vectors, double loadCycles) const {
     auto forTile = [&](int64_t r, int64_t v) {
@@ -215,9 +226,12 @@ private:
     // One register holds A, and without FMA another holds the product.
     int64_t registers = target.vectorRegisters - (plan.usesFma ? 1 : 2);
     double best = std::numeric_limits<double>::infinity();
-    for (int64_t rows = 1; rows <= std::min(allRows, kMaxRows); ++rows) {
+    // A square has two rows, and two steps of B.
+    int64_t side = plan.usesSquares ? 2 : 1;
+    for (int64_t rows = side; rows <= std::min(allRows, kMaxRows);
+         rows += side) {
       for (int64_t vectors = 1;
-           vectors <= allVectors && (rows + 1) * vectors <= registers;
+           vectors <= allVectors && (rows + side) * vectors <= registers;
            ++vectors) {
         double step = estimateStep(rows, vectors, loadCycles) *
                       (allRows % rows == 0 ? 1 : kRowRemainder) *
@@ -258,7 +272,7 @@ private:
         estimateConflictCycles() >
         kInstructionCycles * static_cast<double>(plan.rows * plan.vectors);
     if (!plan.packsB || plan.rowLoops.empty() || hasVectorsOfA ||
-        countColumnVectors() < kVectorsToPack ||
+        plan.usesSquares || countColumnVectors() < kVectorsToPack ||
         (!waits && isa<LoadOp>(plan.a.getDefiningOp())))
       return false;
     for (unsigned loop : {plan.depthLoops.back(), plan.rowLoops.back()})
@@ -364,7 +378,7 @@ private:
     for (LoadOp load : loadsOfB)
       each +=
           plan.transposedLoop
-              ? kTransposedLoadCycles
+              ? kTransposeCycles
               : estimateLoad(load.getStrides()[plan.columnLoop], plan.width);
     return each * count(plan.batchLoops) * count(plan.depthLoops) *
            static_cast<double>(countColumnVectors());

@@ -65,10 +65,9 @@ static void printLayout(NestOp nest, raw_ostream &os) {
   os << "  layout: ";
   llvm::ListSeparator comma;
   for (auto op : nest.getOps<MemoryOpInterface>()) {
-    auto load = dyn_cast<LoadOp>(*op);
-    os << comma << (load ? "reads " : "writes ")
+    os << comma << (isa<LoadOp>(op) ? "reads " : "writes ")
        << llvm::interleaved_array(op.getAccess().strides)
-       << (load && load.getTransposed() ? " transposed" : "");
+       << (op.getTransposed() ? " transposed" : "");
   }
   if (ProductsAttr products = nest.getProductsAttr())
     os << (products.getPackedLoopOfA() ? "; packs A" : "")
@@ -101,12 +100,14 @@ static StringRef explainSlowness(NestOp nest) {
     return nest.getNumLoops() == 0 ? "" : explainScalars(nest, variance);
   ProductsAttr products = nest.getProductsAttr();
   for (auto op : nest.getOps<MemoryOpInterface>()) {
+    if (op.getTransposed())
+      continue;
     int64_t stride = op.getAccess().strides[*loop];
     bool isIndexed = variance.of(op.getOffset()) & loopBit(*loop);
     auto load = dyn_cast<LoadOp>(*op);
     if (!load && (isIndexed || (stride != 0 && stride != 1)))
       return "a result is scattered lane by lane";
-    if (load && !load.getTransposed() &&
+    if (load &&
         !(products && products.getTransposedLoop() && variance.isInner(op)) &&
         (isIndexed || std::abs(stride) > cost::kMaxShuffledStride))
       return "an operand is gathered lane by lane";
@@ -144,8 +145,10 @@ static void explainLaunch(LaunchOp launch, raw_ostream &os) {
       printGrid("tasks", nest, nest.getTasksAttr(), os);
     if (nest.getChunks())
       printGrid("chunks", nest, nest.getChunksAttr(), os);
-    if (!nest.getOps<DotOp>().empty())
-      os << "  pairs: each step multiplies two bf16\n";
+    if (ProductsAttr products = nest.getProductsAttr();
+        !nest.getOps<DotOp>().empty())
+      os << "  pairs: each step multiplies two bf16"
+         << (products && products.getSquares() ? ", in squares\n" : "\n");
     if (RangeOp range = findRange(nest))
       os << "  skips: the masked steps of loop " << range.getLoop() << '\n';
     printLayout(nest, os);

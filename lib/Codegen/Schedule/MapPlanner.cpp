@@ -18,19 +18,21 @@ public:
         numReductions(llvm::range_size(nest.getOps<ReduceOp>())) {}
 
   void run() {
-    for (LoadOp load : nest.getOps<LoadOp>())
-      load.setTransposed(false);
+    for (auto op : nest.getOps<MemoryOpInterface>())
+      op.setTransposed(false);
     nest.setUnguarded(maySumUnguarded(nest, variance));
     double cycles = chooseVectorLoop();
-    if (vectorLoop)
+    int64_t wanted = context.countTasks(cycles);
+    if (vectorLoop && nest.getOrdered() == 0)
+      chooseTransposes(*vectorLoop, wanted);
+    else if (vectorLoop)
       chooseTile(*vectorLoop);
     else
       width = 1;
     nest.setTileAttr(TileAttr::get(nest.getContext(), vectorLoop, width,
-                                   vectors, rowLoop, rowLoop ? width : 1));
+                                   vectors, rowLoop, rows));
 
     Grid tasks(extents);
-    int64_t wanted = context.countTasks(cycles);
     if (vectorLoop && !isOrdered(*vectorLoop) && nest.getOrdered() != 0) {
       if (isScatter(nest, variance))
         chooseOwners(std::exchange(wanted, 1), cycles);
@@ -41,7 +43,7 @@ public:
       if (loop != vectorLoop && loop != rowLoop)
         tasks.cutTowards(loop, wanted);
     if (rowLoop)
-      tasks.cutTowards(*rowLoop, wanted, width);
+      tasks.cutTowards(*rowLoop, wanted, rows);
     // Chunks are there to read whole rows.
     if (nest.getChunks())
       wanted = std::min(wanted, cost::kTasksPerCore * context.target.cores);
@@ -55,25 +57,54 @@ public:
 private:
   bool isOrdered(unsigned loop) { return loop >= nest.getNumParallel(); }
 
-  /// The parallel loop along which `load` could be read and then transposed, to
-  /// give vectors along `loop`.
-  std::optional<unsigned> findTransposeLoop(LoadOp load, unsigned loop) {
-    if (nest.getOrdered() != 0 || variance.of(load.getOffset()) ||
-        std::abs(load.getStrides()[loop]) <= cost::kMaxShuffledStride)
-      return std::nullopt;
-    for (auto [other, stride] : llvm::enumerate(load.getStrides()))
-      if (std::abs(stride) == 1 && !(getRangedLoops(nest) & loopBit(other)) &&
-          cost::repaysTransposing(extents[other], width))
-        return other;
-    return std::nullopt;
+  /// Whether `op` gains from going to memory along `across`, with its vectors
+  /// along `loop` transposed.
+  bool shouldTranspose(MemoryOpInterface op, unsigned loop,
+                       std::optional<unsigned> across) {
+    if (!across || variance.of(op.getOffset()))
+      return false;
+    if (isInterleaved(op, loop, *across, width))
+      return true;
+    Access access = op.getAccess();
+    int64_t apart = std::abs(access.strides[loop]);
+    return cost::repaysTransposing(extents[*across], width) &&
+           (isa<LoadOp>(op) ? std::abs(access.strides[*across]) == 1 &&
+                                  apart > cost::kMaxShuffledStride
+                            : access.strides[*across] == 1 && apart > 1);
   }
 
-  double estimateLoad(LoadOp load, unsigned loop) {
-    if (findTransposeLoop(load, loop))
-      return cost::kTransposedLoadCycles;
-    if (variance.of(load.getOffset()) & loopBit(loop))
+  /// The loop whose transposition with `loop` saves a map the most, if any.
+  std::optional<unsigned> findTransposeLoop(unsigned loop) {
+    std::optional<unsigned> best;
+    double most = 0;
+    for (unsigned across : llvm::seq(nest.getNumLoops())) {
+      if (nest.getOrdered() != 0 || across == loop ||
+          (getRangedLoops(nest) & loopBit(across)))
+        continue;
+      double saved = 0;
+      for (auto op : nest.getOps<MemoryOpInterface>())
+        saved += estimateAccess(op, loop, std::nullopt) -
+                 estimateAccess(op, loop, across);
+      if (saved > most) {
+        most = saved;
+        best = across;
+      }
+    }
+    return best;
+  }
+
+  double estimateAccess(MemoryOpInterface op, unsigned loop,
+                        std::optional<unsigned> across) {
+    if (shouldTranspose(op, loop, across))
+      return isInterleaved(op, loop, across.value_or(loop), width)
+                 ? cost::kInterleaveCycles
+                 : cost::kTransposeCycles;
+    int64_t stride = op.getAccess().strides[loop];
+    if (isa<StoreOp>(op))
+      return cost::estimateStore(stride, width);
+    if (variance.of(op.getOffset()) & loopBit(loop))
       return cost::kGatherCycles * static_cast<double>(width);
-    return cost::estimateLoad(load.getStrides()[loop], width);
+    return cost::estimateLoad(stride, width);
   }
 
   double estimateCycles(unsigned loop) {
@@ -86,16 +117,15 @@ private:
     };
     double inner = countVectors(~LoopSet{});
     double outer = countVectors(getParallelLoops(nest));
+    std::optional<unsigned> across = findTransposeLoop(loop);
     double cycles = 0;
     for (Operation &op : *nest.getBody()) {
       double each = cost::kInstructionCycles *
                     static_cast<double>(cost::countInstructions(&op));
       if (isOrdered(loop) && !variance.isInner(&op))
         each /= static_cast<double>(width);
-      else if (auto store = dyn_cast<StoreOp>(op))
-        each = cost::estimateStore(store.getStrides()[loop], width);
-      else if (auto load = dyn_cast<LoadOp>(op))
-        each = estimateLoad(load, loop);
+      else if (auto access = dyn_cast<MemoryOpInterface>(op))
+        each = estimateAccess(access, loop, across);
       cycles += each * (variance.isInner(&op) ? inner : outer);
     }
     if (isOrdered(loop))
@@ -139,6 +169,9 @@ private:
         std::max(static_cast<int64_t>(perRow / cost::kRowCyclesPerOwner),
                  std::min(context.target.cores,
                           static_cast<int64_t>(perRow / cost::kLookCycles)));
+    // Owners take turns by pages.
+    if (int64_t bytes = countBytes(nest.getResult(0)))
+      cheap = std::min(cheap, bytes / cost::kPageBytes);
     nest.setOwners(llvm::bit_floor(
         static_cast<uint64_t>(std::clamp<int64_t>(cheap, 1, wanted))));
     // The hardware cannot foresee rows that an index or an owner picks.
@@ -176,25 +209,45 @@ private:
   }
 
   void chooseTile(unsigned loop) {
-    if (nest.getOrdered() != 0 && !isScatter(nest, variance) &&
+    if (!isScatter(nest, variance) &&
         countInstructions() <= cost::kMaxUnrolledInstructions)
       vectors = std::min(cost::kAccumulators,
                          llvm::divideCeilSigned(extents[loop], width));
-    if (isOrdered(loop)) {
-      if (numReductions != 0 && nest.getNumParallel() != 0 &&
-          !(getRangedLoops(nest) & loopBit(nest.getNumParallel() - 1)) &&
-          cost::kLanesPerCollapsedRow * extents[nest.getNumParallel() - 1] >=
-              width)
-        rowLoop = nest.getNumParallel() - 1;
+    unsigned last = nest.getNumParallel() - 1;
+    if (!isOrdered(loop) || nest.getNumParallel() == 0 ||
+        (getRangedLoops(nest) & loopBit(last)))
       return;
+    if (numReductions != 0 && !isUpdate(nest) &&
+        cost::kLanesPerCollapsedRow * extents[last] >= width) {
+      rowLoop = last;
+      rows = width;
+    } else if (numReductions == 0 && isUpdate(nest) && nest.getOrdered() > 1) {
+      rowLoop = last;
+      rows = std::min(cost::kUpdatedRows, extents[last]);
     }
-    for (LoadOp load : nest.getOps<LoadOp>()) {
-      std::optional<unsigned> along = findTransposeLoop(load, loop);
-      if (along && rowLoop.value_or(*along) == *along) {
-        rowLoop = along;
-        load.setTransposed(true);
-      }
+  }
+
+  /// Marks what a map transposes, and leaves it tiles for `wanted` tasks.
+  void chooseTransposes(unsigned loop, int64_t wanted) {
+    rowLoop = findTransposeLoop(loop);
+    if (!rowLoop)
+      return;
+    for (auto op : nest.getOps<MemoryOpInterface>())
+      op.setTransposed(shouldTranspose(op, loop, rowLoop));
+    int64_t squares = llvm::divideCeilSigned(
+        std::min(extents[*rowLoop], cost::kTransposedRows), width);
+    vectors = llvm::divideCeilSigned(
+        std::min(extents[loop], cost::kTransposedColumns), width);
+    auto countTiles = [&] {
+      return countPoints(extents, ~loopBit(loop) & ~loopBit(*rowLoop)) *
+             llvm::divideCeilSigned(extents[*rowLoop], squares * width) *
+             llvm::divideCeilSigned(extents[loop], vectors * width);
+    };
+    while (countTiles() < wanted && squares * vectors > 1) {
+      int64_t &longer = squares >= vectors ? squares : vectors;
+      longer = llvm::divideCeilSigned(longer, 2);
     }
+    rows = squares * width;
   }
 
   NestOp nest;
@@ -204,7 +257,7 @@ private:
   int64_t width;
   size_t numReductions;
   std::optional<unsigned> vectorLoop, rowLoop;
-  int64_t vectors = 1;
+  int64_t vectors = 1, rows = 1;
 };
 } // namespace
 

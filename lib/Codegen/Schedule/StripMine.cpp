@@ -3,6 +3,7 @@
 #include "Codegen/PassDetail.h"
 
 #include "Codegen/CostModel.h"
+#include "Codegen/IR/Copies.h"
 #include "Codegen/IR/Reduction.h"
 #include "Codegen/Schedule/Strips.h"
 

@@ -6,6 +6,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/TargetParser/Triple.h"
 
 using namespace mlir;
@@ -44,6 +45,36 @@ static Value spellOut(DotOp dot, int64_t lanes) {
   return arith::AddFOp::create(b, low, high);
 }
 
+/// Calls the intrinsic `name`, which takes sums and then two vectors of bf16.
+static Value call(ImplicitLocOpBuilder &b, StringRef name, Value sums,
+                  ValueRange factors) {
+  auto type = cast<VectorType>(sums.getType());
+  SmallVector<Value> operands = {sums};
+  for (Value words : factors)
+    operands.push_back(LLVM::BitcastOp::create(
+        b, VectorType::get(2 * type.getNumElements(), b.getBF16Type()), words));
+  return LLVM::CallIntrinsicOp::create(b, type, b.getStringAttr(name), operands)
+      .getResult(0);
+}
+
+void kernel::lowerSquareDot(SquareDotOp square, const Target &target) {
+  ImplicitLocOpBuilder b(square.getLoc(), square);
+  Value sums = square.getSums(), lhs = square.getLhs(), rhs = square.getRhs();
+  if (target.hasSquareDots) {
+    sums = call(b, "llvm.aarch64.neon.bfmmla", sums, {lhs, rhs});
+  } else {
+    for (int64_t k : {0, 1}) {
+      Value rows = vector::ShuffleOp::create(
+          b, lhs, lhs, ArrayRef<int64_t>{k, k, k + 2, k + 2});
+      Value columns = vector::ShuffleOp::create(
+          b, rhs, rhs, ArrayRef<int64_t>{k, k + 2, k, k + 2});
+      sums = arith::AddFOp::create(b, sums, DotOp::create(b, rows, columns));
+    }
+  }
+  square.replaceAllUsesWith(sums);
+  square.erase();
+}
+
 void kernel::lowerDot(DotOp dot, const Target &target) {
   auto vector = dyn_cast<VectorType>(dot.getType());
   int64_t lanes = vector ? vector.getNumElements() : 1;
@@ -55,12 +86,8 @@ void kernel::lowerDot(DotOp dot, const Target &target) {
     return dot.erase();
   }
   ImplicitLocOpBuilder b(dot.getLoc(), add);
-  SmallVector<Value> operands = {add.getOperand(add.getLhs() == dot)};
-  for (Value words : dot.getOperands())
-    operands.push_back(LLVM::BitcastOp::create(
-        b, VectorType::get(2 * lanes, b.getBF16Type()), words));
-  add->replaceAllUsesWith(LLVM::CallIntrinsicOp::create(
-      b, vector, b.getStringAttr(intrinsic), operands));
+  add.replaceAllUsesWith(call(b, intrinsic, add.getOperand(add.getLhs() == dot),
+                              dot.getOperands()));
   add.erase();
   dot.erase();
 }

@@ -12,6 +12,9 @@ namespace topos::kernel {
 /// or else `dot` alone with plain arithmetic.
 void lowerDot(DotOp dot, const Target &target);
 
+/// Replaces `square` with the target's instruction, or else with two dots.
+void lowerSquareDot(SquareDotOp square, const Target &target);
+
 } // namespace topos::kernel
 
 #endif // TOPOS_LIB_CODEGEN_TOLLVM_DOTS_H

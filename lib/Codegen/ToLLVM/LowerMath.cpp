@@ -291,6 +291,8 @@ struct LowerMathPass : topos::impl::LowerMathPassBase<LowerMathPass> {
                   llvm::any_of(op->getResultTypes(), isNarrowFloat);
          }))
       widen(op);
+    for (Operation *op : collect(llvm::IsaPred<kernel::SquareDotOp>))
+      kernel::lowerSquareDot(cast<kernel::SquareDotOp>(op), *target);
     for (Operation *op : collect(llvm::IsaPred<kernel::DotOp>))
       kernel::lowerDot(cast<kernel::DotOp>(op), *target);
 

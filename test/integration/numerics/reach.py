@@ -13,6 +13,7 @@ PASSES = (
     "convert-topos-to-linalg",
     "topos-normalize",
     "topos-fuse",
+    "topos-join-slices",
     "topos-join-sums",
     "topos-choose-layouts",
     "topos-recompute",
@@ -22,6 +23,7 @@ PASSES = (
     "topos-sink-sums",
     "topos-block-nests",
     "topos-split-reductions",
+    "topos-copy-factors",
     "topos-hoist-packing",
     "topos-schedule",
     "topos-emit-kernels",
@@ -65,6 +67,8 @@ def list_schedules(nest: str) -> Iterator[str]:
         yield "scatters with several owners"
     if "products" not in head:
         yield from ["chunked maps"] * ("chunks" in head)
+        yield from ["transposed stores"] * bool(re.search(r"kernel.store .* transposed", nest))
+        yield from ["updates of several rows"] * ("row_loop" in head and "reload" in nest)
         return
     if "topos_kernel.reload" in nest:
         yield "updating contractions"
@@ -89,7 +93,7 @@ def count_nests(after: dict[str, str]) -> dict[str, int]:
         """The loops or launches in which hoisting changed what a nest reads."""
         before, now = (
             [list_strides(region, "load") for region in list_regions(after[name], opening)]
-            for name in ("topos-split-reductions", "topos-hoist-packing")
+            for name in ("topos-copy-factors", "topos-hoist-packing")
         )
         return sum(a != b for a, b in zip(before, now, strict=True))
 
@@ -109,12 +113,6 @@ def count_nests(after: dict[str, str]) -> dict[str, int]:
     # A batch seldom has two programs with strips. A shorter last strip has a constant start.
     has_strips = growth("topos-strip-mine", r"load .*\] at ") > 0
     has_remainder = growth("topos-strip-mine", r"load .*\] \+ ") > 0
-    # Panels are packed before a loop or a launch, and a left operand right before its nest.
-    copy = r"load.*\n.*kernel.store.*\n.*yield.*\n.*\n.*kernel.nest .* ordered"
-    old_copies, new_copies = (
-        len(re.findall(copy, after[name]))
-        for name in ("topos-split-reductions", "topos-hoist-packing")
-    )
     continued = r"load (%\w+)\[.*\n(.*\n)*?.*store %\w+, \1\["
     carries = (
         re.findall(r"scf.for .* -> (.*)", after[name])
@@ -128,6 +126,7 @@ def count_nests(after: dict[str, str]) -> dict[str, int]:
     epilogue = r"(%\w+) = topos_kernel.reduce.*\n(.*\n)*?.*arith\.(add|sub|max).*\1\b"
     return {
         "fused producers": -growth("topos-fuse"),
+        "joined slices": -growth("topos-join-slices"),
         "joined sums": -growth("topos-join-sums", "ordered"),
         "changed layouts": (old_stores - new_stores).total(),
         "interleaved groups": max(new_groups - old_groups, 0),
@@ -150,7 +149,7 @@ def count_nests(after: dict[str, str]) -> dict[str, int]:
         "sums over blocks": growth("topos-block-nests"),
         "packing hoisted from loops": count_repacked("scf.for "),
         "packing hoisted from blocks": count_repacked("topos_kernel.launch blocks"),
-        "transposed left operands": new_copies - old_copies,
+        "transposed left operands": growth("topos-copy-factors"),
         "split reductions": growth("topos-split-reductions", "topos_kernel.reduce"),
         "split reductions with a remainder": growth("topos-split-reductions", r"store .*\] \+ "),
         "contractions with no factor along the depth": sum(min(f) > 16 for f in factors),

@@ -33,7 +33,7 @@ def draw_schedule(rng, kind, extents):
     width = rng.choice([2, 4, 8])
     tiled = kind == "contraction" and rng.random() < 0.8
     loop, row_loop = rng.sample(range(2 if tiled else 3), 2)
-    rows = rng.randint(1, 4) if tiled else width
+    rows = rng.randint(1, 4) if tiled else width * rng.choice([1, 1, 2])
     tile = f"loop = {loop}, width = {width}, vectors = {rng.randint(1, 2)}"
     if tiled or rng.random() < 0.5:
         tile += f", row_loop = {row_loop}, rows = {rows}"
@@ -79,11 +79,11 @@ def write_module(kind, extents, inputs, output, schedule, transposed):
       %zero = arith.constant 0.0 : f32
       %empty = tensor.empty() : {c}
       %c = topos_kernel.nest {list(extents.values())} ordered {int(kind != "map")} {schedule} {{
-        %x = topos_kernel.load %a{strides(inputs[0])} {"transposed" * transposed} : {a}
+        %x = topos_kernel.load %a{strides(inputs[0])} {"transposed" * ("a" in transposed)} : {a}
         %y = topos_kernel.load %b{strides(inputs[1])} : {b}
         %product = arith.mulf %x, %y : f32 {summing * (kind != "map")}
         %stored = topos_kernel.store {"%product" if kind == "map" else "%sum"},
-            %empty{strides(output)} : {c}
+            %empty{strides(output)} {"transposed" * ("c" in transposed)} : {c}
         topos_kernel.yield %stored : {c}
       }} : {c}
       return %c : {c}
@@ -98,7 +98,8 @@ def test_an_accepted_schedule_gives_the_right_result(seed, request):
     for _ in range(3000 if request.config.getoption("--soak") else 300):
         kind, extents, inputs, output = nest = draw_nest(rng)
         schedule = draw_schedule(rng, kind, extents)
-        module = write_module(*nest, schedule, kind == "map" and rng.random() < 0.3)
+        transposed = rng.choice(["", "", "a", "c", "ac"]) if kind == "map" else ""
+        module = write_module(*nest, schedule, transposed)
         try:
             function = topos.load(module, threads=3)
         except ValueError as error:
@@ -155,7 +156,7 @@ def test_any_owners_give_each_row_its_terms_in_order(row, width, owners):
     ],
 )
 def test_exact_numerics_refuse_a_schedule_that_changes_bits(kind, schedule):
-    module = write_module(kind, dict.fromkeys(LOOPS, 8), ["ik", "jk"], "ij", schedule, False)
+    module = write_module(kind, dict.fromkeys(LOOPS, 8), ["ik", "jk"], "ij", schedule, "")
     assert "tile<" in opt(module, "--topos-to-schedule")
     with pytest.raises(ToolError, match="has a schedule that only numerics=fast allows"):
         opt(module, "--topos-to-schedule=numerics=exact")

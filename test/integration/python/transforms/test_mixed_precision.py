@@ -82,3 +82,28 @@ def test_pairs_give_the_products(function, x, w, dots):
     for engine in ("jit", "interpreter"):
         found = run(module, *arguments, engine=engine)
         assert_same(found, [np.asarray(array).astype(bfloat16) for array in expected])
+
+
+@pytest.mark.parametrize(
+    ("function", "x", "w"),
+    [
+        (lambda x, w: x @ w, (67, 36), (36, 70)),
+        (lambda x, w: x @ w.T, (33, 6004), (37, 6004)),
+        (lambda x, w: x @ w, (2, 40, 36), (2, 36, 38)),
+        (
+            lambda x, w: nn.conv2d(x.transpose(0, 3, 1, 2), w.transpose(3, 2, 0, 1)),
+            (2, 9, 9, 32),
+            (3, 3, 32, 34),
+        ),
+    ],
+)
+def test_squares_give_the_products(function, x, w):
+    """The schedules are those of a CPU with BFMMLA. Any other spells the instruction out."""
+    x, w = whole_numbers(*x), whole_numbers(*w)
+    expected = np.asarray(topos.interpret(function)(x, w)).astype(bfloat16)
+    arguments = [array.astype(bfloat16) for array in (x, w)]
+    arm = "target=aarch64 cpu=neoverse-v1"
+    passes = [*PAIR[:-1], f"--topos-pair-products={arm}", f"--topos-schedule={arm}"]
+    module = opt(topos.jit(function).lower(*arguments).mlir, *passes)
+    assert "squares = true" in module
+    assert_same(run(module, *arguments), [expected])

@@ -30,7 +30,7 @@ func.func @long_map(%in: tensor<1048576xf32>, %out: tensor<1048576xf32>) -> tens
 }
 
 // CHECK-LABEL: @transposition
-// CHECK: tile<loop = 1, width = [[LANES]], row_loop = 0, rows = [[LANES]]>
+// CHECK: tile<loop = 1, width = [[LANES]], vectors = {{.*}}, row_loop = 0, rows = 32>
 // CHECK-NEXT: topos_kernel.load %arg0[1, 32] transposed
 func.func @transposition(%in: tensor<1024xf32>, %out: tensor<1024xf32>) -> tensor<1024xf32> {
   %0 = topos_kernel.nest [32, 32] {
