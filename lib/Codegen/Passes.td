@@ -396,6 +396,9 @@ def WeighLoopsPass : Pass<"topos-weigh-loops", "::mlir::func::FuncOp"> {
   let description = [{
     LLVM's register allocator then knows which loop is the hot one, and keeps a
     contraction's accumulators in registers. Loops must be in the `cf` dialect.
+
+    In a loop outside the kernels, the guard of a scalar product gets a rare
+    branch, so that a trip only tests the product for NaN.
   }];
 }
 
