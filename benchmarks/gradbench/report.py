@@ -35,7 +35,7 @@ SIZES: dict[str, list[dict[str, int]]] = {
 NESTED = ("particle", "saddle")
 # Each result agrees with that of Topos within this share of its largest entry.
 TOLERANCE = 1e-8
-# PyTorch takes seconds for each of these, whichever the modes.
+# PyTorch takes many seconds for each nested function, so it runs only this one.
 TORCH_MODES = "rr"
 
 

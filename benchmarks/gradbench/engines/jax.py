@@ -19,6 +19,8 @@ class Implementation(Peer):
     scan = staticmethod(jax.lax.scan)
     checkpoint = staticmethod(jax.checkpoint)
     logsumexp = staticmethod(jax.nn.logsumexp)
+    max = staticmethod(jnp.max)
+    min = staticmethod(jnp.min)
     while_loop = staticmethod(jax.lax.while_loop)
     cond = staticmethod(jax.lax.cond)
 

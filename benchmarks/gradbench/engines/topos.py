@@ -15,6 +15,9 @@ class Implementation(Engine):
     jvp = staticmethod(topos.jvp)
     scan = staticmethod(topos.scan)
     checkpoint = staticmethod(topos.checkpoint)
+    logsumexp = staticmethod(topos.logsumexp)
+    max = staticmethod(topos.max)
+    min = staticmethod(topos.min)
 
     def bind(self, f: Function, arguments: Tree) -> Callable[[], Tree]:
         compiled = f if isinstance(f, topos.Loaded) else topos.jit(f)

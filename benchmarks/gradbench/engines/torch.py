@@ -13,6 +13,7 @@ torch.set_default_dtype(torch.float64)
 
 class Implementation(Peer):
     xp = torch
+    logsumexp = staticmethod(torch.logsumexp)
     max = staticmethod(torch.amax)
     min = staticmethod(torch.amin)
     sigmoid = staticmethod(torch.sigmoid)

@@ -1,5 +1,7 @@
 """Bundle adjustment: the errors of p observations of m points by n cameras, and their Jacobian."""
 
+import functools
+
 import numpy as np
 
 from gradbench.engines import Array, Engine, Tree
@@ -39,7 +41,8 @@ def weight_error(weights: Array) -> Array:
     return 1 - weights * weights
 
 
-def look_up(cameras: Array, points: Array, weights: Array, seen: Array) -> Tree:
+def look_up(unknowns: Tree, seen: Array) -> Tree:
+    cameras, points, weights = unknowns
     return [*cameras[seen[0]].T, *points[seen[1]].T, weights]
 
 
@@ -61,21 +64,19 @@ def prepare(e: Engine, function: str, given: Json) -> Task:
     xp, n, m, p = e.xp, given["n"], given["m"], given["p"]
 
     def objective(unknowns: Tree, seen: Array, features: Array) -> Tree:
-        *_, weights = observed = look_up(*unknowns, seen)
+        *_, weights = observed = look_up(unknowns, seen)
         return xp.stack(reproject(e, observed, features), 1), weight_error(weights)
-
-    def count(length: int) -> Array:
-        return xp.arange(length, dtype=xp.asarray(np.int32(0)).dtype)
 
     def jacobian(unknowns: Tree, seen: Array, features: Array) -> Tree:
         """In compressed rows: two for each observation, and then one for each weight."""
-        *_, weights = observed = look_up(*unknowns, seen)
+        *_, weights = observed = look_up(unknowns, seen)
         # No two observations share an entry of `observed`, so one sweep gives a row of each.
         _, pull_back = e.vjp(lambda *observed: reproject(e, observed, features), *observed)
         one, zero = xp.ones_like(weights), xp.zeros_like(weights)
         blocks = xp.stack([*pull_back((one, zero)), *pull_back((zero, one))]).T
         slopes = e.grad(lambda weights: weight_error(weights).sum())(weights)
 
+        count = functools.partial(xp.arange, dtype=seen.dtype)
         of_camera = seen[0][:, None] * CAMERA + count(CAMERA)
         of_point = seen[1][:, None] * POINT + count(POINT) + n * CAMERA
         of_weight = count(p) + n * CAMERA + m * POINT
@@ -90,7 +91,7 @@ def prepare(e: Engine, function: str, given: Json) -> Task:
         return np.repeat(floats(given[name])[None], times, 0)
 
     unknowns = (repeat("cam", n), repeat("x", m), repeat("w", p))
-    seen = np.arange(p, dtype=np.int32) % np.int32([[n], [m]])
+    seen = (np.arange(p) % [[n], [m]]).astype(np.int32)
     arguments = (unknowns, seen, repeat("feat", p))
     if function == "objective":
         return Task(objective, arguments, encode_errors)
@@ -98,5 +99,6 @@ def prepare(e: Engine, function: str, given: Json) -> Task:
 
 
 def draw(rng: np.random.Generator, n: int, m: int, p: int) -> Json:
-    shapes = {"cam": CAMERA, "x": POINT, "w": (), "feat": 2}
-    return {"n": n, "m": m, "p": p} | {k: rng.random(shape).tolist() for k, shape in shapes.items()}
+    lengths = {"cam": CAMERA, "x": POINT, "feat": 2}
+    arrays = {name: rng.random(length).tolist() for name, length in lengths.items()}
+    return {"n": n, "m": m, "p": p, "w": rng.random(), **arrays}

@@ -12,7 +12,7 @@ PARAMETERS = ("alpha", "mu", "q", "l")
 
 
 def locate_entries(d: int) -> Array:
-    """Where each entry of a triangular factor is in: its diagonal, what lies below that, a zero."""
+    """The place of each entry of a factor in a list of its diagonal, what lies below, and a 0."""
     columns, rows = np.triu_indices(d, 1)
     places = np.full((d, d), d + len(rows))
     places[rows, columns] = d + np.arange(len(rows))

@@ -14,9 +14,9 @@ def prepare(e: Engine, function: str, given: Json) -> Task:
     def primal(x: Array) -> Array:
         t = xp.arange(n, dtype=x.dtype) * 2 / (n - 1) - 1
         sign = xp.where(t > 0, 1, xp.where(t < 0, -1, xp.zeros_like(t)))
-        backward = np.arange(len(x))[::-1].copy()
-        # Horner's rule.
-        fit, _ = e.scan_small_steps(lambda fit, term: (fit * t + term, None), xp.zeros_like(t), x[backward])
+        # Horner's rule. PyTorch has no slice with a negative step.
+        terms, zero = x[np.arange(len(x) - 1, -1, -1)], xp.zeros_like(t)
+        fit, _ = e.scan_small_steps(lambda fit, term: (fit * t + term, None), zero, terms)
         return ((sign - fit) ** 2).sum() / 2
 
     return Task(primal if function == "primal" else e.grad(primal), (floats(given["x"]),))

@@ -11,7 +11,7 @@ TIME_STEP = 0.1
 
 
 def solve(e: Peer, modes: str, start: Array) -> Array:
-    xp, (outer, inner) = e.xp, modes
+    xp, outer, inner = e.xp, modes[0], modes[1]
 
     def miss(w: Array) -> Array:
         charges = xp.asarray([[10.0, 10.0], [10.0, 0.0]]) - w * xp.asarray([[0, 1], [0, 0]])

@@ -10,7 +10,7 @@ FUNCTIONS = descent.FUNCTIONS
 
 
 def solve(e: Peer, modes: str, start: Array) -> Array:
-    outer, inner = modes
+    outer, inner = modes[0], modes[1]
 
     def payoff(x: Array, y: Array) -> Array:
         return (x * x).sum() - (y * y).sum()
@@ -26,7 +26,7 @@ def prepare(e: Engine, function: str, given: Json) -> Task:
     start = floats(given["start"])
     if isinstance(e, Peer):
         return Task(lambda start: solve(e, function, start), (start,))
-    outer, inner = function
+    outer, inner = function[0], function[1]
     descents = {("worst", outer), ("loss", inner), ("loss", outer)}
     module = descent.assemble("saddle", function, ["worst", "loss"], descents)
     return Task(e.xp.load(module), tuple(start))
