@@ -1,6 +1,13 @@
 topos_add_library(Autodiff
   SOURCES
+    Buffers/Aliases.cpp
+    Buffers/Contents.cpp
+    Buffers/Normalize.cpp
+    Buffers/Overlap.cpp
+    Buffers/Promote.cpp
+    Buffers/Slots.cpp
     Core/Activity.cpp
+    Core/Advice.cpp
     Core/Arithmetic.cpp
     Core/Differentiator.cpp
     Core/Functions.cpp
@@ -8,6 +15,8 @@ topos_add_library(Autodiff
     Core/Interfaces.cpp
     Core/Models.cpp
     Core/Residuals.cpp
+    Core/Signatures.cpp
+    Core/Structure.cpp
     Core/Sweeps.cpp
     Core/Term.cpp
     Core/Totals.cpp
@@ -21,6 +30,8 @@ topos_add_library(Autodiff
     Loops/Slice.cpp
     Loops/Stacks.cpp
     Loops/Trips.cpp
+  LINK
+    ToposVectors
   DEPENDS
     ToposAutodiffIncGen
 )

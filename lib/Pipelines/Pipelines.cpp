@@ -8,7 +8,6 @@
 #include "topos/Dialect/Passes.h"
 #include "topos/Simplify/Passes.h"
 
-#include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
 
@@ -24,11 +23,10 @@ void topos::buildPreparationPipeline(OpPassManager &pm) {
 void topos::buildCompilationPipeline(OpPassManager &pm,
                                      const CodegenOptions &options,
                                      Stage last) {
-  pm.addPass(createLiftControlFlowToSCFPass());
-
   // CSE would merge a checkpoint with its recomputation, so checkpoints are
   // inlined only after it.
-  pm.addPass(createInlineCallsPass({/*keepCheckpoints=*/true}));
+  pm.addPass(createInlineCallsPass(
+      {/*keepCheckpoints=*/true, /*liftsBranches=*/true}));
   pm.addPass(createSymbolDCEPass());
   // The checks come first: the simplifier relies on them, and would erase an
   // op that fails if its result is unused. Topos ops bring their own.

@@ -1,23 +1,18 @@
-//===- AutodiffPass.cpp - Expands derivative requests ---------------------===//
+//===- AutodiffPass.cpp - Differentiates what is asked for ----------------===//
 
-#include "topos/Autodiff/Differentiator.h"
+#include "Autodiff/Buffers/Buffers.h"
+#include "Transforms/Requests.h"
+#include "Transforms/Selection.h"
 #include "topos/Autodiff/Interfaces.h"
-#include "topos/Autodiff/Models.h"
 #include "topos/Derivatives/Passes.h"
 #include "topos/Derivatives/Rules.h"
-#include "topos/Dialect/Ops.h"
+#include "topos/Support/AttributeNames.h"
 
-#include "mlir/IR/BuiltinOps.h"
-#include "llvm/ADT/SCCIterator.h"
-#include "llvm/ADT/Statistic.h"
 #include "llvm/ADT/StringSwitch.h"
-#include "llvm/Support/DebugLog.h"
+#include "llvm/Support/Threading.h"
 
-#include <deque>
 #include <optional>
 #include <string>
-#include <tuple>
-#include <utility>
 
 namespace topos {
 #define GEN_PASS_DEF_AUTODIFFPASS
@@ -27,173 +22,8 @@ namespace topos {
 using namespace mlir;
 using namespace topos;
 
-#define DEBUG_TYPE "topos-autodiff"
-ALWAYS_ENABLED_STATISTIC(numRequests, "Requests expanded");
-
-namespace {
-struct Request {
-  Operation *op;
-  func::FuncOp callee;
-  DerivativeMode mode;
-  DenseI64ArrayAttr wrt;
-};
-
-/// A function, with the functions that it calls or asks to differentiate.
-struct FunctionNode {
-  func::FuncOp function;
-  SmallVector<Request> requests;
-  SmallVector<FunctionNode *> callees;
-};
-} // namespace
-
-template <>
-struct llvm::GraphTraits<FunctionNode *> {
-  using NodeRef = FunctionNode *;
-  using ChildIteratorType = FunctionNode **;
-
-  // NOLINTBEGIN(*-naming): GraphTraits fixes the names.
-  static NodeRef getEntryNode(NodeRef node) { return node; }
-  static ChildIteratorType child_begin(NodeRef n) { return n->callees.begin(); }
-  static ChildIteratorType child_end(NodeRef n) { return n->callees.end(); }
-  // NOLINTEND(*-naming)
-};
-
-namespace {
-/// Expands the requests of a module, those of a callee before its callers'.
-class RequestExpander {
-public:
-  RequestExpander(ModuleOp module, Differentiator &differentiator);
-  LogicalResult run();
-
-private:
-  FunctionNode *getNode(func::FuncOp function);
-  func::FuncOp lookup(Operation *user, FlatSymbolRefAttr name) {
-    return differentiator.getSymbolTables()
-        .lookupNearestSymbolFrom<func::FuncOp>(user, name);
-  }
-  LogicalResult refuseRecursion();
-  LogicalResult expand(const Request &request);
-
-  Differentiator &differentiator;
-  /// The root stands for the code outside any function, and calls them all.
-  FunctionNode root;
-  std::deque<FunctionNode> storage;
-  DenseMap<Operation *, FunctionNode *> nodes;
-  DenseMap<std::tuple<Operation *, DerivativeMode, Attribute>, func::FuncOp>
-      derivatives;
-};
-} // namespace
-
-FunctionNode *RequestExpander::getNode(func::FuncOp function) {
-  if (!function)
-    return &root;
-  FunctionNode *&node = nodes[function];
-  if (!node) {
-    node = &storage.emplace_back(FunctionNode{function, {}, {}});
-    root.callees.push_back(node);
-  }
-  return node;
-}
-
-RequestExpander::RequestExpander(ModuleOp module,
-                                 Differentiator &differentiator)
-    : differentiator(differentiator) {
-  auto addEdge = [&](Operation *user, FlatSymbolRefAttr name) {
-    func::FuncOp callee = lookup(user, name);
-    FunctionNode *caller = getNode(user->getParentOfType<func::FuncOp>());
-    if (callee)
-      caller->callees.push_back(getNode(callee));
-    return std::pair(caller, callee);
-  };
-  auto addRequest = [&](auto op, DerivativeMode mode) {
-    auto [caller, callee] = addEdge(op, op.getCalleeAttr());
-    caller->requests.push_back({op, callee, mode, op.getWrtAttr()});
-  };
-  module.walk([&](Operation *op) {
-    if (auto call = dyn_cast<func::CallOp>(op))
-      addEdge(op, call.getCalleeAttr());
-    else if (auto grad = dyn_cast<GradOp>(op))
-      addRequest(grad, DerivativeMode::Grad);
-    else if (auto vjp = dyn_cast<VjpOp>(op))
-      addRequest(vjp, DerivativeMode::Vjp);
-    else if (auto jvp = dyn_cast<JvpOp>(op))
-      addRequest(jvp, DerivativeMode::Jvp);
-    else if (auto function = dyn_cast<func::FuncOp>(op))
-      getNode(function);
-  });
-}
-
-LogicalResult RequestExpander::refuseRecursion() {
-  for (auto cycle = llvm::scc_begin(&root); !cycle.isAtEnd(); ++cycle) {
-    if (!cycle.hasCycle())
-      continue;
-    DenseSet<FunctionNode *> members(cycle->begin(), cycle->end());
-    for (FunctionNode *node : *cycle)
-      for (Request &request : node->requests)
-        if (members.contains(getNode(request.callee)))
-          return emitError(request.op->getLoc())
-                 << "recursion is not supported: @" << request.callee.getName()
-                 << " needs its own derivative";
-  }
-  return success();
-}
-
-LogicalResult RequestExpander::expand(const Request &request) {
-  func::FuncOp &derivative =
-      derivatives[{request.callee, request.mode, request.wrt}];
-  if (!derivative) {
-    auto added =
-        differentiator.addDerivative(request.callee, request.mode, request.wrt);
-    if (failed(added))
-      return failure();
-    derivative = added->front();
-    derivative.setPrivate();
-  }
-
-  Operation *op = request.op;
-  Location loc = op->getLoc();
-  if (!canCast(op->getOperandTypes(), derivative.getArgumentTypes()) ||
-      !canCast(derivative.getResultTypes(), op->getResultTypes()))
-    return emitError(loc) << "the request does not fit the derivative's type "
-                          << derivative.getFunctionType();
-
-  LDBG() << loc << ": '" << op->getName() << "' calls @"
-         << derivative.getName();
-  ++numRequests;
-  OpBuilder builder(op);
-  auto call = func::CallOp::create(
-      builder, loc, derivative,
-      castAll(builder, loc, op->getOperands(), derivative.getArgumentTypes()));
-  if (op->hasAttr(attr::kDetached))
-    call->setAttr(attr::kDetached, builder.getUnitAttr());
-  op->replaceAllUsesWith(
-      castAll(builder, loc, call.getResults(), op->getResultTypes()));
-  op->erase();
-  return success();
-}
-
-LogicalResult RequestExpander::run() {
-  if (failed(refuseRecursion()))
-    return failure();
-  // A custom rule may call its function, which is no recursion. But it must be
-  // free of requests by the time that a derivative uses it.
-  for (size_t i = 0; i < storage.size(); ++i) {
-    func::FuncOp function = storage[i].function;
-    if (auto name =
-            function->getAttrOfType<FlatSymbolRefAttr>(attr::kCustomVjp))
-      if (func::FuncOp rule = lookup(function, name))
-        storage[i].callees.push_back(getNode(rule));
-  }
-  for (auto group = llvm::scc_begin(&root); !group.isAtEnd(); ++group)
-    for (FunctionNode *node : *group)
-      for (const Request &request : node->requests)
-        if (failed(expand(request)))
-          return failure();
-  return success();
-}
-
 /// Returns the floating parameters or, if none is marked, all that is floating.
-static SmallVector<int64_t> getDefaultWrt(func::FuncOp function) {
+static SmallVector<int64_t> getDefaultWrt(FunctionOpInterface function) {
   SmallVector<int64_t> floating, parameters;
   bool hasParameters = false;
   for (auto [position, type] : llvm::enumerate(function.getArgumentTypes())) {
@@ -201,7 +31,8 @@ static SmallVector<int64_t> getDefaultWrt(func::FuncOp function) {
     hasParameters |= isParameter;
     // An unranked tensor is listed so that it is refused, not passed over.
     auto tensor = dyn_cast<TensorType>(type);
-    if (!getCotangentType(tensor ? tensor.getElementType() : type))
+    if (!getCotangentType(tensor ? tensor.getElementType() : type) &&
+        !isFloatingBuffer(type))
       continue;
     floating.push_back(position);
     if (isParameter)
@@ -210,7 +41,65 @@ static SmallVector<int64_t> getDefaultWrt(func::FuncOp function) {
   return hasParameters ? parameters : floating;
 }
 
+/// Whether the ops' own verifiers accept them. Says nothing if they do not.
+static bool areValid(ArrayRef<Operation *> ops) {
+  ScopedDiagnosticHandler silencer(
+      ops.front()->getContext(), [thread = llvm::get_threadid()](Diagnostic &) {
+        return success(llvm::get_threadid() == thread);
+      });
+  return llvm::all_of(ops, [](Operation *op) {
+    return succeeded(op->getName().verifyInvariants(op)) &&
+           succeeded(op->getName().verifyRegionInvariants(op));
+  });
+}
+
+/// Makes `derivative` the same kind of op as `primal`, if that kind allows its
+/// signature. An `llvm.func`, for one, has a single result.
+static void adoptKind(func::FuncOp derivative, FunctionOpInterface primal,
+                      SymbolTable &symbols) {
+  Region &primalBody = primal.getFunctionBody();
+  auto exit = llvm::find_if(primalBody, [](Block &block) {
+    return block.back().hasTrait<OpTrait::ReturnLike>();
+  });
+  if (isa<func::FuncOp>(*primal) || exit == primalBody.end() ||
+      !isa<FunctionType>(primal.getFunctionType()))
+    return;
+
+  OpBuilder builder(derivative);
+  auto twin = cast<FunctionOpInterface>(builder.cloneWithoutRegions(*primal));
+  twin.setName(derivative.getNameAttr());
+  twin.setFunctionTypeAttr(derivative.getFunctionTypeAttr());
+  twin.setArgAttrsAttr(derivative.getArgAttrsAttr());
+  twin.setResAttrsAttr(derivative.getResAttrsAttr());
+  twin.getFunctionBody().takeBody(derivative.getBody());
+
+  Operation *ret = twin.front().getTerminator();
+  builder.setInsertionPointAfter(ret);
+  Operation *twinRet = builder.cloneWithoutRegions(exit->back());
+  twinRet->setOperands(ret->getOperands());
+  ret->remove();
+  if (areValid({twin, twinRet})) {
+    ret->erase();
+    symbols.erase(derivative);
+    symbols.insert(twin);
+    return;
+  }
+  twinRet->erase();
+  twin.front().push_back(ret);
+  derivative.getBody().takeBody(twin.getFunctionBody());
+  twin.erase();
+}
+
 namespace {
+/// The derivative that one entry of `func` asks for.
+struct Job {
+  FunctionOpInterface function;
+  SmallVector<int64_t> wrt;
+  /// Empty functions that hold the promised names, so that nothing else that
+  /// is added takes them.
+  SmallVector<func::FuncOp, 2> placeholders;
+};
+
 struct AutodiffPass : topos::impl::AutodiffPassBase<AutodiffPass> {
   using Base::Base;
 
@@ -219,24 +108,60 @@ struct AutodiffPass : topos::impl::AutodiffPassBase<AutodiffPass> {
   }
 
   void runOnOperation() override {
-    if (failed(functionName.empty() ? expandOnly() : expandAndAdd()))
+    Differentiator differentiator(chooseArithmetic);
+    SmallVector<Job> jobs;
+    if (failed(functionName.empty() ? expandOnly(differentiator)
+                                    : expandAndAdd(differentiator, jobs)))
       signalPassFailure();
+    for (Job &job : jobs)
+      for (func::FuncOp placeholder : job.placeholders)
+        placeholder.erase();
   }
 
   InFlightDiagnostic refuse() { return emitError(getOperation().getLoc()); }
-  LogicalResult expandOnly();
-  LogicalResult expandAndAdd();
+  LogicalResult expandOnly(Differentiator &differentiator);
+  LogicalResult expandAndAdd(Differentiator &differentiator,
+                             SmallVectorImpl<Job> &jobs);
+  LogicalResult plan(SelectedFunction selected, SymbolTable &symbols, Job &job);
 };
 } // namespace
 
-LogicalResult AutodiffPass::expandOnly() {
+LogicalResult AutodiffPass::expandOnly(Differentiator &differentiator) {
   if (!wrt.empty() || output != 0 || mode != "grad")
     return refuse() << "the options wrt, output and mode need func=NAME";
-  Differentiator differentiator(chooseArithmetic);
-  return RequestExpander(getOperation(), differentiator).run();
+  return expandRequests(getOperation(), differentiator);
 }
 
-LogicalResult AutodiffPass::expandAndAdd() {
+LogicalResult AutodiffPass::plan(SelectedFunction selected,
+                                 SymbolTable &symbols, Job &job) {
+  FunctionOpInterface function = job.function = selected.function;
+  job.wrt = !selected.wrt.empty() ? selected.wrt
+            : !wrt.empty()        ? llvm::to_vector(wrt)
+                                  : getDefaultWrt(function);
+  if (job.wrt.empty())
+    return emitError(function.getLoc())
+           << "@" << function.getName()
+           << " has no floating argument to differentiate with respect to";
+
+  SmallVector<StringRef, 2> suffixes = {mode};
+  if (mode == "split")
+    suffixes = {"forward", "backward"};
+  for (StringRef suffix : suffixes) {
+    std::string name = (function.getName() + "_" + suffix).str();
+    for (int64_t position : selected.wrt)
+      name += "_" + std::to_string(position);
+    if (Operation *existing = symbols.lookup(name))
+      return emitError(existing->getLoc())
+             << "cannot add @" << name << ": the name is taken";
+    job.placeholders.push_back(func::FuncOp::create(
+        function.getLoc(), name, FunctionType::get(&getContext(), {}, {})));
+    symbols.insert(job.placeholders.back(), function->getIterator());
+  }
+  return success();
+}
+
+LogicalResult AutodiffPass::expandAndAdd(Differentiator &differentiator,
+                                         SmallVectorImpl<Job> &jobs) {
   auto kind = llvm::StringSwitch<std::optional<DerivativeMode>>(mode)
                   .Case("grad", DerivativeMode::Grad)
                   .Case("vjp", DerivativeMode::Vjp)
@@ -250,38 +175,36 @@ LogicalResult AutodiffPass::expandAndAdd() {
     return refuse() << "output applies only to mode=grad; mode=" << mode
                     << " covers every floating result";
 
-  Differentiator differentiator(chooseArithmetic);
-  SymbolTable &symbols =
-      differentiator.getSymbolTables().getSymbolTable(getOperation());
-  auto function = symbols.lookup<func::FuncOp>(functionName);
-  if (!function)
-    return refuse() << "there is no function named '" << functionName << "'";
-  SmallVector<int64_t> positions =
-      wrt.empty() ? getDefaultWrt(function) : llvm::to_vector(wrt);
-  if (positions.empty())
-    return emitError(function.getLoc())
-           << "@" << functionName
-           << " has no floating argument to differentiate with respect to";
-
-  // Hold the promised names, so that no expanded request takes them.
-  SmallVector<StringRef, 2> suffixes = {mode};
-  if (kind == DerivativeMode::Split)
-    suffixes = {"forward", "backward"};
-  SmallVector<func::FuncOp, 2> placeholders;
-  for (StringRef suffix : suffixes) {
-    std::string name = (function.getName() + "_" + suffix).str();
-    if (Operation *existing = symbols.lookup(name))
-      return emitError(existing->getLoc())
-             << "cannot add @" << name << ": the name is taken";
-    placeholders.push_back(func::FuncOp::create(
-        function.getLoc(), name, FunctionType::get(&getContext(), {}, {})));
-    symbols.insert(placeholders.back());
-  }
-  LogicalResult expanded =
-      RequestExpander(getOperation(), differentiator).run();
-  for (func::FuncOp placeholder : placeholders)
-    symbols.erase(placeholder);
-  if (failed(expanded))
+  auto getSymbols = [&](Operation *function) -> SymbolTable & {
+    return differentiator.getSymbolTables().getSymbolTable(
+        function->getParentOp());
+  };
+  FailureOr<SmallVector<SelectedFunction>> selection =
+      selectFunctions(getOperation(), functionName);
+  if (failed(selection))
     return failure();
-  return differentiator.addDerivative(function, *kind, positions, output);
+  for (const SelectedFunction &selected : *selection)
+    if (failed(
+            plan(selected, getSymbols(selected.function), jobs.emplace_back())))
+      return failure();
+  if (failed(expandRequests(getOperation(), differentiator)))
+    return failure();
+
+  for (Job &job : jobs) {
+    auto added =
+        differentiator.addDerivative(job.function, *kind, job.wrt, output);
+    if (failed(added))
+      return failure();
+    SymbolTable &symbols = getSymbols(job.function);
+    for (auto [derivative, placeholder] :
+         llvm::zip_equal(*added, std::exchange(job.placeholders, {}))) {
+      StringAttr name = placeholder.getNameAttr();
+      symbols.erase(placeholder);
+      symbols.remove(derivative);
+      derivative.setName(name);
+      symbols.insert(derivative);
+      adoptKind(derivative, job.function, symbols);
+    }
+  }
+  return success();
 }

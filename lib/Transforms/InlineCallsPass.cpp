@@ -1,10 +1,14 @@
 //===- InlineCallsPass.cpp - Inlines calls after differentiation ----------===//
 
+#include "Autodiff/Core/Preparation.h"
 #include "Autodiff/Core/Rewrites.h"
 #include "topos/Derivatives/Passes.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -15,6 +19,22 @@ namespace topos {
 
 using namespace mlir;
 using namespace topos;
+
+/// Gives `function` a single block, whose control flow is structured.
+static LogicalResult liftBody(func::FuncOp function) {
+  Region &body = function.getBody();
+  if (canCopyBody(function) && !body.hasOneBlock()) {
+    Region lifted;
+    OpBuilder builder(function.getContext());
+    Block *entry = builder.createBlock(
+        &lifted, {}, body.getArgumentTypes(),
+        llvm::map_to_vector(body.getArguments(), std::mem_fn(&Value::getLoc)));
+    func::ReturnOp::create(builder, function.getLoc(),
+                           copyBody(builder, function, entry->getArguments()));
+    body.takeBody(lifted);
+  }
+  return body.empty() ? success() : liftBranches(body.front());
+}
 
 namespace {
 struct InlineCallsPass : topos::impl::InlineCallsPassBase<InlineCallsPass> {
@@ -28,10 +48,14 @@ void InlineCallsPass::runOnOperation() {
   options.keepCustomRules = false;
   options.keepCheckpoints = keepCheckpoints;
   options.refuseRecursion = true;
+  options.keepBranches = true;
 
   // A rule would keep its function alive, and hold both to their signatures.
-  for (auto function : getOperation().getOps<func::FuncOp>())
+  for (auto function : getOperation().getOps<func::FuncOp>()) {
     function->removeAttr(attr::kCustomVjp);
+    if (liftsBranches && failed(liftBody(function)))
+      return signalPassFailure();
+  }
 
   // Filling in the private functions too would be quadratic in the call depth.
   SetVector<func::FuncOp> functions;

@@ -13,7 +13,8 @@
 namespace topos {
 
 /// Which derivative of a function to make. A result is floating if it has a
-/// cotangent type.
+/// cotangent type, or is a buffer of floats. The derivative of a buffer in
+/// `wrt` is a further buffer argument, and is not returned.
 enum class DerivativeMode : std::uint8_t {
   /// `f_grad(arguments)` returns the results, then a gradient per `wrt` entry.
   Grad,
@@ -32,10 +33,10 @@ enum class DerivativeMode : std::uint8_t {
 /// are added while it lives must be inserted through `getSymbolTables`.
 ///
 /// The methods on blocks rewrite the block in place: they inline calls,
-/// replace loops and drop fast-math flags, so pass a copy of what must be kept,
-/// and fetch values from their users afterwards. For the same reason a seed or
-/// tangent must not be the result of a call or of an op with regions in that
-/// block.
+/// replace loops and the block's own buffers, and drop fast-math flags. So pass
+/// a copy of what must be kept, and fetch values from their users afterwards.
+/// For the same reason a seed or tangent must not be the result of a call, a
+/// load or an op with regions in that block.
 class Differentiator {
 public:
   /// A null entry is a derivative that nothing reached.
@@ -77,7 +78,7 @@ public:
   /// it, and returns the new function, or the two halves of a split. A name
   /// that is taken gets a suffix. `output` is the result that `Grad` seeds.
   mlir::FailureOr<llvm::SmallVector<mlir::func::FuncOp, 2>>
-  addDerivative(mlir::func::FuncOp function, DerivativeMode mode,
+  addDerivative(mlir::FunctionOpInterface function, DerivativeMode mode,
                 llvm::ArrayRef<int64_t> wrt, int64_t output = 0);
 
   const Arithmetic &getArithmetic(mlir::Block &block) const {

@@ -23,12 +23,16 @@ def AutodiffPass : Pass<"topos-autodiff", "::mlir::ModuleOp"> {
     | | `@NAME_backward` | residuals, seeds | gradients |
 
     There is one gradient or tangent per `wrt` entry, and one seed per floating
-    result. An op that lies on a path from `wrt` to the output and has no rule
-    is an error.
+    result. A buffer in `wrt` takes a buffer for its derivative instead. An op
+    that lies on a path from `wrt` to the output and has no rule is an error.
+
+    `func=f,inner::g(0),inner::g(1,2)` differentiates several functions, in
+    nested modules too. An entry with its own `wrt` in parentheses has those
+    positions added to its name, as in `@g_grad_1_2`.
   }];
   let options = [
     Option<"functionName", "func", "std::string", "",
-           "The function to differentiate">,
+           "The functions to differentiate">,
     ListOption<"wrt", "wrt", "int64_t",
                "Positions of the arguments to differentiate with respect to "
                "(default: the parameters, or else every floating argument)">,
@@ -49,11 +53,16 @@ def InlineCallsPass : Pass<"topos-inline-calls", "::mlir::ModuleOp"> {
     Run it after `--topos-autodiff`: an inlined call has lost its custom rule.
     `--symbol-dce` removes the functions that are no longer called.
   }];
-  let dependentDialects = ["::mlir::scf::SCFDialect"];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::cf::ControlFlowDialect",
+                           "::mlir::scf::SCFDialect", "::mlir::ub::UBDialect"];
   let options = [
     Option<"keepCheckpoints", "keep-checkpoints", "bool", "false",
            "Leave each checkpoint in an scf.execute_region, which keeps CSE "
            "from merging it with its recomputation">,
+    Option<"liftsBranches", "lift-branches", "bool", "false",
+           "First turn the branches of every function into scf ops, so that "
+           "each is a single block">,
   ];
 }
 

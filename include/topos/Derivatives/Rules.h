@@ -15,6 +15,7 @@ void registerBufferizationDerivatives(mlir::DialectRegistry &registry);
 void registerComplexDerivatives(mlir::DialectRegistry &registry);
 void registerFuncDerivatives(mlir::DialectRegistry &registry);
 void registerLinalgDerivatives(mlir::DialectRegistry &registry);
+void registerLLVMDerivatives(mlir::DialectRegistry &registry);
 void registerMathDerivatives(mlir::DialectRegistry &registry);
 void registerSCFDerivatives(mlir::DialectRegistry &registry);
 void registerTensorDerivatives(mlir::DialectRegistry &registry);

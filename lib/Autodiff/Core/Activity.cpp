@@ -8,19 +8,26 @@
 
 #include "topos/Autodiff/Activity.h"
 
+#include "Autodiff/Buffers/Buffers.h"
+#include "Autodiff/Core/Preparation.h"
+#include "Autodiff/Core/Rewrites.h"
 #include "topos/Autodiff/Interfaces.h"
+#include "topos/Autodiff/Models.h"
 #include "topos/Support/AttributeNames.h"
 
-#include "mlir/Analysis/AliasAnalysis/LocalAliasAnalysis.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
+#include "mlir/Interfaces/ViewLikeInterface.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/Support/DebugLog.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -214,20 +221,62 @@ void FlowGraph::assumeWorst() {
   }
 }
 
+/// Returns what `buffer` may share memory with: its allocation, the function
+/// whose caller owns it, or null for anything.
+static Operation *findOwner(Value buffer) {
+  while (auto view = buffer.getDefiningOp<ViewLikeOpInterface>())
+    buffer = view.getViewSource();
+  Operation *op = buffer.getDefiningOp();
+  if (op && op->getNumResults() == 1 && op->getNumRegions() == 0 &&
+      hasEffect<MemoryEffects::Allocate>(op, buffer))
+    return op;
+  Block *block = buffer.getParentBlock();
+  if (isa_and_present<memref::GetGlobalOp>(op))
+    return op->getParentOfType<FunctionOpInterface>();
+  return !op && block->isEntryBlock()
+             ? dyn_cast<FunctionOpInterface>(block->getParentOp())
+             : nullptr;
+}
+
+/// Each write makes a node for the memory as it is afterwards, which keeps the
+/// edge count linear.
 void FlowGraph::connectThroughMemory() {
-  LocalAliasAnalysis aliases;
-  for (const Access &write : writes)
-    for (const Access &read : reads)
-      if (write.position <= read.position && write.op != read.op &&
-          !aliases.alias(write.buffer, read.buffer).isNo())
-        edges.push_back({write.node, read.node, write.op});
+  struct Memory {
+    Node node = 0;
+    Operation *writer = nullptr;
+  };
+  Memory all;
+  DenseMap<Operation *, Memory> byOwner;
+  auto flowFrom = [&](Memory memory, Node to) {
+    if (memory.writer)
+      edges.push_back({memory.node, to, memory.writer});
+  };
+  auto update = [&](Memory &memory, const Access &write) {
+    Node next = values.size();
+    values.emplace_back();
+    flowFrom(memory, next);
+    edges.push_back({write.node, next, write.op});
+    memory = {next, write.op};
+  };
+
+  const Access *write = writes.begin();
+  for (const Access &read : reads) {
+    for (; write != writes.end() && write->position <= read.position; ++write) {
+      update(all, *write);
+      update(byOwner[findOwner(write->buffer)], *write);
+    }
+    Operation *owner = findOwner(read.buffer);
+    flowFrom(owner ? byOwner.lookup(owner) : all, read.node);
+    if (owner)
+      flowFrom(byOwner.lookup(nullptr), read.node);
+  }
 }
 
 namespace {
 /// The graph and both searches, from which an error can trace a path.
 struct Paths {
   Paths(Block &block, ValueRange wrt, ValueRange outputs)
-      : graph(block), sources(graph.getNodes(wrt)),
+      : block(block), graph(block), sources(graph.getNodes(wrt)),
         sinks(graph.getNodes(outputs)), varied(graph.values.size(), graph.edges,
                                                sources, &Edge::from, &Edge::to),
         useful(graph.values.size(), graph.edges, sinks, &Edge::to,
@@ -237,18 +286,32 @@ struct Paths {
     return varied.contains(edge.from) && useful.contains(edge.to);
   }
   LogicalResult check(const Edge &edge) const;
+  InFlightDiagnostic blame(Operation *op, const Twine &reason) const;
   LogicalResult refuse(const Edge &edge, const Twine &reason) const;
 
+  Block &block;
   FlowGraph graph;
   SmallVector<Node> sources, sinks;
   Reach varied, useful;
 };
 } // namespace
 
+/// Begins an error at `op`, or at another if that is why `op` is in the way.
+InFlightDiagnostic Paths::blame(Operation *op, const Twine &reason) const {
+  if (std::optional<InFlightDiagnostic> error = explainUnpromoted(block, op))
+    return std::move(*error);
+  if (isa<scf::ExecuteRegionOp>(op) && !op->getRegion(0).hasOneBlock())
+    if (Operation *exit = findForeignExit(op->getRegion(0)))
+      return emitError(exit->getLoc())
+             << "cannot differentiate '" << exit->getName()
+             << "': only the branches of the cf dialect, with keys of up to 64 "
+                "bits, can be lifted to scf";
+  return emitError(op->getLoc())
+         << "cannot differentiate '" << op->getName() << "': " << reason;
+}
+
 LogicalResult Paths::refuse(const Edge &edge, const Twine &reason) const {
-  InFlightDiagnostic error = emitError(edge.owner->getLoc())
-                             << "cannot differentiate '"
-                             << edge.owner->getName() << "': " << reason;
+  InFlightDiagnostic error = blame(edge.owner, reason);
 
   SetVector<Operation *> steps;
   Node source = edge.from;
@@ -276,11 +339,13 @@ LogicalResult Paths::refuse(const Edge &edge, const Twine &reason) const {
 
 LogicalResult Paths::check(const Edge &edge) const {
   auto rules = dyn_cast<DifferentiableOpInterface>(edge.owner);
+  if (!rules && llvm::any_of(edge.owner->getOperandTypes(),
+                             llvm::IsaPred<BaseMemRefType>))
+    return refuse(edge, "derivatives cannot pass through this memref, which "
+                        "comes from outside; list it in wrt");
   if (!rules)
-    return refuse(edge, llvm::any_of(edge.owner->getOperandTypes(),
-                                     llvm::IsaPred<BaseMemRefType>)
-                            ? "derivatives cannot pass through a memref"
-                            : "it has no derivative rule");
+    return refuse(edge, "it has no derivative rule; " +
+                            adviseOnMissingRule(edge.owner));
   for (Node node : {edge.from, edge.to}) {
     Value value = graph.values[node];
     if (value && !getCotangentType(value.getType()))
@@ -288,6 +353,20 @@ LogicalResult Paths::check(const Edge &edge) const {
                                         value.getType()));
   }
   return success();
+}
+
+bool topos::passesThroughMemory(Block &block, ValueRange wrt,
+                                ValueRange outputs) {
+  if (llvm::none_of(llvm::make_pointer_range(block), usesMemory))
+    return false;
+  Paths paths(block, wrt, outputs);
+  DenseSet<Operation *> active;
+  return llvm::any_of(paths.graph.edges, [&](const Edge &edge) {
+    if (!paths.isActive(edge) || !active.insert(edge.owner).second)
+      return false;
+    auto rules = dyn_cast<DifferentiableOpInterface>(edge.owner);
+    return (!rules || !rules.getObstacle().empty()) && usesMemory(edge.owner);
+  });
 }
 
 FailureOr<Activity> Activity::analyze(Block &block, ValueRange wrt,

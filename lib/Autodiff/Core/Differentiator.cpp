@@ -2,19 +2,24 @@
 
 #include "topos/Autodiff/Differentiator.h"
 
+#include "Autodiff/Buffers/Buffers.h"
+#include "Autodiff/Core/Preparation.h"
 #include "Autodiff/Core/Rewrites.h"
 #include "topos/Autodiff/Interfaces.h"
 #include "topos/Autodiff/Sweeps.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/BuiltinOps.h"
-#include "mlir/IR/OwningOpRef.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/Statistic.h"
 #include "llvm/Support/DebugLog.h"
 
@@ -25,23 +30,6 @@ using namespace topos;
 
 #define DEBUG_TYPE "topos-autodiff"
 ALWAYS_ENABLED_STATISTIC(numDecomposed, "Ops replaced by simpler ones first");
-
-namespace {
-/// Follows values through replacements, by being a user of them.
-class TrackedValues {
-public:
-  TrackedValues(Block &block, ValueRange values) {
-    OpBuilder detached(block.getParentOp()->getContext());
-    user = UnrealizedConversionCastOp::create(
-        detached, detached.getUnknownLoc(), TypeRange(), values);
-  }
-
-  ValueRange get() const { return user.get().getInputs(); }
-
-private:
-  OwningOpRef<UnrealizedConversionCastOp> user;
-};
-} // namespace
 
 /// A rule may compute a value again and compare it with the first, and a guard
 /// tests for NaN. Neither works if a later compiler makes use of these flags.
@@ -59,8 +47,10 @@ static void dropFastMath(Block &block) {
 static FailureOr<Activity> prepare(Block &block, const TrackedValues &wrt,
                                    const TrackedValues &outputs,
                                    SymbolTableCollection &symbolTables) {
-  if (failed(inlineCalls(block, symbolTables)))
+  if (failed(structure(block, symbolTables)))
     return failure();
+  if (passesThroughMemory(block, wrt.get(), outputs.get()))
+    promoteLocalBuffers(block);
   dropFastMath(block);
   while (true) {
     FailureOr<Activity> activity =
@@ -102,10 +92,12 @@ static LogicalResult checkPairs(Location loc, ValueRange primals,
 }
 
 void Differentiator::getDependentDialects(DialectRegistry &registry) {
-  registry.insert<affine::AffineDialect, arith::ArithDialect,
-                  complex::ComplexDialect, func::FuncDialect,
-                  linalg::LinalgDialect, math::MathDialect, scf::SCFDialect,
-                  tensor::TensorDialect>();
+  registry
+      .insert<affine::AffineDialect, arith::ArithDialect,
+              bufferization::BufferizationDialect, cf::ControlFlowDialect,
+              complex::ComplexDialect, func::FuncDialect, linalg::LinalgDialect,
+              math::MathDialect, memref::MemRefDialect, scf::SCFDialect,
+              tensor::TensorDialect, ub::UBDialect, vector::VectorDialect>();
 }
 
 Differentiator::Derivatives

@@ -1,72 +1,27 @@
 //===- Functions.cpp - Derivatives of whole functions ---------------------===//
 
+#include "Autodiff/Buffers/Buffers.h"
+#include "Autodiff/Core/Preparation.h"
 #include "Autodiff/Core/Rewrites.h"
+#include "Autodiff/Core/Signatures.h"
+#include "Autodiff/Loops/Iteration.h"
 #include "topos/Autodiff/Differentiator.h"
 #include "topos/Autodiff/Interfaces.h"
+#include "topos/Autodiff/Models.h"
 #include "topos/Autodiff/Residuals.h"
 
-#include "llvm/ADT/SmallBitVector.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 #include <iterator>
+#include <optional>
 
 using namespace mlir;
 using namespace topos;
 
-static LogicalResult checkWrt(func::FuncOp function, ArrayRef<int64_t> wrt) {
-  llvm::SmallBitVector seen(function.getNumArguments());
-  for (int64_t position : wrt) {
-    auto refuse = [&] {
-      return emitError(function.getLoc())
-             << "cannot differentiate @" << function.getName()
-             << " with respect to argument " << position << ": ";
-    };
-    if (position < 0 || position >= function.getNumArguments())
-      return refuse() << "it has " << function.getNumArguments()
-                      << " argument(s)";
-    if (Type type = function.getArgumentTypes()[position];
-        !getCotangentType(type))
-      return refuse() << "type " << type << " cannot carry a derivative";
-    if (seen.test(position))
-      return refuse() << "it is listed twice";
-    seen.set(position);
-  }
-  return success();
-}
-
-static LogicalResult checkGradOutput(func::FuncOp function, int64_t output) {
-  auto refuse = [&] {
-    return emitError(function.getLoc())
-           << "cannot take the gradient of result " << output << " of @"
-           << function.getName() << ": ";
-  };
-  if (output < 0 || output >= function.getNumResults())
-    return refuse() << "it has " << function.getNumResults() << " result(s)";
-  Type type = function.getResultTypes()[output];
-  auto shaped = dyn_cast<ShapedType>(type);
-  if (isa<FloatType>(type) ||
-      (shaped && isa<FloatType>(shaped.getElementType()) &&
-       getCotangentType(type) &&
-       llvm::all_of(shaped.getShape(), [](int64_t n) { return n == 1; })))
-    return success();
-  return refuse() << "it must hold one float, but has type " << type
-                  << "; a vjp takes seeds for other results";
-}
-
-/// A result that might hold floats must not pass for a constant.
-static LogicalResult checkResultTypes(func::FuncOp function) {
-  for (auto [position, type] : llvm::enumerate(function.getResultTypes()))
-    if (auto unranked = dyn_cast<UnrankedTensorType>(type);
-        unranked && isa<FloatType>(unranked.getElementType()))
-      return emitError(function.getLoc())
-             << "cannot differentiate @" << function.getName() << ": result "
-             << position << " has the unranked type " << type;
-  return success();
-}
-
 namespace {
 class DerivativeBuilder {
 public:
-  DerivativeBuilder(Differentiator &differentiator, func::FuncOp primal,
+  DerivativeBuilder(Differentiator &differentiator, FunctionOpInterface primal,
                     ArrayRef<int64_t> wrt)
       : differentiator(differentiator), primal(primal), wrt(wrt),
         symbols(differentiator.getSymbolTables().getSymbolTable(
@@ -80,6 +35,8 @@ public:
 
   /// Erases whatever a failed build has left.
   void discard() {
+    sources.reset();
+    outputs.reset();
     for (func::FuncOp function : functions)
       function->dropAllReferences();
     for (func::FuncOp function : functions)
@@ -90,21 +47,37 @@ public:
 
 private:
   func::FuncOp addFunction(StringRef suffix);
-  LogicalResult start(StringRef suffix);
-  SmallVector<Value> getSources();
-  SmallVector<Value> getFloatingResults();
-  SmallVector<Value> addDerivativeArguments(Block &block, ValueRange primals);
-  LogicalResult returnDerivatives(func::ReturnOp op, ValueRange primals,
-                                  const Differentiator::Derivatives &found);
+  LogicalResult copyPrimal(StringRef suffix);
+  LogicalResult start(StringRef suffix, ArrayRef<unsigned> results);
+  LogicalResult startWithAllOutputs(StringRef suffix);
+  bool isBuffer(int64_t argument) {
+    return isa<MemRefType>(primal.getArgumentTypes()[argument]);
+  }
+  Value getArgument(int64_t position) { return body->getArgument(position); }
+  Value orZero(Value derivative, Value value);
+  LogicalResult pullBackInto(func::ReturnOp op, bool seedsBuffers,
+                             SmallVector<Value> seeds);
+  SmallVector<Value> addSeeds(Block &block);
+  void returnAlso(func::ReturnOp op, ValueRange derivatives,
+                  ArrayRef<bool> areReached);
 
   Differentiator &differentiator;
-  func::FuncOp primal;
+  FunctionOpInterface primal;
   ArrayRef<int64_t> wrt;
   SymbolTable &symbols;
   OpBuilder builder;
   Location loc;
   Block *body = nullptr;
   func::ReturnOp ret;
+  /// The positions of the results that are differentiated.
+  SmallVector<unsigned> results;
+  /// The arguments in `wrt` that are buffers which the function writes.
+  SmallVector<int64_t> overwritten;
+  /// The value of each `wrt` entry. That of a buffer is its contents on entry.
+  std::optional<TrackedValues> sources;
+  /// The value of each of `results`, and then the contents on exit of each of
+  /// `overwritten`.
+  std::optional<TrackedValues> outputs;
 };
 } // namespace
 
@@ -120,122 +93,245 @@ static void updateType(func::FuncOp function) {
 func::FuncOp DerivativeBuilder::addFunction(StringRef suffix) {
   auto function = func::FuncOp::create(loc, (primal.getName() + suffix).str(),
                                        builder.getFunctionType({}, {}));
-  func::FuncOp previous = functions.empty() ? primal : functions.back();
+  Operation *previous = functions.empty() ? primal : functions.back();
   symbols.insert(function, std::next(previous->getIterator()));
   functions.push_back(function);
   return function;
 }
 
-LogicalResult DerivativeBuilder::start(StringRef suffix) {
+LogicalResult DerivativeBuilder::copyPrimal(StringRef suffix) {
   func::FuncOp function = addFunction(suffix);
   body = builder.createBlock(&function.getBody());
   for (auto [position, type] : llvm::enumerate(primal.getArgumentTypes()))
     body->addArgument(type, primal.isExternal()
                                 ? loc
                                 : primal.getArgument(position).getLoc());
-  if (primal.getBody().hasOneBlock() && !primal->hasAttr(attr::kCustomVjp) &&
-      isa<func::ReturnOp>(primal.front().back())) {
+  if (canCopyBody(primal) && !primal->hasAttr(attr::kCustomVjp)) {
     ret = func::ReturnOp::create(
-        builder, primal.front().back().getLoc(),
-        copyBlock(builder, primal.front(), body->getArguments()));
-  } else {
+        builder, primal.getFunctionBody().back().back().getLoc(),
+        copyBody(builder, primal, body->getArguments()));
+  } else if (auto callee = dyn_cast<func::FuncOp>(*primal)) {
     // The rule of the call applies a custom rule, or says what is in the way.
     auto call =
-        func::CallOp::create(builder, loc, primal, body->getArguments());
+        func::CallOp::create(builder, loc, callee, body->getArguments());
     ret = func::ReturnOp::create(builder, loc, call.getResults());
+  } else {
+    return emitError(loc) << "cannot differentiate @" << primal.getName()
+                          << ": a '" << primal->getName()
+                          << "' must have a body that returns its results, "
+                             "and no custom rule; a 'func.func' may have one";
   }
   builder.setInsertionPoint(ret);
   updateType(function);
   if (ArrayAttr attributes = primal.getArgAttrsAttr())
     function.setArgAttrsAttr(attributes);
-  return inlineCalls(*body, differentiator.getSymbolTables());
+  return structure(*body, differentiator.getSymbolTables());
 }
 
-SmallVector<Value> DerivativeBuilder::getSources() {
-  return llvm::map_to_vector(
-      wrt, [&](int64_t at) -> Value { return body->getArgument(at); });
+/// Begins the derivative with a copy of the function, in which tensors stand
+/// for the buffers if any of those is in the way.
+LogicalResult DerivativeBuilder::start(StringRef suffix,
+                                       ArrayRef<unsigned> positions) {
+  if (failed(copyPrimal(suffix)))
+    return failure();
+  results = llvm::to_vector(positions);
+  SmallVector<Value> returned = ret.getOperands();
+  auto pick = [&] {
+    return llvm::map_to_vector(results,
+                               [&](unsigned at) { return returned[at]; });
+  };
+  SmallVector<Value> initial = llvm::map_to_vector(
+      wrt, [&](int64_t position) { return getArgument(position); });
+  SmallVector<Value> final;
+
+  SmallVector<unsigned> bufferArguments(
+      llvm::make_filter_range(wrt, [&](int64_t at) { return isBuffer(at); }));
+  SmallVector<unsigned> bufferResults =
+      llvm::filter_to_vector(results, [&](unsigned at) {
+        return isa<MemRefType>(returned[at].getType());
+      });
+  if (!bufferArguments.empty() || !bufferResults.empty() ||
+      passesThroughMemory(*body, initial, pick())) {
+    FailureOr<PromotedFunction> promoted =
+        promoteBuffersOfFunction(*body, bufferArguments, bufferResults);
+    if (failed(promoted))
+      return failure();
+    returned = promoted->results;
+    for (auto [position, value] : llvm::zip_equal(wrt, initial)) {
+      if (!isBuffer(position))
+        continue;
+      const OuterBuffer &outer = *llvm::find_if(
+          promoted->outer, [buffer = value](const OuterBuffer &candidate) {
+            return candidate.buffer == buffer;
+          });
+      value = outer.initial;
+      if (outer.isWritten) {
+        overwritten.push_back(position);
+        final.push_back(outer.final);
+      }
+    }
+  }
+  sources.emplace(*body, initial);
+  outputs.emplace(*body,
+                  llvm::to_vector(llvm::concat<const Value>(pick(), final)));
+  return success();
 }
 
-SmallVector<Value> DerivativeBuilder::getFloatingResults() {
-  return getFloating(ret.getOperands().take_front(primal.getNumResults()));
+LogicalResult DerivativeBuilder::startWithAllOutputs(StringRef suffix) {
+  FailureOr<SmallVector<unsigned>> floating = getFloatingResults(primal);
+  if (failed(floating) || failed(start(suffix, *floating)))
+    return failure();
+  if (!outputs->get().empty() ||
+      llvm::none_of(primal.getArgumentTypes(), isFloatingBuffer))
+    return success();
+  return emitError(loc) << "cannot differentiate @" << primal.getName()
+                        << ": it returns no float, and writes none of the "
+                           "buffers in wrt; list its output buffers there too";
 }
 
-SmallVector<Value>
-DerivativeBuilder::addDerivativeArguments(Block &block, ValueRange primals) {
-  return llvm::map_to_vector(primals, [&](Value value) -> Value {
-    return block.addArgument(getCotangentType(value.getType()), loc);
+Value DerivativeBuilder::orZero(Value derivative, Value value) {
+  if (derivative)
+    return derivative;
+  return differentiator.getArithmetic(*body).createZero(builder, loc, value);
+}
+
+/// Appends `derivatives` to what `op` returns.
+void DerivativeBuilder::returnAlso(func::ReturnOp op, ValueRange derivatives,
+                                   ArrayRef<bool> areReached) {
+  DictionaryAttr none = builder.getDictionaryAttr({});
+  SmallVector<DictionaryAttr> marks(op.getNumOperands(), none);
+  op.getOperandsMutable().append(derivatives);
+  updateType(op.getParentOp());
+  if (!llvm::is_contained(areReached, false))
+    return;
+  NamedAttribute unreached(attr::kUnreached, builder.getUnitAttr());
+  for (bool isReached : areReached)
+    marks.push_back(isReached ? none : builder.getDictionaryAttr(unreached));
+  op.getParentOp().setAllResultAttrs(marks);
+}
+
+/// Gives `block` an argument for the seed of each result.
+SmallVector<Value> DerivativeBuilder::addSeeds(Block &block) {
+  return llvm::map_to_vector(results, [&](unsigned position) -> Value {
+    Type type = primal.getResultTypes()[position];
+    Value seed = block.addArgument(getResultDerivativeType(type), loc);
+    return isa<MemRefType>(type)
+               ? readBuffer(builder, loc, seed, /*snapshot=*/false)
+               : seed;
   });
 }
 
-/// Appends the derivative of each of `primals` to what `op` returns.
-LogicalResult
-DerivativeBuilder::returnDerivatives(func::ReturnOp op, ValueRange primals,
-                                     const Differentiator::Derivatives &found) {
+/// Builds the reverse sweep before `op`, which then returns the gradients. A
+/// gradient buffer that is no seed is added to.
+LogicalResult DerivativeBuilder::pullBackInto(func::ReturnOp op,
+                                              bool seedsBuffers,
+                                              SmallVector<Value> seeds) {
+  auto isSeed = [&](int64_t position) {
+    return seedsBuffers && llvm::is_contained(overwritten, position);
+  };
+  SmallVector<Value> buffers(wrt.size());
+  for (auto [position, buffer] : llvm::zip_equal(wrt, buffers)) {
+    if (isBuffer(position))
+      buffer =
+          op->getBlock()->addArgument(getArgument(position).getType(), loc);
+    if (isSeed(position))
+      seeds.push_back(readBuffer(builder, loc, buffer, /*snapshot=*/true));
+  }
+  Differentiator::Derivatives found = differentiator.pullBack(
+      *body, builder, outputs->get().take_front(seeds.size()), seeds,
+      sources->get());
   if (failed(found))
     return failure();
-  const Arithmetic &arithmetic = differentiator.getArithmetic(*body);
-  builder.setInsertionPoint(op);
-  unsigned first = op.getNumOperands();
-  SmallVector<Value> derivatives = *found;
-  for (auto [value, derivative] : llvm::zip_equal(primals, derivatives))
-    if (!derivative)
-      derivative = arithmetic.createZero(builder, loc, value);
-  op.getOperandsMutable().append(derivatives);
 
-  func::FuncOp function = op.getParentOp();
-  updateType(function);
-  if (llvm::is_contained(*found, Value())) {
-    SmallVector<DictionaryAttr> marks(first, builder.getDictionaryAttr({}));
-    NamedAttribute unreached(attr::kUnreached, builder.getUnitAttr());
-    for (Value derivative : *found)
-      marks.push_back(derivative ? builder.getDictionaryAttr({})
-                                 : builder.getDictionaryAttr(unreached));
-    function.setAllResultAttrs(marks);
+  builder.setInsertionPoint(op);
+  SmallVector<Value> gradients;
+  SmallVector<bool> areReached;
+  for (auto [position, source, buffer, gradient] :
+       llvm::zip_equal(wrt, sources->get(), buffers, *found)) {
+    if (!buffer) {
+      gradients.push_back(orZero(gradient, source));
+      areReached.push_back(!!gradient);
+    } else if (isSeed(position)) {
+      writeBuffer(builder, loc, orZero(gradient, source), buffer);
+    } else if (gradient) {
+      Value held = readBuffer(builder, loc, buffer, /*snapshot=*/false);
+      writeBuffer(builder, loc,
+                  differentiator.getArithmetic(*body).createAdd(builder, loc,
+                                                                held, gradient),
+                  buffer);
+    }
   }
+  returnAlso(op, gradients, areReached);
   return success();
 }
 
 LogicalResult DerivativeBuilder::buildGrad(int64_t output) {
-  if (failed(checkGradOutput(primal, output)) || failed(start("_grad")))
+  if (failed(checkGradOutput(primal, output)) ||
+      failed(start("_grad", static_cast<unsigned>(output))))
     return failure();
-  Value result = ret.getOperand(output);
   Value one = differentiator.getArithmetic(*body).createSplat(
-      builder, loc, getCotangentType(result.getType()), {}, 1);
-  SmallVector<Value> sources = getSources();
-  return returnDerivatives(
-      ret, sources, differentiator.pullBack(builder, result, one, sources));
+      builder, loc, getCotangentType(outputs->get().front().getType()), {}, 1);
+  return pullBackInto(ret, /*seedsBuffers=*/false, {one});
 }
 
 LogicalResult DerivativeBuilder::buildVjp() {
-  if (failed(checkResultTypes(primal)) || failed(start("_vjp")))
+  if (failed(startWithAllOutputs("_vjp")))
     return failure();
-  SmallVector<Value> sources = getSources(), results = getFloatingResults();
-  SmallVector<Value> seeds = addDerivativeArguments(*body, results);
-  return returnDerivatives(
-      ret, sources, differentiator.pullBack(builder, results, seeds, sources));
+  return pullBackInto(ret, /*seedsBuffers=*/true, addSeeds(*body));
 }
 
 LogicalResult DerivativeBuilder::buildJvp() {
-  if (failed(checkResultTypes(primal)) || failed(start("_jvp")))
+  if (failed(startWithAllOutputs("_jvp")))
     return failure();
-  SmallVector<Value> sources = getSources();
-  SmallVector<Value> tangents = addDerivativeArguments(*body, sources);
+  builder.setInsertionPointToStart(body);
+  SmallVector<Value> tangents, buffers;
+  for (int64_t position : wrt) {
+    Type type = getArgument(position).getType();
+    Value tangent = body->addArgument(
+        isBuffer(position) ? type : getCotangentType(type), loc);
+    bool isWritten = llvm::is_contained(overwritten, position);
+    if (isWritten)
+      buffers.push_back(tangent);
+    tangents.push_back(isBuffer(position)
+                           ? readBuffer(builder, loc, tangent, isWritten)
+                           : tangent);
+  }
   Differentiator::Derivatives found = differentiator.pushForward(
-      *body, sources, tangents, getFloatingResults());
-  return returnDerivatives(ret, getFloatingResults(), found);
+      *body, sources->get(), tangents, outputs->get());
+  if (failed(found))
+    return failure();
+
+  builder.setInsertionPoint(ret);
+  SmallVector<bool> areReached = llvm::map_to_vector(
+      ArrayRef(*found).take_front(results.size()), [](Value v) { return !!v; });
+  for (auto [tangent, output] : llvm::zip_equal(*found, outputs->get()))
+    tangent = orZero(tangent, output);
+  for (auto [tangent, buffer] :
+       llvm::zip_equal(ArrayRef(*found).take_back(buffers.size()), buffers))
+    writeBuffer(builder, loc, tangent, buffer);
+  found->truncate(results.size());
+  for (auto [tangent, position] : llvm::zip_equal(*found, results)) {
+    auto type = dyn_cast<MemRefType>(
+        getResultDerivativeType(primal.getResultTypes()[position]));
+    if (!type)
+      continue;
+    Value buffer = memref::AllocOp::create(
+        builder, loc, type,
+        decomposeMixedValues(createExtents(builder, loc, tangent)).second);
+    writeBuffer(builder, loc, std::exchange(tangent, buffer), buffer);
+  }
+  returnAlso(ret, *found, areReached);
+  return success();
 }
 
 LogicalResult DerivativeBuilder::buildSplit() {
-  if (failed(checkResultTypes(primal)) || failed(start("_forward")))
+  if (failed(startWithAllOutputs("_forward")))
     return failure();
   Block *backward = builder.createBlock(&addFunction("_backward").getBody());
   auto backwardRet = func::ReturnOp::create(builder, loc);
-  SmallVector<Value> sources = getSources(), results = getFloatingResults();
-  SmallVector<Value> seeds = addDerivativeArguments(*backward, results);
   builder.setInsertionPoint(backwardRet);
-  if (failed(returnDerivatives(
-          backwardRet, sources,
-          differentiator.pullBack(*body, builder, results, seeds, sources))))
+  if (failed(pullBackInto(backwardRet, /*seedsBuffers=*/true,
+                          addSeeds(*backward))))
     return failure();
 
   SmallVector<Value> residuals = findResiduals(*body, *backward);
@@ -249,7 +345,7 @@ LogicalResult DerivativeBuilder::buildSplit() {
 }
 
 FailureOr<SmallVector<func::FuncOp, 2>>
-Differentiator::addDerivative(func::FuncOp function, DerivativeMode mode,
+Differentiator::addDerivative(FunctionOpInterface function, DerivativeMode mode,
                               ArrayRef<int64_t> wrt, int64_t output) {
   if (failed(checkWrt(function, wrt)))
     return failure();

@@ -8,6 +8,7 @@
 #include "topos/Support/AttributeNames.h"
 
 #include "mlir/IR/SymbolTable.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
 
 #include <cstdint>
 
@@ -23,11 +24,13 @@ struct InliningOptions {
   bool keepCheckpoints = true;
   /// Reports recursion as an error, instead of leaving such calls.
   bool refuseRecursion = false;
+  /// Leaves calls whose callee has several blocks.
+  bool keepBranches = false;
 };
 
-/// Inlines the calls in `block`, at any depth, whose callee is a single block.
-/// Fails before changing anything if that would exceed `kMaxOpCount`. MLIR's
-/// inliner canonicalizes as it goes, which changes a gradient's bits.
+/// Inlines the calls in `block`, at any depth. Fails before changing anything
+/// if that would exceed `kMaxOpCount`. MLIR's inliner canonicalizes as it goes,
+/// which changes a gradient's bits.
 mlir::LogicalResult inlineCalls(mlir::Block &block,
                                 mlir::SymbolTableCollection &symbolTables,
                                 InliningOptions options = {});
@@ -36,6 +39,19 @@ mlir::LogicalResult inlineCalls(mlir::Block &block,
 llvm::SmallVector<mlir::Value> copyBlock(mlir::OpBuilder &builder,
                                          mlir::Block &block,
                                          mlir::ValueRange arguments);
+
+/// Whether `function` has a body, which does the same when it is copied into a
+/// caller.
+bool canCopyBody(mlir::FunctionOpInterface function);
+/// Copies that body, and returns its results. Several blocks go into an
+/// `scf.execute_region`.
+llvm::SmallVector<mlir::Value> copyBody(mlir::OpBuilder &builder,
+                                        mlir::FunctionOpInterface function,
+                                        mlir::ValueRange arguments);
+
+/// Returns a terminator that keeps the body of an `scf.execute_region` from
+/// being lifted to structured control flow, or null.
+mlir::Operation *findForeignExit(mlir::Region &region);
 
 /// Replaces `op` by the ops of its one block, and its results by what the block
 /// yields. `arguments` stand for the block's.

@@ -10,6 +10,7 @@
 #include "llvm/ADT/Statistic.h"
 #include "llvm/Support/DebugLog.h"
 
+#include <atomic>
 #include <utility>
 
 using namespace mlir;
@@ -113,8 +114,20 @@ LogicalResult Sweep::runRule(Operation *op, StringRef mode,
   LDBG() << loc << ": the " << mode << " rule of '" << op->getName()
          << "' runs";
   ++numRules;
-  if (failed(rule()))
+  // The rule may erase its op, and may fail without a word.
+  OperationName name = op->getName();
+  std::atomic<bool> hasReported = false;
+  ScopedDiagnosticHandler watcher(loc.getContext(), [&](Diagnostic &said) {
+    if (said.getSeverity() == DiagnosticSeverity::Error)
+      hasReported = true;
     return failure();
+  });
+  if (failed(rule())) {
+    if (!hasReported)
+      emitError(loc) << "cannot differentiate '" << name << "': its " << mode
+                     << " rule failed";
+    return failure();
+  }
   if (opCount > kMaxOpCount)
     return emitError(loc) << "the derivatives exceed the limit of "
                           << kMaxOpCount << " ops";

@@ -55,7 +55,9 @@ public:
     for (Value alias : aliases.resolve(alloc)) {
       for (Operation *user : alias.getUsers()) {
         Operation *parent = user->getParentOp();
-        if (isa<memref::DeallocOp>(user) ||
+        // An address may be used for longer than its buffer is.
+        if (isa<memref::DeallocOp, memref::ExtractAlignedPointerAsIndexOp>(
+                user) ||
             (user->hasTrait<OpTrait::IsTerminator>() &&
              isa<LoopLikeOpInterface, func::FuncOp>(parent) &&
              parent->isAncestor(alloc)))

@@ -3,6 +3,7 @@
 #include "Dialect/IR/Cotangents.h"
 #include "topos/Dialect/Dialect.h"
 
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Interfaces/CallInterfaces.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
@@ -133,7 +134,7 @@ LogicalResult ToposDialect::verifyOperationAttribute(Operation *op,
       isa<CallOpInterface, scf::ExecuteRegionOp>(op))
     return verifyUnit(op, attribute);
   if (attribute.getName() == attr::kCheckpoint &&
-      isa<scf::ForOp, scf::WhileOp>(op))
+      isa<affine::AffineForOp, scf::ForOp, scf::WhileOp>(op))
     return verifyLoopCheckpoint(op, attribute.getValue());
   auto function = dyn_cast<FunctionOpInterface>(op);
   if (attribute.getName() == attr::kCustomVjp && function && op->getParentOp())

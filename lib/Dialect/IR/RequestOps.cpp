@@ -51,15 +51,22 @@ static FailureOr<RequestTypes> verifyCall(Op op,
     return op.emitOpError() << op.getCalleeAttr() << " is not a function";
 
   TypeRange arguments = op.getArguments().getTypes();
+  SmallVector<Type> expected(callee.getArgumentTypes());
+  // Its gradient buffers follow the arguments, since it has no seeds.
+  if (isa<GradOp>(*op))
+    for (uint64_t position : op.getWrt())
+      if (position < callee.getNumArguments() &&
+          isa<MemRefType>(expected[position]))
+        expected.push_back(callee.getArgumentTypes()[position]);
   TypeRange all = op->getResultTypes();
   size_t numResults = std::min<size_t>(callee.getNumResults(), all.size());
   RequestTypes types{
       {}, all.take_front(numResults), all.drop_front(numResults)};
-  if (failed(
-          verifyTypes(op, "argument", arguments, callee.getArgumentTypes())) ||
+  if (failed(verifyTypes(op, "argument", arguments, expected)) ||
       failed(verifyTypes(op, "result", types.results, callee.getResultTypes())))
     return failure();
 
+  arguments = arguments.take_front(callee.getNumArguments());
   if (op.getWrt().empty())
     return op.emitOpError("wrt must list at least one argument");
   llvm::SmallBitVector listed(arguments.size());
@@ -104,9 +111,12 @@ LogicalResult GradOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
 
 LogicalResult VjpOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
   FailureOr<RequestTypes> types = verifyCall(*this, symbolTable);
-  if (failed(types) ||
-      failed(verifyDerivatives(*this, "seed", getSeeds().getTypes(),
-                               types->results)))
+  if (failed(types))
+    return failure();
+  SmallVector<Type> seeded(types->results);
+  llvm::copy_if(types->wrt, std::back_inserter(seeded),
+                llvm::IsaPred<MemRefType>);
+  if (failed(verifyDerivatives(*this, "seed", getSeeds().getTypes(), seeded)))
     return failure();
   return verifyDerivatives(*this, "cotangent", types->derivatives, types->wrt);
 }

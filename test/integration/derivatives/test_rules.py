@@ -45,7 +45,8 @@ ENGINES = {
 }
 
 each_dialect = pytest.mark.parametrize(
-    "dialect", ["topos", "arith", "math", "tensor", "linalg", "scf", "func"]
+    "dialect",
+    "memref affine cf topos arith math complex tensor vector linalg packing scf func".split(),
 )
 
 
@@ -53,7 +54,8 @@ def engine_for(case):
     """An engine that shares nothing with our code generator, if one can run the case."""
     if "= topos." in case:
         return "interpreter"
-    return "jit" if "no stock lowering" in case else "stock"
+    is_ours = re.search(r"no stock lowering|= (complex|vector)\.|linalg\.pack", case)
+    return "jit" if is_ours else "stock"
 
 
 @each_dialect
@@ -67,5 +69,7 @@ def test_first_derivatives(dialect):
 @each_dialect
 def test_second_derivatives(dialect):
     """Both modes over both modes. Those of the loops are Hessian-vector products."""
-    cases = [make_probe(*item) for item in read_cases(dialect).items()]
-    check_to_second_order(cases, run_with_topos)
+    for engine, is_slow in [("jit", False), ("interpreter", True)]:
+        items = read_cases(dialect).items()
+        cases = [make_probe(*item) for item in items if ("slow to compile" in item[1]) == is_slow]
+        check_to_second_order(cases, ENGINES[engine])

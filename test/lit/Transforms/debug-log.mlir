@@ -31,7 +31,7 @@ func.func @main(%x: f32, %data: tensor<4xf32>) -> f32 {
   %y, %slope = topos.grad @f(%x, %data) wrt [0] : (f32, tensor<4xf32>) -> (f32, f32)
   // INLINE-DAG: :[[#@LINE+1]]:{{.*}}: the call of @f is inlined
   %a = call @f(%slope, %data) : (f32, tensor<4xf32>) -> f32
-  // INLINE-DAG: :[[#@LINE+1]]:{{.*}}: the call of @external stays: its callee is not a single block
+  // INLINE-DAG: :[[#@LINE+1]]:{{.*}}: the call of @external stays: its callee has no body that returns
   %b = call @external(%a) : (f32) -> f32
   return %b : f32
 }

@@ -4,6 +4,7 @@ topos_add_library(UpstreamRules
     Bufferization.cpp
     Complex.cpp
     Func.cpp
+    LLVM.cpp
     Linearity.cpp
     Math.cpp
     Registration.cpp

@@ -1,5 +1,6 @@
 //===- Func.cpp - Rules of the calls that are not inlined -----------------===//
 
+#include "Autodiff/Core/Rewrites.h"
 #include "Autodiff/Rules/Upstream/Helpers.h"
 #include "topos/Autodiff/Differentiator.h"
 #include "topos/Autodiff/Models.h"
@@ -57,10 +58,10 @@ struct CallRule : Rule<CallRule, func::CallOp> {
       return {};
     if (!callee || callee.isExternal())
       return "the callee has no body, and no 'topos.custom_vjp' rule";
-    if (!callee.getBody().hasOneBlock())
-      return "the callee has unstructured control flow; --lift-cf-to-scf may "
-             "remove it";
-    return "the callee is recursive";
+    if (!canCopyBody(callee))
+      return "the callee does not return";
+    return "the callee is recursive; write it as a loop, or give it a "
+           "'topos.custom_vjp' rule";
   }
 
   void getReads(Operation *op, const Activity &,

@@ -8,6 +8,8 @@
 
 #include "Autodiff/Rules/Upstream/Helpers.h"
 
+#include "Autodiff/Buffers/Buffers.h"
+#include "Autodiff/Core/Preparation.h"
 #include "Autodiff/Core/Rewrites.h"
 #include "topos/Autodiff/Activity.h"
 #include "topos/Autodiff/Interfaces.h"
@@ -130,9 +132,11 @@ LogicalResult topos::checkLinear(func::FuncOp rule, unsigned firstSeed,
   terminator->setOperands(llvm::map_to_vector(results, [&](unsigned result) {
     return terminator->getOperand(result);
   }));
-  if (failed(inlineCalls(block, symbolTables)))
+  if (failed(structure(block, symbolTables)))
     return failure();
   ValueRange seeds = block.getArguments().drop_front(firstSeed);
+  if (passesThroughMemory(block, seeds, terminator->getOperands()))
+    promoteLocalBuffers(block);
   FailureOr<Activity> activity =
       Activity::analyze(block, seeds, terminator->getOperands());
   if (failed(activity))

@@ -8,6 +8,7 @@ void topos::registerUpstreamDerivatives(mlir::DialectRegistry &registry) {
   registerComplexDerivatives(registry);
   registerFuncDerivatives(registry);
   registerLinalgDerivatives(registry);
+  registerLLVMDerivatives(registry);
   registerMathDerivatives(registry);
   registerSCFDerivatives(registry);
   registerTensorDerivatives(registry);

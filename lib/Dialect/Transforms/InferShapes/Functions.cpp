@@ -154,6 +154,8 @@ FailureOr<func::FuncOp> Refiner::retarget(Op call,
   auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
   if (!callee)
     return callee;
+  // A request may pass gradient buffers too.
+  operands = operands.slice(0, callee.getNumArguments());
   absorbCasts(operands);
   FailureOr<func::FuncOp> version =
       specialize(call, callee, OperandRange(operands).getTypes());

@@ -29,43 +29,6 @@ func.func @f(%x: f32) -> f32 {
 // -----
 
 // expected-note @below {{from argument 0}}
-func.func @f(%x: f32, %i: index) -> f32 {
-  %buffer = memref.alloc() : memref<4xf32>
-  %view = memref.cast %buffer : memref<4xf32> to memref<?xf32>
-  // expected-error @below {{cannot differentiate 'memref.store': derivatives cannot pass through a memref}}
-  memref.store %x, %view[%i] : memref<?xf32>
-  %y = memref.load %buffer[%i] : memref<4xf32>
-  return %y : f32
-}
-
-// -----
-
-// The load comes first, but sees the store of the trip before.
-// expected-note @below {{from argument 0}}
-func.func @f(%x: f32, %buffer: memref<f32>, %n: index, %zero: f32) -> f32 {
-  %y = scf.for %i = %n to %n step %n iter_args(%h = %zero) -> f32 {
-    // expected-error @below {{'memref.load': derivatives cannot pass through a memref}}
-    %old = memref.load %buffer[] : memref<f32>
-    // expected-note @below {{the path runs through 'memref.store'}}
-    memref.store %x, %buffer[] : memref<f32>
-    scf.yield %old : f32
-  }
-  return %y : f32
-}
-
-// -----
-
-// expected-note @below {{from argument 0}}
-func.func @f(%x: f32, %buffer: memref<f32>) -> f32 {
-  // expected-error @below {{'linalg.fill': derivatives cannot pass through a memref}}
-  linalg.fill ins(%x : f32) outs(%buffer : memref<f32>)
-  %y = memref.load %buffer[] : memref<f32>
-  return %y : f32
-}
-
-// -----
-
-// expected-note @below {{from argument 0}}
 func.func @f(%x: f32) -> f32 {
   %y = call @again(%x) : (f32) -> f32 // expected-error {{cannot differentiate 'func.call': the callee is recursive}}
   return %y : f32
@@ -101,16 +64,6 @@ func.func @f(%x: f32) -> f32 {
   // expected-error @below {{the callee has no body, and no 'topos.custom_vjp' rule}}
   %y = call @external(%x) : (f32) -> f32
   return %y : f32
-}
-
-// -----
-
-// expected-error @below {{the callee has unstructured control flow}}
-// expected-note @below {{from argument 0}}
-func.func @f(%x: f32) -> f32 {
-  cf.br ^next
-^next:
-  return %x : f32
 }
 
 // -----
@@ -215,22 +168,6 @@ func.func @f(%x: tensor<?xf32>, %init: tensor<?xf32>) -> tensor<?xf32> {
     linalg.yield %entry : f32
   } -> tensor<?xf32>
   return %y : tensor<?xf32>
-}
-
-// -----
-
-// expected-note @below {{from argument 0}}
-func.func @f(%x: f32, %state: memref<f32>) -> f32 {
-  // expected-error @below {{a checkpoint is run again, so it cannot use memrefs}}
-  %y = call @scale(%x, %state) {topos.checkpoint} : (f32, memref<f32>) -> f32
-  return %y : f32
-}
-
-func.func @scale(%x: f32, %state: memref<f32>) -> f32 {
-  %factor = memref.load %state[] : memref<f32>
-  // expected-note @below {{the path runs through 'arith.mulf'}}
-  %y = arith.mulf %x, %factor : f32
-  return %y : f32
 }
 
 // -----

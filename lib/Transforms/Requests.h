@@ -1,0 +1,18 @@
+//===- Requests.h - Expands derivative requests -----------------*- C++ -*-===//
+
+#ifndef TOPOS_TRANSFORMS_REQUESTS_H
+#define TOPOS_TRANSFORMS_REQUESTS_H
+
+#include "topos/Autodiff/Differentiator.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace topos {
+
+/// Replaces each request in `module`, at any depth, by a call of a derivative.
+mlir::LogicalResult expandRequests(mlir::ModuleOp module,
+                                   Differentiator &differentiator);
+
+} // namespace topos
+
+#endif // TOPOS_TRANSFORMS_REQUESTS_H
