@@ -5,11 +5,13 @@
 #include "Codegen/Buffers/Carries.h"
 #include "Codegen/Buffers/Destinations.h"
 #include "Codegen/Buffers/InPlace.h"
+#include "Codegen/Buffers/NativeCalls.h"
 #include "Codegen/CostModel.h"
 #include "Codegen/IR/Slice.h"
 
 #include "mlir/Dialect/Bufferization/Transforms/Bufferize.h"
 #include "mlir/Dialect/Bufferization/Transforms/Transforms.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 #define DEBUG_TYPE "topos-assign-buffers"
 
@@ -151,6 +153,17 @@ static void moveOffStack(func::FuncOp function) {
   });
 }
 
+/// A partly bufferized module has tensors of buffers that others may still see,
+/// which upstream's analysis refuses. Each gets a copy to itself.
+static void restrictToCopy(bufferization::ToTensorOp op) {
+  if (op.getRestrict() || !isa<MemRefType>(op.getBuffer().getType()))
+    return;
+  OpBuilder builder(op);
+  op.getBufferMutable().set(cloneBuffer(builder, op.getLoc(), op.getBuffer()));
+  op.setRestrict(true);
+  op.setWritable(true);
+}
+
 namespace {
 /// Bufferizes one function, whose results go to its caller's buffers.
 class FunctionBufferizer {
@@ -163,9 +176,11 @@ public:
                   bufferization::MaterializeInDestinationOp>(function)) {}
 
   LogicalResult run(bufferization::BufferizationState &state) {
-    if (failed(checkSignature()))
+    if (failed(checkSignature()) ||
+        failed(bufferizeNativeCalls(function, state.getSymbolTables())))
       return failure();
     moveOffStack(function);
+    function.walk(restrictToCopy);
     Block &body = function.front();
     lastCheck = hoistChecks(body);
     for (Operation &op : body)
@@ -355,11 +370,17 @@ struct AssignBuffersPass
     : topos::impl::AssignBuffersPassBase<AssignBuffersPass> {
   using AssignBuffersPassBase::AssignBuffersPassBase;
 
+  void getDependentDialects(DialectRegistry &registry) const override {
+    AssignBuffersPassBase::getDependentDialects(registry);
+    registry.insert<cf::ControlFlowDialect, LLVM::LLVMDialect>();
+  }
+
   void runOnOperation() override {
     bufferization::BufferizationState state;
     for (auto function : llvm::to_vector(getOperation().getOps<func::FuncOp>()))
-      if (!function.isDeclaration() &&
-          failed(FunctionBufferizer(function, interruptible).run(state)))
+      if (function.isDeclaration())
+        bufferizeDeclaration(function);
+      else if (failed(FunctionBufferizer(function, interruptible).run(state)))
         return signalPassFailure();
   }
 };

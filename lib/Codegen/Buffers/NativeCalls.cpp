@@ -104,8 +104,11 @@ static LogicalResult bufferizeCall(func::CallOp call,
       return call.emitOpError("cannot be compiled: @")
              << call.getCallee() << " has no body, so its result " << type
              << " needs a rank, and a layout that a row-major buffer has";
-    release = LLVM::lookupOrCreateFreeFn(b, call->getParentOfType<ModuleOp>(),
-                                         &symbols);
+    auto module = call->getParentOfType<ModuleOp>();
+    if (symbols.getSymbolTable(module).lookup<func::FuncOp>("free"))
+      return call.emitOpError("cannot be compiled: its result needs C's "
+                              "'free', so rename the function @free");
+    release = LLVM::lookupOrCreateFreeFn(b, module, &symbols);
     if (failed(release))
       return failure();
   }

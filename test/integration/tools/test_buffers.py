@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import ToolError, command, run, tool
+from support import ToolError, command, opt, run, tool
 
 ENGINES = ["jit", "interpreter"]
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -50,11 +50,12 @@ def test_a_written_buffer_follows_the_results(type, engine):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_rank_zero_no_rank_and_no_elements(engine):
     module = """
-    func.func @main(%cell: memref<i64>, %any: memref<*xf32>, %none: memref<?x2xf32, strided<[4, 2]>>) {
+    !strided = memref<?x2xf32, strided<[4, 2]>>
+    func.func @main(%cell: memref<i64>, %any: memref<*xf32>, %none: !strided) {
       %rank = memref.rank %any : memref<*xf32>
       %wide = arith.index_cast %rank : index to i64
       memref.store %wide, %cell[] : memref<i64>
-      memref.copy %none, %none : memref<?x2xf32, strided<[4, 2]>> to memref<?x2xf32, strided<[4, 2]>>
+      memref.copy %none, %none : !strided to !strided
       return
     }"""
     cell, none = run(module, np.int64(7), X, np.zeros((0, 2), np.float32), engine=engine)
@@ -96,6 +97,14 @@ def test_writes_are_found_through_views_branches_and_calls(engine):
     flags = [f"--input=2xf32={value}" for value in (1, 2, 3, 4)]
     output = tool("topos-run", "-", *flags, "--input=i1=0", f"--engine={engine}", stdin=module)
     assert output == "2xf32=1,1\n2xf32=3,2\n"
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_derivative_gives_only_the_buffers_that_it_writes(engine):
+    module = opt(accumulate("memref<?x?xf32>"), "--topos-autodiff=func=step wrt=1")
+    old, y, dy = run(module, X, Y, np.zeros_like(Y), entry="step_grad", engine=engine)
+    assert old == Y[1, 0] and y.tolist() == (X + Y).tolist()
+    assert dy.tolist() == [[0, 0, 0], [1, 0, 0]]
 
 
 def test_reports_start_from_the_inputs_each_time():
