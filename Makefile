@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 PYTHON = .venv/bin/python
 LIT = $$(llvm-config-22 --bindir)/lit
 
-.PHONY: setup configure build test demo lint docs bench soak check-gpt2 check-wheel sanitize fuzz
+.PHONY: setup configure build test demo lint docs bench soak check-front-ends check-gpt2 check-wheel sanitize fuzz
 
 setup:
 	@utils/setup.sh
@@ -41,7 +41,14 @@ bench: build
 soak: build
 	$(PYTHON) -m pytest -n $(JOBS) -m soak --soak
 
-# These two download much and take minutes, so `make test` leaves them out.
+# These three download much and take minutes, so `make test` leaves them out.
+check-front-ends: export TOPOS_CACHE_SIZE = 0
+check-front-ends: build
+	cd benchmarks && ../$(PYTHON) -c 'import peers; peers.find_or_install()'
+	build/peers/bin/python -m venv --system-site-packages build/front-ends
+	build/front-ends/bin/python -m pip install --quiet -r test/front_ends/requirements.txt
+	build/front-ends/bin/python -m pytest -n $(JOBS) test/front_ends
+
 check-gpt2: build
 	cd benchmarks && ../$(PYTHON) -c 'import peers; peers.find_or_install()'
 	build/peers/bin/python -m venv --system-site-packages build/transformers
