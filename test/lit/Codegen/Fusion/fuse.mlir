@@ -135,3 +135,33 @@ func.func @nothing_enters_a_matmul(%arg0: tensor<8x8xf32>) -> tensor<8x8xf32> {
   } : tensor<8x8xf32>
   return %3 : tensor<8x8xf32>
 }
+
+// Inside its reader, the square would need %x after the update has overwritten it.
+// CHECK-LABEL: @donated_in_between
+// CHECK: arith.mulf
+// CHECK: arith.negf
+// CHECK: arith.addf
+// CHECK-NOT: arith.mulf
+func.func @donated_in_between(%x: tensor<8xf32>)
+    -> (tensor<8xf32> {topos.in_place = 0 : i64}, tensor<8xf32>) {
+  %empty = tensor.empty() : tensor<8xf32>
+  %square = topos_kernel.nest [8] {
+    %a = topos_kernel.load %x[1] : tensor<8xf32>
+    %b = arith.mulf %a, %a : f32
+    %stored = topos_kernel.store %b, %empty[1] : tensor<8xf32>
+    topos_kernel.yield %stored : tensor<8xf32>
+  } : tensor<8xf32>
+  %updated = topos_kernel.nest [8] {
+    %a = topos_kernel.load %x[1] : tensor<8xf32>
+    %b = arith.negf %a : f32
+    %stored = topos_kernel.store %b, %empty[1] : tensor<8xf32>
+    topos_kernel.yield %stored : tensor<8xf32>
+  } : tensor<8xf32>
+  %sum = topos_kernel.nest [8] {
+    %a = topos_kernel.load %square[1] : tensor<8xf32>
+    %b = arith.addf %a, %a : f32
+    %stored = topos_kernel.store %b, %empty[1] : tensor<8xf32>
+    topos_kernel.yield %stored : tensor<8xf32>
+  } : tensor<8xf32>
+  return %updated, %sum : tensor<8xf32>, tensor<8xf32>
+}

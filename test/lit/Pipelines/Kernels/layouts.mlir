@@ -39,3 +39,12 @@ func.func @batch_last(%a: tensor<64x64x8xf32>, %b: tensor<64x64x8xf32>) -> tenso
   %3 = topos.permute %2 order [1, 2, 0] : tensor<8x64x64xf32> -> tensor<64x64x8xf32>
   return %3 : tensor<64x64x8xf32>
 }
+
+// The next offset in a window would load across the vectors that this one has just stored.
+// CHECK-LABEL: @overlapping_windows
+// CHECK: topos_kernel.nest [64, 3, 30] ordered 2 tile<loop = 2, {{.*}}row_loop = 0, rows = 16>
+func.func @overlapping_windows(%x: tensor<64x30x3xf32>) -> tensor<64x32xf32> {
+  %y = topos.fold %x axis 1 size 3 step 1 dilation 1 extent 32
+      : tensor<64x30x3xf32> -> tensor<64x32xf32>
+  return %y : tensor<64x32xf32>
+}
