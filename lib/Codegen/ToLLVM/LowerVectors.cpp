@@ -193,24 +193,15 @@ static LogicalResult flattenLanes(Op op, PatternRewriter &rewriter) {
 /// An operand, and the position of a lane in it.
 using Origin = std::pair<Value, SmallVector<int64_t>>;
 
-/// Replaces `op` by the lanes that `getOrigin` names for each position. A row
-/// that comes from one row is a shuffle. Upstream's patterns are not used since
-/// that of a broadcast is wrong unless a folder runs in between.
-static LogicalResult
-moveLanes(Operation *op, PatternRewriter &rewriter,
-          function_ref<Origin(ArrayRef<int64_t>)> getOrigin) {
-  if (isUnsupported(op))
-    return rewriter.notifyMatchFailure(op, "it has a scalable vector");
-  VectorBuilder b(op->getLoc(), rewriter);
-  auto type = cast<VectorType>(op->getResult(0).getType());
-  if (type.getNumElements() == 1 ||
-      getShape(op->getOperand(0).getType()).empty()) {
+/// Builds a vector of the lanes that `getOrigin` names for each position. A row
+/// that comes from one row is a shuffle.
+static Value pickLanes(VectorBuilder &b, VectorType type,
+                       function_ref<Origin(ArrayRef<int64_t>)> getOrigin) {
+  if (type.getNumElements() == 1) {
     auto [source, at] = getOrigin(SmallVector<int64_t>(type.getRank()));
-    rewriter.replaceOpWithNewOp<vector::BroadcastOp>(
-        op, type, vector::ExtractOp::create(b, source, at));
-    return success();
+    return vector::BroadcastOp::create(
+        b, type, vector::ExtractOp::create(b, source, at));
   }
-
   DenseMap<std::pair<Value, int64_t>, Value> extracted;
   auto buildRow = [&](ArrayRef<int64_t> outer) -> Value {
     SmallVector<Value> rows;
@@ -230,7 +221,37 @@ moveLanes(Operation *op, PatternRewriter &rewriter,
       row = vector::ExtractOp::create(b, row, lane);
     return vector::FromElementsOp::create(b, getRowType(type), rows);
   };
-  rewriter.replaceOp(op, assemble(b, type, type.getRank() - 1, buildRow));
+  return assemble(b, type, type.getRank() - 1, buildRow);
+}
+
+/// Upstream's patterns are not used: that of a broadcast is wrong unless a
+/// folder runs in between, and that of a deinterleave converts no type.
+static LogicalResult
+moveLanes(Operation *op, PatternRewriter &rewriter,
+          function_ref<Origin(ArrayRef<int64_t>)> getOrigin) {
+  if (isUnsupported(op))
+    return rewriter.notifyMatchFailure(op, "it has a scalable vector");
+  VectorBuilder b(op->getLoc(), rewriter);
+  rewriter.replaceOp(
+      op,
+      pickLanes(b, cast<VectorType>(op->getResult(0).getType()), getOrigin));
+  return success();
+}
+
+static LogicalResult lowerDeinterleave(vector::DeinterleaveOp op,
+                                       PatternRewriter &rewriter) {
+  if (isUnsupported(op))
+    return rewriter.notifyMatchFailure(op, "it has a scalable vector");
+  VectorBuilder b(op.getLoc(), rewriter);
+  SmallVector<Value> halves;
+  for (int64_t parity : {0, 1})
+    halves.push_back(
+        pickLanes(b, op.getResultVectorType(), [&](ArrayRef<int64_t> point) {
+          SmallVector<int64_t> at(point);
+          at.back() = 2 * at.back() + parity;
+          return Origin(op.getSource(), at);
+        }));
+  rewriter.replaceOp(op, halves);
   return success();
 }
 
@@ -239,6 +260,12 @@ static LogicalResult lowerBroadcast(vector::BroadcastOp op,
   if (!isa<VectorType>(op.getSourceType()))
     return rewriter.notifyMatchFailure(op, "LLVM repeats a scalar");
   ArrayRef<int64_t> shape = getShape(op.getSourceType());
+  if (shape.empty()) {
+    rewriter.replaceOpWithNewOp<vector::BroadcastOp>(
+        op, op.getType(),
+        vector::ExtractOp::create(rewriter, op.getLoc(), op.getSource()));
+    return success();
+  }
   return moveLanes(op, rewriter, [&](ArrayRef<int64_t> point) {
     SmallVector<int64_t> at(point.take_back(shape.size()));
     for (auto [index, extent] : llvm::zip_equal(at, shape))
@@ -421,7 +448,9 @@ struct LowerVectorsPass : topos::impl::LowerVectorsPassBase<LowerVectorsPass> {
     set.add(convertToTransfer<LoadOp>).add(convertToTransfer<StoreOp>);
     set.add(flattenLanes<GatherOp>).add(flattenLanes<ScatterOp>);
     set.add(lowerBroadcast).add(lowerTranspose).add(lowerShapeCast);
-    set.add(lowerSlice).add(lowerInsertion);
+    set.add(lowerSlice)
+        .add(lowerInsertion)
+        .add(lowerDeinterleave, /*benefit=*/2);
     set.add(selectRow<ExtractOp>).add(selectRow<InsertOp>).add(addAxis);
     set.add(spellOut<ContractionOp>).add(spellOut<OuterProductOp>);
     set.add(spellOut<MultiDimReductionOp>).add(spellOut<ReductionOp>);

@@ -69,7 +69,9 @@ class Convolution:
 
 def named(op, strides, dilations):
     vector = f"tensor<{len(strides)}xi64>"
-    return f"{op} {{strides = dense<{strides}> : {vector}, dilations = dense<{dilations}> : {vector}}}"
+    return (
+        f"{op} {{strides = dense<{strides}> : {vector}, dilations = dense<{dilations}> : {vector}}}"
+    )
 
 
 LINES = [
@@ -111,7 +113,9 @@ each_kind_of_extent = pytest.mark.parametrize("is_dynamic", [False, True])
 
 
 def input_gradients(cases, is_dynamic):
-    return [case.function(f"c{n}", is_dynamic).derivative("vjp", [0]) for n, case in enumerate(cases)]
+    return [
+        case.function(f"c{n}", is_dynamic).derivative("vjp", [0]) for n, case in enumerate(cases)
+    ]
 
 
 @each_kind_of_extent
@@ -130,7 +134,9 @@ def test_no_output_has_a_window(is_dynamic):
     cases = [case for case in LINES + OTHERS if not (is_dynamic and case is BACKWARD)]
     module = "\n".join(case.function(f"c{n}", is_dynamic).text for n, case in enumerate(cases))
     names = ",".join(f"c{n}" for n in range(len(cases)))
-    text = support.opt(module, f"--topos-autodiff=func={names} mode=vjp", "--mlir-print-local-scope")
+    text = support.opt(
+        module, f"--topos-autodiff=func={names} mode=vjp", "--mlir-print-local-scope"
+    )
     outputs = re.findall(r"-> \(([^>]*)\)>\], iterator_types", text)
     assert len(outputs) > 3 * len(cases)
     assert [output for output in outputs if not re.fullmatch(r"(d\d+(, )?)*", output)] == []

@@ -9,7 +9,8 @@ from upstream.elementwise import DIVISIONS, combine
 from upstream.generics import pointwise
 from upstream.named import named
 from upstream.tensors import Window, concat, extract, gather, insert, pad, position, with_rank
-from upstream.values import INDEX, INTEGERS, Value, width
+from upstream.values import INDEX, INTEGERS, Value, join, width
+from upstream.vectors import Vector
 
 # Follows the first line of the op that must fail.
 MARK = "// invalid"
@@ -81,6 +82,16 @@ def gather_outside(b: Builder, x: Value) -> Value:
     return marked(b, gather(b, x, [0], [[0], [b.pick(-1, x.shape[0], 1000)]]))
 
 
+def transfer_outside(b: Builder, x: Value) -> Value:
+    """It claims to be in bounds. A mask, if there is one, holds the lane that is not."""
+    x, lanes = forget_shape(b, x), Vector(x.element, (x.shape[-1],))
+    at = [*position(b, x)[:-1], b.index(b.pick(-1, 1, 2**40))]
+    mask = f", {b.constant(replace(lanes, element='i1'), 1)}" if b.chance(0.5) else ""
+    text = f"vector.transfer_read {x}[{join(at)}], {b.make(x.scalar)}{mask} {{in_bounds = [true]}}"
+    lanes = marked(b, b.emit(f"{text} : {x.type}, {lanes.type}", lanes))
+    return b.emit(f"vector.extract {lanes}[0] : {x.element} from {lanes.type}", x.scalar)
+
+
 def negative_pad(b: Builder, x: Value) -> Value:
     sides = ([0] * (x.rank - 1) + [amount] for amount in b.shuffled([-1, b.pick(1, 1, 2)]))
     return marked(b, pad(b, x, *sides))
@@ -124,6 +135,7 @@ INVALID_OPS = (
     slice_outside,
     insert_slice_outside,
     gather_outside,
+    transfer_outside,
     negative_pad,
     negative_size,
     wrong_cast,

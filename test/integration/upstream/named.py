@@ -159,7 +159,7 @@ def draw_softmax(b: Builder, x: Value) -> Value:
     return softmax(b, x, b.random.randrange(x.rank))
 
 
-@draw(1, is_smooth=False)
+@draw(1.5)
 def draw_pack(b: Builder, x: Value) -> Value:
     x = with_rank(b, x, 1, 2)
     tiled = b.random.sample(range(x.rank), b.random.randint(1, x.rank))

@@ -54,6 +54,8 @@ FEATURES = {
     "a wide case": r"case -?\d{10}",
     "a long 16-bit softmax": r"softmax .*<\d{3,}xb?f16",
     "unpacking": r"linalg\.unpack",
+    "a masked contraction": r"vector\.mask .*vector\.contract",
+    "a transfer that broadcasts": r"transfer_read .*-> \([^)]*\b0",
 }
 
 

@@ -2,11 +2,12 @@
 
 #include "topos/Autodiff/Interfaces.h"
 #include "Fixture.h"
+#include "topos/Autodiff/Models.h"
 #include "topos/Autodiff/Sweeps.h"
 #include "topos/Dialect/Ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Complex/IR/Complex.h"
+#include "mlir/IR/DialectImplementation.h"
 #include "mlir/IR/Verifier.h"
 
 #include <string>
@@ -15,24 +16,66 @@ using namespace mlir;
 using namespace topos;
 
 namespace {
-/// Complex numbers stand in for the type of another dialect.
-struct ComplexCotangents
-    : DifferentiableTypeInterface::ExternalModel<ComplexCotangents,
-                                                 ComplexType> {
-  Value createZero(Type type, OpBuilder &builder, Location loc, Value) const {
-    return complex::ConstantOp::create(builder, loc, type,
-                                       builder.getF32ArrayAttr({0, 0}));
+/// The type and the ops of another dialect.
+struct NumberType : Type::TypeBase<NumberType, Type, TypeStorage> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(NumberType)
+  using Base::Base;
+  // NOLINTNEXTLINE(*-naming): MLIR fixes the name.
+  static constexpr StringLiteral name = "test.number";
+};
+
+#define NUMBER_OP(Name, mnemonic)                                              \
+  struct Name : Op<Name, OpTrait::OneResult> {                                 \
+    MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Name)                         \
+    using Op::Op;                                                              \
+    static StringRef getOperationName() { return "test." mnemonic; }           \
+    static ArrayRef<StringRef> getAttributeNames() { return {}; }              \
+    static Value create(OpBuilder &builder, Location loc,                      \
+                        ArrayRef<Value> operands) {                            \
+      return builder                                                           \
+          .create(loc, builder.getStringAttr(getOperationName()), operands,    \
+                  NumberType::get(loc.getContext()))                           \
+          ->getResult(0);                                                      \
+    }                                                                          \
+  };
+NUMBER_OP(ZeroOp, "zero")
+NUMBER_OP(PlusOp, "plus")
+NUMBER_OP(TimesOp, "times")
+NUMBER_OP(ExpOp, "exp")
+#undef NUMBER_OP
+
+struct TestDialect : Dialect {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(TestDialect)
+  static StringRef getDialectNamespace() { return "test"; }
+  explicit TestDialect(MLIRContext *context)
+      : Dialect("test", context, TypeID::get<TestDialect>()) {
+    addOperations<ZeroOp, PlusOp, TimesOp, ExpOp>();
+    addTypes<NumberType>();
   }
-  Value createAdd(Type, OpBuilder &builder, Location loc, Value lhs,
-                  Value rhs) const {
-    return complex::AddOp::create(builder, loc, lhs, rhs);
+  Type parseType(DialectAsmParser &parser) const override {
+    return parser.parseKeyword("number") ? Type()
+                                         : NumberType::get(getContext());
+  }
+  void printType(Type, DialectAsmPrinter &printer) const override {
+    printer << "number";
   }
 };
 
-/// The rule of `complex.exp`, which may forget to declare what it reads.
+struct NumberCotangents
+    : DifferentiableTypeInterface::ExternalModel<NumberCotangents, NumberType> {
+  Value createZero(Type, OpBuilder &builder, Location loc, Value) const {
+    return ZeroOp::create(builder, loc, {});
+  }
+  Value createAdd(Type, OpBuilder &builder, Location loc, Value lhs,
+                  Value rhs) const {
+    return PlusOp::create(builder, loc, {lhs, rhs});
+  }
+};
+
+/// The rule of `test.exp`, which may forget to declare what it reads.
 template <bool Declares>
-struct ExpRule : DifferentiableOpInterface::ExternalModel<ExpRule<Declares>,
-                                                          complex::ExpOp> {
+struct ExpRule
+    : DifferentiableOpInterface::ExternalModel<ExpRule<Declares>, ExpOp> {
   void getReads(Operation *op, const Activity &,
                 SmallVectorImpl<Value> &reads) const {
     if (Declares)
@@ -42,21 +85,25 @@ struct ExpRule : DifferentiableOpInterface::ExternalModel<ExpRule<Declares>,
     Value y = op->getResult(0);
     OpBuilder &builder = sweep.getBuilder();
     Value g = sweep.getCotangent(y);
-    Value dx = complex::MulOp::create(builder, op->getLoc(), g, sweep.read(y));
+    Value dx = TimesOp::create(builder, op->getLoc(), {g, sweep.read(y)});
     sweep.contribute(op->getOperand(0), dx);
     return success();
   }
   LogicalResult forward(Operation *op, ForwardSweep &sweep) const {
     Value y = op->getResult(0), tangent = sweep.getTangent(op->getOperand(0));
-    sweep.setTangent(y, complex::MulOp::create(sweep.getBuilder(),
-                                               sweep.getLoc(), tangent, y));
+    sweep.setTangent(
+        y, TimesOp::create(sweep.getBuilder(), sweep.getLoc(), {tangent, y}));
     return success();
   }
 };
 
+struct SilentRule : Rule<SilentRule, ExpOp> {
+  LogicalResult reverse(Operation *, ReverseSweep &) const { return failure(); }
+};
+
 class InterfacesTest : public test::DerivativesTest {
 protected:
-  InterfacesTest() { context.loadDialect<complex::ComplexDialect>(); }
+  InterfacesTest() { context.loadDialect<TestDialect>(); }
 
   /// Returns the derivative of @f for both its arguments, or else the error.
   std::string differentiate(StringRef text, DerivativeMode mode) {
@@ -75,38 +122,38 @@ protected:
   }
 };
 
-constexpr StringLiteral kTwoUses = R"(
-  !z = complex<f32>
+constexpr StringLiteral kTwoUses = R"ir(
+  !z = !test.number
   func.func @f(%z: !z, %unused: !z) -> (!z, !z) {
-    %y = complex.exp %z : !z
+    %y = "test.exp"(%z) : (!z) -> !z
     return %y, %z : !z, !z
-  })";
+  })ir";
 } // namespace
 
 #define EXPECT_HAS(text, part)                                                 \
   EXPECT_TRUE(StringRef(text).contains(part)) << (text)
 
 TEST_F(InterfacesTest, AForeignTypeSuppliesZeroAndAdd) {
-  ComplexType::attachInterface<ComplexCotangents>(context);
-  complex::ExpOp::attachInterface<ExpRule<true>>(context);
+  NumberType::attachInterface<NumberCotangents>(context);
+  ExpOp::attachInterface<ExpRule<true>>(context);
   std::string reverse = differentiate(kTwoUses, DerivativeMode::Vjp);
-  EXPECT_HAS(reverse, "%1 = complex.mul %arg2, %0");
-  EXPECT_HAS(reverse, "%2 = complex.add %arg3, %1");
-  EXPECT_HAS(reverse, "%cst = complex.constant");
-  EXPECT_HAS(reverse, "return %0, %arg0, %2, %cst");
+  EXPECT_HAS(reverse, R"(%1 = "test.times"(%arg2, %0))");
+  EXPECT_HAS(reverse, R"(%2 = "test.plus"(%arg3, %1))");
+  EXPECT_HAS(reverse, R"(%3 = "test.zero"())");
+  EXPECT_HAS(reverse, "return %0, %arg0, %2, %3");
   std::string forward = differentiate(kTwoUses, DerivativeMode::Jvp);
   EXPECT_HAS(forward, "return %0, %arg0, %1, %arg2");
 }
 
 TEST_F(InterfacesTest, AForeignTypePassesThroughControlFlow) {
-  ComplexType::attachInterface<ComplexCotangents>(context);
-  complex::ExpOp::attachInterface<ExpRule<true>>(context);
-  std::string reverse = differentiate(R"(
-    !z = complex<f32>
+  NumberType::attachInterface<NumberCotangents>(context);
+  ExpOp::attachInterface<ExpRule<true>>(context);
+  std::string reverse = differentiate(R"ir(
+    !z = !test.number
     func.func @f(%a: !z, %b: !z, %c: i1, %n: index, %one: index) -> !z {
       %y = scf.for %i = %one to %n step %one iter_args(%h = %a) -> !z {
         %next = scf.if %c -> !z {
-          %e = complex.exp %h : !z
+          %e = "test.exp"(%h) : (!z) -> !z
           scf.yield %e : !z
         } else {
           scf.yield %b : !z
@@ -114,23 +161,32 @@ TEST_F(InterfacesTest, AForeignTypePassesThroughControlFlow) {
         scf.yield %next : !z
       }
       return %y : !z
-    })",
+    })ir",
                                       DerivativeMode::Vjp);
-  EXPECT_HAS(reverse, "tensor<?xcomplex<f32>>");
-  EXPECT_HAS(reverse, "complex.add");
+  EXPECT_HAS(reverse, "tensor<?x!test.number>");
+  EXPECT_HAS(reverse, "test.plus");
 }
 
 TEST_F(InterfacesTest, AForeignTypeWithoutTheInterfaceIsRefused) {
-  complex::ExpOp::attachInterface<ExpRule<true>>(context);
+  ExpOp::attachInterface<ExpRule<true>>(context);
   std::string error = differentiate(kTwoUses, DerivativeMode::Vjp);
-  EXPECT_HAS(error, "type 'complex<f32>' cannot carry a derivative");
+  EXPECT_HAS(error, "type '!test.number' cannot carry a derivative");
 }
 
 TEST_F(InterfacesTest, AnUndeclaredReadIsRefused) {
-  ComplexType::attachInterface<ComplexCotangents>(context);
-  complex::ExpOp::attachInterface<ExpRule<false>>(context);
+  NumberType::attachInterface<NumberCotangents>(context);
+  ExpOp::attachInterface<ExpRule<false>>(context);
   EXPECT_EQ(differentiate(kTwoUses, DerivativeMode::Vjp),
-            "the rule of 'complex.exp' reads a value outside its read set");
+            "the rule of 'test.exp' reads a value outside its read set");
+}
+
+TEST_F(InterfacesTest, ARuleThatFailsIsReportedOnce) {
+  NumberType::attachInterface<NumberCotangents>(context);
+  SilentRule::attach(context);
+  EXPECT_EQ(differentiate(kTwoUses, DerivativeMode::Vjp),
+            "cannot differentiate 'test.exp': its reverse rule failed");
+  EXPECT_EQ(differentiate(kTwoUses, DerivativeMode::Jvp),
+            "'test.exp' op has no forward rule");
 }
 
 TEST_F(InterfacesTest, OneRuleGivesACotangentPerOperandButNoneForData) {

@@ -43,7 +43,8 @@ struct Phases {
   int64_t firstTap, count;
   Index numTaps;
   /// How many rows past its position the last tap reaches.
-  Index reach;
+  Index reach = {};
+  Index numRows = {};
 };
 
 /// An axis of the output whose index is stride·position + dilation·tap +
@@ -52,12 +53,13 @@ struct Window {
   int64_t getPeriod() const { return stride / std::gcd(stride, dilation); }
   int64_t getStep() const { return dilation / std::gcd(stride, dilation); }
   int64_t getRow(const Phases &of) const {
-    return dilation * of.firstTap / stride;
+    return hasPhaseAxis ? dilation * of.firstTap / stride : 0;
   }
   int64_t getPhase(const Phases &of) const {
-    return dilation * of.firstTap % stride;
+    return dilation * of.firstTap - getRow(of) * stride;
   }
 
+  unsigned axis = 0;
   AffineExpr index, position;
   /// Null if the axis is only strided or shifted.
   AffineExpr tap;
@@ -66,7 +68,11 @@ struct Window {
   int64_t reversedFrom = 0;
 
   SmallVector<Phases, 2> phases;
-  Index reach, numRows;
+  /// Whether the phases lie along an axis of their own until the end. If not,
+  /// each goes straight to a strided slice that starts at its first entry.
+  bool hasPhaseAxis = true;
+  /// The farthest of any phase.
+  Index reach;
 };
 
 /// What an axis of an input has to do with a window.
@@ -88,17 +94,19 @@ public:
   Value build();
 
 private:
-  bool matchWindow(AffineExpr expr, int64_t extent);
+  bool matchWindow(unsigned axis, int64_t extent);
   /// The number of the window whose loops `expr` uses, and how it does.
   std::pair<size_t, Role> classify(AffineExpr expr) const;
   bool needsMask() const;
 
   void findPhases(Window &window);
+  void countRows(Window &window);
   Value pad(OpOperand &input);
   Value slice(Value padded, AffineMap map, Piece piece);
   Value arrangeTaps(Value tensor, AffineMap map, Piece piece,
                     SmallVectorImpl<AffineExpr> &indices);
   Value convolve(ArrayRef<Value> padded, Piece piece);
+  Value place(Value part, Value phased, Piece piece);
   Value joinRows(Value phased);
 
   /// The loops of a piece have the numbers of those that they replace: a row
@@ -110,9 +118,9 @@ private:
                : windows[window].tap;
   }
   AffineExpr getPhaseLoop(size_t window) const {
-    return windows[window].stride == 1
-               ? builder.getAffineConstantExpr(0)
-               : builder.getAffineDimExpr(extents.size() + window);
+    return windows[window].hasPhaseAxis
+               ? builder.getAffineDimExpr(extents.size() + window)
+               : builder.getAffineConstantExpr(0);
   }
   Index getLoopExtent(AffineExpr loop, Piece piece);
   SmallVector<AffineExpr> getOutputLoops() const;
@@ -123,6 +131,9 @@ private:
   }
   Index getOriginalExtent(AffineExpr loop) {
     return space.createExtent(builder, loc, getNumber(loop));
+  }
+  Index getOutputExtent(const Window &window) {
+    return IterationSpace(zeros).createExtent(builder, loc, window.axis);
   }
   static unsigned getNumber(AffineExpr loop) {
     return cast<AffineDimExpr>(loop).getPosition();
@@ -145,12 +156,14 @@ private:
 // Matching
 //===----------------------------------------------------------------------===//
 
-bool Gatherer::matchWindow(AffineExpr expr, int64_t extent) {
+bool Gatherer::matchWindow(unsigned axis, int64_t extent) {
+  AffineExpr expr = outputMap.getResult(axis);
   SmallVector<int64_t> factors;
   if (failed(getFlattenedAffineExpr(expr, extents.size(), 0, &factors)) ||
       factors.size() != extents.size() + 1)
     return false;
   Window window;
+  window.axis = axis;
   window.index = expr;
   window.offset = factors.pop_back_val();
   SmallVector<unsigned> loops =
@@ -227,11 +240,11 @@ bool Gatherer::match() {
   if (llvm::is_contained(extents, 0) ||
       !llvm::all_of(op.getBody()->without_terminator(), isHarmless))
     return false;
-  for (auto [expr, extent] :
-       llvm::zip_equal(outputMap.getResults(),
+  for (auto [axis, expr, extent] :
+       llvm::enumerate(outputMap.getResults(),
                        cast<ShapedType>(zeros.getType()).getShape()))
     if (!isa<AffineDimExpr>(expr) && (expr != 0 || extent != 1) &&
-        !matchWindow(expr, extent))
+        !matchWindow(axis, extent))
       return false;
   for (unsigned loop : llvm::seq(outputMap.getNumDims()))
     if (llvm::count_if(outputMap.getResults(), [&](AffineExpr expr) {
@@ -288,28 +301,48 @@ void Gatherer::findPhases(Window &window) {
   Index all = window.tap ? getOriginalExtent(window.tap) : constant(1);
   std::optional<int64_t> known = getConstantIntValue(all);
   int64_t period = window.getPeriod();
-  // A phase may turn out to have no taps. Once its extents are known, the
-  // verifier still wants a row to be left after a step back.
-  window.reach = constant(known || period == 1 ? 0 : window.getStep());
   for (int64_t tap : llvm::seq(std::min(period, known.value_or(period)))) {
     Index numTaps = getAsOpFoldResult(index.div(
         index.add(all, constant(period - 1 - tap)), constant(period)));
-    Phases phases{tap, 1, numTaps, {}};
-    Value steps = subtractOrZero(numTaps, constant(1));
+    Phases phases{tap, 1, numTaps};
+    if (tap != 0 && known && window.phases.back().numTaps == numTaps &&
+        window.getRow(window.phases.back()) == window.getRow(phases))
+      ++window.phases.back().count;
+    else
+      window.phases.push_back(phases);
+  }
+  // A dynamic phase may turn out to have no taps. Once its extents are known,
+  // the verifier still wants a row to be left after a step back.
+  bool mayBeEmpty = !known && period > 1;
+  window.reach = constant(mayBeEmpty ? window.getStep() : 0);
+  window.hasPhaseAxis =
+      mayBeEmpty ||
+      llvm::any_of(window.phases, [](Phases &own) { return own.count > 1; });
+}
+
+void Gatherer::countRows(Window &window) {
+  for (Phases &phases : window.phases) {
+    Value steps = subtractOrZero(phases.numTaps, constant(1));
     phases.reach = getAsOpFoldResult(
         index.add(index.mul(steps, constant(window.getStep())),
                   constant(window.getRow(phases))));
-    if (tap != 0 && known && window.phases.back().numTaps == numTaps &&
-        window.phases.back().reach == phases.reach) {
-      ++window.phases.back().count;
-      continue;
-    }
-    window.phases.push_back(phases);
     window.reach = getAsOpFoldResult(
         index.max(window.reach, phases.reach, /*isUnsigned=*/true));
   }
-  window.numRows = getAsOpFoldResult(
-      index.add(getOriginalExtent(window.position), window.reach));
+  Index positions = getOriginalExtent(window.position);
+  for (Phases &phases : window.phases) {
+    Value rows =
+        index.add(positions, window.hasPhaseAxis ? window.reach : phases.reach);
+    // Nothing says that the windows fit if there are none.
+    if (!window.hasPhaseAxis) {
+      Value room =
+          subtractOrZero(getOutputExtent(window),
+                         constant(window.offset + window.getPhase(phases)));
+      rows = index.min(rows, index.ceilDiv(room, constant(window.stride)),
+                       /*isUnsigned=*/true);
+    }
+    phases.numRows = getAsOpFoldResult(rows);
+  }
 }
 
 /// Pads `input` once for all pieces.
@@ -322,9 +355,10 @@ Value Gatherer::pad(OpOperand &input) {
     const Window &window = windows[number];
     if (role == Role::Position) {
       low[axis] = high[axis] = window.reach;
-    } else if (role == Role::Entry) {
-      Value end = index.add(index.mul(window.numRows, constant(window.stride)),
-                            constant(window.offset));
+    } else if (role == Role::Entry && window.hasPhaseAxis) {
+      Value end = index.add(
+          index.mul(window.phases.front().numRows, constant(window.stride)),
+          constant(window.offset));
       Index extent = IterationSpace(tensor).createExtent(builder, loc, axis);
       high[axis] = getAsOpFoldResult(subtractOrZero(end, extent));
     }
@@ -349,13 +383,13 @@ Value Gatherer::slice(Value padded, AffineMap map, Piece piece) {
     if (role == Role::Position) {
       offset = getAsOpFoldResult(index.sub(window.reach, phases.reach));
       size = getAsOpFoldResult(
-          index.add(window.numRows,
+          index.add(phases.numRows,
                     index.sub(phases.reach, constant(window.getRow(phases)))));
     } else if (role == Role::Entry) {
       offset = constant(window.offset + window.getPhase(phases));
-      Value end = index.mul(window.numRows, constant(window.stride));
-      size = getAsOpFoldResult(
-          subtractOrZero(end, constant(window.getPhase(phases))));
+      Value end = index.mul(phases.numRows, constant(window.stride));
+      int64_t unread = window.stride - 1 - window.dilation * (phases.count - 1);
+      size = getAsOpFoldResult(subtractOrZero(end, constant(unread)));
     }
   }
   if (sizes == whole)
@@ -368,7 +402,7 @@ Value Gatherer::slice(Value padded, AffineMap map, Piece piece) {
 Index Gatherer::getLoopExtent(AffineExpr loop, Piece piece) {
   for (auto [number, window, phases] : llvm::enumerate(windows, piece)) {
     if (loop == window.position)
-      return window.numRows;
+      return phases->numRows;
     if (loop == window.tap)
       return phases->numTaps;
     if (loop == getPhaseLoop(number))
@@ -516,7 +550,7 @@ Value Gatherer::convolve(ArrayRef<Value> padded, Piece piece) {
   Value term = mapping.lookupOrDefault(addition->getOperand(1));
 
   for (auto [number, window, end] : llvm::enumerate(windows, ends)) {
-    if (isZeroInteger(window.reach) || !needsMask())
+    if (piece[number]->numRows == end || !needsMask())
       continue;
     Value shifted = each.getIndices(getMap(
         window.position + getTapLoop(number, piece) * window.getStep()))[0];
@@ -531,6 +565,42 @@ Value Gatherer::convolve(ArrayRef<Value> padded, Piece piece) {
   return each.finishAdding(term, sums, getMap(output));
 }
 
+/// Inserts the result of `piece` into `phased`, which is null for the first.
+Value Gatherer::place(Value part, Value phased, Piece piece) {
+  SmallVector<Index> sizes = createExtents(builder, loc, part), shape = sizes;
+  SmallVector<Index> offsets(sizes.size(), constant(0));
+  SmallVector<Index> strides(sizes.size(), constant(1));
+  bool coversAll = true;
+  size_t numPhaseAxes = 0;
+  for (auto [window, own] : llvm::zip_equal(windows, piece)) {
+    numPhaseAxes += window.hasPhaseAxis;
+    size_t axis = window.axis + numPhaseAxes;
+    int64_t phase = window.getPhase(*own), covered = 0;
+    if (window.hasPhaseAxis) {
+      shape[axis] = constant(window.stride);
+      offsets[axis] = constant(phase);
+      strides[axis] = constant(window.dilation);
+    } else {
+      shape[axis] = getOutputExtent(window);
+      offsets[axis] = constant(window.offset + phase);
+      strides[axis] = constant(window.stride);
+    }
+    for (const Phases &phases : window.phases)
+      covered += window.hasPhaseAxis
+                     ? phases.count
+                     : getConstantIntValue(phases.numRows).value_or(0);
+    coversAll &= isConstantIntValue(shape[axis], covered);
+  }
+  if (sizes == shape)
+    return part;
+  Type element = getElementTypeOrSelf(part);
+  if (!phased)
+    phased = coversAll ? tensor::EmptyOp::create(builder, loc, shape, element)
+                       : createZeros(builder, loc, shape, element);
+  return tensor::InsertSliceOp::create(builder, loc, part, phased, offsets,
+                                       sizes, strides);
+}
+
 /// Merges each row with its phases, and fits the result to the output.
 Value Gatherer::joinRows(Value phased) {
   SmallVector<ReassociationIndices> groups;
@@ -541,9 +611,9 @@ Value Gatherer::joinRows(Value phased) {
     if (role != Role::None && getPhaseLoop(number) != 0)
       groups.back().push_back(next++);
   }
-  Value rows = phased;
-  if (next != outputMap.getNumResults())
-    rows = tensor::CollapseShapeOp::create(builder, loc, phased, groups);
+  if (next == outputMap.getNumResults())
+    return phased;
+  Value rows = tensor::CollapseShapeOp::create(builder, loc, phased, groups);
 
   SmallVector<Index> given = createExtents(builder, loc, rows), sizes = given;
   SmallVector<Index> wanted = createExtents(builder, loc, zeros);
@@ -553,7 +623,7 @@ Value Gatherer::joinRows(Value phased) {
   for (auto [expr, offset, size, extent] :
        llvm::zip_equal(outputMap.getResults(), offsets, sizes, wanted)) {
     auto [number, role] = classify(expr);
-    if (role == Role::None)
+    if (role == Role::None || !windows[number].hasPhaseAxis)
       continue;
     offset = constant(windows[number].offset);
     Value room = subtractOrZero(extent, offset);
@@ -571,44 +641,21 @@ Value Gatherer::joinRows(Value phased) {
 
 Value Gatherer::build() {
   SmallVector<int64_t> choices;
-  bool coversAll = true;
   for (Window &window : windows) {
     findPhases(window);
+    countRows(window);
     choices.push_back(static_cast<int64_t>(window.phases.size()));
-    const Phases &last = window.phases.back();
-    coversAll &= last.firstTap + last.count == window.stride;
   }
   SmallVector<Value> padded = llvm::map_to_vector(
       inputs, [&](OpOperand *input) { return pad(*input); });
 
   Value phased;
-  int64_t numPieces = computeProduct(choices);
-  for (int64_t count : llvm::seq(numPieces)) {
+  for (int64_t count : llvm::seq(computeProduct(choices))) {
     SmallVector<const Phases *> piece;
     for (auto [window, choice] :
          llvm::zip_equal(windows, delinearize(count, computeStrides(choices))))
       piece.push_back(&window.phases[choice]);
-    Value part = convolve(padded, piece);
-    if (numPieces == 1 && coversAll)
-      return joinRows(part);
-
-    SmallVector<Index> sizes = createExtents(builder, loc, part), shape = sizes;
-    SmallVector<Index> offsets(sizes.size(), constant(0));
-    SmallVector<Index> strides(sizes.size(), constant(1));
-    for (auto [axis, loop] : llvm::enumerate(getOutputLoops())) {
-      if (loop == 0 || getNumber(loop) < extents.size())
-        continue;
-      size_t number = getNumber(loop) - extents.size();
-      shape[axis] = constant(windows[number].stride);
-      offsets[axis] = constant(windows[number].getPhase(*piece[number]));
-      strides[axis] = constant(windows[number].dilation);
-    }
-    Type element = getElementTypeOrSelf(part);
-    if (!phased)
-      phased = coversAll ? tensor::EmptyOp::create(builder, loc, shape, element)
-                         : createZeros(builder, loc, shape, element);
-    phased = tensor::InsertSliceOp::create(builder, loc, part, phased, offsets,
-                                           sizes, strides);
+    phased = place(convolve(padded, piece), phased, piece);
   }
   return joinRows(phased);
 }

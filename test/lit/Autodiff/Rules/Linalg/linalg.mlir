@@ -81,7 +81,8 @@ func.func @f(%x: tensor<3x3xf64>, %o: tensor<3x3xf64>) -> tensor<3x3xf64> {
 // extents: 8 3 3
 // CHECK-LABEL: func.func @f(
 // CHECK: func.func @f_
-// VJP: iterator_types = ["reduction", "reduction"]} ins(%arg1, %arg3
+// VJP: tensor.pad %arg3
+// VJP-COUNT-2: iterator_types = ["parallel", "parallel", "reduction"]
 // VJP: ins(%arg0, %arg3
 // VJP: return {{.*}}, %arg3 :
 // JVP: ins(%arg1, %arg3
@@ -663,7 +664,9 @@ func.func @f(%a: tensor<1x2x4x3xf64>, %b: tensor<2x2x2xf64>, %o: tensor<1x2x3x2x
 // CHECK-LABEL: func.func @f(
 // CHECK: func.func @f_
 // VJP-NOT: scf.for
-// VJP: "parallel", "reduction", "reduction", "parallel", "reduction", "reduction"
+// VJP: tensor.pad
+// VJP: "parallel", "parallel", "parallel", "parallel", "reduction", "reduction"
+// VJP-COUNT-4: tensor.insert_slice {{.*}} [1, 2, 2, 1]
 // JVP-NOT: scf.for
 // JVP: linalg.generic
 func.func @f(%x: tensor<1x5x5x2xf64>, %o: tensor<1x2x2x2xf64>) -> tensor<1x2x2x2xf64> {
@@ -679,7 +682,9 @@ func.func @f(%x: tensor<1x5x5x2xf64>, %o: tensor<1x2x2x2xf64>) -> tensor<1x2x2x2
 // CHECK-LABEL: func.func @f(
 // CHECK: func.func @f_
 // VJP-NOT: scf.for
-// VJP: "parallel", "reduction", "reduction", "parallel", "reduction", "reduction"
+// VJP: tensor.pad
+// VJP: "parallel", "parallel", "parallel", "parallel", "reduction", "reduction"
+// VJP-COUNT-4: tensor.insert_slice {{.*}} [1, 2, 2, 1]
 // JVP-NOT: scf.for
 // JVP: linalg.generic
 func.func @f(%x: tensor<1x5x5x2xf64>, %o: tensor<1x2x2x2xf64>) -> tensor<1x2x2x2xf64> {
@@ -695,7 +700,9 @@ func.func @f(%x: tensor<1x5x5x2xf64>, %o: tensor<1x2x2x2xf64>) -> tensor<1x2x2x2
 // CHECK-LABEL: func.func @f(
 // CHECK: func.func @f_
 // VJP-NOT: scf.for
-// VJP: "parallel", "reduction", "reduction", "parallel", "reduction", "reduction"
+// VJP: tensor.pad
+// VJP: "parallel", "parallel", "parallel", "parallel", "reduction", "reduction"
+// VJP-COUNT-4: tensor.insert_slice {{.*}} [1, 2, 2, 1]
 // JVP-NOT: scf.for
 // JVP: linalg.generic
 func.func @f(%x: tensor<1x5x5x2xf64>, %o: tensor<1x2x2x2xf64>) -> tensor<1x2x2x2xf64> {
