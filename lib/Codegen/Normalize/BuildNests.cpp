@@ -4,6 +4,7 @@
 
 #include "Codegen/IR/Nest.h"
 
+#include "mlir/Analysis/SliceWalk.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -281,9 +282,53 @@ static void buildFromGeneric(linalg::GenericOp op) {
 // Tensor ops
 //===----------------------------------------------------------------------===//
 
+/// What a loop or a branch may hand to `value`. Upstream's
+/// `getControlFlowPredecessors` gives invalid values for some loops.
+static SmallVector<Value> getHandedValues(Value value) {
+  auto result = dyn_cast<OpResult>(value);
+  Operation *op =
+      result ? result.getOwner() : value.getParentBlock()->getParentOp();
+  auto branch = dyn_cast<RegionBranchOpInterface>(op);
+  if (!branch)
+    return {};
+  RegionBranchInverseSuccessorMapping sources;
+  branch.getSuccessorInputOperandMapping(sources);
+  return llvm::map_to_vector(sources.lookup(value),
+                             [](OpOperand *source) { return source->get(); });
+}
+
+/// Whether `tensor` may lie in a slice of a dynamic size. A nest would get a
+/// copy of all of that, however little of it the nest touches.
+static bool mayBeDynamicView(Value tensor) {
+  auto step = [](Value value) {
+    if (isStatic(value))
+      return WalkContinuation::skip();
+    Operation *op = value.getDefiningOp();
+    if (isa_and_present<tensor::ExtractSliceOp>(op))
+      return WalkContinuation::interrupt();
+    if (isa_and_present<tensor::CastOp, tensor::CollapseShapeOp,
+                        tensor::ExpandShapeOp>(op))
+      return WalkContinuation::advanceTo(op->getOperand(0));
+    if (auto update = dyn_cast_if_present<DestinationStyleOpInterface>(op))
+      return WalkContinuation::advanceTo(
+          update.getTiedOpOperand(cast<OpResult>(value))->get());
+    return WalkContinuation::advanceTo(getHandedValues(value));
+  };
+  return walkSlice(tensor, step).wasInterrupted();
+}
+
+/// Makes `op` slice the tensor of which its source is only the first rows.
+static void skipTrimming(tensor::ExtractSliceOp op) {
+  auto rows = op.getSource().getDefiningOp<tensor::ExtractSliceOp>();
+  if (rows && rows.getSourceType() == rows.getType() && rows.hasUnitStride() &&
+      llvm::all_of(rows.getMixedOffsets(), isZeroInteger))
+    op.getSourceMutable().assign(rows.getSource());
+}
+
 static void buildFromExtractSlice(tensor::ExtractSliceOp op) {
+  skipTrimming(op);
   if (!isStatic(op.getResult()) || !hasStaticStrides(op.getSource()) ||
-      !op.getSizes().empty())
+      !op.getSizes().empty() || mayBeDynamicView(op.getSource()))
     return;
   NestBuilder builder(op, op.getStaticSizes());
   builder.storeAll(
@@ -293,7 +338,7 @@ static void buildFromExtractSlice(tensor::ExtractSliceOp op) {
 
 static void buildFromInsertSlice(tensor::InsertSliceOp op) {
   if (!isStatic(op.getSource()) || !hasStaticStrides(op.getDest()) ||
-      !op.getSizes().empty())
+      !op.getSizes().empty() || mayBeDynamicView(op.getDest()))
     return;
   NestBuilder builder(op, op.getStaticSizes());
   builder.store(builder.load(op.getSource(), builder.getRowMajor()),
