@@ -28,6 +28,26 @@ def loop(part, mark=""):
 SLICE = f"%part = tensor.extract_slice %x[%c0] [1] [1] : {ONE} to {ONE}"
 ENTRY = f"%entry = tensor.extract %x[%c0] : {ONE}"
 
+
+def open_loop(mark):
+    """It hands `%x` on unchanged, and counts in a float."""
+    kinds = f"index, f32, {MANY}, {ONE}"
+    return f"""%first = arith.constant 0.0 : f32
+        %one = arith.constant 1.0 : f32
+        %end = arith.constant {N}.0 : f32
+        %count, %time, %y, %same = scf.while (%i = %c0, %t = %first, %held = %start, %part = %x)
+            : ({kinds}) -> ({kinds}) {{
+          %go = arith.cmpf olt, %t, %end : f32
+          scf.condition(%go) %i, %t, %held, %part : {kinds}
+        }} do {{
+        ^bb0(%i: index, %t: f32, %held: {MANY}, %part: {ONE}):
+          {PUT}
+          %j = arith.addi %i, %c1 : index
+          %later = arith.addf %t, %one : f32
+          scf.yield %j, %later, %next, %part : {kinds}
+        }} attributes {{{mark}}}"""
+
+
 # Each copies the one entry of %x to all of %y.
 COPIES = {
     "splat": f"{ENTRY}\n%y = tensor.splat %entry : {MANY}",
@@ -44,6 +64,9 @@ COPIES = {
           {PUT}
           scf.yield %next, %part : {MANY}, {ONE}
         }}""",
+    "logarithmic": loop(SLICE, '{topos.checkpoint = "log"}'),
+    "open_loop": open_loop(""),
+    "open_checkpoint": open_loop("topos.checkpoint"),
 }
 
 

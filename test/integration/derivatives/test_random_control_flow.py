@@ -10,7 +10,10 @@ from .differences import Probe, check_probes, check_to_second_order, draw_point
 from .programs import Function, run_with_topos
 
 SCALAR, INDEX = "f64", "index"
-CONSTANTS = "\n".join(f"%c{n} = arith.constant {n} : index" for n in range(4))
+CONSTANTS = "\n".join(
+    [*(f"%c{n} = arith.constant {n} : index" for n in range(4)), "%low = arith.constant -0.5 : f64"]
+)
+MARKS = ["{}", "{}", "{}", "{topos.checkpoint}", '{topos.checkpoint = "log"}']
 
 
 class Generator:
@@ -71,12 +74,19 @@ class Generator:
               linalg.yield {self.pick(inner, SCALAR)} : f64
             }}"""
 
+    def draw_ops(self, scope, depth):
+        nested = [partial(add, depth=depth - 1) for add in self.draw_nested()] if depth else []
+        count = self.rng.integers(1, 5)
+        return "\n".join(self.choose(self.simple + nested)(scope) for _ in range(count))
+
+    def draw_operands(self, scope, kinds, *leading):
+        """`leading` are the types of the operands that the caller writes before these."""
+        values = ", ".join(self.pick(scope, kind) for kind in kinds)
+        return f"{values} : {', '.join([*leading, *kinds])}"
+
     def draw_body(self, scope, depth, kinds, terminator):
         scope = list(scope)
-        nested = [partial(add, depth=depth - 1) for add in self.nested] if depth else []
-        lines = [self.choose(self.simple + nested)(scope) for _ in range(self.rng.integers(1, 5))]
-        values = ", ".join(self.pick(scope, kind) for kind in kinds)
-        return "\n".join([*lines, f"{terminator} {values} : {', '.join(kinds)}"])
+        return f"{self.draw_ops(scope, depth)}\n{terminator} {self.draw_operands(scope, kinds)}"
 
     def add_for(self, scope, depth):
         kinds, inner = self.draw_kinds(), list(scope)
@@ -87,7 +97,71 @@ class Generator:
         return f"""{", ".join(self.define(scope, *kinds))} = scf.for {variable} = {bounds}
             step {self.choose(["%c1", "%c1", "%c2"])} iter_args({inits}) -> ({", ".join(kinds)}) {{
               {self.draw_body(inner, depth, kinds, "scf.yield")}
-            }} {self.choose(["", "", "{topos.checkpoint}"])}"""
+            }} {self.choose(MARKS)}"""
+
+    def add_while(self, scope, depth):
+        """It ends after a few trips, or once a float that it computes is low."""
+        taken, passed, first, second = self.draw_kinds(), self.draw_kinds(), list(scope), list(scope)
+        count, *carried = self.define(first, INDEX, *taken)
+        pairs = zip(carried, taken, strict=True)
+        inits = ", ".join(f"{value} = {self.pick(scope, kind)}" for value, kind in pairs)
+        entries = self.define(second, INDEX, *passed)
+        pairs = zip(entries, [INDEX, *passed], strict=True)
+        arguments = ", ".join(f"{value}: {kind}" for value, kind in pairs)
+        early, high, both, following = self.define([], "i1", "i1", "i1", INDEX)
+        before = f"""{self.draw_ops(first, depth)}
+            {early} = arith.cmpi ult, {count}, {self.pick(scope, INDEX)} : index
+            {high} = arith.cmpf ogt, {self.pick(first, SCALAR)}, %low : f64
+            {both} = arith.andi {early}, {high} : i1
+            scf.condition({both}) {count}, {self.draw_operands(first, passed, INDEX)}"""
+        after = f"""{self.draw_ops(second, depth)}
+            {following} = arith.addi {entries[0]}, %c1 : index
+            scf.yield {following}, {self.draw_operands(second, taken, INDEX)}"""
+        return f"""{", ".join(self.define(scope, INDEX, *passed))}
+            = scf.while ({count} = %c0, {inits})
+            : (index, {", ".join(taken)}) -> (index, {", ".join(passed)}) {{
+              {before}
+            }} do {{
+            ^bb0({arguments}):
+              {after}
+            }} attributes {self.choose(MARKS)}"""
+
+    def add_forall(self, scope, depth):
+        inner, start = list(scope), self.pick(scope, self.row)
+        [at], [shared, part] = self.define(inner, INDEX), self.define([], self.row, self.row)
+        body = f"""{self.draw_ops(inner, depth)}
+            {part} = tensor.from_elements {self.pick(inner, SCALAR)} : tensor<1xf64>"""
+        return f"""{self.define(scope, self.row)[0]} = scf.forall ({at}) = (0) to (3)
+            step ({self.choose([1, 2])}) shared_outs({shared} = {start}) -> {self.row} {{
+              {body}
+              scf.forall.in_parallel {{
+                tensor.parallel_insert_slice {part} into {shared}[{at}] [1] [1]
+                    : tensor<1xf64> into {self.row}
+              }}
+            }}"""
+
+    def add_parallel(self, scope, depth):
+        inner, start, end = list(scope), self.pick(scope, SCALAR), self.pick(scope, INDEX)
+        [at], [a, b, c] = self.define(inner, INDEX), self.define([], *[SCALAR] * 3)
+        body = self.draw_ops(inner, depth)
+        return f"""{self.define(scope, SCALAR)[0]} = scf.parallel ({at}) = (%c0) to ({end})
+            step (%c1) init ({start}) -> f64 {{
+              {body}
+              scf.reduce({self.pick(inner, SCALAR)} : f64) {{
+              ^bb0({a}: f64, {b}: f64):
+                {c} = arith.{self.choose(["addf", "mulf"])} {a}, {b} : f64
+                scf.reduce.return {c} : f64
+              }}
+            }}"""
+
+    def add_switch(self, scope, depth):
+        kinds, key = self.draw_kinds(), self.pick(scope, INDEX)
+        regions = "\n".join(
+            f"{label} {{\n{self.draw_body(scope, depth, kinds, 'scf.yield')}\n}}"
+            for label in ("case 2", "case 0", "default")
+        )
+        results = ", ".join(self.define(scope, *kinds))
+        return f"{results} = scf.index_switch {key} -> {', '.join(kinds)}\n{regions}"
 
     def add_if(self, scope, depth):
         kinds, [condition] = self.draw_kinds(), self.define([], "i1")
@@ -117,9 +191,9 @@ class Generator:
               {self.draw_body(scope, depth, kinds, "return")}
             }}""")
 
-    @property
-    def nested(self):
-        return [self.add_for] * 4 + [self.add_if] * 2 + [self.add_call] * 2
+    def draw_nested(self):
+        rare = self.choose([self.add_forall, self.add_parallel, self.add_switch])
+        return [self.add_for, self.add_for, self.add_while, self.add_if, self.add_call, rare]
 
     @property
     def argument_kinds(self):
