@@ -3,6 +3,7 @@
 #include "Codegen/PassDetail.h"
 
 #include "Codegen/CostModel.h"
+#include "Codegen/IR/Slice.h"
 #include "Codegen/ToLLVM/RuntimeBuilder.h"
 
 #include "mlir/Transforms/RegionUtils.h"
@@ -43,28 +44,41 @@ changeArguments(RuntimeBuilder &builder, func::FuncOp function, TypeRange types,
                                         LLVM::Linkage::Internal));
 }
 
-/// Makes room on the stack for the closure of any call in `function`.
-static Value allocateClosure(RuntimeBuilder &builder, func::FuncOp function) {
-  int64_t slots = 0;
-  function.walk([&](CallOp call) {
-    slots = std::max<int64_t>(slots, call->getNumOperands());
-  });
-  if (slots == 0)
-    return nullptr;
-  return LLVM::AllocaOp::create(builder, builder.getPointerType(),
-                                builder.getI64Type(),
-                                builder.getInteger(slots));
-}
+namespace {
+/// Room on the stack for the operands of any call in one function.
+class Closure {
+public:
+  Closure() = default;
+  Closure(RuntimeBuilder &builder, func::FuncOp function) {
+    int64_t count = 0;
+    function.walk([&](CallOp call) {
+      count = std::max<int64_t>(count, call->getNumOperands());
+    });
+    if (count == 0)
+      return;
+    slots.push_back(LLVM::AllocaOp::create(builder, builder.getPointerType(),
+                                           builder.getI64Type(),
+                                           builder.getInteger(count)));
+    for (int64_t slot : llvm::seq<int64_t>(1, count))
+      slots.push_back(builder.getSlot(slots.front(), slot));
+  }
 
-/// Fills `closure` for `call`, and returns the kernel.
-static func::FuncOp prepareCall(RuntimeBuilder &builder, CallOp call,
-                                Value closure) {
-  for (auto [slot, operand] : llvm::enumerate(call.getInputs()))
-    builder.storeScalar(
-        isa<MemRefType>(operand.getType()) ? builder.getData(operand) : operand,
-        builder.getSlot(closure, static_cast<int64_t>(slot)));
-  return builder.getSymbols().lookup<func::FuncOp>(call.getCallee());
-}
+  Value getAddress() const { return slots.empty() ? nullptr : slots.front(); }
+
+  /// Stores the operands of `call`, and returns its kernel.
+  func::FuncOp fill(RuntimeBuilder &builder, CallOp call) const {
+    for (auto [operand, slot] : llvm::zip(call.getInputs(), slots))
+      builder.storeScalar(isa<MemRefType>(operand.getType())
+                              ? builder.getData(operand)
+                              : operand,
+                          slot);
+    return builder.getSymbols().lookup<func::FuncOp>(call.getCallee());
+  }
+
+private:
+  SmallVector<Value> slots;
+};
+} // namespace
 
 /// Makes `kernel` a `topos_task`, whose closure has a slot for each operand.
 static void bindKernel(RuntimeBuilder &builder, func::FuncOp kernel) {
@@ -74,10 +88,13 @@ static void bindKernel(RuntimeBuilder &builder, func::FuncOp kernel) {
       return arith::IndexCastOp::create(builder, old.getType(), arguments[1]);
     Value data = arguments[2];
     auto type = dyn_cast<MemRefType>(old.getType());
-    if (old.getArgNumber() >= 2)
-      data = builder.loadScalar(
-          type ? pointer : old.getType(),
-          builder.getSlot(arguments[0], old.getArgNumber() - 2));
+    if (old.getArgNumber() >= 2) {
+      int64_t slot = old.getArgNumber() - 2;
+      if (type && type.hasStaticShape())
+        return builder.loadBuffer(type, arguments[0], slot);
+      data = builder.loadScalar(type ? pointer : old.getType(),
+                                builder.getSlot(arguments[0], slot));
+    }
     if (!type)
       return data;
     // A kernel never asks for the length of a flat buffer.
@@ -92,13 +109,14 @@ static void bindKernel(RuntimeBuilder &builder, func::FuncOp kernel) {
                   builder.getStrArrayAttr({"noinline", "nounwind"}));
 
   // The steps of a block have one task each.
-  Value closure = allocateClosure(builder, kernel);
+  Closure closure(builder, kernel);
   kernel.walk([&](CallOp step) {
     builder.setInsertionPoint(step);
-    func::FuncOp callee = prepareCall(builder, step, closure);
-    func::CallOp::create(
-        builder, step.getLoc(), callee.getSymName(), TypeRange(),
-        ValueRange{closure, builder.getInteger(0), kernel.getArgument(2)});
+    func::FuncOp callee = closure.fill(builder, step);
+    func::CallOp::create(builder, step.getLoc(), callee.getSymName(),
+                         TypeRange(),
+                         ValueRange{closure.getAddress(), builder.getInteger(0),
+                                    kernel.getArgument(2)});
     step.erase();
   });
 }
@@ -126,7 +144,7 @@ public:
     });
 
     unpackBuffers();
-    closure = allocateClosure(builder, function);
+    closure = Closure(builder, function);
     if (llvm::any_of(ops, isSpend)) {
       fuel =
           LLVM::AllocaOp::create(builder, builder.getPointerType(),
@@ -243,7 +261,7 @@ private:
   }
 
   void lower(CallOp call) {
-    func::FuncOp kernel = prepareCall(builder, call, closure);
+    func::FuncOp kernel = closure.fill(builder, call);
     scratchBytes = std::max(
         scratchBytes,
         kernel->getAttrOfType<IntegerAttr>(kScratchBytesAttr).getInt());
@@ -254,7 +272,7 @@ private:
         builder.callRuntime(event, {getCall(), builder.getInteger(number)});
     };
     auto describeTasks = [&]() -> SmallVector<Value> {
-      return {getCall(), builder.getAddress(kernel), closure,
+      return {getCall(), builder.getAddress(kernel), closure.getAddress(),
               builder.getInteger(static_cast<int64_t>(call.getTasks()))};
     };
     LOG_AT(call) << "@" << call.getCallee() << " has " << call.getTasks()
@@ -262,9 +280,9 @@ private:
     numForks += call.getTasks() != 1;
     mark("kernel_begin");
     if (call.getTasks() == 1)
-      func::CallOp::create(
-          builder, kernel,
-          ValueRange{closure, builder.getInteger(0), getScratch()});
+      func::CallOp::create(builder, kernel,
+                           ValueRange{closure.getAddress(),
+                                      builder.getInteger(0), getScratch()});
     else if (call->hasAttr(kInterruptibleAttr))
       callOrReturn("parallel_for_polling", describeTasks());
     else
@@ -350,7 +368,7 @@ private:
   func::FuncOp function;
   bool profile;
   /// The slots in which every kernel gets its operands.
-  Value closure;
+  Closure closure;
   /// Holds the cycles that are left until the next poll.
   Value fuel;
   int64_t numArguments = 0;
@@ -398,14 +416,18 @@ struct BindRuntimePass : topos::impl::BindRuntimePassBase<BindRuntimePass> {
         return signalPassFailure();
 
     RuntimeBuilder builder(getOperation());
-    for (func::FuncOp kernel : kernels)
+    SmallVector<func::FuncOp> callers = entries;
+    for (func::FuncOp kernel : kernels) {
+      if (holds<CallOp>(kernel))
+        callers.push_back(kernel);
       bindKernel(builder, kernel);
+    }
     for (func::FuncOp entry : entries)
       EntryBinder(builder, entry, profile).run();
     // Most descriptors of buffers are unused by now.
     IRRewriter rewriter(&getContext());
-    for (func::FuncOp entry : entries)
-      (void)runRegionDCE(rewriter, entry.getBody());
+    for (func::FuncOp caller : callers)
+      (void)runRegionDCE(rewriter, caller.getBody());
     for (func::FuncOp kernel : kernels)
       kernel->removeAttr(kScratchBytesAttr);
     if (Operation *spend = builder.getSymbols().lookup(kSpendFunction))

@@ -75,10 +75,13 @@ void RuntimeBuilder::storeScalar(Value value, Value address) {
 
 Value RuntimeBuilder::createBuffer(MemRefType type, Value data,
                                    ValueRange dynamicExtents) {
-  if (type.hasStaticShape())
-    return bridge(*this, type,
-                  MemRefDescriptor::fromStaticShape(*this, getLoc(), converter,
-                                                    type, data));
+  if (type.hasStaticShape()) {
+    Value buffer = bridge(*this, type,
+                          MemRefDescriptor::fromStaticShape(
+                              *this, getLoc(), converter, type, data));
+    bases[buffer] = data;
+    return buffer;
+  }
   // A view works out the strides. The size of what it views is never read.
   return memref::ViewOp::create(
       *this, type, createBuffer(MemRefType::get(1, getI8Type()), data),
@@ -104,8 +107,11 @@ static Value getSourceOfCast(Value buffer) {
 Value RuntimeBuilder::advance(Value pointer, int64_t bytes) {
   if (bytes == 0)
     return pointer;
+  LLVM::GEPArg distance = llvm::isInt<LLVM::kGEPConstantBitWidth>(bytes)
+                              ? LLVM::GEPArg(static_cast<int32_t>(bytes))
+                              : LLVM::GEPArg(getInteger(bytes));
   return LLVM::GEPOp::create(*this, getPointerType(), getI8Type(), pointer,
-                             getInteger(bytes));
+                             ArrayRef(distance));
 }
 
 Value RuntimeBuilder::getBase(Value buffer) {
@@ -117,6 +123,8 @@ Value RuntimeBuilder::getBase(Value buffer) {
       return advance(getBase(view.getSource()), *shift);
   if (auto [table, slot] = slots.lookup(buffer); table)
     return loadScalar(getPointerType(), getSlot(table, slot));
+  if (Value base = bases.lookup(buffer))
+    return base;
   return MemRefDescriptor(
              bridge(*this, converter.convertType(buffer.getType()), buffer))
       .alignedPtr(*this, getLoc());

@@ -73,6 +73,8 @@ private:
   StorageTypeConverter converter;
   llvm::StringMap<mlir::LLVM::GlobalOp> strings;
   llvm::DenseMap<mlir::Value, std::pair<mlir::Value, int64_t>> slots;
+  /// The address that each static buffer was created from.
+  llvm::DenseMap<mlir::Value, mlir::Value> bases;
 };
 
 } // namespace topos::kernel
