@@ -6,13 +6,12 @@
 //===----------------------------------------------------------------------===//
 
 #include "Source/BufferEntry.h"
+#include "Support/Addresses.h"
 #include "topos/Support/AttributeNames.h"
 
-#include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/BufferViewFlowAnalysis.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "llvm/Support/MathExtras.h"
 
@@ -57,22 +56,12 @@ static SmallVector<OpOperand *> findUses(Value buffer,
   return uses;
 }
 
-/// Whether `address` may be put to any use but a check, such as one of overlap.
-static bool mayEscape(Operation *address) {
-  SetVector<Operation *> slice;
-  getForwardSlice(address, &slice);
-  return !llvm::all_of(slice, [](Operation *op) {
-    return isa<cf::AssertOp>(op) ||
-           isa_and_present<arith::ArithDialect>(op->getDialect());
-  });
-}
-
 static bool mayWrite(OpOperand *use) {
   Operation *op = use->getOwner();
   if (auto tensor = dyn_cast<bufferization::ToTensorOp>(op))
     return tensor.getWritable();
   if (isa<memref::ExtractAlignedPointerAsIndexOp>(op))
-    return mayEscape(op);
+    return !isOnlyCompared(op->getResult(0));
   // A buffer that is stored or converted cannot be followed.
   if (isa<memref::StoreOp, UnrealizedConversionCastOp>(op))
     return true;

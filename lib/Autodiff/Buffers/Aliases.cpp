@@ -3,6 +3,7 @@
 #include "Autodiff/Buffers/Aliases.h"
 
 #include "Autodiff/Buffers/Buffers.h"
+#include "Support/Addresses.h"
 #include "topos/Support/AttributeNames.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -93,17 +94,16 @@ static std::optional<Storage::Access> getAccess(OpOperand &use) {
   return std::nullopt;
 }
 
-/// Whether `address` is used only to be compared with other numbers.
-static bool isOnlyCompared(Value address) {
-  SetVector<Operation *> users(address.user_begin(), address.user_end());
-  for (size_t done = 0; done < users.size(); ++done) {
-    Operation *user = users[done];
-    if (!isa_and_present<arith::ArithDialect>(user->getDialect()))
-      return false;
-    if (!isa<arith::CmpIOp>(user))
-      users.insert_range(user->getUsers());
-  }
-  return true;
+static StringRef explainEscape(Operation *op) {
+  if (isa<CallOpInterface>(op))
+    return "it is given a buffer that derivatives pass through; give the "
+           "callee a body, or tensors and a 'topos.custom_vjp' rule";
+  if (isa<memref::ExtractAlignedPointerAsIndexOp>(op))
+    return "it takes the address of a buffer that derivatives pass through; "
+           "differentiate before the pass that adds it, such as "
+           "--buffer-deallocation-pipeline";
+  return "it uses a buffer that derivatives pass through, in a way that Topos "
+         "cannot follow";
 }
 
 /// Whether a tensor from outside `op` may stand for a buffer that it reads.
@@ -312,15 +312,7 @@ void Aliases::visitUse(OpOperand &use) {
              !isa<memref::DeallocOp, memref::DimOp, memref::PrefetchOp,
                   memref::RankOp>(op) &&
              !(op->getNumResults() != 0 && getViewSource(op->getResult(0)))) {
-    return keep(storage,
-                {op,
-                 isa<CallOpInterface>(op)
-                     ? "it is given a buffer that derivatives pass through; "
-                       "give the callee a body, or tensors and a "
-                       "'topos.custom_vjp' rule"
-                     : "it uses a buffer that derivatives pass through, in a "
-                       "way that Topos cannot follow",
-                 {}});
+    return keep(storage, {op, explainEscape(op), {}});
   }
   if (access)
     storage.accesses.push_back(*access);

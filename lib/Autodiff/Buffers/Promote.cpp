@@ -523,8 +523,9 @@ void topos::promoteLocalBuffers(Block &block) {
 std::optional<InFlightDiagnostic> topos::explainUnpromoted(Block &block,
                                                            Operation *user) {
   Aliases aliases(block);
-  for (Value operand : user->getOperands())
-    if (Storage *storage = aliases.getStorage(operand))
+  for (Value value :
+       llvm::concat<Value>(user->getOperands(), user->getResults()))
+    if (Storage *storage = aliases.getStorage(value))
       if (const std::optional<Obstacle> &obstacle =
               aliases.getFamily(*storage).obstacle)
         return obstacle->report();

@@ -44,6 +44,44 @@ struct RegionLifting : ControlFlowToSCFTransformation {
 };
 } // namespace
 
+/// Returns the one value that `argument` always is, if any.
+static Value findOnlyValue(BlockArgument argument) {
+  Value only;
+  SetVector<Value> seen;
+  seen.insert(argument);
+  for (size_t done = 0; done < seen.size(); ++done) {
+    auto merged = dyn_cast<BlockArgument>(seen[done]);
+    if (!merged || merged.getParentRegion() != argument.getParentRegion()) {
+      if (std::exchange(only, seen[done]))
+        return nullptr;
+      continue;
+    }
+    for (BlockOperand &edge : merged.getOwner()->getUses())
+      seen.insert(cast<BranchOpInterface>(edge.getOwner())
+                      .getSuccessorOperands(
+                          edge.getOperandNumber())[merged.getArgNumber()]);
+  }
+  return only;
+}
+
+/// Lifting would hide, among its own flags and poison, that these are no
+/// aliases.
+static void bypassUnchangedBuffers(Block &block) {
+  for (unsigned position : llvm::reverse(llvm::seq(block.getNumArguments()))) {
+    BlockArgument argument = block.getArgument(position);
+    Value only =
+        isa<MemRefType>(argument.getType()) ? findOnlyValue(argument) : nullptr;
+    if (!only)
+      continue;
+    argument.replaceAllUsesWith(only);
+    block.eraseArgument(position);
+    for (BlockOperand &edge : block.getUses())
+      cast<BranchOpInterface>(edge.getOwner())
+          .getSuccessorOperands(edge.getOperandNumber())
+          .erase(position);
+  }
+}
+
 /// Leaves a region with other terminators to its rule, which names them.
 static LogicalResult liftRegion(scf::ExecuteRegionOp op) {
   Region &region = op.getRegion();
@@ -67,6 +105,7 @@ static LogicalResult liftRegion(scf::ExecuteRegionOp op) {
   }
   if (findForeignExit(region))
     return success();
+  llvm::for_each(region, bypassUnchangedBuffers);
   RegionLifting lifting;
   DominanceInfo dominance(op);
   return transformCFGToSCF(region, lifting, dominance);

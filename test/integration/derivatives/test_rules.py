@@ -46,7 +46,7 @@ ENGINES = {
 
 each_dialect = pytest.mark.parametrize(
     "dialect",
-    "memref affine cf topos arith math complex tensor vector linalg packing scf func".split(),
+    "memref affine cf llvm topos arith math complex tensor vector linalg packing scf func".split(),
 )
 
 

@@ -58,7 +58,8 @@ protected:
     for (StringRef dialect :
          {"Topos/topos", "Linalg/linalg", "Upstream/arith", "Upstream/math",
           "Linalg/packing", "Upstream/complex", "Upstream/vector",
-          "Upstream/tensor", "Upstream/scf", "Upstream/func"}) {
+          "Upstream/tensor", "Upstream/scf", "Upstream/func", "Upstream/llvm",
+          "Buffers/memref"}) {
       std::string text =
           readSource("test/lit/Autodiff/Rules/" + dialect + ".mlir");
       for (StringRef piece : llvm::split(text, "// -----"))

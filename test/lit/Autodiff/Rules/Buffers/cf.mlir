@@ -101,3 +101,31 @@ func.func @f(%x: f64, %c: i1) -> f64 {
 ^end:
   return %b : f64
 }
+
+// -----
+
+// case: buffer_as_a_block_argument
+// CHECK-LABEL: func.func @f_
+// CHECK-NOT: memref.
+// CHECK: return
+func.func @f(%x: tensor<3xf64>) -> tensor<3xf64> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c3 = arith.constant 3 : index
+  %a = memref.alloc() : memref<3xf64>
+  bufferization.materialize_in_destination %x in writable %a : (tensor<3xf64>, memref<3xf64>) -> ()
+  cf.br ^head(%c1, %a : index, memref<3xf64>)
+^head(%i: index, %same: memref<3xf64>):
+  %more = arith.cmpi ult, %i, %c3 : index
+  cf.cond_br %more, ^body, ^end
+^body:
+  %u = memref.load %same[%i] : memref<3xf64>
+  %v = memref.load %a[%c0] : memref<3xf64>
+  %p = arith.mulf %u, %v : f64
+  memref.store %p, %same[%c0] : memref<3xf64>
+  %next = arith.addi %i, %c1 : index
+  cf.br ^head(%next, %same : index, memref<3xf64>)
+^end:
+  %y = bufferization.to_tensor %same restrict : memref<3xf64> to tensor<3xf64>
+  return %y : tensor<3xf64>
+}
