@@ -26,11 +26,11 @@ topos_add_library(Autodiff
     Loops/Indices.cpp
     Loops/Iteration.cpp
     Loops/LoopResiduals.cpp
-    Loops/Parallel.cpp
     Loops/Slice.cpp
     Loops/Stacks.cpp
     Loops/Trips.cpp
   LINK
+    ToposSupport
     ToposVectors
   DEPENDS
     ToposAutodiffIncGen

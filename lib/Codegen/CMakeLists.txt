@@ -89,6 +89,7 @@ topos_add_library(Codegen
     ToLLVM/WeighLoops.cpp
   LINK
     ToposSimplify
+    ToposSupport
     ToposVectors
   DEPENDS
     ToposCodegenPassesIncGen

@@ -3,5 +3,6 @@ topos_add_library(Support
     ChildProcess.cpp
     Diagnostics.cpp
     OutputFiles.cpp
+    ParallelLoops.cpp
     Printable.cpp
 )

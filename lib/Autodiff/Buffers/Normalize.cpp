@@ -4,7 +4,7 @@
 #include "Autodiff/Buffers/Steps.h"
 #include "Autodiff/Core/Rewrites.h"
 #include "Autodiff/Loops/Indices.h"
-#include "Autodiff/Loops/Loops.h"
+#include "Support/ParallelLoops.h"
 #include "Vectors/Vectors.h"
 #include "topos/Autodiff/Models.h"
 

@@ -94,10 +94,6 @@ mlir::Value countTrips(mlir::scf::WhileOp loop, mlir::OpBuilder &builder);
 void convertToFor(mlir::scf::WhileOp loop, mlir::Value count,
                   mlir::RewriterBase &rewriter);
 
-/// Each moves the body of `loop` into a nest of `scf.for`, which replaces it.
-void convertToFor(mlir::scf::ForallOp loop, mlir::RewriterBase &rewriter);
-void convertToFor(mlir::scf::ParallelOp loop, mlir::RewriterBase &rewriter);
-
 /// Erases from `block`, which repeats work that has been done, what nothing
 /// uses. That includes checks, and values that a loop carries only to itself.
 void pruneRecomputation(mlir::Block &block);

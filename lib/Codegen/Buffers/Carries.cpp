@@ -4,6 +4,7 @@
 
 #include "Codegen/Buffers/Destinations.h"
 #include "Codegen/IR/KernelOps.h"
+#include "Support/ParallelLoops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -326,6 +327,12 @@ Carries::Carries(Operation *function) : function(function) {
     return llvm::any_of(types, llvm::IsaPred<BaseMemRefType>);
   };
   function->walk(replaceByBranches);
+  // Upstream has no buffers for a reduction of tensors.
+  function->walk([](scf::ParallelOp loop) {
+    IRRewriter rewriter(loop);
+    if (llvm::any_of(loop.getResultTypes(), llvm::IsaPred<TensorType>))
+      convertToFor(loop, rewriter);
+  });
   function->walk([&](Operation *op) {
     if (auto loop = dyn_cast<scf::ForOp>(op)) {
       if (hasBuffer(loop.getResultTypes()))

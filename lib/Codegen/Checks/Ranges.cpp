@@ -149,6 +149,9 @@ Bounds Ranges::ofCounter(OpFoldResult lower, OpFoldResult upper,
 
 Bounds Ranges::ofArgument(BlockArgument argument) {
   Operation *owner = argument.getOwner()->getParentOp();
+  // A conversion that is under way may have taken the block out of its op.
+  if (!owner)
+    return {};
   if (auto structured = dyn_cast<linalg::LinalgOp>(owner)) {
     OpOperand *operand = structured.getMatchingOpOperand(argument);
     return structured.isDpsInput(operand) ? get(operand->get()) : Bounds();

@@ -128,6 +128,64 @@ def draw_while(b: Builder, x: Value) -> Value:
     return with_counter(b, b.pick(*results), last) if b.chance(0.3) else b.pick(*results)
 
 
+@draw(1.5, takes_scalars=True, has_regions=True)
+def draw_open_while(b: Builder, x: Value) -> Value:
+    """The data may end it early, and its two regions take their values in any order."""
+    zero, end = b.constant(INDEX, 0), b.index(b.pick(0, 1, 2, 3, 3))
+    starts = [zero, x, b.make(x)]
+    counter, y, other = taken = [b.name(start) for start in starts]
+    with b.block() as before:
+        computed = advance(b, y) if b.chance(0.5) else y
+        tested = computed if x.shape is None else extract(b, computed, position(b, x))
+        goes_on = b.apply("arith.andi", b.compare("slt", counter, end), condition_on(b, tested))
+        passed = [counter, computed, other]
+        order = b.shuffled(range(3))
+        b.lines.append(f"scf.condition({goes_on}) {typed(*(passed[at] for at in order))}")
+    entries = [b.name(passed[at]) for at in order]
+    counter, y, other = (entries[order.index(at)] for at in range(3))
+    with b.block(f"^bb0({parameters(entries)}):") as after:
+        following = b.apply("arith.addi", counter, b.constant(INDEX, 1))
+        z = advance(b, combine(b, y, other))
+        b.end("scf.yield", following, *b.shuffled([z, b.pick(other, other, y, z, x)]))
+    pairs = join(f"{value} = {start}" for value, start in zip(taken, starts, strict=True))
+    head = f"scf.while ({pairs}) : ({types(starts)}) -> ({types(entries)})"
+    mark = b.pick("", "", "topos.checkpoint", 'topos.checkpoint = "log"')
+    results = b.emit_all(f"{head} {before} do {after} attributes {{{mark}}}", entries)
+    return results[order.index(b.pick(1, 1, 2))]
+
+
+@draw(0.7, has_regions=True)
+def draw_forall(b: Builder, x: Value) -> Value:
+    """Each point replaces one entry, and may read it first."""
+    x = with_rank(b, x, 1)
+    start, counter, shared = b.pick(x, b.make(x)), b.name(INDEX), b.name(x)
+    bounds = b.pick(0, 1, b.index(0)), b.dim(x, 0), b.pick(1, 2, b.index(1))
+    with b.block() as body:
+        at = [counter, *position(b, x)[1:]]
+        entry = advance(b, extract(b, b.pick(x, shared), at))
+        part = x.shaped([(1, False)] * x.rank)
+        part = b.emit(f"tensor.from_elements {entry} : {part.type}", part)
+        ones = f"[{join([1] * x.rank)}]"
+        insertion = f"{part} into {shared}[{join(at)}] {ones} {ones} : {part.type} into {x.type}"
+        b.lines.append(f"scf.forall.in_parallel {{ tensor.parallel_insert_slice {insertion} }}")
+    head = "scf.forall ({}) = ({}) to ({}) step ({})".format(counter, *bounds)
+    return b.emit(f"{head} shared_outs({shared} = {start}) -> {x.type} {body}", x)
+
+
+@draw(0.7, takes_scalars=True, has_regions=True)
+def draw_parallel(b: Builder, x: Value) -> Value:
+    start, counter = b.make(x), b.name(INDEX)
+    head = "scf.parallel ({}) = ({}) to ({}) step ({})".format(
+        counter, *count_to(b, b.pick(0, 1, 2, 3))
+    )
+    with b.block() as body:
+        term, sides = advance(b, with_counter(b, x, counter)), [b.name(x), b.name(x)]
+        with b.block(f"^bb0({parameters(sides)}):") as reduction:
+            b.end("scf.reduce.return", combine(b, *sides))
+        b.lines.append(f"scf.reduce({typed(term)}) {reduction}")
+    return b.emit(f"{head} init ({start}) -> {x.type} {body}", x)
+
+
 @draw(2.5, takes_scalars=True, has_regions=True)
 def draw_if(b: Builder, x: Value) -> Value:
     condition = condition_on(b, x if x.shape is None else extract(b, x, position(b, x)))
@@ -135,14 +193,14 @@ def draw_if(b: Builder, x: Value) -> Value:
     return branch(b, condition, x, *b.shuffled([lambda: transform(b, x), other]))
 
 
-@draw(1.2, is_smooth=False, takes_scalars=True, has_regions=True)
+@draw(1.2, takes_scalars=True, has_regions=True)
 def draw_index_switch(b: Builder, x: Value) -> Value:
     cases = b.random.sample([0, 1, 2, -1, 2**31, 2**32, 2**32 + 1, -(2**40)], b.pick(1, 2, 3))
     key = b.index(b.pick(*cases) + b.pick(0, 0, 1, 2**32, -(2**32)))
     regions = []
     for label in [*(f"case {case}" for case in cases), "default"]:
         with b.block() as body:
-            b.end("scf.yield", combine(b, x, b.make(x)))
+            b.end("scf.yield", x if b.chance(0.3) else combine(b, x, b.make(x)))
         regions.append(f"{label} {body}")
     return b.emit("\n".join([f"scf.index_switch {key} -> {x.type}", *regions]), x)
 

@@ -4,6 +4,7 @@
 #include "Autodiff/Loops/Carries.h"
 #include "Autodiff/Loops/Indices.h"
 #include "Autodiff/Loops/Loops.h"
+#include "Support/ParallelLoops.h"
 #include "topos/Autodiff/Differentiator.h"
 #include "topos/Autodiff/Models.h"
 #include "topos/Autodiff/Residuals.h"

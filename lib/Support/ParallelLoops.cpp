@@ -1,10 +1,10 @@
-//===- Parallel.cpp - Parallel loops as nests of scf.for ------------------===//
+//===- ParallelLoops.cpp - Parallel loops as nests of scf.for -------------===//
 //
 // Upstream's rewrites take neither shared outputs nor reductions.
 //
 //===----------------------------------------------------------------------===//
 
-#include "Autodiff/Loops/Loops.h"
+#include "Support/ParallelLoops.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
