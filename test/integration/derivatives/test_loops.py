@@ -87,7 +87,9 @@ def test_size_does_not_depend_on_the_steps(loop, mark):
 @each_mark
 @pytest.mark.parametrize(("steps", "engine"), [(10_000, "jit"), (23, "interpreter")])
 def test_gradient(loop, mark, steps, engine):
-    _, *found = support.run(differentiate(euler(steps, mark, loop)), X, W, entry="f_grad", engine=engine)
+    _, *found = support.run(
+        differentiate(euler(steps, mark, loop)), X, W, entry="f_grad", engine=engine
+    )
     np.testing.assert_allclose(found, euler_by_hand(steps, X, W), rtol=1e-9)
 
 
@@ -161,7 +163,9 @@ def test_hessian_vector_product(loop, mark):
               : ({STATE}, {STATE}, {STATE}) -> (tensor<f64>, {STATE}, tensor<f64>, {STATE})
           return %r#3 : {STATE}
         }}"""
-    module = differentiate(euler(500, mark, loop), "wrt=0").rstrip().removesuffix("}") + product + "}"
+    module = (
+        differentiate(euler(500, mark, loop), "wrt=0").rstrip().removesuffix("}") + product + "}"
+    )
     v = np.linspace(-1, 1, WIDTH)
     [found] = support.run(module, X, W, v, entry="product")
     up, down = (euler_by_hand(500, X + step, W)[0] for step in (1e-5, -1e-5))

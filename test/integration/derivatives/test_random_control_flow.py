@@ -101,7 +101,12 @@ class Generator:
 
     def add_while(self, scope, depth):
         """It ends after a few trips, or once a float that it computes is low."""
-        taken, passed, first, second = self.draw_kinds(), self.draw_kinds(), list(scope), list(scope)
+        taken, passed, first, second = (
+            self.draw_kinds(),
+            self.draw_kinds(),
+            list(scope),
+            list(scope),
+        )
         count, *carried = self.define(first, INDEX, *taken)
         pairs = zip(carried, taken, strict=True)
         inits = ", ".join(f"{value} = {self.pick(scope, kind)}" for value, kind in pairs)

@@ -87,7 +87,7 @@ def draw_scan(b: Builder, x: Value) -> Value:
     return loop(b, bounds, [x, b.make(x.scalar)], compute)[0]
 
 
-@draw(0.5, has_regions=True)
+@draw(1, has_regions=True)
 def draw_growing_loop(b: Builder, x: Value) -> Value:
     """The carried tensor changes its shape."""
     x, trips = with_rank(b, x, 1), b.pick(0, 1, 2)
@@ -154,7 +154,7 @@ def draw_open_while(b: Builder, x: Value) -> Value:
     return results[order.index(b.pick(1, 1, 2))]
 
 
-@draw(0.7, has_regions=True)
+@draw(1.5, has_regions=True)
 def draw_forall(b: Builder, x: Value) -> Value:
     """Each point replaces one entry, and may read it first."""
     x = with_rank(b, x, 1)
@@ -172,7 +172,7 @@ def draw_forall(b: Builder, x: Value) -> Value:
     return b.emit(f"{head} shared_outs({shared} = {start}) -> {x.type} {body}", x)
 
 
-@draw(0.7, takes_scalars=True, has_regions=True)
+@draw(1, takes_scalars=True, has_regions=True)
 def draw_parallel(b: Builder, x: Value) -> Value:
     start, counter = b.make(x), b.name(INDEX)
     head = "scf.parallel ({}) = ({}) to ({}) step ({})".format(
@@ -205,7 +205,7 @@ def draw_index_switch(b: Builder, x: Value) -> Value:
     return b.emit("\n".join([f"scf.index_switch {key} -> {x.type}", *regions]), x)
 
 
-@draw(0.3, takes_scalars=True, has_regions=True)
+@draw(1, takes_scalars=True, has_regions=True)
 def draw_execute_region(b: Builder, x: Value) -> Value:
     with b.block() as body:
         b.end("scf.yield", transform(b, x))

@@ -7,6 +7,7 @@ With `--tools=FOLDER`, the topos-run of that folder compiles and differentiates,
 interpreter still judges.
 """
 
+import itertools
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +21,7 @@ from upstream.builder import DRAWS
 from upstream.checks import Failure, Trial, find_failures, list_batches
 from upstream.engines import INTERPRETER
 from upstream.failures import save, shrink
-from upstream.generator import Purpose, generate
+from upstream.generator import PURPOSES, Purpose, generate
 from upstream.invalid import INVALID_OPS
 
 QUICK_COUNT = 600
@@ -150,8 +151,9 @@ def test_a_fault_is_traced_to_its_program(programs, tmp_path, replacement, kind)
     assert (failure.program, failure.kind) == (guilty, kind)
 
 
-def test_a_missing_check_fails(programs, tmp_path):
-    program = next(p for p in programs if p.drawn == {"wrong_division"})
+def test_a_missing_check_fails(tmp_path):
+    invalid = itertools.count(PURPOSES.index(Purpose.INVALID), len(PURPOSES))
+    program = next(p for p in map(generate, invalid) if p.drawn == {"wrong_division"})
     tools = write_faulty_tools(tmp_path, r"arith\.\w+(.*invalid)", r"arith.addi\1")
     assert [failure.kind for failure in find_failures([program], tools)] == ["gives no error"]
 
