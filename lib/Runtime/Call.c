@@ -150,6 +150,19 @@ int topos_rt_parallel_for_polling(topos_call *call, topos_task task,
 // Storage sized at run time
 //===----------------------------------------------------------------------===//
 
+/// Large storage is fresh from the kernel on every call. On small pages, the
+/// faults would cost many times what a loop spends on filling it.
+static void *allocateLines(size_t bytes) {
+  const size_t hugePage = (size_t)2 << 20;
+  char *storage = aligned_alloc(kCacheLine, bytes);
+  if (storage && bytes >= 2 * hugePage) {
+    size_t skipped = -(uintptr_t)storage % hugePage;
+    madvise(storage + skipped, (bytes - skipped) / hugePage * hugePage,
+            MADV_HUGEPAGE);
+  }
+  return storage;
+}
+
 static void lockAllocations(topos_call *call) {
   while (atomic_flag_test_and_set(&call->allocationsLocked))
     sched_yield();
@@ -164,7 +177,7 @@ void *topos_rt_allocate(topos_call *call, int64_t bytes) {
     return NULL;
   }
   size_t lines = 1 + ((size_t)bytes + kCacheLine - 1) / kCacheLine;
-  Allocation *allocation = aligned_alloc(kCacheLine, lines * kCacheLine);
+  Allocation *allocation = allocateLines(lines * kCacheLine);
   if (!allocation) {
     fail(call, TOPOS_ERROR_OUT_OF_MEMORY, "cannot allocate {} bytes", bytes);
     return NULL;
@@ -254,7 +267,7 @@ int topos_invoke(const topos_program *program, void *const *buffers,
   }
   void *ownWorkspace = NULL;
   if (!context->workspace && size != 0 &&
-      (size == SIZE_MAX || !(ownWorkspace = aligned_alloc(kCacheLine, size)))) {
+      (size == SIZE_MAX || !(ownWorkspace = allocateLines(size)))) {
     report(context, "cannot allocate a workspace of {} bytes", reportedSize);
     return TOPOS_ERROR_OUT_OF_MEMORY;
   }

@@ -25,6 +25,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
 #include <time.h>
 
 #else
@@ -44,6 +45,7 @@ struct timespec {
 };
 enum { CLOCK_MONOTONIC = 1, SIG_SETMASK = 2, AT_HWCAP = 16, AT_HWCAP2 = 26 };
 enum { SIGILL = 4, SIGBUS = 7, SIGFPE = 8, SIGSEGV = 11, SIGPROF = 27 };
+enum { MADV_HUGEPAGE = 14 };
 
 void *aligned_alloc(size_t, size_t);
 int clock_gettime(int, struct timespec *);
@@ -55,6 +57,7 @@ void free(void *);
 unsigned long getauxval(unsigned long);
 char *getenv(const char *);
 long getline(char **, size_t *, FILE *);
+int madvise(void *, size_t, int);
 void *malloc(size_t);
 DIR *opendir(const char *);
 int pthread_atfork(void (*)(void), void (*)(void), void (*)(void));
