@@ -28,9 +28,20 @@ static LogicalResult useDestinationPassing(Op op, PatternRewriter &rewriter) {
 }
 
 /// Upstream's decomposition copies a pad that adds nothing with an op of its
-/// own.
+/// own, and crashes on a constant that is not of the arith dialect.
 static LogicalResult decomposePad(tensor::PadOp op, PatternRewriter &rewriter) {
   op.setNofold(false);
+  Operation *yield = op.getBody()->getTerminator();
+  if (auto number = yield->getOperand(0).getDefiningOp<complex::ConstantOp>()) {
+    auto getPart = [&](unsigned part) {
+      return arith::ConstantOp::create(
+          rewriter, op.getLoc(), cast<TypedAttr>(number.getValue()[part]));
+    };
+    Value real = getPart(0), imaginary = getPart(1);
+    yield->setOperand(0, complex::CreateOp::create(rewriter, op.getLoc(),
+                                                   number.getType(), real,
+                                                   imaginary));
+  }
   return useDestinationPassing(op, rewriter);
 }
 

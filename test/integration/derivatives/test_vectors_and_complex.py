@@ -66,8 +66,10 @@ def test_a_loop_adds_up_transfers_of_bf16_in_f32(engine):
           %y = scf.for %i = %c0 to %n step %c1 iter_args(%sum = %zero) -> f32 {
             %v = vector.transfer_read %x[%c0], %pad : tensor<2xbf16>, vector<3xbf16>
             %next = vector.contract {
-                indexing_maps = [affine_map<(k) -> (k)>, affine_map<(k) -> (k)>, affine_map<(k) -> ()>],
-                iterator_types = ["reduction"]} %v, %v, %sum : vector<3xbf16>, vector<3xbf16> into f32
+                indexing_maps = [affine_map<(k) -> (k)>, affine_map<(k) -> (k)>,
+                                 affine_map<(k) -> ()>],
+                iterator_types = ["reduction"]}
+                %v, %v, %sum : vector<3xbf16>, vector<3xbf16> into f32
             scf.yield %next : f32
           }
           return %y : f32

@@ -9,13 +9,13 @@ import pytest
 
 import support
 
-from .differences import Probe, check_to_second_order
+from .differences import Probe, check_probes, check_to_second_order
 from .programs import Function, run_with_stock_tools, run_with_topos
 
 
 @dataclass
 class Convolution:
-    """Each index is an expression in the loops, whose extents are keywords."""
+    """Each index is an expression in the loops, which `loops` gives extents."""
 
     indices: tuple[str, str, str]
     loops: dict[str, int]
@@ -29,10 +29,7 @@ class Convolution:
         at = dict(zip(self.loops, points, strict=True))
         self.axes = [[axis.strip() for axis in operand.split(",")] for operand in self.indices]
         self.places = [tuple(eval(axis, at.copy()) for axis in axes) for axes in self.axes]
-        self.shapes = [
-            [self.loops.get(axis, np.max(place, initial=0) + 1) for axis, place in zip(*pair)]
-            for pair in zip(self.axes, self.places, strict=True)
-        ]
+        self.shapes = [[int(place.max()) + 1 for place in places] for places in self.places]
         for axis, index in enumerate(self.axes[0]):
             self.shapes[0][axis] += self.slack * (index not in self.loops)
 
@@ -81,32 +78,32 @@ LINES = [
 OTHERS = [
     Convolution(
         ("n, h * 2 + i, w * 3 + j * 2, c", "i, j, c, f", "n, h, w, f"),
-        dict(n=2, h=3, w=2, f=3, i=3, j=2, c=2),
+        {"n": 2, "h": 3, "w": 2, "f": 3, "i": 3, "j": 2, "c": 2},
         named("conv_2d_nhwc_hwcf", [2, 3], [1, 2]),
         slack=1,
     ),
     Convolution(
         ("n, g, c, h + i * 2, w * 2 + j", "g, f, c, i, j", "n, g, f, h, w"),
-        dict(n=1, g=2, f=2, h=3, w=3, c=2, i=2, j=3),
+        {"n": 1, "g": 2, "f": 2, "h": 3, "w": 3, "c": 2, "i": 2, "j": 3},
         named("conv_2d_ngchw_gfchw", [1, 2], [2, 1]),
     ),
     Convolution(
         ("n, h * 2 + i, w * 2 + j, c", "i, j, c, m", "n, h, w, c, m"),
-        dict(n=1, h=2, w=3, c=3, m=2, i=2, j=2),
+        {"n": 1, "h": 2, "w": 3, "c": 3, "m": 2, "i": 2, "j": 2},
         named("depthwise_conv_2d_nhwc_hwcm", [2, 2], [1, 1]),
     ),
     Convolution(
         ("n, c, d * 2 + i, h + j, w * 2 + k", "f, c, i, j, k", "n, f, d, h, w"),
-        dict(n=1, f=2, d=2, h=2, w=3, c=1, i=3, j=2, k=1),
+        {"n": 1, "f": 2, "d": 2, "h": 2, "w": 3, "c": 1, "i": 3, "j": 2, "k": 1},
         named("conv_3d_ncdhw_fcdhw", [2, 1, 2], [1, 1, 1]),
     ),
     # Groups within one axis of channels.
-    Convolution(("g * 3 + c, o + k", "g, c, k", "g, o"), dict(g=2, o=4, c=3, k=2)),
+    Convolution(("g * 3 + c, o + k", "g, c, k", "g, o"), {"g": 2, "o": 4, "c": 3, "k": 2}),
     # The taps run backward, over the input or over the weights.
-    Convolution(("o * 2 - k + 3", "k", "o"), dict(o=4, k=3), slack=2),
-    Convolution(("o * 2 + 1", "k", "o, k"), dict(o=3, k=2)),
+    Convolution(("o * 2 - k + 3", "k", "o"), {"o": 4, "k": 3}, slack=2),
+    Convolution(("o * 2 + 1", "k", "o, k"), {"o": 3, "k": 2}),
     # Weights that are not shared.
-    Convolution(("o + k", "o, k", "o"), dict(o=4, k=3)),
+    Convolution(("o + k", "o, k", "o"), {"o": 4, "k": 3}),
 ]
 BACKWARD = OTHERS[5]
 each_kind_of_extent = pytest.mark.parametrize("is_dynamic", [False, True])
@@ -147,6 +144,18 @@ def test_second_derivatives(is_dynamic):
     cases = [LINES[13], LINES[17], OTHERS[0], BACKWARD]
     probes = [Probe(c.function(f"c{n}", is_dynamic), c.draw_point()) for n, c in enumerate(cases)]
     check_to_second_order(probes, lambda calls: run_with_topos(calls, engine="interpreter"))
+
+
+@each_kind_of_extent
+@pytest.mark.parametrize("term", ["arith.divf %b, %a", "arith.divf %a, %b", "math.atan2 %a, %b"])
+def test_padding_adds_nothing_to_other_terms(term, is_dynamic):
+    """A quotient of padding would be infinite or NaN."""
+    probes = []
+    for number, case in enumerate([LINES[10], LINES[11], LINES[25], OTHERS[-1]]):
+        function = case.function(f"c{number}", is_dynamic)
+        function.text = function.text.replace("arith.mulf %a, %b", term)
+        probes.append(Probe(function, [abs(value) + 1 for value in case.draw_point()]))
+    check_probes(probes, run_with_topos)
 
 
 @pytest.mark.parametrize("engine", ["interpreter", "jit"])

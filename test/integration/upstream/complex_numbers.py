@@ -1,7 +1,7 @@
 """Draws complex arithmetic, on numbers that are made of two real tensors."""
 
 from upstream.builder import Builder, draw
-from upstream.casts import among
+from upstream.casts import convert
 from upstream.elementwise import bounded, positive
 from upstream.generics import pointwise
 from upstream.values import Value
@@ -36,5 +36,5 @@ def compute(b: Builder, x: Value) -> Value:
 
 @draw(2, takes_scalars=True, has_regions=True)
 def draw_complex(b: Builder, x: Value) -> Value:
-    x = among(b, x, ("f32", "f64"))
+    x = x if x.element == "f32" else convert(b, x, "f64")
     return compute(b, x) if x.shape is None else pointwise(b, x, lambda y: compute(b, y))

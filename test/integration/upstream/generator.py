@@ -8,6 +8,7 @@ from random import Random
 
 from derivatives.programs import Function
 from numerics.ir import Array
+from upstream import buffers, complex_numbers, vectors  # noqa: F401 (They register their draws.)
 from upstream.builder import Block, Builder
 from upstream.extremes import draw_extreme_points, draw_long_sum
 from upstream.invalid import INVALID_OPS, add_invalid_op

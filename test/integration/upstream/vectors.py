@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from upstream.builder import Builder, draw
 from upstream.casts import among
 from upstream.tensors import with_rank
-from upstream.values import FLOATS, INDEX, INTEGERS, Value, join, typed
+from upstream.values import FLOATS, INDEX, INTEGERS, Value, join, typed, types
 
 FLOAT_KINDS = ("add", "add", "mul", "maximumf", "minimumf", "maxnumf", "minnumf")
 INTEGER_KINDS = ("add", "mul", "minsi", "minui", "maxsi", "maxui", "and", "or", "xor")
@@ -62,9 +62,9 @@ def transfer(b: Builder, x: Value, axes, lanes: Vector, head: str, padding: str 
     text += (
         f" {{in_bounds = {str(in_bounds).lower()}, permutation_map = {affine_map(x.rank, axes)}}}"
     )
-    types = (x, lanes) if padding else (lanes, x)
-    text += f" : {types[0].type}, {types[1].type}"
-    return masked(b, text, space, types[1], 0 if has_mask else 0.25)
+    ends = (x, lanes) if padding else (lanes, x)
+    text += f" : {types(ends)}"
+    return masked(b, text, space, ends[1], 0 if has_mask else 0.25)
 
 
 def read(b: Builder, x: Value, shape) -> Vector:
@@ -266,7 +266,7 @@ def draw_vector_gather(b: Builder, x: Value) -> Value:
         places = replace(lanes, element="i32")
         places = b.constant(places, b.random.choices(range(x.volume), k=lanes.volume))
         start, mask = join([b.index(0)] * x.rank), mask_of(b, lanes.shape)
-        return f"{x}[{start}][{places}], {mask}, {last} : {x.type}, {join(v.type for v in (places, mask, last))}"
+        return f"{x}[{start}][{places}], {mask}, {last} : {types([x, places, mask, last])}"
 
     lanes = b.emit(f"vector.gather {operands(make(b, lanes))} into {lanes.type}", lanes)
     return b.emit(f"vector.scatter {operands(lanes)} -> {x.type}", x)

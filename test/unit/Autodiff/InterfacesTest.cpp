@@ -30,8 +30,8 @@ struct NumberType : Type::TypeBase<NumberType, Type, TypeStorage> {
     using Op::Op;                                                              \
     static StringRef getOperationName() { return "test." mnemonic; }           \
     static ArrayRef<StringRef> getAttributeNames() { return {}; }              \
-    static Value create(OpBuilder &builder, Location loc,                      \
-                        ArrayRef<Value> operands) {                            \
+    [[maybe_unused]] static Value create(OpBuilder &builder, Location loc,     \
+                                         ArrayRef<Value> operands) {           \
       return builder                                                           \
           .create(loc, builder.getStringAttr(getOperationName()), operands,    \
                   NumberType::get(loc.getContext()))                           \

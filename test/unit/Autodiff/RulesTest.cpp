@@ -4,6 +4,7 @@
 #include "topos/Autodiff/Interfaces.h"
 #include "topos/Dialect/Ops.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -52,6 +53,8 @@ struct Reads {
 
 class RulesTest : public test::DerivativesTest {
 protected:
+  RulesTest() { context.loadDialect<LLVM::LLVMDialect>(); }
+
   /// The cases of the rules' lit tests.
   std::vector<OwningOpRef<ModuleOp>> parseCases() {
     std::vector<OwningOpRef<ModuleOp>> cases;

@@ -22,6 +22,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
@@ -97,7 +98,7 @@ private:
   bool matchWindow(unsigned axis, int64_t extent);
   /// The number of the window whose loops `expr` uses, and how it does.
   std::pair<size_t, Role> classify(AffineExpr expr) const;
-  bool needsMask() const;
+  bool vanishes(Value term, const Window &window);
 
   void findPhases(Window &window);
   void countRows(Window &window);
@@ -275,22 +276,36 @@ bool Gatherer::match() {
   return !windows.empty();
 }
 
-/// Whether a term may be other than 0 where its position is in the padding. A
-/// product with a padded factor is not, and stays a plain contraction.
-bool Gatherer::needsMask() const {
-  auto isPadded = [&](const Window &window) {
-    return llvm::any_of(inputs, [&](OpOperand *input) {
-      return llvm::is_contained(
-          linalg::GenericOp(op).getMatchingIndexingMap(input).getResults(),
+/// Whether `term` is 0 where the position of `window` is in the padding, given
+/// finite inputs. It then needs no mask, and a contraction stays one.
+bool Gatherer::vanishes(Value term, const Window &window) {
+  if (matchPattern(term, m_AnyZeroFloat()))
+    return true;
+  if (auto choice = term.getDefiningOp<arith::SelectOp>();
+      choice && choice->getParentOp() == op)
+    return vanishes(choice.getTrueValue(), window) &&
+           vanishes(choice.getFalseValue(), window);
+
+  bool isPadded = false;
+  SetVector<Value> factors;
+  factors.insert(term);
+  for (size_t next = 0; next < factors.size(); ++next) {
+    Value factor = factors[next];
+    if (factor.getParentBlock() != op.getBody())
+      continue;
+    if (auto entry = dyn_cast<BlockArgument>(factor))
+      isPadded |= llvm::is_contained(
+          op.getMatchingIndexingMap(op.getMatchingOpOperand(entry))
+              .getResults(),
           window.position);
-    });
-  };
-  auto multiplies = [](Operation &op) {
-    return isa<arith::MulFOp, arith::NegFOp, CastOpInterface, complex::MulOp,
-               complex::ConjOp>(op);
-  };
-  return !llvm::all_of(windows, isPadded) ||
-         !llvm::all_of(llvm::drop_end(op->getRegion(0).front(), 2), multiplies);
+    else if (isa<arith::ConstantOp, arith::MulFOp, arith::NegFOp,
+                 CastOpInterface, complex::ConjOp, complex::MulOp>(
+                 factor.getDefiningOp()))
+      factors.insert_range(factor.getDefiningOp()->getOperands());
+    else
+      return false;
+  }
+  return isPadded;
 }
 
 //===----------------------------------------------------------------------===//
@@ -550,7 +565,8 @@ Value Gatherer::convolve(ArrayRef<Value> padded, Piece piece) {
   Value term = mapping.lookupOrDefault(addition->getOperand(1));
 
   for (auto [number, window, end] : llvm::enumerate(windows, ends)) {
-    if (piece[number]->numRows == end || !needsMask())
+    if (piece[number]->numRows == end ||
+        vanishes(addition->getOperand(1), window))
       continue;
     Value shifted = each.getIndices(getMap(
         window.position + getTapLoop(number, piece) * window.getStep()))[0];
