@@ -154,6 +154,17 @@ static void moveOffStack(func::FuncOp function) {
   });
 }
 
+/// Upstream frees the temporaries of a function only if it frees nothing by
+/// itself. So it gets all of them, unless a callee may hand it a buffer.
+static void takeOverReleases(func::FuncOp function) {
+  WalkResult search = function.walk([](func::CallOp call) -> WalkResult {
+    return failure(
+        llvm::any_of(call.getResultTypes(), llvm::IsaPred<BaseMemRefType>));
+  });
+  if (!search.wasInterrupted())
+    function.walk([](memref::DeallocOp op) { op.erase(); });
+}
+
 /// A partly bufferized module has tensors of buffers that others may still see,
 /// which upstream's analysis refuses. Each gets a copy to itself.
 static void restrictToCopy(bufferization::ToTensorOp op) {
@@ -181,6 +192,7 @@ public:
         failed(bufferizeNativeCalls(function, state.getSymbolTables())))
       return failure();
     moveOffStack(function);
+    takeOverReleases(function);
     function.walk(restrictToCopy);
     Block &body = function.front();
     lastCheck = hoistChecks(body);
