@@ -4,6 +4,7 @@
 
 #include "Codegen/Checks/CheckBuilder.h"
 #include "Support/EarlyTensors.h"
+#include "Support/LaterWrites.h"
 #include "Vectors/Vectors.h"
 
 namespace topos {
@@ -68,6 +69,36 @@ static void exposeVectorAccesses(func::FuncOp function) {
   });
 }
 
+/// Upstream finds the axes that a subview drops by comparing the strides of its
+/// source and its result, and crashes if steps have made them differ.
+static void dropAxesSeparately(memref::SubViewOp op) {
+  if (op.getType().getRank() == op.getSourceType().getRank() ||
+      op.hasUnitStride())
+    return;
+  IRRewriter rewriter(op);
+  SmallVector<OpFoldResult> sizes = op.getMixedSizes();
+  Value stepped = memref::SubViewOp::create(
+      rewriter, op.getLoc(), op.getSource(), op.getMixedOffsets(), sizes,
+      op.getMixedStrides());
+  SmallVector<OpFoldResult> zeros(sizes.size(), rewriter.getIndexAttr(0));
+  SmallVector<OpFoldResult> ones(sizes.size(), rewriter.getIndexAttr(1));
+  rewriter.replaceOpWithNewOp<memref::SubViewOp>(op, op.getType(), stepped,
+                                                 zeros, sizes, ones);
+}
+
+/// Fusion may move the uses of a tensor past a write to its buffer. Without
+/// `restrict` the tensor is a copy.
+static void copyOverwrittenTensors(func::FuncOp function) {
+  std::optional<topos::LaterWrites> writes;
+  function.walk([&](bufferization::ToTensorOp op) {
+    if (!op.getRestrict() || op.getWritable())
+      return;
+    if (!writes)
+      writes.emplace(function);
+    op.setRestrict(writes->find(op.getBufferMutable()).empty());
+  });
+}
+
 static LogicalResult insertChecks(Operation *op) {
   {
     CheckBuilder builder(op);
@@ -91,6 +122,8 @@ struct InsertChecksPass : topos::impl::InsertChecksPassBase<InsertChecksPass> {
   void runOnOperation() override {
     exposeVectorAccesses(getOperation());
     getOperation().walk(topos::sinkIfEarly);
+    getOperation().walk(dropAxesSeparately);
+    copyOverwrittenTensors(getOperation());
     // An op's body comes first, so that its checks are there to be hoisted.
     SmallVector<Operation *> ops;
     getOperation().getBody().walk([&](Operation *op) { ops.push_back(op); });

@@ -214,6 +214,10 @@ static LogicalResult checkReinterpretation(CheckBuilder &b,
 LogicalResult kernel::checkMemory(CheckBuilder &b, Operation *op) {
   if (auto view = dyn_cast<memref::ReinterpretCastOp>(op))
     return checkReinterpretation(b, view);
+  if (isa<memref::StoreOp, affine::AffineStoreOp>(op) &&
+      isa<BaseMemRefType>(op->getOperand(0).getType()))
+    return op->emitOpError("cannot be compiled: it stores a buffer in another, "
+                           "where its lifetime cannot be followed");
   if (isa<VectorTransferOpInterface>(op) && vectors::isUnsupported(op))
     return op->emitOpError("cannot be compiled: it has a scalable vector, or a "
                            "tensor or buffer of vectors");

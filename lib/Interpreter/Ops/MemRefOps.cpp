@@ -103,13 +103,21 @@ static Results subview(memref::SubViewOp op, ArrayRef<Datum> x) {
       Slice::get(op, x.drop_front()).apply(op, x[0].getArray());
   if (!view)
     return view.takeError();
-  llvm::SmallBitVector dropped = op.getDroppedDims();
-  for (size_t axis = dropped.size(); axis-- > 0;) {
-    if (!dropped[axis])
+  // Upstream's `getDroppedDims` fails on some valid ops. Axes of one entry
+  // differ only in their strides, and there the type has the last word.
+  MemRefType type = op.getType();
+  llvm::SmallDenseSet<unsigned> dropped =
+      *computeRankReductionMask(op.getStaticSizes(), type.getShape());
+  for (size_t axis = view->shape.size(); axis-- > 0;) {
+    if (!dropped.contains(axis))
       continue;
     view->shape.erase(view->shape.begin() + axis);
     view->strides.erase(view->strides.begin() + axis);
   }
+  for (auto [extent, stride, fixed] : llvm::zip_equal(
+           view->shape, view->strides, type.getStridesAndOffset().first))
+    if (extent == 1 && ShapedType::isStatic(fixed))
+      stride = fixed;
   return give(std::move(view));
 }
 
