@@ -42,6 +42,14 @@ void topos::registerLLVMDerivatives(DialectRegistry &registry) {
         TwinRule<ExpOp, math::ExpOp>, TwinRule<LogOp, math::LogOp>,
         TwinRule<PowOp, math::PowFOp>, TwinRule<SinOp, math::SinOp>,
         TwinRule<CosOp, math::CosOp>, TwinRule<TanhOp, math::TanhOp>,
+        TwinRule<FMulAddOp, math::FmaOp>, TwinRule<Exp2Op, math::Exp2Op>,
+        TwinRule<Log2Op, math::Log2Op>, TwinRule<Log10Op, math::Log10Op>,
+        TwinRule<TanOp, math::TanOp>, TwinRule<ASinOp, math::AsinOp>,
+        TwinRule<ACosOp, math::AcosOp>, TwinRule<ATanOp, math::AtanOp>,
+        TwinRule<ATan2Op, math::Atan2Op>, TwinRule<SinhOp, math::SinhOp>,
+        TwinRule<CoshOp, math::CoshOp>, TwinRule<CopySignOp, math::CopySignOp>,
         BitcastRule<BitcastOp>>(*context);
+    attachToEach<ZeroRule, FCeilOp, FFloorOp, FTruncOp, NearbyintOp, RintOp,
+                 RoundEvenOp, RoundOp>(*context);
   });
 }

@@ -57,3 +57,29 @@ func.func @f(%x: f64, %y: f64) -> (f64, f64, f64, f64, f64) {
   %d = llvm.intr.minnum(%tanh, %y) : (f64, f64) -> f64
   return %fma, %a, %b, %c, %d : f64, f64, f64, f64, f64
 }
+
+// -----
+
+// case: more_intrinsics
+// domain: 0.2 0.8
+// CHECK-LABEL: func.func @f_
+// CHECK-NOT: llvm.intr.{{[^f]|fmuladd}}
+// CHECK: return
+func.func @f(%x: f64, %y: f64) -> (f64, f64, f64, f64) {
+  %exp2 = llvm.intr.exp2(%x) : (f64) -> f64
+  %log2 = llvm.intr.log2(%y) : (f64) -> f64
+  %log10 = llvm.intr.log10(%x) : (f64) -> f64
+  %a = llvm.intr.fmuladd(%exp2, %log2, %log10) : (f64, f64, f64) -> f64
+  %tan = llvm.intr.tan(%x) : (f64) -> f64
+  %asin = llvm.intr.asin(%y) : (f64) -> f64
+  %acos = llvm.intr.acos(%x) : (f64) -> f64
+  %b = llvm.intr.fmuladd(%tan, %asin, %acos) : (f64, f64, f64) -> f64
+  %atan = llvm.intr.atan(%x) : (f64) -> f64
+  %sinh = llvm.intr.sinh(%y) : (f64) -> f64
+  %cosh = llvm.intr.cosh(%x) : (f64) -> f64
+  %c = llvm.intr.fmuladd(%atan, %sinh, %cosh) : (f64, f64, f64) -> f64
+  %angle = llvm.intr.atan2(%x, %y) : (f64, f64) -> f64
+  %floor = llvm.intr.floor(%log2) : (f64) -> f64
+  %d = llvm.intr.copysign(%angle, %floor) : (f64, f64) -> f64
+  return %a, %b, %c, %d : f64, f64, f64, f64
+}
