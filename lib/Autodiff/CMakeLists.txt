@@ -1,7 +1,10 @@
 topos_add_library(Autodiff
   SOURCES
+    Buffers/Accesses.cpp
     Buffers/Aliases.cpp
+    Buffers/Buffers.cpp
     Buffers/Contents.cpp
+    Buffers/LaterWrites.cpp
     Buffers/Normalize.cpp
     Buffers/Overlap.cpp
     Buffers/Promote.cpp

@@ -15,6 +15,7 @@
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
+#include "llvm/ADT/MapVector.h"
 
 using namespace mlir;
 using namespace topos;
@@ -44,6 +45,11 @@ Value topos::stripViews(Value view) {
   return view;
 }
 
+Operation *topos::getOwner(Value value) {
+  Operation *op = value.getDefiningOp();
+  return op ? op : value.getParentBlock()->getParentOp();
+}
+
 bool Storage::isRead() const {
   return llvm::any_of(accesses, std::mem_fn(&Access::reads));
 }
@@ -69,8 +75,9 @@ InFlightDiagnostic Obstacle::report() const {
 static std::optional<Storage::Access> getAccess(OpOperand &use) {
   Operation *op = use.getOwner();
   Storage::Access read{op, true, false}, write{op, false, true};
-  if (isa<bufferization::CloneOp, bufferization::ToTensorOp, memref::LoadOp,
-          memref::ReallocOp>(op))
+  if (llvm::any_of(op->getOperandTypes(), llvm::IsaPred<UnrankedMemRefType>))
+    return std::nullopt;
+  if (isa<bufferization::ToTensorOp, memref::LoadOp>(op))
     return read;
   if (isa<bufferization::MaterializeInDestinationOp, memref::CopyOp,
           memref::StoreOp>(op)) {
@@ -102,6 +109,9 @@ static StringRef explainEscape(Operation *op) {
     return "it takes the address of a buffer that derivatives pass through; "
            "differentiate before the pass that adds it, such as "
            "--buffer-deallocation-pipeline";
+  if (isa<memref::StoreOp>(op))
+    return "it stores a buffer that derivatives pass through in another, which "
+           "is followed only for a variable that is assigned once";
   return "it uses a buffer that derivatives pass through, in a way that Topos "
          "cannot follow";
 }
@@ -121,20 +131,12 @@ static Kind getKind(Value buffer, Block &block) {
   Operation *op = buffer.getDefiningOp();
   if (isa_and_present<memref::GetGlobalOp>(op))
     return Kind::Outer;
-  if (isa_and_present<bufferization::CloneOp, bufferization::ToBufferOp,
-                      memref::AllocaOp, memref::AllocOp, memref::ReallocOp,
-                      ub::PoisonOp>(op))
+  if (isa_and_present<bufferization::ToBufferOp, memref::AllocaOp,
+                      memref::AllocOp, ub::PoisonOp>(op))
     return Kind::Local;
-  if (isa_and_present<arith::SelectOp>(op) ||
-      isStructured(op ? op : buffer.getParentBlock()->getParentOp()))
+  if (isa_and_present<arith::SelectOp>(op) || isStructured(getOwner(buffer)))
     return Kind::Merged;
   return Kind::Unknown;
-}
-
-/// The op that defines `value`, or whose region has it as an argument.
-static Operation *getOwner(Value value) {
-  Operation *op = value.getDefiningOp();
-  return op ? op : value.getParentBlock()->getParentOp();
 }
 
 //===----------------------------------------------------------------------===//
@@ -159,8 +161,7 @@ Aliases::Aliases(Block &block) : block(block) {
     for (OpOperand *source : slot.sources)
       for (Value target : slot.targets)
         resolve(source->get()).successors.push_back(&resolve(target));
-  for (OpOperand *transfer : transfers)
-    checkTransfer(*transfer);
+  shareWhereNeeded();
   for (Operation *op :
        materialization ? lentForWriting : ArrayRef<Operation *>())
     keep(resolve(op->getOperand(0)),
@@ -197,7 +198,7 @@ Storage &Aliases::addStorage(Kind kind, Value buffer) {
   families.emplace_back();
   familyOf.grow(number + 1);
   Storage &storage =
-      storages.emplace_back(Storage{kind, buffer, number, {}, {}});
+      storages.emplace_back(Storage{kind, buffer, number, {}, {}, false, {}});
   if (kind == Kind::Unknown)
     keep(storage,
          {getOwner(buffer), "the buffer that it gives may be any other", {}});
@@ -225,7 +226,7 @@ Storage &Aliases::resolve(Value view) {
   if (!getContentsType(view.getType()) || !type.isStrided())
     keep(*storage, {getOwner(view),
                     "no tensor can stand for its buffer, which must be ranked "
-                    "and strided",
+                    "and strided; --normalize-memrefs removes other layouts",
                     {}});
   return *storage;
 }
@@ -265,7 +266,7 @@ void Aliases::visit(Operation *op) {
     // Such a view counts from the start of the allocation.
     if (isa<memref::ReinterpretCastOp>(op) ||
         (isa<memref::ExtractStridedMetadataOp>(op) &&
-         llvm::any_of(result.getUsers(), llvm::IsaPred<memref::LoadOp>)))
+         llvm::any_of(result.getUses(), getAccess)))
       if (auto whole = dyn_cast<MemRefType>(storage.buffer.getType());
           !whole || !whole.getLayout().isIdentity() ||
           storage.kind == Kind::Merged)
@@ -293,12 +294,9 @@ void Aliases::visitUse(OpOperand &use) {
   if (transfers.contains(&use)) {
     access = {op, true, false};
   } else if (op == block.getTerminator()) {
-    // The contents go back into the memref, which may be any of those merged.
-    access = {op, true, storage.kind == Kind::Merged};
+    access = {op, true, false};
     family.needsAddress = true;
-  } else if (isa<bufferization::DeallocOp, memref::DeallocOp,
-                 memref::ReallocOp>(op) &&
-             storage.kind == Kind::Outer) {
+  } else if (isa<memref::DeallocOp>(op) && storage.kind == Kind::Outer) {
     keep(storage, {op, "it frees a buffer that belongs to the caller", {}});
   } else if (isa<memref::ExtractAlignedPointerAsIndexOp>(op) &&
              isOnlyCompared(op->getResult(0))) {
@@ -311,30 +309,32 @@ void Aliases::visitUse(OpOperand &use) {
   } else if (!access &&
              !isa<memref::DeallocOp, memref::DimOp, memref::PrefetchOp,
                   memref::RankOp>(op) &&
-             !(op->getNumResults() != 0 && getViewSource(op->getResult(0)))) {
+             llvm::none_of(op->getResults(), getViewSource)) {
     return keep(storage, {op, explainEscape(op), {}});
   }
   if (access)
     storage.accesses.push_back(*access);
+  checkRegionsAround(op, storage, access && access->writes);
+}
 
+void Aliases::checkRegionsAround(Operation *user, const Storage &storage,
+                                 bool writes) {
   Region *home = storage.kind == Kind::Outer || storage.kind == Kind::Unknown
                      ? block.getParent()
-                     : storage.buffer.getParentRegion();
-  for (Operation *inner = op; inner->getBlock() != &block;
+                     : Value(storage.buffer).getParentRegion();
+  for (Operation *inner = user; inner->getBlock() != &block;
        inner = inner->getParentOp()) {
     Operation *parent = inner->getParentOp();
-    bool isCrossed = !inner->getParentRegion()->isAncestor(home);
-    if (parent->hasAttr(attr::kDetached) && isCrossed && access &&
-        access->writes)
+    bool writesOutside = writes && !inner->getParentRegion()->isAncestor(home);
+    if (parent->hasAttr(attr::kDetached) && writesOutside)
       keep(storage, {parent,
                      "it is detached, and writes to a buffer that derivatives "
                      "pass through; detach the values that it stores instead",
-                     {{op->getLoc(), "the buffer is written here"}}});
-    if (!isStructured(parent) &&
-        (!runsInPlace(parent) || (isCrossed && access && access->writes)))
+                     {{user->getLoc(), "the buffer is written here"}}});
+    if (!isStructured(parent) && (!runsInPlace(parent) || writesOutside))
       keep(storage, {parent,
                      "its region uses a buffer that derivatives pass through",
-                     {{op->getLoc(), "the buffer is used here"}}});
+                     {{user->getLoc(), "the buffer is used here"}}});
   }
 }
 
@@ -367,13 +367,25 @@ Operation *Aliases::findAccessAfter(const Storage &storage, OpOperand &transfer,
   return nullptr;
 }
 
+/// The merged storages that `source` may become, by way of those that it
+/// `passes`.
+static SetVector<Storage *>
+getSuccessors(const Storage &source,
+              function_ref<bool(const Storage *)> passes = nullptr) {
+  SetVector<Storage *> found(llvm::from_range, source.successors);
+  for (size_t done = 0; done < found.size(); ++done)
+    if (!passes || passes(found[done]))
+      found.insert_range(found[done]->successors);
+  return found;
+}
+
 /// A copy is as good as the buffer itself if the old name is never used again,
-/// or if nothing is written under either name.
-void Aliases::checkTransfer(OpOperand &transfer) {
+/// or if nothing is written under either name. Otherwise this says why not.
+std::optional<Obstacle> Aliases::findConflict(OpOperand &transfer) const {
   Operation *op = transfer.getOwner();
   Operation *merge =
       op->hasTrait<OpTrait::IsTerminator>() ? op->getParentOp() : op;
-  Storage &source = resolve(transfer.get());
+  const Storage &source = *getStorage(transfer.get());
   Operation *laterUse = findAccessAfter(source, transfer, /*onlyWrites=*/false);
   if (!isa<arith::SelectOp>(op) &&
       llvm::any_of(op->getOpOperands(), [&](OpOperand &other) {
@@ -381,28 +393,93 @@ void Aliases::checkTransfer(OpOperand &transfer) {
       }))
     laterUse = op;
   if (!laterUse && source.kind != Kind::Outer)
-    return;
+    return std::nullopt;
 
   Operation *write = findAccessAfter(source, transfer, /*onlyWrites=*/true);
-  SetVector<Storage *> names(source.successors.begin(),
-                             source.successors.end());
-  for (size_t done = 0; !write && done < names.size(); ++done) {
-    for (const Storage::Access &access : names[done]->accesses)
-      write = access.writes ? access.op : write;
-    names.insert_range(names[done]->successors);
-  }
+  for (const Storage *name : getSuccessors(source))
+    for (const Storage::Access &access : name->accesses)
+      write = !write && access.writes ? access.op : write;
   if (!write)
-    return;
+    return std::nullopt;
 
   Obstacle obstacle{merge,
                     "the buffer that it gives may alias another, and one of "
-                    "the two is written; choose between their contents instead",
+                    "the two is written; choose between whole buffers that "
+                    "exist beforehand, or between their contents",
                     {{source.buffer.getLoc(), "it may be this buffer"},
                      {write->getLoc(), "this op writes to one of the two"}}};
   if (laterUse && laterUse != write)
     obstacle.notes.emplace_back(laterUse->getLoc(),
                                 "the first is still used here");
-  keep(source, obstacle);
+  return obstacle;
+}
+
+/// Whether `source` is one and the same buffer wherever `merged` can be used.
+bool Aliases::outlives(const Storage &source, const Storage &merged) const {
+  if (source.kind == Kind::Outer || source.kind == Kind::Unknown)
+    return source.kind == Kind::Outer;
+  Operation *merge = getOwner(merged.buffer);
+  Value buffer = source.buffer;
+  Operation *definition = buffer.getDefiningOp();
+  return buffer.getParentRegion()->isAncestor(merge->getParentRegion()) &&
+         (!definition || spans.at(definition).end < spans.at(merge).begin);
+}
+
+/// Makes the successors of `source` refer to it, if they can.
+bool Aliases::share(Storage &source) {
+  auto passes = [](const Storage *storage) { return !storage->isShared; };
+  SetVector<Storage *> names = getSuccessors(source, passes);
+  auto handsOnAView = [&](OpOperand *transfer) {
+    Value view = transfer->get();
+    while (auto cast = view.getDefiningOp<memref::CastOp>())
+      view = cast.getSource();
+    Storage *from = getStorage(transfer->get());
+    return getViewSource(view) &&
+           (from == &source || (names.contains(from) && passes(from)));
+  };
+  if (llvm::any_of(transfers, handsOnAView) ||
+      !llvm::all_of(names,
+                    [&](Storage *name) { return outlives(source, *name); }))
+    return false;
+
+  families[source.number].hasShared = true;
+  for (Storage *name : names)
+    name->referents.push_back(&source);
+  SetVector<Operation *> writers;
+  for (const Storage *name : getSuccessors(source))
+    for (const Storage::Access &access : name->accesses)
+      if (access.writes)
+        writers.insert(access.op);
+  for (Operation *writer : writers) {
+    source.accesses.push_back({writer, true, true});
+    checkRegionsAround(writer, source, /*writes=*/true);
+  }
+  return true;
+}
+
+void Aliases::shareWhereNeeded() {
+  llvm::MapVector<Storage *, Obstacle> conflicts;
+  for (OpOperand *transfer : transfers)
+    if (std::optional<Obstacle> conflict = findConflict(*transfer))
+      conflicts.try_emplace(getStorage(transfer->get()), *conflict);
+  for (Storage *source : llvm::make_first_range(conflicts))
+    source->isShared = true;
+  for (auto &[source, conflict] : conflicts)
+    if (!share(*source))
+      keep(*source, conflict);
+}
+
+bool Aliases::mayShareStorage(Value a, Value b) const {
+  auto expand = [&](Value view) {
+    SetVector<Storage *> found;
+    found.insert(getStorage(view));
+    for (size_t done = 0; done < found.size(); ++done)
+      found.insert_range(found[done]->referents);
+    return found;
+  };
+  SetVector<Storage *> first = expand(a);
+  return llvm::any_of(expand(b),
+                      [&](Storage *other) { return first.contains(other); });
 }
 
 void Aliases::joinFamilies() {
@@ -412,6 +489,7 @@ void Aliases::joinFamilies() {
   for (Storage &storage : storages) {
     Family &own = families[storage.number], &joint = getFamily(storage);
     joint.needsAddress |= own.needsAddress;
+    joint.hasShared |= own.hasShared;
     if (!joint.obstacle)
       joint.obstacle = own.obstacle;
   }

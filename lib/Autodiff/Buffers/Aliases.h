@@ -23,6 +23,9 @@ mlir::Value getViewSource(mlir::Value view);
 /// Returns the memref at the end of the chain of views that gives `view`.
 mlir::Value stripViews(mlir::Value view);
 
+/// The op that defines `value`, or whose region has it as an argument.
+mlir::Operation *getOwner(mlir::Value value);
+
 /// Memory whose contents can be followed as one tensor.
 struct Storage {
   enum class Kind : std::uint8_t {
@@ -31,7 +34,8 @@ struct Storage {
     /// An argument of the block, or a global.
     Outer,
     /// A branch, a loop or a select gives one of several buffers. It is taken
-    /// for a copy of that buffer, where no access can tell the difference.
+    /// for a copy of that buffer, where no access can tell the difference, and
+    /// otherwise refers to it.
     Merged,
     /// Nothing is known about it.
     Unknown,
@@ -52,6 +56,10 @@ struct Storage {
   llvm::SmallVector<Access> accesses;
   /// The merged storages that may be this one.
   llvm::SmallVector<Storage *> successors;
+  /// Whether those refer to it, since a copy would not do.
+  bool isShared = false;
+  /// The shared storages to which this one may refer.
+  llvm::SmallVector<Storage *> referents;
 };
 
 /// Why a buffer has to stay in memory.
@@ -73,6 +81,8 @@ public:
   /// Null for a value that is no memref.
   Storage *getStorage(mlir::Value view) const { return storageOf.lookup(view); }
   std::deque<Storage> &getStorages() { return storages; }
+  /// Whether two memrefs may be views of one storage.
+  bool mayShareStorage(mlir::Value a, mlir::Value b) const;
   /// Lets `to` stand for a storage whose own memref `from` is being replaced.
   void replace(mlir::Value from, mlir::Value to);
 
@@ -80,11 +90,17 @@ public:
     std::optional<Obstacle> obstacle;
     /// Whether its memrefs are needed for more than their contents.
     bool needsAddress = false;
+    /// Whether any of its storages is shared.
+    bool hasShared = false;
     /// For the user of the analysis to set.
     bool staysInMemory = false;
   };
   Family &getFamily(const Storage &storage) {
     return families[familyOf.findLeader(storage.number)];
+  }
+  bool isPromoted(mlir::Value value) {
+    Storage *storage = getStorage(value);
+    return storage && !getFamily(*storage).staysInMemory;
   }
 
 private:
@@ -95,6 +111,8 @@ private:
 
   void visit(mlir::Operation *op);
   void visitUse(mlir::OpOperand &use);
+  void checkRegionsAround(mlir::Operation *user, const Storage &storage,
+                          bool writes);
   Storage &resolve(mlir::Value view);
   Storage &addStorage(Storage::Kind kind, mlir::Value buffer);
   void keep(const Storage &storage, Obstacle obstacle);
@@ -102,7 +120,10 @@ private:
                                    mlir::OpOperand &transfer,
                                    bool onlyWrites) const;
   mlir::Operation *findCallThatMayUse(mlir::memref::GetGlobalOp get) const;
-  void checkTransfer(mlir::OpOperand &transfer);
+  std::optional<Obstacle> findConflict(mlir::OpOperand &transfer) const;
+  bool outlives(const Storage &source, const Storage &merged) const;
+  bool share(Storage &source);
+  void shareWhereNeeded();
   void joinFamilies();
 
   mlir::Block &block;

@@ -16,12 +16,18 @@
 
 namespace topos {
 
+class Activity;
+
 /// The type of the tensor that holds the contents of a buffer of `type`, or
 /// null if `type` is no ranked memref, or no tensor can hold its entries.
 mlir::RankedTensorType getContentsType(mlir::Type type);
 
 /// Whether `type` is a buffer whose contents can carry a derivative.
 bool isFloatingBuffer(mlir::Type type);
+
+/// Builds a row-major copy of `buffer`.
+mlir::Value copyBuffer(mlir::OpBuilder &builder, mlir::Location loc,
+                       mlir::Value buffer, mlir::Attribute memorySpace = {});
 
 /// Builds a tensor of what `buffer` holds now. Unless it is a `snapshot`, the
 /// buffer must not be written while the tensor is in use.
@@ -58,6 +64,12 @@ promoteBuffersOfFunction(mlir::Block &body,
 
 /// Promotes those buffers that `block` makes itself.
 void promoteLocalBuffers(mlir::Block &block);
+
+/// A reverse sweep reads values after the whole block has run. So this copies
+/// each buffer that changes under its tensor, and reports one that changes
+/// under a custom rule.
+mlir::LogicalResult protectFromLaterWrites(mlir::Block &block,
+                                           const Activity &activity);
 
 /// Begins an error at the op, if there is one, that keeps a buffer of `user` in
 /// memory. `user` lies in `block`.

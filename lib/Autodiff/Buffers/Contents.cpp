@@ -5,60 +5,16 @@
 #include "Autodiff/Buffers/Buffers.h"
 #include "Autodiff/Loops/Indices.h"
 #include "Autodiff/Loops/Iteration.h"
-#include "topos/Autodiff/Interfaces.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
-#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "llvm/ADT/MapVector.h"
 
 using namespace mlir;
 using namespace topos;
-
-//===----------------------------------------------------------------------===//
-// Buffers that stay in memory
-//===----------------------------------------------------------------------===//
-
-RankedTensorType topos::getContentsType(Type type) {
-  auto buffer = dyn_cast<MemRefType>(type);
-  if (!buffer || !TensorType::isValidElementType(buffer.getElementType()))
-    return nullptr;
-  return RankedTensorType::get(buffer.getShape(), buffer.getElementType());
-}
-
-bool topos::isFloatingBuffer(Type type) {
-  RankedTensorType contents = getContentsType(type);
-  return contents && getCotangentType(contents);
-}
-
-Value topos::readBuffer(OpBuilder &builder, Location loc, Value buffer,
-                        bool snapshot) {
-  auto type = cast<MemRefType>(buffer.getType());
-  // Bufferization does not see that a tensor's buffer is written under it.
-  snapshot |= !type.getLayout().isIdentity();
-  if (snapshot) {
-    SmallVector<Value> extents;
-    for (int64_t axis : llvm::seq(type.getRank()))
-      if (type.isDynamicDim(axis))
-        extents.push_back(memref::DimOp::create(builder, loc, buffer, axis));
-    Value copy = memref::AllocOp::create(
-        builder, loc, MemRefType::get(type.getShape(), type.getElementType()),
-        extents);
-    memref::CopyOp::create(builder, loc, buffer, copy);
-    buffer = copy;
-  }
-  return bufferization::ToTensorOp::create(builder, loc, getContentsType(type),
-                                           buffer, /*restrict=*/true,
-                                           /*writable=*/snapshot);
-}
-
-void topos::writeBuffer(OpBuilder &builder, Location loc, Value tensor,
-                        Value buffer) {
-  bufferization::MaterializeInDestinationOp::create(
-      builder, loc, TypeRange(), tensor, buffer, /*restrict=*/false,
-      /*writable=*/true);
-}
 
 //===----------------------------------------------------------------------===//
 // Storages
@@ -77,11 +33,22 @@ static bool isVariable(const Storage &storage) {
          type.getElementType().isSignlessIntOrIndexOrFloat();
 }
 
-void Contents::define(Value buffer, Value tensor, Extents extents) {
+/// Turns the tensor of `buffer` into what its storage holds.
+Value Contents::toHeld(Value tensor, Value buffer) {
   tensor = castLike(tensor, buffer);
-  extentsOf[aliases.getStorage(buffer)] =
-      extents.empty() ? createExtents(b, b.getLoc(), tensor) : extents;
-  write(buffer, tensor);
+  if (!isVariable(*aliases.getStorage(buffer)))
+    return tensor;
+  return tensor::ExtractOp::create(
+      b, tensor,
+      SmallVector<Value>(getType(buffer).getRank(),
+                         arith::ConstantIndexOp::create(b, 0)));
+}
+
+void Contents::define(Value buffer, Value tensor) {
+  Storage *storage = aliases.getStorage(buffer);
+  tensor = castLike(tensor, buffer);
+  extentsOf[storage] = createExtents(b, b.getLoc(), tensor);
+  held[storage] = toHeld(tensor, buffer);
 }
 
 void Contents::defineEmpty(Value buffer, ValueRange dynamicExtents) {
@@ -93,6 +60,98 @@ void Contents::defineEmpty(Value buffer, ValueRange dynamicExtents) {
         arith::ConstantOp::create(b, b.getZeroAttr(type.getElementType()));
   else
     held[storage] = tensor::EmptyOp::create(b, type, dynamicExtents);
+}
+
+//===----------------------------------------------------------------------===//
+// Merged storages
+//===----------------------------------------------------------------------===//
+
+/// The referent of a merged storage that has contents of its own.
+constexpr int64_t kNoReferent = -1;
+
+void Contents::handOn(Value view, SmallVectorImpl<Value> &values) {
+  Storage *storage = aliases.getStorage(view);
+  Indices index(b, b.getLoc());
+  if (storage->isShared) {
+    values.push_back(tensor::EmptyOp::create(b, getExtents(view),
+                                             getElementTypeOrSelf(view)));
+    values.push_back(index.constant(storage->number));
+  } else if (!storage->referents.empty()) {
+    values.push_back(castLike(held.at(storage), view));
+    values.push_back(referentOf.at(storage));
+  } else {
+    values.push_back(read(view));
+    if (aliases.getFamily(*storage).hasShared)
+      values.push_back(index.constant(kNoReferent));
+  }
+}
+
+void Contents::getHandedTypes(Value view, SmallVectorImpl<Type> &types) {
+  types.push_back(getContentsType(view.getType()));
+  if (aliases.getFamily(*aliases.getStorage(view)).hasShared)
+    types.push_back(b.getIndexType());
+}
+
+void Contents::receive(Value buffer, ValueRange &values) {
+  Storage *storage = aliases.getStorage(buffer);
+  bool hasReferent = aliases.getFamily(*storage).hasShared;
+  define(buffer, values[0]);
+  if (hasReferent)
+    referentOf[storage] = values[1];
+  values = values.drop_front(hasReferent ? 2 : 1);
+}
+
+/// Exactly one of the cases holds.
+SmallVector<Contents::Case> Contents::getCases(const Storage *storage) {
+  if (storage->referents.empty())
+    return {{nullptr, storage}};
+  auto refersTo = [&](int64_t number) -> Value {
+    return arith::CmpIOp::create(b, arith::CmpIPredicate::eq,
+                                 referentOf.at(storage),
+                                 Indices(b, b.getLoc()).constant(number));
+  };
+  SmallVector<Case> cases;
+  for (const Storage *referent : storage->referents) {
+    Value isIt = refersTo(referent->number);
+    for (auto [condition, inner] : getCases(referent))
+      cases.push_back(
+          {condition ? arith::AndIOp::create(b, isIt, condition) : isIt,
+           inner});
+  }
+  cases.push_back({refersTo(kNoReferent), storage});
+  return cases;
+}
+
+static Value createChoice(ImplicitLocOpBuilder &b, Value condition,
+                          function_ref<Value()> whenTrue,
+                          function_ref<Value()> whenFalse) {
+  auto yield = [&](function_ref<Value()> build) {
+    return [&b, build](OpBuilder &, Location) {
+      scf::YieldOp::create(b, build());
+    };
+  };
+  return scf::IfOp::create(b, condition, yield(whenTrue), yield(whenFalse))
+      .getResult(0);
+}
+
+Value Contents::choose(ArrayRef<Case> cases, Builder build) {
+  auto buildFirst = [&] { return build(cases.front().storage); };
+  if (cases.size() == 1)
+    return buildFirst();
+  return createChoice(b, cases.front().condition, buildFirst,
+                      [&] { return choose(cases.drop_front(), build); });
+}
+
+/// Replaces what is held by the storage that `view` lies in at run time.
+void Contents::update(Value view, Builder buildNext) {
+  for (const Case &taken : getCases(aliases.getStorage(view))) {
+    auto change = [&] { return buildNext(taken.storage); };
+    auto leave = [&] { return held.at(taken.storage); };
+    Value next = taken.condition
+                     ? createChoice(b, taken.condition, change, leave)
+                     : change();
+    held[taken.storage] = next;
+  }
 }
 
 //===----------------------------------------------------------------------===//
@@ -181,11 +240,10 @@ static void appendIndices(const Indices &index, Value position,
     indices[first] = position;
 }
 
-/// Turns `indices` into those of the same entry of the storage's own memref,
-/// which it returns.
-Value Contents::toStorage(Value view, SmallVector<Value> &indices) {
+/// Turns `indices` into those of the same entry of what the storage holds.
+void Contents::toStorage(Value view, SmallVector<Value> &indices) {
   Indices index(b, b.getLoc());
-  for (Value source; (source = getViewSource(view)); view = source) {
+  for (Value source; (source = getSource(view)); view = source) {
     Operation *op = view.getDefiningOp();
     SmallVector<Value> outer;
     if (isRaw(op)) {
@@ -231,24 +289,25 @@ Value Contents::toStorage(Value view, SmallVector<Value> &indices) {
     }
     indices = outer;
   }
-  return view;
 }
 
 Value Contents::load(Value view, SmallVector<Value> indices) {
-  Storage *storage = aliases.getStorage(view);
-  if (isVariable(*storage))
-    return held.at(storage);
   toStorage(view, indices);
-  return tensor::ExtractOp::create(b, held.at(storage), indices);
+  return choose(
+      getCases(aliases.getStorage(view)), [&](const Storage *storage) -> Value {
+        if (isVariable(*storage))
+          return held.at(storage);
+        return tensor::ExtractOp::create(b, held.at(storage), indices);
+      });
 }
 
 void Contents::store(Value view, SmallVector<Value> indices, Value entry) {
-  Storage *storage = aliases.getStorage(view);
-  if (!isVariable(*storage)) {
-    toStorage(view, indices);
-    entry = tensor::InsertOp::create(b, entry, held.at(storage), indices);
-  }
-  held[storage] = entry;
+  toStorage(view, indices);
+  update(view, [&](const Storage *storage) -> Value {
+    if (isVariable(*storage))
+      return entry;
+    return tensor::InsertOp::create(b, entry, held.at(storage), indices);
+  });
 }
 
 Value Contents::castLike(Value tensor, Value buffer) {
@@ -277,13 +336,16 @@ Value Contents::permute(Value tensor, AffineMap map, Value like) {
 
 Value Contents::read(Value view) {
   RankedTensorType type = getContentsType(view.getType());
-  Value source = getViewSource(view);
-  if (!source) {
-    Storage *storage = aliases.getStorage(view);
-    if (isVariable(*storage))
-      return tensor::FromElementsOp::create(b, type, held.at(storage));
-    return held.at(storage);
-  }
+  Value source = getSource(view);
+  if (!source)
+    return choose(getCases(aliases.getStorage(view)),
+                  [&](const Storage *storage) {
+                    Value whole = held.at(storage);
+                    if (isVariable(*storage))
+                      whole = tensor::FromElementsOp::create(
+                          b, getContentsType(storage->buffer.getType()), whole);
+                    return castLike(whole, view);
+                  });
 
   Operation *op = view.getDefiningOp();
   if (isRaw(op) && isReshaping(view, getWhole(view)))
@@ -310,16 +372,11 @@ Value Contents::read(Value view) {
 void Contents::write(Value view, Value tensor) {
   tensor = castLike(tensor, view);
   Storage *storage = aliases.getStorage(view);
-  Value source = getViewSource(view);
-  if (!source) {
-    if (isVariable(*storage))
-      tensor = tensor::ExtractOp::create(
-          b, tensor,
-          SmallVector<Value>(getType(view).getRank(),
-                             arith::ConstantIndexOp::create(b, 0)));
-    held[storage] = tensor;
-    return;
-  }
+  Value source = getSource(view);
+  if (!source)
+    return update(view, [&](const Storage *target) {
+      return toHeld(tensor, target == storage ? view : target->buffer);
+    });
 
   Operation *op = view.getDefiningOp();
   if (isRaw(op) && isReshaping(view, getWhole(view)))
@@ -344,4 +401,57 @@ void Contents::write(Value view, Value tensor) {
     tensor =
         permute(tensor, inversePermutation(transpose.getPermutation()), source);
   write(source, tensor);
+}
+
+//===----------------------------------------------------------------------===//
+// Views that last for a loop
+//===----------------------------------------------------------------------===//
+
+SmallVector<Value> Contents::holdAsViews(Operation *loop) {
+  struct Usage {
+    /// Null if there are several.
+    Value view;
+    bool isMoreThanAnEntry = false;
+  };
+  llvm::MapVector<Storage *, Usage> usages;
+  loop->walk([&](Operation *op) {
+    if (isa<memref::CastOp, memref::DimOp, memref::SubViewOp>(op))
+      return;
+    for (Value view : op->getOperands()) {
+      if (!aliases.isPromoted(view))
+        continue;
+      while (isa_and_present<memref::CastOp, memref::SubViewOp>(
+          view.getDefiningOp()))
+        view = getViewSource(view);
+      Usage &usage = usages.try_emplace(aliases.getStorage(view), Usage{view})
+                         .first->second;
+      // A view that the loop makes may start from any other.
+      if (usage.view != view || llvm::any_of(op->getResults(), getViewSource))
+        usage.view = nullptr;
+      usage.isMoreThanAnEntry |= !isa<memref::LoadOp, memref::StoreOp>(op);
+    }
+  });
+
+  SmallVector<Value> views;
+  for (auto [storage, usage] : usages) {
+    Value view = usage.view;
+    // Only with a layout can a raw view have one entry twice.
+    if (!view || !usage.isMoreThanAnEntry || !getSource(view) ||
+        isVariable(*storage) || aliases.getFamily(*storage).hasShared ||
+        (isRaw(view.getDefiningOp()) && storage->isWritten() &&
+         !getType(view).getLayout().isIdentity()))
+      continue;
+    Value rearranged = read(view);
+    heldViews[view] = std::exchange(held[storage], rearranged);
+    views.push_back(view);
+  }
+  return views;
+}
+
+void Contents::release(Value view, bool isWritten) {
+  Value rearranged =
+      std::exchange(held[aliases.getStorage(view)], heldViews.at(view));
+  heldViews.erase(view);
+  if (isWritten)
+    write(view, rearranged);
 }

@@ -8,8 +8,10 @@
 #include "Vectors/Vectors.h"
 #include "topos/Autodiff/Models.h"
 
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/Dominance.h"
 #include "mlir/IR/OperationSupport.h"
 #include "llvm/Support/DebugLog.h"
 
@@ -65,6 +67,99 @@ static void readShapeAtOnce(memref::ReshapeOp op, RewriterBase &rewriter) {
 }
 
 //===----------------------------------------------------------------------===//
+// Allocations
+//===----------------------------------------------------------------------===//
+
+static void expandClone(bufferization::CloneOp op, RewriterBase &rewriter) {
+  auto type = dyn_cast<MemRefType>(op.getType());
+  if (!type || !isa<MemRefType>(op.getInput().getType()) ||
+      !memref::CastOp::areCastCompatible(
+          MemRefType(MemRefType::Builder(type).setLayout({})), type))
+    return;
+  Value copy =
+      copyBuffer(rewriter, op.getLoc(), op.getInput(), type.getMemorySpace());
+  if (copy.getType() != type)
+    copy = memref::CastOp::create(rewriter, op.getLoc(), type, copy);
+  rewriter.replaceOp(op, copy);
+}
+
+static void expandRealloc(memref::ReallocOp op, RewriterBase &rewriter) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Value old = op.getSource();
+  Value next = memref::AllocOp::create(
+      b, op.getType(), op->getOperands().drop_front(), op.getAlignmentAttr());
+  Value oldSize = memref::DimOp::create(b, old, 0);
+  OpFoldResult kept =
+      Indices(b, b.getLoc())
+          .min(oldSize, Value(memref::DimOp::create(b, next, 0)),
+               /*isUnsigned=*/true);
+  OpFoldResult zero = b.getIndexAttr(0), one = b.getIndexAttr(1);
+  Value from = memref::SubViewOp::create(b, old, zero, kept, one);
+  memref::CopyOp::create(b, from,
+                         memref::SubViewOp::create(b, next, zero, kept, one));
+  memref::DeallocOp::create(b, old);
+  rewriter.replaceOp(op, next);
+}
+
+/// Upstream's promotion of tiles allocates bytes only to view them as floats.
+static void allocateAsView(memref::ViewOp op, RewriterBase &rewriter) {
+  Operation *bytes = op.getSource().getDefiningOp();
+  if (!isa_and_present<memref::AllocOp, memref::AllocaOp>(bytes) ||
+      bytes->getBlock() != op->getBlock() ||
+      !llvm::all_of(bytes->getUsers(), [&](Operation *user) {
+        return user == op ||
+               (isa<memref::DeallocOp>(user) &&
+                DominanceInfo().properlyDominates(op.getResult(), user));
+      }))
+    return;
+  auto alignment = bytes->getAttrOfType<IntegerAttr>("alignment");
+  Operation *typed = isa<memref::AllocOp>(bytes)
+                         ? rewriter
+                               .replaceOpWithNewOp<memref::AllocOp>(
+                                   op, op.getType(), op.getSizes(), alignment)
+                               .getOperation()
+                         : rewriter
+                               .replaceOpWithNewOp<memref::AllocaOp>(
+                                   op, op.getType(), op.getSizes(), alignment)
+                               .getOperation();
+  rewriter.replaceOp(bytes, typed);
+}
+
+/// C front ends keep each pointer in a variable, a buffer of one buffer.
+static void forwardIfAssignedOnce(memref::AllocaOp variable) {
+  SmallVector<Operation *> loads(variable->getUsers());
+  auto *found = llvm::find_if(loads, llvm::IsaPred<memref::StoreOp>);
+  if (found == loads.end())
+    return;
+  auto store = cast<memref::StoreOp>(*found);
+  loads.erase(found);
+  DominanceInfo dominance;
+  if (store.getMemref() != variable ||
+      !llvm::all_of(loads, [&](Operation *load) {
+        return isa<memref::LoadOp>(load) &&
+               dominance.properlyDominates(store, load);
+      }))
+    return;
+  for (Operation *load : loads) {
+    load->getResult(0).replaceAllUsesWith(store.getValue());
+    load->erase();
+  }
+  store.erase();
+  variable.erase();
+}
+
+static void forwardPointers(Block &block) {
+  SmallVector<memref::AllocaOp> variables;
+  block.walk([&](memref::AllocaOp op) {
+    MemRefType type = op.getType();
+    if (isa<BaseMemRefType>(type.getElementType()) && type.hasStaticShape() &&
+        type.getNumElements() == 1)
+      variables.push_back(op);
+  });
+  llvm::for_each(variables, forwardIfAssignedOnce);
+}
+
+//===----------------------------------------------------------------------===//
 // Buffers that a loop or a branch only hands on
 //===----------------------------------------------------------------------===//
 
@@ -75,12 +170,11 @@ static Value findOnlySource(Operation *op, Value target) {
   seen.insert(target);
   for (size_t done = 0; done < seen.size(); ++done) {
     Value value = seen[done];
-    Operation *owner = value.getDefiningOp();
-    if (isa_and_present<memref::CastOp>(owner)) {
+    Operation *owner = getOwner(value);
+    if (isa<memref::CastOp>(owner)) {
       seen.insert(owner->getOperand(0));
       continue;
     }
-    owner = owner ? owner : value.getParentBlock()->getParentOp();
     if (!op->isAncestor(owner)) {
       if (std::exchange(only, value))
         return nullptr;
@@ -134,8 +228,8 @@ static bool isSameView(Value a, Value b) {
               OperationEquivalence::IgnoreLocations));
 }
 
-static bool mayOverlap(Value a, Value b) {
-  if (!isSameView(stripViews(a), stripViews(b)))
+static bool mayOverlap(Value a, Value b, const Aliases &aliases) {
+  if (!aliases.mayShareStorage(a, b))
     return false;
   auto first = a.getDefiningOp<memref::SubViewOp>();
   auto second = b.getDefiningOp<memref::SubViewOp>();
@@ -156,13 +250,13 @@ static bool mayOverlap(Value a, Value b) {
 
 /// Whether one point of `op` may see what another has written, other than
 /// through its own output. On tensors it would not.
-static bool dependsOnOrder(linalg::LinalgOp op) {
+static bool dependsOnOrder(linalg::LinalgOp op, const Aliases &aliases) {
   if (llvm::any_of(llvm::make_pointer_range(*op.getBlock()), mayWrite))
     return true;
   for (OpOperand &output : op.getDpsInitsMutable()) {
     auto overlaps = [&](Value value) {
       return isa<MemRefType>(value.getType()) &&
-             mayOverlap(value, output.get());
+             mayOverlap(value, output.get(), aliases);
     };
     for (Operation &nested : *op.getBlock())
       if (usesAny(&nested, overlaps))
@@ -178,18 +272,27 @@ static bool dependsOnOrder(linalg::LinalgOp op) {
 }
 
 void topos::normalizeAccesses(Block &block) {
+  forwardPointers(block);
   IRRewriter rewriter(block.getParentOp()->getContext());
   block.walk([&](Operation *op) {
     rewriter.setInsertionPoint(op);
-    if (op->hasAttr(attr::kDetached) && !isStructured(op) && usesMemory(op))
+    if (op->hasAttr(attr::kDetached) && !isStructured(op) && usesMemory(op)) {
       moveMarkToRegion(op, rewriter);
-    else if (isa<memref::AllocaScopeOp>(op))
+      rewriter.setInsertionPoint(op);
+    }
+    if (isa<memref::AllocaScopeOp>(op))
       inlineRegionOp(op);
     else if (isa<vector::MaskOp>(op) && usesMemory(op) &&
              vectors::hidesAccesses(op))
       vectors::exposeAccesses(op, rewriter);
     else if (auto reshape = dyn_cast<memref::ReshapeOp>(op))
       readShapeAtOnce(reshape, rewriter);
+    else if (auto clone = dyn_cast<bufferization::CloneOp>(op))
+      expandClone(clone, rewriter);
+    else if (auto realloc = dyn_cast<memref::ReallocOp>(op))
+      expandRealloc(realloc, rewriter);
+    else if (auto view = dyn_cast<memref::ViewOp>(op))
+      allocateAsView(view, rewriter);
     else if (auto loop = dyn_cast<scf::ForallOp>(op); loop && mayWrite(op))
       convertToFor(loop, rewriter);
     else if (auto loop = dyn_cast<scf::ParallelOp>(op); loop && mayWrite(op))
@@ -197,13 +300,18 @@ void topos::normalizeAccesses(Block &block) {
     else if (isStructured(op))
       bypassUnchangedSlots(op);
   });
+
+  Aliases aliases(block);
+  SmallVector<linalg::LinalgOp> ordered;
   block.walk([&](linalg::LinalgOp op) {
-    if (!op.hasPureBufferSemantics() || !dependsOnOrder(op))
-      return;
+    if (op.hasPureBufferSemantics() && dependsOnOrder(op, aliases))
+      ordered.push_back(op);
+  });
+  for (linalg::LinalgOp op : ordered) {
     LDBG() << op.getLoc() << ": '" << op->getName()
            << "' may read what it writes, and becomes scalar loops";
     rewriter.setInsertionPoint(op);
     if (succeeded(linalg::linalgOpToLoops(rewriter, op)))
       rewriter.eraseOp(op);
-  });
+  }
 }

@@ -8,20 +8,13 @@
 #include "Autodiff/Buffers/Contents.h"
 #include "Autodiff/Buffers/Steps.h"
 #include "Autodiff/Core/Preparation.h"
-#include "Autodiff/Core/Rewrites.h"
-#include "Autodiff/Loops/Indices.h"
-#include "Autodiff/Loops/Iteration.h"
-#include "topos/Autodiff/Models.h"
+#include "topos/Support/AttributeNames.h"
 
-#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/Dialect/UB/IR/UBOps.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Iterators.h"
 #include "llvm/ADT/Statistic.h"
-#include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/DebugLog.h"
 
 using namespace mlir;
@@ -46,35 +39,9 @@ public:
   void eraseMemRefs();
 
 private:
-  bool isPromoted(Value value) {
-    Storage *storage = aliases.getStorage(value);
-    return storage && !aliases.getFamily(*storage).staysInMemory;
-  }
-
   void visit(Operation *op);
   void visitStructured(Operation *op);
-  void visitLinalg(DestinationStyleOpInterface op);
-  void visitDefinition(Operation *op);
-  void visitAccess(Operation *op);
-  void visitVectorAccess(Operation *op);
-  void replace(Operation *op, ValueRange values = {}) {
-    op->replaceAllUsesWith(values);
-    op->erase();
-  }
-
-  /// The entries of any buffer, promoted or not.
-  Value read(Value buffer) {
-    return isPromoted(buffer)
-               ? contents.read(buffer)
-               : readBuffer(b, b.getLoc(), buffer, /*snapshot=*/true);
-  }
-  void write(Value buffer, Value tensor) {
-    if (isPromoted(buffer))
-      return contents.write(buffer, tensor);
-    Type type = getContentsType(buffer.getType());
-    writeBuffer(b, b.getLoc(), castAll(b, b.getLoc(), {tensor}, type).front(),
-                buffer);
-  }
+  void fillResult(Value buffer, Value tensor, ArrayRef<OuterBuffer> outer);
 
   Block &block;
   Aliases &aliases;
@@ -134,9 +101,9 @@ SmallVector<OuterBuffer> Promoter::readOuterBuffers(Operation *first) {
       buffer.buffer = b.clone(*getGlobal)->getResult(0);
     buffer.isWritten =
         storage.isWritten() || aliases.getFamily(storage).obstacle.has_value();
-    if (!isPromoted(storage.buffer))
-      continue;
     aliases.replace(storage.buffer, buffer.buffer);
+    if (!aliases.isPromoted(buffer.buffer))
+      continue;
     buffer.initial = readBuffer(b, buffer.buffer.getLoc(), buffer.buffer,
                                 /*snapshot=*/buffer.isWritten);
     contents.define(buffer.buffer, buffer.initial);
@@ -145,17 +112,41 @@ SmallVector<OuterBuffer> Promoter::readOuterBuffers(Operation *first) {
   return outer;
 }
 
+/// Gives a buffer that is returned its contents. A merged one may be the
+/// caller's, which must not be written unless the function did so.
+void Promoter::fillResult(Value buffer, Value tensor,
+                          ArrayRef<OuterBuffer> outer) {
+  const Storage &storage = *aliases.getStorage(buffer);
+  if (storage.kind != Kind::Merged && !storage.isWritten())
+    return;
+  auto getAddress = [&](Value memref) -> Value {
+    return memref::ExtractAlignedPointerAsIndexOp::create(b, memref);
+  };
+  OpBuilder::InsertionGuard guard(b);
+  for (const OuterBuffer &other : outer) {
+    if (&aliases.getFamily(*aliases.getStorage(other.buffer)) !=
+        &aliases.getFamily(storage))
+      continue;
+    Value address = getAddress(buffer);
+    Value differs = arith::CmpIOp::create(b, arith::CmpIPredicate::ne, address,
+                                          getAddress(other.buffer));
+    b.setInsertionPointToStart(
+        scf::IfOp::create(b, differs, /*withElseRegion=*/false).thenBlock());
+  }
+  writeBuffer(b, b.getLoc(), tensor, buffer);
+}
+
 SmallVector<Value> Promoter::writeBack(MutableArrayRef<OuterBuffer> outer) {
   Operation *terminator = block.getTerminator();
   b.setInsertionPoint(terminator);
   b.setLoc(terminator->getLoc());
   SmallVector<Value> results = terminator->getOperands();
   for (Value &result : results) {
-    if (!isPromoted(result))
+    if (!aliases.isPromoted(result))
       continue;
     Value buffer = std::exchange(result, contents.read(result));
     if (aliases.getStorage(buffer)->kind != Kind::Outer)
-      writeBuffer(b, b.getLoc(), result, buffer);
+      fillResult(buffer, result, outer);
   }
   for (OuterBuffer &buffer : outer) {
     if (!buffer.initial || !buffer.isWritten)
@@ -168,7 +159,7 @@ SmallVector<Value> Promoter::writeBack(MutableArrayRef<OuterBuffer> outer) {
 
 void Promoter::eraseMemRefs() {
   auto isDead = [&](Value value) {
-    return isPromoted(value) &&
+    return aliases.isPromoted(value) &&
            !aliases.getFamily(*aliases.getStorage(value)).needsAddress;
   };
   SmallVector<Operation *> dead, structured;
@@ -196,14 +187,15 @@ void Promoter::eraseMemRefs() {
     });
   for (Operation *op : dead)
     op->erase();
-  block.walk([](memref::GetGlobalOp op) {
-    if (op.use_empty())
-      op.erase();
+  block.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (op->use_empty() && (isa<memref::GetGlobalOp>(op) ||
+                            llvm::any_of(op->getResults(), getViewSource)))
+      op->erase();
   });
 }
 
 //===----------------------------------------------------------------------===//
-// Ops
+// Control flow
 //===----------------------------------------------------------------------===//
 
 void Promoter::visitFrom(Operation *first) {
@@ -222,34 +214,31 @@ void Promoter::visit(Operation *op) {
 
   b.setInsertionPoint(op);
   b.setLoc(op->getLoc());
-  auto isPromotedValue = [&](Value value) { return isPromoted(value); };
-  if (llvm::any_of(op->getResults(), isPromotedValue))
-    return visitDefinition(op);
-  if (llvm::none_of(op->getOperands(), isPromotedValue))
-    return;
-  if (isa<linalg::LinalgOp, linalg::SoftmaxOp>(op))
-    visitLinalg(cast<DestinationStyleOpInterface>(op));
-  else if (isa<vector::VectorDialect>(op->getDialect()))
-    visitVectorAccess(op);
-  else
-    visitAccess(op);
+  promoteOp(op, b, aliases, contents);
 }
 
-/// Gives `op` a slot for each storage that it writes, and one for the contents
-/// of each buffer that it hands on.
+/// Gives `op` a slot for each storage that it writes, and others for the
+/// contents of each buffer that it hands on.
 void Promoter::visitStructured(Operation *op) {
   SmallVector<Storage *> carried = written.lookup(op).takeVector();
   written.erase(op);
   auto getBuffers = [&](ValueRange values) {
-    return llvm::filter_to_vector(values,
-                                  [&](Value v) { return isPromoted(v); });
+    return llvm::filter_to_vector(
+        values, [&](Value v) { return aliases.isPromoted(v); });
   };
+  Location loc = op->getLoc();
+  b.setInsertionPoint(op);
+  b.setLoc(loc);
+  bool isLoop = isa<LoopLikeOpInterface>(op);
+  SmallVector<Value> views =
+      isLoop ? contents.holdAsViews(op) : SmallVector<Value>();
+
   SmallVector<Value> before = llvm::map_to_vector(
       carried, [&](Storage *storage) { return contents[storage]; });
   auto getTypes = [&](ValueRange targets) {
     auto types = llvm::to_vector(ValueRange(before).getTypes());
     for (Value buffer : getBuffers(targets))
-      types.push_back(getContentsType(buffer.getType()));
+      contents.getHandedTypes(buffer, types);
     return types;
   };
   auto pass = [&](Operation *sender) {
@@ -258,19 +247,17 @@ void Promoter::visitStructured(Operation *op) {
     for (Storage *storage : carried)
       values.push_back(contents[storage]);
     for (Value buffer : getBuffers(sender->getOperands()))
-      values.push_back(contents.read(buffer));
+      contents.handOn(buffer, values);
     return values;
   };
   auto receive = [&](ValueRange targets, ValueRange values) {
     for (auto [storage, value] : llvm::zip_first(carried, values))
       contents[storage] = value;
-    for (auto [buffer, value] :
-         llvm::zip(getBuffers(targets), values.drop_front(carried.size())))
-      contents.define(buffer, value);
+    values = values.drop_front(carried.size());
+    for (Value buffer : getBuffers(targets))
+      contents.receive(buffer, values);
   };
 
-  Location loc = op->getLoc();
-  bool isLoop = isa<LoopLikeOpInterface>(op);
   SmallVector<Value> operands =
       isLoop ? pass(op) : SmallVector<Value>(op->getOperands());
   for (Region &region : op->getRegions()) {
@@ -297,178 +284,31 @@ void Promoter::visitStructured(Operation *op) {
   ValueRange results = rebuilt->getResults();
   for (auto [from, to] : llvm::zip_first(op->getResults(), results))
     aliases.replace(from, to);
-  replace(op, results.take_front(count));
+  op->replaceAllUsesWith(results.take_front(count));
+  op->erase();
   b.setInsertionPointAfter(rebuilt);
   b.setLoc(loc);
   receive(results.take_front(count), results.drop_front(count));
-}
-
-void Promoter::visitLinalg(DestinationStyleOpInterface op) {
-  SmallVector<Value> outputs = op.getDpsInits();
-  SmallVector<Value> operands =
-      llvm::map_to_vector(op->getOperands(), [&](Value operand) {
-        return isa<MemRefType>(operand.getType()) ? read(operand) : operand;
-      });
-  Operation *onTensors = rebuild(
-      op, operands, ValueRange(operands).take_back(outputs.size()).getTypes());
-  for (auto [output, result] :
-       llvm::zip_equal(outputs, onTensors->getResults()))
-    write(output, result);
-  op->erase();
-}
-
-/// Begins a storage. A view has nothing to do until it is accessed.
-void Promoter::visitDefinition(Operation *op) {
-  Value buffer = op->getResult(0);
-  Indices index(b, b.getLoc());
-  TypeSwitch<Operation *>(op)
-      .Case<memref::AllocOp, memref::AllocaOp>(
-          [&](auto op) { contents.defineEmpty(buffer, op.getDynamicSizes()); })
-      .Case([&](ub::PoisonOp) {
-        size_t count = cast<MemRefType>(buffer.getType()).getNumDynamicDims();
-        contents.defineEmpty(buffer,
-                             SmallVector<Value>(count, index.constant(0)));
-      })
-      .Case([&](bufferization::ToBufferOp op) {
-        contents.define(buffer, op.getTensor());
-      })
-      .Case([&](bufferization::CloneOp op) {
-        contents.define(buffer, read(op.getInput()));
-      })
-      .Case([&](memref::ReallocOp op) {
-        Value old = read(op.getSource());
-        contents.defineEmpty(buffer, op->getOperands().drop_front());
-        OpFoldResult zero = b.getIndexAttr(0), one = b.getIndexAttr(1);
-        OpFoldResult kept = getAsOpFoldResult(
-            index.min(contents.getExtents(buffer).front(),
-                      createExtents(b, b.getLoc(), old).front(),
-                      /*isUnsigned=*/true));
-        Value part = tensor::ExtractSliceOp::create(b, old, zero, kept, one);
-        contents.write(buffer,
-                       tensor::InsertSliceOp::create(
-                           b, part, contents.read(buffer), zero, kept, one));
-      })
-      .Case([&](arith::SelectOp op) {
-        // A select of tensors would need the two to have the same extents.
-        auto yield = [&](Value side) {
-          return [tensor = contents.read(side)](OpBuilder &inner, Location at) {
-            scf::YieldOp::create(inner, at, tensor);
-          };
-        };
-        auto whenTrue = yield(op.getTrueValue());
-        auto whenFalse = yield(op.getFalseValue());
-        contents.define(
-            buffer, scf::IfOp::create(b, op.getCondition(), whenTrue, whenFalse)
-                        .getResult(0));
-      });
-}
-
-void Promoter::visitAccess(Operation *op) {
-  auto modify = [&](auto op, auto getNext) {
-    Value old = contents.load(op.getMemref(), op.getIndices());
-    contents.store(op.getMemref(), op.getIndices(), getNext(old));
-    replace(op, old);
-  };
-  TypeSwitch<Operation *>(op)
-      .Case([&](memref::LoadOp op) {
-        replace(op, contents.load(op.getMemref(), op.getIndices()));
-      })
-      .Case([&](memref::StoreOp op) {
-        contents.store(op.getMemref(), op.getIndices(), op.getValue());
-        replace(op);
-      })
-      .Case([&](memref::AtomicRMWOp op) {
-        modify(op, [&](Value old) {
-          return op.getKind() == arith::AtomicRMWKind::assign
-                     ? op.getValue()
-                     : arith::getReductionOp(op.getKind(), b, b.getLoc(), old,
-                                             op.getValue());
-        });
-      })
-      .Case([&](memref::GenericAtomicRMWOp op) {
-        modify(op, [&](Value old) {
-          return copyBlock(b, op.getAtomicBody().front(), old).front();
-        });
-      })
-      .Case([&](memref::CopyOp op) {
-        write(op.getTarget(), read(op.getSource()));
-        replace(op);
-      })
-      .Case([&](bufferization::MaterializeInDestinationOp op) {
-        write(op.getDest(), op.getSource());
-        replace(op);
-      })
-      .Case([&](bufferization::ToTensorOp op) {
-        replace(op, castAll(b, b.getLoc(), {read(op.getBuffer())},
-                            op->getResultTypes()));
-      })
-      .Case([&](memref::DimOp op) {
-        Contents::Extents extents = contents.getExtents(op.getSource());
-        uint64_t axis = op.getConstantIndex().value_or(-1);
-        replace(op, axis < extents.size()
-                        ? Indices(b, b.getLoc()).get(extents[axis])
-                        : tensor::DimOp::create(b, read(op.getSource()),
-                                                op.getIndex()));
-      })
-      .Case([&](memref::RankOp op) {
-        auto type = cast<MemRefType>(op.getMemref().getType());
-        replace(op, Indices(b, b.getLoc()).constant(type.getRank()));
-      })
-      .Case([&](memref::PrefetchOp op) { replace(op); });
-}
-
-void Promoter::visitVectorAccess(Operation *op) {
-  OpOperand &base = *llvm::find_if(op->getOpOperands(), [](OpOperand &use) {
-    return isa<MemRefType>(use.get().getType());
-  });
-  Value buffer = base.get(), tensor = contents.read(buffer);
-  auto shaped = cast<ShapedType>(tensor.getType());
-  auto getMap = [&](VectorType type) {
-    return AffineMapAttr::get(
-        vector::getTransferMinorIdentityMap(shaped, type));
-  };
-  // Lanes that a mask turns off may lie outside.
-  auto getBounds = [&](VectorType type, Value mask) {
-    return b.getBoolArrayAttr(SmallVector<bool>(type.getRank(), !mask));
-  };
-  auto load = [&](auto op, Value mask) -> Value {
-    VectorType type = op.getVectorType();
-    Value padding =
-        arith::ConstantOp::create(b, b.getZeroAttr(type.getElementType()));
-    return vector::TransferReadOp::create(b, type, tensor, op.getIndices(),
-                                          getMap(type), padding, mask,
-                                          getBounds(type, mask));
-  };
-  auto store = [&](auto op, Value mask) {
-    VectorType type = op.getVectorType();
-    contents.write(buffer, vector::TransferWriteOp::create(
-                               b, op.getValueToStore(), tensor, op.getIndices(),
-                               getMap(type), mask, getBounds(type, mask))
-                               .getResult());
-    replace(op);
-  };
-  TypeSwitch<Operation *>(op)
-      .Case([&](vector::LoadOp op) { replace(op, load(op, nullptr)); })
-      .Case([&](vector::MaskedLoadOp op) {
-        replace(op,
-                arith::SelectOp::create(b, op.getMask(), load(op, op.getMask()),
-                                        op.getPassThru())
-                    .getResult());
-      })
-      .Case([&](vector::StoreOp op) { store(op, nullptr); })
-      .Case([&](vector::MaskedStoreOp op) { store(op, op.getMask()); })
-      .Case<vector::ScatterOp, vector::TransferWriteOp>([&](Operation *) {
-        base.set(tensor);
-        contents.write(buffer,
-                       rebuild(op, op->getOperands(), shaped)->getResult(0));
-        replace(op);
-      })
-      .Default([&](Operation *) { base.set(tensor); });
+  for (Value view : views)
+    contents.release(view,
+                     llvm::is_contained(carried, aliases.getStorage(view)));
 }
 
 //===----------------------------------------------------------------------===//
 // Entry points
 //===----------------------------------------------------------------------===//
+
+/// A buffer that is only written is best left alone, since promotion would
+/// write all of it. But a checkpoint runs twice, and must not write memory.
+static bool isWorthPromoting(const Storage &storage) {
+  return !storage.isWritten() || storage.isRead() ||
+         llvm::any_of(storage.accesses, [](const Storage::Access &access) {
+           Operation *op = access.op;
+           while (op && !op->hasAttr(attr::kCheckpoint))
+             op = op->getParentOp();
+           return op != nullptr;
+         });
+}
 
 FailureOr<PromotedFunction>
 topos::promoteBuffersOfFunction(Block &body,
@@ -487,10 +327,8 @@ topos::promoteBuffersOfFunction(Block &body,
             aliases.getFamily(*storage).obstacle)
       return obstacle->report();
 
-  // Writing back a whole buffer is worth it only if a float may return from it.
   Promoter promoter(body, aliases, [&](const Storage &storage) {
-    return required.contains(&storage) || !storage.isWritten() ||
-           (storage.isRead() && isFloatingBuffer(storage.buffer.getType()));
+    return required.contains(&storage) || isWorthPromoting(storage);
   });
   PromotedFunction promoted;
   Operation *first = &body.front();

@@ -19,6 +19,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "mlir/Interfaces/CallInterfaces.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 #include "mlir/Interfaces/ViewLikeInterface.h"
 #include "llvm/ADT/SetVector.h"
@@ -130,7 +131,10 @@ private:
   Node mix(ValueRange inputs);
   void addEdge(Node from, Node to) { edges.push_back({from, to, current}); }
   void connectThroughMemory();
+  ArrayRef<Value> findGlobals(CallOpInterface call);
 
+  SymbolTableCollection symbols;
+  DenseMap<Operation *, SmallVector<Value>> globalsOf;
   DenseMap<Value, Node> nodes;
   SmallVector<Access> reads, writes;
   Operation *current = nullptr;
@@ -209,11 +213,39 @@ Node FlowGraph::mix(ValueRange inputs) {
 
 void FlowGraph::connectToResults(ValueRange from) { mix(from); }
 
+/// The global variables of floats that the callee or its callees name.
+ArrayRef<Value> FlowGraph::findGlobals(CallOpInterface call) {
+  Operation *callee = call.resolveCallableInTable(&symbols);
+  if (!callee)
+    return {};
+  auto [entry, isNew] = globalsOf.try_emplace(callee);
+  SmallVector<Value> &globals = entry->second;
+  SetVector<Operation *> callees;
+  if (isNew)
+    callees.insert(callee);
+  for (size_t done = 0; done < callees.size(); ++done) {
+    callees[done]->walk([&](Operation *op) {
+      if (auto inner = dyn_cast<CallOpInterface>(op))
+        if (Operation *next = inner.resolveCallableInTable(&symbols))
+          callees.insert(next);
+      auto get = dyn_cast<memref::GetGlobalOp>(op);
+      if (get && isFloatingBuffer(get.getType()) &&
+          !symbols
+               .lookupNearestSymbolFrom<memref::GlobalOp>(op, get.getNameAttr())
+               .getConstant())
+        globals.push_back(get);
+    });
+  }
+  return globals;
+}
+
 void FlowGraph::assumeWorst() {
   opaqueOps.insert(current);
   SetVector<Value> inputs(current->operand_begin(), current->operand_end());
   forEachCapture(current, [&](OpOperand &use) { inputs.insert(use.get()); });
   Node mixer = mix(inputs.getArrayRef());
+  if (auto call = dyn_cast<CallOpInterface>(current))
+    inputs.insert_range(findGlobals(call));
   for (Value buffer : llvm::make_filter_range(inputs, mayBeBuffer)) {
     reads.push_back({buffer, mixer, current, position});
     if (mayWrite(current, buffer))
@@ -221,8 +253,8 @@ void FlowGraph::assumeWorst() {
   }
 }
 
-/// Returns what `buffer` may share memory with: its allocation, the function
-/// whose caller owns it, or null for anything.
+/// Returns what `buffer` may share memory with: its allocation, the module for
+/// an argument or a global, or null for anything.
 static Operation *findOwner(Value buffer) {
   while (auto view = buffer.getDefiningOp<ViewLikeOpInterface>())
     buffer = view.getViewSource();
@@ -231,11 +263,10 @@ static Operation *findOwner(Value buffer) {
       hasEffect<MemoryEffects::Allocate>(op, buffer))
     return op;
   Block *block = buffer.getParentBlock();
-  if (isa_and_present<memref::GetGlobalOp>(op))
-    return op->getParentOfType<FunctionOpInterface>();
-  return !op && block->isEntryBlock()
-             ? dyn_cast<FunctionOpInterface>(block->getParentOp())
-             : nullptr;
+  bool isOuter = op ? isa<memref::GetGlobalOp>(op)
+                    : block->isEntryBlock() &&
+                          isa<FunctionOpInterface>(block->getParentOp());
+  return isOuter ? block->getParentOp()->getParentOfType<ModuleOp>() : nullptr;
 }
 
 /// Each write makes a node for the memory as it is afterwards, which keeps the

@@ -111,7 +111,7 @@ Differentiator::pullBack(Block &block, OpBuilder &builder, ValueRange outputs,
   const Arithmetic &arithmetic = choose(block);
   if (succeeded(activity) && widenTotals(block, *activity, arithmetic))
     activity = Activity::analyze(block, sources.get(), sinks.get());
-  if (failed(activity))
+  if (failed(activity) || failed(protectFromLaterWrites(block, *activity)))
     return failure();
 
   ReverseSweep sweep(*this, arithmetic, std::move(*activity), block);

@@ -10,6 +10,7 @@
 #include "topos/Autodiff/Models.h"
 #include "topos/Autodiff/Residuals.h"
 
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 #include <iterator>
@@ -255,6 +256,7 @@ LogicalResult DerivativeBuilder::pullBackInto(func::ReturnOp op,
       writeBuffer(builder, loc, orZero(gradient, source), buffer);
     } else if (gradient) {
       Value held = readBuffer(builder, loc, buffer, /*snapshot=*/false);
+      held.getDefiningOp<bufferization::ToTensorOp>().setWritable(true);
       writeBuffer(builder, loc,
                   differentiator.getArithmetic(*body).createAdd(builder, loc,
                                                                 held, gradient),
@@ -334,6 +336,12 @@ LogicalResult DerivativeBuilder::buildSplit() {
                           addSeeds(*backward))))
     return failure();
 
+  // The caller may change its buffers between the two halves.
+  body->walk([&](bufferization::ToTensorOp op) {
+    builder.setInsertionPoint(op);
+    if (!op.getWritable() && isa<MemRefType>(op.getBuffer().getType()))
+      op.getBufferMutable().set(copyBuffer(builder, loc, op.getBuffer()));
+  });
   SmallVector<Value> residuals = findResiduals(*body, *backward);
   for (auto [position, residual] : llvm::enumerate(residuals))
     replaceUsesIn(*backward, residual,

@@ -3,6 +3,7 @@
 #include "Autodiff/Core/Preparation.h"
 #include "Autodiff/Core/Rewrites.h"
 #include "Support/EarlyTensors.h"
+#include "topos/Autodiff/Models.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
@@ -10,6 +11,7 @@
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Rewrite/PatternApplicator.h"
@@ -147,7 +149,8 @@ struct MarkKeepingRewriter : PatternRewriter {
   using PatternRewriter::PatternRewriter;
 
   void replaceOp(Operation *op, ValueRange values) override {
-    keepMarks(op, &*std::prev(op->getIterator()));
+    if (op->getNumRegions() != 0)
+      keepMarks(op, op->getPrevNode());
     PatternRewriter::replaceOp(op, values);
   }
   void replaceOp(Operation *op, Operation *replacement) override {
@@ -207,5 +210,10 @@ LogicalResult topos::structure(Block &block,
   block.walk(sinkIfEarly);
   // A sweep may need the tensor for longer.
   block.walk([](bufferization::DeallocTensorOp op) { op.erase(); });
+  // The others go when their buffers are promoted.
+  block.walk([](memref::AllocaScopeOp op) {
+    if (!usesMemory(op) && op->getDiscardableAttrs().empty())
+      inlineRegionOp(op);
+  });
   return liftBranches(block);
 }

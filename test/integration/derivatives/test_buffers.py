@@ -1,5 +1,7 @@
 """Derivatives of functions whose arguments and results are buffers, against formulas."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -239,6 +241,172 @@ def test_a_detached_load_passes_no_derivative(engine):
       return %y : f64
     }"""
     assert support.run(derive(module, "func=f"), 3.0, entry="f_grad", engine=engine) == [9, 3]
+
+
+BRANCH = """
+func.func @f(%x: tensor<4xf64>, %c: i1) -> tensor<4xf64> {
+  %y = scf.if %c -> tensor<4xf64> {
+    %new = tensor.empty() : tensor<4xf64>
+    %t = linalg.tanh ins(%x : tensor<4xf64>) outs(%new : tensor<4xf64>) -> tensor<4xf64>
+    scf.yield %t : tensor<4xf64>
+  } else {
+    scf.yield %x : tensor<4xf64>
+  }
+  return %y : tensor<4xf64>
+}"""
+
+
+def bufferize(module):
+    options = "bufferize-function-boundaries function-boundary-type-conversion=identity-layout-map"
+    return stock_tool("mlir-opt", f"--one-shot-bufferize={options}", stdin=module)
+
+
+@each_engine
+@pytest.mark.parametrize("taken", [True, False])
+def test_a_returned_buffer_may_be_an_argument(engine, taken):
+    module = derive(bufferize(BRANCH), "func=f mode=vjp")
+    y, *_, dx = support.run(module, X, taken, DX, np.zeros(4), entry="f_vjp", engine=engine)
+    assert_all_close([y, dx], [np.tanh(X), DX / np.cosh(X) ** 2] if taken else [X, DX])
+
+
+@each_engine
+def test_a_constant_that_is_returned_is_not_written(engine):
+    module = """
+    memref.global "private" constant @default : memref<2xf64> = dense<[2.0, 3.0]>
+    func.func @f(%x: f64, %c: i1) -> memref<2xf64> {
+      %default = memref.get_global @default : memref<2xf64>
+      %own = memref.alloc() : memref<2xf64>
+      linalg.fill ins(%x : f64) outs(%own : memref<2xf64>)
+      %y = arith.select %c, %default, %own : memref<2xf64>
+      return %y : memref<2xf64>
+    }"""
+    module = derive(module, "func=f mode=vjp")
+    results = support.run(module, 5.0, True, np.ones(2), entry="f_vjp", engine=engine)
+    assert_all_close(results, [[2, 3], 0])
+
+
+@each_engine
+def test_a_loop_may_swap_two_arguments(engine):
+    module = """
+    !v = memref<4xf64>
+    func.func @f(%a: !v, %b: !v) {
+      %last:2 = affine.for %t = 0 to 3 iter_args(%old = %a, %new = %b) -> (!v, !v) {
+        linalg.square ins(%old : !v) outs(%new : !v)
+        affine.yield %new, %old : !v, !v
+      }
+      return
+    }"""
+    module = derive(module, "func=f mode=vjp")
+    results = support.run(module, X, X, DX, np.ones(4), entry="f_vjp", engine=engine)
+    assert_all_close(results, [X**4, X**8, 4 * X**3 * DX + 8 * X**7, np.zeros(4)])
+
+
+POINTER = """
+func.func @f(%x: memref<f64>) -> f64 {
+  %pointer = memref.alloca() : memref<memref<f64>>
+  memref.store %x, %pointer[] : memref<memref<f64>>
+  %y = memref.alloca_scope -> f64 {
+    %p = memref.load %pointer[] : memref<memref<f64>>
+    %v = memref.load %p[] : memref<f64>
+    %s = math.sin %v : f64
+    memref.alloca_scope.return %s : f64
+  }
+  return %y : f64
+}"""
+
+
+@each_engine
+def test_a_pointer_is_followed_through_its_variable(engine):
+    results = support.run(derive(POINTER, "func=f"), 2.0, 0.0, entry="f_grad", engine=engine)
+    assert_all_close(results, [np.sin(2), np.cos(2)])
+
+
+def test_a_buffer_of_buffers_is_not_compiled():
+    with pytest.raises(support.ToolError, match="it stores a buffer in another"):
+        support.run(POINTER, 2.0, entry="f")
+
+
+@each_engine
+def test_a_checkpoint_may_write_indices_and_a_log(engine):
+    module = """
+    func.func @f(%x: memref<4xf64>, %next: memref<i64>, %log: memref<3xf64>) -> f64 {
+      %one = arith.constant 1 : i64
+      %start = arith.constant 1.0 : f64
+      %y = affine.for %t = 0 to 3 iter_args(%product = %start) -> f64 {
+        %count = affine.load %next[] : memref<i64>
+        %i = arith.index_cast %count : i64 to index
+        %v = memref.load %x[%i] : memref<4xf64>
+        %more = arith.addi %count, %one : i64
+        affine.store %more, %next[] : memref<i64>
+        affine.store %v, %log[%t] : memref<3xf64>
+        %p = arith.mulf %product, %v : f64
+        affine.yield %p : f64
+      } {topos.checkpoint}
+      return %y : f64
+    }"""
+    module = derive(module, "func=f wrt=0")
+    results = support.run(module, X, 1, Y, np.zeros(4), entry="f_grad", engine=engine)
+    product = np.prod(X[1:])
+    assert_all_close(results, [product, 4, X[1:], [0, *(product / X[1:])]])
+
+
+@each_engine
+def test_a_clone_of_a_promoted_buffer_may_stay_in_memory(engine):
+    module = """
+    func.func private @peek(%cell: memref<f64>) -> f64 {
+      %v = memref.load %cell[] : memref<f64>
+      return %v : f64
+    }
+    func.func @f(%x: f64, %scale: f64) -> f64 {
+      %cell = memref.alloca() : memref<f64>
+      memref.store %scale, %cell[] : memref<f64>
+      %copy = bufferization.clone %cell : memref<f64> to memref<f64>
+      %k = call @peek(%copy) {topos.detached} : (memref<f64>) -> f64
+      memref.store %x, %cell[] : memref<f64>
+      %v = memref.load %cell[] : memref<f64>
+      %y = arith.mulf %v, %k : f64
+      return %y : f64
+    }"""
+    module = derive(module, "func=f wrt=0")
+    assert support.run(module, 2.0, 3.0, entry="f_grad", engine=engine) == [6, 3]
+
+
+SCALED = """
+!t = tensor<4xf64>
+!v = memref<4xf64>
+func.func private @f(%x: !t, %w: !v) -> !t {
+  %given = bufferization.to_buffer %x : !t to !v
+  %out = memref.alloc() : !v
+  linalg.mul ins(%given, %w : !v, !v) outs(%out : !v)
+  %y = bufferization.to_tensor %out restrict : !v to !t
+  return %y : !t
+}"""
+
+
+@each_engine
+def test_the_caller_may_write_a_buffer_before_it_uses_a_gradient(engine):
+    module = f"""{SCALED}
+    func.func @main(%x: !t, %w: !v) -> !t {{
+      %y, %dx = topos.vjp @f(%x, %w) wrt [0] seeds(%x) : (!t, !v, !t) -> (!t, !t)
+      %zero = arith.constant 0.0 : f64
+      affine.store %zero, %w[0] : !v
+      %sum = arith.addf %dx, %x : !t
+      return %sum : !t
+    }}"""
+    assert_all_close(support.run(module, X, DX, engine=engine)[:1], [X * DX + X])
+
+
+def test_a_residual_is_not_the_buffer_of_the_caller():
+    module = bufferize(
+        stock_tool(
+            "mlir-opt",
+            "--convert-elementwise-to-linalg",
+            stdin=derive(SCALED, "func=f mode=split wrt=0"),
+        )
+    )
+    returned = re.search(r"@f_forward.*?return (.*?) :", module, re.S)[1]
+    assert returned.count("%") == 2
+    assert "%arg1" not in returned
 
 
 def test_stock_tools_lower_a_derivative_on_buffers():

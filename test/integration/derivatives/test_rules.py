@@ -46,7 +46,10 @@ ENGINES = {
 
 each_dialect = pytest.mark.parametrize(
     "dialect",
-    "memref affine cf llvm topos arith math complex tensor vector linalg packing scf func".split(),
+    [
+        *("memref", "shared", "affine", "cf", "llvm", "topos", "arith", "math", "complex"),
+        *("tensor", "vector", "linalg", "packing", "scf", "func"),
+    ],
 )
 
 

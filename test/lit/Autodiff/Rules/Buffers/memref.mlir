@@ -382,3 +382,103 @@ func.func @f(%x: tensor<6xf64>) -> tensor<6xf64> {
   %y = bufferization.to_tensor %a restrict : memref<6xf64> to tensor<6xf64>
   return %y : tensor<6xf64>
 }
+
+// -----
+
+// case: grown_by_realloc
+// no stock lowering
+// integers: [3]
+// CHECK-LABEL: func.func @f_
+// CHECK-NOT: memref.
+// CHECK-NOT: to_buffer
+// CHECK: return
+func.func @f(%x: f64, %n: index) -> tensor<?xf64> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %first = memref.alloc(%c1) : memref<?xf64>
+  memref.store %x, %first[%c0] : memref<?xf64>
+  %all = scf.for %i = %c0 to %n step %c1 iter_args(%list = %first) -> memref<?xf64> {
+    %end = arith.addi %i, %c1 : index
+    %size = arith.addi %end, %c1 : index
+    %longer = memref.realloc %list(%size) : memref<?xf64> to memref<?xf64>
+    %last = memref.load %longer[%i] : memref<?xf64>
+    %next = math.cos %last : f64
+    memref.store %next, %longer[%end] : memref<?xf64>
+    scf.yield %longer : memref<?xf64>
+  }
+  %y = bufferization.to_tensor %all restrict : memref<?xf64> to tensor<?xf64>
+  return %y : tensor<?xf64>
+}
+
+// -----
+
+// case: tile_in_bytes
+// CHECK-LABEL: func.func @f_
+// CHECK-NOT: memref.
+// CHECK-NOT: to_buffer
+// CHECK: return
+func.func @f(%x: tensor<3xf64>) -> tensor<3xf64> {
+  %c0 = arith.constant 0 : index
+  %given = bufferization.to_buffer %x : tensor<3xf64> to memref<3xf64>
+  %bytes = memref.alloc() : memref<24xi8>
+  %tile = memref.view %bytes[%c0][] : memref<24xi8> to memref<3xf64>
+  linalg.exp ins(%given : memref<3xf64>) outs(%tile : memref<3xf64>)
+  %out = bufferization.clone %tile : memref<3xf64> to memref<3xf64>
+  memref.dealloc %bytes : memref<24xi8>
+  %y = bufferization.to_tensor %out restrict : memref<3xf64> to tensor<3xf64>
+  return %y : tensor<3xf64>
+}
+
+// -----
+
+// case: scope_without_buffers
+// CHECK-LABEL: func.func @f_
+// CHECK-NOT: memref.
+// CHECK-NOT: to_buffer
+// CHECK: return
+func.func @f(%x: f64) -> f64 {
+  %y = memref.alloca_scope -> f64 {
+    %e = math.exp %x : f64
+    memref.alloca_scope.return %e : f64
+  }
+  return %y : f64
+}
+
+// -----
+
+// No trip may reshape the whole buffer, or the loop would take quadratic time.
+// case: flattened_for_a_loop
+// CHECK-LABEL: func.func @f_
+// CHECK: scf.for
+// CHECK-NOT: tensor.reshape
+// CHECK: scf.yield
+func.func @f(%x: tensor<2x3xf64>) -> tensor<2x3xf64> {
+  %given = bufferization.to_buffer %x : tensor<2x3xf64> to memref<2x3xf64>
+  %a = bufferization.clone %given : memref<2x3xf64> to memref<2x3xf64>
+  %in = memref.collapse_shape %given [[0, 1]] : memref<2x3xf64> into memref<6xf64>
+  %out = memref.collapse_shape %a [[0, 1]] : memref<2x3xf64> into memref<6xf64>
+  affine.for %i = 0 to 4 step 2 {
+    %from = memref.subview %in[%i] [2] [1] : memref<6xf64> to memref<2xf64, strided<[1], offset: ?>>
+    %to = memref.subview %out[%i] [2] [1] : memref<6xf64> to memref<2xf64, strided<[1], offset: ?>>
+    linalg.exp ins(%from : memref<2xf64, strided<[1], offset: ?>>)
+        outs(%to : memref<2xf64, strided<[1], offset: ?>>)
+  }
+  %y = bufferization.to_tensor %a restrict : memref<2x3xf64> to tensor<2x3xf64>
+  return %y : tensor<2x3xf64>
+}
+
+// -----
+
+// No derivative passes through the buffer, but the reverse sweep needs what it held.
+// case: overwritten_under_its_tensor
+// CHECK-LABEL: func.func @f_
+func.func @f(%x: tensor<3xf64>) -> tensor<3xf64> {
+  %two = arith.constant 2.0 : f64
+  %three = arith.constant 3.0 : f64
+  %scale = memref.alloc() : memref<3xf64>
+  linalg.fill ins(%two : f64) outs(%scale : memref<3xf64>)
+  %lent = bufferization.to_tensor %scale restrict : memref<3xf64> to tensor<3xf64>
+  %y = arith.mulf %x, %lent : tensor<3xf64>
+  linalg.fill ins(%three : f64) outs(%scale : memref<3xf64>)
+  return %y : tensor<3xf64>
+}
