@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Index/IR/IndexOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -94,7 +95,8 @@ static Results runOtherOp(Machine &machine, Operation *op, Operands x) {
       })
       .Case([](index::SizeOfOp) { return give(makeIndex(64)); })
       .Case([&](cf::AssertOp op) { return runAssert(machine, op, x[0].bits); })
-      .Case([](ub::PoisonOp op) { return makePoison(op, op.getType()); })
+      .Case<LLVM::PoisonOp, LLVM::UndefOp, ub::PoisonOp>(
+          [](auto op) { return makePoison(op, op.getType()); })
       .Case<arith::BitcastOp, UnrealizedConversionCastOp>(
           [&](auto) { return reinterpret(op, x); })
       .Default([](Operation *op) { return refuse(op); });

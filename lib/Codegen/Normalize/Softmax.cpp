@@ -5,7 +5,9 @@
 #include "Simplify/Extents.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -64,8 +66,29 @@ private:
 };
 } // namespace
 
+/// Upstream has no loops for this op, so it works on a copy of its input.
+static void moveToTensors(linalg::SoftmaxOp op, PatternRewriter &rewriter) {
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  Value input = bufferization::ToTensorOp::create(
+      b, memref::getTensorTypeFromMemRefType(op.getInput().getType()),
+      op.getInput());
+  Value empty =
+      tensor::EmptyOp::create(b, tensor::getMixedSizes(b, b.getLoc(), input),
+                              getElementTypeOrSelf(op.getOutput()));
+  Value result = linalg::SoftmaxOp::create(b, empty.getType(), input, empty,
+                                           op.getDimension())
+                     ->getResult(0);
+  rewriter.replaceOpWithNewOp<bufferization::MaterializeInDestinationOp>(
+      op, TypeRange(), result, op.getOutput(), /*restrict=*/false,
+      /*writable=*/true);
+}
+
 LogicalResult kernel::decomposeSoftmax(linalg::SoftmaxOp op,
                                        PatternRewriter &rewriter) {
+  if (op.hasPureBufferSemantics()) {
+    moveToTensors(op, rewriter);
+    return success();
+  }
   auto type = dyn_cast<FloatType>(getElementTypeOrSelf(op.getInput()));
   if (!op.hasPureTensorSemantics() || !type ||
       getElementTypeOrSelf(op.getOutput()) != type)

@@ -156,3 +156,18 @@ def test_an_exported_function_writes_the_callers_buffer(tmp_path):
     }""")
     command("cc", "-Werror", "main.c", "step.a", "-lm", cwd=tmp_path)
     assert command(tmp_path / "a.out") == "0 11 22 20"
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_softmax_in_place_beside_an_undefined_value(engine):
+    module = """
+    func.func @main(%x: memref<?x3xf64>) {
+      %cell = memref.alloca() : memref<f64>
+      %unset = llvm.mlir.undef : f64
+      memref.store %unset, %cell[] : memref<f64>
+      linalg.softmax dimension(1) ins(%x : memref<?x3xf64>) outs(%x : memref<?x3xf64>)
+      return
+    }"""
+    x = np.arange(6.0).reshape(2, 3) ** 2
+    (y,) = run(module, x, engine=engine)
+    np.testing.assert_allclose(y, np.exp(x) / np.exp(x).sum(1, keepdims=True), rtol=1e-13)
