@@ -30,7 +30,7 @@ public:
     else
       width = 1;
     nest.setTileAttr(TileAttr::get(nest.getContext(), vectorLoop, width,
-                                   vectors, rowLoop, rows));
+                                   vectors, rowLoop, rows, /*column_loop=*/{}));
 
     Grid tasks(extents);
     if (vectorLoop && !isOrdered(*vectorLoop) && nest.getOrdered() != 0) {
@@ -59,18 +59,17 @@ private:
 
   /// Whether `op` gains from going to memory along `across`, with its vectors
   /// along `loop` transposed.
-  bool shouldTranspose(MemoryOpInterface op, unsigned loop,
-                       std::optional<unsigned> across) {
-    if (!across || variance.of(op.getOffset()))
+  bool shouldTranspose(MemoryOpInterface op, unsigned loop, unsigned across) {
+    if (variance.of(op.getOffset()))
       return false;
-    if (isInterleaved(op, loop, *across, width))
+    if (isInterleaved(op, loop, across, width))
       return true;
     Access access = op.getAccess();
     int64_t apart = std::abs(access.strides[loop]);
-    return cost::repaysTransposing(extents[*across], width) &&
-           (isa<LoadOp>(op) ? std::abs(access.strides[*across]) == 1 &&
+    return cost::repaysTransposing(extents[across], width) &&
+           (isa<LoadOp>(op) ? std::abs(access.strides[across]) == 1 &&
                                   apart > cost::kMaxShuffledStride
-                            : access.strides[*across] == 1 && apart > 1);
+                            : access.strides[across] == 1 && apart > 1);
   }
 
   /// The loop whose transposition with `loop` saves a map the most, if any.
@@ -95,10 +94,15 @@ private:
 
   double estimateAccess(MemoryOpInterface op, unsigned loop,
                         std::optional<unsigned> across) {
-    if (shouldTranspose(op, loop, across))
-      return isInterleaved(op, loop, across.value_or(loop), width)
-                 ? cost::kInterleaveCycles
-                 : cost::kTransposeCycles;
+    if (across && shouldTranspose(op, loop, *across)) {
+      if (isInterleaved(op, loop, *across, width))
+        return cost::kInterleaveCycles;
+      // A square takes as long however few rows it has.
+      int64_t extent = extents[*across];
+      return cost::kTransposeCycles *
+             static_cast<double>(llvm::alignTo(extent, width)) /
+             static_cast<double>(extent);
+    }
     int64_t stride = op.getAccess().strides[loop];
     if (isa<StoreOp>(op))
       return cost::estimateStore(stride, width);
@@ -233,11 +237,15 @@ private:
     if (!rowLoop)
       return;
     for (auto op : nest.getOps<MemoryOpInterface>())
-      op.setTransposed(shouldTranspose(op, loop, rowLoop));
-    int64_t squares = llvm::divideCeilSigned(
-        std::min(extents[*rowLoop], cost::kTransposedRows), width);
-    vectors = llvm::divideCeilSigned(
-        std::min(extents[loop], cost::kTransposedColumns), width);
+      op.setTransposed(shouldTranspose(op, loop, *rowLoop));
+    // A power of two of equal tiles shares evenly among threads.
+    auto countVectors = [&](int64_t extent, int64_t most) {
+      auto tiles = static_cast<int64_t>(
+          llvm::PowerOf2Ceil(llvm::divideCeilSigned(extent, most)));
+      return llvm::divideCeilSigned(extent, tiles * width);
+    };
+    int64_t squares = countVectors(extents[*rowLoop], cost::kTransposedRows);
+    vectors = countVectors(extents[loop], cost::kTransposedColumns);
     auto countTiles = [&] {
       return countPoints(extents, ~loopBit(loop) & ~loopBit(*rowLoop)) *
              llvm::divideCeilSigned(extents[*rowLoop], squares * width) *
