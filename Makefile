@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 PYTHON = .venv/bin/python
 LIT = $$(llvm-config-22 --bindir)/lit
 
-.PHONY: setup configure build test demo lint docs bench soak check-front-ends check-gpt2 check-wheel sanitize fuzz
+.PHONY: setup configure build test demo lint docs bench bench-gradbench soak check-front-ends check-gpt2 check-wheel sanitize fuzz
 
 setup:
 	@utils/setup.sh
@@ -36,6 +36,9 @@ docs: build
 
 bench: build
 	$(PYTHON) benchmarks/run.py
+
+bench-gradbench: build
+	cd benchmarks && ../$(PYTHON) -m gradbench.report
 
 # The random-program tests, with many more programs than `make test` has time for.
 soak: build

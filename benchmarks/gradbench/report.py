@@ -147,7 +147,8 @@ def main() -> None:
             for row in compare(tools, name, options.seconds):
                 print(*row.values(), sep=" | ", file=sys.stderr, flush=True)
                 rows.append(row)
-    print_table(rows)
+    blank = dict.fromkeys(["eval", *(f"{engine} ms" for engine in tools)], "")
+    print_table([blank | row for row in rows])
 
 
 if __name__ == "__main__":
