@@ -28,6 +28,7 @@ topos_add_library(Codegen
     Emit/ContractionEmitter.cpp
     Emit/EmitKernels.cpp
     Emit/Evaluator.cpp
+    Emit/InnerProductEmitter.cpp
     Emit/Loops.cpp
     Emit/MapEmitter.cpp
     Emit/Packing.cpp
@@ -43,6 +44,7 @@ topos_add_library(Codegen
     Fusion/PairProducts.cpp
     Fusion/Recompute.cpp
     Fusion/SinkSums.cpp
+    Fusion/TrimFills.cpp
     IR/Access.cpp
     IR/Copies.cpp
     IR/Guards.cpp
@@ -69,6 +71,7 @@ topos_add_library(Codegen
     Schedule/EmitStrips.cpp
     Schedule/Explain.cpp
     Schedule/HoistPacking.cpp
+    Schedule/InnerProductPlanner.cpp
     Schedule/InsertPolls.cpp
     Schedule/Launch.cpp
     Schedule/MapPlanner.cpp

@@ -28,6 +28,8 @@ inline constexpr double kFmaLatency = 5;
 inline constexpr int64_t kDivisionInstructions = 8, kFunctionInstructions = 24;
 /// Combining the lanes of a vector takes a shuffle and an op for each halving.
 inline constexpr double kLaneReductionCycles = 4;
+/// Several vectors share that work, and each then takes three instructions.
+inline constexpr double kCollapseCycles = 3 * kInstructionCycles;
 /// A shorter loop would leave most of a vector's lanes unused.
 inline constexpr int64_t kMinVectorLoop = 8;
 /// Every target has registers of this many floats.
@@ -122,6 +124,10 @@ inline constexpr int64_t kMinSwappedRows = 32;
 /// Groups of up to this many columns lie side by side, to fill cache lines.
 inline constexpr int64_t kMaxInterleavedColumns = 32;
 
+/// A fill leaves out rows of this many elements. The gaps between shorter ones
+/// take as many stores as the whole.
+inline constexpr int64_t kMinTrimmedRow = 16;
+
 /// A smaller sum stays in L1 from one trip of a loop to the next.
 inline constexpr int64_t kMinSunkBytes = 32 << 10;
 /// A trip that adds more terms than this repays its pass over the sum.
@@ -188,6 +194,9 @@ inline constexpr int64_t kSavedPerStreamed = 4;
 inline constexpr int64_t kSavedPerPartial = 8;
 /// The ops that wait for a chain may keep this many times L2 in memory.
 inline constexpr int64_t kMaxKeptCaches = 8;
+/// A nest waits for memory if it takes at most this many steps for each element
+/// of a large operand.
+inline constexpr int64_t kMaxStepsPerStreamed = 32;
 /// These bound the search for a chain: ops after its last nest, and its nests.
 inline constexpr size_t kMaxChainGap = 48, kMaxChainLength = 64;
 
@@ -230,6 +239,9 @@ inline constexpr int64_t kChunkBytes = 8 << 10, kMinChunkRows = 8;
 inline constexpr int64_t kMaxUnrolledEpilogue = 3;
 /// Each row of a tile takes one of x86's general registers for its address.
 inline constexpr int64_t kMaxRows = 14;
+/// More columns than this fill their vectors well enough, so that the lanes
+/// need not lie along the depth.
+inline constexpr int64_t kMaxFewColumns = 15;
 /// Each remainder is more code to compile, so it must be this much faster.
 inline constexpr double kRowRemainder = 1.01, kColumnRemainder = 1.02;
 /// Rows that repay copying a panel of B, and that make its cost small.

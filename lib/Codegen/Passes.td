@@ -133,7 +133,8 @@ def ChooseLayoutsPass : Pass<"topos-choose-layouts", "::mlir::func::FuncOp"> {
     one that suits its first reader, or has its groups side by side as its larger
     factor does. The tensor's type stays as it is. A small operand that a nest
     would gather many times is copied into the order in which it is read. So is
-    a batch of large matrices whose batch axis is the contiguous one.
+    a batch of large matrices whose batch axis is the contiguous one, and a factor
+    of very few columns, which is laid along the depth as the other factor is.
   }];
   let dependentDialects = [tensor];
 }
@@ -226,10 +227,21 @@ def BlockNestsPass : Pass<"topos-block-nests", "::mlir::func::FuncOp"> {
     launch that runs them all for one block of that axis after another.
     Tensors that do not leave the launch shrink to one block, in per-thread
     scratch. With `numerics=fast`, a sum over that axis joins too, and its
-    partial results are added up afterwards.
+    partial results are added up afterwards. So does a nest that computes little,
+    and reads a large operand that another nest of the launch reads.
   }];
   let options = targetOptions;
   let dependentDialects = [arith, tensor];
+}
+
+def TrimFillsPass : Pass<"topos-trim-fills", "::mlir::func::FuncOp"> {
+  let summary = "Fill only what is not overwritten next";
+  let description = [{
+    A pad is a fill, and then a nest that overwrites most of it. Where that nest
+    writes long rows, only the gaps around them are filled. A small fill outside
+    a launch stays whole, since each side of its border would be a kernel.
+  }];
+  let options = cpuOptions;
 }
 
 def SplitReductionsPass : Pass<"topos-split-reductions", "::mlir::func::FuncOp"> {

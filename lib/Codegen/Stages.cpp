@@ -81,6 +81,7 @@ void topos::addCodegenPasses(OpPassManager &pm, const CodegenOptions &options,
   onTensors.addPass(createSinkSumsPass({options.numerics}));
   onTensors.addPass(
       createBlockNestsPass({options.numerics, options.cpu, options.triple}));
+  onTensors.addPass(createTrimFillsPass({options.cpu, options.triple}));
   onTensors.addPass(createSplitReductionsPass({options.numerics}));
   onTensors.addPass(createCopyFactorsPass({options.cpu, options.triple}));
   onTensors.addPass(

@@ -4,7 +4,6 @@
 #include "Codegen/Emit/Packing.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -83,6 +82,12 @@ private:
       packedB->pack();
     if (plan.rowLoops.empty())
       return forEachPanel(1);
+    if (plan.stacksRows()) {
+      for (unsigned loop : ArrayRef(plan.rowLoops).take_back(2))
+        cursor.point[loop] = Index();
+      return cursor.forEachPoint(ArrayRef(plan.rowLoops).drop_back(2),
+                                 [&] { forEachPanel(plan.rows); });
+    }
     unsigned tiled = plan.rowLoops.back();
     cursor.forEachPoint(ArrayRef(plan.rowLoops).drop_back(), [&] {
       if (!packedA)
@@ -92,15 +97,6 @@ private:
         cursor.forEachTile(tiled, plan.rows, forEachPanel);
       });
     });
-  }
-
-  Value multiplyAdd(Value a, Value b, Value sum) {
-    if (getElementTypeOrSelf(a).isInteger())
-      return arith::AddFOp::create(builder, sum, DotOp::create(builder, a, b));
-    if (plan.usesFma)
-      return math::FmaOp::create(builder, a, b, sum);
-    return arith::AddFOp::create(builder, sum,
-                                 arith::MulFOp::create(builder, a, b));
   }
 
   Value loadB(Tile tile, int64_t vector) {
@@ -182,7 +178,8 @@ private:
           a = broadcast(builder, packedA->load(row), plan.width);
         else if (vector == 0 || hasVectorsOfA)
           a = atAccumulator(tile, row, vector).evaluateLanes(plan.a);
-        next.push_back(multiplyAdd(a, b[vector], carried[next.size()]));
+        next.push_back(multiplyAdd(builder, a, b[vector], carried[next.size()],
+                                   plan.usesFma));
       });
       return next;
     };

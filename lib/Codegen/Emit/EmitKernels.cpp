@@ -136,7 +136,9 @@ private:
     for (Operation &op : launch.getBody()->without_terminator()) {
       if (auto nest = dyn_cast<NestOp>(op)) {
         frame.builder.setLoc(nest.getLoc());
-        if (nest.getProducts())
+        if (nest.getTileAttr().getColumnLoop())
+          emitInnerProducts(frame, nest);
+        else if (nest.getProducts())
           emitContraction(frame, nest);
         else if (nest.getOwners())
           emitScatter(frame, nest);

@@ -103,8 +103,10 @@ private:
   int64_t width = 0;
 };
 
-/// Each follows the schedule of `nest`, which has `products` for the first,
-/// `owners` for the second, and rows but no ordered loop for the third.
+/// Each follows the schedule of `nest`, which has a column loop for the first,
+/// other `products` for the second, `owners` for the third, and rows but no
+/// ordered loop for the fourth.
+void emitInnerProducts(KernelFrame &frame, NestOp nest);
 void emitContraction(KernelFrame &frame, NestOp nest);
 void emitScatter(KernelFrame &frame, NestOp nest);
 void emitTransposingMap(KernelFrame &frame, NestOp nest);

@@ -10,8 +10,16 @@ using namespace topos::kernel;
 Evaluator Cursor::at(const Index &row, const Index &column,
                      int64_t count) const {
   Point moved = point;
+  Index rest = row;
+  if (plan.stacksRows()) {
+    int64_t length = spans[plan.rowLoops.back()].size;
+    Index &outer = moved[plan.rowLoops.end()[-2]];
+    Index runs = row.floorDiv(frame.builder, length);
+    outer = outer + runs;
+    rest = row - runs * length;
+  }
   if (!plan.rowLoops.empty())
-    moved[plan.rowLoops.back()] = moved[plan.rowLoops.back()] + row;
+    moved[plan.rowLoops.back()] = moved[plan.rowLoops.back()] + rest;
   moved[plan.columnLoop] = moved[plan.columnLoop] + column;
   return {frame,           nest,
           variance,        moved,

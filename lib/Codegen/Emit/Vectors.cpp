@@ -5,6 +5,7 @@
 #include "Codegen/CostModel.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
@@ -35,6 +36,16 @@ Value kernel::createRamp(ImplicitLocOpBuilder &builder, Type type,
     values.push_back(builder.getIntegerAttr(type, lane * stride));
   return arith::ConstantOp::create(
       builder, DenseElementsAttr::get(VectorType::get(width, type), values));
+}
+
+Value kernel::multiplyAdd(ImplicitLocOpBuilder &builder, Value a, Value b,
+                          Value sum, bool usesFma) {
+  if (getElementTypeOrSelf(a).isInteger())
+    return arith::AddFOp::create(builder, sum, DotOp::create(builder, a, b));
+  if (usesFma)
+    return math::FmaOp::create(builder, a, b, sum);
+  return arith::AddFOp::create(builder, sum,
+                               arith::MulFOp::create(builder, a, b));
 }
 
 Value kernel::createMask(ImplicitLocOpBuilder &builder, Lanes lanes) {
@@ -288,6 +299,22 @@ Values kernel::transpose(ImplicitLocOpBuilder &builder, Values rows) {
   return rows;
 }
 
+/// Combines the halves of `vector`, until it has only so many `lanes`.
+static Value foldHalves(ImplicitLocOpBuilder &builder, Value vector,
+                        int64_t lanes, Combine combine) {
+  int64_t width = cast<VectorType>(vector.getType()).getNumElements();
+  for (int64_t half = width / 2; half >= lanes; half /= 2) {
+    auto take = [&](int64_t begin) -> Value {
+      return vector::ShuffleOp::create(
+          builder, vector, vector,
+          llvm::to_vector(llvm::seq(begin, begin + half)));
+    };
+    Value low = take(0);
+    vector = combine(low, take(half));
+  }
+  return vector;
+}
+
 Value kernel::reduceRows(ImplicitLocOpBuilder &builder, Values rows,
                          Combine combine) {
   for (size_t size = rows.size() / 2; size != 0; size /= 2) {
@@ -297,20 +324,12 @@ Value kernel::reduceRows(ImplicitLocOpBuilder &builder, Values rows,
       rows[row] = combine(even, odd);
     }
   }
-  return rows.front();
+  return foldHalves(builder, rows.front(), static_cast<int64_t>(rows.size()),
+                    combine);
 }
 
 Value kernel::reduceLanes(ImplicitLocOpBuilder &builder, Value vector,
                           Combine combine) {
-  int64_t width = cast<VectorType>(vector.getType()).getNumElements();
-  for (int64_t half = width / 2; half != 0; half /= 2) {
-    auto take = [&](int64_t begin) -> Value {
-      return vector::ShuffleOp::create(
-          builder, vector, vector,
-          llvm::to_vector(llvm::seq(begin, begin + half)));
-    };
-    Value low = take(0);
-    vector = combine(low, take(half));
-  }
-  return vector::ExtractOp::create(builder, vector, 0);
+  return vector::ExtractOp::create(builder,
+                                   foldHalves(builder, vector, 1, combine), 0);
 }

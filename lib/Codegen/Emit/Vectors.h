@@ -27,6 +27,10 @@ mlir::Value broadcast(mlir::ImplicitLocOpBuilder &builder, mlir::Value value,
 mlir::Value createRamp(mlir::ImplicitLocOpBuilder &builder, mlir::Type type,
                        int64_t width, int64_t stride);
 
+/// `sum + a · b`, where integers are pairs of bf16.
+mlir::Value multiplyAdd(mlir::ImplicitLocOpBuilder &builder, mlir::Value a,
+                        mlir::Value b, mlir::Value sum, bool usesFma);
+
 /// True in the lanes that are in use.
 mlir::Value createMask(mlir::ImplicitLocOpBuilder &builder, Lanes lanes);
 
@@ -65,8 +69,8 @@ using Combine = llvm::function_ref<mlir::Value(mlir::Value, mlir::Value)>;
 mlir::Value reduceLanes(mlir::ImplicitLocOpBuilder &builder, mlir::Value vector,
                         Combine combine);
 
-/// Does so for as many vectors as each has lanes: lane i of the result comes
-/// from `rows[i]`. That takes three instructions a row.
+/// Does so for a power of two of vectors, up to as many as each has lanes: lane
+/// i of the result comes from `rows[i]`. That takes three instructions a row.
 mlir::Value reduceRows(mlir::ImplicitLocOpBuilder &builder, Values rows,
                        Combine combine);
 

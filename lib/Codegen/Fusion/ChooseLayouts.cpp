@@ -271,20 +271,21 @@ static bool chooseForContraction(NestOp nest) {
          interleaveGroups(*temporary, nest.getStore(0));
 }
 
-/// Copies each small operand that `nest` would gather over and over.
-static void copyGatheredOperands(NestOp nest) {
-  std::optional<unsigned> vectorLoop = findContiguousLoop(nest);
-  if (!vectorLoop)
+/// Copies a small operand that vectors along `loop` would gather over and over.
+static void copyIfGathered(LoadOp load, unsigned loop) {
+  if (!isCopyable(load) || std::abs(load.getStrides()[loop]) <= 1 ||
+      countReads(load) < cost::kReadsToCopy)
     return;
-  for (LoadOp load : nest.getOps<LoadOp>()) {
-    if (!isCopyable(load) || std::abs(load.getStrides()[*vectorLoop]) <= 1 ||
-        countReads(load) < cost::kReadsToCopy)
-      continue;
-    OpBuilder builder(nest);
-    readFromCopy(builder, load, load.getTensor(),
-                 orderWithLast(load.getAccess(), loopBit(*vectorLoop)));
-    ++numCopied;
-  }
+  OpBuilder builder(getNest(load));
+  readFromCopy(builder, load, load.getTensor(),
+               orderWithLast(load.getAccess(), loopBit(loop)));
+  ++numCopied;
+}
+
+static void copyGatheredOperands(NestOp nest) {
+  if (std::optional<unsigned> vectorLoop = findContiguousLoop(nest))
+    for (LoadOp load : nest.getOps<LoadOp>())
+      copyIfGathered(load, *vectorLoop);
 }
 
 /// Copies the tensors of a contraction that lie along its batch. Vectors across
@@ -305,6 +306,27 @@ static void separateMatrices(NestOp nest) {
       writeThroughCopy(cast<StoreOp>(*op), order);
     ++numCopied;
   }
+}
+
+/// Lays a factor of very few columns along the depth, if the other factor lies
+/// so. The lanes of a tile can then run along that.
+static void copyFewColumns(NestOp nest) {
+  Variance variance(nest);
+  std::optional<Contraction> contraction = Contraction::match(nest, variance);
+  if (!contraction || isUpdate(nest))
+    return;
+  auto [a, b] = contraction->factors;
+  ArrayRef<int64_t> extents = nest.getExtents();
+  if (countPoints(extents, variance.of(a)) <
+      countPoints(extents, variance.of(b)))
+    std::swap(a, b);
+  int64_t columns = countPoints(extents, variance.of(b) & ~variance.of(a));
+  std::optional<unsigned> lanes = findContiguousLoop(nest);
+  if (columns < 2 || columns > cost::kMinLanes || !lanes ||
+      *lanes < nest.getNumParallel())
+    return;
+  for (LoadOp load : findLoads(nest, b))
+    copyIfGathered(load, *lanes);
 }
 
 namespace {
@@ -336,10 +358,12 @@ struct ChooseLayoutsPass
     }
     for (NestOp nest : nests) {
       simplify(nest);
-      if (isContraction(nest))
+      if (isContraction(nest)) {
         separateMatrices(nest);
-      else
+        copyFewColumns(nest);
+      } else {
         copyGatheredOperands(nest);
+      }
     }
   }
 };

@@ -103,6 +103,20 @@ bool kernel::canVectorize(NestOp nest, const Variance &variance, unsigned loop,
          });
 }
 
+ProductsAttr kernel::getPlainProducts(MLIRContext *context,
+                                      ArrayRef<unsigned> depthLoops,
+                                      bool usesFma) {
+  return ProductsAttr::get(context, depthLoops, usesFma, /*squares=*/false,
+                           /*looped_epilogue=*/false, /*packs_b=*/false,
+                           /*panels=*/1, /*transposed_loop=*/{},
+                           /*packed_loop_of_a=*/{}, /*band=*/1);
+}
+
+bool kernel::canTakeInnerProducts(NestOp nest, const Contraction &contraction) {
+  return isa<arith::MulFOp>(contraction.product) && !isUpdate(nest) &&
+         !findRange(nest);
+}
+
 std::optional<ContractionSchedule>
 ContractionSchedule::get(NestOp nest, const Variance &variance,
                          unsigned columnLoop) {
@@ -170,7 +184,8 @@ ContractionSchedule::read(NestOp nest, const Variance &variance) {
 TileAttr ContractionSchedule::getTile() const {
   return TileAttr::get(
       a.getContext(), columnLoop, width, vectors,
-      rowLoops.empty() ? std::nullopt : std::optional(rowLoops.back()), rows);
+      rowLoops.empty() ? std::nullopt : std::optional(rowLoops.back()), rows,
+      /*column_loop=*/std::nullopt);
 }
 
 void ContractionSchedule::write(NestOp nest) const {
@@ -235,6 +250,12 @@ static bool fitsContraction(NestOp nest, const Variance &variance) {
     return false;
   if (plan->rowLoops.empty())
     return plan->rows == 1 && !plan->packedLoopOfA;
+  if (ArrayRef<unsigned> stack = ArrayRef(plan->rowLoops).take_back(2);
+      plan->stacksRows() &&
+      (plan->chunks.getNumPoints(stack) != plan->rows ||
+       plan->tasks.getNumPoints(stack) != plan->rows || plan->packedLoopOfA ||
+       plan->usesSquares || findRange(nest)))
+    return false;
   return plan->band % plan->rows == 0 &&
          plan->tasks.isAligned(plan->rowLoops.back(), plan->band) &&
          (!plan->packedLoopOfA ||
@@ -242,6 +263,31 @@ static bool fitsContraction(NestOp nest, const Variance &variance) {
                ? plan->band % plan->width == 0
                : plan->packedLoopOfA == step &&
                      plan->chunks.isAligned(step, plan->width)));
+}
+
+static bool fitsInnerProducts(NestOp nest, const Variance &variance) {
+  TileAttr tile = nest.getTileAttr();
+  ProductsAttr products = nest.getProductsAttr();
+  std::optional<Contraction> contraction = Contraction::match(nest, variance);
+  std::optional<unsigned> row = tile.getRowLoop(),
+                          column = tile.getColumnLoop();
+  if (!contraction || !canTakeInnerProducts(nest, *contraction) || !products ||
+      !row || !column || row == column || nest.getChunks() ||
+      std::max(*row, *column) >= nest.getNumParallel())
+    return false;
+  ArrayRef<unsigned> depth = products.getDepthLoops();
+  auto ordered = llvm::seq(nest.getNumParallel(), nest.getNumLoops());
+  Grid tasks(nest.getExtents(), nest.getTasksAttr());
+  return std::is_permutation(depth.begin(), depth.end(), ordered.begin(),
+                             ordered.end()) &&
+         products ==
+             getPlainProducts(nest.getContext(), depth, products.getFma()) &&
+         tile.getLoop() == depth.back() && tile.getVectors() > 1 &&
+         tile.getVectors() <= tile.getWidth() &&
+         tasks.isAligned(*row, tile.getRows()) &&
+         tasks.isAligned(*column, tile.getVectors()) &&
+         llvm::none_of(nest.getOps<MemoryOpInterface>(),
+                       [](MemoryOpInterface op) { return op.getTransposed(); });
 }
 
 static bool fitsMap(NestOp nest, const Variance &variance) {
@@ -256,7 +302,7 @@ static bool fitsMap(NestOp nest, const Variance &variance) {
       (!loop || *loop >= nest.getNumParallel() || rowLoop))
     return false;
   if (!loop)
-    return tile == TileAttr::get(nest.getContext(), {}, 1, 1, {}, 1);
+    return tile == TileAttr::get(nest.getContext(), {}, 1, 1, {}, 1, {});
   if (*loop >= nest.getNumLoops() ||
       !canVectorize(nest, variance, *loop, Numerics::Fast) ||
       !tasks.isAligned(*loop, tile.getWidth() * tile.getVectors()))
@@ -306,8 +352,9 @@ LogicalResult kernel::verifySchedule(NestOp nest) {
                             "otherwise, and a power of two of them");
   if (nest.getUnguarded() && !maySumUnguarded(nest, variance))
     return nest.emitOpError("cannot run without its guards");
+  auto *fits = products ? fitsContraction : fitsMap;
   if (!tile || (tile.getLoop() && mayTrap(nest)) ||
-      !(products ? fitsContraction : fitsMap)(nest, variance))
+      !(tile.getColumnLoop() ? fitsInnerProducts : fits)(nest, variance))
     return nest.emitOpError("needs a tile that fits its loops and its tasks");
   return success();
 }

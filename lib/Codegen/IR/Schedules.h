@@ -62,6 +62,14 @@ bool isInterleaved(MemoryOpInterface op, unsigned loop, unsigned rowLoop,
 bool canVectorize(NestOp nest, const Variance &variance, unsigned loop,
                   Numerics numerics);
 
+/// Products of factors that are read where they lie.
+ProductsAttr getPlainProducts(mlir::MLIRContext *context,
+                              llvm::ArrayRef<unsigned> depthLoops,
+                              bool usesFma);
+
+/// Whether the lanes of a tile of `contraction` may lie along its depth.
+bool canTakeInnerProducts(NestOp nest, const Contraction &contraction);
+
 /// Checks that an emitter can follow the schedule of `nest`.
 mlir::LogicalResult verifySchedule(NestOp nest);
 
@@ -83,6 +91,10 @@ struct ContractionSchedule {
 
   int64_t getColumns() const { return vectors * width; }
   bool isChunked() const { return chunks.getNumPieces() > 1; }
+  /// Whether a tile takes the last two row loops, both whole.
+  bool stacksRows() const {
+    return rowLoops.size() > 1 && rows > chunks.getSize(rowLoops.back());
+  }
   bool packsAlongRows() const {
     return packedLoopOfA && packedLoopOfA == rowLoops.back();
   }

@@ -20,10 +20,13 @@ def Kernel_TileAttr : Kernel_Attr<"Tile", "tile"> {
     A tile has `vectors` vectors of `width` lanes along `loop`, in each of `rows`
     rows along `row_loop`. With no loop it is one scalar. Outside a contraction,
     rows are there to be transposed, or to space out the steps of an update.
+
+    With a `column_loop`, the tile holds inner products. Its lanes lie along the
+    depth, and the vectors of a row are for that many steps of this loop.
   }];
   let parameters = (ins Kernel_Loop:$loop, Kernel_Count:$width,
                         Kernel_Count:$vectors, Kernel_Loop:$row_loop,
-                        Kernel_Count:$rows);
+                        Kernel_Count:$rows, Kernel_Loop:$column_loop);
 }
 
 def Kernel_GridAttr : Kernel_Attr<"Grid", "grid"> {

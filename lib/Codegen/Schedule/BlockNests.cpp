@@ -31,7 +31,7 @@ public:
     OpBuilder builder(chain.nests.front());
     auto blockNumber =
         arith::ConstantIndexOp::create(builder, builder.getUnknownLoc(), 0);
-    for (auto [nest, loop] : llvm::zip_equal(chain.nests, loops))
+    for (auto [nest, loop] : llvm::zip_equal(chain.nests, chain.loops))
       narrowToBlock(nest, loop, blockNumber);
     shrinkScratch();
 
@@ -51,12 +51,9 @@ private:
     return members.contains(value.getDefiningOp());
   }
 
-  /// Finds each nest's block loop, and makes that parallel where it was
-  /// reduced.
+  /// Makes each nest's block loop parallel where it was reduced.
   void splitReductions() {
-    for (NestOp &nest : chain.nests) {
-      auto isShared = [&](Value tensor) { return isInside(tensor); };
-      unsigned loop = findBlockLoop(nest, isShared).value_or(0);
+    for (auto [nest, loop] : llvm::zip_equal(chain.nests, chain.loops)) {
       if (loop >= nest.getNumParallel()) {
         SplitReduction split =
             splitReduction(nest, loop, nest.getExtents()[loop] / chain.blocks);
@@ -66,7 +63,6 @@ private:
         // block.
         loop = 0;
       }
-      loops.push_back(loop);
       members.insert(nest);
     }
   }
@@ -131,7 +127,6 @@ private:
   }
 
   Chain chain;
-  SmallVector<unsigned> loops;
   DenseSet<Operation *> members;
   /// The nests that combine the blocks' partial results.
   SmallVector<Operation *> totals;

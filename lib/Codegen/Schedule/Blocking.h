@@ -12,18 +12,13 @@ namespace topos::kernel {
 /// Nests in which a block of each needs only the same block of the earlier
 /// ones.
 struct Chain {
-  /// The nests in program order. Each is cut along its `findBlockLoop`.
+  /// The nests in program order, and the loop that each is cut along.
   llvm::SmallVector<NestOp> nests;
+  llvm::SmallVector<unsigned> loops;
   /// The ops among them that need their results, and so must move behind them.
   llvm::SmallVector<mlir::Operation *> deferred;
   int64_t blocks = 1;
 };
-
-/// The loop of `nest` that walks the outermost axis of what it writes and of
-/// all the `shared` tensors that it reads. For a reduction over that axis it is
-/// the first ordered loop.
-std::optional<unsigned>
-findBlockLoop(NestOp nest, llvm::function_ref<bool(mlir::Value)> isShared);
 
 /// Gathers the later nests that gain from running block by block with `seed`.
 Chain findChain(NestOp seed, const Target &target, Numerics numerics);

@@ -8,6 +8,8 @@
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
+#include "llvm/ADT/SetOperations.h"
+
 #include <numeric>
 
 using namespace mlir;
@@ -26,8 +28,11 @@ static bool isOutermost(MemoryOpInterface op, unsigned loop) {
          greatest < stride && stride * extents[loop] == type.getNumElements();
 }
 
-std::optional<unsigned>
-kernel::findBlockLoop(NestOp nest, function_ref<bool(Value)> isShared) {
+/// The loop of `nest` that walks the outermost axis of what it writes and of
+/// all the `shared` tensors that it reads. For a reduction over that axis it is
+/// the first ordered loop.
+static std::optional<unsigned>
+findBlockLoop(NestOp nest, function_ref<bool(Value)> isShared) {
   Variance variance(nest);
   unsigned last =
       std::min(nest.getNumParallel() + !isUpdate(nest), nest.getNumLoops());
@@ -70,8 +75,15 @@ struct BlockRange {
 
 class ChainFinder {
 public:
-  ChainFinder(const Target &target, Numerics numerics)
-      : target(target), cacheBytes(target.l2CacheBytes), numerics(numerics) {}
+  /// A nest that waits for one of the tensors in `wanted` joins even if it
+  /// needs no result of the chain.
+  ChainFinder(const Target &target, Numerics numerics,
+              const DenseSet<Value> &wanted)
+      : target(target), cacheBytes(target.l2CacheBytes), numerics(numerics),
+        wanted(wanted) {}
+
+  /// The large operands that the chain takes block by block, and waits for.
+  DenseSet<Value> takeStreamed() { return std::move(streamed); }
 
   Chain find(NestOp seed) {
     if (!tryAdd(seed))
@@ -91,8 +103,14 @@ public:
       });
       if (!isLate && llvm::none_of(operands, [&](Value value) {
             return shared.contains(value);
-          }))
+          })) {
+        if (auto sibling = dyn_cast<NestOp>(op);
+            sibling && tryAddSibling(sibling)) {
+          chain.deferred.append(std::exchange(waiting, {}));
+          gap = 0;
+        }
         continue;
+      }
       if (auto nest = dyn_cast<NestOp>(op); nest && !isLate && tryAdd(nest)) {
         chain.deferred.append(std::exchange(waiting, {}));
         gap = 0;
@@ -154,7 +172,8 @@ private:
   int64_t countAffordablePartials(NestOp nest) {
     int64_t sharedBytes = 0, resultBytes = 0;
     for (LoadOp load : nest.getOps<LoadOp>())
-      if (shared.contains(load.getTensor()))
+      if (shared.contains(load.getTensor()) ||
+          wanted.contains(load.getTensor()))
         sharedBytes += countBytes(load.getTensor());
     for (ReduceOp reduce : nest.getOps<ReduceOp>())
       resultBytes += getStorageBytes(reduce.getType());
@@ -179,9 +198,31 @@ private:
            fill.getOps<LoadOp>().empty();
   }
 
+  /// Whether the nest of `load` takes longer to fetch this than to work on it.
+  bool isWaitedFor(LoadOp load) const {
+    int64_t bytes = countBytes(load.getTensor());
+    return streams(target, bytes) &&
+           countPoints(getNest(load).getExtents()) / kMaxStepsPerStreamed <=
+               bytes / getStorageBytes(load.getType());
+  }
+
+  bool tryAddSibling(NestOp nest) {
+    auto isWanted = [&](Value tensor) { return wanted.contains(tensor); };
+    return llvm::any_of(nest.getOps<LoadOp>(),
+                        [&](LoadOp load) {
+                          return isWanted(load.getTensor()) &&
+                                 isWaitedFor(load);
+                        }) &&
+           tryAdd(nest, findBlockLoop(nest, isWanted));
+  }
+
   bool tryAdd(NestOp nest) {
-    std::optional<unsigned> loop = findBlockLoop(
-        nest, [&](Value tensor) { return shared.contains(tensor); });
+    return tryAdd(nest, findBlockLoop(nest, [&](Value tensor) {
+                    return shared.contains(tensor);
+                  }));
+  }
+
+  bool tryAdd(NestOp nest, std::optional<unsigned> loop) {
     bool reduces = loop >= nest.getNumParallel();
     // Blocks would keep a nest from overwriting what it reads.
     if (!loop || findRange(nest) ||
@@ -213,13 +254,21 @@ private:
       return false;
 
     range = narrowed;
+    llvm::SmallDenseSet<Value> operands;
     for (LoadOp load : nest.getOps<LoadOp>()) {
       read.insert(load.getTensor());
       if (shared.contains(load.getTensor()))
         largestBytes = std::max(largestBytes, countBytes(load.getTensor()));
+      else if (isOutermost(load, *loop) && isWaitedFor(load))
+        operands.insert(load.getTensor());
     }
+    for (Value tensor : operands)
+      if (!streamed.insert(tensor).second && wanted.contains(tensor))
+        largestBytes = std::max(largestBytes, countBytes(tensor));
     llvm::append_range(chain.nests, fills);
+    chain.loops.resize(chain.nests.size());
     chain.nests.push_back(nest);
+    chain.loops.push_back(*loop);
     for (auto [result, store] :
          llvm::zip_equal(nest.getResults(), nest.getStores()))
       (isLate(store) ? late : shared).insert(result);
@@ -229,6 +278,8 @@ private:
   const Target &target;
   int64_t cacheBytes;
   Numerics numerics;
+  const DenseSet<Value> &wanted;
+  DenseSet<Value> streamed;
   Chain chain;
   BlockRange range;
   /// The tensors that the chain gives block by block.
@@ -246,5 +297,19 @@ private:
 } // namespace
 
 Chain kernel::findChain(NestOp seed, const Target &target, Numerics numerics) {
-  return ChainFinder(target, numerics).find(seed);
+  // A nest that joins for one operand may bring another, which an earlier nest
+  // reads too. No nest joins at the price of one that has joined already.
+  Chain best;
+  for (DenseSet<Value> wanted;;) {
+    ChainFinder finder(target, numerics, wanted);
+    Chain chain = finder.find(seed);
+    if (best.blocks > 1 &&
+        (chain.blocks == 1 || !llvm::all_of(best.nests, [&](NestOp nest) {
+           return llvm::is_contained(chain.nests, nest);
+         })))
+      return best;
+    best = std::move(chain);
+    if (!llvm::set_union(wanted, finder.takeStreamed()))
+      return best;
+  }
 }

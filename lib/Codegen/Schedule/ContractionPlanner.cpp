@@ -84,6 +84,8 @@ public:
       plan.chunks.limit(plan.depthLoops, getPanelDepth(),
                         hasVectors ? plan.width : step);
     }
+    if (!plan.packsB && hasVectorsOfA)
+      chunkVectorsOfA();
     // A chunk that is cut across the transposed loop must hold whole tiles.
     if (plan.transposedLoop && plan.transposedLoop != plan.depthLoops.back() &&
         plan.chunks.getSize(*plan.transposedLoop) !=
@@ -204,7 +206,10 @@ private:
                        estimateConflictCycles()}) +
              (loadCycles * loads);
     };
-    int64_t allRows = plan.rowLoops.empty() ? 1 : extents[plan.rowLoops.back()];
+    int64_t length = plan.rowLoops.empty() ? 1 : extents[plan.rowLoops.back()];
+    // A tile of two row loops takes several runs of the last.
+    int64_t allRows =
+        plan.rowLoops.size() > 1 ? std::max(length, rows) : length;
     int64_t allVectors = countColumnVectors();
     auto forPanel = [&](int64_t v) {
       int64_t fullTiles = allRows / rows;
@@ -212,8 +217,26 @@ private:
              forTile(allRows % rows, v);
     };
     int64_t fullPanels = allVectors / vectors;
-    return (static_cast<double>(fullPanels) * forPanel(vectors)) +
-           forPanel(allVectors % vectors);
+    return ((static_cast<double>(fullPanels) * forPanel(vectors)) +
+            forPanel(allVectors % vectors)) *
+           (static_cast<double>(length) / static_cast<double>(allRows));
+  }
+
+  /// The heights that a tile may have. It takes two short row loops whole, if
+  /// one has too few accumulators to keep both vector units busy.
+  SmallVector<int64_t> listHeights(int64_t allRows, int64_t side) {
+    SmallVector<int64_t> heights;
+    for (int64_t rows = side; rows <= std::min(allRows, kMaxRows); rows += side)
+      heights.push_back(rows);
+    int64_t stacked =
+        plan.tasks.getNumPoints(ArrayRef(plan.rowLoops).take_back(2));
+    if (plan.rowLoops.size() > 1 && stacked <= kMaxRows && side == 1 &&
+        !findRange(nest) &&
+        kInstructionCycles *
+                static_cast<double>(allRows * countColumnVectors()) <
+            kFmaLatency)
+      heights.push_back(stacked);
+    return heights;
   }
 
   void chooseTile() {
@@ -228,8 +251,7 @@ private:
     double best = std::numeric_limits<double>::infinity();
     // A square has two rows, and two steps of B.
     int64_t side = plan.usesSquares ? 2 : 1;
-    for (int64_t rows = side; rows <= std::min(allRows, kMaxRows);
-         rows += side) {
+    for (int64_t rows : listHeights(allRows, side)) {
       for (int64_t vectors = 1;
            vectors <= allVectors && (rows + side) * vectors <= registers;
            ++vectors) {
@@ -272,7 +294,8 @@ private:
         estimateConflictCycles() >
         kInstructionCycles * static_cast<double>(plan.rows * plan.vectors);
     if (!plan.packsB || plan.rowLoops.empty() || hasVectorsOfA ||
-        plan.usesSquares || countColumnVectors() < kVectorsToPack ||
+        plan.usesSquares || plan.stacksRows() ||
+        countColumnVectors() < kVectorsToPack ||
         (!waits && isa<LoadOp>(plan.a.getDefiningOp())))
       return false;
     for (unsigned loop : {plan.depthLoops.back(), plan.rowLoops.back()})
@@ -326,6 +349,21 @@ private:
     plan.panels = llvm::divideCeilSigned(all, groups);
   }
 
+  /// Where both factors are loaded as vectors, L2 cannot keep up with the
+  /// loads. All tiles then take a few steps of the depth while those are in L1.
+  void chunkVectorsOfA() {
+    int64_t rowBytes =
+        std::min(countColumnVectors(), kVectorsToAmortize) * getVectorBytes();
+    // The sums that wait between two chunks should not outweigh one.
+    int64_t allRows = plan.tasks.getNumPoints(plan.rowLoops);
+    int64_t steps = std::max({kMinChunkRows, kChunkBytes / rowBytes, allRows});
+    if (isUpdate(nest) || findRange(nest) || allRows <= plan.rows ||
+        plan.tasks.getNumPoints(plan.depthLoops) <= 2 * steps)
+      return;
+    choosePanels();
+    plan.chunks.limit(plan.depthLoops, steps);
+  }
+
   /// Cuts the result into about `wanted` tasks.
   void cutTasks(int64_t wanted) {
     // Each task of some rows packs or fetches its columns of B anew, unless a
@@ -342,7 +380,8 @@ private:
     Grid &tasks = plan.tasks;
     LoopSet parallel = getParallelLoops(nest);
     auto cutRows = [&](int64_t pieces) {
-      for (unsigned loop : plan.rowLoops)
+      for (unsigned loop :
+           ArrayRef(plan.rowLoops).drop_back(plan.stacksRows() ? 2 : 0))
         if (parallel & loopBit(loop))
           tasks.cutTowards(loop, std::min(pieces, wanted),
                            loop == plan.rowLoops.back() ? plan.band : 1);
@@ -442,7 +481,9 @@ kernel::planContraction(NestOp nest, const PlanContext &context,
   if (!best || (best->isDotProduct() && context.numerics == Numerics::Fast))
     return std::nullopt;
   if (best->hasShortColumns() &&
-      estimateAsMap(nest, context) < best->getCycles(isPackedAhead))
+      std::min(estimateAsMap(nest, context),
+               estimateAsInnerProducts(nest, context)) <
+          best->getCycles(isPackedAhead))
     return std::nullopt;
   return best->finish();
 }

@@ -46,9 +46,12 @@ static void printTile(TileAttr tile, raw_ostream &os) {
   os << "  tile: ";
   if (std::optional<unsigned> loop = tile.getRowLoop())
     os << formatv("{0} along loop {1}, by ", tile.getRows(), *loop);
+  if (std::optional<unsigned> loop = tile.getColumnLoop())
+    os << formatv("{0} along loop {1}, by ", tile.getVectors(), *loop);
+  else if (tile.getLoop())
+    os << tile.getVectors() << " x ";
   if (std::optional<unsigned> loop = tile.getLoop())
-    os << formatv("{0} x {1} lanes along loop {2}\n", tile.getVectors(),
-                  tile.getWidth(), *loop);
+    os << formatv("{0} lanes along loop {1}\n", tile.getWidth(), *loop);
   else
     os << "one scalar\n";
 }

@@ -34,6 +34,10 @@ static void hoistPacking(NestOp nest, ContractionSchedule plan,
   if (cost::streams(target, countBytes(source)) &&
       plan.chunks.getNumPoints(plan.rowLoops) >= cost::kRowsToAmortize)
     return DECLINE(nest, "its rows repay packing, and the copy would be large");
+  // Each panel would be a pass of its own over the same lanes of A.
+  if (load.getStrides()[plan.columnLoop] == 1 &&
+      (Variance(nest).of(plan.a) & loopBit(plan.columnLoop)))
+    return DECLINE(nest, "the other factor lies along all its columns too");
   bool hasPanels = fillsPanels(nest, plan) &&
                    nest.getExtents()[plan.columnLoop] > plan.getColumns();
   // Columns that are contiguous gain nothing if they are copied again anyway.

@@ -32,6 +32,14 @@ std::optional<ContractionSchedule>
 planContraction(NestOp nest, const PlanContext &context,
                 PackedAhead isPackedAhead = {});
 
+/// The cycles that `nest` would take in tiles whose lanes lie along its depth.
+/// They are infinite unless it is a contraction of few columns.
+double estimateAsInnerProducts(NestOp nest, const PlanContext &context);
+
+/// Gives `nest` such tiles, if they beat `scheduleMap`. Returns whether they
+/// do.
+bool scheduleInnerProducts(NestOp nest, const PlanContext &context);
+
 /// The cycles that `nest` would take after `scheduleMap`.
 double estimateAsMap(NestOp nest, const PlanContext &context);
 

@@ -54,6 +54,8 @@ static void schedule(NestOp nest, const PlanContext &context) {
     plan->write(nest);
     choosePrefetches(nest, plan->columnLoop, context.target);
     ++numTiled;
+  } else if (scheduleInnerProducts(nest, context)) {
+    ++numTiled;
   } else {
     scheduleMap(nest, context);
     ++(nest.getTileAttr().getLoop() ? numVectorized : numScalar);
@@ -65,6 +67,7 @@ static void schedule(NestOp nest, const PlanContext &context) {
 static bool isExact(NestOp nest) {
   if (ProductsAttr products = nest.getProductsAttr())
     return !products.getFma() && !isUpdate(nest) &&
+           !nest.getTileAttr().getColumnLoop() &&
            llvm::is_sorted(products.getDepthLoops());
   std::optional<unsigned> loop = nest.getTileAttr().getLoop();
   return !loop || canVectorize(nest, Variance(nest), *loop, Numerics::Exact);

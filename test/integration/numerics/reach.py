@@ -70,6 +70,8 @@ def list_schedules(nest: str) -> Iterator[str]:
         yield from ["transposed stores"] * bool(re.search(r"kernel.store .* transposed", nest))
         yield from ["updates of several rows"] * ("row_loop" in head and "reload" in nest)
         return
+    if "column_loop" in head:
+        return
     if "topos_kernel.reload" in nest:
         yield "updating contractions"
     columns, depth = map(int, re.findall(r"tile<loop = (\d+).*depth_loops = \[(\d+)", head)[0])

@@ -37,6 +37,10 @@ def draw_schedule(rng, kind, extents):
     tile = f"loop = {loop}, width = {width}, vectors = {rng.randint(1, 2)}"
     if tiled or rng.random() < 0.5:
         tile += f", row_loop = {row_loop}, rows = {rows}"
+    has_inner_products = tiled and rng.random() < 0.3
+    if has_inner_products:
+        tile = f"loop = 2, width = {width}, vectors = {rng.randint(2, 5)}, column_loop = {loop}"
+        tile += f", row_loop = {row_loop}, rows = {rows}"
 
     def draw_grid(loops):
         cut = rng.sample(loops, rng.randint(0, len(loops)))
@@ -44,6 +48,8 @@ def draw_schedule(rng, kind, extents):
         return f"<loops = {cut}, sizes = {sizes}>" if cut else "<>"
 
     schedule = f"tile<{tile}> tasks{draw_grid([0, 1, 2] if kind == 'map' else [0, 1])}"
+    if has_inner_products:
+        return f"{schedule} products<depth_loops = [2], fma = {rng.choice(['true', 'false'])}>"
     if kind != "map" and rng.random() < 0.5:
         schedule += f" chunks{draw_grid([2])}"
     if not tiled:
@@ -114,7 +120,9 @@ def test_an_accepted_schedule_gives_the_right_result(seed, request):
         np.testing.assert_array_equal(function(*arrays), expected, module)
         accepted["products" if "products" in schedule else kind] += 1
         accepted["chunked sum"] += "products" not in schedule and "chunks<l" in schedule
-    assert min(accepted[kind] for kind in ("map", "sum", "products", "chunked sum")) >= 5
+        accepted["inner products"] += "column_loop" in schedule
+    kinds = ("map", "sum", "products", "chunked sum", "inner products")
+    assert min(accepted[kind] for kind in kinds) >= 5
 
 
 @pytest.mark.parametrize("owners", [1, 2, 64])
@@ -152,6 +160,11 @@ def test_any_owners_give_each_row_its_terms_in_order(row, width, owners):
             "contraction",
             "tile<loop = 1, width = 4, row_loop = 0> tasks<> "
             "products<depth_loops = [2], fma = true>",
+        ),
+        (
+            "contraction",
+            "tile<loop = 2, width = 4, vectors = 2, row_loop = 0, column_loop = 1> tasks<> "
+            "products<depth_loops = [2]>",
         ),
     ],
 )

@@ -328,3 +328,21 @@ func.func @owners_without_vectors(%table: tensor<64xf32>, %picks: tensor<4xindex
   } : tensor<64xf32>
   return %0 : tensor<64xf32>
 }
+
+// -----
+
+func.func @inner_products_without_a_product(%x: tensor<4x3x16xf32>, %y: tensor<4x3xf32>) -> tensor<4x3xf32> {
+  // expected-error @below {{needs a tile that fits its loops and its tasks}}
+  %0 = topos_kernel.nest [4, 3, 16] ordered 1
+      tile<loop = 2, width = 8, vectors = 3, row_loop = 0, rows = 4, column_loop = 1> tasks<>
+      products<depth_loops = [2]> {
+    %zero = arith.constant 0.0 : f32
+    %term = topos_kernel.load %x[48, 16, 1] : tensor<4x3x16xf32>
+    %total = topos_kernel.carry %zero : f32
+    %next = arith.addf %total, %term : f32
+    %sum = topos_kernel.reduce %total, %next : f32
+    %stored = topos_kernel.store %sum, %y[3, 1, 0] : tensor<4x3xf32>
+    topos_kernel.yield %stored : tensor<4x3xf32>
+  } : tensor<4x3xf32>
+  return %0 : tensor<4x3xf32>
+}
