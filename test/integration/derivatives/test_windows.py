@@ -25,7 +25,7 @@ class Convolution:
     slack: int = 0
 
     def __post_init__(self):
-        points = np.indices(self.loops.values()).reshape(len(self.loops), -1)
+        points = np.indices(self.loops.values(), sparse=True)
         at = dict(zip(self.loops, points, strict=True))
         self.axes = [[axis.strip() for axis in operand.split(",")] for operand in self.indices]
         self.places = [tuple(eval(axis, at.copy()) for axis in axes) for axes in self.axes]
@@ -33,7 +33,7 @@ class Convolution:
         for axis, index in enumerate(self.axes[0]):
             self.shapes[0][axis] += self.slack * (index not in self.loops)
 
-    def function(self, name, is_dynamic):
+    def function(self, name, is_dynamic, element="f64"):
         x, w, y = (
             f"tensor<{''.join('?x' if is_dynamic else f'{n}x' for n in shape)}f64>"
             for shape in self.shapes
@@ -51,17 +51,20 @@ class Convolution:
               %z = linalg.{f"{self.named} {operands}" if self.named else generic} -> {y}
               return %z : {y}
             }}"""
-        return Function.parse(name, text)
+        return Function.parse(name, text.replace("f64", element))
 
     def draw_point(self):
         """Small integers, whose sums are exact in any order."""
         rng = np.random.default_rng(0)
         return [rng.integers(-9, 10, shape).astype(float) for shape in self.shapes]
 
-    def scatter(self, w, g):
-        total = np.zeros(self.shapes[0])
-        np.add.at(total, self.places[0], w[self.places[1]] * g[self.places[2]])
-        return total
+    def scatter(self, first, second, into=0):
+        """Adds the products of the two other operands to zeros like operand `into`."""
+        i, j = (operand for operand in range(3) if operand != into)
+        terms = first[self.places[i]] * second[self.places[j]]
+        flat = np.ravel_multi_index(self.places[into], self.shapes[into])
+        flat, terms = (array.ravel() for array in np.broadcast_arrays(flat, terms))
+        return np.bincount(flat, terms, np.prod(self.shapes[into])).reshape(self.shapes[into])
 
 
 def named(op, strides, dilations):
@@ -106,6 +109,46 @@ OTHERS = [
     Convolution(("o + k", "o, k", "o"), {"o": 4, "k": 3}),
 ]
 BACKWARD = OTHERS[5]
+# The taps of these are taken one by one, along one axis or both.
+WIDE = [
+    Convolution(
+        ("n, h + i, w + j, c", "i, j, c, f", "n, h, w, f"),
+        {"n": 3, "h": 7, "w": 9, "f": 17, "i": 5, "j": 5, "c": 14},
+    ),
+    Convolution(
+        ("n, c, h * 2 + i * 6, w * 2 + j", "f, c, i, j", "n, f, h, w"),
+        {"n": 4, "f": 18, "h": 5, "w": 11, "c": 23, "i": 3, "j": 4},
+        slack=1,
+    ),
+    Convolution(
+        ("h * 3 - i * 5 + 21, w + j * 7, c", "i, j, c, f", "h, w, f"),
+        {"h": 9, "w": 10, "f": 33, "i": 5, "j": 2, "c": 37},
+    ),
+    # Padding would be less if the positions were taken for the taps.
+    Convolution(
+        ("n, o + k * 12, c", "k, c, f", "n, o, f"), {"n": 8, "o": 32, "f": 40, "k": 3, "c": 35}
+    ),
+]
+LARGE = [
+    # Few channels, with rows and depths that fill no whole tile or vector.
+    Convolution(
+        ("n, h * 2 + i, w * 2 + j, c", "i, j, c, f", "n, h, w, f"),
+        {"n": 2, "h": 13, "w": 17, "f": 27, "i": 4, "j": 3, "c": 3},
+    ),
+    Convolution(
+        ("n, h + i, w + j, g, c", "g, f, i, j, c", "n, h, w, g, f"),
+        {"n": 4, "h": 17, "w": 19, "g": 3, "f": 8, "i": 3, "j": 3, "c": 4},
+    ),
+    # Depthwise. The first is large enough for a chain, in which its pad is a border.
+    Convolution(
+        ("n, h + i, w + j, c", "i, j, c", "n, h, w, c"),
+        {"n": 16, "h": 21, "w": 19, "c": 43, "i": 3, "j": 3},
+    ),
+    Convolution(
+        ("n, c, h + i * 2, w * 2 + j", "c, i, j", "n, c, h, w"),
+        {"n": 3, "c": 5, "h": 18, "w": 21, "i": 5, "j": 11},
+    ),
+]
 each_kind_of_extent = pytest.mark.parametrize("is_dynamic", [False, True])
 
 
@@ -125,10 +168,34 @@ def test_the_values_are_those_of_a_scatter(run, is_dynamic):
         np.testing.assert_array_equal(found, case.scatter(w, g), str(case), strict=True)
 
 
+@pytest.mark.parametrize(
+    ("element", "numerics"), [("f32", "fast"), ("f64", "fast"), ("f32", "exact")]
+)
+def test_large_ones_and_both_gradients(element, numerics):
+    cases = WIDE + LARGE
+    points = [[*case.draw_point(), case.draw_point()[2]] for case in cases]
+    functions = [
+        case.function(f"c{n}", False, element).derivative("vjp", [0, 1])
+        for n, case in enumerate(cases)
+    ]
+    results = run_with_topos(
+        list(zip(functions, points, strict=True)), numerics=numerics, threads=3
+    )
+    for case, (x, w, _, g), (dx, dw) in zip(cases, points, results, strict=True):
+        np.testing.assert_array_equal(dx, case.scatter(w, g), str(case))
+        np.testing.assert_array_equal(dw, case.scatter(x, g, into=1), str(case))
+
+
+@pytest.mark.parametrize(("case", "slices"), list(zip(WIDE, [5, 3, 10, 3], strict=True)))
+def test_wide_windows_add_to_slices(case, slices):
+    text = support.opt(case.function("f", False).text, "--topos-autodiff=func=f mode=vjp")
+    assert text.count("tensor.insert_slice") == slices
+
+
 @each_kind_of_extent
 def test_no_output_has_a_window(is_dynamic):
     # A window of unknown extent cannot be counted from its end.
-    cases = [case for case in LINES + OTHERS if not (is_dynamic and case is BACKWARD)]
+    cases = [case for case in LINES + OTHERS + WIDE[:2] if not (is_dynamic and case is BACKWARD)]
     module = "\n".join(case.function(f"c{n}", is_dynamic).text for n, case in enumerate(cases))
     names = ",".join(f"c{n}" for n in range(len(cases)))
     text = support.opt(

@@ -9,6 +9,9 @@
 // positions further back. So a phase is a convolution of stride 1: of those
 // taps in reverse, over what the positions index, padded with zeros.
 //
+// A window that is wide beside its positions would mostly multiply padding. Its
+// taps are taken one by one instead, and each adds to a slice of the result.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Autodiff/Loops/Indices.h"
@@ -35,6 +38,12 @@ using namespace topos;
 /// The most convolutions that one gradient becomes. Only a window of dynamic
 /// extent or a dilated one needs more than two per axis.
 constexpr int64_t kMaxPieces = 256;
+/// Windows are unrolled while padding multiplies the work by more than this.
+constexpr double kMaxPadding = 1.5;
+/// That takes more pieces. So the op must have this many points, and each piece
+/// must sum this many terms, to repay its pass over the result.
+constexpr double kMinUnrolledPoints = 1 << 20, kMinUnrolledTerms = 16;
+constexpr int64_t kMaxUnrolledPieces = 64;
 
 namespace {
 using Index = OpFoldResult;
@@ -68,6 +77,8 @@ struct Window {
   /// If the taps run backward, the last of them, from which they are counted.
   int64_t reversedFrom = 0;
 
+  /// Whether each tap is a phase of its own, which may overlap the others.
+  bool isUnrolled = false;
   SmallVector<Phases, 2> phases;
   /// Whether the phases lie along an axis of their own until the end. If not,
   /// each goes straight to a strided slice that starts at its first entry.
@@ -98,8 +109,11 @@ private:
   bool matchWindow(unsigned axis, int64_t extent);
   /// The number of the window whose loops `expr` uses, and how it does.
   std::pair<size_t, Role> classify(AffineExpr expr) const;
+  bool haveAllAxesRoles();
   bool vanishes(Value term, const Window &window);
 
+  int64_t countPieces(const Window &window) const;
+  void unrollWindows();
   void findPhases(Window &window);
   void countRows(Window &window);
   Value pad(OpOperand &input);
@@ -227,6 +241,14 @@ std::pair<size_t, Role> Gatherer::classify(AffineExpr expr) const {
   return {0, Role::None};
 }
 
+bool Gatherer::haveAllAxesRoles() {
+  for (OpOperand *input : inputs)
+    for (AffineExpr expr : op.getMatchingIndexingMap(input).getResults())
+      if (classify(expr).second == Role::Other)
+        return false;
+  return true;
+}
+
 /// Whether `op` may also run on padding, and at other points than its own.
 static bool isHarmless(Operation &op) {
   return op.hasTrait<OpTrait::ConstantLike>() ||
@@ -235,6 +257,14 @@ static bool isHarmless(Operation &op) {
           isPure(&op) &&
           !isa<arith::RemSIOp, arith::RemUIOp, arith::FloorDivSIOp,
                math::IPowIOp>(op));
+}
+
+/// The most choices of `Phases` that `window` has.
+int64_t Gatherer::countPieces(const Window &window) const {
+  int64_t numTaps = window.tap ? extents[getNumber(window.tap)] : 1;
+  if (ShapedType::isDynamic(numTaps))
+    return window.getPeriod();
+  return std::min({numTaps, window.getPeriod(), window.getStep() + 1});
 }
 
 bool Gatherer::match() {
@@ -255,25 +285,15 @@ bool Gatherer::match() {
 
   int64_t numPieces = 1;
   for (const Window &window : windows) {
-    int64_t numTaps = window.tap ? extents[getNumber(window.tap)] : 1;
-    if (ShapedType::isDynamic(numTaps))
-      numPieces *= window.getPeriod();
-    else
-      numPieces *=
-          std::min({numTaps, window.getPeriod(), window.getStep() + 1});
+    numPieces *= countPieces(window);
     if (numPieces > kMaxPieces)
       return false;
   }
 
-  for (OpOperand *input : op.getDpsInputOperands()) {
-    if (!op.payloadUsesValueFromOperand(input))
-      continue;
-    inputs.push_back(input);
-    for (AffineExpr expr : op.getMatchingIndexingMap(input).getResults())
-      if (classify(expr).second == Role::Other)
-        return false;
-  }
-  return !windows.empty();
+  for (OpOperand *input : op.getDpsInputOperands())
+    if (op.payloadUsesValueFromOperand(input))
+      inputs.push_back(input);
+  return !windows.empty() && haveAllAxesRoles();
 }
 
 /// Whether `term` is 0 where the position of `window` is in the padding, given
@@ -312,7 +332,70 @@ bool Gatherer::vanishes(Value term, const Window &window) {
 // Operands
 //===----------------------------------------------------------------------===//
 
+void Gatherer::unrollWindows() {
+  // A dynamic extent counts as 1.
+  auto getExtent = [&](AffineExpr loop) {
+    return loop ? std::max<int64_t>(extents[getNumber(loop)], 1) : 1;
+  };
+  auto countTaps = [&](const Window &window) {
+    return static_cast<double>(
+        llvm::divideCeilSigned(getExtent(window.tap), window.getPeriod()));
+  };
+  auto getPadding = [&](const Window &window) {
+    int64_t positions = extents[getNumber(window.position)];
+    if (ShapedType::isDynamic(positions))
+      return 1.0;
+    return 1 +
+           ((countTaps(window) - 1) * static_cast<double>(window.getStep()) /
+            static_cast<double>(positions));
+  };
+  double points = 1, terms = 1, padding = 1;
+  for (unsigned loop : llvm::seq(space.getRank())) {
+    auto extent =
+        static_cast<double>(getExtent(builder.getAffineDimExpr(loop)));
+    points *= extent;
+    terms *= outputMap.isFunctionOfDim(loop) ? 1 : extent;
+  }
+  int64_t numPieces = 1;
+  for (const Window &window : windows) {
+    terms *= countTaps(window);
+    padding *= getPadding(window);
+    numPieces *= countPieces(window);
+  }
+
+  for (Window &window : windows) {
+    if (points < kMinUnrolledPoints || padding <= kMaxPadding ||
+        getPadding(window) == 1 ||
+        terms / countTaps(window) < kMinUnrolledTerms)
+      continue;
+    // With no padding to save, the shorter loop makes the better taps.
+    Window before = window;
+    if (getExtent(window.tap) > getExtent(window.position) &&
+        !window.reversedFrom) {
+      std::swap(window.tap, window.position);
+      std::swap(window.stride, window.dilation);
+    }
+    int64_t others = numPieces / countPieces(before);
+    if (getExtent(window.tap) > kMaxUnrolledPieces / others ||
+        !haveAllAxesRoles()) {
+      window = before;
+      continue;
+    }
+    window.isUnrolled = true;
+    terms /= countTaps(before);
+    padding /= getPadding(before);
+    numPieces = others * getExtent(window.tap);
+  }
+}
+
 void Gatherer::findPhases(Window &window) {
+  if (window.isUnrolled) {
+    for (int64_t tap : llvm::seq(extents[getNumber(window.tap)]))
+      window.phases.push_back({tap, 1, constant(1)});
+    window.reach = constant(0);
+    window.hasPhaseAxis = false;
+    return;
+  }
   Index all = window.tap ? getOriginalExtent(window.tap) : constant(1);
   std::optional<int64_t> known = getConstantIntValue(all);
   int64_t period = window.getPeriod();
@@ -586,7 +669,7 @@ Value Gatherer::place(Value part, Value phased, Piece piece) {
   SmallVector<Index> sizes = createExtents(builder, loc, part), shape = sizes;
   SmallVector<Index> offsets(sizes.size(), constant(0));
   SmallVector<Index> strides(sizes.size(), constant(1));
-  bool coversAll = true;
+  bool coversAll = true, overlaps = false;
   size_t numPhaseAxes = 0;
   for (auto [window, own] : llvm::zip_equal(windows, piece)) {
     numPhaseAxes += window.hasPhaseAxis;
@@ -606,13 +689,21 @@ Value Gatherer::place(Value part, Value phased, Piece piece) {
                      ? phases.count
                      : getConstantIntValue(phases.numRows).value_or(0);
     coversAll &= isConstantIntValue(shape[axis], covered);
+    overlaps |= window.isUnrolled;
   }
   if (sizes == shape)
     return part;
   Type element = getElementTypeOrSelf(part);
   if (!phased)
-    phased = coversAll ? tensor::EmptyOp::create(builder, loc, shape, element)
-                       : createZeros(builder, loc, shape, element);
+    phased = coversAll && !overlaps
+                 ? tensor::EmptyOp::create(builder, loc, shape, element)
+                 : createZeros(builder, loc, shape, element);
+  if (overlaps) {
+    Value held = tensor::ExtractSliceOp::create(builder, loc, phased, offsets,
+                                                sizes, strides);
+    Iteration each(builder, loc, IterationSpace(part));
+    part = each.finishAdding(each.load(part), held, {});
+  }
   return tensor::InsertSliceOp::create(builder, loc, part, phased, offsets,
                                        sizes, strides);
 }
@@ -656,6 +747,7 @@ Value Gatherer::joinRows(Value phased) {
 }
 
 Value Gatherer::build() {
+  unrollWindows();
   SmallVector<int64_t> choices;
   for (Window &window : windows) {
     findPhases(window);
