@@ -228,7 +228,7 @@ def BlockNestsPass : Pass<"topos-block-nests", "::mlir::func::FuncOp"> {
     Tensors that do not leave the launch shrink to one block, in per-thread
     scratch. With `numerics=fast`, a sum over that axis joins too, and its
     partial results are added up afterwards. So does a nest that computes little,
-    and reads a large operand that another nest of the launch reads.
+    and reads a large argument that another nest of the launch reads.
   }];
   let options = targetOptions;
   let dependentDialects = [arith, tensor];

@@ -82,7 +82,7 @@ public:
       : target(target), cacheBytes(target.l2CacheBytes), numerics(numerics),
         wanted(wanted) {}
 
-  /// The large operands that the chain takes block by block, and waits for.
+  /// The large arguments that the chain takes block by block, and waits for.
   DenseSet<Value> takeStreamed() { return std::move(streamed); }
 
   Chain find(NestOp seed) {
@@ -198,10 +198,11 @@ private:
            fill.getOps<LoadOp>().empty();
   }
 
-  /// Whether the nest of `load` takes longer to fetch this than to work on it.
+  /// Whether the nest of `load` takes longer to fetch an argument than to work
+  /// on it. The readers of any other tensor have its writer's chain to join.
   bool isWaitedFor(LoadOp load) const {
     int64_t bytes = countBytes(load.getTensor());
-    return streams(target, bytes) &&
+    return isa<BlockArgument>(load.getTensor()) && streams(target, bytes) &&
            countPoints(getNest(load).getExtents()) / kMaxStepsPerStreamed <=
                bytes / getStorageBytes(load.getType());
   }
