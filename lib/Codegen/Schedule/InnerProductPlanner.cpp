@@ -8,6 +8,7 @@
 #include "Codegen/Schedule/Planners.h"
 
 #include "Codegen/CostModel.h"
+#include "Codegen/IR/Copies.h"
 
 using namespace mlir;
 using namespace topos;
@@ -24,34 +25,47 @@ struct Tile {
   }
 
   unsigned lanes, rowLoop, columnLoop;
-  int64_t rows = 1, columns = 1;
+  int64_t width, rows = 1, columns = 1;
 };
 
 class Planner {
 public:
   Planner(NestOp nest, const PlanContext &context)
       : nest(nest), context(context), variance(nest),
-        extents(nest.getExtents()), width(context.getVectorWidth(nest)) {
+        extents(nest.getExtents()) {
+    int64_t widest = context.getVectorWidth(nest);
     std::optional<Contraction> contraction = Contraction::match(nest, variance);
     if (!contraction || !canTakeInnerProducts(nest, *contraction) ||
-        context.numerics == Numerics::Exact || width == 1)
+        context.numerics == Numerics::Exact || widest == 1)
       return;
     a = variance.of(contraction->factors[0]);
     b = variance.of(contraction->factors[1]);
-    for (unsigned lanes : llvm::seq(nest.getNumParallel(), nest.getNumLoops()))
+    // Windows that overlap come from the cache, so fewer loads save time even
+    // where there are many columns.
+    bool hasWindows = llvm::any_of(nest.getOps<LoadOp>(), [](LoadOp load) {
+      return countReadBytes(load) > countBytes(load.getTensor());
+    });
+    for (unsigned lanes :
+         llvm::seq(nest.getNumParallel(), nest.getNumLoops())) {
+      auto width =
+          std::min<int64_t>(widest, llvm::bit_floor<uint64_t>(extents[lanes]));
+      if (width < std::min(widest, kMinVectorLoop))
+        continue;
       for (unsigned row : llvm::seq(nest.getNumParallel()))
         for (unsigned column : llvm::seq(nest.getNumParallel()))
           if (row != column && ((a ^ b) & loopBit(column)) &&
-              extents[column] <= kMaxFewColumns && extents[lanes] >= kMinLanes)
-            tryTiles({lanes, row, column});
+              (hasWindows || extents[column] <= kMaxFewColumns))
+            tryTiles({lanes, row, column, width});
+    }
   }
 
   double getCycles() const { return cycles; }
 
   void write() {
     MLIRContext *attributes = nest.getContext();
-    nest.setTileAttr(TileAttr::get(attributes, best.lanes, width, best.columns,
-                                   best.rowLoop, best.rows, best.columnLoop));
+    nest.setTileAttr(TileAttr::get(attributes, best.lanes, best.width,
+                                   best.columns, best.rowLoop, best.rows,
+                                   best.columnLoop));
     auto depth =
         llvm::to_vector(llvm::seq(nest.getNumParallel(), nest.getNumLoops()));
     llvm::erase(depth, best.lanes);
@@ -64,6 +78,7 @@ public:
     for (unsigned loop : llvm::seq(nest.getNumParallel()))
       if (loop != best.columnLoop)
         tasks.cutTowards(loop, wanted, loop == best.rowLoop ? best.rows : 1);
+    tasks.cutTowards(best.columnLoop, wanted, best.columns);
     nest.setTasksAttr(tasks.getAttr(attributes));
   }
 
@@ -74,7 +89,7 @@ private:
     int64_t registers =
         context.target.vectorRegisters - (context.target.hasFma ? 1 : 2);
     for (tile.columns = 2;
-         tile.columns <= std::min(extents[tile.columnLoop], width);
+         tile.columns <= std::min(extents[tile.columnLoop], tile.width);
          ++tile.columns) {
       for (tile.rows = 1;
            tile.rows <= std::min(extents[tile.rowLoop], kMaxRows) &&
@@ -100,7 +115,7 @@ private:
         if (rows != 0 && columns != 0)
           total += static_cast<double>(down * across) *
                    estimateTile({tile.lanes, tile.rowLoop, tile.columnLoop,
-                                 rows, columns});
+                                 tile.width, rows, columns});
     return total * static_cast<double>(
                        countPoints(extents, getParallelLoops(nest) &
                                                 ~loopBit(tile.rowLoop) &
@@ -125,9 +140,10 @@ private:
         if (!load)
           others += copies * instructions;
         else if (variance.of(load.getOffset()) & loopBit(tile.lanes))
-          loads += copies * kGatherCycles * static_cast<double>(width);
+          loads += copies * kGatherCycles * static_cast<double>(tile.width);
         else
-          loads += copies * estimateLoad(load.getStrides()[tile.lanes], width);
+          loads +=
+              copies * estimateLoad(load.getStrides()[tile.lanes], tile.width);
       }
     }
     double step =
@@ -135,7 +151,7 @@ private:
         (kLoadCycles * loads);
     auto steps = static_cast<double>(
         countPoints(extents, getOrderedLoops(nest) & ~loopBit(tile.lanes)) *
-        llvm::divideCeilSigned(extents[tile.lanes], width));
+        llvm::divideCeilSigned(extents[tile.lanes], tile.width));
     return (steps * step) + (sums * kCollapseCycles) +
            (static_cast<double>(tile.rows) * epilogue);
   }
@@ -144,7 +160,6 @@ private:
   const PlanContext &context;
   Variance variance;
   ArrayRef<int64_t> extents;
-  int64_t width;
   /// The loops that the factors vary with.
   LoopSet a = 0, b = 0;
   Tile best = {};

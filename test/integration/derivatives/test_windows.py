@@ -139,6 +139,10 @@ LARGE = [
         ("n, h + i, w + j, g, c", "g, f, i, j, c", "n, h, w, g, f"),
         {"n": 4, "h": 17, "w": 19, "g": 3, "f": 8, "i": 3, "j": 3, "c": 4},
     ),
+    Convolution(
+        ("n, h + i, w + j", "i, j, f", "n, h, w, f"),
+        {"n": 2, "h": 19, "w": 23, "f": 19, "i": 3, "j": 4},
+    ),
     # Depthwise. The first is large enough for a chain, in which its pad is a border.
     Convolution(
         ("n, h + i, w + j, c", "i, j, c", "n, h, w, c"),

@@ -1,4 +1,4 @@
-// RUN: topos-opt %s --topos-autodiff='func=depthwise,channels_first,image,groups,dilated mode=vjp' -o %t
+// RUN: topos-opt %s --topos-autodiff='func=depthwise,channels_first,image,gray,groups,dilated mode=vjp' -o %t
 // RUN: topos-opt %t --topos-to-schedule='target=x86_64 cpu=x86-64-v3 cores=8' | FileCheck %s
 // RUN: topos-opt %t --topos-to-schedule='target=x86_64 cpu=x86-64-v3 numerics=exact' \
 // RUN:   | FileCheck %s --check-prefix=EXACT
@@ -41,6 +41,16 @@ func.func @channels_first(%x: tensor<1x8x18x18xf32>, %w: tensor<8x3x3xf32>) -> t
 func.func @image(%x: tensor<1x18x18x3xf32>, %w: tensor<3x3x3x32xf32>) -> tensor<1x16x16x32xf32> {
   %zeros = arith.constant dense<0.0> : tensor<1x16x16x32xf32>
   %y = linalg.conv_2d_nhwc_hwcf ins(%x, %w : tensor<1x18x18x3xf32>, tensor<3x3x3x32xf32>)
+      outs(%zeros : tensor<1x16x16x32xf32>) -> tensor<1x16x16x32xf32>
+  return %y : tensor<1x16x16x32xf32>
+}
+
+// With one channel, a vector of the weights serves a patch of the image.
+// CHECK-LABEL: @gray_vjp
+// CHECK: topos_kernel.nest [18, 18, 3, 3, 32] ordered 3 tile<loop = 4, {{.*}} column_loop
+func.func @gray(%x: tensor<1x18x18x1xf32>, %w: tensor<3x3x1x32xf32>) -> tensor<1x16x16x32xf32> {
+  %zeros = arith.constant dense<0.0> : tensor<1x16x16x32xf32>
+  %y = linalg.conv_2d_nhwc_hwcf ins(%x, %w : tensor<1x18x18x1xf32>, tensor<3x3x1x32xf32>)
       outs(%zeros : tensor<1x16x16x32xf32>) -> tensor<1x16x16x32xf32>
   return %y : tensor<1x16x16x32xf32>
 }
