@@ -30,7 +30,7 @@ def Topos_Dialect : Dialect {
     | `topos.parameter = "name"` | a function argument | a trainable value, bound by its name |
     | `topos.in_place = N` | a function result | it is written over argument N |
     | `topos.unreached` | a function result | a gradient of zeros, which nothing reached |
-    | `topos.checkpoint` | a call or an `scf.for` | recompute it in the backward sweep |
+    | `topos.checkpoint` | a call or a loop | recompute it in the backward sweep; a loop may give the value `"log"` |
     | `topos.custom_vjp = @rule` | a function | `@rule(arguments, results, seeds)` returns a cotangent per floating argument |
     | `topos.detached` | any op | no gradient flows through it |
     | `topos.first_wins` | an `arith.maximumf` | it has the gradient of `topos.maximum` |
