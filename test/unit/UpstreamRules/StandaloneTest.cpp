@@ -60,5 +60,9 @@ TEST(StandaloneTest, DifferentiatesUpstreamOps) {
   auto backward = gradient.getDefiningOp<scf::ForOp>();
   ASSERT_TRUE(backward);
   EXPECT_EQ(llvm::range_size(backward.getOps<math::CosOp>()), 1U);
-  EXPECT_EQ(llvm::range_size(backward.getOps<linalg::GenericOp>()), 2U);
+  auto multiplies = [](linalg::GenericOp op) {
+    return !op.getBody()->getOps<arith::MulFOp>().empty();
+  };
+  EXPECT_EQ(llvm::count_if(backward.getOps<linalg::GenericOp>(), multiplies),
+            2);
 }

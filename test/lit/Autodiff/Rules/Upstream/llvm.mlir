@@ -83,3 +83,19 @@ func.func @f(%x: f64, %y: f64) -> (f64, f64, f64, f64) {
   %d = llvm.intr.copysign(%angle, %floor) : (f64, f64) -> f64
   return %a, %b, %c, %d : f64, f64, f64, f64
 }
+
+// -----
+
+// case: roundings
+// CHECK-LABEL: func.func @f_
+// CHECK: return
+func.func @f(%x: f64) -> (f64, f64, f64, f64, f64, f64, f64) {
+  %up = llvm.intr.ceil(%x) : (f64) -> f64
+  %nearby = llvm.intr.nearbyint(%x) : (f64) -> f64
+  %whole = llvm.intr.rint(%x) : (f64) -> f64
+  %away = llvm.intr.round(%x) : (f64) -> f64
+  %even = llvm.intr.roundeven(%x) : (f64) -> f64
+  %cut = llvm.intr.trunc(%x) : (f64) -> f64
+  %rest = llvm.fsub %x, %up : f64
+  return %rest, %up, %nearby, %whole, %away, %even, %cut : f64, f64, f64, f64, f64, f64, f64
+}
