@@ -122,9 +122,9 @@ static void hidePartialWrites(linalg::LinalgOp op) {
   }
 }
 
-/// Bufferization takes a write at the origin to replace the whole tensor, if the
-/// vector is as long as the leading axes, whatever its own axes and its mask.
-/// A sum of zeros hides the origin.
+/// Bufferization takes a write at the origin to replace the whole tensor, if
+/// the vector is as long as the leading axes, whatever its own axes and its
+/// mask. A sum of zeros hides the origin.
 static void hideOrigin(vector::TransferWriteOp op) {
   if (op.getTransferRank() == op.getIndices().size() && !op.getMask())
     return;

@@ -46,7 +46,8 @@ static bool repaysKeepingAhead(LoadOp load) {
 }
 
 /// Whether the tensor of `load` is overwritten before `reader` has finished.
-static bool isUpdatedBefore(LoadOp load, Operation *reader) {
+static bool isUpdatedBefore(LoadOp load, Operation *reader,
+                            ArrayRef<Operation *> deferred = {}) {
   Value tensor = load.getTensor();
   NestOp source = getNest(load);
   bool mayBeReplaced =
@@ -61,7 +62,8 @@ static bool isUpdatedBefore(LoadOp load, Operation *reader) {
       if (NestOp nest = getNest(use.getOwner());
           nest != source &&
           llvm::is_contained(getReplacedTensors(nest), tensor) &&
-          isBetween(nest, source, reader))
+          isBetween(nest, source, reader) &&
+          !llvm::is_contained(deferred, nest))
         return true;
     Operation *updater = getUpdater(use);
     if (!updater || updater == reader)
@@ -105,9 +107,10 @@ SmallVector<Value> kernel::getUpdatedTensors(Operation *op) {
   return updated;
 }
 
-bool kernel::canRunAt(NestOp nest, Operation *place) {
+bool kernel::canRunAt(NestOp nest, Operation *place,
+                      ArrayRef<Operation *> deferred) {
   return llvm::none_of(nest.getOps<LoadOp>(), [&](LoadOp load) {
-    return isUpdatedBefore(load, place);
+    return isUpdatedBefore(load, place, deferred);
   });
 }
 

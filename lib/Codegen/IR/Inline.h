@@ -21,7 +21,9 @@ llvm::SmallVector<mlir::Value> getUpdatedTensors(mlir::Operation *op);
 
 /// Whether `nest` could run at the later `place`, before any of its operands is
 /// overwritten. Reading one after that would force a copy of all of it.
-bool canRunAt(NestOp nest, mlir::Operation *place);
+/// The results of the `deferred` ops, which move behind `place`, replace none.
+bool canRunAt(NestOp nest, mlir::Operation *place,
+              llvm::ArrayRef<mlir::Operation *> deferred = {});
 
 /// Whether the loads of `source` can move into the later `target` without
 /// forcing such a copy. `composition` relates their loops, where that is known.

@@ -278,9 +278,8 @@ private:
       auto usesAny = [&](const DenseSet<Value> &values) {
         return llvm::any_of(used, [&](Value x) { return values.contains(x); });
       };
-      auto nest = dyn_cast<NestOp>(op);
       if (band.contains(op)) {
-        if (usesAny(waiting) || !canRunAt(nest, last))
+        if (usesAny(waiting))
           return false;
         given.insert_range(op->getResults());
       } else if (usesAny(given) || usesAny(waiting)) {
@@ -290,7 +289,9 @@ private:
         waiting.insert_range(op->getResults());
       }
     }
-    return true;
+    return llvm::all_of(band.members, [&](const auto &member) {
+      return canRunAt(member.nest, last, band.deferred);
+    });
   }
 
   /// Gives every member one loop for each digit that any of them tells apart.

@@ -1,8 +1,7 @@
 """Long loops: the size of their derivatives, their memory, and their values."""
 
-import os
 import re
-import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -125,6 +124,14 @@ def test_checkpointing_needs_under_a_tenth_of_the_memory():
     assert 14 <= workspace(LOGARITHM) / X.nbytes < 24
 
 
+# A child's peak starts from its parent's size, so a small process has to start it.
+MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
 def test_checkpoints_bound_the_memory_of_an_open_loop(tmp_path):
     """Its stacks lie outside the workspace, so this asks the system."""
     steps = 20_000
@@ -134,10 +141,7 @@ def test_checkpoints_bound_the_memory_of_an_open_loop(tmp_path):
         path.write_text(differentiate(euler(steps, mark, open_loop)))
         flags = ["--entry=f_grad", *[f"--input={WIDTH}xf64=0.5"] * 2]
         command = [support.BUILD / "bin" / "topos-run", path, *flags]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-        return usage.ru_maxrss * 1024
+        return int(support.command(sys.executable, "-S", "-c", MEASURE, *command)) * 1024
 
     plain, saved = peak_bytes(""), 2 * steps * X.nbytes
     for mark in (ROOT, LOGARITHM):

@@ -31,7 +31,7 @@ def get_layers(folder, target):
 
 def test_upstream_rules_bring_no_dialect():
     layers = get_layers(BUILD, "unittests/UpstreamRulesTests")
-    assert layers == {"Autodiff", "LinalgRules", "UpstreamRules"}
+    assert layers == {"Autodiff", "LinalgRules", "Support", "UpstreamRules", "Vectors"}
 
 
 def test_the_package_names_neither_the_checkout_nor_its_first_place(prefix):
@@ -69,7 +69,7 @@ def test_embedding_example(prefix, tmp_path):
         values = ",".join(line.partition("=")[2] for line in printed.splitlines())
         np.testing.assert_allclose(np.array(values.split(","), float), expected, rtol=1e-6)
 
-    layers = {"Autodiff", "Derivatives", "Dialect", "Simplify"}
+    layers = {"Autodiff", "Derivatives", "Dialect", "Simplify", "Support", "Vectors"}
     rules = {"DialectRules", "LinalgRules", "UpstreamRules"}
     assert get_layers(tmp_path, "geo-opt") == layers | rules
     assert get_layers(tmp_path, "geo-run") > {"Codegen", "JIT", "Source"}
