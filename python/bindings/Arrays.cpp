@@ -73,16 +73,20 @@ nb::object python::toDtype(ElementType type) {
       reinterpret_cast<PyObject *>(PyArray_DescrFromType(getTypeNumber(type))));
 }
 
+/// NumPy lets go of the GIL while it copies, so this is `noexcept` for the sake
+/// of `parkThreadsThatPythonEnds`.
+static PyObject *toPlainArray(nb::handle source) noexcept {
+  return PyArray_CheckFromAny(source.ptr(), nullptr, 0, 0,
+                              NPY_ARRAY_CARRAY_RO | NPY_ARRAY_NOTSWAPPED |
+                                  NPY_ARRAY_ENSUREARRAY,
+                              nullptr);
+}
+
 Array::Array(nb::handle source) {
   if (PyArray_Check(source.ptr()) && PyArray_ISCARRAY_RO(asArray(source)))
     object = nb::borrow(source);
   else
-    object = own(takingGil([&] {
-      return PyArray_CheckFromAny(source.ptr(), nullptr, 0, 0,
-                                  NPY_ARRAY_CARRAY_RO | NPY_ARRAY_NOTSWAPPED |
-                                      NPY_ARRAY_ENSUREARRAY,
-                                  nullptr);
-    }));
+    object = own(toPlainArray(source));
 
   // NumPy takes any other byte for true too, where the engines read one bit.
   if (PyArray_TYPE(asArray(object)) != NPY_BOOL)

@@ -11,7 +11,6 @@
 
 #include <string>
 #include <system_error>
-#include <unistd.h>
 #include <utility>
 
 namespace topos::python {
@@ -55,24 +54,10 @@ inline nb::object own(PyObject *object) {
   return nb::steal(object);
 }
 
-/// Makes a call to Python that may take the GIL. Once the process is exiting,
-/// Python before 3.14 ends a daemon thread there by unwinding its stack, which
-/// C++ turns into an abort. Such a thread waits for the exit instead.
-template <typename Call>
-auto takingGil(Call call) {
-  try {
-    return call();
-  } catch (...) {
-    while (true)
-      pause();
-  }
-}
-
 template <typename Action>
 auto withoutGil(Action action) {
-  llvm::scope_exit restore([state = PyEval_SaveThread()] {
-    takingGil([&] { PyEval_RestoreThread(state); });
-  });
+  llvm::scope_exit restore(
+      [state = PyEval_SaveThread()] { PyEval_RestoreThread(state); });
   return action();
 }
 

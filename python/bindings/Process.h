@@ -1,4 +1,4 @@
-//===- Process.h - Signals and forks during long work -----------*- C++ -*-===//
+//===- Process.h - Signals, forks and exit during long work -----*- C++ -*-===//
 //
 // Long work calls `handleInterrupt` a few times a second, at points where it
 // holds none of LLVM's locks. There the main thread runs Python's signal
@@ -18,12 +18,15 @@
 
 #include <atomic>
 #include <chrono>
+#include <exception>
 #include <future>
 #include <malloc.h>
 #include <memory>
 #include <mutex>
 #include <new>
 #include <shared_mutex>
+#include <thread>
+#include <unistd.h>
 #include <utility>
 
 namespace topos::python {
@@ -149,7 +152,21 @@ inline void requireRoom() {
     raise(PyExc_MemoryError, "the process has reached its limit of memory");
 }
 
-/// Hooks the module into the process's signals, forks and lack of memory.
+/// During the exit, Python before 3.14 ends a thread that takes the GIL by
+/// unwinding its stack. At the first `noexcept` frame, be it ours or optree's,
+/// C++ turns that into an abort. Such a thread waits for the exit instead, as
+/// it does from 3.14 on.
+inline void parkThreadsThatPythonEnds() {
+  static const std::thread::id exiting = std::this_thread::get_id();
+  static const std::terminate_handler previous = std::get_terminate();
+  std::set_terminate([] {
+    while (std::this_thread::get_id() != exiting && !std::current_exception())
+      pause();
+    previous();
+  });
+}
+
+/// Hooks the module into the process's signals, forks, exit and lack of memory.
 inline void joinProcess() {
   mainThread = nb::cast<unsigned long>(
       nb::module_::import_("threading").attr("main_thread")().attr("ident"));
@@ -162,6 +179,8 @@ inline void joinProcess() {
         new (&forkMutex) FairMutex;
         mainThread = PyThread_get_thread_ident();
       }));
+  nb::module_::import_("atexit").attr("register")(
+      nb::cpp_function(parkThreadsThatPythonEnds));
   // This copy of LLVM is the module's own. It then fails as `new` does.
   llvm::install_bad_alloc_error_handler(
       [](void *, const char *, bool) { throw std::bad_alloc(); });

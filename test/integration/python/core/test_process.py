@@ -162,6 +162,26 @@ def test_forks_and_the_exit_beside_a_busy_thread(work):
     """)
 
 
+@pytest.mark.parametrize(
+    "work", ["f(x.T)", "f(x[:2, :2])", "topos.jit(lambda x: deep(x, 3)).lower(square)"]
+)
+def test_the_exit_beside_a_thread_that_keeps_taking_the_gil(work):
+    run(f"""
+        x = np.ones((600, 600), "f4")
+        f = topos.jit(lambda x: x[0])
+        began = threading.Event()
+
+        def work():
+            while True:
+                {work}
+                began.set()
+
+        threading.Thread(target=work, daemon=True).start()
+        began.wait()
+        time.sleep(0.05)
+    """)
+
+
 def test_a_fork_while_the_same_function_is_interpreted():
     run("""
         import warnings
