@@ -36,7 +36,7 @@ using namespace topos;
 
 ALWAYS_ENABLED_STATISTIC(numShrunk, "Results limited to the part that is read");
 
-/// A window must leave out one entry in this many. Less does not repay the odd
+/// A stripe must leave out one entry in this many. Less does not repay the odd
 /// extents, and the pads in the gradient.
 static constexpr int64_t kLeastSaving = 4;
 
@@ -115,11 +115,11 @@ std::optional<Part> SliceHoister::findDemand(OpResult result) const {
       demand = found->second;
   }
   if (demand)
-    for (Window &window : *demand)
+    for (Stripe &stripe : *demand)
       if (isReadWhole ||
-          window.period - window.length <
-              llvm::divideCeilSigned(window.period, kLeastSaving))
-        window = Window();
+          stripe.period - stripe.length <
+              llvm::divideCeilSigned(stripe.period, kLeastSaving))
+        stripe = Stripe();
   return demand;
 }
 

@@ -23,22 +23,22 @@ Part topos::getWhole(Value value) {
 }
 
 bool topos::isWhole(const Part &part) {
-  return llvm::all_of(part, [](Window window) { return window.isWhole(); });
+  return llvm::all_of(part, [](Stripe stripe) { return stripe.isWhole(); });
 }
 
 void topos::cover(Part &part, const Part &other) {
   for (auto [a, b] : llvm::zip_equal(part, other)) {
     int64_t start = std::min(a.start, b.start);
     int64_t end = std::max(a.start + a.length, b.start + b.length);
-    a = a.period == b.period ? Window{a.period, start, end - start} : Window();
+    a = a.period == b.period ? Stripe{a.period, start, end - start} : Stripe();
   }
 }
 
 RankedTensorType topos::getPartType(Type whole, const Part &part) {
   auto type = cast<RankedTensorType>(whole);
   SmallVector<int64_t> shape(type.getShape());
-  for (auto [extent, window] : llvm::zip_equal(shape, part))
-    extent = extent / window.period * window.length;
+  for (auto [extent, stripe] : llvm::zip_equal(shape, part))
+    extent = extent / stripe.period * stripe.length;
   return type.clone(shape);
 }
 
@@ -107,15 +107,15 @@ bool topos::isPlain(Operation *op) {
 }
 
 namespace {
-/// Passes one window of an op's result on to the parts of its operands. Each
+/// Passes one stripe of an op's result on to the parts of its operands. Each
 /// method returns whether it could, and changes nothing otherwise.
-struct WindowPasser {
+struct StripePasser {
   bool pass(Operation *op);
 
   bool toAll(int64_t operandAxis) {
     for (Part &source : sources)
       if (!source.empty())
-        source[operandAxis] = window;
+        source[operandAxis] = stripe;
     return true;
   }
 
@@ -130,37 +130,37 @@ struct WindowPasser {
   bool through(ReshapeOp op);
 
   int64_t axis;
-  Window window;
+  Stripe stripe;
   MutableArrayRef<Part> sources;
 };
 } // namespace
 
-bool WindowPasser::through(MatmulOp op) {
+bool StripePasser::through(MatmulOp op) {
   int64_t operand = axis - (op.getType().getRank() - 2);
   if (operand < 0)
     return toAll(axis);
   // A cut of one side alone would reorder the two terms of the gradient.
   if (op.getLhs() == op.getRhs())
     return false;
-  sources[operand][axis] = window;
+  sources[operand][axis] = stripe;
   return true;
 }
 
-bool WindowPasser::through(NarrowOp op) {
+bool StripePasser::through(NarrowOp op) {
   int64_t extent = getShape(op.getInput())[op.getAxis()];
   if (axis != op.getAxis() || op.getLen() == extent)
     return toAll(axis);
-  if (window.period != op.getLen())
+  if (stripe.period != op.getLen())
     return false;
-  sources[0][axis] = {extent, op.getStart() + window.start, window.length};
+  sources[0][axis] = {extent, op.getStart() + stripe.start, stripe.length};
   return true;
 }
 
-bool WindowPasser::through(ReshapeOp op) {
-  // The same window, on row-major positions.
+bool StripePasser::through(ReshapeOp op) {
+  // The same stripe, on row-major positions.
   int64_t scale = computeProduct(getShape(op).drop_front(axis + 1));
-  int64_t period = window.period * scale, start = window.start * scale,
-          length = window.length * scale;
+  int64_t period = stripe.period * scale, start = stripe.start * scale,
+          length = stripe.length * scale;
 
   ArrayRef<int64_t> shape = getShape(op.getInput());
   SmallVector<int64_t> strides = computeStrides(shape);
@@ -174,7 +174,7 @@ bool WindowPasser::through(ReshapeOp op) {
   return false;
 }
 
-bool WindowPasser::pass(Operation *op) {
+bool StripePasser::pass(Operation *op) {
   if (isElementwise(op))
     return toAll(axis);
   return TypeSwitch<Operation *, bool>(op)
@@ -199,10 +199,10 @@ SmallVector<Part> topos::findSources(Operation *op, Part &part) {
     sources[0][narrow.getAxis()] = {
         getShape(narrow.getInput())[narrow.getAxis()], narrow.getStart(),
         narrow.getLen()};
-  for (auto [axis, window] : llvm::enumerate(part))
-    if (!window.isWhole() &&
-        !WindowPasser{static_cast<int64_t>(axis), window, sources}.pass(op))
-      window = Window();
+  for (auto [axis, stripe] : llvm::enumerate(part))
+    if (!stripe.isWhole() &&
+        !StripePasser{static_cast<int64_t>(axis), stripe, sources}.pass(op))
+      stripe = Stripe();
   return sources;
 }
 

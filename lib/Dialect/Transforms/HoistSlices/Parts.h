@@ -13,15 +13,15 @@ namespace topos {
 /// The entries of an axis whose index, modulo `period`, is one of the `length`
 /// from `start`. The period divides the extent. It is less than that where a
 /// reshape has merged axes: a token of each sequence is every 128th row.
-struct Window {
+struct Stripe {
   int64_t period = 1, start = 0, length = 1;
 
   bool isWhole() const { return length == period; }
 };
 
-/// A window per axis of a tensor. With the other entries left out, its elements
+/// A stripe per axis of a tensor. With the other entries left out, its elements
 /// are a tensor of the same rank.
-using Part = llvm::SmallVector<Window, 4>;
+using Part = llvm::SmallVector<Stripe, 4>;
 
 /// All of `value`, which may be of any type.
 Part getWhole(mlir::Value value);
