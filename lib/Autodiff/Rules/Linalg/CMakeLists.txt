@@ -1,4 +1,10 @@
 topos_add_library(LinalgRules
-  SOURCES Linalg.cpp LinalgBody.cpp LinalgSweeps.cpp Packing.cpp Windows.cpp
+  SOURCES
+    Convolutions.cpp
+    Linalg.cpp
+    LinalgBody.cpp
+    LinalgSweeps.cpp
+    Packing.cpp
+    Windows.cpp
   LINK ToposAutodiff
 )

@@ -4,7 +4,7 @@
 // derivative of its body as the body. The cotangent of an input is added up
 // through the map by which that input was read. So the gradient of a
 // contraction is a contraction. That of a window would scatter back over the
-// window, which Windows.cpp turns into a convolution.
+// window, which Convolutions.cpp gathers instead.
 //
 //===----------------------------------------------------------------------===//
 
