@@ -4,9 +4,10 @@ import re
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from numerics.differential import CPUS
+from numerics.differential import CPUS, compare_bits
 from numerics.generator import generate
 from support import command, run, tool
 
@@ -29,6 +30,11 @@ def in_buffer_order(text, results):
     return [result for _, result in sorted(zip(keys, results, strict=True))]
 
 
+def split_like(data, arrays):
+    parts = np.split(np.frombuffer(data, np.uint8), np.cumsum([a.nbytes for a in arrays[:-1]]))
+    return [part.view(a.dtype).reshape(a.shape) for part, a in zip(parts, arrays, strict=True)]
+
+
 @pytest.mark.soak
 def test_random_programs(seed, tmp_path):
     program = generate(*range(seed, seed + BATCH_SIZE))
@@ -43,5 +49,4 @@ def test_random_programs(seed, tmp_path):
     arguments = b"".join(array.tobytes() for array in program.inputs)
     for placement in (["end", "1"], ["start", "1"], ["end", "3"]):
         written = subprocess.check_output([tmp_path / "a.out", *placement], input=arguments)
-        is_same = written == b"".join(result.tobytes() for result in results)
-        assert is_same, f"{settings} {placement}"
+        assert compare_bits(split_like(written, results), results) is None, (settings, placement)
