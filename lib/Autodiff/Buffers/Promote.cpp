@@ -8,6 +8,7 @@
 #include "Autodiff/Buffers/Contents.h"
 #include "Autodiff/Buffers/Steps.h"
 #include "Autodiff/Core/Preparation.h"
+#include "Autodiff/Core/Rewrites.h"
 #include "topos/Support/AttributeNames.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

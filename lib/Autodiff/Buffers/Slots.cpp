@@ -2,6 +2,8 @@
 
 #include "Autodiff/Buffers/Slots.h"
 
+#include "Autodiff/Core/Rewrites.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -80,13 +82,4 @@ void topos::eraseSlots(Operation *op, function_ref<bool(const Slot &)> isDead) {
   for (auto [from, to] : llvm::zip_equal(kept, rebuilt->getResults()))
     from.replaceAllUsesWith(to);
   op->erase();
-}
-
-Operation *topos::rebuild(Operation *op, ValueRange operands,
-                          TypeRange resultTypes) {
-  OperationState state(op->getLoc(), op->getName(), operands, resultTypes,
-                       op->getAttrDictionary().getValue());
-  for (Region &region : op->getRegions())
-    state.addRegion()->takeBody(region);
-  return OpBuilder(op).create(state);
 }

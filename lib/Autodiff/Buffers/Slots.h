@@ -26,11 +26,6 @@ llvm::SmallVector<Slot> getSlots(mlir::Operation *op);
 void eraseSlots(mlir::Operation *op,
                 llvm::function_ref<bool(const Slot &)> isDead);
 
-/// Builds before `op` another that takes its regions and attributes. The caller
-/// replaces the results and erases `op`.
-mlir::Operation *rebuild(mlir::Operation *op, mlir::ValueRange operands,
-                         mlir::TypeRange resultTypes);
-
 } // namespace topos
 
 #endif // TOPOS_AUTODIFF_BUFFERS_SLOTS_H

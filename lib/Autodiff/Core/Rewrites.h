@@ -57,6 +57,11 @@ mlir::Operation *findForeignExit(mlir::Region &region);
 /// yields. `arguments` stand for the block's.
 void inlineRegionOp(mlir::Operation *op, mlir::ValueRange arguments = {});
 
+/// Builds before `op` another that takes its regions and attributes. The caller
+/// replaces the results and erases `op`.
+mlir::Operation *rebuild(mlir::Operation *op, mlir::ValueRange operands,
+                         mlir::TypeRange resultTypes);
+
 /// Makes the loops of `block` take their active 16-bit values from outside as
 /// f32, and truncate them where they use them. That changes no result, but the
 /// cotangents of all trips then add up in f32. Returns whether it changed

@@ -88,16 +88,22 @@ void Sweep::replaceOp(Operation *op, Operation *replacement) {
   op->erase();
 }
 
-Operation *Sweep::extendOp(Operation *op, ValueRange operands,
-                           TypeRange resultTypes) {
-  OperationState state(op->getLoc(), op->getName(), op->getOperands(),
-                       op->getResultTypes(),
+Operation *topos::rebuild(Operation *op, ValueRange operands,
+                          TypeRange resultTypes) {
+  OperationState state(op->getLoc(), op->getName(), operands, resultTypes,
                        op->getAttrDictionary().getValue());
-  state.addOperands(operands);
-  state.addTypes(resultTypes);
   for (Region &region : op->getRegions())
     state.addRegion()->takeBody(region);
-  Operation *extended = OpBuilder(op).create(state);
+  return OpBuilder(op).create(state);
+}
+
+Operation *Sweep::extendOp(Operation *op, ValueRange operands,
+                           TypeRange resultTypes) {
+  SmallVector<Value> allOperands(op->getOperands());
+  SmallVector<Type> allTypes(op->getResultTypes());
+  llvm::append_range(allOperands, operands);
+  llvm::append_range(allTypes, resultTypes);
+  Operation *extended = rebuild(op, allOperands, allTypes);
   replaceOp(op, extended);
   return extended;
 }

@@ -3,6 +3,8 @@
 #ifndef TOPOS_AUTODIFF_RULES_UPSTREAM_HELPERS_H
 #define TOPOS_AUTODIFF_RULES_UPSTREAM_HELPERS_H
 
+#include "topos/Autodiff/Models.h"
+
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/PatternMatch.h"
@@ -26,6 +28,21 @@ getHighPad(mlir::tensor::PadOp op) {
 llvm::SmallVector<mlir::OpFoldResult>
 getSliceOffsets(mlir::OpBuilder &builder, mlir::Location loc, mlir::Value whole,
                 llvm::ArrayRef<mlir::OpFoldResult> offsets);
+
+/// The reverse rule of an op that puts its first operand into a `Part` of its
+/// second.
+template <typename Part>
+mlir::LogicalResult pullBackInsertion(mlir::Operation *op,
+                                      ReverseSweep &sweep) {
+  mlir::Value g = getSeed(op, sweep);
+  mlir::Value source = op->getOperand(0), destination = op->getOperand(1);
+  Part part(sweep, op, source);
+  if (sweep.isActive(source))
+    sweep.contribute(source, part.extract(g));
+  if (sweep.isActive(destination))
+    sweep.contribute(destination, part.insert(sweep.createZero(source), g));
+  return mlir::success();
+}
 
 /// Each replaces an op by a `linalg.generic` whose body computes an entry from
 /// its indices, and which has a rule for whatever the body does.

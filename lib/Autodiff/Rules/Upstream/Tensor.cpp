@@ -188,14 +188,7 @@ struct InsertRule : LinearRule<InsertRule<Op>, Op> {
   }
 
   LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
-    Value g = getSeed(op, sweep);
-    Value source = op->getOperand(0), destination = op->getOperand(1);
-    Part part(sweep, op, source);
-    if (sweep.isActive(source))
-      sweep.contribute(source, part.extract(g));
-    if (sweep.isActive(destination))
-      sweep.contribute(destination, part.insert(sweep.createZero(source), g));
-    return success();
+    return pullBackInsertion<Part>(op, sweep);
   }
 };
 

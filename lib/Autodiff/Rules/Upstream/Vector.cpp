@@ -1,6 +1,7 @@
 //===- Vector.cpp - Rules of the vector dialect ---------------------------===//
 
 #include "Autodiff/Rules/Linalg/Ties.h"
+#include "Autodiff/Rules/Upstream/Helpers.h"
 #include "Vectors/Vectors.h"
 #include "topos/Autodiff/Elementwise.h"
 #include "topos/Derivatives/Rules.h"
@@ -321,14 +322,7 @@ struct WriteRule : LinearVectorRule<WriteRule, Op> {
   }
 
   LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
-    Value g = getSeed(op, sweep);
-    Value source = op->getOperand(0), destination = op->getOperand(1);
-    Part part(sweep, op, source);
-    if (sweep.isActive(source))
-      sweep.contribute(source, part.extract(g));
-    if (sweep.isActive(destination))
-      sweep.contribute(destination, part.insert(sweep.createZero(source), g));
-    return success();
+    return pullBackInsertion<Part>(op, sweep);
   }
 };
 
