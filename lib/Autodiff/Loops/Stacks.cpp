@@ -231,24 +231,34 @@ unsigned Stacks::Layout::countSavedExtents() const {
 
 Stacks::Stacks(LoopLikeOpInterface loop, ValueRange values,
                OpFoldResult capacity)
-    : capacity(capacity) {
+    : numValues(values.size()), capacity(capacity) {
   auto isDynamic = [](Type type) {
     auto tensor = dyn_cast<RankedTensorType>(type);
     return tensor && !tensor.hasStaticShape();
   };
   if (llvm::any_of(values.getTypes(), isDynamic))
     hoistIntegers(loop);
-  for (Value value : values) {
-    Layout layout{value.getType(), value.getLoc(), {}};
+  bool sharesRows = !capacity || isa<Value>(capacity);
+  DenseMap<Type, size_t> shared;
+  for (auto [position, value] : llvm::enumerate(values)) {
+    if (sharesRows && value.getType().isIntOrIndexOrFloat()) {
+      auto [entry, isNew] = shared.try_emplace(value.getType(), layouts.size());
+      if (!isNew) {
+        layouts[entry->second].positions.push_back(position);
+        continue;
+      }
+    }
+    Layout layout{
+        value.getType(), value.getLoc(), {static_cast<unsigned>(position)}, {}};
     if (auto type = dyn_cast<RankedTensorType>(value.getType()))
       for (auto [axis, extent] : llvm::enumerate(type.getShape()))
         layout.axes.push_back(
             type.isDynamicDim(axis)
                 ? findBound(loop, value, static_cast<int64_t>(axis))
                 : Axis{Builder(loop).getIndexAttr(extent), /*isFixed=*/true});
-    for (auto [position, axis] : llvm::enumerate(layout.axes))
+    for (auto [number, axis] : llvm::enumerate(layout.axes))
       if (!axis.bound)
-        layout.raggedRank = position + 1;
+        layout.raggedRank = number + 1;
     layouts.push_back(std::move(layout));
   }
 }
@@ -272,6 +282,9 @@ Stacks::Values Stacks::create(OpBuilder &builder) const {
             : getRows(isTensor ? kFirstTensorRows : kFirstScalarRows)};
     for (const Axis &axis : llvm::drop_begin(layout.axes, layout.raggedRank))
       shape.push_back(axis.bound);
+    if (layout.hasColumns())
+      shape.push_back(
+          builder.getIndexAttr(static_cast<int64_t>(layout.positions.size())));
     add(shape, isTensor ? getElementTypeOrSelf(layout.type) : layout.type);
 
     if (layout.raggedRank != 0) {
@@ -291,16 +304,29 @@ Stacks::Values Stacks::push(OpBuilder &builder, ValueRange stacks, Value number,
                             ValueRange values, bool mayGrow) const {
   Values pushed(stacks);
   Value *next = pushed.begin();
-  for (auto [layout, value] : llvm::zip_equal(layouts, values)) {
+  for (const Layout &layout : layouts) {
     Indices index(builder, layout.loc);
+    auto reserve = [&](Value stack, Value row) {
+      if (!mayGrow || capacity)
+        return stack;
+      return makeRoom(builder, stack, index.add(row, builder.getIndexAttr(1)));
+    };
     auto pushRow = [&](Value &stack, Value row, Value entry,
                        ArrayRef<OpFoldResult> extents = {}) {
-      if (mayGrow && !capacity)
-        stack =
-            makeRoom(builder, stack, index.add(row, builder.getIndexAttr(1)));
-      stack = write(builder, stack, row, entry, extents);
+      stack = write(builder, reserve(stack, row), row, entry, extents);
     };
 
+    if (layout.hasColumns()) {
+      Value &stack = *next++;
+      stack = reserve(stack, number);
+      for (auto [column, position] : llvm::enumerate(layout.positions))
+        stack = tensor::InsertOp::create(
+            builder, layout.loc, values[position], stack,
+            ValueRange{number, index.constant(static_cast<int64_t>(column))});
+      continue;
+    }
+
+    Value value = values[layout.positions.front()];
     SmallVector<OpFoldResult> extents =
         createExtents(builder, layout.loc, value);
     if (unsigned rank = layout.raggedRank) {
@@ -371,12 +397,23 @@ Stacks::Values Stacks::trim(OpBuilder &builder, ValueRange stacks,
 
 Stacks::Values Stacks::fetch(OpBuilder &builder, ValueRange stacks,
                              Value number) const {
-  Values values;
+  Values values(numValues);
   ValueRange::iterator next = stacks.begin();
   auto readIndex = [&](Value stack, Value row) {
     return read(builder, stack, row, row.getType());
   };
   for (const Layout &layout : layouts) {
+    Indices index(builder, layout.loc);
+    if (layout.hasColumns()) {
+      Value stack = *next++;
+      for (auto [column, position] : llvm::enumerate(layout.positions))
+        values[position] = tensor::ExtractOp::create(
+            builder, layout.loc, stack,
+            ValueRange{number, index.constant(static_cast<int64_t>(column))});
+      continue;
+    }
+
+    Value &value = values[layout.positions.front()];
     unsigned rank = layout.raggedRank;
     Value entries = *next++, starts = rank != 0 ? *next++ : Value();
     SmallVector<OpFoldResult> extents;
@@ -385,19 +422,17 @@ Stacks::Values Stacks::fetch(OpBuilder &builder, ValueRange stacks,
                             ? readIndex(*next++, number)
                             : axis.bound);
     if (rank == 0) {
-      values.push_back(read(builder, entries, number, layout.type, extents));
+      value = read(builder, entries, number, layout.type, extents);
       continue;
     }
 
-    Indices index(builder, layout.loc);
     Value start = readIndex(starts, number);
     Value end = readIndex(starts, index.add(number, builder.getIndexAttr(1)));
     SmallVector<OpFoldResult> joined(llvm::drop_begin(extents, rank - 1));
     joined.front() = index.sub(end, start);
     Type type = rank == 1 ? layout.type : getJoinedType(layout.type, rank);
     Value rows = read(builder, entries, start, type, joined);
-    values.push_back(rank == 1 ? rows
-                               : reshape(builder, rows, layout.type, extents));
+    value = rank == 1 ? rows : reshape(builder, rows, layout.type, extents);
   }
   return values;
 }

@@ -16,6 +16,9 @@ namespace topos {
 /// an extent that has none is ragged, as is the stack of an inner loop. Such
 /// values lie end to end in a stack that doubles too, so that one large value
 /// does not make room for all the others.
+///
+/// Scalars of one type share a stack that is sized at run time, each in a
+/// column of its own. It is then allocated, checked and copied once for all.
 class Stacks {
 public:
   using Values = llvm::SmallVector<mlir::Value>;
@@ -25,7 +28,7 @@ public:
   Stacks(mlir::LoopLikeOpInterface loop, mlir::ValueRange values,
          mlir::OpFoldResult capacity);
 
-  /// Returns the empty stacks, which may be more than there are values.
+  /// Returns the empty stacks, which may be more or fewer than the values.
   Values create(mlir::OpBuilder &builder) const;
   /// Returns `stacks` with `values` as `number`. All lower numbers must have
   /// been pushed, and higher ones are lost. Without `mayGrow`, the caller has
@@ -55,11 +58,14 @@ private:
   struct Layout {
     mlir::Type type;
     mlir::Location loc;
+    /// The value's position, or that of each scalar that has a column.
+    llvm::SmallVector<unsigned> positions;
     llvm::SmallVector<Axis> axes;
     /// How many of the first axes run along the rows of the stack. The last of
     /// them has no bound. A value that is not ragged has none.
     unsigned raggedRank = 0;
 
+    bool hasColumns() const { return positions.size() > 1; }
     /// The starts tell the extent of a single ragged axis.
     bool savesExtent(unsigned axis) const {
       return !axes[axis].isFixed && (axis != 0 || raggedRank != 1);
@@ -70,7 +76,8 @@ private:
   static Axis findBound(mlir::LoopLikeOpInterface loop, mlir::Value tensor,
                         int64_t axis);
 
-  llvm::SmallVector<Layout> layouts;
+  llvm::SmallVector<Layout, 0> layouts;
+  size_t numValues;
   mlir::OpFoldResult capacity;
 };
 

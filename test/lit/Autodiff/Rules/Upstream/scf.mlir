@@ -52,7 +52,7 @@ func.func @f(%a: f64, %b: f64) -> (f64, f64) {
 // integers: [-3, 6, 2]
 // CHECK-LABEL: func.func @f(
 // CHECK: func.func @f_
-// VJP: tensor.empty({{.*}}) : tensor<?xf64>
+// VJP: tensor.empty({{.*}}) : tensor<?x2xf64>
 // VJP: scf.for
 // VJP: scf.for
 // VJP: math.cos
@@ -74,7 +74,7 @@ func.func @f(%x: f64, %from: i32, %to: i32, %by: i32) -> f64 {
 // integers: [4, 1, 1]
 // CHECK-LABEL: func.func @f(
 // CHECK: func.func @f_
-// VJP: tensor.empty({{.*}}) : tensor<?xf64>
+// VJP: tensor.empty({{.*}}) : tensor<?x2xf64>
 // VJP: scf.for
 // VJP: scf.for
 // VJP: math.cos
