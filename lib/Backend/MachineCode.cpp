@@ -82,12 +82,19 @@ void topos::makeLocal(Module &module) {
   }
 }
 
+static bool isKernel(const Value *value) {
+  const auto *function = dyn_cast<Function>(value);
+  return function && function->hasFnAttribute(Attribute::NoInline);
+}
+
+static bool hasLoop(const Function &function) {
+  SmallVector<std::pair<const BasicBlock *, const BasicBlock *>> backEdges;
+  FindFunctionBackedges(function, backEdges);
+  return !backEdges.empty();
+}
+
 /// Whether only the loops of `function` repay LLVM's best effort.
 static bool isLong(const Function &function) {
-  auto isKernel = [](const Value *operand) {
-    auto *callee = dyn_cast<Function>(operand);
-    return callee && callee->hasFnAttribute(Attribute::NoInline);
-  };
   size_t size = 0, calls = 0;
   for (const Instruction &instruction : instructions(function)) {
     ++size;
@@ -161,10 +168,25 @@ topos::lowerToLLVMIR(mlir::ModuleOp module, StringRef entry,
   return result;
 }
 
+/// Whether `function` has loops and arithmetic of the program's own.
+static bool hasScalarLoop(const Function &function) {
+  auto isArithmetic = [](const Instruction &instruction) {
+    return instruction.isBinaryOp() &&
+           instruction.getType()->isFloatingPointTy();
+  };
+  return !isKernel(&function) && any_of(instructions(function), isArithmetic) &&
+         hasLoop(function) && !isLong(function);
+}
+
 void topos::optimize(Module &module, TargetMachine &machine) {
   runPasses(module, machine,
             "function(sroa,early-cse,instcombine<no-verify-fixpoint>,"
             "simplifycfg,loop-mssa(loop-rotate,licm),early-cse,simplifycfg)");
+  // Kernels come with their vectors. A program's own scalar loops do not, and
+  // those of a derivative do each step for several values side by side.
+  for (Function &function : module)
+    if (hasScalarLoop(function))
+      runPasses(function, machine, "slp-vectorizer");
 }
 
 Expected<std::string> topos::emitObject(Module &module,
@@ -210,11 +232,7 @@ Expected<std::string> topos::makeStaticLibrary(ArrayRef<std::string> objects) {
 /// Whether `function` is long, and runs no instruction twice. The optimizing
 /// register allocator would gain it little, in more than linear time.
 static bool isLongAndStraight(const Function &function) {
-  if (!isLong(function))
-    return false;
-  SmallVector<std::pair<const BasicBlock *, const BasicBlock *>> backEdges;
-  FindFunctionBackedges(function, backEdges);
-  return backEdges.empty();
+  return isLong(function) && !hasLoop(function);
 }
 
 static Expected<std::string> compileWhole(Module &module,

@@ -38,6 +38,7 @@ topos_add_library(Codegen
     Fusion/ChooseLayouts.cpp
     Fusion/Fuse.cpp
     Fusion/HoistUpdates.cpp
+    Fusion/JoinScatters.cpp
     Fusion/JoinSlices.cpp
     Fusion/JoinSums.cpp
     Fusion/MergeNests.cpp
@@ -84,6 +85,7 @@ topos_add_library(Codegen
     ToLLVM/BindRuntime.cpp
     ToLLVM/ConvertToLLVM.cpp
     ToLLVM/Corners.cpp
+    ToLLVM/DeferGuards.cpp
     ToLLVM/Dots.cpp
     ToLLVM/LowerLoops.cpp
     ToLLVM/LowerMath.cpp

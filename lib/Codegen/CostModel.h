@@ -94,6 +94,12 @@ inline bool streams(const Target &target, int64_t bytes) {
 // Fusion
 //===----------------------------------------------------------------------===//
 
+/// Tables of this size stay in L1. A few instructions on them are quicker to
+/// run twice than a result that does not is to store and load.
+inline constexpr int64_t kTableBytes = 16 << 10, kMaxLookupInstructions = 16;
+/// In a kernel, fewer guards than this repay neither a second copy of their
+/// code nor a test across the lanes.
+inline constexpr size_t kMinDeferredGuards = 8;
 /// LLVM's time for a basic block grows faster than its size.
 inline constexpr size_t kMaxBodySize = 192;
 /// A producer of this few instructions costs about as much as storing its

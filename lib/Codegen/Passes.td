@@ -98,7 +98,11 @@ def FusePass : Pass<"topos-fuse", "::mlir::func::FuncOp"> {
   let description = [{
     Inlines an elementwise nest into all of its readers if no element is then
     computed twice. A nest of a few instructions on one large operand may be
-    recomputed up to four times. A body grows to at most 192 ops.
+    recomputed up to four times, and a short formula of small tables twice. A
+    body grows to at most 192 ops.
+
+    Scatters into tables of less than 8 KiB become one nest if they read the same
+    rows, so that what gives those rows can move into it too.
   }];
   let dependentDialects = [arith];
 }
@@ -408,10 +412,19 @@ def WeighLoopsPass : Pass<"topos-weigh-loops", "::mlir::func::FuncOp"> {
   let description = [{
     LLVM's register allocator then knows which loop is the hot one, and keeps a
     contraction's accumulators in registers. Loops must be in the `cf` dialect.
-
-    In a loop outside the kernels, the guard of a scalar product gets a rare
-    branch, so that a trip only tests the product for NaN.
   }];
+}
+
+def DeferGuardsPass : Pass<"topos-defer-guards", "::mlir::func::FuncOp"> {
+  let summary = "Run code with its guards only if it is not finite without them";
+  let description = [{
+    In a loop, a stretch of arithmetic runs without the guards of its
+    derivatives. It tests only the values that the guarded ones flow into. If
+    one is infinite or NaN, a rare branch runs the stretch again as it was. In a
+    kernel, a stretch needs eight guards for that. Loops must be in the `cf`
+    dialect.
+  }];
+  let dependentDialects = [arith, cf, llvm, vector];
 }
 
 def BindRuntimePass : Pass<"topos-bind-runtime", "::mlir::ModuleOp"> {

@@ -113,6 +113,7 @@ void topos::addCodegenPasses(OpPassManager &pm, const CodegenOptions &options,
   functions.addPass(createMergeEqualOpsPass());
   functions.addPass(createLowerLoopsPass());
   functions.addPass(createWeighLoopsPass());
+  functions.addPass(createDeferGuardsPass());
 
   pm.addPass(createBindRuntimePass({options.profile}));
   pm.addPass(

@@ -3,12 +3,14 @@
 #include "Codegen/PassDetail.h"
 
 #include "Codegen/CostModel.h"
+#include "Codegen/Fusion/JoinScatters.h"
 #include "Codegen/IR/Inline.h"
 #include "Codegen/IR/Nest.h"
 
 #define DEBUG_TYPE "topos-fuse"
 
 ALWAYS_ENABLED_STATISTIC(numFused, "Nests moved into their readers");
+ALWAYS_ENABLED_STATISTIC(numJoined, "Pairs of scatters joined");
 
 namespace topos {
 #define GEN_PASS_DEF_FUSEPASS
@@ -26,6 +28,20 @@ static bool isImplicitMask(NestOp nest) {
          countBytes(store) >= cost::kMinImplicitMaskBytes &&
          cost::countInstructions(nest) <= cost::kMaxImplicitMaskInstructions &&
          isGenerator(nest);
+}
+
+/// How often each element of `nest` may be computed, rather than be stored.
+static double getAllowedEvaluations(NestOp nest) {
+  if (cost::isCheap(nest))
+    return cost::kMaxRecomputation;
+  SetVector<Value> tables;
+  for (LoadOp load : nest.getOps<LoadOp>())
+    tables.insert(load.getTensor());
+  bool looksUp =
+      llvm::sum_of(llvm::map_range(tables, countBytes)) <= cost::kTableBytes &&
+      countBytes(nest.getResult(0)) > 2 * cost::kTableBytes &&
+      cost::countInstructions(nest) <= cost::kMaxLookupInstructions;
+  return looksUp ? 2 : 1;
 }
 
 /// How often `load` would evaluate what replaced it.
@@ -56,7 +72,7 @@ static void inlineIntoReaders(NestOp producer) {
     evaluations += countEvaluations(load);
   }
   double allowed = static_cast<double>(countPoints(producer.getExtents())) *
-                   (cost::isCheap(producer) ? cost::kMaxRecomputation : 1);
+                   getAllowedEvaluations(producer);
   auto isInlinable = [&](LoadOp load) { return canInline(producer, load); };
   if (evaluations > allowed && !isImplicitMask(producer))
     return DECLINE(producer, "too much would be computed twice");
@@ -73,16 +89,25 @@ static void inlineIntoReaders(NestOp producer) {
     eraseNest(producer);
 }
 
+static void inlineAll(Operation *root) {
+  // Readers first: each small producer is then cloned once into a growing
+  // reader, rather than each growing producer into its reader.
+  SmallVector<NestOp> nests = collectNests(root);
+  for (NestOp nest : llvm::reverse(nests))
+    inlineIntoReaders(nest);
+  for (NestOp nest : collectNests(root))
+    simplify(nest);
+}
+
 namespace {
 struct FusePass : topos::impl::FusePassBase<FusePass> {
   void runOnOperation() override {
-    // Readers first: each small producer is then cloned once into a growing
-    // reader, rather than each growing producer into its reader.
-    SmallVector<NestOp> nests = collectNests(getOperation());
-    for (NestOp nest : llvm::reverse(nests))
-      inlineIntoReaders(nest);
-    for (NestOp nest : collectNests(getOperation()))
-      simplify(nest);
+    inlineAll(getOperation());
+    // What joined scatters shared has fewer readers now.
+    while (unsigned joined = joinScatters(getOperation())) {
+      numJoined += joined;
+      inlineAll(getOperation());
+    }
   }
 };
 } // namespace

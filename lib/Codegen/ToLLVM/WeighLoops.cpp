@@ -3,22 +3,15 @@
 // LLVM guesses the same trip count for every loop. It would then spill the
 // accumulators of a long loop, to keep constants of two nested short ones.
 //
-// It also has no way to know that a derivative's guards hardly ever act.
-//
 //===----------------------------------------------------------------------===//
 
 #include "Codegen/PassDetail.h"
 
-#include "Codegen/IR/KernelOps.h"
-
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
-#include "mlir/IR/RegionGraphTraits.h"
-#include "llvm/ADT/SCCIterator.h"
 
 #define DEBUG_TYPE "topos-weigh-loops"
 
 ALWAYS_ENABLED_STATISTIC(numWeighed, "Loops with a known trip count");
-ALWAYS_ENABLED_STATISTIC(numBranched, "Guards that became a rare branch");
 
 namespace topos {
 #define GEN_PASS_DEF_WEIGHLOOPSPASS
@@ -63,48 +56,6 @@ static std::optional<int64_t> findTripCount(cf::CondBranchOp branch) {
   return llvm::divideCeilSigned(*upper, *step);
 }
 
-/// The test for NaN without which `select` keeps its scalar as it is.
-static arith::CmpFOp findTestForNaN(arith::SelectOp select) {
-  auto both = select.getCondition().getDefiningOp<arith::AndIOp>();
-  auto test = both ? both.getRhs().getDefiningOp<arith::CmpFOp>() : nullptr;
-  return test && test.getPredicate() == arith::CmpFPredicate::UNO &&
-                 isa<FloatType>(select.getType())
-             ? test
-             : nullptr;
-}
-
-/// Runs `select` only if `isNaN`. The CPU then goes on without waiting for the
-/// test, and LLVM moves the rest of the condition out of the way too.
-static void branchAround(arith::SelectOp select, Value isNaN) {
-  Block *before = select->getBlock();
-  Block *rare = before->splitBlock(select);
-  Block *after = rare->splitBlock(select->getNextNode());
-  select.replaceAllUsesWith(
-      after->addArgument(select.getType(), select.getLoc()));
-  auto builder = ImplicitLocOpBuilder::atBlockEnd(select.getLoc(), rare);
-  cf::BranchOp::create(builder, after, select.getResult());
-  builder.setInsertionPointToEnd(before);
-  cf::CondBranchOp::create(builder, isNaN, rare, ValueRange(), after,
-                           select.getFalseValue(), {1, kNearlyAlways});
-}
-
-static void branchAroundGuards(Region &body) {
-  SmallVector<Block *> repeated;
-  for (auto blocks = llvm::scc_begin(&body); !blocks.isAtEnd(); ++blocks)
-    if (blocks.hasCycle())
-      llvm::append_range(repeated, *blocks);
-  for (Block *block : repeated) {
-    // The last comes first, since each moves all that follows it.
-    auto selects = llvm::to_vector(block->getOps<arith::SelectOp>());
-    for (arith::SelectOp select : llvm::reverse(selects)) {
-      if (arith::CmpFOp test = findTestForNaN(select)) {
-        branchAround(select, test);
-        ++numBranched;
-      }
-    }
-  }
-}
-
 namespace {
 struct WeighLoopsPass : topos::impl::WeighLoopsPassBase<WeighLoopsPass> {
   void runOnOperation() override {
@@ -117,11 +68,6 @@ struct WeighLoopsPass : topos::impl::WeighLoopsPassBase<WeighLoopsPass> {
           static_cast<int32_t>(std::clamp<int64_t>(*trips, 1, kNearlyAlways)),
           1});
     });
-    // A kernel's scalars are shared by its lanes, and a branch would keep LLVM
-    // from hoisting them.
-    if (!getOperation().isExternal() &&
-        !getOperation()->hasAttr(topos::kernel::kScratchBytesAttr))
-      branchAroundGuards(getOperation().getBody());
   }
 };
 } // namespace
