@@ -99,7 +99,7 @@ class Jitted(Generic[P, R]):
         self._static = self._binding.static
         self._engine = engine
         self._cache: Cache[Hashable, _Slot] = Cache(CACHE_SIZE)
-        self._only_structure: Structure | None = None
+        self._only_structure: frozenset[Structure] = frozenset()
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -120,8 +120,9 @@ class Jitted(Generic[P, R]):
         else:
             tree, constants = args, None
         # Checking a tree against the one structure seen so far is far cheaper than exploring it.
-        structure, signature = self._only_structure, None
-        if structure is not None:
+        # It is held in a set, which remembers its hash.
+        held, signature = self._only_structure, None
+        for structure in held:
             try:
                 leaves: list[Any] = structure.flatten_up_to(tree)
                 signature = _core.signature(leaves)
@@ -135,10 +136,10 @@ class Jitted(Generic[P, R]):
             if signature is None:
                 leaves = to_host_leaves(leaves, lambda: self._binding.describe(tree, constants)[0])
                 signature = _core.signature(leaves)
-            if structure != self._only_structure:
-                self._only_structure = None if self._cache else structure
+            if (held := frozenset([structure])) != self._only_structure:
+                self._only_structure = frozenset() if self._cache else held
 
-        key = (signature, structure, constants)
+        key = (signature, held, constants)
         if (slot := self._cache.find(key)) is None:
             slot = self._cache.get(key, lambda: _Slot(self._specialize(tree, constants)))
         elif slot.code.watch.reads and (changed := slot.code.watch.find_change()):
