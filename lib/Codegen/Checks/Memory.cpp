@@ -41,21 +41,27 @@ static void checkAffineAccess(CheckBuilder &b, Op op, Type value) {
   checkAccess(b, op.getMemRef(), indices, value);
 }
 
-/// Checks each lane that `mask` selects. It lies at `getDistance` of its number
-/// from `indices`, along the last axis.
+/// Checks each lane that `mask` selects.
+static void forEachLane(CheckBuilder &b, Value mask,
+                        function_ref<void(Value)> check) {
+  auto type = cast<VectorType>(mask.getType());
+  b.forEachPoint(b.number(type.getNumElements()), [&](ValueRange lane) {
+    b.when(vector::ExtractOp::create(b, mask, lane[0]),
+           [&] { check(lane[0]); });
+  });
+}
+
+/// A lane lies at `getDistance` of its number from `indices`, along the last
+/// axis.
 static void checkLanes(CheckBuilder &b, Value buffer, ValueRange indices,
                        Value mask, function_ref<Number(Value)> getDistance) {
   // Masks of another rank have no lowering.
-  auto type = cast<VectorType>(mask.getType());
-  if (type.getRank() != 1 || indices.empty())
+  if (cast<VectorType>(mask.getType()).getRank() != 1 || indices.empty())
     return;
-  b.forEachPoint(b.number(type.getNumElements()), [&](ValueRange lane) {
-    b.when(vector::ExtractOp::create(b, mask, lane[0]), [&] {
-      SmallVector<Value> position(indices);
-      position.back() =
-          b.materialize(b.add(position.back(), getDistance(lane[0])));
-      b.requireIndices(position, buffer);
-    });
+  forEachLane(b, mask, [&](Value lane) {
+    SmallVector<Value> position(indices);
+    position.back() = b.materialize(b.add(position.back(), getDistance(lane)));
+    b.requireIndices(position, buffer);
   });
 }
 
@@ -72,14 +78,30 @@ static void checkPacked(CheckBuilder &b, Value buffer, ValueRange indices,
   });
 }
 
+/// In a row-major buffer a distance runs on from row to row, as in the tensor
+/// that upstream's vectorizer made it for.
 template <typename Op>
 static void checkScattered(CheckBuilder &b, Op op) {
   vectors::VectorBuilder lanes(b.getLoc(), b);
   Value distances = lanes.flatten(op.getIndices());
-  checkLanes(b, op.getBase(), op.getOffsets(), lanes.flatten(op.getMask()),
-             [&](Value lane) {
-               return b.toIndex(vector::ExtractOp::create(b, distances, lane));
-             });
+  Value mask = lanes.flatten(op.getMask());
+  auto getDistance = [&](Value lane) {
+    return b.toIndex(vector::ExtractOp::create(b, distances, lane));
+  };
+  auto type = dyn_cast<MemRefType>(op.getBaseType());
+  if (!type || type.getRank() < 2 || !type.getLayout().isIdentity())
+    return checkLanes(b, op.getBase(), op.getOffsets(), mask, getDistance);
+
+  SmallVector<Number> extents = b.getExtents(op.getBase());
+  Value start = b.materialize(b.number(0));
+  for (auto [offset, extent] : llvm::zip_equal(op.getOffsets(), extents))
+    start = arith::AddIOp::create(
+        b, arith::MulIOp::create(b, start, b.materialize(extent)), offset);
+  Number count = b.multiply(extents);
+  forEachLane(b, mask, [&](Value lane) {
+    b.require(Predicate::ult, b.add(start, getDistance(lane)), count,
+              "position {} is outside the buffer");
+  });
 }
 
 /// Checks a plain transfer along the axes that it claims to stay within. A lane

@@ -146,14 +146,21 @@ static Results viewAsVector(vector::TypeCastOp op, const Array &buffer) {
   return give(std::move(view));
 }
 
-/// The position of the element that lies `distance` past `index`. In a tensor,
-/// a distance runs on from row to row.
+/// Whether the distances of `op` run on from row to row.
+static bool crossesRows(Operation *op) {
+  auto buffer = dyn_cast<MemRefType>(op->getOperand(0).getType());
+  return isa<vector::GatherOp, vector::ScatterOp>(op) &&
+         (!buffer || buffer.getLayout().isIdentity());
+}
+
+/// The position of the element that lies `distance` past `index`.
 static Expected<int64_t> locateLane(Operation *op, const Array &array,
                                     Index index, int64_t distance) {
   index.back() = advance(index.back(), 1, distance);
-  if (isa<TensorType>(op->getOperand(0).getType()) &&
-      array.getNumElements() != 0) {
-    uint64_t rest = array.locate(index);
+  if (crossesRows(op) && array.getNumElements() != 0) {
+    uint64_t rest = 0;
+    for (auto [entry, extent] : llvm::zip_equal(index, array.shape))
+      rest = (rest * extent) + entry;
     for (int64_t axis : llvm::reverse(llvm::seq<int64_t>(1, array.getRank()))) {
       index[axis] = static_cast<int64_t>(rest % array.shape[axis]);
       rest /= array.shape[axis];

@@ -127,3 +127,28 @@ def test_a_scalable_vector_is_refused():
         }"""
     with pytest.raises(support.ToolError, match=r"'vector\.reduction': it has a scalable vector"):
         support.opt(text, "--topos-autodiff=func=f")
+
+
+@each_engine
+def test_a_gather_from_a_buffer_runs_on_from_row_to_row(engine):
+    """Upstream's vectorizer gives such distances, and bufferization keeps them."""
+    text = """func.func @f(%x: tensor<2x3xf32>, %at: tensor<2xi32>) -> f32 {
+          %c0 = arith.constant 0 : index
+          %c1 = arith.constant 1 : index
+          %none = arith.constant 0 : i32
+          %all = arith.constant dense<true> : vector<2xi1>
+          %zeros = arith.constant dense<0.0> : vector<2xf32>
+          %buffer = bufferization.to_buffer %x : tensor<2x3xf32> to memref<2x3xf32>
+          %distances = vector.transfer_read %at[%c0], %none : tensor<2xi32>, vector<2xi32>
+          %v = vector.gather %buffer[%c0, %c1] [%distances], %all, %zeros
+              : memref<2x3xf32>, vector<2xi32>, vector<2xi1>, vector<2xf32> into vector<2xf32>
+          %y = vector.reduction <mul>, %v : vector<2xf32> into f32
+          return %y : f32
+        }"""
+    x = np.float32([[2, 3, 5], [7, 11, 13]])
+    assert support.run(text, x, np.int32([-1, 4]), engine=engine) == [2 * 13]
+    [slopes] = derive(text, "vjp", x, [-1, 4], 1, engine=engine)
+    assert slopes.tolist() == [[13, 0, 0], [0, 0, 2]]
+    for outside in (-2, 5):
+        with pytest.raises(support.ToolError, match=r"'vector\.gather' op \w+ -?\d+ is outside"):
+            support.run(text, x, np.int32([0, outside]), engine=engine)
