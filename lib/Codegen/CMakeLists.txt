@@ -36,6 +36,7 @@ topos_add_library(Codegen
     Emit/TransposingEmitter.cpp
     Emit/Vectors.cpp
     Fusion/ChooseLayouts.cpp
+    Fusion/Crop.cpp
     Fusion/Fuse.cpp
     Fusion/HoistUpdates.cpp
     Fusion/JoinScatters.cpp
@@ -45,6 +46,7 @@ topos_add_library(Codegen
     Fusion/PairProducts.cpp
     Fusion/Recompute.cpp
     Fusion/SinkSums.cpp
+    Fusion/Temporaries.cpp
     Fusion/TrimFills.cpp
     IR/Access.cpp
     IR/Copies.cpp

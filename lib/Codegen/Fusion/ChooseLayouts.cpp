@@ -9,6 +9,7 @@
 #include "Codegen/PassDetail.h"
 
 #include "Codegen/CostModel.h"
+#include "Codegen/Fusion/Temporaries.h"
 #include "Codegen/IR/Copies.h"
 #include "Codegen/IR/Reduction.h"
 
@@ -16,6 +17,7 @@
 
 ALWAYS_ENABLED_STATISTIC(numChanged,
                          "Temporaries with another contiguous axis");
+ALWAYS_ENABLED_STATISTIC(numCropped, "Temporaries cut down to what is read");
 ALWAYS_ENABLED_STATISTIC(numCopied, "Tensors copied into another order");
 
 namespace topos {
@@ -32,48 +34,7 @@ struct Axis {
   int64_t stride;
   int64_t extent;
 };
-
-/// A tensor through all its versions, from the empty one to the last.
-struct Temporary {
-  int64_t size;
-  SmallVector<StoreOp, 2> stores;
-  SmallVector<LoadOp> loads;
-
-  SmallVector<AccessOpInterface> getAccesses() const {
-    SmallVector<AccessOpInterface> accesses;
-    for (StoreOp store : stores)
-      accesses.push_back(store);
-    for (LoadOp load : loads)
-      accesses.push_back(load);
-    return accesses;
-  }
-};
 } // namespace
-
-/// The temporary whose last version `last` stores, if only nests use it.
-static std::optional<Temporary> findTemporary(StoreOp last) {
-  if (!last.getType().hasStaticShape())
-    return std::nullopt;
-  Temporary temporary{last.getType().getNumElements(), {}, {}};
-  for (StoreOp store = last;;) {
-    if (store.getOffset())
-      return std::nullopt;
-    for (Operation *user : getStoredResult(store).getUsers()) {
-      auto load = dyn_cast<LoadOp>(user);
-      if (load && !load.getOffset())
-        temporary.loads.push_back(load);
-      else if (temporary.stores.empty() || user != temporary.stores.back())
-        return std::nullopt;
-    }
-    temporary.stores.push_back(store);
-    Value earlier = store.getTensor();
-    if (earlier.getDefiningOp<tensor::EmptyOp>())
-      return temporary;
-    if (!earlier.getDefiningOp<NestOp>())
-      return std::nullopt;
-    store = getStore(earlier);
-  }
-}
 
 /// Moves `axis` last but for the `inner` elements, if every access can follow.
 static void makeContiguous(const Temporary &temporary, Axis axis,
@@ -82,30 +43,20 @@ static void makeContiguous(const Temporary &temporary, Axis axis,
   if (axis.stride == inner || axis.stride % inner != 0 ||
       temporary.size % outerStride != 0)
     return;
-  SmallVector<int64_t> digits = {temporary.size / outerStride, axis.extent,
-                                 axis.stride / inner, inner};
-  Access before{{outerStride, axis.stride, inner, inner != 1}};
+  Axes before{
+      {temporary.size / outerStride, axis.extent, axis.stride / inner, inner},
+      {{outerStride, axis.stride, inner, inner != 1}}};
   Access after{{outerStride, inner, axis.extent * inner, 1}};
 
   // Split loops for all accesses first, since several may share a nest.
   SmallVector<AccessOpInterface> accesses = temporary.getAccesses();
-  auto composeWith = [&](AccessOpInterface op) {
-    return compose(op.getAccess(), getNest(op).getExtents(), before, digits);
-  };
-  if (!llvm::all_of(accesses, composeWith))
+  std::optional<SmallVector<LoopMap, 0>> places;
+  if (succeeded(before.splitLoops(accesses)))
+    places = before.locate(accesses);
+  if (!places)
     return DECLINE(temporary.stores.front(), "an access could not follow");
-  for (AccessOpInterface op : accesses)
-    if (std::optional<Composition> composition = composeWith(op))
-      reindex(getNest(op), composition->reader);
-  SmallVector<Access> moved;
-  for (AccessOpInterface op : accesses) {
-    std::optional<Composition> composition = composeWith(op);
-    if (!composition || composition->reader.extents != getNest(op).getExtents())
-      return;
-    moved.push_back(composition->writer.apply(after));
-  }
-  for (auto [op, access] : llvm::zip_equal(accesses, moved))
-    op.setAccess(access);
+  for (auto [op, place] : llvm::zip_equal(accesses, *places))
+    op.setAccess(place.apply(after));
   LOG_AT(temporary.stores.front())
       << "the axis of stride " << axis.stride << " becomes contiguous";
   ++numChanged;
@@ -198,7 +149,7 @@ static std::optional<Axis> findAxisForReader(StoreOp store, LoadOp load) {
 }
 
 static void chooseLayout(StoreOp store) {
-  std::optional<Temporary> temporary = findTemporary(store);
+  std::optional<Temporary> temporary = Temporary::find(store);
   if (!temporary)
     return;
   // Of several parts, the largest that is no fill decides.
@@ -264,7 +215,7 @@ static bool interleaveGroups(const Temporary &temporary, StoreOp store) {
 
 /// Lays out the result of a contraction, unless that is left to its reader.
 static bool chooseForContraction(NestOp nest) {
-  std::optional<Temporary> temporary = findTemporary(nest.getStore(0));
+  std::optional<Temporary> temporary = Temporary::find(nest.getStore(0));
   if (temporary && isUpdate(nest))
     chooseColumns(*temporary, nest.getStore(0));
   return !temporary || isUpdate(nest) ||
@@ -329,10 +280,25 @@ static void copyFewColumns(NestOp nest) {
     copyIfGathered(load, *lanes);
 }
 
+/// Readers go first, since one that is cropped reads less.
+static void cropTemporaries(Operation *root) {
+  SmallVector<NestOp> nests = collectNests(root);
+  for (NestOp nest : llvm::reverse(nests)) {
+    for (StoreOp store : nest.getStores()) {
+      std::optional<Temporary> temporary = Temporary::find(store);
+      if (!temporary || !crop(*temporary))
+        continue;
+      LOG_AT(nest) << "only " << store.getType() << " of it is read";
+      ++numCropped;
+    }
+  }
+}
+
 namespace {
 struct ChooseLayoutsPass
     : topos::impl::ChooseLayoutsPassBase<ChooseLayoutsPass> {
   void runOnOperation() override {
+    cropTemporaries(getOperation());
     SmallVector<NestOp> nests = collectNests(getOperation());
     DenseSet<Operation *> decided;
     for (NestOp nest : nests) {
@@ -343,7 +309,7 @@ struct ChooseLayoutsPass
         if (!writer || !isContraction(writer) || !decided.insert(writer).second)
           continue;
         if (std::optional<Temporary> temporary =
-                findTemporary(writer.getStore(0)))
+                Temporary::find(writer.getStore(0)))
           if (std::optional<Axis> axis =
                   findAxisForReader(writer.getStore(0), load))
             makeContiguous(*temporary, *axis);

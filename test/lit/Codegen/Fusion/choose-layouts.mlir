@@ -48,3 +48,34 @@ func.func @padding(%arg0: tensor<8x16xf32>) -> tensor<16x10xf32> {
   } : tensor<16x10xf32>
   return %4 : tensor<16x10xf32>
 }
+
+// Only the sums of rows 2 to 6 are read, by two nests.
+// CHECK-LABEL: @crops
+// CHECK: %[[SUMS:.+]] = topos_kernel.nest [5, 16] ordered 1
+// CHECK: topos_kernel.load %arg0[16, 1] + 32
+// CHECK: topos_kernel.load %[[SUMS]][1] : tensor<5xf32>
+// CHECK: topos_kernel.load %[[SUMS]][1] + 1 : tensor<5xf32>
+func.func @crops(%arg0: tensor<10x16xf32>) -> (tensor<4xf32>, tensor<4xf32>) {
+  %0 = tensor.empty() : tensor<10xf32>
+  %1 = topos_kernel.nest [10, 16] ordered 1 {
+    %x = topos_kernel.load %arg0[16, 1] : tensor<10x16xf32>
+    %zero = arith.constant 0.0 : f32
+    %total = topos_kernel.carry %zero : f32
+    %next = arith.addf %total, %x : f32
+    %sum = topos_kernel.reduce %total, %next : f32
+    %stored = topos_kernel.store %sum, %0[1, 0] : tensor<10xf32>
+    topos_kernel.yield %stored : tensor<10xf32>
+  } : tensor<10xf32>
+  %2 = tensor.empty() : tensor<4xf32>
+  %3 = topos_kernel.nest [4] {
+    %x = topos_kernel.load %1[1] + 2 : tensor<10xf32>
+    %stored = topos_kernel.store %x, %2[1] : tensor<4xf32>
+    topos_kernel.yield %stored : tensor<4xf32>
+  } : tensor<4xf32>
+  %4 = topos_kernel.nest [4] {
+    %x = topos_kernel.load %1[1] + 3 : tensor<10xf32>
+    %stored = topos_kernel.store %x, %2[1] : tensor<4xf32>
+    topos_kernel.yield %stored : tensor<4xf32>
+  } : tensor<4xf32>
+  return %3, %4 : tensor<4xf32>, tensor<4xf32>
+}
