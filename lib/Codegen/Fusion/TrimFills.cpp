@@ -3,12 +3,13 @@
 #include "Codegen/PassDetail.h"
 
 #include "Codegen/CostModel.h"
+#include "Codegen/Fusion/Temporaries.h"
 #include "Codegen/IR/Inline.h"
-#include "Codegen/IR/Nest.h"
 
 #define DEBUG_TYPE "topos-trim-fills"
 
 ALWAYS_ENABLED_STATISTIC(numTrimmed, "Fills cut down to a border");
+ALWAYS_ENABLED_STATISTIC(numOverlapped, "Pads whose rows share their borders");
 
 namespace topos {
 #define GEN_PASS_DEF_TRIMFILLSPASS
@@ -27,10 +28,10 @@ struct Box {
 };
 } // namespace
 
-/// What `store` leaves of its tensor: the runs before its first element and
-/// behind its last, and for each loop those between two steps. Fails unless it
-/// writes long rows, in order.
-static FailureOr<SmallVector<Box>> findGaps(StoreOp store) {
+/// What `store` leaves of `size` positions: the runs before its first element
+/// and behind its last, and for each loop those between two steps. Fails unless
+/// it writes long rows, in order.
+static FailureOr<SmallVector<Box>> findGaps(StoreOp store, int64_t size) {
   ArrayRef<int64_t> extents = getNest(store).getExtents();
   Access access = store.getAccess();
   SmallVector<unsigned> loops = access.getLoopsByStride();
@@ -53,10 +54,67 @@ static FailureOr<SmallVector<Box>> findGaps(StoreOp store) {
     span += stride * (extents[loops[level]] - 1);
   }
   int64_t end = access.start + span;
-  gaps.push_back({{store.getType().getNumElements() - end}, {{1}, end}});
+  gaps.push_back({{size - end}, {{1}, end}});
   llvm::erase_if(gaps,
                  [](Box &gap) { return llvm::is_contained(gap.extents, 0); });
   return gaps;
+}
+
+/// The distance between two rows, now `pitch`, at which the nest of `load`
+/// could walk all of them in one loop.
+static std::optional<int64_t> findSeamlessPitch(LoadOp load, int64_t pitch) {
+  NestOp nest = getNest(load);
+  if (nest.getNumParallel() < 2)
+    return std::nullopt;
+  unsigned columns = nest.getNumParallel() - 1, rows = columns - 1;
+  int64_t length = nest.getExtents()[columns];
+  for (auto op : nest.getOps<AccessOpInterface>()) {
+    Access access = op.getAccess();
+    if (op == load
+            ? access.strides[columns] != 1 || access.strides[rows] != pitch
+            : access.strides[rows] != access.strides[columns] * length)
+      return std::nullopt;
+  }
+  return length;
+}
+
+/// Moves the rows that `store` writes into a fill closer together, so that the
+/// border behind one is that before the next. A window that slides over both
+/// borders then runs on from row to row, and fills all of its vectors. Returns
+/// how many positions are in use then.
+static std::optional<int64_t> overlapBorders(StoreOp store) {
+  std::optional<Temporary> pad = Temporary::find(store);
+  SmallVector<unsigned> loops = store.getAccess().getLoopsByStride();
+  if (!pad || pad->stores.size() != 2 || pad->loads.empty() || loops.size() < 2)
+    return std::nullopt;
+  LoadOp busiest = *llvm::max_element(pad->loads, [](LoadOp x, LoadOp y) {
+    return countPoints(getNest(x).getExtents()) <
+           countPoints(getNest(y).getExtents());
+  });
+  int64_t pitch = store.getStrides()[loops[1]];
+  std::optional<int64_t> wanted = findSeamlessPitch(busiest, pitch);
+  if (!wanted || *wanted >= pitch)
+    return std::nullopt;
+
+  // The fill is the same everywhere, and need not follow.
+  pad->stores = {store};
+  SmallVector<AccessOpInterface> accesses = pad->getAccesses();
+  int64_t rows = pad->size / pitch, shared = pitch - *wanted;
+  std::optional<SmallVector<LoopMap, 0>> places =
+      Axes::rowMajor({rows, pitch}).locate(accesses);
+  if (!places)
+    return std::nullopt;
+  const LoopMap &written = places->front();
+  auto [first, last] = written.oldLoops.back().getBounds(written.extents);
+  if (first < shared || last >= pitch - shared)
+    return std::nullopt;
+
+  for (auto [op, place] : llvm::zip_equal(accesses, *places))
+    op.setAccess(place.apply({{*wanted, 1}}));
+  simplify(getNest(busiest));
+  LOG_AT(store) << "its rows share " << shared << " elements of their borders";
+  ++numOverlapped;
+  return (rows * *wanted) + shared;
 }
 
 static void trim(NestOp fill, const Target &target) {
@@ -70,14 +128,15 @@ static void trim(NestOp fill, const Target &target) {
   NestOp writer = getNest(store);
   if (findRange(writer) || !writer.getOps<ReloadOp>().empty())
     return;
+  int64_t size =
+      overlapBorders(store).value_or(store.getType().getNumElements());
   // Outside a block, each side of the border is a kernel of its own.
   if (!isa<LaunchOp>(fill->getParentOp()) &&
       cost::staysInCache(target, countBytes(store)))
     return DECLINE(fill, "it is too small to repay more kernels");
-  FailureOr<SmallVector<Box>> gaps = findGaps(store);
+  FailureOr<SmallVector<Box>> gaps = findGaps(store, size);
   if (failed(gaps) ||
-      2 * countPoints(writer.getExtents(), store.getAccess().getLoops()) <
-          store.getType().getNumElements())
+      2 * countPoints(writer.getExtents(), store.getAccess().getLoops()) < size)
     return DECLINE(fill, "too little is overwritten, or in too short rows");
 
   OpBuilder builder(fill);
