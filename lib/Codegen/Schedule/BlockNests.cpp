@@ -25,18 +25,21 @@ class ChainRewriter {
 public:
   explicit ChainRewriter(Chain chain) : chain(std::move(chain)) {}
 
-  void run() {
+  void run(const Target &target) {
     splitReductions();
+    parts = findParts(chain, target);
+    LOG_AT(chain.nests.front()) << "each block has " << parts.count << " parts";
     findOutputs();
     OpBuilder builder(chain.nests.front());
     auto blockNumber =
         arith::ConstantIndexOp::create(builder, builder.getUnknownLoc(), 0);
-    for (auto [nest, loop] : llvm::zip_equal(chain.nests, chain.loops))
-      narrowToBlock(nest, loop, blockNumber);
+    for (auto [nest, blockLoop, partLoop] :
+         llvm::zip_equal(chain.nests, chain.loops, parts.loops))
+      narrow(nest, blockLoop, partLoop, blockNumber);
     shrinkScratch();
 
     Operation *last =
-        createLaunch(chain.nests, outputs, chain.blocks, blockNumber);
+        createLaunch(chain.nests, outputs, countTasks(), blockNumber);
     blockNumber.erase();
     for (Operation *op : llvm::concat<Operation *>(totals, chain.deferred)) {
       op->moveAfter(last);
@@ -47,6 +50,9 @@ public:
   }
 
 private:
+  /// Each part is a block of the launch.
+  int64_t countTasks() const { return chain.blocks * parts.count; }
+
   bool isInside(Value value) const {
     return members.contains(value.getDefiningOp());
   }
@@ -92,18 +98,30 @@ private:
         load && isInside(load.getTensor()) ? getStore(load.getTensor()) : op);
   }
 
-  void narrowToBlock(NestOp nest, unsigned loop, Value blockNumber) {
+  void narrow(NestOp nest, unsigned blockLoop, unsigned partLoop, Value task) {
     SmallVector<int64_t> extents(nest.getExtents());
-    extents[loop] /= chain.blocks;
+    int64_t blockSteps = extents[blockLoop] /= chain.blocks;
+    int64_t partSteps = extents[partLoop] /= parts.count;
     nest.setExtents(extents);
     for (auto op : llvm::to_vector(nest.getOps<AccessOpInterface>())) {
-      int64_t stride = op.getAccess().strides[loop] * extents[loop];
-      if (stride == 0 || isInScratch(op))
+      if (isInScratch(op))
         continue;
       ImplicitLocOpBuilder builder(op.getLoc(), op);
-      addOffset(op, arith::MulIOp::create(
-                        builder, blockNumber,
-                        arith::ConstantIndexOp::create(builder, stride)));
+      auto constant = [&](int64_t value) -> Value {
+        return arith::ConstantIndexOp::create(builder, value);
+      };
+      auto advance = [&](Value number, int64_t stride) {
+        if (stride != 0)
+          addOffset(op,
+                    arith::MulIOp::create(builder, number, constant(stride)));
+      };
+      int64_t perPart = op.getAccess().strides[partLoop] * partSteps;
+      int64_t perBlock = op.getAccess().strides[blockLoop] * blockSteps;
+      advance(task, perPart);
+      // The next block need not begin where the last part ends.
+      if (int64_t jump = perBlock - (perPart * parts.count))
+        advance(arith::DivUIOp::create(builder, task, constant(parts.count)),
+                jump);
     }
   }
 
@@ -115,7 +133,7 @@ private:
           continue;
         RankedTensorType whole = store.getType();
         RankedTensorType type =
-            whole.clone(whole.getNumElements() / chain.blocks);
+            whole.clone(whole.getNumElements() / countTasks());
         OpBuilder builder(nest);
         if (!isInside(store.getTensor()))
           store.getTensorMutable().assign(tensor::EmptyOp::create(
@@ -127,6 +145,7 @@ private:
   }
 
   Chain chain;
+  Parts parts;
   DenseSet<Operation *> members;
   /// The nests that combine the blocks' partial results.
   SmallVector<Operation *> totals;
@@ -166,7 +185,7 @@ struct BlockNestsPass : topos::impl::BlockNestsPassBase<BlockNestsPass> {
                    << " blocks";
       numBlocked += chain.nests.size();
       chained.insert(chain.nests.begin(), chain.nests.end());
-      ChainRewriter(std::move(chain)).run();
+      ChainRewriter(std::move(chain)).run(*target);
     }
   }
 };

@@ -18,10 +18,23 @@ struct Chain {
   /// The ops among them that need their results, and so must move behind them.
   llvm::SmallVector<mlir::Operation *> deferred;
   int64_t blocks = 1;
+  /// The largest tensor that one nest passes to another.
+  int64_t largestBytes = 0;
 };
 
 /// Gathers the later nests that gain from running block by block with `seed`.
 Chain findChain(NestOp seed, const Target &target, Numerics numerics);
+
+/// A second cut of each block, as of an image into some of its channels.
+struct Parts {
+  /// The loop that each nest is cut along, which may be that of the blocks.
+  llvm::SmallVector<unsigned> loops;
+  int64_t count = 1;
+};
+
+/// Cuts blocks that are too large for the cache, if no two parts would share an
+/// operand. The loops of `chain` must all be parallel, so no sum changes.
+Parts findParts(const Chain &chain, const Target &target);
 
 struct SplitReduction {
   /// Reduces each whole segment to a partial result.

@@ -17,15 +17,20 @@ using namespace topos;
 using namespace topos::kernel;
 using namespace topos::kernel::cost;
 
-/// Whether iteration i of `loop` stays within the ith part of the tensor.
+/// Whether iteration i of `loop` stays within the ith part of `size` positions.
+static bool isOutermost(Access access, ArrayRef<int64_t> extents, unsigned loop,
+                        int64_t size) {
+  int64_t stride = std::exchange(access.strides[loop], 0);
+  auto [least, greatest] = access.getBounds(extents);
+  return least >= 0 && greatest < stride && stride * extents[loop] == size;
+}
+
+/// The same for all of the tensor.
 static bool isOutermost(MemoryOpInterface op, unsigned loop) {
-  ArrayRef<int64_t> extents = getNest(op).getExtents();
   auto type = cast<ShapedType>(op.getTensor().getType());
-  Access within = op.getAccess();
-  int64_t stride = std::exchange(within.strides[loop], 0);
-  auto [least, greatest] = within.getBounds(extents);
-  return !op.getOffset() && type.hasStaticShape() && least >= 0 &&
-         greatest < stride && stride * extents[loop] == type.getNumElements();
+  return !op.getOffset() && type.hasStaticShape() &&
+         isOutermost(op.getAccess(), getNest(op).getExtents(), loop,
+                     type.getNumElements());
 }
 
 /// The loop of `nest` that walks the outermost axis of what it writes and of
@@ -128,12 +133,12 @@ public:
       read.insert_range(operands);
       late.insert(op->result_begin(), op->result_end());
     }
-    if (chain.nests.size() < 2 || staysInCache(target, largestBytes))
+    if (chain.nests.size() < 2 || staysInCache(target, chain.largestBytes))
       return {};
     chain.blocks =
         range
             .choose(std::max(kUsualBlocks,
-                             kBlocksPerCache * largestBytes / cacheBytes))
+                             kBlocksPerCache * chain.largestBytes / cacheBytes))
             .value_or(1);
     return std::move(chain);
   }
@@ -207,6 +212,10 @@ private:
                bytes / getStorageBytes(load.getType());
   }
 
+  void notePassed(Value tensor) {
+    chain.largestBytes = std::max(chain.largestBytes, countBytes(tensor));
+  }
+
   bool tryAddSibling(NestOp nest) {
     auto isWanted = [&](Value tensor) { return wanted.contains(tensor); };
     return llvm::any_of(nest.getOps<LoadOp>(),
@@ -259,13 +268,13 @@ private:
     for (LoadOp load : nest.getOps<LoadOp>()) {
       read.insert(load.getTensor());
       if (shared.contains(load.getTensor()))
-        largestBytes = std::max(largestBytes, countBytes(load.getTensor()));
+        notePassed(load.getTensor());
       else if (isOutermost(load, *loop) && isWaitedFor(load))
         operands.insert(load.getTensor());
     }
     for (Value tensor : operands)
       if (!streamed.insert(tensor).second && wanted.contains(tensor))
-        largestBytes = std::max(largestBytes, countBytes(tensor));
+        notePassed(tensor);
     llvm::append_range(chain.nests, fills);
     chain.loops.resize(chain.nests.size());
     chain.nests.push_back(nest);
@@ -292,8 +301,6 @@ private:
   /// The shared tensors that ops outside the chain wait for.
   DenseSet<Value> kept;
   int64_t keptBytes = 0;
-  /// The largest tensor that one nest of the chain passes to another.
-  int64_t largestBytes = 0;
 };
 } // namespace
 
@@ -313,4 +320,47 @@ Chain kernel::findChain(NestOp seed, const Target &target, Numerics numerics) {
     if (!llvm::set_union(wanted, finder.takeStreamed()))
       return best;
   }
+}
+
+/// Whether `loop` cuts all that a block of `nest` reads, and is outermost in
+/// its share of each tensor that `chain` writes.
+static bool cutsBlock(const Chain &chain, NestOp nest, unsigned blockLoop,
+                      unsigned loop) {
+  return llvm::all_of(nest.getOps<MemoryOpInterface>(), [&](auto op) {
+    Access access = op.getAccess();
+    auto writer = op.getTensor().template getDefiningOp<NestOp>();
+    if (isa<LoadOp>(op) && !llvm::is_contained(chain.nests, writer))
+      return access.strides[loop] != 0 || !access.getLoops();
+    int64_t size = std::exchange(access.strides[blockLoop], 0);
+    return loop == blockLoop ||
+           isOutermost(access, nest.getExtents(), loop, size);
+  });
+}
+
+Parts kernel::findParts(const Chain &chain, const Target &target) {
+  Parts whole{chain.loops}, parts;
+  int64_t multiple = 0;
+  for (auto [member, blockLoop] : llvm::zip_equal(chain.nests, chain.loops)) {
+    NestOp nest = member;
+    // Only a block of one step has a second loop outermost.
+    int64_t steps = nest.getExtents()[blockLoop] / chain.blocks;
+    auto loops = llvm::seq(nest.getNumParallel());
+    auto loop = llvm::find_if(loops, [&, blockLoop = blockLoop](unsigned loop) {
+      return (loop == blockLoop) == (steps > 1) &&
+             cutsBlock(chain, nest, blockLoop, loop);
+    });
+    if (loop == loops.end())
+      return whole;
+    parts.loops.push_back(*loop);
+    multiple = std::gcd(multiple, steps > 1 ? steps : nest.getExtents()[*loop]);
+  }
+  int64_t wanted =
+      kBlocksPerCache * chain.largestBytes / chain.blocks / target.l2CacheBytes;
+  for (int64_t count = 2;
+       count <= std::min(multiple, kMaxBlockExcess * wanted) &&
+       parts.count < wanted;
+       ++count)
+    if (multiple % count == 0)
+      parts.count = count;
+  return parts.count > 1 ? parts : whole;
 }
