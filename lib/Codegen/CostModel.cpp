@@ -3,7 +3,7 @@
 #include "Codegen/CostModel.h"
 
 #include "Codegen/Checks/Ranges.h"
-#include "Codegen/IR/Reduction.h"
+#include "Codegen/IR/Schedules.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
@@ -37,8 +37,27 @@ double cost::estimateLoad(int64_t stride, int64_t width) {
   return kGatherCycles * static_cast<double>(width);
 }
 
-double cost::estimateStore(int64_t stride, int64_t width) {
+bool cost::isBlended(StoreOp store, unsigned loop) {
+  int64_t stride = store.getStrides()[loop];
+  return stride > 1 && stride <= kMaxShuffledStride && ownsGaps(store, loop);
+}
+
+double cost::estimateStore(StoreOp store, unsigned loop, int64_t width) {
+  int64_t stride = store.getStrides()[loop];
+  if (isBlended(store, loop))
+    return kBlendedStoreCycles * static_cast<double>(stride);
   return stride == 1 ? 1 : kScatterCycles * static_cast<double>(width);
+}
+
+bool cost::looksAhead(const ContractionSchedule &plan, MemoryOpInterface op) {
+  ArrayRef<int64_t> extents = getNest(op).getExtents();
+  Access access = op.getAccess();
+  int64_t columns = extents[plan.columnLoop];
+  return !plan.rowLoops.empty() && !plan.stacksRows() &&
+         plan.tasks.getNumPoints(plan.depthLoops) <= kMaxStepsPerStreamed &&
+         plan.panels * plan.getColumns() >= columns &&
+         access.strides[plan.columnLoop] == 1 &&
+         access.strides[plan.rowLoops.back()] == columns;
 }
 
 int64_t cost::countFlops(LaunchOp launch) {

@@ -14,6 +14,10 @@
 #include "Codegen/IR/KernelOps.h"
 #include "Codegen/Target.h"
 
+namespace topos::kernel {
+struct ContractionSchedule;
+} // namespace topos::kernel
+
 namespace topos::kernel::cost {
 
 //===----------------------------------------------------------------------===//
@@ -41,6 +45,8 @@ inline constexpr int64_t kMaxUnmaskedLanes = 8;
 inline constexpr int64_t kMaxShuffledStride = 4;
 /// Such a load takes a load and half a shuffle for each vector that it spans.
 inline constexpr double kShuffledLoadCycles = 1.5;
+/// Such a store blends its lanes into each of those vectors.
+inline constexpr double kBlendedStoreCycles = 2;
 /// Gathers and scatters take this for each lane.
 inline constexpr double kGatherCycles = 2, kScatterCycles = 2.5;
 /// A square is transposed in about log2(width) shuffles per vector.
@@ -56,9 +62,12 @@ inline bool repaysTransposing(int64_t extent, int64_t width) {
 /// Roughly the vector instructions that a nest, or one op of it, takes.
 int64_t countInstructions(mlir::Operation *op);
 
-/// The cycles that one vector of `width` takes, at a stride.
+/// Whether vectors along `loop` are blended into what lies between their lanes.
+bool isBlended(StoreOp store, unsigned loop);
+
+/// The cycles that one vector of `width` takes, at a stride or along a loop.
 double estimateLoad(int64_t stride, int64_t width);
-double estimateStore(int64_t stride, int64_t width);
+double estimateStore(StoreOp store, unsigned loop, int64_t width);
 
 /// The floating-point operations of the nests in `launch`.
 int64_t countFlops(LaunchOp launch);
@@ -76,6 +85,12 @@ inline constexpr double kStreamedLoadCycles = 2;
 /// What a load adds to a step that waits for something else. That is more if
 /// the caches are busy with an operand that streams from memory.
 inline constexpr double kLoadCycles = 0.05, kBusyLoadCycles = 0.3;
+
+/// Memory delivers about this much in the time that one line takes to arrive.
+inline constexpr int64_t kLookaheadBytes = 4096;
+/// Whether the tiles of `plan` pass through `op` from front to back, and each
+/// is done before its own lines could arrive. They fetch for later ones then.
+bool looksAhead(const ContractionSchedule &plan, MemoryOpInterface op);
 
 /// The bytes that stay in a core's L2, beside the other data of a kernel.
 inline int64_t getCacheRoom(const Target &target) {

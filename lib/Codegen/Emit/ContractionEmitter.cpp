@@ -3,6 +3,8 @@
 #include "Codegen/Emit/Evaluator.h"
 #include "Codegen/Emit/Packing.h"
 
+#include "Codegen/CostModel.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
@@ -201,10 +203,35 @@ private:
     evaluator.emitStores(/*inner=*/!reduce);
   }
 
-  void prefetchEpilogue(Tile tile) {
-    auto distant = llvm::make_filter_range(
-        nest.getOps<MemoryOpInterface>(),
-        [](MemoryOpInterface op) { return op.getPrefetched(); });
+  /// The tiles of some rows cover one run of `op`. Each asks for its share of a
+  /// later run, so that the lines arrive in order.
+  void prefetchAhead(Tile tile, MemoryOpInterface op) {
+    ArrayRef<int64_t> extents = nest.getExtents();
+    int64_t bytes = getStorageBytes(getElementTypeOrSelf(op.getTensor()));
+    Point point = cursor.point;
+    // Earlier rows have fetched all but the far end of a window.
+    for (unsigned loop : plan.depthLoops)
+      point[loop] = op.getAccess().strides[loop] > 0 ? extents[loop] - 1 : 0;
+    Index &position = point[plan.columnLoop];
+    position =
+        position * tile.rows + std::max(cost::kLookaheadBytes / bytes,
+                                        plan.rows * extents[plan.columnLoop]);
+    int64_t line = kBufferAlignment / bytes;
+    for (int64_t done = 0; done < tile.rows * tile.columns; done += line) {
+      Evaluator(frame, nest, cursor.variance, point).prefetch(op);
+      position = position + line;
+    }
+  }
+
+  void prefetch(Tile tile) {
+    SmallVector<MemoryOpInterface> distant;
+    for (auto op : nest.getOps<MemoryOpInterface>()) {
+      if (op.getPrefetched() && cost::looksAhead(plan, op))
+        prefetchAhead(tile, op);
+      else if (op.getPrefetched() &&
+               (isa<StoreOp>(op) || !cursor.variance.isInner(op)))
+        distant.push_back(op);
+    }
     if (distant.empty())
       return;
     forEachRow(tile, [&](const Index &row) {
@@ -223,7 +250,7 @@ private:
 
   /// Emits `tile` over the whole depth.
   void emitTile(Tile tile) {
-    prefetchEpilogue(tile);
+    prefetch(tile);
     Values totals;
     forEachAccumulator(tile, [&](int64_t row, int64_t vector) {
       totals.push_back(start(atAccumulator(tile, row, vector)));

@@ -2,6 +2,7 @@
 
 #include "Codegen/Emit/Evaluator.h"
 
+#include "Codegen/CostModel.h"
 #include "Codegen/IR/Guards.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -125,6 +126,8 @@ Address Evaluator::locate(MemoryOpInterface op) {
   Address address{frame.values.lookup(op.getTensor()),
                   kernel::evaluate(access, point).materialize(frame.builder),
                   getStride(access)};
+  if (auto store = dyn_cast<StoreOp>(*op); store && lanes.width > 1)
+    address.blends = cost::isBlended(store, loop);
   if (!offset)
     return address;
   Value distance = evaluate(offset);

@@ -49,8 +49,21 @@ private:
     return {frame, nest, variance, moved, loop, lanes};
   }
 
-  /// Adds one vector of products to each of `sums`, which are row-major.
-  Values addProducts(Values sums, int64_t columns, Lanes lanes) {
+  /// Replaces the first `count` lanes of `vector` by `zero`.
+  Value clearLanes(Value vector, int64_t count, double zero) {
+    if (count == 0)
+      return vector;
+    Value scalar = arith::ConstantOp::create(
+        builder, builder.getFloatAttr(contraction.sum.getType(), zero));
+    return arith::SelectOp::create(
+        builder, createMask(builder, {tile.getWidth(), count}),
+        broadcast(builder, scalar, tile.getWidth()), vector);
+  }
+
+  /// Adds one vector of products to each of `sums`, which are row-major. Its
+  /// first lanes may be `repeated`, and then add -0, which changes nothing.
+  Values addProducts(Values sums, int64_t columns, int64_t repeated) {
+    Lanes lanes{tile.getWidth(), tile.getWidth()};
     int64_t rows = llvm::range_size(sums) / columns;
     // The first sum that needs the same vector of `factor` as `sum` does.
     auto findFirstUser = [&](Value factor, int64_t sum) {
@@ -59,11 +72,13 @@ private:
              ((loops & loopBit(columnLoop)) ? sum % columns : 0);
     };
     DenseMap<std::pair<Value, int64_t>, Value> known;
-    auto evaluate = [&](Value factor, int64_t sum) {
+    auto evaluate = [&](Value factor, int64_t sum, double zero) {
       Value &vector = known[{factor, findFirstUser(factor, sum)}];
       if (!vector)
-        vector = at(sum / columns, sum % columns, depthLoops.back(), lanes)
-                     .evaluateLanes(factor);
+        vector = clearLanes(
+            at(sum / columns, sum % columns, depthLoops.back(), lanes)
+                .evaluateLanes(factor),
+            repeated, zero);
       return vector;
     };
 
@@ -83,15 +98,10 @@ private:
       return findFirstUser(passing, x) < findFirstUser(passing, y);
     });
     for (int64_t sum : order) {
-      Value a = evaluate(contraction.factors[0], sum);
-      Value b = evaluate(contraction.factors[1], sum);
-      Value next = multiplyAdd(builder, a, b, sums[sum],
-                               nest.getProductsAttr().getFma());
-      sums[sum] =
-          lanes.count == lanes.width
-              ? next
-              : arith::SelectOp::create(builder, createMask(builder, lanes),
-                                        next, sums[sum]);
+      Value a = evaluate(contraction.factors[0], sum, -0.0);
+      Value b = evaluate(contraction.factors[1], sum, 0.0);
+      sums[sum] = multiplyAdd(builder, a, b, sums[sum],
+                              nest.getProductsAttr().getFma());
     }
     return sums;
   }
@@ -101,8 +111,10 @@ private:
         builder, builder.getFloatAttr(contraction.sum.getType(), -0.0));
     Values zeros(rows * columns, broadcast(builder, zero, tile.getWidth()));
     auto step = [&](const Index &begin, int64_t count, ValueRange sums) {
-      point[depthLoops.back()] = begin;
-      return addProducts(sums, columns, {tile.getWidth(), count});
+      // A last, shorter vector steps back, which spares its loads a mask.
+      int64_t repeated = tile.getWidth() - count;
+      point[depthLoops.back()] = begin - repeated;
+      return addProducts(sums, columns, repeated);
     };
     return forEachPoint(builder, depthLoops.drop_back(), spans, point, zeros,
                         [&](ValueRange sums) {

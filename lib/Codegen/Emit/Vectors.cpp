@@ -86,6 +86,16 @@ static Value loadContiguous(ImplicitLocOpBuilder &builder, Value buffer,
       arith::ConstantOp::create(builder, builder.getZeroAttr(type)));
 }
 
+/// Where the vectors begin that cover `length` elements. The last one overlaps
+/// its neighbour, which spares it a mask.
+static SmallVector<int64_t> coverWithVectors(int64_t length, int64_t width) {
+  SmallVector<int64_t> begins;
+  for (int64_t begin = 0; begin + width < length; begin += width)
+    begins.push_back(begin);
+  begins.push_back(std::max<int64_t>(length - width, 0));
+  return begins;
+}
+
 /// Loads all that lies between the first lane and the last, and picks the
 /// lanes.
 static Value loadAndShuffle(ImplicitLocOpBuilder &builder,
@@ -93,7 +103,7 @@ static Value loadAndShuffle(ImplicitLocOpBuilder &builder,
   int64_t reach = (lanes.count - 1) * address.stride;
   int64_t lowest = std::min<int64_t>(reach, 0), length = std::abs(reach) + 1;
   Value result;
-  for (int64_t begin = 0; begin < length; begin += lanes.width) {
+  for (int64_t begin : coverWithVectors(length, lanes.width)) {
     Value piece = loadContiguous(
         builder, address.buffer, shift(builder, address.base, lowest + begin),
         {lanes.width, std::min(lanes.width, length - begin)});
@@ -143,6 +153,27 @@ static void storeInPieces(ImplicitLocOpBuilder &builder, Value value,
   }
 }
 
+/// Puts the lanes of `value` into the vectors that cover `length` elements.
+static void blendAndStore(ImplicitLocOpBuilder &builder, Value value,
+                          const Address &address, int64_t length) {
+  auto type = cast<VectorType>(value.getType());
+  int64_t width = type.getNumElements();
+  // All loads come first, since one would wait for a store that it overlaps.
+  SmallVector<std::pair<Value, Value>> pieces;
+  for (int64_t begin : coverWithVectors(length, width)) {
+    Value base = shift(builder, address.base, begin);
+    Value held = vector::LoadOp::create(builder, type, address.buffer, base);
+    auto mask = llvm::to_vector(llvm::seq(width));
+    for (int64_t &lane : mask)
+      if ((begin + lane) % address.stride == 0)
+        lane = width + ((begin + lane) / address.stride);
+    pieces.emplace_back(vector::ShuffleOp::create(builder, held, value, mask),
+                        base);
+  }
+  for (auto [piece, base] : pieces)
+    vector::StoreOp::create(builder, piece, address.buffer, base);
+}
+
 void kernel::storeLanes(ImplicitLocOpBuilder &builder, Value value,
                         const Address &address, Lanes lanes) {
   if (lanes.width == 1) {
@@ -151,6 +182,9 @@ void kernel::storeLanes(ImplicitLocOpBuilder &builder, Value value,
     vector::ScatterOp::create(builder, Type(), address.buffer, address.base,
                               getLaneOffsets(builder, address, lanes.width),
                               createMask(builder, lanes), value);
+  } else if (int64_t length = ((lanes.count - 1) * address.stride) + 1;
+             address.blends && length >= lanes.width) {
+    blendAndStore(builder, value, address, length);
   } else if (address.stride != 1 || lanes.count == 1) {
     // Scatter instructions are no faster than this, where they exist at all.
     // With AVX-512, LLVM 22 stores a single masked lane at the width that it

@@ -41,9 +41,11 @@ struct Address {
   mlir::Value base;
   int64_t stride = 1;
   mlir::Value offsets = nullptr;
+  /// Whether a store is to read what lies between its lanes, and write it back.
+  bool blends = false;
 };
 
-/// These touch no memory for the lanes that are not in use.
+/// These touch no memory beyond the first and the last lane that is in use.
 mlir::Value loadLanes(mlir::ImplicitLocOpBuilder &builder,
                       const Address &address, Lanes lanes);
 void storeLanes(mlir::ImplicitLocOpBuilder &builder, mlir::Value value,

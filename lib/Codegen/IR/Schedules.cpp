@@ -87,6 +87,27 @@ bool kernel::isInterleaved(MemoryOpInterface op, unsigned loop,
          access.strides[loop] == rows;
 }
 
+bool kernel::ownsGaps(StoreOp store, unsigned loop) {
+  // The store as it would be if it wrote the gaps too.
+  Access filled = store.getAccess();
+  SmallVector<int64_t> extents(getNest(store).getExtents());
+  extents[loop] =
+      ((extents[loop] - 1) * std::exchange(filled.strides[loop], 1)) + 1;
+  for (auto [extent, stride] : llvm::zip_equal(extents, filled.strides))
+    if (stride == 0)
+      extent = 1;
+  if (!filled.isInjective(extents))
+    return false;
+  if (!store.getOffset())
+    return true;
+  // Another offset, as that of another block, has to clear all of this one.
+  auto [least, greatest] = filled.getBounds(extents);
+  auto multiple = store.getOffset().getDefiningOp<arith::MulIOp>();
+  APInt step;
+  return multiple && matchPattern(multiple.getRhs(), m_ConstantInt(&step)) &&
+         step.sgt(greatest - least);
+}
+
 bool kernel::canVectorize(NestOp nest, const Variance &variance, unsigned loop,
                           Numerics numerics) {
   if (getRangedLoops(nest) & loopBit(loop))
@@ -282,8 +303,9 @@ static bool fitsInnerProducts(NestOp nest, const Variance &variance) {
                              ordered.end()) &&
          products ==
              getPlainProducts(nest.getContext(), depth, products.getFma()) &&
-         tile.getLoop() == depth.back() && tile.getVectors() > 1 &&
-         tile.getVectors() <= tile.getWidth() &&
+         tile.getLoop() == depth.back() &&
+         tile.getWidth() <= nest.getExtents()[depth.back()] &&
+         tile.getVectors() > 1 && tile.getVectors() <= tile.getWidth() &&
          tasks.isAligned(*row, tile.getRows()) &&
          tasks.isAligned(*column, tile.getVectors()) &&
          llvm::none_of(nest.getOps<MemoryOpInterface>(),

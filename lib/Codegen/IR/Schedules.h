@@ -58,6 +58,10 @@ bool isScatter(NestOp nest, const Variance &variance);
 bool isInterleaved(MemoryOpInterface op, unsigned loop, unsigned rowLoop,
                    int64_t width);
 
+/// Whether nothing that may run beside `store` writes between the elements that
+/// it reaches along `loop`, whose stride is positive.
+bool ownsGaps(StoreOp store, unsigned loop);
+
 /// Whether the steps of `loop` may run side by side, in the lanes of a vector.
 bool canVectorize(NestOp nest, const Variance &variance, unsigned loop,
                   Numerics numerics);

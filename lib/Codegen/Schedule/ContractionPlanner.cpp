@@ -223,18 +223,18 @@ private:
   }
 
   /// The heights that a tile may have. It takes two short row loops whole, if
-  /// one has too few accumulators to keep both vector units busy.
+  /// one has too few accumulators to keep both vector units busy, or if only
+  /// more rows save loads.
   SmallVector<int64_t> listHeights(int64_t allRows, int64_t side) {
     SmallVector<int64_t> heights;
     for (int64_t rows = side; rows <= std::min(allRows, kMaxRows); rows += side)
       heights.push_back(rows);
     int64_t stacked =
         plan.tasks.getNumPoints(ArrayRef(plan.rowLoops).take_back(2));
+    auto accumulators = static_cast<double>(allRows * countColumnVectors());
     if (plan.rowLoops.size() > 1 && stacked <= kMaxRows && side == 1 &&
         !findRange(nest) &&
-        kInstructionCycles *
-                static_cast<double>(allRows * countColumnVectors()) <
-            kFmaLatency)
+        (hasVectorsOfA || kInstructionCycles * accumulators < kFmaLatency))
       heights.push_back(stacked);
     return heights;
   }
@@ -284,8 +284,11 @@ private:
         load && plan.getColumns() >= extents[plan.columnLoop] &&
         load.getStrides()[plan.depthLoops.back()] <= plan.getColumns() &&
         plan.tasks.getNumPoints(plan.depthLoops) <= getPanelDepth();
-    plan.packsB =
-        !isDense && reuse >= (load ? kRowsToPack : kTilesToPack * plan.rows);
+    // Chunks keep it there with A, where both are read along a long depth.
+    bool waitsForChunks = load && hasVectorsOfA && !isUpdate(nest) &&
+                          plan.tasks.getNumPoints(plan.depthLoops) > 2 * reuse;
+    plan.packsB = !isDense && !waitsForChunks &&
+                  reuse >= (load ? kRowsToPack : kTilesToPack * plan.rows);
   }
 
   /// Packs A if a step would wait for it, and there are columns to repay that.
@@ -357,7 +360,10 @@ private:
     // The sums that wait between two chunks should not outweigh one.
     int64_t allRows = plan.tasks.getNumPoints(plan.rowLoops);
     int64_t steps = std::max({kMinChunkRows, kChunkBytes / rowBytes, allRows});
-    if (isUpdate(nest) || findRange(nest) || allRows <= plan.rows ||
+    bool hasSeveralTiles =
+        allRows > plan.rows ||
+        (plan.stacksRows() && countColumnVectors() > plan.vectors);
+    if (isUpdate(nest) || findRange(nest) || !hasSeveralTiles ||
         plan.tasks.getNumPoints(plan.depthLoops) <= 2 * steps)
       return;
     choosePanels();
@@ -434,7 +440,7 @@ private:
       double each =
           kInstructionCycles * static_cast<double>(countInstructions(&op));
       if (auto store = dyn_cast<StoreOp>(op))
-        each = estimateStore(store.getStrides()[plan.columnLoop], plan.width);
+        each = estimateStore(store, plan.columnLoop, plan.width);
       else if (auto load = dyn_cast<LoadOp>(op))
         each = estimateLoad(load.getStrides()[plan.columnLoop], plan.width);
       total += each * rows * vectors;

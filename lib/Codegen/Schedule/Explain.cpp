@@ -108,7 +108,8 @@ static StringRef explainSlowness(NestOp nest) {
     int64_t stride = op.getAccess().strides[*loop];
     bool isIndexed = variance.of(op.getOffset()) & loopBit(*loop);
     auto load = dyn_cast<LoadOp>(*op);
-    if (!load && (isIndexed || (stride != 0 && stride != 1)))
+    if (!load && (isIndexed || (stride != 0 && stride != 1 &&
+                                !cost::isBlended(cast<StoreOp>(*op), *loop))))
       return "a result is scattered lane by lane";
     if (load &&
         !(products && products.getTransposedLoop() && variance.isInner(op)) &&

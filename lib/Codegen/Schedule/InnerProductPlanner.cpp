@@ -130,8 +130,7 @@ private:
       auto instructions = static_cast<double>(countInstructions(&op));
       auto load = dyn_cast<LoadOp>(op);
       if (auto store = dyn_cast<StoreOp>(op)) {
-        epilogue +=
-            estimateStore(store.getStrides()[tile.columnLoop], tile.columns);
+        epilogue += estimateStore(store, tile.columnLoop, tile.columns);
       } else if (!variance.isInner(&op)) {
         epilogue += kInstructionCycles * instructions;
       } else if (instructions != 0) {
@@ -141,9 +140,11 @@ private:
           others += copies * instructions;
         else if (variance.of(load.getOffset()) & loopBit(tile.lanes))
           loads += copies * kGatherCycles * static_cast<double>(tile.width);
-        else
-          loads +=
-              copies * estimateLoad(load.getStrides()[tile.lanes], tile.width);
+        else if (int64_t stride = load.getStrides()[tile.lanes];
+                 stride == 0 || stride == 1)
+          loads += copies;
+        else // Its shuffles keep the vector units from the products.
+          others += copies * estimateLoad(stride, tile.width);
       }
     }
     double step =

@@ -103,12 +103,11 @@ private:
              static_cast<double>(llvm::alignTo(extent, width)) /
              static_cast<double>(extent);
     }
-    int64_t stride = op.getAccess().strides[loop];
-    if (isa<StoreOp>(op))
-      return cost::estimateStore(stride, width);
+    if (auto store = dyn_cast<StoreOp>(*op))
+      return cost::estimateStore(store, loop, width);
     if (variance.of(op.getOffset()) & loopBit(loop))
       return cost::kGatherCycles * static_cast<double>(width);
-    return cost::estimateLoad(stride, width);
+    return cost::estimateLoad(op.getAccess().strides[loop], width);
   }
 
   double estimateCycles(unsigned loop) {

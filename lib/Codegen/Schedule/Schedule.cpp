@@ -35,16 +35,18 @@ int64_t PlanContext::countTasks(double cycles) const {
 }
 
 /// Marks what a tile's epilogue will touch in memory, to arrive during its
-/// depth. The hardware does not foresee such short pieces of many rows.
-static void choosePrefetches(NestOp nest, unsigned columnLoop,
+/// depth, and a factor that short tiles pass through. The hardware does not
+/// foresee such short pieces of many rows.
+static void choosePrefetches(NestOp nest, const ContractionSchedule &plan,
                              const Target &target) {
   Variance variance(nest);
   for (auto op : nest.getOps<MemoryOpInterface>()) {
     bool isEpilogue = isa<StoreOp>(op) ||
                       (!variance.isInner(op) &&
                        variance.of(op->getResult(0)) == getParallelLoops(nest));
-    op.setPrefetched(isEpilogue && !variance.of(op.getOffset()) &&
-                     op.getAccess().strides[columnLoop] == 1 &&
+    op.setPrefetched((isEpilogue || cost::looksAhead(plan, op)) &&
+                     !variance.of(op.getOffset()) &&
+                     op.getAccess().strides[plan.columnLoop] == 1 &&
                      !cost::staysInCache(target, countBytes(op.getTensor())));
   }
 }
@@ -52,7 +54,7 @@ static void choosePrefetches(NestOp nest, unsigned columnLoop,
 static void schedule(NestOp nest, const PlanContext &context) {
   if (auto plan = planContraction(nest, context)) {
     plan->write(nest);
-    choosePrefetches(nest, plan->columnLoop, context.target);
+    choosePrefetches(nest, *plan, context.target);
     ++numTiled;
   } else if (scheduleInnerProducts(nest, context)) {
     ++numTiled;

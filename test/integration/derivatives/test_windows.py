@@ -1,6 +1,7 @@
 """The gradient of what a window reads is a convolution, with the values of a scatter-add."""
 
 import itertools
+import random
 import re
 from dataclasses import dataclass
 
@@ -23,6 +24,8 @@ class Convolution:
     named: str = ""
     # Entries at the end of each window's axis that nothing reads.
     slack: int = 0
+    # Zeros that the function puts at both ends of each such axis, if its extents are static.
+    padding: int = 0
 
     def __post_init__(self):
         points = np.indices(self.loops.values(), sparse=True)
@@ -32,11 +35,16 @@ class Convolution:
         self.shapes = [[int(place.max()) + 1 for place in places] for places in self.places]
         for axis, index in enumerate(self.axes[0]):
             self.shapes[0][axis] += self.slack * (index not in self.loops)
+        self.borders = [self.padding * (index not in self.loops) for index in self.axes[0]]
+        self.inside = tuple(
+            slice(border, n - border)
+            for border, n in zip(self.borders, self.shapes[0], strict=True)
+        )
 
     def function(self, name, is_dynamic, element="f64"):
-        x, w, y = (
+        image, x, w, y = (
             f"tensor<{''.join('?x' if is_dynamic else f'{n}x' for n in shape)}f64>"
-            for shape in self.shapes
+            for shape in [[part.stop - part.start for part in self.inside], *self.shapes]
         )
         maps = ", ".join(f"affine_map<({', '.join(self.loops)}) -> ({i})>" for i in self.indices)
         kinds = ", ".join('"parallel"' if n in self.axes[2] else '"reduction"' for n in self.loops)
@@ -47,7 +55,14 @@ class Convolution:
               %next = arith.addf %sum, %product : f64
               linalg.yield %next : f64
             }}"""
-        text = f"""func.func @f(%x: {x}, %w: {w}, %y: {y}) -> {y} {{
+        pad = f"""%zero = arith.constant 0.0 : f64
+              %x = tensor.pad %image low{self.borders} high{self.borders} {{
+              ^bb0({", ".join(f"%i{axis}: index" for axis in range(len(self.borders)))}):
+                tensor.yield %zero : f64
+              }} : {image} to {x}"""
+        first, start = ("%image", pad) if self.padding else ("%x", "")
+        text = f"""func.func @f({first}: {image}, %w: {w}, %y: {y}) -> {y} {{
+              {start}
               %z = linalg.{f"{self.named} {operands}" if self.named else generic} -> {y}
               return %z : {y}
             }}"""
@@ -152,6 +167,22 @@ LARGE = [
         ("n, c, h + i * 2, w * 2 + j", "c, i, j", "n, c, h, w"),
         {"n": 3, "c": 5, "h": 18, "w": 21, "i": 5, "j": 11},
     ),
+    # The rows of the padded cotangent share their borders, and a block has some of the channels.
+    Convolution(
+        ("n, c, h + i, w + j", "c, i, j", "n, c, h, w"),
+        {"n": 4, "c": 48, "h": 37, "w": 35, "i": 2, "j": 3},
+    ),
+    # The border of the gradient is cropped, in one convolution and in each of four phases.
+    Convolution(
+        ("n, h + i, w + j, c", "i, j, c", "n, h, w, c"),
+        {"n": 2, "h": 9, "w": 10, "c": 12, "i": 5, "j": 5},
+        padding=2,
+    ),
+    Convolution(
+        ("n, c, h * 2 + i, w * 2 + j", "f, c, i, j", "n, f, h, w"),
+        {"n": 2, "f": 3, "h": 6, "w": 21, "c": 2, "i": 3, "j": 3},
+        padding=1,
+    ),
 ]
 each_kind_of_extent = pytest.mark.parametrize("is_dynamic", [False, True])
 
@@ -172,12 +203,10 @@ def test_the_values_are_those_of_a_scatter(run, is_dynamic):
         np.testing.assert_array_equal(found, case.scatter(w, g), str(case), strict=True)
 
 
-@pytest.mark.parametrize(
-    ("element", "numerics"), [("f32", "fast"), ("f64", "fast"), ("f32", "exact")]
-)
-def test_large_ones_and_both_gradients(element, numerics):
-    cases = WIDE + LARGE
+def check_both_gradients(cases, element, numerics):
     points = [[*case.draw_point(), case.draw_point()[2]] for case in cases]
+    for case, point in zip(cases, points, strict=True):
+        point[0] = point[0][case.inside]
     functions = [
         case.function(f"c{n}", False, element).derivative("vjp", [0, 1])
         for n, case in enumerate(cases)
@@ -186,8 +215,49 @@ def test_large_ones_and_both_gradients(element, numerics):
         list(zip(functions, points, strict=True)), numerics=numerics, threads=3
     )
     for case, (x, w, _, g), (dx, dw) in zip(cases, points, results, strict=True):
-        np.testing.assert_array_equal(dx, case.scatter(w, g), str(case))
-        np.testing.assert_array_equal(dw, case.scatter(x, g, into=1), str(case))
+        padded = np.pad(x, [(border, border) for border in case.borders])
+        np.testing.assert_array_equal(dx, case.scatter(w, g)[case.inside], str(case))
+        np.testing.assert_array_equal(dw, case.scatter(padded, g, into=1), str(case))
+
+
+@pytest.mark.parametrize(
+    ("element", "numerics"), [("f32", "fast"), ("f64", "fast"), ("f32", "exact")]
+)
+def test_large_ones_and_both_gradients(element, numerics):
+    check_both_gradients(WIDE + LARGE, element, numerics)
+
+
+def draw_convolution(rng):
+    """Channels first or last, in groups that may have one channel each."""
+    rows, columns = (
+        f"{o} * {rng.choice([1, 1, 1, 2, 2, 3])} + {k} * {rng.choice([1, 1, 1, 2])}"
+        for o, k in ("hi", "wj")
+    )
+    indices = rng.choice(
+        [
+            (f"n, g, c, {rows}, {columns}", "g, f, c, i, j", "n, g, f, h, w"),
+            (f"n, {rows}, {columns}, g, c", "i, j, g, c, f", "n, h, w, g, f"),
+        ]
+    )
+    g, c, f = rng.choice([(1, 1, 16), (1, 3, 9), (4, 2, 3), (12, 1, 1), (40, 1, 1), (16, 1, 2)])
+    loops = {"n": rng.choice([1, 4, 6]), "g": g, "f": f, "c": c}
+    loops |= {"h": rng.randint(5, 36), "w": rng.randint(5, 36)}
+    loops |= {"i": rng.randint(1, 3), "j": rng.randint(1, 5)}
+    return Convolution(indices, loops, slack=rng.randint(0, 1), padding=rng.choice([0, 0, 1, 2]))
+
+
+def pytest_generate_tests(metafunc):
+    if "seed" in metafunc.fixturenames:
+        option = metafunc.config.getoption
+        first, count = option("--first-seed"), 100 if option("--soak") else 3
+        metafunc.parametrize("seed", range(first, first + count))
+
+
+@pytest.mark.soak
+def test_random_convolutions(seed):
+    rng = random.Random(seed)
+    cases = [draw_convolution(rng) for _ in range(3)]
+    check_both_gradients(cases, rng.choice(["f32", "f64"]), rng.choice(["fast", "fast", "exact"]))
 
 
 @pytest.mark.parametrize(("case", "slices"), list(zip(WIDE, [5, 3, 10, 3], strict=True)))

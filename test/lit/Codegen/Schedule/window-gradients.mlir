@@ -1,4 +1,4 @@
-// RUN: topos-opt %s --topos-autodiff='func=depthwise,channels_first,image,gray,groups,dilated mode=vjp' -o %t
+// RUN: topos-opt %s --topos-autodiff='func=depthwise,channels_first,image,gray,groups,dilated,planes,padded mode=vjp' -o %t
 // RUN: topos-opt %t --topos-to-schedule='target=x86_64 cpu=x86-64-v3 cores=8' | FileCheck %s
 // RUN: topos-opt %t --topos-to-schedule='target=x86_64 cpu=x86-64-v3 numerics=exact' \
 // RUN:   | FileCheck %s --check-prefix=EXACT
@@ -10,12 +10,13 @@
 // CHECK: topos_kernel.launch blocks
 // CHECK-NOT: topos_kernel.launch blocks
 // CHECK: topos_kernel.nest [16, 16, 64, 3, 3] ordered 2
+// CHECK: topos_kernel.load {{.*}} prefetched : tensor<32x18x18x64xf32>
 // CHECK-NOT: topos_kernel.launch blocks
 // CHECK: topos_kernel.nest [15, 256] tile
 // CHECK-NOT: topos_kernel.launch blocks
 // CHECK: topos_kernel.nest [18, 18, 64, 3, 3] ordered 2
 // CHECK-NOT: topos_kernel.launch blocks
-// CHECK: topos_kernel.nest [3, 3, 64, 16, 16] ordered 2 {{.*}} chunks<loops = [3], sizes = [2]>
+// CHECK: topos_kernel.nest [3, 3, 64, 16, 16] ordered 2 {{.*}} rows = 9> {{.*}} chunks<loops = [3], sizes = [2]>
 func.func @depthwise(%x: tensor<32x18x18x64xf32>, %w: tensor<3x3x64xf32>) -> tensor<32x16x16x64xf32> {
   %zeros = arith.constant dense<0.0> : tensor<32x16x16x64xf32>
   %y = linalg.depthwise_conv_2d_nhwc_hwc ins(%x, %w : tensor<32x18x18x64xf32>, tensor<3x3x64xf32>)
@@ -77,4 +78,36 @@ func.func @dilated(%x: tensor<8x56x48xf32>, %w: tensor<3x48x64xf32>) -> tensor<8
       ins(%x, %w : tensor<8x56x48xf32>, tensor<3x48x64xf32>)
       outs(%zeros : tensor<8x32x64xf32>) -> tensor<8x32x64xf32>
   return %y : tensor<8x32x64xf32>
+}
+
+// A block has 12 channels of one image. The rows of its padded cotangent share their borders, so
+// the input gradient runs through all 34 x 34 positions in one loop.
+// CHECK-LABEL: @planes_vjp
+// CHECK: topos_kernel.launch blocks 128
+// CHECK: topos_kernel.nest [12, 32, 32, 3, 3] ordered 2
+// CHECK: topos_kernel.store %{{.+}}[1224, 34, 1] + 70
+// CHECK: topos_kernel.nest [12, 1156, 3, 3] ordered 2
+// CHECK: topos_kernel.nest [12, 3, 3, 32, 32] ordered 2
+func.func @planes(%x: tensor<16x96x34x34xf32>, %w: tensor<96x3x3xf32>) -> tensor<16x96x32x32xf32> {
+  %zeros = arith.constant dense<0.0> : tensor<16x96x32x32xf32>
+  %y = linalg.depthwise_conv_2d_nchw_chw ins(%x, %w : tensor<16x96x34x34xf32>, tensor<96x3x3xf32>)
+      outs(%zeros : tensor<16x96x32x32xf32>) -> tensor<16x96x32x32xf32>
+  return %y : tensor<16x96x32x32xf32>
+}
+
+// The gradient of the border is never computed, so both directions have 14 positions.
+// CHECK-LABEL: @padded_vjp
+// CHECK-NOT: topos_kernel.nest [20, 16, 7]
+// CHECK-COUNT-2: topos_kernel.nest [14, 16, 7] ordered 1
+// CHECK-NOT: topos_kernel.nest [20, 16, 7]
+func.func @padded(%image: tensor<1x14x16xf32>, %w: tensor<7x16xf32>) -> tensor<1x14x16xf32> {
+  %zero = arith.constant 0.0 : f32
+  %x = tensor.pad %image low[0, 3, 0] high[0, 3, 0] {
+  ^bb0(%n: index, %o: index, %c: index):
+    tensor.yield %zero : f32
+  } : tensor<1x14x16xf32> to tensor<1x20x16xf32>
+  %zeros = arith.constant dense<0.0> : tensor<1x14x16xf32>
+  %y = linalg.depthwise_conv_1d_nwc_wc ins(%x, %w : tensor<1x20x16xf32>, tensor<7x16xf32>)
+      outs(%zeros : tensor<1x14x16xf32>) -> tensor<1x14x16xf32>
+  return %y : tensor<1x14x16xf32>
 }
