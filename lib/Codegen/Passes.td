@@ -135,10 +135,13 @@ def ChooseLayoutsPass : Pass<"topos-choose-layouts", "::mlir::func::FuncOp"> {
     A tensor that only nests use gets the contiguous axis that its writer reads
     along, so that no transposition is needed. A contraction's result gets the
     one that suits its first reader, or has its groups side by side as its larger
-    factor does. The tensor's type stays as it is. A small operand that a nest
+    factor does. That changes no tensor's type. A small operand that a nest
     would gather many times is copied into the order in which it is read. So is
     a batch of large matrices whose batch axis is the contiguous one, and a factor
     of very few columns, which is laid along the depth as the other factor is.
+
+    Before all that, a temporary of which only a box is read is cropped to it, and
+    its writers leave out the rest.
   }];
   let dependentDialects = [tensor];
 }
@@ -232,7 +235,8 @@ def BlockNestsPass : Pass<"topos-block-nests", "::mlir::func::FuncOp"> {
     Tensors that do not leave the launch shrink to one block, in per-thread
     scratch. With `numerics=fast`, a sum over that axis joins too, and its
     partial results are added up afterwards. So does a nest that computes little,
-    and reads a large argument that another nest of the launch reads.
+    and reads a large argument that another nest of the launch reads. A block
+    that is still too large is cut along the next axis, if all nests share it.
   }];
   let options = targetOptions;
   let dependentDialects = [arith, tensor];
@@ -244,6 +248,9 @@ def TrimFillsPass : Pass<"topos-trim-fills", "::mlir::func::FuncOp"> {
     A pad is a fill, and then a nest that overwrites most of it. Where that nest
     writes long rows, only the gaps around them are filled. A small fill outside
     a launch stays whole, since each side of its border would be a kernel.
+
+    Rows share their borders if a window that slides over both can then run
+    through all of them in one loop.
   }];
   let options = cpuOptions;
 }
