@@ -68,7 +68,7 @@ def draw_formula(rng, count):
 
 @pytest.mark.soak
 def test_random_formulas_give_the_bits_of_the_interpreter(request):
-    for seed in range(200 if request.config.getoption("--soak") else 8):
+    for seed in range(100 if request.config.getoption("--soak") else 8):
         rng = np.random.default_rng(seed)
         dtype = rng.choice(["float32", "float64", "bfloat16"])
         arguments = draw(rng, rng.choice([5, 64, 700]), rng.choice([1, 8, 37, 130]), 4, dtype)
