@@ -247,7 +247,8 @@ def TrimFillsPass : Pass<"topos-trim-fills", "::mlir::func::FuncOp"> {
   let description = [{
     A pad is a fill, and then a nest that overwrites most of it. Where that nest
     writes long rows, only the gaps around them are filled. A small fill outside
-    a launch stays whole, since each side of its border would be a kernel.
+    a launch stays whole if its border has several sides, since each would be a
+    kernel.
 
     Rows share their borders if a window that slides over both can then run
     through all of them in one loop.

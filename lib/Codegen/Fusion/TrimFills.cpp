@@ -130,14 +130,14 @@ static void trim(NestOp fill, const Target &target) {
     return;
   int64_t size =
       overlapBorders(store).value_or(store.getType().getNumElements());
-  // Outside a block, each side of the border is a kernel of its own.
-  if (!isa<LaunchOp>(fill->getParentOp()) &&
-      cost::staysInCache(target, countBytes(store)))
-    return DECLINE(fill, "it is too small to repay more kernels");
   FailureOr<SmallVector<Box>> gaps = findGaps(store, size);
   if (failed(gaps) ||
       2 * countPoints(writer.getExtents(), store.getAccess().getLoops()) < size)
     return DECLINE(fill, "too little is overwritten, or in too short rows");
+  // Outside a block, each side of the border is a kernel of its own.
+  if (gaps->size() > 1 && !isa<LaunchOp>(fill->getParentOp()) &&
+      cost::staysInCache(target, countBytes(store)))
+    return DECLINE(fill, "it is too small to repay more kernels");
 
   OpBuilder builder(fill);
   Value tensor = fill.getStore(0).getTensor();
