@@ -239,7 +239,7 @@ def draw_convolution(rng):
             (f"n, {rows}, {columns}, g, c", "i, j, g, c, f", "n, h, w, g, f"),
         ]
     )
-    g, c, f = rng.choice([(1, 1, 16), (1, 3, 9), (4, 2, 3), (12, 1, 1), (40, 1, 1), (16, 1, 2)])
+    g, c, f = rng.choice([(1, 1, 16), (1, 3, 9), (4, 2, 3), (12, 1, 1), (96, 1, 1), (48, 1, 2)])
     loops = {"n": rng.choice([1, 4, 6]), "g": g, "f": f, "c": c}
     loops |= {"h": rng.randint(5, 36), "w": rng.randint(5, 36)}
     loops |= {"i": rng.randint(1, 3), "j": rng.randint(1, 5)}
