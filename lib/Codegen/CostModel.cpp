@@ -135,6 +135,14 @@ bool cost::Product::isHuge(const Target &target) const {
           bytes >= kMinHugeCaches * target.l2CacheBytes);
 }
 
+bool cost::scattersIntoSmallTables(NestOp nest) {
+  return isUpdate(nest) && nest.getOps<CarryOp>().empty() &&
+         llvm::all_of(nest.getStores(), [](StoreOp store) {
+           int64_t bytes = countBytes(store);
+           return store.getOffset() && bytes != 0 && bytes < 2 * kPageBytes;
+         });
+}
+
 int64_t cost::countTasks(const Target &target, double cycles,
                          bool isAmongForks) {
   double most = std::max(static_cast<double>(std::max(

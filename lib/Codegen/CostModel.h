@@ -305,6 +305,10 @@ inline constexpr double kLookCycles = 2, kRowCyclesPerOwner = 8 * kLookCycles;
 /// ahead.
 inline constexpr int64_t kScatterBatch = 4096, kRowsAhead = 8;
 
+/// Whether `nest` only scatters, into tables so small that tasks would take
+/// each cache line from one another.
+bool scattersIntoSmallTables(NestOp nest);
+
 /// The tasks to cut a kernel of `cycles` into. `isAmongForks` says that other
 /// kernels have spread its data over the cores' caches.
 int64_t countTasks(const Target &target, double cycles, bool isAmongForks);

@@ -17,17 +17,6 @@ using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
 
-/// Whether `nest` only scatters, into tables that threads would not share by
-/// rows. They could not do that for several tables at once.
-static bool scattersIntoSmallTables(NestOp nest) {
-  return isUpdate(nest) && nest.getOps<CarryOp>().empty() &&
-         llvm::all_of(nest.getStores(), [](StoreOp store) {
-           int64_t bytes = countBytes(store);
-           return store.getOffset() && bytes != 0 &&
-                  bytes < 2 * cost::kPageBytes;
-         });
-}
-
 /// Whether both nests read all of some tensor, and at the same points.
 static bool shareRows(NestOp earlier, NestOp later) {
   return llvm::any_of(earlier.getOps<LoadOp>(), [&](LoadOp first) {
@@ -86,7 +75,7 @@ unsigned kernel::joinScatters(Operation *root) {
   unsigned saved = 0;
   SmallVector<NestOp> scatters;
   for (NestOp nest : collectNests(root)) {
-    if (!scattersIntoSmallTables(nest))
+    if (!cost::scattersIntoSmallTables(nest))
       continue;
     for (size_t position = scatters.size(), left = cost::kNearbyNests;
          position-- != 0 && left-- != 0;) {

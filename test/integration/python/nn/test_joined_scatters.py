@@ -39,6 +39,7 @@ def test_each_table_gets_its_terms(rows, width):
     assert_same(one(*arguments), five(*arguments))
     assert_close(one(*arguments), expected, 1e-10)
     assert count_scatters(one, *arguments) == 1
+    assert re.search(r": update .*\n.*\n  tasks: 1\n", five.lower(*arguments).explain())
 
 
 def test_large_tables_keep_scatters_that_threads_share():
