@@ -45,6 +45,17 @@ def in_child(work):
         os._exit(int(work()))
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
+def keep_busy(work):
+    began = threading.Event()
+
+    def repeat_forever():
+        while True:
+            work()
+            began.set()
+
+    threading.Thread(target=repeat_forever, daemon=True).start()
+    began.wait()
+
 square = np.eye(8, dtype="f4")
 """
 
@@ -137,7 +148,7 @@ def test_an_interrupt_stops_a_compile(limit):
 @pytest.mark.parametrize(
     "work",
     [
-        "f(x); f(x.T)",
+        "f(x), f(x.T)",
         "topos.interpret(lambda x: x @ x)(x)",
         "topos.jit(lambda x: deep(x, 3))(square)",
     ],
@@ -148,15 +159,7 @@ def test_forks_and_the_exit_beside_a_busy_thread(work):
         warnings.simplefilter("ignore", DeprecationWarning)
         x = np.ones((300, 300), "f4")
         f = topos.jit(lambda x: x @ x)
-        began = threading.Event()
-
-        def work():
-            while True:
-                {work}
-                began.set()
-
-        threading.Thread(target=work, daemon=True).start()
-        began.wait()
+        keep_busy(lambda: ({work}))
         for _ in range(2):
             assert in_child(lambda: f(x)[0, 0] == 300) == 1
     """)
@@ -169,15 +172,7 @@ def test_the_exit_beside_a_thread_that_keeps_taking_the_gil(work):
     run(f"""
         x = np.ones((600, 600), "f4")
         f = topos.jit(lambda x: x[0])
-        began = threading.Event()
-
-        def work():
-            while True:
-                {work}
-                began.set()
-
-        threading.Thread(target=work, daemon=True).start()
-        began.wait()
+        keep_busy(lambda: ({work}))
         time.sleep(0.05)
     """)
 
