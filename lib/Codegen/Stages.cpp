@@ -30,6 +30,15 @@
 
 using namespace mlir;
 
+namespace {
+/// Upstream does not call this op a view, so no analysis of aliases would keep
+/// its buffer alive.
+struct TransposedView
+    : ViewLikeOpInterface::ExternalModel<TransposedView, memref::TransposeOp> {
+  Value getViewSource(Operation *op) const { return op->getOperand(0); }
+};
+} // namespace
+
 void topos::registerCodegenDialects(DialectRegistry &registry) {
   registry
       .insert<affine::AffineDialect, arith::ArithDialect,
@@ -51,6 +60,9 @@ void topos::registerCodegenDialects(DialectRegistry &registry) {
   memref::registerAllocationOpInterfaceExternalModels(registry);
   memref::registerBufferViewFlowOpInterfaceExternalModels(registry);
   memref::registerValueBoundsOpInterfaceExternalModels(registry);
+  registry.addExtension(+[](MLIRContext *context, memref::MemRefDialect *) {
+    memref::TransposeOp::attachInterface<TransposedView>(*context);
+  });
   scf::registerBufferDeallocationOpInterfaceExternalModels(registry);
   scf::registerBufferizableOpInterfaceExternalModels(registry);
   scf::registerValueBoundsOpInterfaceExternalModels(registry);
