@@ -111,6 +111,17 @@ static LogicalResult divideCount(affine::AffineApplyOp apply,
   return success();
 }
 
+/// Upstream multiplies constant strides, and takes a product of -2^63 for a
+/// dynamic one. A stride that no buffer has room for is never stepped by.
+static void dropHugeStrides(memref::SubViewOp view) {
+  constexpr unsigned kAddressBits = 48;
+  OpBuilder builder(view);
+  for (OpOperand &stride : view.getStridesMutable())
+    if (!llvm::isIntN(kAddressBits,
+                      getConstantIntValue(stride.get()).value_or(0)))
+      stride.set(arith::ConstantIndexOp::create(builder, view.getLoc(), 1));
+}
+
 /// Converts the ops that `mustGo`, and leaves all others.
 static LogicalResult convert(Operation *root,
                              const FrozenRewritePatternSet &patterns,
@@ -145,6 +156,7 @@ struct LowerAddressesPass
   }
 
   void runOnOperation() override {
+    getOperation().walk(dropHugeStrides);
     applyOnly(getOperation(), views, getArgumentName().data());
     RewritePatternSet patterns(&getContext());
     populateAffineToStdConversionPatterns(patterns);
