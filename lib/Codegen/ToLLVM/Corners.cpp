@@ -6,9 +6,10 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Index/IR/IndexOps.h"
-#include "mlir/Dialect/LLVMIR/LLVMTypes.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <cmath>
@@ -334,6 +335,24 @@ static LogicalResult checkTypes(Operation *op) {
   return success();
 }
 
+/// With AVX2, LLVM may read a lane that it knows to be masked off, if it does
+/// not know all of the mask. So it is told of none.
+static void hideLanes(OpOperand &mask) {
+  if (matchPattern(mask.get(), m_Constant()))
+    return;
+  ImplicitLocOpBuilder b(mask.getOwner()->getLoc(), mask.getOwner());
+  Value zero = ConstantOp::create(b, b.getI32IntegerAttr(0));
+  Value unknown = LLVM::InlineAsmOp::create(
+                      b, zero.getType(), zero, /*asm_string=*/"", "=r,0",
+                      /*has_side_effects=*/false, /*is_align_stack=*/false,
+                      LLVM::TailCallKind::None, /*asm_dialect=*/nullptr,
+                      /*operand_attrs=*/nullptr)
+                      .getRes();
+  Value none = vector::BroadcastOp::create(
+      b, mask.get().getType(), TruncIOp::create(b, b.getI1Type(), unknown));
+  mask.set(XOrIOp::create(b, mask.get(), none));
+}
+
 LogicalResult kernel::spellOutCorners(Operation *root, Numerics numerics) {
   WalkResult result = root->walk([&](Operation *op) {
     if (failed(checkTypes(op)))
@@ -351,6 +370,10 @@ LogicalResult kernel::spellOutCorners(Operation *root, Numerics numerics) {
       rewriter.replaceOp(
           op, {sum, CmpIOp::create(rewriter, op->getLoc(), CmpIPredicate::ult,
                                    sum, wide.getLhs())});
+    } else if (auto load = dyn_cast<vector::MaskedLoadOp>(op)) {
+      hideLanes(load.getMaskMutable());
+    } else if (auto store = dyn_cast<vector::MaskedStoreOp>(op)) {
+      hideLanes(store.getMaskMutable());
     } else if (Value value = spellOut(op, numerics)) {
       rewriter.replaceOp(op, value);
     }
