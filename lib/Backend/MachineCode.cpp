@@ -45,6 +45,9 @@ static constexpr unsigned kHugeInstructions = 16384;
 /// between them is not worth optimizing.
 static constexpr unsigned kMaxInstructionsPerCall = 32;
 static constexpr unsigned kManyCalls = 256;
+/// Without mask registers, x86 makes a branch of each select of floats, and
+/// moves all the rest of the block for it. So a huge block is cut into these.
+static constexpr unsigned kInstructionsPerBlock = 512;
 
 ArrayRef<Libcall> topos::getLibcalls() {
 #define TOPOS_LIBCALL(name, function)                                          \
@@ -235,6 +238,19 @@ static bool isLongAndStraight(const Function &function) {
   return isLong(function) && !hasLoop(function);
 }
 
+static void cutLongBlocks(Function &function) {
+  for (BasicBlock *block : to_vector(make_pointer_range(function))) {
+    // From the back, so that each instruction moves once.
+    auto rest = make_range(block->getFirstNonPHIOrDbgOrAlloca(), block->end());
+    SmallVector<Instruction *> cuts;
+    for (auto [position, instruction] : enumerate(rest))
+      if ((position + 1) % kInstructionsPerBlock == 0)
+        cuts.push_back(&instruction);
+    for (Instruction *cut : reverse(cuts))
+      block->splitBasicBlock(cut);
+  }
+}
+
 static Expected<std::string> compileWhole(Module &module,
                                           const topos::Target &target) {
   std::unique_ptr<TargetMachine> machine = target.createMachine();
@@ -242,8 +258,10 @@ static Expected<std::string> compileWhole(Module &module,
     return function.isDeclaration() || isLongAndStraight(function);
   });
   optimize(module, *machine);
-  if (isQuick)
+  if (isQuick) {
+    for_each(module, cutLongBlocks);
     machine->setOptLevel(CodeGenOptLevel::None);
+  }
   return emitObject(module, *machine);
 }
 
