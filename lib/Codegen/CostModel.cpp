@@ -143,16 +143,25 @@ bool cost::scattersIntoSmallTables(NestOp nest) {
          });
 }
 
-int64_t cost::countTasks(const Target &target, double cycles,
-                         bool isAmongForks) {
-  double most = std::max(static_cast<double>(std::max(
-                             kLeastTaskLimit, kTasksPerCore * target.cores)),
-                         cycles / kNoticedCycles);
-  double tasks = std::clamp<double>(cycles / kTaskCycles, 1, most);
+static double countUsefulTasks(const Target &target, double cycles,
+                               bool isAmongForks) {
+  using namespace cost;
+  int64_t most = std::max(kLeastTaskLimit, kTasksPerCore * target.cores);
+  double tasks =
+      std::clamp<double>(cycles / kTaskCycles, 1, static_cast<double>(most));
   // A fork costs less than fetching the operands from other cores' caches.
   if (isAmongForks && cycles >= kForkCycles)
     tasks = std::max(tasks, std::min(static_cast<double>(target.cores),
                                      2 * cycles / kForkCycles));
+  return tasks;
+}
+
+int64_t cost::countTasks(const Target &target, NestOp nest, double cycles,
+                         bool isAmongForks) {
+  double useful = scattersIntoSmallTables(nest)
+                      ? 1
+                      : countUsefulTasks(target, cycles, isAmongForks);
+  double tasks = std::max(useful, cycles / kNoticedCycles);
   // A power of two divides the usual extents, so that no task is short.
   return static_cast<int64_t>(llvm::bit_floor(static_cast<uint64_t>(tasks)));
 }

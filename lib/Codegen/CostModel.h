@@ -53,6 +53,8 @@ inline constexpr double kGatherCycles = 2, kScatterCycles = 2.5;
 inline constexpr double kTransposeCycles = 4;
 /// A few rows that alternate in memory take a shuffle and a blend or two.
 inline constexpr double kInterleaveCycles = 2.5;
+/// The largest weight of a branch, against 1 for the other way.
+inline constexpr int32_t kNearlyAlways = 1 << 20;
 
 /// Whether a loop fills enough of a vector to be read along, and transposed.
 inline bool repaysTransposing(int64_t extent, int64_t width) {
@@ -309,9 +311,10 @@ inline constexpr int64_t kScatterBatch = 4096, kRowsAhead = 8;
 /// each cache line from one another.
 bool scattersIntoSmallTables(NestOp nest);
 
-/// The tasks to cut a kernel of `cycles` into. `isAmongForks` says that other
-/// kernels have spread its data over the cores' caches.
-int64_t countTasks(const Target &target, double cycles, bool isAmongForks);
+/// The tasks to cut `nest` into, if it takes `cycles`. `isAmongForks` says that
+/// other kernels have spread its data over the cores' caches.
+int64_t countTasks(const Target &target, NestOp nest, double cycles,
+                   bool isAmongForks);
 
 /// Whether `launch` would take under half the time if its blocks ran in turn,
 /// and each nest forked. The margin is for what the caches then lose.

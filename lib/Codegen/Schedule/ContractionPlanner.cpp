@@ -97,7 +97,7 @@ public:
           variance.of(op.getResult(0)))
         epilogue += countInstructions(&op);
     plan.loopsEpilogue = epilogue > kMaxUnrolledEpilogue;
-    cutTasks(context.countTasks(cycles));
+    cutTasks(context.countTasks(nest, cycles));
     return std::move(plan);
   }
 

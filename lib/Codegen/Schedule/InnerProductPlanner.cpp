@@ -74,7 +74,7 @@ public:
         getPlainProducts(attributes, depth, context.target.hasFma));
 
     Grid tasks(extents);
-    int64_t wanted = context.countTasks(cycles);
+    int64_t wanted = context.countTasks(nest, cycles);
     for (unsigned loop : llvm::seq(nest.getNumParallel()))
       if (loop != best.columnLoop)
         tasks.cutTowards(loop, wanted, loop == best.rowLoop ? best.rows : 1);

@@ -22,8 +22,7 @@ public:
       op.setTransposed(false);
     nest.setUnguarded(maySumUnguarded(nest, variance));
     double cycles = chooseVectorLoop();
-    int64_t wanted =
-        cost::scattersIntoSmallTables(nest) ? 1 : context.countTasks(cycles);
+    int64_t wanted = context.countTasks(nest, cycles);
     if (vectorLoop && nest.getOrdered() == 0)
       chooseTransposes(*vectorLoop, wanted);
     else if (vectorLoop)

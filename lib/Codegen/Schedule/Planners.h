@@ -12,8 +12,8 @@ namespace topos::kernel {
 struct PlanContext {
   /// How many lanes the widest type of `nest` leaves in a register.
   int64_t getVectorWidth(NestOp nest) const;
-  /// The tasks to aim for, if the nest takes `cycles`.
-  int64_t countTasks(double cycles) const;
+  /// The tasks to aim for, if `nest` takes `cycles`.
+  int64_t countTasks(NestOp nest, double cycles) const;
 
   const Target &target;
   Numerics numerics;

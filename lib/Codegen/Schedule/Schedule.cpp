@@ -30,8 +30,8 @@ int64_t PlanContext::getVectorWidth(NestOp nest) const {
   return mayTrap(nest) ? 1 : target.vectorBytes / widest;
 }
 
-int64_t PlanContext::countTasks(double cycles) const {
-  return mayFork ? cost::countTasks(target, cycles, isAmongForks) : 1;
+int64_t PlanContext::countTasks(NestOp nest, double cycles) const {
+  return mayFork ? cost::countTasks(target, nest, cycles, isAmongForks) : 1;
 }
 
 /// Marks what a tile's epilogue will touch in memory, to arrive during its
