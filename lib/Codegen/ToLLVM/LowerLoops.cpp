@@ -111,15 +111,40 @@ static LogicalResult divideCount(affine::AffineApplyOp apply,
   return success();
 }
 
+/// The product of the constants in the stride of `buffer` along `axis`.
+static uint64_t getConstantStride(Value buffer, unsigned axis) {
+  auto view = buffer.getDefiningOp<memref::SubViewOp>();
+  SmallVector<int64_t> strides;
+  int64_t offset = 0;
+  if (succeeded(cast<MemRefType>(buffer.getType())
+                    .getStridesAndOffset(strides, offset)) &&
+      ShapedType::isStatic(strides[axis]))
+    return llvm::AbsoluteValue(strides[axis]);
+  if (!view)
+    return 1;
+  llvm::SmallBitVector kept = ~view.getDroppedDims();
+  unsigned own = *std::next(kept.set_bits_begin(), axis);
+  return llvm::SaturatingMultiply(
+      getConstantStride(view.getSource(), own),
+      llvm::AbsoluteValue(
+          getConstantIntValue(view.getMixedStrides()[own]).value_or(1)));
+}
+
 /// Upstream multiplies constant strides, and takes a product of -2^63 for a
 /// dynamic one. A stride that no buffer has room for is never stepped by.
 static void dropHugeStrides(memref::SubViewOp view) {
   constexpr unsigned kAddressBits = 48;
+  SmallVector<OpFoldResult> steps = view.getMixedStrides();
   OpBuilder builder(view);
-  for (OpOperand &stride : view.getStridesMutable())
-    if (!llvm::isIntN(kAddressBits,
-                      getConstantIntValue(stride.get()).value_or(0)))
-      stride.set(arith::ConstantIndexOp::create(builder, view.getLoc(), 1));
+  for (auto [axis, step] : llvm::enumerate(steps)) {
+    uint64_t stride = llvm::SaturatingMultiply(
+        getConstantStride(view.getSource(), axis),
+        llvm::AbsoluteValue(getConstantIntValue(step).value_or(1)));
+    if (isa<Value>(step) && !llvm::isUIntN(kAddressBits, stride))
+      view->setOperand(
+          view.getIndexOfDynamicStride(axis),
+          arith::ConstantIndexOp::create(builder, view.getLoc(), 1));
+  }
 }
 
 /// Converts the ops that `mustGo`, and leaves all others.
