@@ -43,6 +43,7 @@ topos_add_library(Codegen
     Fusion/JoinSlices.cpp
     Fusion/JoinSums.cpp
     Fusion/MergeNests.cpp
+    Fusion/OverlapBorders.cpp
     Fusion/PairProducts.cpp
     Fusion/Recompute.cpp
     Fusion/SinkSums.cpp

@@ -23,6 +23,16 @@ static Value getExtent(VectorBuilder &b, Value shaped, int64_t axis) {
   return memref::DimOp::create(b, shaped, axis);
 }
 
+Value vectors::getPosition(VectorBuilder &b, Value shaped, ValueRange indices) {
+  Value position = indices.front();
+  for (auto [axis, index] : llvm::drop_begin(llvm::enumerate(indices))) {
+    Value extent = getExtent(b, shaped, static_cast<int64_t>(axis));
+    position = arith::AddIOp::create(
+        b, arith::MulIOp::create(b, position, extent), index);
+  }
+  return position;
+}
+
 Value vectors::accessIf(VectorBuilder &b, Value condition, Value otherwise,
                         function_ref<Value()> access) {
   if (!condition)
@@ -141,14 +151,7 @@ static Value
 forEachLane(VectorBuilder &b, Op op, Value initial,
             function_ref<Value(Value held, Value lane, ValueRange at)> visit) {
   Value mask = b.flatten(op.getMask()), distances = b.flatten(op.getIndices());
-  Value start = op.getOffsets().front();
-  SmallVector<Value> extents;
-  for (auto [axis, offset] :
-       llvm::drop_begin(llvm::enumerate(op.getOffsets()))) {
-    extents.push_back(getExtent(b, op.getBase(), static_cast<int64_t>(axis)));
-    start = arith::AddIOp::create(
-        b, arith::MulIOp::create(b, start, extents.back()), offset);
-  }
+  Value start = getPosition(b, op.getBase(), op.getOffsets());
 
   Value zero = arith::ConstantIndexOp::create(b, 0);
   Value one = arith::ConstantIndexOp::create(b, 1);
@@ -163,7 +166,8 @@ forEachLane(VectorBuilder &b, Op op, Value initial,
         b, b.getLoc(), b.getIndexType(),
         vector::ExtractOp::create(b, distances, lane));
     SmallVector<Value> at = {arith::AddIOp::create(b, start, distance)};
-    for (Value extent : llvm::reverse(extents)) {
+    for (int64_t axis = op.getBaseType().getRank() - 1; axis > 0; --axis) {
+      Value extent = getExtent(b, op.getBase(), axis);
       at.insert(at.begin() + 1, arith::RemUIOp::create(b, at[0], extent));
       at[0] = arith::DivUIOp::create(b, at[0], extent);
     }

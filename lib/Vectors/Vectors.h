@@ -67,6 +67,10 @@ mlir::Value accessIf(VectorBuilder &builder, mlir::Value condition,
 mlir::Value getEnabledLanes(VectorBuilder &builder,
                             mlir::VectorTransferOpInterface op);
 
+/// The position of `indices` in a tensor or buffer, counted row by row.
+mlir::Value getPosition(VectorBuilder &builder, mlir::Value shaped,
+                        mlir::ValueRange indices);
+
 /// Whether `op` has a vector whose length is not known, or one whose lanes are
 /// not the elements of the tensor or buffer that it accesses.
 bool isUnsupported(mlir::Operation *op);

@@ -92,12 +92,8 @@ static void checkScattered(CheckBuilder &b, Op op) {
   if (!type || type.getRank() < 2 || !type.getLayout().isIdentity())
     return checkLanes(b, op.getBase(), op.getOffsets(), mask, getDistance);
 
-  SmallVector<Number> extents = b.getExtents(op.getBase());
-  Value start = b.materialize(b.number(0));
-  for (auto [offset, extent] : llvm::zip_equal(op.getOffsets(), extents))
-    start = arith::AddIOp::create(
-        b, arith::MulIOp::create(b, start, b.materialize(extent)), offset);
-  Number count = b.multiply(extents);
+  Value start = vectors::getPosition(lanes, op.getBase(), op.getOffsets());
+  Number count = b.multiply(b.getExtents(op.getBase()));
   forEachLane(b, mask, [&](Value lane) {
     b.require(Predicate::ult, b.add(start, getDistance(lane)), count,
               "position {} is outside the buffer");

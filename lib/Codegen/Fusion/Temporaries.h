@@ -42,6 +42,11 @@ struct Axes {
 /// computed. Returns whether it has. A nest that only sliced it is erased.
 bool crop(const Temporary &temporary);
 
+/// Moves the rows that `store` writes into a fill closer together, so that the
+/// border behind one is that before the next. Returns how many positions are in
+/// use then.
+std::optional<int64_t> overlapBorders(StoreOp store);
+
 } // namespace topos::kernel
 
 #endif // TOPOS_LIB_CODEGEN_FUSION_TEMPORARIES_H

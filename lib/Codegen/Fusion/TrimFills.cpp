@@ -60,63 +60,6 @@ static FailureOr<SmallVector<Box>> findGaps(StoreOp store, int64_t size) {
   return gaps;
 }
 
-/// The distance between two rows, now `pitch`, at which the nest of `load`
-/// could walk all of them in one loop.
-static std::optional<int64_t> findSeamlessPitch(LoadOp load, int64_t pitch) {
-  NestOp nest = getNest(load);
-  if (nest.getNumParallel() < 2)
-    return std::nullopt;
-  unsigned columns = nest.getNumParallel() - 1, rows = columns - 1;
-  int64_t length = nest.getExtents()[columns];
-  for (auto op : nest.getOps<AccessOpInterface>()) {
-    Access access = op.getAccess();
-    if (op == load
-            ? access.strides[columns] != 1 || access.strides[rows] != pitch
-            : access.strides[rows] != access.strides[columns] * length)
-      return std::nullopt;
-  }
-  return length;
-}
-
-/// Moves the rows that `store` writes into a fill closer together, so that the
-/// border behind one is that before the next. A window that slides over both
-/// borders then runs on from row to row, and fills all of its vectors. Returns
-/// how many positions are in use then.
-static std::optional<int64_t> overlapBorders(StoreOp store) {
-  std::optional<Temporary> pad = Temporary::find(store);
-  SmallVector<unsigned> loops = store.getAccess().getLoopsByStride();
-  if (!pad || pad->stores.size() != 2 || pad->loads.empty() || loops.size() < 2)
-    return std::nullopt;
-  LoadOp busiest = *llvm::max_element(pad->loads, [](LoadOp x, LoadOp y) {
-    return countPoints(getNest(x).getExtents()) <
-           countPoints(getNest(y).getExtents());
-  });
-  int64_t pitch = store.getStrides()[loops[1]];
-  std::optional<int64_t> wanted = findSeamlessPitch(busiest, pitch);
-  if (!wanted || *wanted >= pitch)
-    return std::nullopt;
-
-  // The fill is the same everywhere, and need not follow.
-  pad->stores = {store};
-  SmallVector<AccessOpInterface> accesses = pad->getAccesses();
-  int64_t rows = pad->size / pitch, shared = pitch - *wanted;
-  std::optional<SmallVector<LoopMap, 0>> places =
-      Axes::rowMajor({rows, pitch}).locate(accesses);
-  if (!places)
-    return std::nullopt;
-  const LoopMap &written = places->front();
-  auto [first, last] = written.oldLoops.back().getBounds(written.extents);
-  if (first < shared || last >= pitch - shared)
-    return std::nullopt;
-
-  for (auto [op, place] : llvm::zip_equal(accesses, *places))
-    op.setAccess(place.apply({{*wanted, 1}}));
-  simplify(getNest(busiest));
-  LOG_AT(store) << "its rows share " << shared << " elements of their borders";
-  ++numOverlapped;
-  return (rows * *wanted) + shared;
-}
-
 static void trim(NestOp fill, const Target &target) {
   if (!isPointwise(fill) || !fill->hasOneUse() ||
       !llvm::hasSingleElement(fill.getOps<AccessOpInterface>()))
@@ -128,8 +71,12 @@ static void trim(NestOp fill, const Target &target) {
   NestOp writer = getNest(store);
   if (findRange(writer) || !writer.getOps<ReloadOp>().empty())
     return;
-  int64_t size =
-      overlapBorders(store).value_or(store.getType().getNumElements());
+  int64_t size = store.getType().getNumElements();
+  if (std::optional<int64_t> used = overlapBorders(store)) {
+    LOG_AT(store) << "its rows share their borders";
+    ++numOverlapped;
+    size = *used;
+  }
   FailureOr<SmallVector<Box>> gaps = findGaps(store, size);
   if (failed(gaps) ||
       2 * countPoints(writer.getExtents(), store.getAccess().getLoops()) < size)

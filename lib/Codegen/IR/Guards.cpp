@@ -33,13 +33,20 @@ static Value matchNonZero(Value condition) {
              : Value();
 }
 
+/// `x`, if `condition` is `... && isnan(x)`.
+static Value matchNaN(Value condition) {
+  auto both = condition.getDefiningOp<arith::AndIOp>();
+  auto test = both ? both.getRhs().getDefiningOp<arith::CmpFOp>() : nullptr;
+  return test && test.getPredicate() == arith::CmpFPredicate::UNO &&
+                 test.getLhs() == test.getRhs()
+             ? test.getLhs()
+             : Value();
+}
+
 /// Whether `condition` holds only where `product` is NaN.
 static bool impliesNaN(Value condition, Value product) {
-  if (auto both = condition.getDefiningOp<arith::AndIOp>()) {
-    auto test = both.getRhs().getDefiningOp<arith::CmpFOp>();
-    return test && test.getPredicate() == arith::CmpFPredicate::UNO &&
-           test.getLhs() == product && test.getRhs() == product;
-  }
+  if (Value tested = matchNaN(condition))
+    return tested == product;
   // Topos ops spell it `where(factor, 0, product) != 0`.
   Value mask = matchNonZero(condition);
   auto inner = mask ? mask.getDefiningOp<arith::SelectOp>() : nullptr;
@@ -53,6 +60,17 @@ Value kernel::getGuardedProduct(Operation *op) {
   return select && impliesNaN(select.getCondition(), select.getFalseValue())
              ? select.getFalseValue()
              : Value();
+}
+
+Value kernel::getTestedValue(Operation *op) {
+  if (Value product = getGuardedProduct(op))
+    return product;
+  auto select = dyn_cast<arith::SelectOp>(op);
+  Value tested = select ? matchNaN(select.getCondition()) : Value();
+  auto difference = tested ? tested.getDefiningOp<arith::SubFOp>() : nullptr;
+  return difference && difference.getLhs() == difference.getRhs()
+             ? difference.getLhs()
+             : tested;
 }
 
 SetVector<Operation *> kernel::findUnguarded(NestOp nest) {

@@ -16,6 +16,10 @@ namespace topos::kernel {
 /// If `op` is a guard, the product that it gives wherever that is no NaN.
 mlir::Value getGuardedProduct(mlir::Operation *op);
 
+/// If `op` is a guard, a value that is not finite wherever it acts. In a higher
+/// derivative, that need not be the value that it guards.
+mlir::Value getTestedValue(mlir::Operation *op);
+
 /// Whether `nest` has guards in its sums, and a sum is NaN without them
 /// wherever one would have acted. It may then run without them, and again if
 /// need be.

@@ -257,7 +257,7 @@ private:
     cf::BranchOp::create(builder, rest);
     builder.setInsertionPointToEnd(current);
     cf::CondBranchOp::create(builder, isEmpty, poll, rest)
-        .setBranchWeights(ArrayRef<int32_t>{1, 1 << 20});
+        .setBranchWeights(ArrayRef<int32_t>{1, cost::kNearlyAlways});
   }
 
   void lower(CallOp call) {

@@ -32,30 +32,9 @@ using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
 
-/// The weight of the branch past the second run, against 1 for the other way.
-constexpr int32_t kNearlyAlways = 1 << 20;
-
 //===----------------------------------------------------------------------===//
 // Stretches
 //===----------------------------------------------------------------------===//
-
-/// If `op` is a guard, a value that is not finite wherever it acts. In a higher
-/// derivative, that need not be the value that it guards.
-static Value getTestedValue(Operation *op) {
-  if (Value product = getGuardedProduct(op))
-    return product;
-  auto select = dyn_cast<arith::SelectOp>(op);
-  auto both =
-      select ? select.getCondition().getDefiningOp<arith::AndIOp>() : nullptr;
-  auto test = both ? both.getRhs().getDefiningOp<arith::CmpFOp>() : nullptr;
-  if (!test || test.getPredicate() != arith::CmpFPredicate::UNO ||
-      test.getLhs() != test.getRhs())
-    return nullptr;
-  auto difference = test.getLhs().getDefiningOp<arith::SubFOp>();
-  return difference && difference.getLhs() == difference.getRhs()
-             ? difference.getLhs()
-             : test.getLhs();
-}
 
 /// Whether `op` is safe on what a guard would have mended. A NaN that became an
 /// integer could be an index or a divisor.
@@ -266,7 +245,8 @@ static void deferGuards(const Stretch &stretch) {
   builder.setInsertionPointToEnd(first);
   SmallVector<Value> witnesses = findWitnesses(stretch, results);
   cf::CondBranchOp::create(builder, isAnyNotFinite(builder, witnesses), second,
-                           ValueRange(), rest, results, {1, kNearlyAlways});
+                           ValueRange(), rest, results,
+                           {1, cost::kNearlyAlways});
   for (Operation *guard : llvm::make_first_range(stretch.guards)) {
     guard->replaceAllUsesWith(guard->getOperands().take_back());
     guard->erase();

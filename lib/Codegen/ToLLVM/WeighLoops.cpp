@@ -7,6 +7,8 @@
 
 #include "Codegen/PassDetail.h"
 
+#include "Codegen/CostModel.h"
+
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 #define DEBUG_TYPE "topos-weigh-loops"
@@ -19,9 +21,7 @@ namespace topos {
 } // namespace topos
 
 using namespace mlir;
-
-/// The largest weight of a branch, against 1 for the other way.
-constexpr int32_t kNearlyAlways = 1 << 20;
+using namespace topos::kernel;
 
 /// The constant that `bound` is, or that it is at most.
 static std::optional<int64_t> getUpperBound(Value bound) {
@@ -64,9 +64,10 @@ struct WeighLoopsPass : topos::impl::WeighLoopsPassBase<WeighLoopsPass> {
       if (!trips)
         return DECLINE(branch, "it tests no counter with constant bounds");
       ++numWeighed;
-      branch.setBranchWeights(ArrayRef<int32_t>{
-          static_cast<int32_t>(std::clamp<int64_t>(*trips, 1, kNearlyAlways)),
-          1});
+      branch.setBranchWeights(
+          ArrayRef<int32_t>{static_cast<int32_t>(std::clamp<int64_t>(
+                                *trips, 1, cost::kNearlyAlways)),
+                            1});
     });
   }
 };
