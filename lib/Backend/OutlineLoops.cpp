@@ -2,10 +2,9 @@
 
 #include "Backend/OutlineLoops.h"
 
-#include "llvm/ADT/MapVector.h"
 #include "llvm/Analysis/LoopInfo.h"
 #include "llvm/IR/Dominators.h"
-#include "llvm/IR/Instructions.h"
+#include "llvm/IR/IRBuilder.h"
 #include "llvm/Transforms/IPO/MergeFunctions.h"
 #include "llvm/Transforms/Utils/CodeExtractor.h"
 
@@ -29,22 +28,35 @@ static Function *outline(Loop &loop, const CodeExtractorAnalysisCache &cache) {
       loop.makeLoopInvariant(instruction, changed);
 
   // The extractor visits all uses of each input, so it is given stand-ins.
-  MapVector<Value *, Instruction *> standIns;
-  auto start = loop.getLoopPreheader()->getTerminator()->getIterator();
+  DenseMap<Value *, Value *> standIns;
+  SmallVector<FreezeInst *> placeholders;
+  BasicBlock *outside = loop.getLoopPreheader();
+  BasicBlock *inside = outside->splitBasicBlock(outside->getTerminator());
+  IRBuilder<> before(outside->getTerminator()), within(inside->getTerminator());
+  auto createStandIn = [&](Value *input) -> Value * {
+    Type *type = input->getType();
+    // With AVX-512, LLVM cannot pass some vectors of i1 to a function.
+    if (type->isVectorTy() && type->isIntOrIntVectorTy(1))
+      return within.CreateTrunc(
+          before.CreateZExt(input, type->getWithNewBitWidth(8)), type);
+    return placeholders.emplace_back(before.Insert(new FreezeInst(input)));
+  };
   for (Instruction *instruction : getInstructions(loop)) {
     for (Use &use : instruction->operands()) {
       if (!isa<Argument, Instruction>(use) || !loop.isLoopInvariant(use))
         continue;
-      Instruction *&standIn = standIns[use];
+      Value *&standIn = standIns[use];
       if (!standIn)
-        standIn = new FreezeInst(use, "", start);
+        standIn = createStandIn(use);
       use.set(standIn);
     }
   }
-  Function *outlined = CodeExtractor(loop.getBlocks()).extractCodeRegion(cache);
-  for (auto [input, standIn] : standIns) {
-    standIn->replaceAllUsesWith(input);
-    standIn->eraseFromParent();
+  SmallVector<BasicBlock *> blocks = {inside};
+  append_range(blocks, loop.blocks());
+  Function *outlined = CodeExtractor(blocks).extractCodeRegion(cache);
+  for (FreezeInst *placeholder : placeholders) {
+    placeholder->replaceAllUsesWith(placeholder->getOperand(0));
+    placeholder->eraseFromParent();
   }
   return outlined;
 }
