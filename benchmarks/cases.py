@@ -6,7 +6,7 @@ import itertools
 import re
 import subprocess
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,8 @@ class Case:
     count_flops: Callable[[], int] = lambda: 0
     peak: str = "f32"
     same_loss: bool = True
+    # Variables that the processes of all engines get.
+    environment: dict[str, str] = field(default_factory=dict)
 
 
 def engine_module(engine: str) -> Any:
@@ -46,6 +48,7 @@ def train(workload: Callable[[], workloads.Workload], engine: str) -> Timed:
         "topos/1 thread": {"threads": 1},
         "topos/8 threads": {"threads": 8},
         "topos/exact": {"numerics": "exact"},
+        "topos/AVX2": {"cpu": "haswell"},
         "topos/bf16": {"bf16": True},
         "torch/bf16": {"bf16": True},
     }
@@ -135,8 +138,24 @@ def bf16_case(model: Callable[[], workloads.Workload]) -> Case:
     )
 
 
+def avx2_case(model: Callable[[], workloads.Workload]) -> Case:
+    """Every engine is held to AVX2."""
+    return Case(
+        lambda engine: train(model, "topos/AVX2" if engine == "topos" else engine),
+        ALL_PEERS,
+        environment={
+            "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+            "ATEN_CPU_CAPABILITY": "avx2",
+            "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+            "ONEDNN_MAX_CPU_ISA": "AVX2",
+        },
+    )
+
+
 # Without instructions for it, bf16 is no faster than f32 in any engine.
 HAS_BF16 = "bf16" in Path("/proc/cpuinfo").read_text()
+HAS_AVX512 = "avx512f" in Path("/proc/cpuinfo").read_text()
+SMALL = workloads.SUITE | workloads.VARIANTS
 MATMUL_SIZES = [(1024, 1024, 1024), (256, 256, 256), (128, 784, 256), (250, 301, 97)]
 
 GROUPS: dict[str, dict[str, Case]] = {
@@ -145,6 +164,7 @@ GROUPS: dict[str, dict[str, Case]] = {
     "bf16": {f"{k} bf16": bf16_case(models.SUITE[k]) for k in ("minilm", "resnet18") if HAS_BF16},
     "training": {k: training_case(v, "topos/1 thread") for k, v in workloads.SUITE.items()},
     "variants": {k: training_case(v) for k, v in workloads.VARIANTS.items()},
+    "AVX2": {f"{k} AVX2": avx2_case(v) for k, v in SMALL.items() if HAS_AVX512},
     "matmul": {
         **{
             f"{m}x{k}x{n}{transposed and f' {transposed}ᵀ'}": matmul_case(m, k, n, transposed)

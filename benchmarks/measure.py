@@ -62,7 +62,9 @@ def start_worker(group: str, name: str, engine: str, cache: str) -> subprocess.P
         [find_python(engine), Path(__file__).parent / "worker.py", group, name, engine],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env=make_environment() | {"TORCHINDUCTOR_CACHE_DIR": cache},
+        env=make_environment()
+        | GROUPS[group][name].environment
+        | {"TORCHINDUCTOR_CACHE_DIR": cache},
         text=True,
     )
 

@@ -216,8 +216,9 @@ static std::vector<TensorSpec> getSpecs(const nb::list &leaves) {
 }
 
 static Executable compile(Program &program, bool isExact, int threads,
-                          const nb::list &examples) {
+                          const std::string &cpu, const nb::list &examples) {
   CompileOptions options;
+  options.cpu = cpu;
   options.numerics = isExact ? Numerics::Exact : Numerics::Fast;
   options.argumentSpecs = getSpecs(examples);
   options.interruptible = true;

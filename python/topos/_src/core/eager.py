@@ -68,7 +68,8 @@ def _evaluate(name: str, body: Callable[[], Any]) -> Any:
         arrays = program.interpret(arguments)
     else:
         key = (program.mlir(True), trace.is_exact)
-        arrays = _executables.get(key, lambda: program.compile(trace.is_exact, 0, []))(arguments)
+        run = _executables.get(key, lambda: program.compile(trace.is_exact, 0, "native", []))
+        arrays = run(arguments)
     for position, array in zip(traced, arrays, strict=True):
         leaves[position] = _deliver(array, leaves[position])
     return structure.unflatten(leaves)

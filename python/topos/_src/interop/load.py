@@ -81,6 +81,7 @@ def load(
     entry: str | None = None,
     numerics: Numerics = "fast",
     threads: int | None = None,
+    cpu: str = "native",
 ) -> Loaded:
     """Makes a function of MLIR text or bytecode, which is compiled for the shapes that it gets.
 
@@ -91,4 +92,4 @@ def load(
     if isinstance(mlir_text, os.PathLike):
         raise TypeError("load takes MLIR itself, not a path; pass `path.read_bytes()`")
     source = mlir_text.encode() if isinstance(mlir_text, str) else bytes(memoryview(mlir_text))
-    return Loaded(source, entry or "", Engine.of(numerics, threads))
+    return Loaded(source, entry or "", Engine.of(numerics, threads, cpu))

@@ -43,18 +43,22 @@ _QUIET_RECORDINGS = 10
 class Engine(NamedTuple):
     exact: bool
     threads: int
+    cpu: str
 
     @staticmethod
-    def of(numerics: Numerics, threads: int | None) -> Engine:
+    def of(numerics: Numerics, threads: int | None, cpu: str) -> Engine:
         if numerics not in ("fast", "exact"):
             raise ValueError(f'numerics must be "fast" or "exact", not {numerics!r}')
         if threads is not None and not 0 < operator.index(threads) < 2**31:
             raise ValueError(f"threads must be positive, not {threads}")
-        return Engine(numerics == "exact", threads or 0)
+        if not isinstance(cpu, str):
+            raise TypeError(f'cpu must be a name such as "x86-64-v3", not {cpu!r}')
+        return Engine(numerics == "exact", threads or 0, cpu)
 
     def to_options(self) -> dict[str, Any]:
         """The arguments of `of`. A pickle holds these, so that it names nothing private."""
-        return {"numerics": "exact" if self.exact else "fast", "threads": self.threads or None}
+        numerics = "exact" if self.exact else "fast"
+        return {"numerics": numerics, "threads": self.threads or None, "cpu": self.cpu}
 
 
 class _Recording(NamedTuple):
@@ -215,7 +219,7 @@ class Jitted(Generic[P, R]):
 
         run: Runner = program.interpret
         if self._engine:
-            run = program.compile(trace.is_exact, self._engine.threads, [])
+            run = program.compile(trace.is_exact, self._engine.threads, self._engine.cpu, [])
         if has_empty:
             run = functools.partial(_run_with_stand_ins, run, closure.results)
         scalars = [position for position, result in enumerate(closure.results) if result.weak]
@@ -245,6 +249,7 @@ def jit(
     static: ShapeLike = (),
     numerics: Numerics = "fast",
     threads: int | None = None,
+    cpu: str = "native",
 ) -> Jitted[P, R]: ...
 
 
@@ -255,6 +260,7 @@ def jit(
     static: ShapeLike = (),
     numerics: Numerics = "fast",
     threads: int | None = None,
+    cpu: str = "native",
 ) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
 
 
@@ -265,16 +271,18 @@ def jit(
     static: ShapeLike = (),
     numerics: Numerics = "fast",
     threads: int | None = None,
+    cpu: str = "native",
 ) -> Any:
     """Compiles `f` once for each combination of shapes, types and static values.
 
     `static` lists the positions of arguments that stay Python values. The arrays at the positions
     in `donate` are paired in order with results of the same shape and type, updated in place and
     returned. `numerics="exact"` gives the bits of `interpret`, and makes any function that calls
-    this one exact too. Without `f`, it is a decorator.
+    this one exact too. `cpu` names an older CPU to compile for, as LLVM does. Without `f`, it is a
+    decorator.
     """
     decorate = functools.partial(
-        Jitted, donate=donate, static=static, engine=Engine.of(numerics, threads)
+        Jitted, donate=donate, static=static, engine=Engine.of(numerics, threads, cpu)
     )
     return decorate if f is None else decorate(f)
 

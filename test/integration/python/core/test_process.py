@@ -138,10 +138,9 @@ def test_an_interrupt_stops_a_compile(limit):
         {limit}
         program = topos.jit(lambda x: deep(x, 12)).lower(square)._program
         threading.Timer(0.02, signal.raise_signal, [signal.SIGVTALRM]).start()
-        interrupt(program.compile, False, 1, [], after=0)
-        np.testing.assert_allclose(
-            program.compile(False, 1, [])([square]), program.interpret([square]), atol=1e-5
-        )
+        interrupt(program.compile, False, 1, "native", [], after=0)
+        compiled = program.compile(False, 1, "native", [])
+        np.testing.assert_allclose(compiled([square]), program.interpret([square]), atol=1e-5)
     """)
 
 

@@ -336,4 +336,4 @@ def test_a_step_on_a_few_rows_does_not_copy_the_table(rows):
 
     table = np.broadcast_to(np.float32(0), (rows, 32))
     lowered = topos.jit(step, donate=0).lower(table, np.zeros(16, np.int32), 0.1)
-    assert lowered._program.compile(False, 0, []).workspace_bytes < table.nbytes / 10
+    assert lowered._program.compile(False, 0, "native", []).workspace_bytes < table.nbytes / 10

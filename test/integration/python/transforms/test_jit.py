@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import topos
+from support import cpu_features, run
 from support.package import assert_close, assert_same, normal, run_python
 from topos import nn, optim
 
@@ -212,6 +213,21 @@ def test_exact_numerics_give_the_interpreters_bits():
     fast = [topos.jit(model, threads=threads)(x) for threads in (1, 2, 5)]
     assert_same(fast[1:], [fast[0]] * 2)
     assert_close([fast[0], model(x)], [expected] * 2, 1e-4)
+
+
+@pytest.mark.skipif("sse2" not in cpu_features(), reason="names a CPU of x86-64")
+def test_a_named_cpu_gives_the_bits_that_the_tools_give_for_it():
+    x, w = normal(20, 300, dtype=np.float32), normal(300, 40, dtype=np.float32)
+    product = topos.jit(lambda x, w: x @ w, cpu="x86-64")
+    module = product.lower(x, w).mlir
+    (expected,) = run(module, x, w, cpu="x86-64")
+    assert_same(product(x, w), expected)
+    assert_same(topos.load(module, cpu="x86-64")(x, w), expected)
+
+
+def test_an_unknown_cpu_is_named():
+    with pytest.raises(ValueError, match="unknown CPU 'pentagon'"):
+        topos.jit(topos.exp, cpu="pentagon")(1.0)
 
 
 def test_a_long_sum_is_accurate_outside_jit_too():
