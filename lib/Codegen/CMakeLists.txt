@@ -31,6 +31,7 @@ topos_add_library(Codegen
     Emit/InnerProductEmitter.cpp
     Emit/Loops.cpp
     Emit/MapEmitter.cpp
+    Emit/Matrices.cpp
     Emit/Packing.cpp
     Emit/ScatterEmitter.cpp
     Emit/TransposingEmitter.cpp

@@ -28,6 +28,10 @@ namespace topos::kernel::cost {
 inline constexpr double kInstructionCycles = 0.5;
 /// A tile needs enough accumulators to hide an FMA's latency, of up to this.
 inline constexpr double kFmaLatency = 5;
+/// A product of two matrices takes this for each step of its depth. With fewer
+/// rows than this in use, it gains too little over vectors to repay packing.
+inline constexpr double kMatrixStepCycles = 1;
+inline constexpr int64_t kMinMatrixRows = 6;
 /// A divider is not pipelined, and a function is a polynomial of this length.
 inline constexpr int64_t kDivisionInstructions = 8, kFunctionInstructions = 24;
 /// Combining the lanes of a vector takes a shuffle and an op for each halving.

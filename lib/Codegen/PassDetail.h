@@ -8,6 +8,7 @@
 #include "Simplify/Simplify.h"
 
 // The dialects that Passes.td names.
+#include "mlir/Dialect/AMX/AMXDialect.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"

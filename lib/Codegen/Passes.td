@@ -6,6 +6,7 @@
 include "mlir/Pass/PassBase.td"
 
 defvar affine = "::mlir::affine::AffineDialect";
+defvar amx = "::mlir::amx::AMXDialect";
 defvar arith = "::mlir::arith::ArithDialect";
 defvar bufferization = "::mlir::bufferization::BufferizationDialect";
 defvar cf = "::mlir::cf::ControlFlowDialect";
@@ -379,7 +380,8 @@ def EmitKernelsPass : Pass<"topos-emit-kernels", "::mlir::ModuleOp"> {
     Follows the schedule of each nest, and makes no choice of its own. Equal
     kernels are emitted once. Linalg ops that are still there become plain loops.
   }];
-  let dependentDialects = [affine, arith, linalg, math, memref, scf, vector];
+  let dependentDialects = [affine, amx, arith, linalg, math, memref, scf,
+                           vector];
 }
 
 //===----------------------------------------------------------------------===//

@@ -86,6 +86,9 @@ static void describeRegisters(topos::Target &target, const Triple &triple,
   }
   target.hasFma = cpu.checkFeatures("+fma");
   target.hasPairedDots = cpu.checkFeatures("+avx512bf16,+avx512vl");
+  // The runtime knows only how to ask Linux for those registers.
+  target.hasMatrixDots =
+      triple.isOSLinux() && cpu.checkFeatures("+amx-bf16,+amx-tile");
   char abi = 'b';
   if (cpu.checkFeatures("+avx512f")) {
     target.vectorBytes = 64;

@@ -47,6 +47,9 @@ struct Target {
   bool hasPairedDots = false;
   /// Whether another does so twice, for a square of four lanes.
   bool hasSquareDots = false;
+  /// Whether another multiplies whole matrices of pairs, in registers of their
+  /// own.
+  bool hasMatrixDots = false;
   /// The letter of this instruction set in libmvec's symbols, or 0 if none.
   char vectorAbi = 0;
 };

@@ -72,6 +72,18 @@ void topos_rt_fail(topos_call *call, const char *message, int64_t value) {
   fail(call, TOPOS_ERROR_CHECK, message, value);
 }
 
+int topos_rt_request_matrices(topos_call *call) {
+  // The permission is that of the whole process, and lasts through a fork.
+  static atomic_bool isGranted;
+  if (isGranted || (isGranted = requestMatrices()))
+    return TOPOS_OK;
+  fail(call, TOPOS_ERROR_UNSUPPORTED_CPU,
+       "the code uses AMX, which the system refuses to this process, as it "
+       "does if a thread's signal stack is too small for those registers",
+       0);
+  return call->status;
+}
+
 //===----------------------------------------------------------------------===//
 // Threads
 //===----------------------------------------------------------------------===//

@@ -3,6 +3,7 @@
 #ifndef TOPOS_LIB_RUNTIME_PROCESSOR_H
 #define TOPOS_LIB_RUNTIME_PROCESSOR_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 // `enterDefaultFloats` selects rounding to nearest, subnormals and no traps. It
@@ -29,6 +30,17 @@ static inline FloatEnvironment enterDefaultFloats(void) {
 
 static inline void pauseProcessor(void) { __asm__ volatile("pause"); }
 
+/// Calls `arch_prctl(ARCH_REQ_XCOMP_PERM, XFEATURE_XTILEDATA)`, which not every
+/// C library wraps.
+static inline bool requestMatrices(void) {
+  long result = 158;
+  __asm__ volatile("syscall"
+                   : "+a"(result)
+                   : "D"(0x1023L), "S"(18L)
+                   : "rcx", "r11", "memory");
+  return result == 0;
+}
+
 #elif defined(__aarch64__)
 
 typedef struct {
@@ -54,6 +66,8 @@ static inline FloatEnvironment enterDefaultFloats(void) {
 
 static inline void pauseProcessor(void) { __asm__ volatile("isb"); }
 
+static inline bool requestMatrices(void) { return false; }
+
 #else
 
 #include <fenv.h>
@@ -70,6 +84,8 @@ static inline FloatEnvironment enterDefaultFloats(void) {
 }
 
 static inline void pauseProcessor(void) {}
+
+static inline bool requestMatrices(void) { return false; }
 
 #endif
 

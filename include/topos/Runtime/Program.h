@@ -78,6 +78,10 @@ int topos_rt_parallel_for_polling(topos_call *call, topos_task task,
 /// stands for `value`.
 void topos_rt_fail(topos_call *call, const char *message, int64_t value);
 
+/// Asks Linux to let this process use the matrix registers of AMX. Returns
+/// nonzero, having failed the call, if it may not.
+int topos_rt_request_matrices(topos_call *call);
+
 /// Storage sized at run time, aligned to 64 bytes. Returns null, having failed
 /// the call, if `bytes` is negative or cannot be had. What is not released
 /// lives until the call's dynamic results have been read.

@@ -1,6 +1,7 @@
 //===- ContractionEmitter.cpp - Emits contractions in register tiles ------===//
 
 #include "Codegen/Emit/Evaluator.h"
+#include "Codegen/Emit/Matrices.h"
 #include "Codegen/Emit/Packing.h"
 
 #include "Codegen/CostModel.h"
@@ -32,6 +33,8 @@ public:
       packedB.emplace(cursor);
     if (plan.packedLoopOfA)
       packedA.emplace(cursor);
+    if (plan.usesMatrices && packedA && packedB)
+      matrices.emplace(cursor, *packedA, *packedB);
     if (plan.isChunked() || plan.loopsEpilogue)
       sums = VectorArray(
           frame, plan.sum.getType(), plan.width,
@@ -169,6 +172,12 @@ private:
   Values accumulate(Tile tile, ValueRange accumulators) {
     if (plan.usesSquares)
       return accumulateSquares(tile, accumulators);
+    if (matrices) {
+      Values totals = matrices->multiply(tile.rows, countVectors(tile.columns));
+      for (auto [total, earlier] : llvm::zip_equal(totals, accumulators))
+        total = arith::AddFOp::create(builder, earlier, total);
+      return totals;
+    }
     bool hasVectorsOfA = cursor.variance.of(plan.a) & loopBit(plan.columnLoop);
     auto step = [&](ValueRange carried) {
       Values b, next;
@@ -326,6 +335,7 @@ private:
   Cursor cursor;
   std::optional<PackedRows> packedA;
   std::optional<PackedColumns> packedB;
+  std::optional<MatrixUnit> matrices;
   /// Accumulators that have left their registers.
   VectorArray sums;
 };

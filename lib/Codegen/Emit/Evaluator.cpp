@@ -228,15 +228,16 @@ VectorArray::VectorArray(KernelFrame &frame, Type element, int64_t width,
     : builder(&frame.builder), element(element),
       buffer(frame.allocateScratch(element, width * count)), width(width) {}
 
+Address VectorArray::locate(const Index &number, int64_t stride) const {
+  return {buffer, (number * width).materialize(*builder), stride};
+}
+
 Value VectorArray::load(const Index &number) const {
-  return fromStorage(*builder,
-                     loadLanes(*builder,
-                               {buffer, (number * width).materialize(*builder)},
-                               {width, width}),
-                     element);
+  return fromStorage(
+      *builder, loadLanes(*builder, locate(number), {width, width}), element);
 }
 
 void VectorArray::store(Value vector, const Index &number) const {
-  storeLanes(*builder, toStorage(*builder, vector),
-             {buffer, (number * width).materialize(*builder)}, {width, width});
+  storeLanes(*builder, toStorage(*builder, vector), locate(number),
+             {width, width});
 }

@@ -95,6 +95,7 @@ public:
 
   mlir::Value load(const Index &number) const;
   void store(mlir::Value vector, const Index &number) const;
+  Address locate(const Index &number, int64_t stride = 1) const;
 
 private:
   mlir::ImplicitLocOpBuilder *builder = nullptr;

@@ -62,6 +62,10 @@ Value PackedColumns::load(int64_t vector) const {
   return panels.load(locate() + vector);
 }
 
+Address PackedColumns::locateSteps(int64_t vector) const {
+  return panels.locate(locate() + vector, plan.getColumns());
+}
+
 void PackedColumns::pack() {
   if (plan.transposedLoop)
     return cursor.forEachTile(plan.columnLoop, plan.getColumns(),
@@ -117,12 +121,14 @@ PackedRows::PackedRows(Cursor &cursor) : cursor(cursor), plan(cursor.plan) {
     return (llvm::divideCeilSigned(count, plan.width) | 1) * plan.width;
   };
   int64_t depth = plan.chunks.getNumPoints(plan.depthLoops);
-  if (plan.packsAlongRows())
+  if (plan.packsAlongRows() && !plan.usesMatrices)
     depthStride = pad(plan.band);
   else
     rowStride = pad(depth);
+  // A matrix reads all of its rows, also those whose sums nobody takes.
+  int64_t rows = plan.band + (plan.usesMatrices ? kMatrixSide : 0);
   buffer = cursor.frame.allocateScratch(
-      plan.a.getType(), std::max(depth * depthStride, plan.band * rowStride));
+      plan.a.getType(), std::max(depth * depthStride, rows * rowStride));
 }
 
 Address PackedRows::locate(int64_t row) const {
@@ -135,7 +141,32 @@ Value PackedRows::load(int64_t row) const {
   return loadLanes(cursor.frame.builder, locate(row), Lanes());
 }
 
+Address PackedRows::locateRows(int64_t row) const {
+  Address address = locate(row);
+  address.stride = rowStride;
+  return address;
+}
+
+void PackedRows::packTransposed() {
+  unsigned rowLoop = plan.rowLoops.back(), step = plan.depthLoops.back();
+  auto packSquare = [&](int64_t rows, int64_t steps) {
+    int64_t row = 0;
+    for (Value run : evaluateTransposed(
+             cursor.frame, cursor.nest, cursor.variance, plan.a, cursor.point,
+             rowLoop, {plan.width, rows}, step, steps))
+      storeLanes(cursor.frame.builder, run, locate(row++), {plan.width, steps});
+  };
+  cursor.forEachPoint(ArrayRef(plan.depthLoops).drop_back(), [&] {
+    cursor.forEachTile(step, plan.width, [&](int64_t steps) {
+      cursor.forEachTile(rowLoop, plan.width,
+                         [&](int64_t rows) { packSquare(rows, steps); });
+    });
+  });
+}
+
 void PackedRows::pack() {
+  if (plan.usesMatrices && plan.packsAlongRows())
+    return packTransposed();
   unsigned along = *plan.packedLoopOfA;
   SmallVector<unsigned> others = {plan.rowLoops.back()};
   llvm::append_range(others, plan.depthLoops);

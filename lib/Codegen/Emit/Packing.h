@@ -46,6 +46,8 @@ public:
   void pack();
   /// One of the vectors of the panel that starts at the cursor.
   mlir::Value load(int64_t vector) const;
+  /// Where that vector is, with the stride from one step to the next.
+  Address locateSteps(int64_t vector) const;
 
 private:
   void packTransposed(unsigned along, int64_t columns);
@@ -57,7 +59,8 @@ private:
   VectorArray panels;
 };
 
-/// The current spans of A, dense, with the contiguous loop that A has.
+/// The current spans of A, dense, with the contiguous loop that A has. For
+/// matrices that is always the depth.
 class PackedRows {
 public:
   explicit PackedRows(Cursor &cursor);
@@ -65,8 +68,11 @@ public:
   void pack();
   /// The element that is `row` below the cursor.
   mlir::Value load(int64_t row) const;
+  /// Where that element is, with the stride from one row to the next.
+  Address locateRows(int64_t row) const;
 
 private:
+  void packTransposed();
   Address locate(int64_t row) const;
 
   Cursor &cursor;

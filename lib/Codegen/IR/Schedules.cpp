@@ -128,7 +128,8 @@ ProductsAttr kernel::getPlainProducts(MLIRContext *context,
                                       ArrayRef<unsigned> depthLoops,
                                       bool usesFma) {
   return ProductsAttr::get(context, depthLoops, usesFma, /*squares=*/false,
-                           /*looped_epilogue=*/false, /*packs_b=*/false,
+                           /*matrices=*/false, /*looped_epilogue=*/false,
+                           /*packs_b=*/false,
                            /*panels=*/1, /*transposed_loop=*/{},
                            /*packed_loop_of_a=*/{}, /*band=*/1);
 }
@@ -192,6 +193,7 @@ ContractionSchedule::read(NestOp nest, const Variance &variance) {
     plan->depthLoops.assign(products.getDepthLoops());
     plan->usesFma = products.getFma();
     plan->usesSquares = products.getSquares();
+    plan->usesMatrices = products.getMatrices();
     plan->loopsEpilogue = products.getLoopedEpilogue();
     plan->packsB = products.getPacksB();
     plan->panels = products.getPanels();
@@ -215,8 +217,8 @@ void ContractionSchedule::write(NestOp nest) const {
   nest.setTasksAttr(tasks.getAttr(context));
   nest.setChunksAttr(isChunked() ? chunks.getAttr(context) : nullptr);
   nest.setProductsAttr(ProductsAttr::get(
-      context, depthLoops, usesFma, usesSquares, loopsEpilogue, packsB, panels,
-      transposedLoop, packedLoopOfA, band));
+      context, depthLoops, usesFma, usesSquares, usesMatrices, loopsEpilogue,
+      packsB, panels, transposedLoop, packedLoopOfA, band));
 }
 
 //===----------------------------------------------------------------------===//
@@ -263,11 +265,18 @@ static bool fitsContraction(NestOp nest, const Variance &variance) {
                 plan->chunks.isAligned(*loop, plan->width)))
     return false;
   unsigned step = plan->depthLoops.back();
-  if (plan->usesSquares &&
-      (!plan->a.getType().isInteger() || plan->width != 4 ||
-       plan->packedLoopOfA || findRange(nest) ||
-       (variance.of(plan->a) & loopBit(plan->columnLoop)) ||
-       nest.getExtents()[step] % 2 != 0 || !plan->chunks.isAligned(step, 2)))
+  if (int64_t steps = plan->getStepsAtOnce();
+      steps > 1 && (!plan->a.getType().isInteger() || findRange(nest) ||
+                    (variance.of(plan->a) & loopBit(plan->columnLoop)) ||
+                    nest.getExtents()[step] % steps != 0 ||
+                    !plan->chunks.isAligned(step, steps)))
+    return false;
+  if (plan->usesSquares && (plan->width != 4 || plan->packedLoopOfA))
+    return false;
+  if (plan->usesMatrices &&
+      (plan->width != kMatrixSide || plan->vectors > kMatricesPerSide ||
+       plan->rows > kMatricesPerSide * kMatrixSide || !plan->packsB ||
+       !plan->packedLoopOfA))
     return false;
   if (plan->rowLoops.empty())
     return plan->rows == 1 && !plan->packedLoopOfA;

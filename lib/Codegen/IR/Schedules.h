@@ -77,6 +77,10 @@ bool canTakeInnerProducts(NestOp nest, const Contraction &contraction);
 /// Checks that an emitter can follow the schedule of `nest`.
 mlir::LogicalResult verifySchedule(NestOp nest);
 
+/// A register of AMX has this many rows of this many words. It has eight, which
+/// hold a tile of two by two, and the four that a step reads.
+inline constexpr int64_t kMatrixSide = 16, kMatricesPerSide = 2;
+
 /// A contraction seen as `C[row, column] += A[row, depth] · B[depth, column]`.
 /// A register tile of C has `rows` rows of `vectors` vectors each. Every step
 /// in depth loads that many vectors of B, and broadcasts an element of A per
@@ -98,6 +102,12 @@ struct ContractionSchedule {
   /// Whether a tile takes the last two row loops, both whole.
   bool stacksRows() const {
     return rowLoops.size() > 1 && rows > chunks.getSize(rowLoops.back());
+  }
+  /// The steps of the last depth loop that one instruction takes.
+  int64_t getStepsAtOnce() const {
+    if (usesMatrices)
+      return kMatrixSide;
+    return usesSquares ? 2 : 1;
   }
   bool packsAlongRows() const {
     return packedLoopOfA && packedLoopOfA == rowLoops.back();
@@ -122,6 +132,8 @@ struct ContractionSchedule {
   bool usesFma = false;
   /// Whether dots are taken for two rows, two columns and two steps at a time.
   bool usesSquares = false;
+  /// Whether they are taken for `kMatrixSide` of each, from packed factors.
+  bool usesMatrices = false;
   /// Whether what follows the sum runs in a loop, and not once per accumulator.
   bool loopsEpilogue = false;
 

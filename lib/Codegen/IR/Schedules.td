@@ -40,7 +40,7 @@ def Kernel_ProductsAttr : Kernel_Attr<"Products", "products"> {
   let description = "The fields are those of `ContractionSchedule`.";
   let parameters = (ins Kernel_List<"unsigned">:$depth_loops,
                         Kernel_Flag:$fma, Kernel_Flag:$squares,
-                        Kernel_Flag:$looped_epilogue,
+                        Kernel_Flag:$matrices, Kernel_Flag:$looped_epilogue,
                         Kernel_Flag:$packs_b, Kernel_Count:$panels,
                         Kernel_Loop:$transposed_loop,
                         Kernel_Loop:$packed_loop_of_a, Kernel_Count:$band);

@@ -41,6 +41,7 @@ public:
     }
     orderDepthLoops();
     plan.usesSquares = suitsSquares();
+    plan.usesMatrices = suitsMatrices();
     chooseTile();
     choosePackingOfB();
     if (choosePackingOfA())
@@ -80,9 +81,8 @@ public:
     if (plan.packsB && !isUpdate(nest)) {
       bool hasVectors = llvm::is_contained(
           {plan.transposedLoop, plan.packedLoopOfA}, plan.depthLoops.back());
-      int64_t step = plan.usesSquares ? 2 : 1;
       plan.chunks.limit(plan.depthLoops, getPanelDepth(),
-                        hasVectors ? plan.width : step);
+                        hasVectors ? plan.width : plan.getStepsAtOnce());
     }
     if (!plan.packsB && hasVectorsOfA)
       chunkVectorsOfA();
@@ -96,7 +96,7 @@ public:
       if (!variance.isInner(&op) && op.getNumResults() != 0 &&
           variance.of(op.getResult(0)))
         epilogue += countInstructions(&op);
-    plan.loopsEpilogue = epilogue > kMaxUnrolledEpilogue;
+    plan.loopsEpilogue = plan.usesMatrices || epilogue > kMaxUnrolledEpilogue;
     cutTasks(context.countTasks(nest, cycles));
     return std::move(plan);
   }
@@ -185,13 +185,26 @@ private:
     }
   }
 
+  /// Whether whole runs of `steps` dots could be taken for several rows.
+  bool hasRunsOfDots(int64_t steps) {
+    return plan.a.getType().isInteger() && !hasVectorsOfA && !findRange(nest) &&
+           !plan.rowLoops.empty() &&
+           extents[plan.depthLoops.back()] % steps == 0;
+  }
+
   /// Whether one load can fetch the two steps of a row that a square needs.
   bool suitsSquares() {
-    unsigned step = plan.depthLoops.back();
-    return target.hasSquareDots && plan.a.getType().isInteger() &&
-           plan.width == kMinLanes && !hasVectorsOfA && !findRange(nest) &&
-           !plan.rowLoops.empty() && extents[step] % 2 == 0 &&
-           isContiguous(loadsOfA, step);
+    return target.hasSquareDots && hasRunsOfDots(2) &&
+           plan.width == kMinLanes &&
+           isContiguous(loadsOfA, plan.depthLoops.back());
+  }
+
+  bool suitsMatrices() {
+    return target.hasMatrixDots && hasRunsOfDots(kMatrixSide) &&
+           plan.width == kMatrixSide &&
+           extents[plan.rowLoops.back()] >= kMinMatrixRows &&
+           plan.vectors <= kMatricesPerSide && !plan.stacksRows() &&
+           findLoopOfA();
   }
 
   /// The cycles of one step in depth, for all tiles of one row loop.
@@ -199,6 +212,9 @@ private:
     auto forTile = [&](int64_t r, int64_t v) {
       if (r == 0 || v == 0)
         return 0.0;
+      if (plan.usesMatrices)
+        return kMatrixStepCycles *
+               static_cast<double>(llvm::divideCeilSigned(r, kMatrixSide) * v);
       auto fmas = static_cast<double>(r * v),
            loads = static_cast<double>((hasVectorsOfA ? r * v : r) + v);
       return std::max({std::max(fmas, loads) * kInstructionCycles, kFmaLatency,
@@ -246,6 +262,11 @@ private:
     int64_t allRows =
         plan.rowLoops.empty() ? 1 : countTileable(plan.rowLoops.back());
     int64_t allVectors = countColumnVectors();
+    if (plan.usesMatrices) {
+      plan.rows = std::min(allRows, kMatricesPerSide * kMatrixSide);
+      plan.vectors = std::min(allVectors, kMatricesPerSide);
+      return;
+    }
     // One register holds A, and without FMA another holds the product.
     int64_t registers = target.vectorRegisters - (plan.usesFma ? 1 : 2);
     double best = std::numeric_limits<double>::infinity();
@@ -287,8 +308,17 @@ private:
     // Chunks keep it there with A, where both are read along a long depth.
     bool waitsForChunks = load && hasVectorsOfA && !isUpdate(nest) &&
                           plan.tasks.getNumPoints(plan.depthLoops) > 2 * reuse;
-    plan.packsB = !isDense && !waitsForChunks &&
-                  reuse >= (load ? kRowsToPack : kTilesToPack * plan.rows);
+    plan.packsB = plan.usesMatrices ||
+                  (!isDense && !waitsForChunks &&
+                   reuse >= (load ? kRowsToPack : kTilesToPack * plan.rows));
+  }
+
+  /// The loop along which A could be read in vectors, to be packed.
+  std::optional<unsigned> findLoopOfA() const {
+    for (unsigned loop : {plan.rowLoops.back(), plan.depthLoops.back()})
+      if (isContiguous(loadsOfA, loop) && countTileable(loop) >= plan.width)
+        return loop;
+    return std::nullopt;
   }
 
   /// Packs A if a step would wait for it, and there are columns to repay that.
@@ -296,14 +326,12 @@ private:
     bool waits =
         estimateConflictCycles() >
         kInstructionCycles * static_cast<double>(plan.rows * plan.vectors);
-    if (!plan.packsB || plan.rowLoops.empty() || hasVectorsOfA ||
-        plan.usesSquares || plan.stacksRows() ||
-        countColumnVectors() < kVectorsToPack ||
-        (!waits && isa<LoadOp>(plan.a.getDefiningOp())))
-      return false;
-    for (unsigned loop : {plan.depthLoops.back(), plan.rowLoops.back()})
-      if (isContiguous(loadsOfA, loop) && countTileable(loop) >= plan.width)
-        plan.packedLoopOfA = loop;
+    bool repays = plan.packsB && !plan.rowLoops.empty() && !hasVectorsOfA &&
+                  !plan.usesSquares && !plan.stacksRows() &&
+                  countColumnVectors() >= kVectorsToPack &&
+                  (waits || !isa<LoadOp>(plan.a.getDefiningOp()));
+    if (repays || plan.usesMatrices)
+      plan.packedLoopOfA = findLoopOfA();
     return plan.packedLoopOfA.has_value();
   }
 

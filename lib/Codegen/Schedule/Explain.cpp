@@ -152,7 +152,8 @@ static void explainLaunch(LaunchOp launch, raw_ostream &os) {
     if (ProductsAttr products = nest.getProductsAttr();
         !nest.getOps<DotOp>().empty())
       os << "  pairs: each step multiplies two bf16"
-         << (products && products.getSquares() ? ", in squares\n" : "\n");
+         << (products && products.getSquares() ? ", in squares" : "")
+         << (products && products.getMatrices() ? ", in matrices\n" : "\n");
     if (RangeOp range = findRange(nest))
       os << "  skips: the masked steps of loop " << range.getLoop() << '\n';
     printLayout(nest, os);

@@ -42,7 +42,7 @@ static void hoistPacking(NestOp nest, ContractionSchedule plan,
                    nest.getExtents()[plan.columnLoop] > plan.getColumns();
   // Columns that are contiguous gain nothing if they are copied again anyway.
   if (load.getStrides()[plan.columnLoop] == 1 &&
-      (!hasPanels || plan.isChunked()))
+      (!hasPanels || plan.isChunked() || plan.usesMatrices))
     return DECLINE(nest, "its columns are contiguous, and copied in any case");
 
   // Panel after panel, each with the columns of one step in depth together.

@@ -93,6 +93,11 @@ struct SchedulePass : topos::impl::SchedulePassBase<SchedulePass> {
         nest.emitOpError("has a schedule that only numerics=fast allows");
         return signalPassFailure();
       }
+      if (ProductsAttr products = nest.getProductsAttr();
+          products && products.getMatrices() && !target->hasMatrixDots) {
+        nest.emitOpError("has a schedule that only a CPU with AMX allows");
+        return signalPassFailure();
+      }
       Operation *kernel = nest;
       bool mayFork = true;
       while (auto launch = dyn_cast<LaunchOp>(kernel->getParentOp())) {

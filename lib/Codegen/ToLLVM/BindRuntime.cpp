@@ -133,7 +133,7 @@ public:
   EntryBinder(RuntimeBuilder &builder, func::FuncOp function, bool profile)
       : builder(builder), function(function), profile(profile) {}
 
-  void run() {
+  void run(bool usesMatrices) {
     std::string name = function.getSymName().str();
     SmallVector<Operation *> ops;
     function.walk([&](Operation *op) {
@@ -151,6 +151,8 @@ public:
                                  builder.getI64Type(), builder.getInteger(1));
       refuel();
     }
+    if (usesMatrices)
+      callOrReturn("request_matrices", getCall());
     // The last comes first, since a way out moves all that follows it to a new
     // block.
     numKernels = llvm::count_if(ops, llvm::IsaPred<CallOp>);
@@ -422,8 +424,9 @@ struct BindRuntimePass : topos::impl::BindRuntimePassBase<BindRuntimePass> {
         callers.push_back(kernel);
       bindKernel(builder, kernel);
     }
+    bool usesMatrices = llvm::any_of(kernels, holds<amx::TileMulFOp>);
     for (func::FuncOp entry : entries)
-      EntryBinder(builder, entry, profile).run();
+      EntryBinder(builder, entry, profile).run(usesMatrices);
     // Most descriptors of buffers are unused by now.
     IRRewriter rewriter(&getContext());
     for (func::FuncOp caller : callers)

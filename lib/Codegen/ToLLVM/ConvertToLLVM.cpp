@@ -14,6 +14,7 @@
 #include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
+#include "mlir/Dialect/AMX/Transforms.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/Transforms/DialectConversion.h"
@@ -86,6 +87,10 @@ struct ConvertToLLVMPass
   void runOnOperation() override {
     ModuleOp module = getOperation();
     module.walk(stateAlignment);
+    // Upstream would copy the attribute to an op that has no such flags, and
+    // that only a tool with the arith dialect could then read.
+    module.walk([](arith::ExtFOp op) { op.removeFastmathAttr(); });
+    module.walk([](arith::TruncFOp op) { op.removeFastmathAttr(); });
     topos::kernel::StorageTypeConverter converter(&getContext());
     SymbolTableCollection symbols;
     RewritePatternSet patterns(&getContext());
@@ -93,6 +98,7 @@ struct ConvertToLLVMPass
     cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
     index::populateIndexToLLVMConversionPatterns(converter, patterns);
     ub::populateUBToLLVMConversionPatterns(converter, patterns);
+    populateAMXLegalizeForLLVMExportPatterns(converter, patterns);
     populateComplexToLLVMConversionPatterns(converter, patterns);
     populateFinalizeMemRefToLLVMConversionPatterns(converter, patterns,
                                                    &symbols);

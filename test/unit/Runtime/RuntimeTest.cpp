@@ -4,6 +4,7 @@
 
 #include "gtest/gtest.h"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cfenv>
@@ -12,6 +13,7 @@
 #include <filesystem>
 #include <fstream>
 #include <functional>
+#include <iterator>
 #include <mutex>
 #include <set>
 #include <string>
@@ -321,6 +323,16 @@ TEST(Interrupts, LeaveOutTheTasksThatHaveNotBegun) {
   };
   EXPECT_EQ(invoke(withThreads(1), body, &observer), TOPOS_INTERRUPTED);
   EXPECT_EQ(begun, 3);
+}
+
+TEST(Matrices, AreGrantedOnlyWhereTheSystemHasThem) {
+  std::ifstream cpus("/proc/cpuinfo");
+  std::istream_iterator<std::string> words(cpus), end;
+  bool hasThem = std::find(words, end, "amx_tile") != end;
+  int status = invoke(withThreads(1), [&](topos_call *call, void *) {
+    EXPECT_EQ(topos_rt_request_matrices(call) == 0, hasThem);
+  });
+  EXPECT_EQ(status, hasThem ? TOPOS_OK : TOPOS_ERROR_UNSUPPORTED_CPU);
 }
 
 TEST(Workspace, IsAlignedWithinWhateverTheHostGives) {
