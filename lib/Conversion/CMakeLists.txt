@@ -8,6 +8,11 @@ topos_add_library(Conversion
     ToposToLinalg/ToposToLinalg.cpp
     ToposToLinalg/Types.cpp
     ToposToLinalg/Views.cpp
+    ToposToStableHLO/HloBuilder.cpp
+    ToposToStableHLO/Random.cpp
+    ToposToStableHLO/ToposOps.cpp
+    ToposToStableHLO/ToposToStableHLO.cpp
+    ToposToStableHLO/UpstreamOps.cpp
   LINK
     ToposDialect
   DEPENDS

@@ -47,3 +47,11 @@ void topos::buildCompilationPipeline(OpPassManager &pm,
 
   addCodegenPasses(pm, options, last);
 }
+
+void topos::buildStableHLOPipeline(OpPassManager &pm) {
+  pm.addPass(createInlineCallsPass(
+      {/*keepCheckpoints=*/false, /*liftsBranches=*/true}));
+  pm.addPass(createSymbolDCEPass());
+  pm.addPass(createInferShapesPass({/*keepSignatures=*/true}));
+  pm.addPass(createEmitStableHLOPass());
+}

@@ -17,6 +17,9 @@ void buildPreparationPipeline(mlir::OpPassManager &pm);
 void buildCompilationPipeline(mlir::OpPassManager &pm,
                               const CodegenOptions &options, Stage last);
 
+/// What follows the preparation instead, to end in StableHLO.
+void buildStableHLOPipeline(mlir::OpPassManager &pm);
+
 } // namespace topos
 
 #endif // TOPOS_LIB_PIPELINES_PIPELINES_H

@@ -63,5 +63,11 @@ void topos::registerPasses() {
     registerPipeline("topos-to-schedule", "scheduled kernels", Stage::Schedule);
     registerPipeline("topos-to-affine", "loops over vectors", Stage::Affine);
     registerPipeline("topos-to-llvm", "the LLVM dialect", Stage::LLVM);
+    PassPipelineRegistration<>("convert-topos-to-stablehlo",
+                               "Differentiate, and convert to StableHLO",
+                               [](OpPassManager &pm) {
+                                 buildPreparationPipeline(pm);
+                                 buildStableHLOPipeline(pm);
+                               });
   });
 }

@@ -1,14 +1,17 @@
-//===- Export.cpp - A recorded function as a library ----------------------===//
+//===- Export.cpp - A recorded function, to be run elsewhere --------------===//
 
 #include "Program.h"
 
 #include "Arrays.h"
 #include "Errors.h"
+#include "Pipelines/Pipelines.h"
 #include "Source/Entry.h"
+#include "Support/Diagnostics.h"
 #include "topos/Dialect/Ops.h"
 #include "topos/Execution/Export.h"
 #include "topos/Tape/Recorder.h"
 
+#include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/BitVector.h"
 #include "llvm/ADT/StringMap.h"
 
@@ -34,8 +37,9 @@ static void embed(FuncOp function, llvm::ArrayRef<Tensor> constants) {
 
 void python::exportProgram(Program &program, nb::handle library,
                            nb::handle header, const std::string &name,
-                           const std::string &cpu, bool isExact,
-                           const nb::list &captured, const nb::dict &initial) {
+                           const std::string &cpu, const std::string &triple,
+                           bool isExact, const nb::list &captured,
+                           const nb::dict &initial) {
   std::vector<Array> arrays;
   auto borrow = [&](nb::handle object) {
     return arrays.emplace_back(object).borrow();
@@ -52,6 +56,7 @@ void python::exportProgram(Program &program, nb::handle library,
   options.headerPath = toPath(header);
   options.renamingAdvice = R"(pass another name, as in name="model_step")";
   options.cpu = cpu;
+  options.triple = triple;
   options.numerics = isExact ? Numerics::Exact : Numerics::Fast;
   if (!parameters.empty())
     options.getParameter = [&](llvm::StringRef key) {
@@ -70,4 +75,27 @@ void python::exportProgram(Program &program, nb::handle library,
     embed(copy->function, constants);
     return exportLibrary(*copy->module, options);
   }));
+}
+
+std::string python::printAsStableHLO(Program &program,
+                                     const nb::list &captured) {
+  std::vector<Array> arrays;
+  std::vector<Tensor> constants;
+  for (nb::handle object : captured)
+    constants.push_back(arrays.emplace_back(object).borrow());
+  auto print = [&](FuncOp entry) -> llvm::Expected<std::string> {
+    llvm::Expected<PreparedEntry> copy = prepareEntry(entry);
+    if (!copy)
+      return copy.takeError();
+    embed(copy->function, constants);
+    mlir::PassManager passes(entry.getContext());
+    buildStableHLOPipeline(passes);
+    if (llvm::Error error = captureErrors(
+            entry.getContext(), [&] { return passes.run(*copy->module); }))
+      return error;
+    std::string text;
+    llvm::raw_string_ostream(text) << *copy->module << '\n';
+    return text;
+  };
+  return take(program.copy().share(print));
 }

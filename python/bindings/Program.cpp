@@ -285,5 +285,6 @@ void python::bindProgram(nb::module_ &module) {
       .def("compile", &compile)
       .def("explain", &explain)
       .def("export", &exportProgram)
+      .def("stablehlo", &printAsStableHLO)
       .def("interpret", &interpretProgram);
 }

@@ -49,8 +49,11 @@ void bindProgram(nb::module_ &module);
 /// has the parameters' values by name.
 void exportProgram(Program &program, nb::handle library, nb::handle header,
                    const std::string &name, const std::string &cpu,
-                   bool isExact, const nb::list &captured,
-                   const nb::dict &initial);
+                   const std::string &triple, bool isExact,
+                   const nb::list &captured, const nb::dict &initial);
+
+/// Embeds `captured` likewise.
+std::string printAsStableHLO(Program &program, const nb::list &captured);
 
 } // namespace topos::python
 

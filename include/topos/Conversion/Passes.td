@@ -45,4 +45,16 @@ def ConvertToposToLinalgPass
   ];
 }
 
+def EmitStableHLOPass : Pass<"topos-emit-stablehlo", "::mlir::ModuleOp"> {
+  let summary = "Rewrites each function in StableHLO";
+  let description = [{
+    Shapes must be static, and requests must have been expanded.
+    `--convert-topos-to-stablehlo` sees to both, and then runs this pass.
+
+    Topos does not link StableHLO, so the pass allows unregistered dialects in its
+    context, and the ops print in the generic form. Run-time checks are dropped.
+    The only public function is renamed `main`, unless that name is taken.
+  }];
+}
+
 #endif // TOPOS_CONVERSION_PASSES_TD
