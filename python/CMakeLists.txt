@@ -15,6 +15,7 @@ add_library(ToposPython MODULE
   bindings/DLPack.cpp
   bindings/Export.cpp
   bindings/Graph.cpp
+  bindings/Printing.cpp
   bindings/Program.cpp
 )
 topos_set_flags(ToposPython)

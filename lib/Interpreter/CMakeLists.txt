@@ -3,6 +3,7 @@ topos_add_library(Interpreter
     Difference.cpp
     Interpreter.cpp
     Machine.cpp
+    NaNs.cpp
     Ops/AffineOps.cpp
     Ops/ControlFlow.cpp
     Ops/KernelOps.cpp

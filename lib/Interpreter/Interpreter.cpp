@@ -3,6 +3,7 @@
 #include "topos/Interpreter/Interpreter.h"
 
 #include "Interpreter/Machine.h"
+#include "Interpreter/NaNs.h"
 #include "topos/Dialect/Ops.h"
 
 #include "mlir/Support/DebugStringHelper.h"
@@ -107,8 +108,16 @@ static Expected<Tensors> callOnTensors(func::FuncOp function,
   Machine machine(observations);
   machine.native = native;
   Data data = toData(function.getArgumentTypes(), arguments);
-  return toTensors(function, function.getResultTypes(),
-                   call(machine, function, std::move(data)));
+  bool tracesNaNs = observations && observations->tracesNaNs;
+  if (tracesNaNs)
+    for (auto [datum, argument] : llvm::zip(data, function.getArguments()))
+      markNaN(datum, argument);
+  Results results = call(machine, function, std::move(data));
+  if (tracesNaNs && results)
+    for (const Datum &result : llvm::reverse(*results))
+      if (result.originOfNaN)
+        observations->originOfNaN = result.originOfNaN;
+  return toTensors(function, function.getResultTypes(), std::move(results));
 }
 
 Expected<Tensors> topos::interpret(func::FuncOp function,

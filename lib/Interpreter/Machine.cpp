@@ -3,6 +3,7 @@
 #include "Interpreter/Machine.h"
 
 #include "Dialect/Transforms/Slices.h"
+#include "Interpreter/NaNs.h"
 #include "topos/Support/Interrupts.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -249,6 +250,9 @@ Error Machine::runHandler(const Step &step) {
     return failAt(step.op, "is nested in more than " + Twine(kMaxNesting) +
                                " calls and regions");
   Data operands = takeOperands(step);
+  // The copy also keeps the handler from writing over an operand.
+  bool tracesNaNs = observations && observations->tracesNaNs;
+  Data given = tracesNaNs ? operands : Data();
   Results results = step.scalar ? runElementwise(step.op, step.scalar, operands)
                                 : step.handler(*this, step.op, operands);
   // A long op that is interrupted leaves its results unfinished.
@@ -258,6 +262,8 @@ Error Machine::runHandler(const Step &step) {
   }
   if (!results)
     return results.takeError();
+  if (tracesNaNs)
+    traceNaNs(step.op, given, *results);
   for (auto [type, place, result] :
        llvm::zip_equal(step.op->getResultTypes(), step.results, *results)) {
     // This is all that a cast does, and other ops may promise extents too.

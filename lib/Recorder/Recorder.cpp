@@ -339,6 +339,16 @@ Expected<func::FuncOp> Recorder::include(func::FuncOp entry,
   copy->function.removeResAttrsAttr();
   copy->function.setPrivate();
 
+  // A declaration names native code, so it is shared and never renamed.
+  for (auto own :
+       llvm::make_early_inc_range(copy->module->getOps<func::FuncOp>())) {
+    auto known = program->symbols.lookup<func::FuncOp>(own.getName());
+    if (known && own.isDeclaration() && known.isDeclaration() &&
+        own.getFunctionType() == known.getFunctionType() &&
+        own->getDiscardableAttrs().empty() &&
+        known->getDiscardableAttrs().empty())
+      own.erase();
+  }
   SymbolTable symbols(*copy->module);
   for (auto symbol : copy->module->getOps<SymbolOpInterface>())
     if ((program->symbols.lookup(symbol.getName()) ||

@@ -2,6 +2,7 @@
 
 #include "Arrays.h"
 #include "Parts.h"
+#include "Printing.h"
 #include "Program.h"
 #include "topos/Conversion/Passes.h"
 
@@ -41,6 +42,7 @@ NB_MODULE(_core, module) {
   module.def("list_keys", &listKeys);
   module.def("view_dlpack", &viewDLPack);
   bindCheckpoints(module);
+  bindPrinting(module);
   bindProgram(module);
   bindGraph(module);
 }

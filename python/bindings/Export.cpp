@@ -5,6 +5,7 @@
 #include "Arrays.h"
 #include "Errors.h"
 #include "Pipelines/Pipelines.h"
+#include "Printing.h"
 #include "Source/Entry.h"
 #include "Support/Diagnostics.h"
 #include "topos/Dialect/Ops.h"
@@ -35,6 +36,14 @@ static void embed(FuncOp function, llvm::ArrayRef<Tensor> constants) {
   (void)function.eraseArguments(embedded);
 }
 
+static llvm::Expected<PreparedEntry> prepareToLeave(FuncOp entry) {
+  llvm::Expected<PreparedEntry> copy = prepareEntry(entry);
+  if (copy && mayPrint(copy->function))
+    return llvm::createStringError(
+        "a function that calls debug_print runs only in Python");
+  return copy;
+}
+
 void python::exportProgram(Program &program, nb::handle library,
                            nb::handle header, const std::string &name,
                            const std::string &cpu, const std::string &triple,
@@ -63,7 +72,7 @@ void python::exportProgram(Program &program, nb::handle library,
       return parameters.lookup(key);
     };
   checkFile(program.copy().share([&](FuncOp entry) -> llvm::Error {
-    llvm::Expected<PreparedEntry> copy = prepareEntry(entry);
+    llvm::Expected<PreparedEntry> copy = prepareToLeave(entry);
     if (!copy)
       return copy.takeError();
     if (!name.empty() && name != entry.getName()) {
@@ -84,7 +93,7 @@ std::string python::printAsStableHLO(Program &program,
   for (nb::handle object : captured)
     constants.push_back(arrays.emplace_back(object).borrow());
   auto print = [&](FuncOp entry) -> llvm::Expected<std::string> {
-    llvm::Expected<PreparedEntry> copy = prepareEntry(entry);
+    llvm::Expected<PreparedEntry> copy = prepareToLeave(entry);
     if (!copy)
       return copy.takeError();
     embed(copy->function, constants);

@@ -3,8 +3,11 @@
 #include "Program.h"
 
 #include "Arrays.h"
+#include "Printing.h"
+#include "Simplify/Simplify.h"
 #include "Source/Entry.h"
 #include "Tensor/BuiltinTypes.h"
+#include "topos/Dialect/Ops.h"
 #include "topos/Execution/CompiledFunction.h"
 #include "topos/Execution/Source.h"
 #include "topos/Interpreter/Interpreter.h"
@@ -224,6 +227,8 @@ static Executable compile(Program &program, bool isExact, int threads,
   options.interruptible = true;
   auto run = [options](FuncOp entry) mutable {
     options.entry = entry.getName();
+    if (mayPrint(entry))
+      options.sharedLibs = {getPrintingLibrary()};
     return CompiledFunction::compile(entry->getParentOfType<ModuleOp>(),
                                      options);
   };
@@ -257,9 +262,40 @@ static nb::list interpretProgram(Program &program, const nb::list &leaves) {
   Arguments arguments(leaves, signature);
   std::vector<Tensor> tensors = arguments.borrow();
   return arguments.wrap(take(program.share([&](FuncOp) {
-    return interpret(prepared.function, tensors);
+    return interpret(prepared.function, tensors, /*observations=*/nullptr,
+                     mayPrint(prepared.function) ? callPrint : NativeCaller());
   }),
                              PyExc_RuntimeError));
+}
+
+/// Where the first NaN among the results comes from: the position of an
+/// argument, the place and the name of an op, or None. It may write `leaves`.
+static nb::object findNaN(Program &program, const nb::list &leaves) {
+  PreparedEntry prepared =
+      take(program.share([](FuncOp entry) { return prepareEntry(entry); }));
+  Signature signature = take(Signature::get(prepared.function));
+  Arguments arguments(leaves, signature);
+  std::vector<Tensor> tensors = arguments.borrow();
+  Observations seen;
+  seen.tracesNaNs = true;
+  // The first run has printed already.
+  auto skip = [](FuncOp, llvm::ArrayRef<Tensor>) {
+    return std::vector<Tensor>();
+  };
+  take(program.share([&](FuncOp) {
+    return interpret(prepared.function, tensors, &seen,
+                     mayPrint(prepared.function) ? skip : NativeCaller());
+  }),
+       PyExc_RuntimeError);
+  if (!seen.originOfNaN)
+    return nb::none();
+  if (auto argument = llvm::dyn_cast<mlir::BlockArgument>(seen.originOfNaN))
+    return nb::int_(argument.getArgNumber());
+  mlir::Operation *op = seen.originOfNaN.getDefiningOp();
+  std::string name = op->getName().getStringRef().str();
+  if (auto map = llvm::dyn_cast<MapOp>(op))
+    name += " " + stringifyMapKind(map.getKind()).str();
+  return nb::make_tuple(describeLocation(op->getLoc()), name);
 }
 
 /// Drops the destructors of this module's static objects, LLVM's included. They
@@ -286,5 +322,6 @@ void python::bindProgram(nb::module_ &module) {
       .def("explain", &explain)
       .def("export", &exportProgram)
       .def("stablehlo", &printAsStableHLO)
+      .def("find_nan", &findNaN)
       .def("interpret", &interpretProgram);
 }

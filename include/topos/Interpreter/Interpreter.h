@@ -35,6 +35,12 @@ struct Observations {
   /// Whether an `arith.addf` had to round. The order of a sum's terms can
   /// matter only then.
   bool hasRoundedSum = false;
+
+  /// If the caller sets this, the run follows the NaNs in tensors.
+  bool tracesNaNs = false;
+  /// Then, the argument or the op's result that brought in the first NaN among
+  /// the function's results, if there is one.
+  mlir::Value originOfNaN;
 };
 
 /// Runs a function that has no body, and returns its results. A memref argument

@@ -166,6 +166,8 @@ public:
   void release() { array.reset(); }
 
   llvm::APInt bits;
+  /// Set only while NaNs are traced.
+  mlir::Value originOfNaN;
 
 private:
   std::shared_ptr<Array> array;
