@@ -111,12 +111,12 @@ static Expected<Tensors> callOnTensors(func::FuncOp function,
   bool tracesNaNs = observations && observations->tracesNaNs;
   if (tracesNaNs)
     for (auto [datum, argument] : llvm::zip(data, function.getArguments()))
-      markNaN(datum, argument);
+      markNaNs(datum, argument);
   Results results = call(machine, function, std::move(data));
   if (tracesNaNs && results)
     for (const Datum &result : llvm::reverse(*results))
-      if (result.originOfNaN)
-        observations->originOfNaN = result.originOfNaN;
+      if (Value origin = getOriginOfNaN(result))
+        observations->originOfNaN = origin;
   return toTensors(function, function.getResultTypes(), std::move(results));
 }
 

@@ -4,29 +4,42 @@
 
 #include "topos/Dialect/Ops.h"
 
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/CallInterfaces.h"
+#include "mlir/Interfaces/ControlFlowInterfaces.h"
 
 using namespace mlir;
 using namespace topos;
 using namespace topos::interpreter;
 
-static bool isNaN(const Array &array, int64_t position) {
-  auto type = dyn_cast<FloatType>(array.elementType);
-  return type &&
-         APFloat(type.getFloatSemantics(), array.load(position)).isNaN();
+/// Gives each NaN in `datum` the origin that `find` has for its position.
+static void mark(Datum &datum, Type type, function_ref<Value(int64_t)> find) {
+  datum.originsOfNaNs = nullptr;
+  auto element = dyn_cast<FloatType>(getElementTypeOrSelf(type));
+  if (!isa<TensorType>(type) || !element)
+    return;
+  const Array &array = datum.getArray();
+  std::vector<Value> origins;
+  for (int64_t position : llvm::seq(array.getNumElements())) {
+    if (APFloat(element.getFloatSemantics(), array.load(position)).isNaN()) {
+      origins.resize(array.getNumElements());
+      origins[position] = find(position);
+    }
+  }
+  if (!origins.empty())
+    datum.originsOfNaNs =
+        std::make_shared<std::vector<Value>>(std::move(origins));
 }
 
-static std::optional<int64_t> findNaN(const Datum &datum, Type type) {
-  if (!isa<TensorType>(type) || !datum.getArray().elementType.isFloat())
-    return std::nullopt;
-  for (int64_t position : llvm::seq(datum.getArray().getNumElements()))
-    if (isNaN(datum.getArray(), position))
-      return position;
-  return std::nullopt;
+void interpreter::markNaNs(Datum &datum, Value argument) {
+  mark(datum, argument.getType(), [&](int64_t) { return argument; });
 }
 
-void interpreter::markNaN(Datum &datum, Value origin) {
-  datum.originOfNaN = findNaN(datum, origin.getType()) ? origin : Value();
+Value interpreter::getOriginOfNaN(const Datum &datum) {
+  if (!datum.originsOfNaNs)
+    return nullptr;
+  return *llvm::find_if(*datum.originsOfNaNs,
+                        [](Value origin) { return origin != nullptr; });
 }
 
 void interpreter::traceNaNs(Operation *op, ArrayRef<Datum> operands,
@@ -34,18 +47,21 @@ void interpreter::traceNaNs(Operation *op, ArrayRef<Datum> operands,
   // These only hand on what the ops within have marked.
   if (isa<CallOpInterface, RegionBranchOpInterface>(op))
     return;
-  bool isElementwise = op->hasTrait<trait::Elementwise>() ||
-                       op->hasTrait<OpTrait::Elementwise>();
-  for (auto [value, result] : llvm::zip_equal(op->getResults(), results)) {
-    std::optional<int64_t> position = findNaN(result, value.getType());
-    result.originOfNaN = position ? Value(value) : Value();
-    // A NaN in a mask only chooses.
-    for (const Datum &operand : operands.drop_front(isa<WhereOp>(op))) {
-      if (position && operand.originOfNaN &&
-          (!isElementwise || isNaN(operand.getArray(), *position))) {
-        result.originOfNaN = operand.originOfNaN;
-        break;
-      }
-    }
+  bool keepsPositions = op->hasTrait<trait::Elementwise>() ||
+                        op->hasTrait<OpTrait::Elementwise>() ||
+                        isa<ReshapeOp>(op);
+  // A NaN in a mask only chooses.
+  operands = operands.drop_front(isa<WhereOp>(op));
+  auto firsts = llvm::map_to_vector(operands, getOriginOfNaN);
+  for (OpResult result : op->getResults()) {
+    auto find = [&](int64_t position) -> Value {
+      for (auto [operand, first] : llvm::zip_equal(operands, firsts))
+        if (Value origin = first && keepsPositions
+                               ? (*operand.originsOfNaNs)[position]
+                               : first)
+          return origin;
+      return result;
+    };
+    mark(results[result.getResultNumber()], result.getType(), find);
   }
 }

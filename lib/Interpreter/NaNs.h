@@ -1,7 +1,7 @@
 //===- NaNs.h - Follows each NaN back to the op that made it ----*- C++ -*-===//
 //
 // The first NaN of a run says little: a guard or a select drops many, and they
-// do no harm. So each tensor remembers where the first one in it came from.
+// do no harm. So each tensor remembers where those in it came from.
 //
 //===----------------------------------------------------------------------===//
 
@@ -12,11 +12,14 @@
 
 namespace topos::interpreter {
 
-/// Notes `origin` in `datum`, if that is a tensor with a NaN.
-void markNaN(Datum &datum, mlir::Value origin);
+/// Gives the NaNs in the `argument` of a function that origin.
+void markNaNs(Datum &datum, mlir::Value argument);
 
-/// Gives each of the `results` of `op` that has a NaN its origin: that of the
-/// operand which passed it on, or else itself.
+/// The origin of the first NaN in `datum`, or null.
+mlir::Value getOriginOfNaN(const Datum &datum);
+
+/// Gives each NaN in the `results` of `op` the origin of one that an operand
+/// passed on, or else that result.
 void traceNaNs(mlir::Operation *op, llvm::ArrayRef<Datum> operands,
                llvm::MutableArrayRef<Datum> results);
 

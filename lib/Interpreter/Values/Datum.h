@@ -166,8 +166,9 @@ public:
   void release() { array.reset(); }
 
   llvm::APInt bits;
-  /// Set only while NaNs are traced.
-  mlir::Value originOfNaN;
+  /// While NaNs are traced and a tensor has any: where each element's came
+  /// from, or null for a number.
+  std::shared_ptr<const std::vector<mlir::Value>> originsOfNaNs;
 
 private:
   std::shared_ptr<Array> array;
