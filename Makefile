@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 PYTHON = .venv/bin/python
 LIT = $$(llvm-config-22 --bindir)/lit
 
-.PHONY: setup configure build test demo lint docs bench bench-gradbench soak check-front-ends check-gpt2 check-wheel sanitize fuzz
+.PHONY: transformers setup configure build test demo lint docs bench bench-gradbench soak check-front-ends check-pytorch check-gpt2 check-wheel sanitize fuzz
 
 setup:
 	@utils/setup.sh
@@ -44,7 +44,7 @@ bench-gradbench: build
 soak: build
 	$(PYTHON) -m pytest -n $(JOBS) -m soak --soak
 
-# These three download much and take minutes, so `make test` leaves them out.
+# These four download much and take minutes, so `make test` leaves them out.
 check-front-ends: export TOPOS_CACHE_SIZE = 0
 check-front-ends: build
 	cd benchmarks && ../$(PYTHON) -c 'import peers; peers.find_or_install()'
@@ -52,10 +52,16 @@ check-front-ends: build
 	build/front-ends/bin/python -m pip install --quiet -r test/front_ends/requirements.txt
 	build/front-ends/bin/python -m pytest -n $(JOBS) test/front_ends
 
-check-gpt2: build
+transformers: build
 	cd benchmarks && ../$(PYTHON) -c 'import peers; peers.find_or_install()'
 	build/peers/bin/python -m venv --system-site-packages build/transformers
-	build/transformers/bin/python -m pip install --quiet 'optree>=0.20' safetensors transformers
+	build/transformers/bin/python -m pip install --quiet -r test/pytorch/requirements.txt
+
+check-pytorch: export TOPOS_CACHE_SIZE = 0
+check-pytorch: transformers
+	PYTHONPATH=build/python build/transformers/bin/python -m pytest -n $(JOBS) test/pytorch
+
+check-gpt2: transformers
 	PYTHONPATH=build/python build/transformers/bin/python examples/python/gpt2_check.py
 
 check-wheel: setup

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from huggingface_hub import snapshot_download
-from tokenizers import Tokenizer
+from hub import fetch, load_tokenizer
 from tqdm import tqdm
 
 import topos
@@ -75,14 +74,6 @@ class Gpt2:
             yield tokens[0]
 
 
-def fetch(model: str) -> Path:
-    """The folder `model`, or else that model from the Hugging Face hub."""
-    if Path(model).is_dir():
-        return Path(model)
-    files = ["config.json", "model*.safetensors*", "tokenizer.json"]
-    return Path(snapshot_download(model, allow_patterns=files))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prompt", nargs="?", default="The most surprising thing about compilers is")
@@ -94,7 +85,7 @@ def main() -> None:
 
     folder = fetch(options.model)
     model = Gpt2(folder)
-    tokenizer: Any = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer = load_tokenizer(folder)
     prompt = tokenizer.encode(options.prompt).ids or [model.config["bos_token_id"]]
     tokens = model.generate(prompt, options.tokens, options.temperature, options.seed)
     print(tokenizer.decode([*prompt, *tqdm(tokens, total=options.tokens, unit="token")]))

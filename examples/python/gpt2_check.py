@@ -9,7 +9,8 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from gpt2 import MODEL, Gpt2, fetch
+from gpt2 import MODEL, Gpt2
+from hub import fetch
 
 PROMPT = "The most surprising thing about compilers is"
 TOLERANCE = 1e-3

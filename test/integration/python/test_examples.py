@@ -53,7 +53,13 @@ def test_the_pinn_approaches_the_exact_solution(tmp_path):
     assert figure("largest error", run_example("pinn.py", tmp_path, "--steps=1000")) < 0.02
 
 
-def test_gpt2s_cache_gives_the_logits_of_one_pass(tmp_path):
+def test_llamas_cache_gives_the_logits_of_one_pass():
+    output = command(sys.executable, EXAMPLES / "llama.py", "--tokens=5")
+    assert figure("largest difference from one pass", output) < 1e-4
+
+
+def test_gpt2s_cache_gives_the_logits_of_one_pass(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
     width = 8
     shapes = {"wte.weight": (11, width), "wpe.weight": (9, width)}
     for name, shape in {
@@ -78,3 +84,9 @@ def test_gpt2s_cache_gives_the_logits_of_one_pass(tmp_path):
     cache = model.empty_cache(9)
     stepwise = [model.advance(cache, tokens[[position]], position)[1] for position in range(9)]
     assert_close(np.concatenate(stepwise), model.advance(model.empty_cache(9), tokens, 0)[1], 1e-3)
+
+    words = {"type": "WordLevel", "vocab": {f"w{i}": i for i in range(11)}, "unk_token": "w0"}
+    tokenizer = {"version": "1.0", "model": words, "pre_tokenizer": {"type": "WhitespaceSplit"}}
+    (tmp_path / "tokenizer.json").write_text(json.dumps(tokenizer))
+    text = command(sys.executable, EXAMPLES / "gpt2.py", "w3 w1", "--tokens=4", "--model", tmp_path)
+    assert re.findall(r"w(\d+)", text) == [str(n) for n in (3, 1, *model.generate([3, 1], 4))]

@@ -1,18 +1,29 @@
-"""Nested tuples, lists, dicts, None and modules, whose leaves are arrays."""
+"""Nested tuples, lists, mappings, dataclasses, None and modules, whose leaves are arrays."""
 
+import builtins
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import optree
 
+from topos._src.core.containers import NAMESPACE as NAMESPACE, is_container, register
+
 Tree: TypeAlias = Any
 Structure: TypeAlias = optree.PyTreeSpec
+IsLeaf: TypeAlias = Callable[[Any], bool] | None
 
-NAMESPACE = "topos"
+_LONE_NAME = "value"
 
 
-def flatten(tree: Tree) -> tuple[list[Any], Structure]:
-    return optree.tree_flatten(tree, namespace=NAMESPACE)
+def flatten(tree: Tree, is_leaf: IsLeaf = None) -> tuple[list[Any], Structure]:
+    while True:
+        found, structure = optree.tree_flatten(tree, is_leaf, namespace=NAMESPACE)
+        candidates = found if is_leaf is None else [x for x in found if not is_leaf(x)]
+        unknown = list(filter(is_container, set(builtins.map(type, candidates))))
+        if not unknown:
+            return found, structure
+        for kind in unknown:
+            register(kind)
 
 
 def leaves(tree: Tree) -> list[Any]:
@@ -22,20 +33,33 @@ def leaves(tree: Tree) -> list[Any]:
 
 def map(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
     """Applies `function` to each leaf of `tree`, and to those at its place in `others`."""
-    return optree.tree_map(function, tree, *others, namespace=NAMESPACE)
+    found, structure = flatten(tree)
+    return structure.unflatten(
+        builtins.map(function, found, *(structure.flatten_up_to(other) for other in others))
+    )
+
+
+def map_with_path(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
+    """Like `map`, but `function` first gets the leaf's name in `named_leaves`."""
+    names = iter(leaf_names(tree))
+    return map(lambda *leaves: function(next(names) or _LONE_NAME, *leaves), tree, *others)
 
 
 def join_path(path: Iterable[object]) -> str:
     return ".".join(str(entry) for entry in path)
 
 
+def list_paths(structure: Structure) -> list[tuple[object, ...]]:
+    """The keys, positions and field names on the way to each leaf."""
+    return [
+        tuple(getattr(entry, "field", entry.entry) for entry in accessor)
+        for accessor in structure.accessors()
+    ]
+
+
 def leaf_names(tree: Tree) -> list[str]:
     """A name such as "model.layers.0.weight" for each leaf."""
-    accessors = optree.tree_accessors(tree, namespace=NAMESPACE)
-    return [
-        join_path(getattr(entry, "field", entry.entry) for entry in accessor)
-        for accessor in accessors
-    ]
+    return [join_path(path) for path in list_paths(flatten(tree)[1])]
 
 
 def named_leaves(tree: Tree) -> dict[str, Any]:
@@ -44,7 +68,7 @@ def named_leaves(tree: Tree) -> dict[str, Any]:
     for name, leaf in zip(leaf_names(tree), leaves(tree), strict=True):
         if name in named:
             raise ValueError(f"two entries have the name {name!r}")
-        named[name or "value"] = leaf
+        named[name or _LONE_NAME] = leaf
     return named
 
 

@@ -1,19 +1,22 @@
 """Trees of arrays as safetensors files."""
 
 import os
+import warnings
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
-import optree
 
 from topos import _core
 from topos._src.core import trees
-from topos._src.core.host import HostArray, Scalar, describe, to_host
-from topos._src.core.trees import NAMESPACE, Tree
+from topos._src.core.host import DType, HostArray, Scalar, Shape, describe, to_host
+from topos._src.core.readings import has_same_bits
+from topos._src.core.trees import Tree
 from topos._src.nn import optim
-from topos._src.transforms.module import Module
+from topos._src.transforms.module import list_places
+
+Convert: TypeAlias = Callable[[str, HostArray], tuple[str, Any] | None]
 
 
 def _check_path(name: str, path: object) -> None:
@@ -21,31 +24,15 @@ def _check_path(name: str, path: object) -> None:
         raise TypeError(f"{name} takes the file's path first, not a {type(path).__name__}")
 
 
-def _places(
-    tree: Tree, path: tuple[object, ...] = (), holders: tuple[int, ...] = ()
-) -> Iterator[tuple[str, Any]]:
-    """Like `named_leaves`, but what a module holds in several places comes under each name."""
-    accessors, leaves, _ = optree.tree_flatten_with_accessor(
-        tree, lambda node: isinstance(node, Module), namespace=NAMESPACE
-    )
-    for accessor, leaf in zip(accessors, leaves, strict=True):
-        steps = accessor.path if holders else (getattr(e, "field", e.entry) for e in accessor)
-        place = (*path, *steps)
-        if not isinstance(leaf, Module):
-            yield trees.join_path(place), leaf
-        elif id(leaf) not in holders:
-            yield from _places(leaf._unpack(), place, (*holders, id(leaf)))
-
-
 def _name_leaves(tree: Tree) -> tuple[dict[str, Any], dict[str, str]]:
     """The named leaves, and a map from each further name of an array to its first."""
-    places = dict(_places(tree))
+    places = dict(list_places(tree))
     leaves = trees.named_leaves(tree)
     first_names = {id(leaf): name for name, leaf in reversed(leaves.items())}
     ties = {
         name: first
         for name, leaf in (places | leaves).items()
-        if name and not isinstance(leaf, Scalar)
+        if name and not isinstance(leaf, Scalar | None)
         if (first := first_names.get(id(leaf), name)) != name
     }
     return leaves, ties
@@ -74,7 +61,57 @@ def save(path: str | os.PathLike[str], tree: Tree) -> None:
     _core.save(path, arrays, ties)
 
 
-def _read(checkpoint: _core.Checkpoint, names: list[str]) -> dict[str, HostArray]:
+class _Converted:
+    """The entries of a checkpoint, as a function renames and changes them."""
+
+    def __init__(self, checkpoint: _core.Checkpoint, convert: Convert) -> None:
+        self._arrays: dict[str, HostArray] = {}
+        self._sources: dict[str, str] = {}
+        self._first_names: dict[str, str] = {}
+        # The new names of each stored array. Those that still hold the same stay tied.
+        copies: defaultdict[str, list[str]] = defaultdict(list)
+        for source in checkpoint.names():
+            match convert(source, checkpoint.read(source)):
+                case None:
+                    pass
+                case (str() as name, array):
+                    self._add(name, source, array, copies[checkpoint.stored_name(source)])
+                case other:
+                    raise TypeError(
+                        "convert must return a name and an array, or None, but for "
+                        f"{source!r} it gave a {type(other).__name__}"
+                    )
+
+    def _add(self, name: str, source: str, array: Any, copies: list[str]) -> None:
+        if self._sources.setdefault(name, source) != source:
+            raise ValueError(f"both {self._sources[name]!r} and {source!r} became {name!r}")
+        own = self._arrays[name] = np.require(to_host(array), requirements=("C", "W"))
+        copies.append(name)
+        self._first_names[name] = next(
+            other for other in copies if other == name or _is_copy(own, self._arrays[other])
+        )
+
+    def names(self) -> list[str]:
+        return list(self._arrays)
+
+    def stored_name(self, name: str) -> str:
+        return self._first_names[name]
+
+    def spec(self, name: str) -> tuple[DType, Shape]:
+        return self._arrays[name].dtype, self._arrays[name].shape
+
+    def read(self, name: str) -> HostArray:
+        return self._arrays[name]
+
+
+_Entries: TypeAlias = _core.Checkpoint | _Converted
+
+
+def _is_copy(a: HostArray, b: HostArray) -> bool:
+    return (a.dtype, a.shape) == (b.dtype, b.shape) and has_same_bits(a, b)
+
+
+def _read(checkpoint: _Entries, names: list[str]) -> dict[str, HostArray]:
     """Tied names get one array."""
     stored_names = {name: checkpoint.stored_name(name) for name in names}
     arrays: dict[str, HostArray] = {}
@@ -87,7 +124,7 @@ def _read(checkpoint: _core.Checkpoint, names: list[str]) -> dict[str, HostArray
 def _absent_remainders(like: Tree, names: list[str]) -> list[str]:
     """The remainders of each optimizer state that was saved with none. They start at zero."""
     groups: defaultdict[str, list[str]] = defaultdict(list)
-    accessors = optree.tree_accessors(like, namespace=NAMESPACE)
+    accessors = trees.flatten(like)[1].accessors()
     for name, accessor in zip(trees.leaf_names(like), accessors, strict=True):
         match tuple(accessor):
             case (*_, state, kind, parameter) if (
@@ -102,35 +139,59 @@ def _absent_remainders(like: Tree, names: list[str]) -> list[str]:
     ]
 
 
+class _Fault(NamedTuple):
+    name: str
+    kind: Literal["missing", "extra", "shape", "type"]
+    text: str
+
+
 def _find_faults(
-    checkpoint: _core.Checkpoint, wanted: dict[str, Any], ties: dict[str, str], strict: bool
-) -> Iterator[str]:
+    checkpoint: _Entries, wanted: dict[str, Any], ties: dict[str, str]
+) -> Iterator[_Fault]:
     names = dict.fromkeys(checkpoint.names())
 
     def is_tied_as_wanted(name: str) -> bool:
         first = ties.get(name)
         return first in names and checkpoint.stored_name(name) == checkpoint.stored_name(first)
 
-    yield from (f"{name!r} is missing" for name in wanted if name not in names)
+    for name in wanted:
+        if name not in names:
+            yield _Fault(name, "missing", f"{name!r} is missing")
     for name in names:
         if name in wanted:
             dtype, shape = checkpoint.spec(name)
             expected = to_host(wanted[name])
             if (dtype, shape) != (expected.dtype, expected.shape):
-                yield f"{name!r} is {dtype} {shape}, not {describe(expected)}"
-        elif strict and not is_tied_as_wanted(name):
-            yield f"{name!r} is extra"
+                text = f"{name!r} is {dtype} {shape}, not {describe(expected)}"
+                yield _Fault(name, "type" if shape == expected.shape else "shape", text)
+        elif not is_tied_as_wanted(name):
+            yield _Fault(name, "extra", f"{name!r} is extra")
 
 
-def restore(path: str | os.PathLike[str], like: Tree = None, *, strict: bool = True) -> Tree:
+def _list(faults: Iterable[_Fault]) -> str:
+    return "; ".join(fault.text for fault in faults)
+
+
+def restore(
+    path: str | os.PathLike[str],
+    like: Tree = None,
+    *,
+    strict: bool = True,
+    partial: bool = False,
+    convert: Convert | None = None,
+) -> Tree:
     """Reads a checkpoint into a new tree with the structure, shapes and types of `like`.
 
     `path` is a safetensors file, the JSON index of several, or a folder that holds either. Each
     entry that is missing, extra or misshapen is named in the error; without `strict`, extra ones
-    are not read, and may have any type. Without `like`, it returns all entries in a dict.
+    are not read, and may have any type. With `partial`, a warning names them instead, and what
+    could not be read keeps its value from `like`. Without `like`, it returns all entries in a dict.
+
+    `convert(name, array)` gives each entry's new name and array, or None to leave it out.
     """
     _check_path("restore", path)
-    checkpoint = _core.Checkpoint(path)
+    stored = _core.Checkpoint(path)
+    checkpoint: _Entries = stored if convert is None else _Converted(stored, convert)
     if like is None:
         return _read(checkpoint, checkpoint.names())
     leaves, ties = _name_leaves(like)
@@ -139,9 +200,17 @@ def restore(path: str | os.PathLike[str], like: Tree = None, *, strict: bool = T
         for name in _absent_remainders(like, checkpoint.names())
     }
     wanted = {name: leaf for name, leaf in leaves.items() if name not in arrays}
-    if faults := "; ".join(_find_faults(checkpoint, wanted, ties, strict)):
-        raise ValueError(f"{os.fspath(path)} does not fit: {faults}")
-    arrays |= _read(checkpoint, list(wanted))
+    faults = [f for f in _find_faults(checkpoint, wanted, ties) if strict or f.kind != "extra"]
+    kept = {fault.name for fault in faults if fault.kind in ("missing", "shape")}
+    if faults and (not partial or kept == wanted.keys()):
+        raise ValueError(f"{os.fspath(path)} does not fit: {_list(faults)}")
+    # Another type is no sign of a new layer, and skipping it would lose the weights.
+    if mistyped := _list(fault for fault in faults if fault.kind == "type"):
+        raise ValueError(f"{os.fspath(path)} does not fit: {mistyped}; cast in `convert`")
+    if faults:
+        warnings.warn(f"{os.fspath(path)} was read in part: {_list(faults)}", stacklevel=2)
+    arrays |= {name: np.array(to_host(wanted[name]), order="C") for name in kept}
+    arrays |= _read(checkpoint, [name for name in wanted if name not in kept])
 
     def as_leaf(name: str, model: Any) -> Any:
         return type(model)(arrays[name][()]) if isinstance(model, Scalar) else arrays[name]

@@ -3,18 +3,29 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from topos._src.core.axes import ShapeLike
 from topos._src.core.eager import operation
-from topos._src.core.host import widened
+from topos._src.core.host import Shape, widened
 from topos._src.core.tracer import Array, ArrayLike, Tracer
 from topos._src.core.tracing import lift
-from topos._src.nn.functions import affine, check_rate, dropout, layer_norm, project, relu, rms_norm
-from topos._src.nn.windows import Padding, conv2d, to_padding, to_pair
+from topos._src.nn.convolutions import conv1d, conv2d, conv_transpose1d, conv_transpose2d
+from topos._src.nn.functions import (
+    affine,
+    check_groups,
+    check_rate,
+    dropout,
+    group_norm,
+    layer_norm,
+    project,
+    relu,
+    rms_norm,
+)
+from topos._src.nn.windows import Padding, to_padding, to_pair, to_single
 from topos._src.numpy import random
 from topos._src.numpy.elementwise import sqrt, stop_gradient
 from topos._src.numpy.moments import standardize
@@ -25,9 +36,13 @@ from topos._src.transforms.module import Module
 
 __all__ = [
     "BatchNorm",
+    "Conv1d",
     "Conv2d",
+    "ConvTranspose1d",
+    "ConvTranspose2d",
     "Dropout",
     "Embedding",
+    "GroupNorm",
     "LayerNorm",
     "Linear",
     "Mlp",
@@ -38,21 +53,21 @@ __all__ = [
 Seed: TypeAlias = int | Array
 
 
-def _to_key(seed: Seed) -> Array:
+def to_key(seed: Seed) -> Array:
     return random.key(seed) if np.ndim(seed) == 0 else seed  # type: ignore[return-value]
 
 
 @operation
 def _weight_and_bias(
-    seed: Seed, shape: Sequence[int], outputs: int, bias: bool, dtype: DTypeLike
+    seed: Seed, shape: Sequence[int], filters: int, biases: int | None, dtype: DTypeLike
 ) -> tuple[Array, Array | None]:
-    """Uniform within 1 / sqrt(the inputs of one output), as in PyTorch."""
+    """Uniform within 1 / sqrt(the entries of one filter), as in PyTorch."""
     if min(shape) < 1:
         raise ValueError(f"a layer's sizes must be positive, but its weight would be {shape}")
-    bound = math.sqrt(outputs / math.prod(shape))
-    weight_key, bias_key = random.split(_to_key(seed))
+    bound = math.sqrt(filters / math.prod(shape))
+    weight_key, bias_key = random.split(to_key(seed))
     weight = random.uniform(weight_key, shape, dtype, -bound, bound)
-    return weight, random.uniform(bias_key, outputs, dtype, -bound, bound) if bias else None
+    return weight, random.uniform(bias_key, biases, dtype, -bound, bound) if biases else None
 
 
 class Linear(Module):
@@ -67,7 +82,9 @@ class Linear(Module):
         bias: bool = True,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        self.weight, self.bias = _weight_and_bias(key, (inputs, outputs), outputs, bias, dtype)
+        self.weight, self.bias = _weight_and_bias(
+            key, (inputs, outputs), outputs, outputs if bias else None, dtype
+        )
 
     @operation
     def __call__(self, x: ArrayLike) -> Array:
@@ -80,14 +97,17 @@ class Embedding(Module):
     def __init__(
         self, vocab: int, width: int, key: Seed, *, std: float = 1.0, dtype: DTypeLike = np.float32
     ) -> None:
-        self.weight = operation(lambda: random.normal(_to_key(key), (vocab, width), dtype) * std)()
+        self.weight = operation(lambda: random.normal(to_key(key), (vocab, width), dtype) * std)()
 
     def __call__(self, indices: ArrayLike) -> Array:
         return gather(self.weight, indices)
 
 
-class Conv2d(Module):
-    """`conv2d` with a `weight` of [outputs, inputs / groups, height, width], and a `bias`."""
+class _Convolution(Module):
+    """What convolutions of either rank and direction hold."""
+
+    _rank: ClassVar[int]
+    _is_transposed: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -105,17 +125,76 @@ class Conv2d(Module):
     ) -> None:
         if groups < 1 or inputs % groups or outputs % groups:
             raise ValueError(f"{inputs} inputs and {outputs} outputs do not make {groups} groups")
-        shape = (outputs, inputs // groups, *to_pair("size", size))
-        self.weight, self.bias = _weight_and_bias(key, shape, outputs, bias, dtype)
-        self.stride = to_pair("stride", stride)
-        self.padding = to_padding(padding)
-        self.dilation = to_pair("dilation", dilation)
+        filters, shared = (inputs, outputs) if self._is_transposed else (outputs, inputs)
+        shape = (filters, shared // groups, *self._per_axis("size", size))
+        biases = outputs if bias else None
+        self.weight, self.bias = _weight_and_bias(key, shape, filters, biases, dtype)
+        self.stride = self._per_axis("stride", stride)
+        if isinstance(padding, str) and not self._is_transposed:
+            padding = "same" if to_padding(padding) == "same" else 0
+        is_same = isinstance(padding, str) and not self._is_transposed
+        self.padding: Any = padding if is_same else self._per_axis("padding", padding, least=0)
+        self.dilation = self._per_axis("dilation", dilation)
         self.groups = groups
+
+    def _per_axis(self, name: str, value: Any, least: int = 1) -> Shape:
+        return to_pair(name, value, least) if self._rank == 2 else (to_single(name, value, least),)
+
+
+class Conv1d(_Convolution):
+    """`conv1d` with a `weight` of [outputs, inputs / groups, size], and a `bias`."""
+
+    _rank = 1
+
+    def __call__(self, x: ArrayLike) -> Array:
+        return conv1d(
+            x, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups
+        )
+
+
+class Conv2d(_Convolution):
+    """`conv2d` with a `weight` of [outputs, inputs / groups, height, width], and a `bias`."""
+
+    _rank = 2
 
     def __call__(self, x: ArrayLike) -> Array:
         return conv2d(
             x, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups
         )
+
+
+class _TransposedConvolution(_Convolution):
+    _is_transposed = True
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        size: ShapeLike,
+        key: Seed,
+        *,
+        output_padding: ShapeLike = 0,
+        **options: Any,
+    ) -> None:
+        super().__init__(inputs, outputs, size, key, **options)
+        self.output_padding = self._per_axis("output_padding", output_padding, least=0)
+
+    def __call__(self, x: ArrayLike) -> Array:
+        convolve = conv_transpose2d if self._rank == 2 else conv_transpose1d
+        options = (self.stride, self.padding, self.output_padding, self.dilation, self.groups)
+        return convolve(x, self.weight, self.bias, *options)
+
+
+class ConvTranspose1d(_TransposedConvolution):
+    """`conv_transpose1d` with a `weight` and a `bias`. The other options are those of `Conv1d`."""
+
+    _rank = 1
+
+
+class ConvTranspose2d(_TransposedConvolution):
+    """`conv_transpose2d` with a `weight` and a `bias`. The other options are those of `Conv2d`."""
+
+    _rank = 2
 
 
 class LayerNorm(Module):
@@ -140,6 +219,20 @@ class RmsNorm(Module):
 
     def __call__(self, x: ArrayLike) -> Array:
         return rms_norm(x, self.scale, self.eps)
+
+
+class GroupNorm(Module):
+    """`group_norm` with a `scale` and a `shift`."""
+
+    def __init__(
+        self, groups: int, channels: int, *, eps: float = 1e-5, dtype: DTypeLike = np.float32
+    ) -> None:
+        check_groups(channels, groups)
+        self.scale, self.shift = ones(channels, dtype), zeros(channels, dtype)
+        self.groups, self.eps = groups, eps
+
+    def __call__(self, x: ArrayLike) -> Array:
+        return group_norm(x, self.groups, self.scale, self.shift, self.eps)
 
 
 class BatchNorm(Module):
@@ -245,7 +338,7 @@ class Mlp(Module):
     ) -> None:
         if len(sizes) < 2:
             raise ValueError(f"an Mlp needs the widths of its input and its output, not {sizes}")
-        keys = random.split(_to_key(key), len(sizes) - 1)
+        keys = random.split(to_key(key), len(sizes) - 1)
         self.layers = [
             Linear(inputs, outputs, own, dtype=dtype)
             for (inputs, outputs), own in zip(itertools.pairwise(sizes), keys, strict=True)

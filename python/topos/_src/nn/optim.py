@@ -26,7 +26,7 @@ from topos._src.numpy.elementwise import (
 )
 from topos._src.numpy.promotion import cast, conform, widen
 from topos._src.numpy.shapes import zeros
-from topos._src.transforms.module import Module, trainable_mask
+from topos._src.transforms.module import Module, list_places, trainable_mask
 
 __all__ = [
     "Adam",
@@ -76,6 +76,19 @@ def _parameters(model: Tree) -> dict[str, Any]:
     return dict(entry for entry, flag in zip(named, trainable_mask(model), strict=True) if flag)
 
 
+def _match_gradients(model: Tree, grads: Tree) -> dict[str, Any]:
+    """The gradients by name, but for those under a None."""
+    names, structure = trees.named_leaves(model), trees.flatten(model)[1]
+    if trees.flatten(grads)[1] != structure:
+        found = trees.named_leaves(grads)
+        gaps = tuple(f"{name}." for name, value in list_places(grads) if value is None)
+        absent = names.keys() - found.keys()
+        is_frozen = all(grads is None or f"{name}.".startswith(gaps) for name in absent)
+        if absent and is_frozen and found.keys() <= names.keys():
+            return found
+    return dict(zip(names, trees.flatten_like(structure, grads, "the gradients"), strict=True))
+
+
 def _is_narrow(parameter: Tracer) -> bool:
     return parameter.dtype.itemsize == 2
 
@@ -93,16 +106,20 @@ def _check_range(name: str, value: object, below: float | None = None) -> None:
 class Optimizer(abc.ABC):
     """What optimizers share. `learning_rate` is a number, which may be traced, or a schedule.
 
-    With `clip_norm`, gradients go through `clip_by_global_norm` first.
+    With `clip_norm`, gradients go through `clip_by_global_norm` first. `rate_scale` gives the
+    factor of each parameter's learning rate, from its name.
     """
 
     learning_rate: Number | Schedule
     _: KW_ONLY
     clip_norm: Number | None = None
+    rate_scale: Callable[[str], Number] | None = None
 
     def __post_init__(self) -> None:
         _check_range("learning_rate", self.learning_rate)
         _check_range("clip_norm", self.clip_norm)
+        if self.rate_scale is not None and not callable(self.rate_scale):
+            raise TypeError("rate_scale must be a function from a parameter's name to a number")
 
     @abc.abstractmethod
     def _moment_names(self) -> tuple[str, ...]: ...
@@ -132,21 +149,25 @@ class Optimizer(abc.ABC):
 
     @operation
     def update(self, model: Tree, grads: Tree, state: State) -> tuple[Tree, State]:
-        """Returns the model after one step along `grads`, and the next state."""
+        """Returns the model after one step along `grads`, and the next state.
+
+        A parameter whose gradient is None stays as it is, and so do its moments.
+        """
         structure = trees.flatten(model)[1]
         leaves, parameters = trees.named_leaves(model), _parameters(model)
-        self._check(state, parameters)
         if self.clip_norm is not None:
             grads = clip_by_global_norm(grads, self.clip_norm)
-        flat = trees.flatten_like(structure, grads, "the gradients")
-        gradients = dict(zip(leaves, flat, strict=True))
+        gradients = _match_gradients(model, grads)
+        trained = {name: leaf for name, leaf in parameters.items() if name in gradients}
+        self._check(state, parameters, trained)
 
         count = lift(state.count)
-        rate = self.learning_rate(count) if callable(self.learning_rate) else self.learning_rate
-        scalars = cast(lift(rate), F64), cast(count + 1, F64)
+        given = self.learning_rate(count) if callable(self.learning_rate) else self.learning_rate
+        shared_rate, number = cast(lift(given), F64), cast(count + 1, F64)
         decays = self._decays(model)
-        moments: dict[str, dict[str, Array]] = {kind: {} for kind in self._moment_names()}
-        for name, leaf in parameters.items():
+        moments = {kind: dict(held) for kind, held in state.moments.items()}
+        for name, leaf in trained.items():
+            rate = self._scale_rate(shared_rate, name)
             old = lift(leaf)
             gradient = conform(gradients[name], old, f"the gradient of {name!r}")
             wide = widen(old)
@@ -157,8 +178,8 @@ class Optimizer(abc.ABC):
                 for kind in self._moment_names()
             }
             if name in decays:
-                wide = wide * cast(1 - scalars[0] * cast(lift(decays[name]), F64), wide.dtype)
-            step = _Step(wide, cast(gradient, wide.dtype), held, *scalars)
+                wide = wide * cast(1 - rate * cast(lift(decays[name]), F64), wide.dtype)
+            step = _Step(wide, cast(gradient, wide.dtype), held, rate, number)
             new, advanced = self._advance(step)
             leaves[name] = cast(lift(new), old.dtype)
             if _is_narrow(old):
@@ -167,12 +188,20 @@ class Optimizer(abc.ABC):
                 moments.setdefault(kind, {})[name] = moment
         return structure.unflatten(leaves.values()), State(count + 1, moments)
 
-    def _check(self, state: State, parameters: dict[str, Any]) -> None:
+    def _scale_rate(self, rate: Tracer, name: str) -> Tracer:
+        if self.rate_scale is None:
+            return rate
+        factor = self.rate_scale(name)
+        _check_range(f"the rate_scale of {name!r}", factor)
+        return rate * cast(lift(factor), F64)
+
+    def _check(self, state: State, parameters: dict[str, Any], trained: dict[str, Any]) -> None:
         kinds = set(self._moment_names())
         if not isinstance(state, State) or state.moments.keys() - {_REMAINDER} != kinds:
             raise TypeError(f"the state must come from {type(self).__name__}.init(model)")
         for kind in kinds:
-            if strangers := sorted(state.moments[kind].keys() ^ parameters.keys()):
+            held = state.moments[kind].keys()
+            if strangers := sorted((held - parameters.keys()) | (trained.keys() - held)):
                 raise ValueError(f"the state and the model differ in {', '.join(strangers)}")
 
 

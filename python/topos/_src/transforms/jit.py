@@ -11,8 +11,6 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, NamedTuple, ParamSpec, TypeVar, overload
 
-import optree
-
 from topos import _core
 from topos._src.core import empty, trees
 from topos._src.core.axes import ShapeLike
@@ -23,7 +21,7 @@ from topos._src.core.names import find_global_name
 from topos._src.core.readings import Readings
 from topos._src.core.tracer import Tracer
 from topos._src.core.tracing import Closure, Trace, active, close, current, lift, symbol_name
-from topos._src.core.trees import NAMESPACE, Structure
+from topos._src.core.trees import Structure
 from topos._src.transforms.arguments import Binding, pair_donations, to_host_leaves
 from topos._src.transforms.lowered import Lowered
 from topos._src.transforms.module import module_constants, module_mask
@@ -43,7 +41,7 @@ _QUIET_RECORDINGS = 10
 class Engine(NamedTuple):
     exact: bool
     threads: int
-    cpu: str
+    cpu: str = "native"
 
     @staticmethod
     def of(numerics: Numerics, threads: int | None, cpu: str) -> Engine:
@@ -162,7 +160,8 @@ class Jitted(Generic[P, R]):
         if recorded.has_empty:
             raise ValueError("a function with an empty argument or result cannot be lowered")
         captured = [reading.contents() for reading in recorded.trace.read]
-        return Lowered(recorded.program, captured, recorded.parameters, recorded.trace.is_exact)
+        name, is_exact = symbol_name(self._function), recorded.trace.is_exact
+        return Lowered(name, recorded.program, captured, recorded.parameters, is_exact)
 
     def cache_size(self) -> int:
         """How many signatures are compiled. At most 64 are kept."""
@@ -178,12 +177,8 @@ class Jitted(Generic[P, R]):
     def _inline(self, tree: Any, constants: Any) -> R:
         # A copy of a module that is training could not update the buffers of the original.
         originals = {id(module) for module in mode.modules} if (mode := training()) else set()
-        traced: Any = optree.tree_map(
-            lambda leaf: leaf if id(leaf) in originals else lift(leaf),
-            tree,
-            is_leaf=lambda node: id(node) in originals,
-            namespace=NAMESPACE,
-        )
+        leaves, structure = trees.flatten(tree, lambda node: id(node) in originals)
+        traced: Any = structure.unflatten(x if id(x) in originals else lift(x) for x in leaves)
         with current().exactly() if self._is_exact() else contextlib.nullcontext():
             return self._binding.call(traced, constants)
 

@@ -2,10 +2,12 @@
 
 import operator
 import os
+import re
 from pathlib import Path
 from typing import Any
 
 from topos import _core
+from topos._src.core import tables
 from topos._src.core.host import HostArray
 
 
@@ -14,12 +16,13 @@ class Lowered:
 
     def __init__(
         self,
+        name: str,
         program: _core.Program,
         captured: list[HostArray],
         parameters: dict[str, Any],
         exact: bool,
     ) -> None:
-        self._program, self._captured = program, captured
+        self._name, self._program, self._captured = name, program, captured
         self._parameters, self._exact = parameters, exact
 
     @property
@@ -39,6 +42,24 @@ class Lowered:
         if cores is not None and not 0 < operator.index(cores) < 2**31:
             raise ValueError(f"cores must be a positive count, not {cores}")
         return self._program.explain(self._exact, cpu, cores or 0)
+
+    def _repr_html_(self) -> str:
+        target, _, plans = self.explain().partition("\n")
+        kernels = [
+            (heading, "; ".join(map(str.strip, details.splitlines())))
+            for heading, details in re.findall(r"^(\S.*)\n((?: .*\n)*)", plans, re.MULTILINE)
+        ]
+        sizes = {
+            "Workspace": self._program.compile(self._exact, 0, "native", []).workspace_bytes,
+            "Arrays that it closes over": sum(array.nbytes for array in self._captured),
+        }
+        memory = [(part, f"{size:,}") for part, size in sizes.items()]
+        return tables.join(
+            self._name,
+            tables.of_arrays("Parameters", self._parameters),
+            tables.of_rows(f"Kernels {target}", ("Kernel", "Plan"), kernels),
+            tables.of_rows("Memory", ("Part", "Bytes"), memory),
+        )
 
     def export(
         self,

@@ -5,13 +5,14 @@ from __future__ import annotations
 import sys
 import traceback
 import weakref
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import optree
 
-from topos._src.core import trees
+from topos._src.core import tables, trees
+from topos._src.core.containers import is_container
 from topos._src.core.eager import operation
 from topos._src.core.host import Scalar, describe, is_float, to_host
 from topos._src.core.identity import distinguish
@@ -29,9 +30,9 @@ _differentiated: weakref.WeakValueDictionary[int, Module] = weakref.WeakValueDic
 class Module:
     """A function with parameters. Set attributes in `__init__`, and define `__call__`.
 
-    Its arrays, also those in nested modules, tuples, lists and dicts, are what transforms and
-    optimizers see. Every other attribute is a constant of the compiled code. One array or module
-    in two places is tied: it is trained, and saved, as one.
+    Its arrays, also those in nested modules, tuples, lists, mappings and dataclasses, are what
+    transforms and optimizers see. Every other attribute is a constant of the compiled code. One
+    array or module in two places is tied: it is trained, and saved, as one.
     """
 
     # The attributes that are saved, but never optimized.
@@ -131,6 +132,19 @@ class Module:
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
         return attributes[name]
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        old: Any = self._unpack().get(name)
+        is_parameter = _is_array(old) and name not in self.buffers and _holds_floats(old)
+        if is_parameter and _is_array(value):
+            shape, given = np.shape(old), tuple(np.shape(value))
+            # A module's own methods know what shapes it can work with.
+            if given != shape and sys._getframe(1).f_locals.get("self") is not self:
+                raise ValueError(
+                    f"{type(self).__name__}.{name} has the shape {shape}, not {given}. To give it "
+                    "another shape, `del` it first"
+                )
+        super().__setattr__(name, value)
+
     def __delattr__(self, name: str) -> None:
         self._unpack()
         super().__delattr__(name)
@@ -149,6 +163,14 @@ class Module:
         }
         return f"{type(self).__name__}({', '.join(f'{k}={v}' for k, v in shown.items())})"
 
+    def _repr_html_(self) -> str:
+        parameters, buffers = dict(self.named_parameters()), dict(self.named_buffers())
+        return tables.join(
+            type(self).__name__,
+            tables.of_arrays("Parameters", parameters),
+            tables.of_arrays("Buffers", buffers),
+        )
+
 
 def _is_module(value: object) -> bool:
     return isinstance(value, Module)
@@ -156,6 +178,15 @@ def _is_module(value: object) -> bool:
 
 def _is_array(value: object) -> bool:
     return isinstance(value, np.ndarray | Tracer) or hasattr(value, "__dlpack__")
+
+
+def _is_whole(value: object) -> bool:
+    """A configuration that holds no array stays the one constant that it is."""
+    if _is_module(value):
+        return True
+    if isinstance(value, dict) or not is_container(type(value)) or type(value).__hash__ is None:
+        return False
+    return not any(_is_array(x) or _is_module(x) for x in trees.flatten(value, _is_module)[0])
 
 
 class _Slot(NamedTuple):
@@ -229,12 +260,10 @@ class _Survey:
         self.plan.append(None)
         attributes = []
         for name, value in module._unpack().items():
-            paths, leaves, structure = optree.tree_flatten_with_path(
-                value, _is_module, namespace=NAMESPACE
-            )
+            leaves, structure = trees.flatten(value, _is_whole)
             slots = tuple(
                 self.visit(leaf, (*path, name, *inner), is_buffer or name in module.buffers)
-                for inner, leaf in zip(paths, leaves, strict=True)
+                for inner, leaf in zip(structure.paths(), leaves, strict=True)
             )
             keys = (
                 None if structure.is_leaf() else distinguish(structure.unflatten([0] * len(slots)))
@@ -314,7 +343,7 @@ _register(Module)
 def module_constants(tree: Tree) -> list[object]:
     """The classes of the modules in `tree`, and all that they hold besides arrays and modules."""
     found: list[object] = []
-    for part in filter(_is_module, optree.tree_leaves(tree, _is_module, namespace=NAMESPACE)):
+    for part in filter(_is_module, trees.flatten(tree, _is_module)[0]):
         for kind, attributes in _flatten(part)[1].plan:
             slots = [slot for attribute in attributes for slot in attribute.slots]
             found += [kind, *(slot.content for slot in slots if slot.distinction is not None)]
@@ -324,14 +353,27 @@ def module_constants(tree: Tree) -> list[object]:
 def module_mask(tree: Tree) -> list[bool | None]:
     """For each leaf of `tree`: None outside modules, and otherwise whether it is a parameter."""
     mask: list[bool | None] = []
-    for part in optree.tree_leaves(tree, _is_module, namespace=NAMESPACE):
+    for part in trees.flatten(tree, _is_module)[0]:
         if isinstance(part, Module):
             arrays, layout, _ = _flatten(part)
             flags = zip(arrays, layout.is_buffer, strict=True)
-            mask += [_holds_floats(array) and not is_buffer for array, is_buffer in flags]
+            mask += [_holds_floats(x) and not is_buffer for x, is_buffer in flags if x is not None]
         else:
             mask.append(None)
     return mask
+
+
+def list_places(
+    tree: Tree, path: tuple[object, ...] = (), holders: tuple[int, ...] = ()
+) -> Iterator[tuple[str, Any]]:
+    """Like `named_leaves`, but with each None and constant, and a tied array under each name."""
+    leaves, structure = trees.flatten(tree, lambda node: node is None or _is_module(node))
+    paths = structure.paths() if holders else trees.list_paths(structure)
+    for steps, leaf in zip(paths, leaves, strict=True):
+        if not isinstance(leaf, Module):
+            yield trees.join_path((*path, *steps)), leaf
+        elif id(leaf) not in holders:
+            yield from list_places(leaf._unpack(), (*path, *steps), (*holders, id(leaf)))
 
 
 def trainable_mask(tree: Tree) -> list[bool]:
