@@ -53,11 +53,13 @@ class Program:
         header: str,
         name: str,
         cpu: str,
+        triple: str,
         exact: bool,
         captured: list[Any],
         initial: dict[str, Any],
         /,
     ) -> None: ...
+    def stablehlo(self, captured: list[Any], /) -> str: ...
     def interpret(self, leaves: list[Any], /) -> list[NDArray[Any]]: ...
 
 class Function:

@@ -34,6 +34,13 @@ class Lowered:
         """`mlir`; with `debug_info`, each op names the line of Python that recorded it."""
         return self._program.mlir(debug_info)
 
+    def as_stablehlo(self) -> str:
+        """The function as the text of StableHLO, which XLA and IREE compile. It is called `main`.
+
+        Arrays that it closes over are embedded. It has no run-time checks.
+        """
+        return self._program.stablehlo(self._captured)
+
     def explain(self, *, cpu: str = "native", cores: int | None = None) -> str:
         """How each kernel runs: its line of Python, tile, tasks and layout, and why it is slow.
 
@@ -68,18 +75,21 @@ class Lowered:
         header: str | os.PathLike[str] | None = None,
         name: str | None = None,
         cpu: str = "native",
+        target: str | None = None,
     ) -> None:
         """Writes a `.o`, `.a` or `.so` that needs only the C library, and its C header.
 
         The header goes beside the library by default. The C function is called `name`, or what
         the Python one is. Arrays that it closes over are embedded, and `NAME_init` writes the
-        values that the parameters of its module arguments have now.
+        values that the parameters of its module arguments have now. `target` is the triple of
+        another machine, such as "aarch64-linux-gnu".
         """
         self._program.export(
             os.fspath(path),
             os.fspath(Path(path).with_suffix(".h") if header is None else header),
             name or "",
             cpu,
+            target or "",
             self._exact,
             self._captured,
             self._parameters,

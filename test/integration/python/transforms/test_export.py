@@ -114,3 +114,12 @@ def test_a_library_needs_no_later_glibc_than_the_docs_say(numerics):
         for symbol, linked in versions("m.so", "--undefined-only")
     )
     assert needed == (35 if numerics == "fast" and "sse2" in cpu_features() else 34)
+
+
+def test_another_architecture_can_be_named(tmp_path):
+    lowered = topos.jit(lambda x: x * x).lower(np.ones(3, np.float32))
+    lowered.export(tmp_path / "arm.o", name="square", target="aarch64-linux-gnu")
+    # The machine's number in an ELF header.
+    assert (tmp_path / "arm.o").read_bytes()[18:20] == (183).to_bytes(2, "little")
+    with pytest.raises(ValueError, match="cannot generate code for the target 'vax'"):
+        lowered.export(tmp_path / "vax.o", name="square", target="vax")
