@@ -17,6 +17,7 @@ from topos._src.numpy.reductions import *
 from topos._src.numpy.shapes import *
 from topos._src.transforms.control import checkpoint as checkpoint, scan as scan
 from topos._src.transforms.custom import custom_vjp as custom_vjp
+from topos._src.transforms.debugging import debug_print as debug_print
 from topos._src.transforms.derivatives import (
     grad as grad,
     jvp as jvp,

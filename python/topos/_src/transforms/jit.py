@@ -23,6 +23,7 @@ from topos._src.core.tracer import Tracer
 from topos._src.core.tracing import Closure, Trace, active, close, current, lift, symbol_name
 from topos._src.core.trees import Structure
 from topos._src.transforms.arguments import Binding, pair_donations, to_host_leaves
+from topos._src.transforms.debugging import Runner, check_for_nan
 from topos._src.transforms.lowered import Lowered
 from topos._src.transforms.module import module_constants, module_mask
 from topos._src.transforms.training import training
@@ -31,7 +32,6 @@ from topos._src.transforms.watch import Watch
 P = ParamSpec("P")
 R = TypeVar("R")
 Numerics = Literal["fast", "exact"]
-Runner = Callable[[list[Any]], list[HostArray]]
 
 CACHE_SIZE = 64
 # After this many recordings that changed Python values have caused, the user is told.
@@ -91,7 +91,12 @@ class Jitted(Generic[P, R]):
     """What `jit` and `interpret` return."""
 
     def __init__(
-        self, f: Callable[P, R], donate: ShapeLike, static: ShapeLike, engine: Engine | None
+        self,
+        f: Callable[P, R],
+        donate: ShapeLike,
+        static: ShapeLike,
+        engine: Engine | None,
+        check_nan: bool = False,
     ) -> None:
         if not callable(f):
             raise TypeError(f"expected a function, not {type(f).__name__}")
@@ -99,7 +104,7 @@ class Jitted(Generic[P, R]):
         self._function: Callable[..., R] = f
         self._binding = Binding(f, donate, static)
         self._static = self._binding.static
-        self._engine = engine
+        self._engine, self._checks_nan = engine, check_nan
         self._cache: Cache[Hashable, _Slot] = Cache(CACHE_SIZE)
         self._only_structure: frozenset[Structure] = frozenset()
 
@@ -113,6 +118,7 @@ class Jitted(Generic[P, R]):
         if self._engine is None:
             return functools.partial(interpret, static=self._static), (self._function,)
         options = self._engine.to_options() | {"donate": self._binding.donate}
+        options["check_nan"] = self._checks_nan
         return functools.partial(jit, static=self._static, **options), (self._function,)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -217,6 +223,8 @@ class Jitted(Generic[P, R]):
             run = program.compile(trace.is_exact, self._engine.threads, self._engine.cpu, [])
         if has_empty:
             run = functools.partial(_run_with_stand_ins, run, closure.results)
+        if self._checks_nan:
+            run = check_for_nan(run, program, *self._binding.describe(tree, constants))
         scalars = [position for position, result in enumerate(closure.results) if result.weak]
         keys = _core.list_keys(tuple(tree)) if watch.sees_keys else []
         return _Specialization(run, captured, closure.structure, scalars, watch, keys)
@@ -245,6 +253,7 @@ def jit(
     numerics: Numerics = "fast",
     threads: int | None = None,
     cpu: str = "native",
+    check_nan: bool = False,
 ) -> Jitted[P, R]: ...
 
 
@@ -256,6 +265,7 @@ def jit(
     numerics: Numerics = "fast",
     threads: int | None = None,
     cpu: str = "native",
+    check_nan: bool = False,
 ) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
 
 
@@ -267,17 +277,22 @@ def jit(
     numerics: Numerics = "fast",
     threads: int | None = None,
     cpu: str = "native",
+    check_nan: bool = False,
 ) -> Any:
     """Compiles `f` once for each combination of shapes, types and static values.
 
     `static` lists the positions of arguments that stay Python values. The arrays at the positions
     in `donate` are paired in order with results of the same shape and type, updated in place and
     returned. `numerics="exact"` gives the bits of `interpret`, and makes any function that calls
-    this one exact too. `cpu` names an older CPU to compile for, as LLVM does. Without `f`, it is a
-    decorator.
+    this one exact too. `cpu` names an older CPU to compile for, as LLVM does. With `check_nan`, a
+    NaN in a result is an error that names the line which made it. Without `f`, it is a decorator.
     """
     decorate = functools.partial(
-        Jitted, donate=donate, static=static, engine=Engine.of(numerics, threads, cpu)
+        Jitted,
+        donate=donate,
+        static=static,
+        engine=Engine.of(numerics, threads, cpu),
+        check_nan=check_nan,
     )
     return decorate if f is None else decorate(f)
 
