@@ -15,7 +15,7 @@ IsLeaf: TypeAlias = Callable[[Any], bool] | None
 _LONE_NAME = "value"
 
 
-def flatten(tree: Tree, is_leaf: IsLeaf = None) -> tuple[list[Any], Structure]:
+def _explore(tree: Tree, is_leaf: IsLeaf) -> tuple[list[Any], Structure]:
     while True:
         found, structure = optree.tree_flatten(tree, is_leaf, namespace=NAMESPACE)
         candidates = found if is_leaf is None else [x for x in found if not is_leaf(x)]
@@ -24,6 +24,23 @@ def flatten(tree: Tree, is_leaf: IsLeaf = None) -> tuple[list[Any], Structure]:
             return found, structure
         for kind in unknown:
             register(kind)
+
+
+def _is_endless(node: object, is_leaf: IsLeaf) -> bool:
+    try:
+        if type(node) is not dict and is_container(type(node)):
+            _explore(node, is_leaf)
+    except RecursionError:
+        return True
+    return False
+
+
+def flatten(tree: Tree, is_leaf: IsLeaf = None) -> tuple[list[Any], Structure]:
+    try:
+        return _explore(tree, is_leaf)
+    except RecursionError:
+        # A dataclass that holds itself, as a node with a parent does, is one leaf.
+        return _explore(tree, lambda x: bool(is_leaf and is_leaf(x)) or _is_endless(x, is_leaf))
 
 
 def leaves(tree: Tree) -> list[Any]:

@@ -10,11 +10,11 @@ import numpy as np
 
 from topos import _core
 from topos._src.core import trees
-from topos._src.core.host import DType, HostArray, Scalar, Shape, describe, to_host
+from topos._src.core.host import DType, HostArray, Scalar, Shape, describe, is_data, to_host
 from topos._src.core.readings import has_same_bits
 from topos._src.core.trees import Tree
 from topos._src.nn import optim
-from topos._src.transforms.module import list_places
+from topos._src.transforms.module import list_names, list_places
 
 Convert: TypeAlias = Callable[[str, HostArray], tuple[str, Any] | None]
 
@@ -61,25 +61,35 @@ def save(path: str | os.PathLike[str], tree: Tree) -> None:
     _core.save(path, arrays, ties)
 
 
+def _is_readable(checkpoint: _core.Checkpoint, name: str) -> bool:
+    try:
+        checkpoint.spec(name)
+    except ValueError:
+        return False
+    return True
+
+
 class _Converted:
     """The entries of a checkpoint, as a function renames and changes them."""
 
-    def __init__(self, checkpoint: _core.Checkpoint, convert: Convert) -> None:
+    def __init__(self, checkpoint: _core.Checkpoint, convert: Convert, strict: bool) -> None:
         self._arrays: dict[str, HostArray] = {}
         self._sources: dict[str, str] = {}
         self._first_names: dict[str, str] = {}
         # The new names of each stored array. Those that still hold the same stay tied.
         copies: defaultdict[str, list[str]] = defaultdict(list)
         for source in checkpoint.names():
+            if not strict and not _is_readable(checkpoint, source):
+                continue
             match convert(source, checkpoint.read(source)):
                 case None:
                     pass
-                case (str() as name, array):
+                case (str() as name, array) if is_data(array):
                     self._add(name, source, array, copies[checkpoint.stored_name(source)])
                 case other:
                     raise TypeError(
                         "convert must return a name and an array, or None, but for "
-                        f"{source!r} it gave a {type(other).__name__}"
+                        f"{source!r} it gave {other!r:.60}"
                     )
 
     def _add(self, name: str, source: str, array: Any, copies: list[str]) -> None:
@@ -191,7 +201,7 @@ def restore(
     """
     _check_path("restore", path)
     stored = _core.Checkpoint(path)
-    checkpoint: _Entries = stored if convert is None else _Converted(stored, convert)
+    checkpoint: _Entries = stored if convert is None else _Converted(stored, convert, strict)
     if like is None:
         return _read(checkpoint, checkpoint.names())
     leaves, ties = _name_leaves(like)
@@ -199,7 +209,14 @@ def restore(
         name: np.zeros_like(to_host(leaves[name]), order="C")
         for name in _absent_remainders(like, checkpoint.names())
     }
-    wanted = {name: leaf for name, leaf in leaves.items() if name not in arrays}
+    # A tied array may be stored under any of its names.
+    present = set(checkpoint.names())
+    sources = {
+        name: next((other for other in own if other in present), name)
+        for name, own in list_names(like).items()
+    }
+    wanted = {sources[name]: leaf for name, leaf in leaves.items() if name not in arrays}
+    ties = {name: sources[first] for name, first in ties.items()}
     faults = [f for f in _find_faults(checkpoint, wanted, ties) if strict or f.kind != "extra"]
     kept = {fault.name for fault in faults if fault.kind in ("missing", "shape")}
     if faults and (not partial or kept == wanted.keys()):
@@ -213,6 +230,7 @@ def restore(
     arrays |= _read(checkpoint, [name for name in wanted if name not in kept])
 
     def as_leaf(name: str, model: Any) -> Any:
-        return type(model)(arrays[name][()]) if isinstance(model, Scalar) else arrays[name]
+        array = arrays[sources[name]]
+        return type(model)(array[()]) if isinstance(model, Scalar) else array
 
     return trees.flatten(like)[1].unflatten(as_leaf(*entry) for entry in leaves.items())

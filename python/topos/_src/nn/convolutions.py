@@ -118,10 +118,12 @@ def conv_transpose2d(
     return cast(y if b is None else y + cast(lift(b), y.dtype)[:, None, None], dtype)
 
 
-def _as_images(name: str, x: ArrayLike, w: ArrayLike) -> tuple[Tracer, Tracer]:
-    """A sequence is an image of one row."""
+def _as_images(
+    name: str, x: ArrayLike, w: ArrayLike, axis: int, groups: int
+) -> tuple[Tracer, Tracer]:
+    """A sequence is an image of one row. Its channels are `groups` times that `axis` of `w`."""
     x, w = lift(x), lift(w)
-    if x.ndim not in (2, 3) or w.ndim != 3:
+    if x.ndim not in (2, 3) or w.ndim != 3 or x.shape[-2] != groups * w.shape[axis]:
         raise ValueError(f"{name}: weights of {w.shape} do not fit {x.shape}")
     return x[..., None, :], w[..., None, :]
 
@@ -139,7 +141,9 @@ def conv1d(
     """`conv2d` on [batch, channels, length], with a `w` of [outputs, channels / groups, size]."""
     steps, gaps = (1, to_single("stride", stride)), (1, to_single("dilation", dilation))
     margins = padding if isinstance(padding, str) else (0, to_single("padding", padding, 0))
-    return conv2d(*_as_images("conv1d", x, w), b, steps, margins, gaps, groups).squeeze(-2)
+    return conv2d(*_as_images("conv1d", x, w, 1, groups), b, steps, margins, gaps, groups).squeeze(
+        -2
+    )
 
 
 @operation
@@ -157,5 +161,5 @@ def conv_transpose1d(
     steps, gaps = (1, to_single("stride", stride)), (1, to_single("dilation", dilation))
     cuts = (0, to_single("padding", padding, 0))
     extras = (0, to_single("output_padding", output_padding, 0))
-    images = _as_images("conv_transpose1d", x, w)
+    images = _as_images("conv_transpose1d", x, w, 0, 1)
     return conv_transpose2d(*images, b, steps, cuts, extras, gaps, groups).squeeze(-2)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from topos._src.core import trees
 from topos._src.core.eager import operation
-from topos._src.core.host import F32, F64, I64, widened
+from topos._src.core.host import F32, F64, I64, is_data, widened
 from topos._src.core.tracer import Array, ArrayLike, Tracer, with_weakness
 from topos._src.core.tracing import lift
 from topos._src.core.trees import Tree
@@ -26,7 +26,7 @@ from topos._src.numpy.elementwise import (
 )
 from topos._src.numpy.promotion import cast, conform, widen
 from topos._src.numpy.shapes import zeros
-from topos._src.transforms.module import Module, list_places, trainable_mask
+from topos._src.transforms.module import Module, list_names, list_places, trainable_mask
 
 __all__ = [
     "Adam",
@@ -77,16 +77,19 @@ def _parameters(model: Tree) -> dict[str, Any]:
 
 
 def _match_gradients(model: Tree, grads: Tree) -> dict[str, Any]:
-    """The gradients by name, but for those under a None."""
-    names, structure = trees.named_leaves(model), trees.flatten(model)[1]
+    """The gradients by name, but for those that have a None under any of their names."""
+    structure = trees.flatten(model)[1]
     if trees.flatten(grads)[1] != structure:
-        found = trees.named_leaves(grads)
+        names, found = list_names(model), trees.named_leaves(grads)
         gaps = tuple(f"{name}." for name, value in list_places(grads) if value is None)
-        absent = names.keys() - found.keys()
-        is_frozen = all(grads is None or f"{name}.".startswith(gaps) for name in absent)
-        if absent and is_frozen and found.keys() <= names.keys():
-            return found
-    return dict(zip(names, trees.flatten_like(structure, grads, "the gradients"), strict=True))
+        trained = [
+            name for name, own in names.items() if not any(f"{x}.".startswith(gaps) for x in own)
+        ]
+        is_known = found.keys() <= {name for own in names.values() for name in own}
+        if is_known and len(trained) < len(names) and found.keys() >= set(trained):
+            return {name: found[name] for name in trained}
+    flat = trees.flatten_like(structure, grads, "the gradients")
+    return dict(zip(trees.named_leaves(model), flat, strict=True))
 
 
 def _is_narrow(parameter: Tracer) -> bool:
@@ -192,6 +195,8 @@ class Optimizer(abc.ABC):
         if self.rate_scale is None:
             return rate
         factor = self.rate_scale(name)
+        if not isinstance(factor, Tracer) and not is_data(factor):
+            raise TypeError(f"the rate_scale of {name!r} must be a number, not {factor!r}")
         _check_range(f"the rate_scale of {name!r}", factor)
         return rate * cast(lift(factor), F64)
 

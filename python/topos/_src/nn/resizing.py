@@ -10,6 +10,7 @@ from topos._src.core.host import HostArray
 from topos._src.core.tracer import Array, ArrayLike, Tracer
 from topos._src.core.tracing import lift
 from topos._src.nn.functions import to_wide
+from topos._src.numpy.elementwise import where
 from topos._src.numpy.indexing import take
 from topos._src.numpy.promotion import cast
 
@@ -37,7 +38,9 @@ def _interpolate(x: Tracer, axis: int, size: int, is_cubic: bool, align_corners:
         distance = abs(taps - places)
         weights = _weigh_cubically(distance) if is_cubic else 1 - distance
         entries = take(x, taps.clip(0, extent - 1).astype(np.int32), axis)
-        terms.append(lift(entries) * weights.astype(x.dtype).reshape(-1, *[1] * (-1 - axis)))
+        weights = weights.astype(x.dtype).reshape(-1, *[1] * (-1 - axis))
+        # An infinite neighbour that has no weight must not make a NaN.
+        terms.append(lift(entries if weights.all() else where(weights == 0, 0, entries)) * weights)
     return sum(terms[1:], terms[0])
 
 

@@ -114,6 +114,11 @@ def to_host_leaves(leaves: list[Any], get_names: Callable[[], list[str]]) -> lis
             raise TypeError(
                 f"argument {get_names()[position]} is of type "
                 f"{type(leaf).__name__}, not an array or a number; list its position in `static`"
+                + (
+                    ', or give its field metadata={"static": True}'
+                    if "." in get_names()[position]
+                    else ""
+                )
             )
     return [leaf if isinstance(leaf, Scalar) else to_host(leaf) for leaf in leaves]
 

@@ -67,7 +67,7 @@ def _to_printed(value: object) -> Any:
 def debug_print(text: str, /, *args: object, **kwargs: object) -> None:
     """Prints `text.format(*args, **kwargs)` each time that the function runs, with traced values.
 
-    In a loop it prints on each trip, and again in a `checkpoint` that a gradient repeats.
+    In a loop it prints on each trip, and again where a `checkpoint` or a pullback repeats the code.
     """
     names, values = list(kwargs), [_to_printed(x) for x in (*args, *kwargs.values())]
     if active.get() is None:

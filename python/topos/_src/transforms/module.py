@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import traceback
 import weakref
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -134,8 +135,8 @@ class Module:
 
     def __setattr__(self, name: str, value: Any) -> None:
         old: Any = self._unpack().get(name)
-        is_parameter = _is_array(old) and name not in self.buffers and _holds_floats(old)
-        if is_parameter and _is_array(value):
+        is_parameter = isinstance(old, np.ndarray | Tracer) and is_float(old.dtype)
+        if is_parameter and name not in self.buffers and _is_array(value):
             shape, given = np.shape(old), tuple(np.shape(value))
             # A module's own methods know what shapes it can work with.
             if given != shape and sys._getframe(1).f_locals.get("self") is not self:
@@ -184,7 +185,7 @@ def _is_whole(value: object) -> bool:
     """A configuration that holds no array stays the one constant that it is."""
     if _is_module(value):
         return True
-    if isinstance(value, dict) or not is_container(type(value)) or type(value).__hash__ is None:
+    if not is_container(type(value)) or type(value).__hash__ is None:
         return False
     return not any(_is_array(x) or _is_module(x) for x in trees.flatten(value, _is_module)[0])
 
@@ -325,7 +326,8 @@ def _flatten(module: Module) -> tuple[Sequence[Any], _Layout, tuple[str, ...]]:
 
 def _unflatten(layout: _Layout, arrays: Sequence[Any]) -> Module:
     module = object.__new__(layout.plan[0][0])
-    if layout.can_stay_packed:
+    # A None, as for a frozen parameter, is a constant and so changes the layout.
+    if layout.can_stay_packed and type(None) not in map(type, arrays):
         module.__dict__[_PACKED] = (arrays, layout, layout.names)
     else:
         layout.fill(module, arrays, {})
@@ -357,7 +359,7 @@ def module_mask(tree: Tree) -> list[bool | None]:
         if isinstance(part, Module):
             arrays, layout, _ = _flatten(part)
             flags = zip(arrays, layout.is_buffer, strict=True)
-            mask += [_holds_floats(x) and not is_buffer for x, is_buffer in flags if x is not None]
+            mask += [_holds_floats(array) and not is_buffer for array, is_buffer in flags]
         else:
             mask.append(None)
     return mask
@@ -374,6 +376,19 @@ def list_places(
             yield trees.join_path((*path, *steps)), leaf
         elif id(leaf) not in holders:
             yield from list_places(leaf._unpack(), (*path, *steps), (*holders, id(leaf)))
+
+
+def list_names(tree: Tree) -> dict[str, list[str]]:
+    """For each name in `named_leaves`, all the names of that array. A tied one has several."""
+    places: defaultdict[int, list[str]] = defaultdict(list)
+    for name, leaf in list_places(tree):
+        if _is_array(leaf):
+            places[id(leaf)].append(name)
+    named = trees.named_leaves(tree)
+    return {
+        name: [name, *(other for other in places[id(leaf)] if other and other not in named)]
+        for name, leaf in named.items()
+    }
 
 
 def trainable_mask(tree: Tree) -> list[bool]:

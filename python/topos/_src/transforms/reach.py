@@ -62,8 +62,6 @@ class Probe(NamedTuple):
             return is_same(self.read(), self.value)
         except (AttributeError, KeyError, ValueError):
             return True
-        except RecursionError:  # A dataclass that holds itself.
-            return False
 
 
 class _Names(NamedTuple):

@@ -72,6 +72,39 @@ def test_any_mapping_is_a_tree(kind):
     assert type(grads) is kind and list(grads.items()) == [("b", 3), ("a", 2)]
 
 
+@pytest.mark.parametrize("base", [dict, collections.OrderedDict, collections.UserDict])
+def test_a_mapping_keeps_its_attributes(base):
+    class Batch(base):
+        def __init__(self, entries=(), scale=1.0):
+            super().__init__(entries)
+            self.scale = scale
+
+    scaled = topos.jit(lambda batch: batch["x"] * batch.scale)
+    assert [scaled(Batch({"x": 2.0}, scale)) for scale in (5.0, 7.0)] == [10, 14]
+
+
+def test_a_kind_of_dict_needs_no_particular_constructor():
+    class Record(collections.defaultdict):
+        def __init__(self, name="", **entries):
+            super().__init__(list, entries)
+            vars(self).update(entries, name=name)
+
+    found = topos.tree.map(lambda x: 2 * x, Record("a", k=3))
+    assert (found, found.k, found.name, found["other"]) == ({"k": 6, "other": []}, 6, "a", [])
+
+
+def test_a_dataclass_that_holds_itself_is_one_leaf():
+    node, module = make_class(eq=False)(2.0, None), nn.Module()
+    node.offset, module.node = [node], node
+    assert topos.tree.leaves({"a": node, "b": module, "c": 1}) == [node, 1]
+    assert topos.grad(lambda x, node: x * node.slope)(1.0, node) == 2
+
+
+def test_an_optimizer_is_no_tree():
+    with pytest.raises(TypeError, match="list its position in `static`"):
+        topos.jit(lambda optimizer: 0)(optim.Sgd(0.1))
+
+
 def test_a_mapping_that_cannot_be_rebuilt_is_named():
     class Pair(collections.UserDict):
         def __init__(self, a, b):

@@ -4,6 +4,7 @@ import xml.etree.ElementTree as ElementTree
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
 import topos
 from support import bfloat16
@@ -51,8 +52,14 @@ def test_entries_are_renamed_transposed_and_dropped(path):
     assert layer.weight.flags.c_contiguous
     with pytest.raises(ValueError, match=r"both 'fc\.\w+' and 'fc\.\w+' became 'weight'"):
         topos.restore(path, like, convert=lambda _, x: ("weight", x))
-    with pytest.raises(TypeError, match=r"a name and an array.*it gave a str"):
+    with pytest.raises(TypeError, match=r"a name and an array.*it gave 'fc"):
         topos.restore(path, like, convert=lambda name, _: name)
+
+
+def test_without_strict_convert_is_spared_the_entries_of_other_types(path):
+    safetensors.numpy.save_file({"w": np.ones(2), "z": np.ones(2, np.complex64)}, path)
+    found = topos.restore(path, {"W": np.zeros(2)}, strict=False, convert=lambda n, x: ("W", x))
+    assert_same(found, {"W": np.ones(2)})
 
 
 def test_a_tie_lasts_only_if_both_names_are_converted_alike(path):
@@ -108,6 +115,32 @@ def test_none_leaves_a_parameter_alone(freeze, is_lean):
     assert len(state.moments["mean"]) == (2 if is_lean else 4)
 
 
+def make_tied(key=0):
+    model = nn.Sequential(nn.Linear(2, 2, key), nn.Linear(2, 2, key + 1))
+    model[1].weight = model[0].weight
+    return model
+
+
+@pytest.mark.parametrize("position", [0, 1])
+def test_a_tied_weight_is_frozen_and_read_under_either_name(position, path):
+    model, grads, optimizer = make_tied(), make_tied(2), optim.Sgd(1.0)
+    grads[position].weight = None
+    new, _ = optimizer.update(model, grads, optimizer.init(model))
+    assert_same((new[0].weight, new[1].bias), (model[0].weight, model[1].bias - grads[1].bias))
+
+    topos.save(path, {f"layers.{position}.weight": model[0].weight})
+    with pytest.warns(UserWarning, match="part: '[^']*bias' is missing; '[^']*bias' is missing$"):
+        loaded = topos.restore(path, make_tied(2), partial=True)
+    assert_same(loaded[0].weight, model[0].weight)
+    assert loaded[0].weight is loaded[1].weight
+
+
+def test_frozen_gradients_add_up_whether_or_not_they_were_read():
+    first, second = freeze_by_path(make_model()), freeze_by_path(make_model())
+    assert first.layers[0].weight is None
+    assert_same(topos.tree.map(np.add, first, second).layers[1].bias, 2 * first.layers[1].bias)
+
+
 def test_a_frozen_parameter_keeps_its_moments():
     optimizer, ones = optim.Adam(0.001), np.ones(2, bfloat16)
     model = {"a": ones, "b": ones.copy()}
@@ -118,7 +151,7 @@ def test_a_frozen_parameter_keeps_its_moments():
         assert (later.moments[kind]["b"] != state.moments[kind]["b"]).all()
 
 
-@pytest.mark.parametrize("grads", [{"a": 1.0}, {"a": None, "ab": 1.0, "c": 1.0}, {"a": None}])
+@pytest.mark.parametrize("grads", [{"a": 1.0}, {"a": None, "ab": 1.0, "c": 1.0}, {"a": None}, None])
 def test_a_gradient_that_is_merely_absent_is_an_error(grads):
     model, optimizer = {"a": np.ones(()), "ab": np.ones(())}, optim.Sgd(1.0)
     with pytest.raises(ValueError, match="the gradients must have the structure"):

@@ -178,6 +178,8 @@ def test_resizing():
     check(lambda x: nn.resize(x, (9, 3)), reference, normal(2, 4, 5))
     steps = np.arange(4)
     assert_same(nn.resize(steps, 8, "nearest"), steps.repeat(2))
+    spread = nn.resize(np.array([1, np.inf, 2]), 5, align_corners=True)
+    assert spread.tolist() == [1, np.inf, np.inf, np.inf, 2]
     # Halfway between two entries, the cubic's weights are -3, 19, 19 and -3 over 32.
     halves = nn.resize(np.eye(5)[2], 9, "cubic", align_corners=True)
     assert_close(halves, np.array([0, -3, 0, 19, 32, 19, 0, -3, 0]) / 32)

@@ -77,6 +77,13 @@ def test_the_line_of_the_nan_that_matters_is_named():
         run(np.array([-1.0, 4.0, -3.0, 1.0]))
 
 
+def test_missing_data_that_is_masked_is_not_blamed():
+    total = topos.jit(lambda x: topos.where(x != x, 0, topos.log(x)).sum(), check_nan=True)
+    assert total(np.array([np.nan, 1])) == 0
+    with pytest.raises(FloatingPointError, match="map ln"):
+        total(np.array([np.nan, -1]))
+
+
 def test_a_nan_of_a_gradient_has_the_line_of_its_op():
     def loss(x):
         root = topos.sqrt(x)
