@@ -143,6 +143,8 @@ def avx2_case(model: Callable[[], workloads.Workload]) -> Case:
     return Case(
         lambda engine: train(model, "topos/AVX2" if engine == "topos" else engine),
         ALL_PEERS,
+        count_flops=lambda: flops.count_step(model()),
+        peak="AVX2",
         environment={
             "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
             "ATEN_CPU_CAPABILITY": "avx2",
