@@ -17,10 +17,13 @@ using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
 
-/// Whether both nests read all of some tensor, and at the same points.
+/// Whether both nests read the same rows of some tensor, at the same points.
 static bool shareRows(NestOp earlier, NestOp later) {
   return llvm::any_of(earlier.getOps<LoadOp>(), [&](LoadOp first) {
-    return readsAllOnce(first) &&
+    LoopSet loops = first.getAccess().getLoops();
+    bool readsRows = (loops & getParallelLoops(earlier)) &&
+                     (loops & getOrderedLoops(earlier));
+    return (readsRows || readsAllOnce(first)) &&
            llvm::any_of(later.getOps<LoadOp>(), [&](LoadOp second) {
              return first.getTensor() == second.getTensor() &&
                     first.getAccess() == second.getAccess();

@@ -85,3 +85,14 @@ def test_random_formulas_give_the_bits_of_the_interpreter(request):
             for ours, theirs in zip(fast[0][0], expected[0], strict=True):
                 scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=1)
                 assert_close(ours / scale, theirs / scale)
+
+
+def test_scatters_join_if_they_read_the_same_rows_several_times():
+    def weigh(tables, indices):
+        return multiply(tables, indices).reshape(30, 4, 56).sum(1)
+
+    tables, indices, _ = draw(np.random.default_rng(0), 120, 56)
+    arguments = tables, indices, normal(30, 56)
+    compiled = topos.jit(pull_back(weigh), numerics="exact")
+    assert_same(compiled(*arguments), topos.interpret(pull_back(weigh))(*arguments))
+    assert count_scatters(compiled, *arguments) == 1
