@@ -139,7 +139,7 @@ def bf16_case(model: Callable[[], workloads.Workload]) -> Case:
 
 
 def avx2_case(model: Callable[[], workloads.Workload]) -> Case:
-    """Every engine is held to AVX2."""
+    """Every engine is asked to keep to AVX2. JAX's matrix products do not."""
     return Case(
         lambda engine: train(model, "topos/AVX2" if engine == "topos" else engine),
         ALL_PEERS,
