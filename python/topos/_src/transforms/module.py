@@ -137,7 +137,7 @@ class Module:
         old: Any = self._unpack().get(name)
         is_parameter = isinstance(old, np.ndarray | Tracer) and is_float(old.dtype)
         if is_parameter and name not in self.buffers and _is_array(value):
-            shape, given = np.shape(old), tuple(np.shape(value))
+            shape, given = old.shape, tuple(getattr(value, "shape", old.shape))
             # A module's own methods know what shapes it can work with.
             if given != shape and sys._getframe(1).f_locals.get("self") is not self:
                 raise ValueError(

@@ -86,6 +86,17 @@ def test_a_misshapen_weight_cannot_be_assigned():
     assert layer(np.ones(4, np.float32)).shape == (4,)
 
 
+def test_a_traced_weight_is_checked_too():
+    @topos.jit
+    def assign(layer, bias):
+        layer.bias = bias
+        return layer
+
+    assert_same(assign(nn.Linear(4, 3, 0), np.ones(3)).bias, np.ones(3))
+    with pytest.raises(ValueError, match=r"has the shape \(3,\), not \(1,\)"):
+        assign(nn.Linear(4, 3, 0), np.ones(1))
+
+
 def freeze_by_path(grads):
     return topos.tree.map_with_path(lambda name, g: None if ".0." in name else g, grads)
 
