@@ -255,38 +255,42 @@ static std::string explain(Program &program, bool isExact,
   }));
 }
 
-static nb::list interpretProgram(Program &program, const nb::list &leaves) {
-  PreparedEntry prepared =
-      take(program.share([](FuncOp entry) { return prepareEntry(entry); }));
-  Signature signature = take(Signature::get(prepared.function));
+static PreparedEntry prepare(Program &program) {
+  return take(program.share([](FuncOp entry) { return prepareEntry(entry); }));
+}
+
+/// Interprets `function`, a prepared copy of the entry. `print` stands for its
+/// calls of `debug_print`.
+static nb::list interpretPrepared(Program &program, FuncOp function,
+                                  const nb::list &leaves,
+                                  const NativeCaller &print,
+                                  Observations *observations = nullptr) {
+  Signature signature = take(Signature::get(function));
   Arguments arguments(leaves, signature);
   std::vector<Tensor> tensors = arguments.borrow();
-  return arguments.wrap(take(program.share([&](FuncOp) {
-    return interpret(prepared.function, tensors, /*observations=*/nullptr,
-                     mayPrint(prepared.function) ? callPrint : NativeCaller());
-  }),
-                             PyExc_RuntimeError));
+  auto run = [&](FuncOp) {
+    return interpret(function, tensors, observations,
+                     mayPrint(function) ? print : NativeCaller());
+  };
+  return arguments.wrap(take(program.share(run), PyExc_RuntimeError));
+}
+
+static nb::list interpretProgram(Program &program, const nb::list &leaves) {
+  PreparedEntry prepared = prepare(program);
+  return interpretPrepared(program, prepared.function, leaves, callPrint);
 }
 
 /// Where the first NaN among the results comes from: the position of an
 /// argument, the place and the name of an op, or None. It may write `leaves`.
 static nb::object findNaN(Program &program, const nb::list &leaves) {
-  PreparedEntry prepared =
-      take(program.share([](FuncOp entry) { return prepareEntry(entry); }));
-  Signature signature = take(Signature::get(prepared.function));
-  Arguments arguments(leaves, signature);
-  std::vector<Tensor> tensors = arguments.borrow();
+  PreparedEntry prepared = prepare(program);
   Observations seen;
   seen.tracesNaNs = true;
   // The first run has printed already.
   auto skip = [](FuncOp, llvm::ArrayRef<Tensor>) {
     return std::vector<Tensor>();
   };
-  take(program.share([&](FuncOp) {
-    return interpret(prepared.function, tensors, &seen,
-                     mayPrint(prepared.function) ? skip : NativeCaller());
-  }),
-       PyExc_RuntimeError);
+  interpretPrepared(program, prepared.function, leaves, skip, &seen);
   if (!seen.originOfNaN)
     return nb::none();
   if (auto argument = llvm::dyn_cast<mlir::BlockArgument>(seen.originOfNaN))

@@ -109,9 +109,11 @@ private:
                    : atAccumulator(tile, 0, vector).evaluateLanes(plan.b);
   }
 
-  /// Takes the two steps from `first`. Two rows of one vector are two squares.
-  Values addSquares(Tile tile, const Index &first, Values squares) {
+  /// Takes the two steps from the cursor. Two rows of one vector are two
+  /// squares.
+  Values addSquares(Tile tile, Values squares) {
     unsigned step = plan.depthLoops.back();
+    Index first = cursor.point[step];
     int64_t vectors = countVectors(tile.columns);
     SmallVector<Values> b;
     for (int64_t vector : llvm::seq(vectors)) {
@@ -155,14 +157,9 @@ private:
     Values totals = accumulators;
     if (tile.rows % 2 != 0)
       llvm::append_range(totals, accumulators.take_back(vectors));
-    totals = regroup(forEachPoint(
-        builder, ArrayRef(plan.depthLoops).drop_back(), cursor.spans,
-        cursor.point, regroup(totals), [&](ValueRange carried) {
-          return forEachTile(
-              builder, cursor.spans[plan.depthLoops.back()], 2, carried,
-              [&](const Index &first, int64_t, ValueRange squares) {
-                return addSquares(tile, first, squares);
-              });
+    totals = regroup(
+        cursor.forEachRunOfSteps(regroup(totals), [&](ValueRange squares) {
+          return addSquares(tile, squares);
         }));
     totals.truncate(accumulators.size());
     return totals;

@@ -51,17 +51,8 @@ Values MatrixUnit::multiply(int64_t rows, int64_t vectors) {
   for (Value &sum : sums)
     sum = amx::TileZeroOp::create(builder, type);
 
-  ArrayRef<unsigned> depth = cursor.plan.depthLoops;
-  sums = forEachPoint(builder, depth.drop_back(), cursor.spans, cursor.point,
-                      sums, [&](ValueRange carried) {
-                        return forEachTile(
-                            builder, cursor.spans[depth.back()], kMatrixSide,
-                            carried,
-                            [&](const Index &first, int64_t, ValueRange soFar) {
-                              cursor.point[depth.back()] = first;
-                              return step(soFar, vectors);
-                            });
-                      });
+  sums = cursor.forEachRunOfSteps(
+      sums, [&](ValueRange soFar) { return step(soFar, vectors); });
 
   const Value *sum = sums.begin();
   for (int64_t row = 0; row < rows; row += kMatrixSide) {

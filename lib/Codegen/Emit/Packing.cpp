@@ -35,6 +35,20 @@ void Cursor::forEachTile(unsigned loop, int64_t tile,
                       });
 }
 
+Values Cursor::forEachRunOfSteps(ValueRange carried, PointBuilder body) {
+  unsigned last = plan.depthLoops.back();
+  auto takeRun = [&](const Index &first, int64_t, ValueRange values) {
+    point[last] = first;
+    return body(values);
+  };
+  return kernel::forEachPoint(
+      frame.builder, ArrayRef(plan.depthLoops).drop_back(), spans, point,
+      carried, [&](ValueRange values) {
+        return kernel::forEachTile(frame.builder, spans[last],
+                                   plan.getStepsAtOnce(), values, takeRun);
+      });
+}
+
 void Cursor::forEachPart(unsigned loop, int64_t size, int64_t tile,
                          function_ref<void()> body) {
   forEachSpan(frame.builder, Span(spans[loop]), size, tile,

@@ -25,6 +25,8 @@ struct Cursor {
                     llvm::function_ref<void()> body) {
     kernel::forEachPoint(frame.builder, loops, spans, point, body);
   }
+  /// Moves the point over the depth, by the steps that one instruction takes.
+  Values forEachRunOfSteps(mlir::ValueRange carried, PointBuilder body);
   /// Narrows the span of `loop` to each of its parts of `size`.
   void forEachPart(unsigned loop, int64_t size, int64_t tile,
                    llvm::function_ref<void()> body);

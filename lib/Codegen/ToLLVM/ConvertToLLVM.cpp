@@ -43,6 +43,13 @@ static void stateAlignment(Operation *op) {
       });
 }
 
+/// Upstream would copy the attribute to an op that has no such flags, and that
+/// only a tool with the arith dialect could then read.
+static void dropFlagsOfCast(Operation *op) {
+  llvm::TypeSwitch<Operation *>(op).Case<arith::ExtFOp, arith::TruncFOp>(
+      [](auto cast) { cast.removeFastmathAttr(); });
+}
+
 /// Reads each field of a descriptor from where it was put in, and erases what
 /// is unused then. That is a quarter of all ops, which LLVM would have to
 /// carry.
@@ -86,11 +93,10 @@ struct ConvertToLLVMPass
     : topos::impl::ConvertToLLVMPassBase<ConvertToLLVMPass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    module.walk(stateAlignment);
-    // Upstream would copy the attribute to an op that has no such flags, and
-    // that only a tool with the arith dialect could then read.
-    module.walk([](arith::ExtFOp op) { op.removeFastmathAttr(); });
-    module.walk([](arith::TruncFOp op) { op.removeFastmathAttr(); });
+    module.walk([](Operation *op) {
+      stateAlignment(op);
+      dropFlagsOfCast(op);
+    });
     topos::kernel::StorageTypeConverter converter(&getContext());
     SymbolTableCollection symbols;
     RewritePatternSet patterns(&getContext());

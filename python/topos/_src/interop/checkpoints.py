@@ -14,7 +14,7 @@ from topos._src.core.host import DType, HostArray, Scalar, Shape, describe, is_d
 from topos._src.core.readings import has_same_bits
 from topos._src.core.trees import Tree
 from topos._src.nn import optim
-from topos._src.transforms.module import list_names, list_places
+from topos._src.transforms.module import list_names
 
 Convert: TypeAlias = Callable[[str, HostArray], tuple[str, Any] | None]
 
@@ -24,18 +24,16 @@ def _check_path(name: str, path: object) -> None:
         raise TypeError(f"{name} takes the file's path first, not a {type(path).__name__}")
 
 
-def _name_leaves(tree: Tree) -> tuple[dict[str, Any], dict[str, str]]:
-    """The named leaves, and a map from each further name of an array to its first."""
-    places = dict(list_places(tree))
-    leaves = trees.named_leaves(tree)
+def _find_ties(leaves: dict[str, Any], names: dict[str, list[str]]) -> dict[str, str]:
+    """A map from each further name of an array to its first."""
     first_names = {id(leaf): name for name, leaf in reversed(leaves.items())}
-    ties = {
-        name: first
-        for name, leaf in (places | leaves).items()
-        if name and not isinstance(leaf, Scalar | None)
-        if (first := first_names.get(id(leaf), name)) != name
+    return {
+        other: first
+        for name, leaf in leaves.items()
+        if not isinstance(leaf, Scalar)
+        for other in names[name]
+        if (first := first_names[id(leaf)]) != other
     }
-    return leaves, ties
 
 
 def save(path: str | os.PathLike[str], tree: Tree) -> None:
@@ -45,7 +43,8 @@ def save(path: str | os.PathLike[str], tree: Tree) -> None:
     twice is written once, and can be read under either name.
     """
     _check_path("save", path)
-    leaves, ties = _name_leaves(tree)
+    leaves = trees.named_leaves(tree)
+    ties = _find_ties(leaves, list_names(tree))
     for name in (*leaves, *ties):
         if name == "__metadata__":
             raise ValueError("safetensors reserves the name '__metadata__'")
@@ -204,7 +203,7 @@ def restore(
     checkpoint: _Entries = stored if convert is None else _Converted(stored, convert, strict)
     if like is None:
         return _read(checkpoint, checkpoint.names())
-    leaves, ties = _name_leaves(like)
+    leaves, names = trees.named_leaves(like), list_names(like)
     arrays = {
         name: np.zeros_like(to_host(leaves[name]), order="C")
         for name in _absent_remainders(like, checkpoint.names())
@@ -213,10 +212,10 @@ def restore(
     present = set(checkpoint.names())
     sources = {
         name: next((other for other in own if other in present), name)
-        for name, own in list_names(like).items()
+        for name, own in names.items()
     }
     wanted = {sources[name]: leaf for name, leaf in leaves.items() if name not in arrays}
-    ties = {name: sources[first] for name, first in ties.items()}
+    ties = {name: sources[first] for name, first in _find_ties(leaves, names).items()}
     faults = [f for f in _find_faults(checkpoint, wanted, ties) if strict or f.kind != "extra"]
     kept = {fault.name for fault in faults if fault.kind in ("missing", "shape")}
     if faults and (not partial or kept == wanted.keys()):

@@ -141,9 +141,8 @@ def conv1d(
     """`conv2d` on [batch, channels, length], with a `w` of [outputs, channels / groups, size]."""
     steps, gaps = (1, to_single("stride", stride)), (1, to_single("dilation", dilation))
     margins = padding if isinstance(padding, str) else (0, to_single("padding", padding, 0))
-    return conv2d(*_as_images("conv1d", x, w, 1, groups), b, steps, margins, gaps, groups).squeeze(
-        -2
-    )
+    images = _as_images("conv1d", x, w, 1, groups)
+    return conv2d(*images, b, steps, margins, gaps, groups).squeeze(-2)
 
 
 @operation

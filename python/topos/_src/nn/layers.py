@@ -130,10 +130,11 @@ class _Convolution(Module):
         biases = outputs if bias else None
         self.weight, self.bias = _weight_and_bias(key, shape, filters, biases, dtype)
         self.stride = self._per_axis("stride", stride)
-        if isinstance(padding, str) and not self._is_transposed:
-            padding = "same" if to_padding(padding) == "same" else 0
-        is_same = isinstance(padding, str) and not self._is_transposed
-        self.padding: Any = padding if is_same else self._per_axis("padding", padding, least=0)
+        self.padding: Any
+        if not isinstance(padding, str) or self._is_transposed:
+            self.padding = self._per_axis("padding", padding, least=0)
+        else:
+            self.padding = "same" if to_padding(padding) == "same" else (0,) * self._rank
         self.dilation = self._per_axis("dilation", dilation)
         self.groups = groups
 
