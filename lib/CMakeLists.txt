@@ -16,6 +16,7 @@ add_subdirectory(JIT)
 add_subdirectory(Export)
 add_subdirectory(Recorder)
 add_subdirectory(Tape)
+add_subdirectory(NN)
 add_subdirectory(CAPI)
 
 # All that the headers in include/topos/Execution declare.
@@ -23,3 +24,9 @@ add_library(ToposExecution INTERFACE)
 add_library(Topos::Execution ALIAS ToposExecution)
 target_link_libraries(ToposExecution INTERFACE ToposSource ToposJIT ToposExport)
 topos_install(ToposExecution Execution)
+
+# All that the headers in include/topos/Tape and include/topos/NN declare.
+add_library(ToposTape INTERFACE)
+add_library(Topos::Tape ALIAS ToposTape)
+target_link_libraries(ToposTape INTERFACE ToposTapeCore ToposNN)
+topos_install(ToposTape Tape)

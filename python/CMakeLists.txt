@@ -15,8 +15,10 @@ add_library(ToposPython MODULE
   bindings/DLPack.cpp
   bindings/Export.cpp
   bindings/Graph.cpp
+  bindings/Layers.cpp
   bindings/Printing.cpp
   bindings/Program.cpp
+  bindings/Traces.cpp
 )
 topos_set_flags(ToposPython)
 topos_use_upstream(ToposPython)

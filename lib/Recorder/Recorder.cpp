@@ -55,6 +55,7 @@ struct Recorder::Program {
   SymbolTable symbols;
   /// Kept free for the public function, which is the last to be finished.
   std::string entryName;
+  std::vector<std::weak_ptr<func::FuncOp>> recorded;
 };
 
 Recorder::Recorder(StringRef name, MLIRContext *context)
@@ -65,16 +66,17 @@ Recorder::Recorder(StringRef name, MLIRContext *context)
 Recorder::Recorder(std::shared_ptr<Program> shared, StringRef name)
     : program(std::move(shared)) {
   Builder builder(getContext());
-  function = func::FuncOp::create(builder.getUnknownLoc(), name,
-                                  builder.getFunctionType({}, {}));
-  function.addEntryBlock();
-  unfinished = function;
+  unfinished = func::FuncOp::create(builder.getUnknownLoc(), name,
+                                    builder.getFunctionType({}, {}));
+  unfinished->addEntryBlock();
+  function = std::make_shared<func::FuncOp>(*unfinished);
+  program->recorded.push_back(function);
 }
 
 Recorder Recorder::nest(StringRef name) const {
   Recorder nested(program, name == program->entryName ? (name + "_0").str()
                                                       : name.str());
-  nested.function.setPrivate();
+  nested.function->setPrivate();
   return nested;
 }
 
@@ -374,11 +376,43 @@ Error Recorder::recordAtomically(function_ref<Error()> steps) {
   return error;
 }
 
+SetVector<Operation *>
+Recorder::findSymbols(ArrayRef<Operation *> users) const {
+  SetVector<Operation *> found;
+  if (program->module->getBody()->empty())
+    return found;
+  auto addSymbolsOf = [&](Operation *user) {
+    user->walk([&](Operation *op) {
+      op->getAttrDictionary().walk([&](SymbolRefAttr name) {
+        if (Operation *symbol =
+                program->symbols.lookup(name.getRootReference()))
+          found.insert(symbol);
+      });
+    });
+  };
+  llvm::for_each(users, addSymbolsOf);
+  for (size_t next = 0; next < found.size(); ++next)
+    addSymbolsOf(found[next]);
+  return found;
+}
+
+void Recorder::eraseUnusedFunctions() {
+  llvm::erase_if(program->recorded, [](auto &each) { return each.expired(); });
+  auto living = llvm::map_to_vector(program->recorded, [](auto &each) {
+    return each.lock()->getOperation();
+  });
+  SetVector<Operation *> needed = findSymbols(living);
+  needed.insert_range(living);
+  for (Operation &symbol : llvm::make_early_inc_range(getModule().getOps()))
+    if (!needed.contains(&symbol))
+      program->symbols.erase(&symbol);
+}
+
 func::FuncOp Recorder::finish(ValueRange results) {
   OpBuilder builder = getBuilder();
-  func::ReturnOp::create(builder, function.getLoc(), results);
-  function.setType(builder.getFunctionType(getBlock().getArgumentTypes(),
-                                           results.getTypes()));
+  func::ReturnOp::create(builder, function->getLoc(), results);
+  function->setType(builder.getFunctionType(getBlock().getArgumentTypes(),
+                                            results.getTypes()));
   program->symbols.insert(unfinished.release());
-  return function;
+  return *function;
 }

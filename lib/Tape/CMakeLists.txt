@@ -1,8 +1,13 @@
-topos_add_library(Tape
+topos_add_library(TapeCore
   SOURCES
+    Collection.cpp
+    Constants.cpp
     Evaluation.cpp
     Express.cpp
-    Module.cpp
+    Gradients.cpp
+    Graph.cpp
+    Recording.cpp
+    Runner.cpp
     Slice.cpp
     Tape.cpp
     TapeState.cpp

@@ -1,11 +1,11 @@
 //===- Evaluation.cpp - A tape's values and gradient slots ----------------===//
 //
-// Both are computed by outlining what they need and interpreting that, so the
+// Both are computed by outlining what they need and running that, so the
 // tape's own IR never changes, and nothing is stored until all has succeeded.
 //
 //===----------------------------------------------------------------------===//
 
-#include "Source/Entry.h"
+#include "Tape/Slice.h"
 #include "Tape/TapeState.h"
 #include "topos/Interpreter/Interpreter.h"
 
@@ -28,12 +28,8 @@ struct Evaluation {
 
   Operation *getReturn() { return entry.function.front().getTerminator(); }
 
-  Expected<std::vector<Tensor>> run() {
-    func::FuncOp function = entry.function;
-    function.setType(FunctionType::get(function.getContext(),
-                                       function.front().getArgumentTypes(),
-                                       getReturn()->getOperandTypes()));
-    return interpret(function, arguments);
+  Expected<std::vector<Tensor>> run(TapeState &state) {
+    return state.runner.run(entry, std::move(arguments));
   }
 
   PreparedEntry entry;
@@ -41,64 +37,73 @@ struct Evaluation {
 };
 } // namespace
 
+/// Null unless `value` is a source that has a tensor, or has been evaluated.
+static Tensor findTensor(const TapeState &state, Value value) {
+  return (isa<BlockArgument>(value) ? state.sources : state.evaluated)
+      .lookup(value);
+}
+
 Expected<Evaluation> Evaluation::prepare(const TapeState &state,
                                          const Slice &slice,
                                          ValueRange results) {
   Evaluation evaluation;
   for (Value input : slice.inputs) {
-    Tensor tensor =
-        (isa<BlockArgument>(input) ? state.sources : state.evaluated)
-            .lookup(input);
+    Tensor tensor = findTensor(state, input);
     if (!tensor)
       return invalidArgument(state.describe(input) +
                              " has no value; assign it one");
     evaluation.arguments.push_back(std::move(tensor));
   }
 
-  OwningOpRef<ModuleOp> module =
-      slice.outline(state.recorder, "evaluate", slice.inputs, results);
-  auto function = cast<func::FuncOp>(module->getBody()->back());
-  // Only a function that refers to others can hold a request.
-  if (llvm::hasSingleElement(*module->getBody()))
-    evaluation.entry = {std::move(module), function};
-  else if (Error error = prepareEntry(function).moveInto(evaluation.entry))
-    return error;
+  PreparedEntry &entry = evaluation.entry;
+  entry = slice.outline(state.recorder, "evaluate", slice.inputs, results);
+  if (needsPreparing(entry.function))
+    if (Error error = prepareEntry(entry.function).moveInto(entry))
+      return error;
   return evaluation;
 }
 
-/// The results of the slice's ops whose type `isWanted`.
-static SmallVector<Value> getResults(const Slice &slice,
-                                     function_ref<bool(Type)> isWanted) {
-  SmallVector<Value> results;
-  for (Operation *op : slice.ops)
-    for (Value result : op->getResults())
-      if (isWanted(result.getType()))
-        results.push_back(result);
-  return results;
+/// Tells for which values of `slice` to keep a tensor. One that is kept cannot
+/// fuse, so a large slice has tensors only for those that can be asked about.
+static auto chooseKept(const TapeState &state, const Slice &slice) {
+  double work = llvm::sum_of(llvm::map_range(slice.ops, estimateWork));
+  return [&state, keepsAll = work < kWorthLookingUp](Value value) {
+    return keepsAll || state.isNamed(value);
+  };
 }
 
 Expected<Tensor> Tape::value(const TapeValue &value) {
   Value target;
   if (Error error = state->unwrap(value).moveInto(target))
     return error;
+  state->collectGarbage();
+  if (Tensor known = findTensor(*state, target))
+    return known.clone();
 
   Expected<Slice> slice = Slice::find(
       target, [&](Value known) { return state->evaluated.contains(known); });
   if (!slice)
     return slice.takeError();
-  SmallVector<Value> results = getResults(*slice, llvm::IsaPred<TensorType>);
-  results.push_back(target);
+  auto isKept = chooseKept(*state, *slice);
+  SmallVector<Value> results = {target};
+  for (Operation *op : slice->ops)
+    llvm::copy_if(op->getResults(), std::back_inserter(results),
+                  [&](Value result) {
+                    return result != target &&
+                           isa<TensorType>(result.getType()) && isKept(result);
+                  });
   Expected<Evaluation> evaluation =
       Evaluation::prepare(*state, *slice, results);
   if (!evaluation)
     return evaluation.takeError();
-  Expected<std::vector<Tensor>> tensors = evaluation->run();
+  Expected<std::vector<Tensor>> tensors = evaluation->run(*state);
   if (!tensors)
     return tensors.takeError();
 
-  for (auto [result, tensor] : llvm::zip(llvm::drop_end(results), *tensors))
-    state->evaluated[result] = tensor;
-  return tensors->back();
+  for (auto [result, tensor] : llvm::zip_equal(results, *tensors))
+    if (isa<TensorType>(result.getType()))
+      state->hold(state->evaluated, result, tensor);
+  return tensors->front().clone();
 }
 
 Error Tape::assign(const TapeValue &source, const Tensor &tensor) {
@@ -113,8 +118,9 @@ Error Tape::assign(const TapeValue &source, const Tensor &tensor) {
   Expected<Tensor> copy = tensor.clone();
   if (!copy)
     return copy.takeError();
-  state->sources[argument] = std::move(*copy);
+  state->hold(state->sources, argument, std::move(*copy));
   state->evaluated.clear();
+  state->collectGarbage();
   return Error::success();
 }
 
@@ -125,12 +131,15 @@ static bool isFloatTensor(Type type) {
 /// Sweeps back from `output`; a null `seed` stands for ones.
 static Error accumulateGradients(TapeState &state, Value output,
                                  const Tensor &seed) {
+  state.collectGarbage();
   Expected<Slice> slice = Slice::find(output);
   if (!slice)
     return slice.takeError();
-  SmallVector<Value> primals = getResults(*slice, isFloatTensor);
-  llvm::copy_if(slice->inputs, std::back_inserter(primals),
-                [](Value input) { return isFloatTensor(input.getType()); });
+  auto isKept = chooseKept(state, *slice);
+  SmallVector<Value> primals, unnamed;
+  for (Value value : slice->getValues())
+    if (isFloatTensor(value.getType()))
+      (isKept(value) ? primals : unnamed).push_back(value);
 
   // Returning the primals keeps track of them while requests and calls go away.
   Expected<Evaluation> evaluation = Evaluation::prepare(state, *slice, primals);
@@ -144,10 +153,10 @@ static Error accumulateGradients(TapeState &state, Value output,
                  builder, output.getLoc(),
                  cast<ElementsAttr>(builder.getOneAttr(output.getType())));
   SmallVector<Value> copies(terminator->getOperands());
-  Value outputCopy = copies[llvm::find(primals, output) - primals.begin()];
+  size_t outputPosition = llvm::find(primals, output) - primals.begin();
   Expected<SmallVector<Value>> cotangents =
       differentiate(builder.getContext(), [&](Differentiator &sweeps) {
-        return sweeps.pullBack(builder, outputCopy, start, copies);
+        return sweeps.pullBack(builder, copies[outputPosition], start, copies);
       });
   if (!cotangents)
     return cotangents.takeError();
@@ -163,12 +172,17 @@ static Error accumulateGradients(TapeState &state, Value output,
     reached.push_back(primal);
     totals.push_back(cotangent);
   }
+  // The loss is asked for next, and would take a forward pass of its own.
+  totals.push_back(terminator->getOperand(outputPosition));
   terminator->setOperands(totals);
-  Expected<std::vector<Tensor>> tensors = evaluation->run();
+  Expected<std::vector<Tensor>> tensors = evaluation->run(state);
   if (!tensors)
     return tensors.takeError();
-  for (auto [primal, tensor] : llvm::zip_equal(reached, *tensors))
-    state.slots[primal] = std::move(tensor);
+  for (auto [primal, tensor] : llvm::zip_first(reached, *tensors))
+    state.hold(state.slots, primal, std::move(tensor));
+  if (!isa<BlockArgument>(output))
+    state.hold(state.evaluated, output, std::move(tensors->back()));
+  state.passedOver.insert_range(unnamed);
   return Error::success();
 }
 
@@ -196,9 +210,16 @@ Expected<std::optional<Tensor>> Tape::grad(const TapeValue &value) const {
   Expected<Value> primal = state->unwrap(value);
   if (!primal)
     return primal.takeError();
+  if (state->passedOver.contains(*primal))
+    return invalidArgument("the value has no slot, as it had no name when a "
+                           "large `backward` ran; adopt it before that");
   if (Tensor slot = state->slots.lookup(*primal))
     return slot;
   return std::nullopt;
 }
 
-void Tape::zeroGrad() { state->slots.clear(); }
+void Tape::zeroGrad() {
+  state->slots.clear();
+  state->passedOver.clear();
+  state->collectGarbage();
+}

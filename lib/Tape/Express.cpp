@@ -2,6 +2,7 @@
 
 #include "topos/Tape/Express.h"
 
+#include "Tape/Slice.h"
 #include "Tape/TapeState.h"
 
 #include "mlir/AsmParser/AsmParser.h"
@@ -38,8 +39,11 @@ TapeValue topos::express(Operation *op, Tape tape,
     return TapeValue(std::move(error));
 
   MLIRContext *context = state.recorder.getContext();
+  NamedAttrList given(op->getAttrDictionary());
+  if (auto leaf = dyn_cast<LeafOp>(op))
+    given.set(leaf.getValueAttrName(), detachFromTape(leaf.getValue()));
   auto attributes = dyn_cast_if_present<DictionaryAttr>(
-      transfer(op->getAttrDictionary(), context));
+      transfer(given.getDictionary(op->getContext()), context));
   auto location =
       dyn_cast_if_present<LocationAttr>(transfer(op->getLoc(), context));
   if (!attributes || !location)
@@ -49,9 +53,12 @@ TapeValue topos::express(Operation *op, Tape tape,
   StringRef name = op->hasTrait<OpTrait::ConstantLike>()
                        ? LeafOp::getOperationName()
                        : op->getName().getStringRef();
-  Expected<Value> result =
-      state.recorder.record(name, values, attributes.getValue(), location);
-  return result ? state.wrap(*result) : TapeValue(result.takeError());
+  Value result;
+  Error error = state.recordAtomically([&] {
+    return state.recorder.record(name, values, attributes.getValue(), location)
+        .moveInto(result);
+  });
+  return error ? TapeValue(std::move(error)) : state.wrap(result);
 }
 
 /// Records `op` on `tape` with an input for each of `operands`.
@@ -100,7 +107,7 @@ topos::vjp(const TapeValue &result, const TapeValue &seed) {
   Value cotangent;
   if (Error error = state->unwrap(seed).moveInto(cotangent))
     return error;
-  Operation *op = result.getIR().getDefiningOp();
+  Operation *op = cantFail(state->unwrap(result)).getDefiningOp();
   if (!op || !Recorder::isPlain(op->getName()))
     return invalidArgument("the value is not the result of a plain op");
   if (Error error = checkOperands(op))
@@ -112,7 +119,7 @@ topos::vjp(const TapeValue &result, const TapeValue &seed) {
   std::vector<std::optional<TapeValue>> cotangents(op->getNumOperands());
   if (!isFloat(result.getSpec().elementType))
     return cotangents;
-  Error error = state->recorder.recordAtomically([&]() -> Error {
+  Error error = state->recordAtomically([&]() -> Error {
     OpBuilder builder = state->recorder.getBuilder();
     Expected<SmallVector<Value>> values =
         differentiate(op->getContext(), [&](Differentiator &sweeps) {

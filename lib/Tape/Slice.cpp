@@ -1,14 +1,39 @@
 //===- Slice.cpp - The ops that some values need --------------------------===//
 
-#include "Tape/TapeState.h"
+#include "Tape/Slice.h"
+
+#include "topos/Tape/TapeError.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/SymbolTable.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/SetVector.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
+using namespace topos;
 using namespace topos::detail;
+using llvm::Error;
+using llvm::Expected;
+
+Error topos::detail::checkOperands(Operation *op) {
+  for (OpOperand &use : op->getOpOperands()) {
+    Value operand = use.get();
+    Operation *definition = operand ? operand.getDefiningOp() : nullptr;
+    StringRef fault;
+    if (!operand || operand.getParentBlock() != op->getBlock())
+      fault = "is missing";
+    else if (definition && !definition->isBeforeInBlock(op))
+      fault = "comes later";
+    else
+      continue;
+    return llvm::make_error<TapeError>(TapeError::Kind::DanglingOperand,
+                                       llvm::formatv("operand {0} of '{1}' {2}",
+                                                     use.getOperandNumber(),
+                                                     op->getName(), fault));
+  }
+  return Error::success();
+}
 
 Expected<Slice> Slice::find(ValueRange targets,
                             function_ref<bool(Value)> isGiven) {
@@ -34,11 +59,13 @@ Expected<Slice> Slice::find(ValueRange targets,
   return slice;
 }
 
-OwningOpRef<ModuleOp> Slice::outline(const Recorder &recorder, StringRef name,
-                                     ValueRange arguments,
-                                     ValueRange results) const {
-  OwningOpRef<ModuleOp> module = recorder.getModule().clone();
+PreparedEntry Slice::outline(const Recorder &recorder, StringRef name,
+                             ValueRange arguments, ValueRange results) const {
+  OwningOpRef<ModuleOp> module = recorder.getModule().cloneWithoutRegions();
   OpBuilder builder(recorder.getContext());
+  builder.createBlock(&module->getBodyRegion());
+  for (Operation *needed : recorder.findSymbols(ops))
+    builder.clone(*needed);
   auto function = func::FuncOp::create(
       module->getLoc(), name,
       builder.getFunctionType(arguments.getTypes(), results.getTypes()));
@@ -53,5 +80,13 @@ OwningOpRef<ModuleOp> Slice::outline(const Recorder &recorder, StringRef name,
                          llvm::map_to_vector(results, [&](Value result) {
                            return mapping.lookup(result);
                          }));
-  return module;
+  return {std::move(module), function};
+}
+
+SmallVector<Value> Slice::getValues() const {
+  SmallVector<Value> values;
+  for (Operation *op : ops)
+    llvm::append_range(values, op->getResults());
+  llvm::append_range(values, inputs);
+  return values;
 }

@@ -2,6 +2,7 @@
 
 #include "topos/Tape/Tape.h"
 
+#include "Tape/Slice.h"
 #include "Tape/TapeState.h"
 #include "topos/Tape/Express.h"
 
@@ -14,17 +15,8 @@ using namespace topos::detail;
 Tape::Tape(MLIRContext *context)
     : state(std::make_shared<TapeState>(context)) {}
 
-static Error checkNotNull(const Tensor &tensor) {
-  return tensor ? Error::success()
-                : llvm::createStringError("the tensor is null");
-}
-
 TapeValue Tape::leaf(const Tensor &tensor, CallSite site) {
-  return state->record(site, [&](Location location) -> Expected<Value> {
-    if (Error error = checkNotNull(tensor))
-      return error;
-    return state->recorder.recordLeaf(tensor, location);
-  });
+  return state->recordConstant(tensor, site);
 }
 
 TapeValue Tape::parameter(StringRef name, const Tensor &initial,
@@ -33,39 +25,46 @@ TapeValue Tape::parameter(StringRef name, const Tensor &initial,
     return TapeValue(std::move(error));
   TapeValue source = input(initial, site);
   if (source)
-    state->parameterNames[source.getIR()] =
+    state->parameterNames[state->pin(source)] =
         state->takenNames.insert(name).first->getKey();
   return source;
 }
 
 TapeValue Tape::input(const Tensor &initial, CallSite site) {
-  return state->record(site, [&](Location location) -> Expected<Value> {
-    if (Error error = checkNotNull(initial))
-      return error;
+  return state->recordAt(site, [&](Location location) -> Expected<Value> {
+    if (!initial)
+      return invalidArgument("the tensor is null");
     Expected<Tensor> copy = initial.clone();
     if (!copy)
       return copy.takeError();
-    Expected<Value> source =
-        state->recorder.addArgument(initial.getSpec(), location);
+    Expected<Value> source = state->addSource(initial.getSpec(), location);
     if (source)
-      state->sources[*source] = std::move(*copy);
+      state->hold(state->sources, *source, std::move(*copy));
     return source;
   });
 }
 
 TapeValue Tape::input(const TensorSpec &spec, CallSite site) {
-  return state->record(site, [&](Location location) {
-    return state->recorder.addArgument(spec, location);
+  return state->recordAt(site, [&](Location location) {
+    return state->addSource(spec, location);
   });
+}
+
+TapeValue Tape::apply(StringRef op, ArrayRef<TapeOperand> operands,
+                      ArrayRef<TapeAttribute> attributes, CallSite site) {
+  return state->apply(op, operands, attributes, site);
 }
 
 TapeValue Tape::resolve(Symbol symbol) const { return state->resolve(symbol); }
 
-Recorder &Tape::getRecorder() const { return state->recorder; }
+Recorder &Tape::getRecorder() const {
+  state->isShared = true;
+  return state->recorder;
+}
 
 TapeValue Tape::adopt(Value value) const {
   if (value && value.getParentBlock() == &state->recorder.getBlock())
-    return state->wrap(value);
+    return state->wrap(state->pin(state->wrap(value)));
   return TapeValue(llvm::make_error<TapeError>(
       TapeError::Kind::UnknownNode, "the IR value is not on this tape"));
 }
@@ -88,7 +87,7 @@ Expected<std::vector<TapeValue>> Tape::replay(func::FuncOp function,
   for (auto [from, to] : llvm::zip_equal(body.getArguments(), arguments))
     replayed[from] = to;
   std::vector<TapeValue> operands;
-  Error error = state->recorder.recordAtomically([&]() -> Error {
+  Error error = state->recordAtomically([&]() -> Error {
     for (Operation &op : body) {
       if (Error error = checkOperands(&op))
         return error;
@@ -109,57 +108,6 @@ Expected<std::vector<TapeValue>> Tape::replay(func::FuncOp function,
   return operands;
 }
 
-Expected<std::vector<TapeValue>> Tape::gradients(const TapeValue &output,
-                                                 ArrayRef<TapeValue> wrt) {
-  Value seeded;
-  SmallVector<Value> primals;
-  if (Error error = state->unwrap(output).moveInto(seeded))
-    return error;
-  if (Error error = state->unwrap(wrt).moveInto(primals))
-    return error;
-  if (Error error = checkScalarOutput(seeded))
-    return error;
-  if (!llvm::all_of(wrt, [](const TapeValue &value) {
-        return isFloat(value.getSpec().elementType);
-      }))
-    return invalidArgument("only floating values have gradients");
-  // The sweep would replace calls and loops, under the values that name them.
-  for (Operation &op : state->recorder.getBlock()) {
-    if (Error error = checkOperands(&op))
-      return error;
-    if (op.getNumRegions() != 0 || isa<SymbolUserOpInterface>(op))
-      return invalidArgument("cannot record gradients on a tape that holds '" +
-                             op.getName().getStringRef() + "'");
-  }
-
-  std::vector<TapeValue> gradients;
-  Error error = state->recorder.recordAtomically([&]() -> Error {
-    Expected<Value> seed =
-        state->recordSplat(seeded.getType(), 1, seeded.getLoc());
-    if (!seed)
-      return seed.takeError();
-    OpBuilder builder = state->recorder.getBuilder();
-    Expected<SmallVector<Value>> cotangents =
-        differentiate(builder.getContext(), [&](Differentiator &sweeps) {
-          return sweeps.pullBack(builder, seeded, *seed, primals);
-        });
-    if (!cotangents)
-      return cotangents.takeError();
-    for (auto [primal, cotangent] : llvm::zip_equal(primals, *cotangents)) {
-      if (!cotangent)
-        if (Error error =
-                state->recordSplat(primal.getType(), 0, primal.getLoc())
-                    .moveInto(cotangent))
-          return error;
-      gradients.push_back(state->wrap(cotangent));
-    }
-    return Error::success();
-  });
-  if (error)
-    return error;
-  return gradients;
-}
-
 /// Marks the results of `function` that are written over its arguments, whose
 /// positions are `positions`.
 static Error markInPlace(func::FuncOp function, const TapeState &state,
@@ -178,7 +126,7 @@ static Error markInPlace(func::FuncOp function, const TapeState &state,
     if (!positions.contains(*over) || !overwritten.insert(*over).second)
       return invalidArgument("output " + Twine(index) +
                              " must be written over an argument of its own");
-    if (over->getType() != output.value.getIR().getType())
+    if (over->getType() != function.getResultTypes()[index])
       return invalidArgument(
           "output " + Twine(index) + " is " + output.value.getSpec().str() +
           ", so it cannot be written over " + output.over->getSpec().str());
@@ -226,13 +174,14 @@ Expected<OwningOpRef<ModuleOp>> Tape::toModule(StringRef name,
       return invalidArgument("the outputs need " + state->describe(input) +
                              ", which is not among the arguments");
 
-  OwningOpRef<ModuleOp> module =
+  auto [module, function] =
       slice->outline(state->recorder, name, inputs, results);
-  auto function = cast<func::FuncOp>(module->getBody()->back());
+  for (LeafOp leaf : function.getOps<LeafOp>())
+    leaf.setValueAttr(detachFromTape(leaf.getValue()));
   markParameters(function, *state, inputs);
   if (Error error = markInPlace(function, *state, positions, outputs))
     return error;
-  return module;
+  return std::move(module);
 }
 
 Expected<CompiledFunction> Tape::compile(ArrayRef<TapeValue> arguments,

@@ -6,7 +6,6 @@
 #include "Tensor/BuiltinTypes.h"
 #include "topos/Derivatives/Rules.h"
 
-#include "llvm/ADT/APSInt.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <atomic>
@@ -25,13 +24,28 @@ static uint64_t takeIdentity() {
 TapeState::TapeState(MLIRContext *context)
     : recorder("tape", context), identity(takeIdentity()) {}
 
+namespace {
+struct TapeNode : Node {
+  Value value;
+};
+} // namespace
+
+TapeValue TapeState::wrap(Value value) {
+  std::weak_ptr<const Node> &known = nodes[value];
+  std::shared_ptr<const Node> node = known.lock();
+  if (!node)
+    known = node = std::make_shared<TapeNode>(
+        TapeNode{{shared_from_this(), getHostSpec(value.getType())}, value});
+  return toValue(std::move(node));
+}
+
 Expected<Value> TapeState::unwrap(const TapeValue &value) const {
   if (Error error = value.check())
     return error;
   if (of(value) != this)
     return llvm::make_error<TapeError>(TapeError::Kind::UnknownNode,
                                        "the value belongs to another tape");
-  return value.getIR();
+  return static_cast<const TapeNode *>(getNode(value))->value;
 }
 
 Expected<SmallVector<Value>>
@@ -41,46 +55,6 @@ TapeState::unwrap(ArrayRef<TapeValue> values) const {
     if (Error error = unwrap(value).moveInto(unwrapped.emplace_back()))
       return error;
   return unwrapped;
-}
-
-TapeValue TapeState::record(CallSite site,
-                            function_ref<Expected<Value>(Location)> steps) {
-  Location location = FileLineColLoc::get(recorder.getContext(), site.file,
-                                          site.line, /*column=*/0);
-  Value result;
-  Error error = recorder.recordAtomically(
-      [&] { return steps(location).moveInto(result); });
-  if (!error)
-    return wrap(result);
-  if (error.isA<TapeError>())
-    return TapeValue(std::move(error));
-  return TapeValue(invalidArgument(Twine(site.file) + ":" + Twine(site.line) +
-                                   ": " + toString(std::move(error))));
-}
-
-Expected<Value> TapeState::recordSplat(Type type, double number,
-                                       Location location) {
-  auto tensor = dyn_cast_if_present<RankedTensorType>(type);
-  if (!tensor)
-    return llvm::createStringError("a number needs a tensor to take its type");
-
-  Type element = tensor.getElementType();
-  Attribute entry;
-  if (isa<FloatType>(element)) {
-    entry = FloatAttr::get(element, number);
-  } else {
-    unsigned width = element.isIndex() ? 64 : element.getIntOrFloatBitWidth();
-    APSInt integer(width, element.isUnsignedInteger() || width == 1);
-    bool isExact = false;
-    if (APFloat(number).convertToInteger(integer, APFloat::rmTowardZero,
-                                         &isExact) != APFloat::opOK)
-      return llvm::createStringError(
-          llvm::formatv("{0} is not a value of {1}", number, element));
-    entry = IntegerAttr::get(element, integer);
-  }
-  return recorder.record(LeafOp::getOperationName(), {},
-                         {{"value", DenseElementsAttr::get(tensor, entry)}},
-                         location);
 }
 
 Error TapeState::checkParameterName(StringRef name) const {
@@ -101,16 +75,24 @@ std::string TapeState::describe(Value source) const {
   return text;
 }
 
-Symbol TapeState::getSymbol(Value value) {
-  auto [entry, isNew] = symbolIndices.try_emplace(value, symbols.size());
+Symbol TapeState::getSymbol(const TapeValue &value) {
+  unsigned next = symbols.size();
+  if (!value) {
+    symbols.emplace_back(value);
+    return {identity, next};
+  }
+  auto [entry, isNew] = symbolIndices.try_emplace(pin(value), next);
   if (isNew)
-    symbols.push_back(value);
+    symbols.emplace_back(entry->first);
   return {identity, entry->second};
 }
 
 TapeValue TapeState::resolve(Symbol symbol) {
-  if (symbol.tape == identity)
-    return wrap(symbols[symbol.node]);
+  if (symbol.tape == identity) {
+    auto &named = symbols[symbol.node];
+    auto *value = std::get_if<Value>(&named);
+    return value ? wrap(*value) : std::get<TapeValue>(named);
+  }
   return TapeValue(llvm::make_error<TapeError>(
       TapeError::Kind::UnknownNode, "the symbol names no value of this tape"));
 }
@@ -138,25 +120,6 @@ Error topos::detail::checkScalarOutput(Value output) {
   return invalidArgument(llvm::formatv(
       "a gradient starts at one floating element, not at {0}; sum it first",
       output.getType()));
-}
-
-Error topos::detail::checkOperands(Operation *op) {
-  for (OpOperand &use : op->getOpOperands()) {
-    Value operand = use.get();
-    Operation *definition = operand ? operand.getDefiningOp() : nullptr;
-    StringRef fault;
-    if (!operand || operand.getParentBlock() != op->getBlock())
-      fault = "is missing";
-    else if (definition && !definition->isBeforeInBlock(op))
-      fault = "comes later";
-    else
-      continue;
-    return llvm::make_error<TapeError>(TapeError::Kind::DanglingOperand,
-                                       llvm::formatv("operand {0} of '{1}' {2}",
-                                                     use.getOperandNumber(),
-                                                     op->getName(), fault));
-  }
-  return Error::success();
 }
 
 Expected<SmallVector<Value>> topos::detail::differentiate(

@@ -3,42 +3,44 @@
 #ifndef TOPOS_LIB_TAPE_TAPESTATE_H
 #define TOPOS_LIB_TAPE_TAPESTATE_H
 
+#include "Tape/Constants.h"
+#include "Tape/Graph.h"
+#include "Tape/Runner.h"
 #include "topos/Tape/Recorder.h"
 #include "topos/Tape/Tape.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/IR/BuiltinOps.h"
 #include "llvm/ADT/DenseMap.h"
+#include "llvm/ADT/DenseSet.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/Error.h"
 
-namespace topos::detail {
-using llvm::Error;
-using llvm::Expected;
+#include <map>
 
-struct TapeState : std::enable_shared_from_this<TapeState> {
+namespace topos::detail {
+
+struct TapeState : Graph {
   explicit TapeState(mlir::MLIRContext *context);
 
   static TapeState &of(const Tape &tape) { return *tape.state; }
   /// Null if `value` is invalid.
-  static TapeState *of(const TapeValue &value) { return value.state.get(); }
-  Tape getTape() { return Tape(shared_from_this()); }
+  static TapeState *of(const TapeValue &value) {
+    return value ? Graph::of(value)->asTape() : nullptr;
+  }
+  TapeState *asTape() override { return this; }
+  Tape getTape() {
+    return Tape(std::static_pointer_cast<TapeState>(shared_from_this()));
+  }
 
-  TapeValue wrap(mlir::Value value) { return {shared_from_this(), value}; }
+  TapeValue wrap(mlir::Value value);
   /// Passes on the error of an invalid value, and refuses one of another tape.
   Expected<mlir::Value> unwrap(const TapeValue &value) const;
   Expected<llvm::SmallVector<mlir::Value>>
   unwrap(llvm::ArrayRef<TapeValue> values) const;
 
-  /// Runs `steps` atomically. An error is said to be at `site`, unless it is a
-  /// `TapeError`, which has its place already.
-  TapeValue
-  record(CallSite site,
-         llvm::function_ref<Expected<mlir::Value>(mlir::Location)> steps);
-
-  /// Records a constant of `type` whose entries are all `number`.
-  Expected<mlir::Value> recordSplat(mlir::Type type, double number,
-                                    mlir::Location location);
+  /// The symbol of an invalid value resolves to that value.
+  Symbol getSymbol(const TapeValue &value);
+  TapeValue resolve(Symbol symbol);
 
   /// Fails unless `name` is free to be a parameter's.
   Error checkParameterName(llvm::StringRef name) const;
@@ -46,12 +48,51 @@ struct TapeState : std::enable_shared_from_this<TapeState> {
   /// Names a parameter or an input for a message.
   std::string describe(mlir::Value source) const;
 
-  Symbol getSymbol(mlir::Value value);
-  TapeValue resolve(Symbol symbol);
+  //===--------------------------------------------------------------------===//
+  // Recording
+  //===--------------------------------------------------------------------===//
+
+  /// Runs `steps`, and erases the ops that they appended if they fail.
+  Error recordAtomically(llvm::function_ref<Error()> steps);
+
+  /// The same for steps that make one value, with errors said to be at `site`.
+  TapeValue
+  recordAt(CallSite site,
+           llvm::function_ref<Expected<mlir::Value>(mlir::Location)> steps);
+
+  Expected<mlir::Value> addSource(const TensorSpec &spec,
+                                  mlir::Location location);
+
+  TapeValue recordScalar(ElementType type, double number,
+                         CallSite site) override;
+  TapeValue recordConstant(const Tensor &tensor, CallSite site) override;
+  TapeValue recordCustom(const CustomFunction &function, const TapeValue &input,
+                         CallSite site) override;
+  Error compose(CallSite site, llvm::function_ref<Error()> steps) override;
+
+  //===--------------------------------------------------------------------===//
+  // Forgetting
+  //===--------------------------------------------------------------------===//
+
+  /// Whether a `TapeValue`, a symbol or the user's own IR may refer to `value`.
+  bool isNamed(mlir::Value value) const;
+  /// Names `value` for as long as the tape lives.
+  mlir::Value pin(const TapeValue &value);
+
+  /// Stores `tensor` in one of the maps below.
+  void hold(llvm::DenseMap<mlir::Value, Tensor> &map, mlir::Value value,
+            Tensor tensor);
+
+  /// Erases what no named value needs, if the tape has doubled since last time.
+  void collectGarbage();
 
   Recorder recorder;
+  Constants constants;
+  Runner runner;
   /// Never reused, unlike an address, so that a stale symbol is always refused.
   const uint64_t identity;
+  /// Whether the user has had the recorder, and so may hold IR of their own.
+  bool isShared = false;
 
   llvm::DenseMap<mlir::Value, llvm::StringRef> parameterNames;
   llvm::StringSet<> takenNames;
@@ -60,15 +101,37 @@ struct TapeState : std::enable_shared_from_this<TapeState> {
   llvm::DenseMap<mlir::Value, Tensor> sources;
   llvm::DenseMap<mlir::Value, Tensor> evaluated;
   llvm::DenseMap<mlir::Value, Tensor> slots;
+  /// The values that a gradient reached while they had no name, and so no slot.
+  llvm::DenseSet<mlir::Value> passedOver;
+
+protected:
+  TapeValue record(llvm::StringRef op, llvm::ArrayRef<TapeOperand> operands,
+                   llvm::ArrayRef<TapeAttribute> attributes,
+                   CallSite site) override;
 
 private:
-  llvm::SmallVector<mlir::Value> symbols;
-  llvm::DenseMap<mlir::Value, unsigned> symbolIndices;
-};
+  Expected<mlir::func::FuncOp> addCustom(const CustomFunction &function,
+                                         const TensorSpec &input);
+  void forget(mlir::Value value);
+  size_t weigh() const;
 
-inline Error invalidArgument(const llvm::Twine &message) {
-  return llvm::make_error<TapeError>(TapeError::Kind::InvalidArgument, message);
-}
+  llvm::DenseMap<mlir::Value, std::weak_ptr<const Node>> nodes;
+  llvm::DenseSet<mlir::Value> pinned;
+  /// The values that the tape itself has recorded.
+  llvm::DenseSet<mlir::Value> own;
+  /// Includes the tensors that were replaced since the last collection.
+  size_t heldBytes = 0;
+  size_t lastWeight = 0;
+
+  /// Each is a value of this tape, or an invalid `TapeValue`.
+  std::vector<std::variant<mlir::Value, TapeValue>> symbols;
+  llvm::DenseMap<mlir::Value, unsigned> symbolIndices;
+
+  /// By name and input type. The recorder keeps the function in the module.
+  std::map<std::string, Recorder> customFunctions;
+  /// Set while `compose` runs.
+  std::optional<CallSite> enclosingSite;
+};
 
 /// How the host holds a value of `type`, which is a tensor or a selection.
 TensorSpec getHostSpec(mlir::Type type);
@@ -80,36 +143,10 @@ Error checkTensor(const Tensor &tensor, mlir::Type type,
 /// Fails unless a gradient may start at `output` without being given a seed.
 Error checkScalarOutput(mlir::Value output);
 
-/// Fails with `DanglingOperand` unless each value that `op` uses is an argument
-/// of its block or the result of an earlier op there.
-Error checkOperands(mlir::Operation *op);
-
 /// Runs `sweep` on a differentiator that is ready for `context`.
 Expected<llvm::SmallVector<mlir::Value>> differentiate(
     mlir::MLIRContext *context,
     llvm::function_ref<Differentiator::Derivatives(Differentiator &)> sweep);
-
-/// The part of a recording that lies between some given values and its targets.
-struct Slice {
-  /// Follows `targets` back to arguments, and to values for which `isGiven`
-  /// holds. Fails on a dangling operand.
-  static Expected<Slice>
-  find(mlir::ValueRange targets,
-       llvm::function_ref<bool(mlir::Value)> isGiven = nullptr);
-
-  /// Copies the ops into the last function of a new module, which also holds
-  /// the functions that `recorder` has finished. `arguments` must cover
-  /// `inputs`.
-  mlir::OwningOpRef<mlir::ModuleOp> outline(const Recorder &recorder,
-                                            llvm::StringRef name,
-                                            mlir::ValueRange arguments,
-                                            mlir::ValueRange results) const;
-
-  /// The arguments and given values that the ops and targets need.
-  llvm::SmallVector<mlir::Value> inputs;
-  /// In the order of recording.
-  llvm::SmallVector<mlir::Operation *> ops;
-};
 
 } // namespace topos::detail
 

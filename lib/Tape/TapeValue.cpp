@@ -3,7 +3,6 @@
 #include "topos/Tape/TapeValue.h"
 
 #include "Tape/TapeState.h"
-#include "Tensor/BuiltinTypes.h"
 
 using namespace mlir;
 using namespace topos;
@@ -20,7 +19,7 @@ TapeValue::TapeValue(Error failure) {
 }
 
 Error TapeValue::check() const {
-  if (state)
+  if (node)
     return Error::success();
   if (error)
     return llvm::make_error<TapeError>(*error);
@@ -29,73 +28,39 @@ Error TapeValue::check() const {
 }
 
 TensorSpec TapeValue::getSpec() const {
-  return state ? getHostSpec(value.getType()) : TensorSpec();
+  return node ? node->spec : TensorSpec();
+}
+
+ArrayRef<int64_t> TapeValue::getShape() const {
+  return node ? ArrayRef<int64_t>(node->spec.shape) : ArrayRef<int64_t>();
 }
 
 Symbol TapeValue::getSymbol() const {
-  return state ? state->getSymbol(value) : Symbol();
+  TapeState *state = TapeState::of(*this);
+  return state ? state->getSymbol(*this) : Symbol();
+}
+
+Value TapeValue::getIR() const {
+  TapeState *state = TapeState::of(*this);
+  return state ? state->pin(*this) : Value();
 }
 
 Expected<Tape> TapeValue::getTape() const {
-  if (!state)
+  if (!node)
     return check();
-  return state->getTape();
+  assert(TapeState::of(*this) && "a layer that Python uses needs no tape");
+  return TapeState::of(*this)->getTape();
 }
 
 //===----------------------------------------------------------------------===//
 // Recording an op
 //===----------------------------------------------------------------------===//
 
-static Attribute toAttribute(Builder &builder, int64_t integer) {
-  return builder.getI64IntegerAttr(integer);
-}
-static Attribute toAttribute(Builder &builder, ArrayRef<int64_t> integers) {
-  return builder.getDenseI64ArrayAttr(integers);
-}
-static Attribute toAttribute(Builder &builder, ElementType type) {
-  return TypeAttr::get(toBuiltinType(type, builder.getContext()));
-}
-static Attribute toAttribute(Builder &builder, MapKind kind) {
-  return MapKindAttr::get(builder.getContext(), kind);
-}
-static Attribute toAttribute(Builder &builder, Predicate predicate) {
-  return PredicateAttr::get(builder.getContext(), predicate);
-}
-
-TapeValue Tape::apply(StringRef op, ArrayRef<TapeOperand> operands,
-                      ArrayRef<TapeAttribute> attributes, CallSite site) {
-  return state->record(site, [&](Location location) -> Expected<Value> {
-    // A number is like the last value, because the mask of `where` is first.
-    SmallVector<Value> values(operands.size());
-    Type numberType;
-    for (auto [operand, value] : llvm::zip_equal(operands, values)) {
-      if (operand.number)
-        continue;
-      if (Error error = state->unwrap(operand.value).moveInto(value))
-        return error;
-      numberType = value.getType();
-    }
-    for (auto [operand, value] : llvm::zip_equal(operands, values))
-      if (operand.number)
-        if (Error error =
-                state->recordSplat(numberType, *operand.number, location)
-                    .moveInto(value))
-          return error;
-
-    Builder builder(location.getContext());
-    auto convert = [&](auto value) { return toAttribute(builder, value); };
-    SmallVector<NamedAttribute> named;
-    for (const TapeAttribute &attribute : attributes)
-      named.emplace_back(attribute.name, std::visit(convert, attribute.value));
-    return state->recorder.record(op, values, named, location);
-  });
-}
-
 TapeValue topos::apply(StringRef op, ArrayRef<TapeOperand> operands,
                        ArrayRef<TapeAttribute> attributes, CallSite site) {
   for (const TapeOperand &operand : operands) {
-    if (TapeState *state = TapeState::of(operand.value))
-      return state->getTape().apply(op, operands, attributes, site);
+    if (Graph *graph = Graph::of(operand.value))
+      return graph->apply(op, operands, attributes, site);
     if (!operand.number)
       return operand.value;
   }
@@ -167,22 +132,62 @@ TapeValue TapeValue::matmul(const TapeValue &rhs, CallSite site) const {
   return apply("topos.matmul", {*this, rhs}, {}, site);
 }
 
+/// Fails unless both values are valid, and of one tape.
+static Error checkTogether(const TapeValue &value, const TapeValue &other) {
+  TapeState *state = TapeState::of(value);
+  return state ? state->unwrap(other).takeError() : value.check();
+}
+
+/// An invalid value whose error is `message`, at `site`.
+static TapeValue refuse(const TapeValue &value, const Twine &message,
+                        CallSite site) {
+  return TapeValue(Graph::of(value)->compose(
+      site, [&] { return invalidArgument(message); }));
+}
+
 TapeValue TapeValue::broadcastLike(const TapeValue &like, CallSite site) const {
-  if (Error error = state ? state->unwrap(like).takeError() : check())
+  if (Error error = checkTogether(*this, like))
     return TapeValue(std::move(error));
-  return broadcast(like.getSpec().shape, site);
+  return broadcast(like.getShape(), site);
 }
 
 TapeValue TapeValue::broadcastAlongLike(int64_t axis, const TapeValue &like,
                                         CallSite site) const {
-  if (Error error = state ? state->unwrap(like).takeError() : check())
+  if (Error error = checkTogether(*this, like))
     return TapeValue(std::move(error));
-  TensorSpec spec = like.getSpec();
-  if (static_cast<uint64_t>(axis) < spec.shape.size())
-    return broadcastAlong(axis, spec.shape[axis], site);
-  return state->record(site, [&](Location) -> Expected<Value> {
-    return llvm::createStringError(spec.str() + " has no axis " + Twine(axis));
-  });
+  int64_t rank = like.getRank();
+  if (axis < -rank || axis >= rank)
+    return refuse(*this, like.getSpec().str() + " has no axis " + Twine(axis),
+                  site);
+  return broadcastAlong(axis, like.getShape()[(axis + rank) % rank], site);
+}
+
+TapeValue TapeValue::broadcastTo(ArrayRef<int64_t> shape, CallSite site) const {
+  if (!node || getShape() == shape)
+    return *this;
+  auto fits = [](auto extents) {
+    auto [from, to] = extents;
+    return from == 1 || from == to;
+  };
+  if (getShape().size() > shape.size() ||
+      !llvm::all_of(llvm::zip(getShape(), shape.take_back(getRank())), fits))
+    return refuse(*this,
+                  "cannot broadcast " + formatShape(getShape()) + " to " +
+                      formatShape(shape),
+                  site);
+  if (llvm::product_of(getShape()) == 1)
+    return broadcast(shape, site);
+
+  SmallVector<int64_t> padded(shape.size() - getRank(), 1), kept;
+  llvm::append_range(padded, getShape());
+  for (auto [from, to] : llvm::zip_equal(padded, shape))
+    if (from == to)
+      kept.push_back(to);
+  TapeValue result = getShape() == ArrayRef(kept) ? *this : reshape(kept, site);
+  for (auto [axis, from, to] : llvm::enumerate(padded, shape))
+    if (from != to)
+      result = result.broadcastAlong(axis, to, site);
+  return result;
 }
 
 TapeValue TapeValue::concat(ArrayRef<TapeValue> others, int64_t axis,

@@ -4,6 +4,7 @@
 #include "Parts.h"
 #include "Printing.h"
 #include "Program.h"
+#include "Tape/Runner.h"
 #include "topos/Conversion/Passes.h"
 
 namespace nb = nanobind;
@@ -38,6 +39,8 @@ NB_MODULE(_core, module) {
   importNumpy();
   module.attr("version") = TOPOS_PYTHON_VERSION;
   module.attr("most_plain_terms") = topos::kMostPlainTerms;
+  module.attr("worth_compiling") =
+      static_cast<int64_t>(topos::detail::kWorthCompiling);
   module.def("signature", &computeSignature);
   module.def("list_keys", &listKeys);
   module.def("view_dlpack", &viewDLPack);
@@ -45,4 +48,6 @@ NB_MODULE(_core, module) {
   bindPrinting(module);
   bindProgram(module);
   bindGraph(module);
+  bindTraces(module);
+  bindLayers(module);
 }

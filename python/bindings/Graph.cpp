@@ -9,6 +9,7 @@
 #include "Parts.h"
 #include "Program.h"
 #include "Source/Entry.h"
+#include "Tape/TapeState.h"
 #include "Tensor/BuiltinTypes.h"
 #include "topos/Execution/Source.h"
 #include "topos/Tape/Tape.h"
@@ -19,9 +20,12 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <unordered_map>
+
 using namespace topos;
 using namespace topos::python;
 using mlir::func::FuncOp;
+using topos::detail::TapeState;
 
 /// An integer, a list of them, the name of an enum's case, or a dtype.
 static mlir::Attribute toAttribute(nb::handle value, mlir::Builder builder) {
@@ -61,6 +65,8 @@ public:
       : recorder(std::move(recorder)) {}
   explicit Graph(Recorder recorder)
       : Graph(std::make_shared<Recorder>(std::move(recorder))) {}
+  Graph(Graph &&) = default;
+  virtual ~Graph() = default;
 
   Recorder &open() const {
     if (isFinished)
@@ -88,7 +94,7 @@ public:
         open().addArgument({python::toElementType(dtype), shape}, location)));
   }
 
-  Node recordLeaf(nb::handle array, const Site &site) {
+  virtual Node recordLeaf(nb::handle array, const Site &site) {
     return number(take(open().recordLeaf(Array(array).borrow(), locate(site))));
   }
 
@@ -155,9 +161,9 @@ public:
   }
 
 protected:
-  mlir::Value lookup(Node node) const { return values.at(node); }
+  virtual mlir::Value lookup(Node node) const { return values.at(node); }
 
-  Node number(mlir::Value value) {
+  virtual Node number(mlir::Value value) {
     values.push_back(value);
     return values.size() - 1;
   }
@@ -195,26 +201,58 @@ private:
   bool isFinished = false;
 };
 
-/// The graph of a tape, with the tape's values and gradient slots.
+/// The graph of a tape, with the tape's values and gradient slots. It counts
+/// the tracers of each value, so that the tape can forget those that have none.
 class TapeGraph : public Graph {
 public:
   explicit TapeGraph(const std::shared_ptr<Tape> &tape)
-      : Graph(std::shared_ptr<Recorder>(tape, &tape->getRecorder())),
+      : Graph(std::shared_ptr<Recorder>(tape, &TapeState::of(*tape).recorder)),
         tape(*tape) {}
 
-  TapeValue at(Node node) const { return tape.adopt(lookup(node)); }
+  const TapeValue &at(Node node) const { return named.at(node).value; }
+
+  void retain(Node node) { ++named.at(node).tracers; }
+  void release(Node node) {
+    if (--named.at(node).tracers == 0)
+      named.erase(node);
+  }
 
   Node addSource(const std::string &name, nb::handle object, const Site &site) {
     Array array(object);
     CallSite caller(site.first.c_str(), site.second);
-    TapeValue source = name.empty()
-                           ? tape.input(array.borrow(), caller)
-                           : tape.parameter(name, array.borrow(), caller);
-    check(source.check());
-    return number(source.getIR());
+    return number(name.empty() ? tape.input(array.borrow(), caller)
+                               : tape.parameter(name, array.borrow(), caller));
+  }
+
+  Node recordLeaf(nb::handle array, const Site &site) override {
+    return number(
+        tape.leaf(Array(array).borrow(), {site.first.c_str(), site.second}));
   }
 
   Tape tape;
+
+protected:
+  mlir::Value lookup(Node node) const override {
+    return cantFail(TapeState::of(tape).unwrap(at(node)));
+  }
+  Node number(mlir::Value value) override {
+    return number(TapeState::of(tape).wrap(value));
+  }
+
+private:
+  struct Named {
+    TapeValue value;
+    size_t tracers = 0;
+  };
+
+  Node number(TapeValue value) {
+    check(value.check());
+    named[nextNode].value = std::move(value);
+    return nextNode++;
+  }
+
+  std::unordered_map<Node, Named> named;
+  Node nextNode = 0;
 };
 } // namespace
 
@@ -244,6 +282,8 @@ static void bindTapeGraph(nb::module_ &module) {
            [](TapeGraph *self) {
              new (self) TapeGraph(std::make_shared<Tape>());
            })
+      .def("retain", &TapeGraph::retain)
+      .def("release", &TapeGraph::release)
       .def("source", &TapeGraph::addSource)
       .def("value",
            [](TapeGraph &self, Node node) {

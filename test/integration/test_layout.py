@@ -31,6 +31,7 @@ LAYERS = {
     "Export": ["Source", "Backend"],
     "Recorder": ["JIT"],
     "Tape": ["Recorder", "Interpreter"],
+    "NN": ["Tape", "Export"],
     "CAPI": ["JIT"],
 }
 
@@ -42,6 +43,7 @@ HOMES = {
     "topos/Execution/CompiledFunction.": "JIT",
     "topos/Execution/Export.": "Export",
     "topos/Execution/": "Source",
+    "topos/Tape/Module.": "NN",
     "topos/Tape/Recorder.": "Recorder",
 }
 

@@ -3,8 +3,14 @@
 #ifndef TOPOS_TAPE_MODULE_H
 #define TOPOS_TAPE_MODULE_H
 
+#include "topos/NN/Random.h"
 #include "topos/Tape/Tape.h"
 
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <variant>
 #include <vector>
 
 namespace topos {
@@ -15,6 +21,8 @@ public:
   virtual ~Visitor() = default;
 
   virtual void parameter(llvm::StringRef name, Symbol symbol) = 0;
+  /// A value that is saved with the parameters, but never optimized.
+  virtual void buffer(llvm::StringRef name, Symbol symbol) {}
 
   /// These bracket the parameters of a module within the visited one.
   virtual void enter(llvm::StringRef name) {}
@@ -35,29 +43,116 @@ public:
   std::vector<Symbol> parameters() const;
 };
 
-/// Maps [batch, inputs] to [batch, outputs] by `input · weights + bias`.
-class Linear : public Module {
+/// Where a layer keeps its parameters: on which tape, under which name and as
+/// which type. Errors and profiles say that the layer's ops are at `site`.
+struct Scope {
+  Scope(Tape tape, llvm::StringRef path = {},
+        ElementType elementType = ElementType::F32, CallSite site = {})
+      : tape(std::move(tape)), path(path), elementType(elementType),
+        site(site) {}
+
+  /// The scope "`path`.`name`".
+  Scope operator/(llvm::StringRef name) const;
+
+  Tape tape;
+  std::string path;
+  ElementType elementType;
+  CallSite site;
+};
+
+/// What a layer draws its initial values from: an integer, or a key.
+class Seed {
 public:
+  Seed(uint64_t integer) : source(integer) {}
+  Seed(TapeValue key) : source(std::move(key)) {}
+
+  TapeValue getKey(const Scope &scope) const;
+
+private:
+  std::variant<uint64_t, TapeValue> source;
+};
+
+/// A module that is told of its parts as it makes them, and so needs no `visit`
+/// of its own. Its copies share them.
+///
+/// As with an op, making one does not fail by itself. The symbol of a parameter
+/// that could not be made resolves to the error, and every use passes that on.
+class Layer : public Module {
+public:
+  void visit(Visitor &visitor) const override;
+
+protected:
+  explicit Layer(Scope scope) : scope(std::move(scope)) {}
+
+  /// These evaluate `initial`, which may belong to any tape.
+  Symbol addParameter(llvm::StringRef name, const TapeValue &initial);
+  Symbol addBuffer(llvm::StringRef name, const TapeValue &initial);
+
+  /// Makes a `Part` of the scope for `name`, and then `arguments`.
+  template <typename Part, typename... Arguments>
+  const Part &add(llvm::StringRef name, Arguments &&...arguments) {
+    auto part = std::make_shared<Part>(scope / name,
+                                       std::forward<Arguments>(arguments)...);
+    share(name, part);
+    return *part;
+  }
+
+  /// These list what is there already, which ties it.
+  void share(llvm::StringRef name, Symbol parameter);
+  void share(llvm::StringRef name, std::shared_ptr<const Module> part);
+
+  TapeValue resolve(Symbol symbol) const { return scope.tape.resolve(symbol); }
+  /// Nothing for a symbol that names nothing.
+  std::optional<TapeValue> resolveOptional(Symbol symbol) const {
+    return symbol == Symbol() ? std::nullopt : std::optional(resolve(symbol));
+  }
+  /// A value of the scope's type whose entries are all `number`.
+  TapeValue fill(llvm::ArrayRef<int64_t> shape, double number) const;
+
+  Scope scope;
+
+private:
+  struct Entry {
+    std::string name;
+    std::shared_ptr<const Module> part;
+    Symbol symbol;
+    bool isBuffer = false;
+  };
+
+  Symbol addSource(llvm::StringRef name, const TapeValue &initial);
+
+  std::vector<Entry> entries;
+};
+
+struct LinearOptions {
+  nn::Init init = nn::Init::Default;
+  bool hasBias = true;
+};
+
+/// Maps [..., inputs] to [..., outputs] by `input · weight + bias`.
+class Linear : public Layer {
+public:
+  /// Adds the parameters "weight", of [inputs, outputs], and "bias".
+  Linear(const Scope &scope, int64_t inputs, int64_t outputs, const Seed &seed,
+         LinearOptions options = {});
+
   /// Adds the parameters "`name`.weights", of [inputs, outputs], and
   /// "`name`.bias", of [outputs], with these initial values.
   static llvm::Expected<Linear> create(Tape tape, llvm::StringRef name,
                                        const Tensor &weights,
                                        const Tensor &bias, CallSite site = {});
 
-  Symbol weights() const { return weightsSymbol; }
+  Symbol weights() const { return weightSymbol; }
+  /// Names nothing if there is none.
   Symbol bias() const { return biasSymbol; }
 
   TapeValue express(const TapeValue &input) const override;
-  void visit(Visitor &visitor) const override;
 
 private:
-  Linear(Symbol weights, Symbol bias, CallSite site)
-      : weightsSymbol(weights), biasSymbol(bias), site(site) {}
+  explicit Linear(Scope scope) : Layer(std::move(scope)) {}
 
-  Symbol weightsSymbol;
+  Symbol weightSymbol;
   Symbol biasSymbol;
-  /// Where the layer was created, which is where its ops are said to be.
-  CallSite site;
 };
 
 } // namespace topos

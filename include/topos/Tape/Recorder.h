@@ -14,6 +14,7 @@
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
+#include "llvm/ADT/SetVector.h"
 #include "llvm/Support/Error.h"
 
 #include <cstdint>
@@ -40,7 +41,7 @@ public:
   mlir::MLIRContext *getContext() const;
   /// Holds the finished functions.
   mlir::ModuleOp getModule() const;
-  mlir::func::FuncOp getFunction() const { return function; }
+  mlir::func::FuncOp getFunction() const { return *function; }
   mlir::Block &getBlock() const { return getFunction().front(); }
   mlir::OpBuilder getBuilder() const;
 
@@ -105,6 +106,14 @@ public:
   /// Runs `steps`, and erases the ops that they appended if they fail.
   llvm::Error recordAtomically(llvm::function_ref<llvm::Error()> steps);
 
+  /// The functions and globals of the module that `users` need, directly or
+  /// not.
+  llvm::SetVector<mlir::Operation *>
+  findSymbols(llvm::ArrayRef<mlir::Operation *> users) const;
+
+  /// Erases those that the function of no living recorder is or needs.
+  void eraseUnusedFunctions();
+
   /// Returns `results` from the function, and adds it to the module, under a
   /// new name if its own is taken. Nothing may be recorded afterwards.
   mlir::func::FuncOp finish(mlir::ValueRange results);
@@ -120,7 +129,8 @@ private:
   std::shared_ptr<Program> program;
   /// Owns the function until the module does.
   mlir::OwningOpRef<mlir::func::FuncOp> unfinished;
-  mlir::func::FuncOp function;
+  /// The program sees by this whether the recorder lives.
+  std::shared_ptr<mlir::func::FuncOp> function;
 };
 
 } // namespace topos

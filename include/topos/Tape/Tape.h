@@ -21,6 +21,9 @@ namespace topos {
 /// Records ops as they are written, and holds a value and a gradient slot for
 /// each. It is a handle: copies share one tape, which one thread may use at a
 /// time. A call that fails changes nothing.
+///
+/// It forgets the values that no `TapeValue` or `Symbol` needs any more, so it
+/// does not grow if each step of training is recorded anew.
 class Tape {
 public:
   /// Without a `context`, which must outlive the tape, it makes one.
@@ -58,7 +61,7 @@ public:
   gradients(const TapeValue &output, llvm::ArrayRef<TapeValue> wrt);
 
   /// For code that walks or extends the IR. `adopt` makes a value of it one of
-  /// the tape's.
+  /// the tape's, for good.
   Recorder &getRecorder() const;
   TapeValue adopt(mlir::Value value) const;
 
@@ -66,7 +69,8 @@ public:
   // Values and gradient slots
   //===--------------------------------------------------------------------===//
 
-  /// Evaluates `value` with the interpreter, into a new tensor.
+  /// Evaluates `value` into a new tensor. This and `backward` compile what is
+  /// large or runs often, and give the interpreter's bits either way.
   llvm::Expected<Tensor> value(const TapeValue &value);
 
   /// Gives a parameter or an input a copy of `tensor` as its value.

@@ -21,6 +21,8 @@ class Tape;
 class TapeOperand;
 
 namespace detail {
+class Graph;
+struct Node;
 struct TapeState;
 } // namespace detail
 
@@ -73,6 +75,9 @@ struct TapeAttribute {
 /// An op that does not fit its operands records nothing and gives an invalid
 /// value, whose error names the line. Ops on an invalid value pass that first
 /// error on, and so does every call of a tape that is given one.
+///
+/// A negative axis counts from the end. Where an op adds an axis, or is `fold`,
+/// it counts in the result.
 class TapeValue {
 public:
   /// An invalid value that belongs to no tape.
@@ -80,15 +85,19 @@ public:
   /// An invalid value that carries `error`, which must be a failure.
   explicit TapeValue(llvm::Error error);
 
-  explicit operator bool() const { return state != nullptr; }
+  explicit operator bool() const { return node != nullptr; }
   /// A `TapeError` if the value is invalid, and otherwise success.
   llvm::Error check() const;
 
   /// For an invalid value these give a rank-0 spec, a symbol that names
   /// nothing, and null. A selection's spec is that of its i64 indices.
   TensorSpec getSpec() const;
+  llvm::ArrayRef<int64_t> getShape() const;
+  int64_t getRank() const { return static_cast<int64_t>(getShape().size()); }
+  ElementType getElementType() const { return getSpec().elementType; }
+  /// The tape never forgets a value that has been asked for one of these.
   Symbol getSymbol() const;
-  mlir::Value getIR() const { return value; }
+  mlir::Value getIR() const;
 
   llvm::Expected<Tape> getTape() const;
 
@@ -172,6 +181,10 @@ public:
   TapeValue broadcastLike(const TapeValue &like, CallSite site = {}) const;
   TapeValue broadcastAlongLike(int64_t axis, const TapeValue &like,
                                CallSite site = {}) const;
+  /// By NumPy's rules.
+  TapeValue broadcastTo(llvm::ArrayRef<int64_t> shape,
+                        CallSite site = {}) const;
+  /// One extent may be -1, and is then whatever fits.
   TapeValue reshape(llvm::ArrayRef<int64_t> shape, CallSite site = {}) const {
     return unary("topos.reshape", {{"shape", shape}}, site);
   }
@@ -233,15 +246,14 @@ public:
   }
 
 private:
-  friend struct detail::TapeState;
-  TapeValue(std::shared_ptr<detail::TapeState> state, mlir::Value value)
-      : state(std::move(state)), value(value) {}
+  friend class detail::Graph;
+  explicit TapeValue(std::shared_ptr<const detail::Node> node)
+      : node(std::move(node)) {}
 
   TapeValue unary(llvm::StringRef op, llvm::ArrayRef<TapeAttribute> attributes,
                   CallSite site) const;
 
-  std::shared_ptr<detail::TapeState> state;
-  mlir::Value value;
+  std::shared_ptr<const detail::Node> node;
   std::shared_ptr<const TapeError> error;
 };
 

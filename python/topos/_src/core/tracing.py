@@ -37,7 +37,7 @@ from topos._src.core.trees import Structure, Tree
 _LIBRARY_PACKAGES = {"topos", "optree"}
 
 # From this much work on, interpreting takes longer than compiling.
-WORTH_COMPILING = 30_000_000
+WORTH_COMPILING = _core.worth_compiling
 
 active: ContextVar[Trace | None] = ContextVar("topos.trace", default=None)
 

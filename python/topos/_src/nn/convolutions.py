@@ -2,19 +2,21 @@
 
 import math
 
+from topos import _core
 from topos._src.core.axes import ShapeLike
 from topos._src.core.eager import operation
 from topos._src.core.tracer import Array, ArrayLike, Tracer
 from topos._src.core.tracing import lift
+from topos._src.nn.functions import unify
 from topos._src.nn.windows import (
     Padding,
+    to_padding,
     to_pair,
     to_single,
-    to_windows,
 )
 from topos._src.numpy.ops import fold, narrow
 from topos._src.numpy.promotion import cast, common_dtype, to_float, widen
-from topos._src.numpy.shapes import moveaxis, pad
+from topos._src.numpy.shapes import pad
 
 __all__ = ["conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d"]
 
@@ -30,39 +32,9 @@ def conv2d(
     groups: int = 1,
 ) -> Array:
     """Correlates `x` with `w` of [outputs, channels / groups, height, width], and adds `b`."""
-    x, w = to_float(x), to_float(w)
-    if (
-        x.ndim not in (3, 4)
-        or w.ndim != 4
-        or x.shape[-3] != w.shape[1] * groups
-        or w.shape[0] % groups
-    ):
-        raise ValueError(f"conv2d: weights of {w.shape} in {groups} groups do not fit {x.shape}")
-    if b is not None and lift(b).shape != w.shape[:1]:
-        raise ValueError(f"conv2d: a bias of {lift(b).shape} does not fit weights of {w.shape}")
-    if x.ndim == 3:
-        return conv2d(x[None], w, b, stride, padding, dilation, groups)[0]
-    if x.dtype.itemsize == 2 and x.dtype == w.dtype and (b is None or lift(b).dtype == x.dtype):
-        # The gradient then sums its windows in float32 too, and stores none of them.
-        bias = None if b is None else widen(lift(b))
-        wide = conv2d(widen(x), widen(w), bias, stride, padding, dilation, groups)
-        return cast(lift(wide), x.dtype)
-
-    windows = to_windows(x, w.shape[2:], stride, padding, dilation)
-    batch, _, rows, height, columns, width = windows.shape
-    outputs, depth = len(w), math.prod(w.shape[1:])
-    # Channels go last in each patch, where they are contiguous in an image that a product made.
-    if groups == 1:
-        patches = windows.transpose(0, 2, 4, 3, 5, 1).reshape(-1, depth)
-        y = patches @ w.transpose(2, 3, 1, 0).reshape(depth, outputs)
-    else:
-        windows = windows.reshape(batch, groups, w.shape[1], rows, height, columns, width)
-        patches = windows.transpose(1, 0, 3, 5, 4, 6, 2).reshape(groups, -1, depth)
-        filters = w.reshape(groups, -1, *w.shape[1:]).transpose(0, 3, 4, 2, 1)
-        y = (patches @ filters.reshape(groups, depth, -1)).swapaxes(0, 1).reshape(-1, outputs)
-    if b is not None:
-        y = y + b
-    return moveaxis(y.reshape(batch, rows, columns, outputs), -1, 1)
+    x, w, b = unify("conv2d", to_float(x), to_float(w), b)
+    steps, gaps = to_pair("stride", stride), to_pair("dilation", dilation)
+    return _core.conv2d(x, w, b, steps, to_padding(padding), gaps, groups)
 
 
 @operation

@@ -1,36 +1,39 @@
-"""Modules for the usual layers. `key`, which seeds the initial values, may also be an integer."""
+"""Modules for the usual layers. `key`, which seeds the initial values, may also be an integer.
+
+By default a weight and its bias are uniform within 1 / sqrt(inputs), as in PyTorch. With
+`init="xavier"` the weight is uniform within sqrt(6 / (inputs + outputs)), with `init="kaiming"` it is
+normal with the variance 2 / inputs, and the bias is then 0.
+"""
 
 import itertools
-import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from topos._src.core.axes import ShapeLike
+from topos import _core
+from topos._src.core.axes import ShapeLike, to_shape
 from topos._src.core.eager import operation
 from topos._src.core.host import Shape, widened
-from topos._src.core.tracer import Array, ArrayLike, Tracer
+from topos._src.core.tracer import Array, ArrayLike
 from topos._src.core.tracing import lift
 from topos._src.nn.convolutions import conv1d, conv2d, conv_transpose1d, conv_transpose2d
 from topos._src.nn.functions import (
-    affine,
-    check_groups,
     check_rate,
     dropout,
     group_norm,
     layer_norm,
-    project,
     relu,
     rms_norm,
+    to_affine,
+    unify,
 )
 from topos._src.nn.windows import Padding, to_padding, to_pair, to_single
 from topos._src.numpy import random
-from topos._src.numpy.elementwise import sqrt, stop_gradient
-from topos._src.numpy.moments import standardize
-from topos._src.numpy.ops import gather
-from topos._src.numpy.promotion import cast, to_float, widen
+from topos._src.numpy.native import to_number
+from topos._src.numpy.ops import Selection, gather
+from topos._src.numpy.promotion import to_float, to_indices
 from topos._src.numpy.shapes import ones, zeros
 from topos._src.transforms.module import Module
 
@@ -51,6 +54,7 @@ __all__ = [
 ]
 
 Seed: TypeAlias = int | Array
+Init: TypeAlias = Literal["default", "xavier", "kaiming"]
 
 
 def to_key(seed: Seed) -> Array:
@@ -59,15 +63,16 @@ def to_key(seed: Seed) -> Array:
 
 @operation
 def _weight_and_bias(
-    seed: Seed, shape: Sequence[int], filters: int, biases: int | None, dtype: DTypeLike
+    seed: Seed, shape: Sequence[int], biases: int | None, dtype: DTypeLike, init: Init
 ) -> tuple[Array, Array | None]:
-    """Uniform within 1 / sqrt(the entries of one filter), as in PyTorch."""
-    if min(shape) < 1:
-        raise ValueError(f"a layer's sizes must be positive, but its weight would be {shape}")
-    bound = math.sqrt(filters / math.prod(shape))
-    weight_key, bias_key = random.split(to_key(seed))
-    weight = random.uniform(weight_key, shape, dtype, -bound, bound)
-    return weight, random.uniform(bias_key, biases, dtype, -bound, bound) if biases else None
+    if init not in get_args(Init):
+        raise ValueError(f"init must be one of {get_args(Init)}, not {init!r}")
+    weight = (random.lift_key(to_key(seed)), to_shape(shape), random.check_float(dtype))
+    scheme = _core.Init[init.upper()]
+    return (
+        _core.initial_weight(*weight, scheme),
+        _core.initial_bias(*weight, biases, scheme) if biases else None,
+    )
 
 
 class Linear(Module):
@@ -81,14 +86,15 @@ class Linear(Module):
         *,
         bias: bool = True,
         dtype: DTypeLike = np.float32,
+        init: Init = "default",
     ) -> None:
         self.weight, self.bias = _weight_and_bias(
-            key, (inputs, outputs), outputs, outputs if bias else None, dtype
+            key, (inputs, outputs), outputs if bias else None, dtype, init
         )
 
     @operation
     def __call__(self, x: ArrayLike) -> Array:
-        return project(lift(x), lift(self.weight), self.bias)
+        return _core.linear(*unify("matmul", x, self.weight, self.bias))
 
 
 class Embedding(Module):
@@ -99,8 +105,12 @@ class Embedding(Module):
     ) -> None:
         self.weight = operation(lambda: random.normal(to_key(key), (vocab, width), dtype) * std)()
 
+    @operation
     def __call__(self, indices: ArrayLike) -> Array:
-        return gather(self.weight, indices)
+        given: Any = indices
+        if isinstance(given, Selection):
+            return gather(self.weight, given)
+        return _core.embedding(lift(self.weight), to_indices(indices))
 
 
 class _Convolution(Module):
@@ -122,19 +132,20 @@ class _Convolution(Module):
         groups: int = 1,
         bias: bool = True,
         dtype: DTypeLike = np.float32,
+        init: Init = "default",
     ) -> None:
         if groups < 1 or inputs % groups or outputs % groups:
             raise ValueError(f"{inputs} inputs and {outputs} outputs do not make {groups} groups")
         filters, shared = (inputs, outputs) if self._is_transposed else (outputs, inputs)
         shape = (filters, shared // groups, *self._per_axis("size", size))
         biases = outputs if bias else None
-        self.weight, self.bias = _weight_and_bias(key, shape, filters, biases, dtype)
+        self.weight, self.bias = _weight_and_bias(key, shape, biases, dtype, init)
         self.stride = self._per_axis("stride", stride)
         self.padding: Any
         if not isinstance(padding, str) or self._is_transposed:
             self.padding = self._per_axis("padding", padding, least=0)
         else:
-            self.padding = "same" if to_padding(padding) == "same" else (0,) * self._rank
+            self.padding = "same" if to_padding(padding) is None else (0,) * self._rank
         self.dilation = self._per_axis("dilation", dilation)
         self.groups = groups
 
@@ -228,7 +239,8 @@ class GroupNorm(Module):
     def __init__(
         self, groups: int, channels: int, *, eps: float = 1e-5, dtype: DTypeLike = np.float32
     ) -> None:
-        check_groups(channels, groups)
+        if groups < 1 or channels % groups:
+            raise ValueError(f"{channels} channels do not make {groups} groups")
         self.scale, self.shift = ones(channels, dtype), zeros(channels, dtype)
         self.groups, self.eps = groups, eps
 
@@ -261,35 +273,18 @@ class BatchNorm(Module):
     @operation
     def __call__(self, x: ArrayLike) -> Array:
         x = to_float(x)
-        if x.shape[1:2] != self.scale.shape:
-            raise ValueError(f"BatchNorm of {self.scale.shape} channels does not fit {x.shape}")
-
-        def per_channel(values: Array) -> Tracer:
-            return lift(values).reshape(-1, *[1] * (x.ndim - 2))
-
-        if self.training:
-            normalized = self._train(widen(x))
-        else:
-            mean, variance = (widen(per_channel(b)) for b in (self.running_mean, self.running_var))
-            normalized = (widen(x) - mean) * (1 / sqrt(variance + self.eps))
-        return affine(normalized, x, per_channel(self.scale), per_channel(self.shift))
-
-    def _train(self, x: Tracer) -> Tracer:
-        count = x.size // x.shape[1]
-        if count < 2:
-            raise ValueError(
-                f"BatchNorm cannot train on one value per channel or none, as in {x.shape}"
-            )
-        normalized, mean, variance = standardize(x, (0, *range(2, x.ndim)), self.eps)
-        self.update_buffers(
-            running_mean=self._blend(lift(self.running_mean), mean),
-            running_var=self._blend(lift(self.running_var), variance * (count / (count - 1))),
+        y, mean, variance = _core.batch_norm(
+            x,
+            lift(self.running_mean),
+            lift(self.running_var),
+            to_number(self.momentum) if self.training else None,
+            to_affine(self.scale, x),
+            to_affine(self.shift, x),
+            to_number(self.eps),
         )
-        return normalized
-
-    def _blend(self, running: Tracer, batch: Tracer) -> Any:
-        blended = (1 - self.momentum) * widen(running) + self.momentum * batch.ravel()
-        return stop_gradient(cast(blended, running.dtype))
+        if self.training:
+            self.update_buffers(running_mean=mean, running_var=variance)
+        return y
 
 
 class Dropout(Module):
@@ -336,12 +331,13 @@ class Mlp(Module):
         *,
         activation: Callable[[Array], Array] = relu,
         dtype: DTypeLike = np.float32,
+        init: Init = "default",
     ) -> None:
         if len(sizes) < 2:
             raise ValueError(f"an Mlp needs the widths of its input and its output, not {sizes}")
         keys = random.split(to_key(key), len(sizes) - 1)
         self.layers = [
-            Linear(inputs, outputs, own, dtype=dtype)
+            Linear(inputs, outputs, own, dtype=dtype, init=init)
             for (inputs, outputs), own in zip(itertools.pairwise(sizes), keys, strict=True)
         ]
         self.activation = activation

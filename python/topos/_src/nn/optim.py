@@ -1,12 +1,12 @@
 """Optimizers, schedules and clipping. Each is an operation, so it compiles into the step."""
 
 import abc
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple, TypeAlias
 
+from topos import _core
 from topos._src.core import trees
 from topos._src.core.eager import operation
 from topos._src.core.host import F32, F64, I64, is_data, widened
@@ -14,16 +14,12 @@ from topos._src.core.tracer import Array, ArrayLike, Tracer, with_weakness
 from topos._src.core.tracing import lift
 from topos._src.core.trees import Tree
 from topos._src.numpy.elementwise import (
-    abs,
     clip,
     cos,
-    isfinite,
-    maximum,
     power,
-    sqrt,
-    stop_gradient,
     where,
 )
+from topos._src.numpy.native import lift_optional, to_number
 from topos._src.numpy.promotion import cast, conform, widen
 from topos._src.numpy.shapes import zeros
 from topos._src.transforms.module import Module, list_names, list_places, trainable_mask
@@ -55,20 +51,6 @@ class State(NamedTuple):
 
     count: Array  # type: ignore[assignment]
     moments: dict[str, dict[str, Array]]
-
-
-class _Step(NamedTuple):
-    """What the update of one parameter works with. The arrays have one float type."""
-
-    parameter: Tracer
-    gradient: Tracer
-    moments: dict[str, Tracer]
-    # These are f64: the learning rate, and the number of this update, from 1.
-    rate: Tracer
-    number: Tracer
-
-    def scalar(self, value: Number) -> Tracer:
-        return cast(lift(value), self.parameter.dtype)
 
 
 def _parameters(model: Tree) -> dict[str, Any]:
@@ -128,8 +110,8 @@ class Optimizer(abc.ABC):
     def _moment_names(self) -> tuple[str, ...]: ...
 
     @abc.abstractmethod
-    def _advance(self, step: _Step) -> tuple[Array, dict[str, Array]]:
-        """Returns the new parameter and its new moments."""
+    def _rule(self) -> _core.Optimizer:
+        """What moves one parameter and its moments."""
 
     def _decays(self, model: Tree) -> dict[str, Number]:
         """The weight decay of each parameter that has one."""
@@ -167,26 +149,20 @@ class Optimizer(abc.ABC):
         count = lift(state.count)
         given = self.learning_rate(count) if callable(self.learning_rate) else self.learning_rate
         shared_rate, number = cast(lift(given), F64), cast(count + 1, F64)
-        decays = self._decays(model)
+        rule, decays = self._rule(), self._decays(model)
         moments = {kind: dict(held) for kind, held in state.moments.items()}
         for name, leaf in trained.items():
             rate = self._scale_rate(shared_rate, name)
             old = lift(leaf)
             gradient = conform(gradients[name], old, f"the gradient of {name!r}")
             wide = widen(old)
-            if _is_narrow(old) and name in state.moments.get(_REMAINDER, {}):
-                wide += conform(state.moments[_REMAINDER][name], wide, f"the remainder of {name!r}")
             held = {
-                kind: conform(state.moments[kind][name], wide, f"the {kind} of {name!r}")
-                for kind in self._moment_names()
+                kind: conform(values[name], wide, f"the {kind} of {name!r}")
+                for kind, values in state.moments.items()
+                if name in values and (kind != _REMAINDER or _is_narrow(old))
             }
-            if name in decays:
-                wide = wide * cast(1 - rate * cast(lift(decays[name]), F64), wide.dtype)
-            step = _Step(wide, cast(gradient, wide.dtype), held, rate, number)
-            new, advanced = self._advance(step)
-            leaves[name] = cast(lift(new), old.dtype)
-            if _is_narrow(old):
-                advanced[_REMAINDER] = new - widen(leaves[name])
+            decay = lift_optional(decays.get(name))
+            leaves[name], advanced = rule.update(old, held, gradient, rate, number, decay)
             for kind, moment in advanced.items():
                 moments.setdefault(kind, {})[name] = moment
         return structure.unflatten(leaves.values()), State(count + 1, moments)
@@ -224,14 +200,8 @@ class Sgd(Optimizer):
     def _moment_names(self) -> tuple[str, ...]:
         return () if _is_zero(self.momentum) else ("velocity",)
 
-    def _advance(self, step: _Step) -> tuple[Array, dict[str, Array]]:
-        direction = step.gradient
-        moments: dict[str, Array] = {}
-        if step.moments:
-            momentum = step.scalar(self.momentum)
-            moments["velocity"] = velocity = momentum * step.moments["velocity"] + direction
-            direction = direction + momentum * velocity if self.nesterov else velocity
-        return step.parameter - step.scalar(step.rate) * direction, moments
+    def _rule(self) -> _core.Optimizer:
+        return _core.Sgd(to_number(self.momentum), bool(self.nesterov))
 
 
 @dataclass(frozen=True)
@@ -252,17 +222,8 @@ class Adam(Optimizer):
     def _moment_names(self) -> tuple[str, ...]:
         return ("mean", "variance")
 
-    def _advance(self, step: _Step) -> tuple[Array, dict[str, Array]]:
-        scalar, gradient = step.scalar, step.gradient
-        b1, b2 = cast(lift(self.b1), F64), cast(lift(self.b2), F64)
-        mean = scalar(b1) * step.moments["mean"] + scalar(1 - b1) * gradient
-        variance = scalar(b2) * step.moments["variance"] + scalar(1 - b2) * (gradient * gradient)
-        # The corrections are folded into scalars, which leaves one division for each element.
-        correction = sqrt(1 - b2**step.number)
-        rate = scalar(step.rate * correction / (1 - b1**step.number))
-        eps = scalar(cast(lift(self.eps), F64) * correction)
-        new = step.parameter - rate * mean / (sqrt(variance) + eps)
-        return new, {"mean": mean, "variance": variance}
+    def _rule(self) -> _core.Optimizer:
+        return _core.Adam(to_number(self.b1), to_number(self.b2), to_number(self.eps))
 
 
 @dataclass(frozen=True)
@@ -354,22 +315,12 @@ def warmup_cosine_decay_schedule(
     return _schedule(rate)
 
 
-def _wide_norm(arrays: list[Tracer]) -> Tracer:
-    """In float64, which holds the square of any narrower float. Wider ones are scaled first."""
-    wide = [cast(x, F64) for x in arrays if x.size]
-    unit: Any = 1.0
-    if any(x.dtype == F64 and x.size for x in arrays):
-        top = stop_gradient(functools.reduce(maximum, [abs(x).max() for x in wide]))
-        unit = where(isfinite(top) & (top > 0), top, 1)
-        wide = [x / unit for x in wide]
-    return lift(sqrt(sum(((x * x).sum() for x in wide), zeros((), F64))) * unit)
-
-
 @operation
 def global_norm(grads: Tree) -> Array:
     """The Euclidean norm of all the parameters in a tree together."""
     arrays = [lift(leaf) for leaf in _parameters(grads).values()]
-    return cast(_wide_norm(arrays), F64 if any(x.dtype == F64 for x in arrays) else F32)
+    norm = _core.global_norm(arrays) if arrays else lift(zeros(()))
+    return cast(norm, F64 if any(x.dtype == F64 for x in arrays) else F32)
 
 
 def _map_parameters(function: Callable[[Tracer], Array], tree: Tree) -> Tree:
@@ -382,17 +333,9 @@ def _map_parameters(function: Callable[[Tracer], Array], tree: Tree) -> Tree:
 def clip_by_global_norm(grads: Tree, max_norm: Number) -> Tree:
     """Scales all gradients alike, so that their `global_norm` is at most `max_norm`."""
     _check_range("max_norm", max_norm)
-    norm = _wide_norm([lift(leaf) for leaf in _parameters(grads).values()])
-    limit = cast(lift(max_norm), F64)
-    scale = lift(where(norm <= limit, 1, limit / maximum(norm, limit)))
-    # A scale too small for float32 is applied in two steps, of which the first is exact.
-    first = lift(where(scale < 2.0**-64, 2.0**-64, 1.0))
-
-    def shrink(gradient: Tracer) -> Tracer:
-        wide = widen(gradient)
-        return cast(wide * first * cast(scale / first, wide.dtype), gradient.dtype)
-
-    return _map_parameters(shrink, grads)
+    arrays = [lift(leaf) for leaf in _parameters(grads).values()]
+    clipped = iter(_core.clip_by_global_norm(arrays, to_number(max_norm)))
+    return _map_parameters(lambda _: next(clipped), grads)
 
 
 @operation

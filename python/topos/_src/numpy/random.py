@@ -1,25 +1,23 @@
 """Random numbers, made from the dialect's `random` op."""
 
-import math
 import operator
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from topos import _core
 from topos._src.core.axes import ShapeLike, to_axis, to_shape
 from topos._src.core.eager import operation
-from topos._src.core.host import F32, F64, I64, describe, is_float, is_integer, widened
+from topos._src.core.host import F32, F64, describe, is_float, is_integer, widened
 from topos._src.core.tracer import Array, ArrayLike, Tracer
 from topos._src.core.tracing import lift, lift_fixed, record
-from topos._src.numpy.elementwise import cos, log, maximum, sqrt, where
+from topos._src.numpy.elementwise import log, maximum
 from topos._src.numpy.promotion import cast, to_float
-from topos._src.numpy.shapes import broadcast_to, moveaxis, stack
+from topos._src.numpy.shapes import broadcast_to, moveaxis
 
 __all__ = ["bernoulli", "bits", "categorical", "fold_in", "key", "normal", "split", "uniform"]
 
 _U32 = np.dtype(np.uint32)
-# Keeps the keys of `fold_in` apart from those of repeated splits.
-_FOLD_IN_OFFSET = 0x9E3779B9
 # Folded in for the second draw of `bernoulli`. No count of steps comes near it.
 _FINE_DRAW = 2**63 + 1
 
@@ -29,8 +27,7 @@ def _words(number: ArrayLike) -> Array:
     if isinstance(number, Tracer):
         if number.ndim != 0 or not is_integer(number.dtype):
             raise TypeError(f"expected one integer, not {describe(number)}")
-        wide = number.astype(I64)
-        return stack([wide, wide // 2**32]).astype(_U32)
+        return operation(_core.make_key)(number)
     whole = operator.index(number)  # type: ignore[arg-type]
     if not -(2**63) <= whole < 2**64:
         raise OverflowError(f"{whole} does not fit in 64 bits")
@@ -42,15 +39,19 @@ def key(seed: ArrayLike) -> Array:
     return _words(seed)
 
 
-def draw(key: ArrayLike, shape: ShapeLike, dtype: DTypeLike) -> Tracer:
-    """Random bits, or floats in [0, 1)."""
+def lift_key(key: ArrayLike) -> Tracer:
     key = lift(key)
     if key.shape != (2,) or not is_integer(key.dtype) or key.dtype.itemsize != 4:
         raise TypeError(f"a key is two uint32, as from topos.random.key(seed), not {describe(key)}")
-    return record("random", key, shape=to_shape(shape), element_type=np.dtype(dtype))
+    return key
 
 
-def _check_float(dtype: DTypeLike) -> np.dtype[np.generic]:
+def draw(key: ArrayLike, shape: ShapeLike, dtype: DTypeLike) -> Tracer:
+    """Random bits, or floats in [0, 1)."""
+    return record("random", lift_key(key), shape=to_shape(shape), element_type=np.dtype(dtype))
+
+
+def check_float(dtype: DTypeLike) -> np.dtype[np.generic]:
     if not is_float(np.dtype(dtype)):
         raise TypeError(f"expected a float type, not {np.dtype(dtype)}")
     return np.dtype(dtype)
@@ -72,9 +73,8 @@ def split(key: ArrayLike, num: ShapeLike = 2) -> Array:
 @operation
 def fold_in(key: ArrayLike, data: ArrayLike) -> Array:
     """A new key for the integer `data`, such as a step's number."""
-    words, offset = _words(data), lift_fixed(np.array([0, _FOLD_IN_OFFSET], _U32))
-    moved = lift(bits(key, 2)) + (words if isinstance(words, Tracer) else lift_fixed(words))
-    return bits(moved + offset, 2)
+    words = _words(data)
+    return _core.fold_in(lift_key(key), words if isinstance(words, Tracer) else lift_fixed(words))
 
 
 @operation
@@ -86,19 +86,15 @@ def uniform(
     maxval: ArrayLike = 1.0,
 ) -> Array:
     """Floats that are uniform in [`minval`, `maxval`)."""
-    unit = draw(key, shape, _check_float(dtype))
-    low, high = (cast(lift(bound), unit.dtype) for bound in (minval, maxval))
-    drawn = unit * broadcast_to(high - low, unit.shape) + low
-    # Rounding gives each bound half of a float's share, so the upper one's goes to the lower.
-    return where((drawn >= high) & (low < high), low, drawn)
+    dtype = check_float(dtype)
+    low, high = (cast(lift(bound), dtype) for bound in (minval, maxval))
+    return _core.uniform(lift_key(key), to_shape(shape), dtype, low, high)
 
 
 @operation
 def normal(key: ArrayLike, shape: ShapeLike = (), dtype: DTypeLike = np.float32) -> Array:
     """Floats of mean 0 and variance 1."""
-    dtype = _check_float(dtype)
-    radial, angular = draw(key, (2, *to_shape(shape)), widened(dtype))
-    return cast(lift(sqrt(-2 * log(1 - radial)) * cos(2 * math.pi * angular)), dtype)
+    return _core.normal(lift_key(key), to_shape(shape), check_float(dtype))
 
 
 @operation

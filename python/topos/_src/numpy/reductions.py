@@ -5,14 +5,15 @@ import math
 
 import numpy as np
 
+from topos import _core
 from topos._src.core.axes import Axes, to_axes, to_axis
 from topos._src.core.eager import operation
 from topos._src.core.host import BOOL, F64, I32, I64, DType, is_float
 from topos._src.core.names import export_array_functions
 from topos._src.core.tracer import Array, ArrayLike, Tracer
 from topos._src.core.tracing import lift, record
-from topos._src.numpy.elementwise import exp, negative, stop_gradient
-from topos._src.numpy.moments import split_off_first
+from topos._src.numpy.elementwise import negative, stop_gradient
+from topos._src.numpy.ops import narrow
 from topos._src.numpy.promotion import cast, common_dtype, permuted, reshaped, to_float, widen
 
 
@@ -73,7 +74,11 @@ def mean(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
 def var(x: ArrayLike, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> Array:
     """The variance, in two passes, so a large mean costs no accuracy."""
     x, dtype = _for_statistics(x)
-    _, shifted = split_off_first(x, axis)
+    # The mean of equal numbers need not round back to them, but that of their differences does.
+    first = x
+    for position in to_axes(axis, x.ndim):
+        first = lift(narrow(first, position, 0, builtins.min(x.shape[position], 1)))
+    shifted = x - stop_gradient(first)
     centred = shifted - shifted.mean(axis, keepdims=True)
     total = (centred * centred).sum(axis, keepdims=keepdims)
     return cast(total / builtins.max(_count(x, axis) - ddof, 0), dtype)
@@ -164,11 +169,7 @@ def log_softmax(x: ArrayLike, axis: int = -1) -> Array:
 def softmax(x: ArrayLike, axis: Axes = -1) -> Array:
     """`exp(x)`, scaled to add up to 1 along `axis`."""
     x = to_float(x)
-    if not _count(x, axis):
-        return x
-    wide = widen(x)
-    weights = lift(exp(wide - stop_gradient(wide.max(axis, keepdims=True))))
-    return cast(weights / weights.sum(axis, keepdims=True), x.dtype)
+    return _core.softmax(x, to_axes(axis, x.ndim))
 
 
 export_array_functions(globals())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -17,6 +17,16 @@ from topos._src.core.tracing import Trace, call_site
 class _TapeValue(Tracer):
     __slots__ = ()
     trace: _TapeTrace
+
+    def __init__(self, trace: _TapeTrace, node: int, *description: Any) -> None:
+        super().__init__(trace, node, *description)
+        trace.graph.retain(node)
+
+    def __del__(self) -> None:
+        self.trace.graph.release(self.node)
+
+    def __copy__(self) -> Tracer:
+        return self
 
     @property
     def value(self) -> HostArray:

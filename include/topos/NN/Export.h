@@ -1,0 +1,38 @@
+//===- Export.h - A model as a library --------------------------*- C++ -*-===//
+
+#ifndef TOPOS_NN_EXPORT_H
+#define TOPOS_NN_EXPORT_H
+
+#include "topos/Execution/Export.h"
+#include "topos/NN/Training.h"
+
+#include <string>
+
+namespace topos {
+
+/// The model for inference on one type of input.
+struct ModelFunction {
+  std::string name;
+  TensorSpec input;
+};
+
+/// Each function takes its input, and then the model's parameters and buffers,
+/// each marked with the name that `save` gives it. The module lives in the
+/// tape's context.
+llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>>
+toModule(Tape tape, const Module &model,
+         llvm::ArrayRef<ModelFunction> functions, CallSite site = {});
+
+/// Writes those functions as one library. Unless `options` says where to get
+/// others, it holds the values that the weights have now, once.
+llvm::Error exportModel(const Tape &tape, const Module &model,
+                        llvm::ArrayRef<ModelFunction> functions,
+                        ExportOptions options, CallSite site = {});
+
+/// The same for the function `step.toModule(name, batch)`.
+llvm::Error exportStep(const TrainingStep &step, llvm::StringRef name,
+                       llvm::ArrayRef<TensorSpec> batch, ExportOptions options);
+
+} // namespace topos
+
+#endif // TOPOS_NN_EXPORT_H

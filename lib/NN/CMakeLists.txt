@@ -1,0 +1,24 @@
+topos_add_library(NN
+  SOURCES
+    Functions/Activations.cpp
+    Functions/Arrays.cpp
+    Functions/Attention.cpp
+    Functions/Convolution.cpp
+    Functions/Linear.cpp
+    Functions/Losses.cpp
+    Functions/Norms.cpp
+    Functions/Pools.cpp
+    Functions/Random.cpp
+    Functions/Windows.cpp
+    Layers.cpp
+    Module.cpp
+    Training/Checkpoints.cpp
+    Training/Clipping.cpp
+    Training/Export.cpp
+    Training/Optimizers.cpp
+    Training/Training.cpp
+    Training/TrainingStep.cpp
+    Training/Weights.cpp
+  LINK
+    ToposTapeCore
+)

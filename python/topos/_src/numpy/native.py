@@ -1,0 +1,40 @@
+"""Records the ops of the layers that are written in C++, and converts their arguments."""
+
+from typing import Any
+
+from topos import _core
+from topos._src.core.host import BOOL, DType, Scalar, is_float
+from topos._src.core.tracer import ArrayLike, Tracer
+from topos._src.core.tracing import current, lift, lift_fixed, record
+from topos._src.numpy.promotion import align, cast
+
+
+def lift_optional(value: ArrayLike | None) -> Tracer | None:
+    return None if value is None else lift(value)
+
+
+def to_number(value: ArrayLike) -> Tracer | float:
+    """A Python number stays one, and so is rounded only when its type is known."""
+    return value if isinstance(value, int | float) else lift(value)
+
+
+def _typed(number: float, dtype: DType) -> Scalar:
+    return number if is_float(dtype) else bool(number) if dtype == BOOL else int(number)
+
+
+def _record(op: str, operands: list[Tracer | float], attributes: dict[str, Any]) -> Tracer:
+    values = [operand for operand in operands if isinstance(operand, Tracer)]
+    if op == "convert":
+        return cast(values[0], attributes["element_type"])
+
+    def to_value(operand: Tracer | float) -> Tracer:
+        if isinstance(operand, Tracer):
+            return operand
+        return align(op, _typed(operand, values[-1].dtype), values[-1])[0]
+
+    return record(op, *map(to_value, operands), **attributes)
+
+
+_core.set_hook("op", _record)
+_core.set_hook("scalar", lambda number, dtype: current().scalar(_typed(number, dtype), dtype))
+_core.set_hook("constant", lift_fixed)
