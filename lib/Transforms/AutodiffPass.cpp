@@ -23,10 +23,13 @@ using namespace mlir;
 using namespace topos;
 
 /// Returns the floating parameters or, if none is marked, all that is floating.
+/// What is frozen counts as neither.
 static SmallVector<int64_t> getDefaultWrt(FunctionOpInterface function) {
   SmallVector<int64_t> floating, parameters;
   bool hasParameters = false;
   for (auto [position, type] : llvm::enumerate(function.getArgumentTypes())) {
+    if (function.getArgAttr(position, attr::kFrozen))
+      continue;
     bool isParameter = !!function.getArgAttr(position, attr::kParameter);
     hasParameters |= isParameter;
     // An unranked tensor is listed so that it is refused, not passed over.

@@ -27,7 +27,9 @@ def Topos_Dialect : Dialect {
 
     | Attribute | On | Meaning |
     |---|---|---|
-    | `topos.parameter = "name"` | a function argument | a trainable value, bound by its name |
+    | `topos.parameter = "name"` | a function argument | a value of the model, bound by its name |
+    | `topos.frozen` | a parameter | it is not trained, so it is not differentiated by default |
+    | `topos.state = "name"` | a function argument | an optimizer's value, which an exported library loads by its name |
     | `topos.in_place = N` | a function result | it is written over argument N |
     | `topos.unreached` | a function result | a gradient of zeros, which nothing reached |
     | `topos.checkpoint` | a call or a loop | recompute it in the backward sweep; a loop may give the value `"log"` |

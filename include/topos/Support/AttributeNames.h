@@ -12,6 +12,8 @@
 
 namespace topos::attr {
 inline constexpr llvm::StringLiteral kParameter = "topos.parameter";
+inline constexpr llvm::StringLiteral kFrozen = "topos.frozen";
+inline constexpr llvm::StringLiteral kState = "topos.state";
 inline constexpr llvm::StringLiteral kInPlace = "topos.in_place";
 inline constexpr llvm::StringLiteral kUnreached = "topos.unreached";
 inline constexpr llvm::StringLiteral kCheckpoint = "topos.checkpoint";

@@ -18,7 +18,8 @@ using namespace topos;
 static LogicalResult refuseMisplaced(Operation *op, StringAttr name) {
   StringRef home =
       llvm::StringSwitch<StringRef>(name)
-          .Case(attr::kParameter, "a function argument")
+          .Cases({attr::kParameter, attr::kState}, "a function argument")
+          .Case(attr::kFrozen, "a parameter")
           .Cases({attr::kInPlace, attr::kUnreached}, "a function result")
           .Case(attr::kCheckpoint, "a call, an scf.for or an scf.while")
           .Case(attr::kCustomVjp, "a function")
@@ -88,16 +89,17 @@ static Attribute findRepeated(ArrayAttr dictionaries, unsigned position,
   return {};
 }
 
-static LogicalResult verifyParameter(FunctionOpInterface function,
-                                     unsigned argument,
-                                     NamedAttribute attribute) {
+/// `subjects` is what a message calls the arguments that have `attribute`.
+static LogicalResult verifyName(FunctionOpInterface function, unsigned argument,
+                                NamedAttribute attribute, StringRef subjects) {
   auto name = dyn_cast<StringAttr>(attribute.getValue());
   if (!name || name.empty())
-    return function.emitError() << attr::kParameter << " of argument "
-                                << argument << " must be a non-empty string";
+    return function.emitError()
+           << attribute.getName().getValue() << " of argument " << argument
+           << " must be a non-empty string";
   if (Attribute repeated = findRepeated(function.getAllArgAttrs(), argument,
                                         attribute.getName()))
-    return function.emitError("two parameters are named ") << repeated;
+    return function.emitError("two ") << subjects << " are named " << repeated;
   return success();
 }
 
@@ -146,8 +148,18 @@ LogicalResult ToposDialect::verifyRegionArgAttribute(Operation *op, unsigned,
                                                      unsigned argIndex,
                                                      NamedAttribute attribute) {
   auto function = dyn_cast<FunctionOpInterface>(op);
-  if (attribute.getName() == attr::kParameter && function)
-    return verifyParameter(function, argIndex, attribute);
+  if (!function)
+    return refuseMisplaced(op, attribute.getName());
+  if (attribute.getName() == attr::kParameter)
+    return verifyName(function, argIndex, attribute, "parameters");
+  bool isParameter = !!function.getArgAttr(argIndex, attr::kParameter);
+  if (attribute.getName() == attr::kFrozen && isParameter)
+    return verifyUnit(op, attribute);
+  if (attribute.getName() == attr::kState && isParameter)
+    return op->emitError("argument ")
+           << argIndex << " cannot be both a parameter and state";
+  if (attribute.getName() == attr::kState)
+    return verifyName(function, argIndex, attribute, "parts of the state");
   return refuseMisplaced(op, attribute.getName());
 }
 

@@ -47,6 +47,21 @@ func.func private @f(tensor<f32> {topos.parameter})
 
 // -----
 
+// expected-error @+1 {{"topos.frozen" belongs on a parameter}}
+func.func private @f(tensor<f32> {topos.frozen})
+
+// -----
+
+// expected-error @+1 {{argument 0 cannot be both a parameter and state}}
+func.func private @f(tensor<f32> {topos.parameter = "w", topos.state = "w"})
+
+// -----
+
+// expected-error @+1 {{two parts of the state are named "m"}}
+func.func private @f(f32 {topos.state = "m"}, f32 {topos.state = "m"})
+
+// -----
+
 // expected-error @+1 {{two parameters are named "w"}}
 func.func private @f(tensor<f32> {topos.parameter = "w"}, tensor<f32> {topos.parameter = "w"})
 

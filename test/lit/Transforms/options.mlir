@@ -4,12 +4,19 @@
 // RUN: topos-opt %s --topos-autodiff='func=plain mode=vjp wrt=2' | FileCheck %s --check-prefix=VJP
 // RUN: topos-opt %s --topos-autodiff='func=plain mode=jvp wrt=2' | FileCheck %s --check-prefix=JVP
 // RUN: topos-opt %s --topos-autodiff='func=encoded mode=vjp' | FileCheck %s --check-prefix=ENCODED
+// RUN: topos-opt %s --topos-autodiff=func=normed | FileCheck %s --check-prefix=FROZEN
 
 // PARAMETERS:      func.func @loss_grad(%arg0: f32 {topos.parameter = "w"}, %arg1: f64)
 // PARAMETERS-SAME:   -> (f32, f64, f32) {
 // CHOSEN:          func.func @loss_grad({{.*}}) -> (f32, f64, f64, f32 {topos.unreached}) {
 func.func @loss(%w: f32 {topos.parameter = "w"}, %x: f64) -> (f32, f64) {
   return %w, %x : f32, f64
+}
+
+// FROZEN: func.func @normed_grad({{.*}}) -> (f32, f64, f32) {
+func.func @normed(%w: f32 {topos.parameter = "w"},
+                  %mean: f64 {topos.frozen, topos.parameter = "mean"}) -> (f32, f64) {
+  return %w, %mean : f32, f64
 }
 
 // The expanded request gives way to the promised name.
