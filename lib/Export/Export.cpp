@@ -2,6 +2,7 @@
 
 #include "topos/Execution/Export.h"
 #include "Backend/Backend.h"
+#include "Export/Functions.h"
 #include "Export/Interface.h"
 #include "Export/Library.h"
 #include "Source/BufferEntry.h"
@@ -19,55 +20,18 @@ using namespace llvm;
 using namespace topos;
 using mlir::func::FuncOp;
 
-namespace {
-class Exporter {
-public:
-  Exporter(const ExportOptions &options, const topos::Target &target)
-      : options(options), target(target), library(target, context) {}
-
-  Expected<std::string> buildObject(mlir::ModuleOp module);
-  ArrayRef<CInterface> getInterfaces() const { return interfaces; }
-
-private:
-  Expected<std::vector<Tensor>> readParameters(FuncOp function);
-  Error addEntry(FuncOp function, ArrayRef<TensorSpec> inputSpecs);
-
-  const ExportOptions &options;
-  const topos::Target &target;
-  LLVMContext context;
-  LibraryBuilder library;
-  StringMap<Tensor> parameters;
-  StringSet<> declaredNames;
-  std::vector<CInterface> interfaces;
-};
-} // namespace
-
-/// Returns a value per argument, which is null for all but the parameters.
-Expected<std::vector<Tensor>> Exporter::readParameters(FuncOp function) {
-  std::vector<Tensor> values(function.getNumArguments());
-  for (auto [position, value] : enumerate(values)) {
-    std::optional<StringRef> name = getParameterName(function, position);
-    if (!name || !options.getParameter)
-      continue;
-    Tensor &known = parameters[*name];
-    if (!known)
-      if (Error error = options.getParameter(*name).moveInto(known))
-        return error;
-    value = known;
-  }
-  return values;
-}
-
 /// Gives each argument the type of its value, of its input, or its own.
 static Expected<std::vector<TensorSpec>>
-getArgumentSpecs(FuncOp function, ArrayRef<Tensor> values,
-                 ArrayRef<TensorSpec> inputs) {
-  std::vector<TensorSpec> specs(values.size());
+getArgumentSpecs(const ExportedFunction &source) {
+  FuncOp function = source.op;
+  ArrayRef<Tensor> values = source.initialValues;
+  ArrayRef<TensorSpec> inputs = source.inputSpecs;
+  std::vector<TensorSpec> specs(function.getNumArguments());
   SmallVector<size_t> open;
   SmallVector<size_t> generic;
-  for (auto [position, value] : enumerate(values)) {
-    if (value) {
-      specs[position] = value.getSpec();
+  for (size_t position = 0; position < specs.size(); ++position) {
+    if (!values.empty() && values[position]) {
+      specs[position] = values[position].getSpec();
       continue;
     }
     open.push_back(position);
@@ -90,57 +54,62 @@ getArgumentSpecs(FuncOp function, ArrayRef<Tensor> values,
   return specs;
 }
 
-Error Exporter::addEntry(FuncOp function, ArrayRef<TensorSpec> inputSpecs) {
-  Expected<std::vector<Tensor>> values = readParameters(function);
-  if (!values)
-    return values.takeError();
-  Expected<std::vector<TensorSpec>> specs =
-      getArgumentSpecs(function, *values, inputSpecs);
-  if (!specs)
-    return specs.takeError();
-  Expected<PreparedEntry> entry = prepareEntry(function, *specs);
-  if (!entry)
-    return entry.takeError();
-
-  CInterface &interface = interfaces.emplace_back();
-  if (Error error =
-          CInterface::get(entry->function, options).moveInto(interface))
-    return error;
-  for (auto [value, buffer] : zip_first(*values, interface.buffers))
-    buffer.initialValue = value;
-  for (StringRef suffix : CInterface::kSuffixes)
-    if (!declaredNames.insert(interface.symbol + suffix.str()).second)
-      return createStringError("two entries both need the C name '" +
-                               interface.symbol + suffix + "'");
-
-  Expected<std::unique_ptr<Module>> code = lowerToLLVMIR(
-      *entry->module, function.getName(), options, target, context);
-  if (!code)
-    return code.takeError();
-  return library.addFunction(std::move(*code), interface);
+/// Fails if two functions need one name. A loader gives way instead, since a
+/// library may well have the functions `f` and `f_load`.
+static Error settleNames(MutableArrayRef<CInterface> interfaces) {
+  StringSet<> names;
+  for (const CInterface &interface : interfaces)
+    for (StringRef suffix : CInterface::kSuffixes)
+      if (!names.insert(interface.symbol + suffix.str()).second)
+        return createStringError("two entries both need the C name '" +
+                                 interface.symbol + suffix + "'");
+  for (CInterface &interface : interfaces)
+    if (names.contains(interface.symbol + CInterface::kLoadSuffix.str()))
+      interface.canLoad = false;
+  return Error::success();
 }
 
-Expected<std::string> Exporter::buildObject(mlir::ModuleOp module) {
+/// Returns the object, and appends the interface of each function.
+static Expected<std::string> buildObject(ArrayRef<ExportedFunction> functions,
+                                         const ExportOptions &options,
+                                         const topos::Target &target,
+                                         std::vector<CInterface> &interfaces) {
+  LLVMContext context;
+  LibraryBuilder library(target, context);
   if (Error error = library.addRuntime())
     return error;
-  std::vector<ExportEntry> entries = options.entries;
-  if (entries.empty())
-    entries.emplace_back();
-  for (const ExportEntry &entry : entries) {
-    Expected<FuncOp> function = findEntry(module, entry.function);
-    if (!function)
-      return function.takeError();
-    if (Error error = addEntry(*function, entry.inputSpecs))
+
+  std::vector<PreparedEntry> entries;
+  for (const ExportedFunction &function : functions) {
+    Expected<std::vector<TensorSpec>> specs = getArgumentSpecs(function);
+    if (!specs)
+      return specs.takeError();
+    PreparedEntry &entry = entries.emplace_back();
+    if (Error error = prepareEntry(function.op, *specs).moveInto(entry))
+      return error;
+    if (Error error = CInterface::get(entry.function, function, options)
+                          .moveInto(interfaces.emplace_back()))
       return error;
   }
-  if (options.getParameter && parameters.empty())
-    return createStringError("parameters are given, but no argument of an "
-                             "entry is marked topos.parameter");
+  if (Error error = settleNames(interfaces))
+    return error;
+
+  for (auto [entry, interface] : zip_equal(entries, interfaces)) {
+    CodegenOptions own = static_cast<const CodegenOptions &>(options);
+    own.numerics = interface.numerics;
+    Expected<std::unique_ptr<Module>> code = lowerToLLVMIR(
+        *entry.module, entry.function.getName(), own, target, context);
+    if (!code)
+      return code.takeError();
+    if (Error error = library.addFunction(std::move(*code), interface))
+      return error;
+  }
   return library.finish(options.renamingAdvice);
 }
 
-Error topos::exportLibrary(mlir::ModuleOp module,
-                           const ExportOptions &options) {
+Error topos::exportFunctions(ArrayRef<ExportedFunction> functions,
+                             const ExportOptions &options) {
+  assert(!functions.empty() && "the first function names the header's guard");
   StringRef kind = sys::path::extension(options.libraryPath);
   if (kind != ".o" && kind != ".a" && kind != ".so")
     return createStringError("the output '" + options.libraryPath +
@@ -151,9 +120,10 @@ Error topos::exportLibrary(mlir::ModuleOp module,
   if (Error error = checkHeaderPath(options.headerPath))
     return error;
 
-  Exporter exporter(options, *target);
+  std::vector<CInterface> interfaces;
   std::string bytes;
-  if (Error error = exporter.buildObject(module).moveInto(bytes))
+  if (Error error =
+          buildObject(functions, options, *target, interfaces).moveInto(bytes))
     return error;
   if (kind != ".o")
     if (Error error =
@@ -169,9 +139,56 @@ Error topos::exportLibrary(mlir::ModuleOp module,
     return error;
   if (!options.headerPath.empty())
     if (Error error = files.add(options.headerPath, [&](raw_ostream &stream) {
-          printHeader(exporter.getInterfaces(), *target, options.numerics,
-                      stream);
+          printHeader(interfaces, *target, stream);
         }))
       return error;
   return files.commit();
+}
+
+/// Returns a value per argument, which is null for all but the parameters.
+static Expected<std::vector<Tensor>>
+readParameters(FuncOp function, StringRef omitted, const ExportOptions &options,
+               StringMap<Tensor> &known) {
+  std::vector<Tensor> values(function.getNumArguments());
+  for (auto [position, value] : enumerate(values)) {
+    std::optional<StringRef> name = getParameterName(function, position);
+    if (!name)
+      continue;
+    StringRef key = name->drop_front(omitted.size());
+    if (!known.contains(key))
+      if (Error error = options.getParameter(key).moveInto(known[key]))
+        return error;
+    value = known.at(key);
+  }
+  return values;
+}
+
+Error topos::exportEntries(mlir::ModuleOp module, const ExportOptions &options,
+                           PrefixFinder findPrefix) {
+  std::vector<ExportEntry> entries = options.entries;
+  if (entries.empty())
+    entries.emplace_back();
+  std::vector<ExportedFunction> functions;
+  StringMap<Tensor> parameters;
+  for (const ExportEntry &entry : entries) {
+    ExportedFunction &function = functions.emplace_back();
+    if (Error error = findEntry(module, entry.function).moveInto(function.op))
+      return error;
+    function.numerics = options.numerics;
+    function.inputSpecs = entry.inputSpecs;
+    if (options.getParameter)
+      if (Error error = readParameters(function.op, findPrefix(function.op),
+                                       options, parameters)
+                            .moveInto(function.initialValues))
+        return error;
+  }
+  if (options.getParameter && parameters.empty())
+    return createStringError("parameters are given, but no argument of an "
+                             "entry is marked topos.parameter");
+  return exportFunctions(functions, options);
+}
+
+Error topos::exportLibrary(mlir::ModuleOp module,
+                           const ExportOptions &options) {
+  return exportEntries(module, options, [](FuncOp) { return StringRef(); });
 }

@@ -58,6 +58,18 @@ static constexpr StringLiteral kInitializer = R"(
 int {0}_init(void **buffers);
 )";
 
+static constexpr StringLiteral kLoader = R"(
+/* Fills the parameters, and any optimizer's state, from a safetensors file.
+   Takes the same array as {0}_call, and reads only their pointers.
+   A null pointer skips a part of the state. After an error, no buffer has
+   changed. */
+int {0}_load(void **buffers, const char *path, const topos_context *context);
+)";
+
+static StringRef getName(Numerics numerics) {
+  return numerics == Numerics::Exact ? "exact" : "fast";
+}
+
 static std::string getCType(ElementType type) {
   if (type == ElementType::F32)
     return "float";
@@ -80,6 +92,8 @@ static void printFunction(const CInterface &interface, raw_ostream &stream) {
                     interface.buffers.size());
   if (interface.hasInitialValues())
     stream << formatv(kInitializer.data(), interface.symbol);
+  if (interface.canLoad)
+    stream << formatv(kLoader.data(), interface.symbol);
 }
 
 Error topos::checkHeaderPath(StringRef path) {
@@ -99,17 +113,24 @@ Error topos::checkHeaderPath(StringRef path) {
 }
 
 void topos::printHeader(ArrayRef<CInterface> interfaces, const Target &target,
-                        Numerics numerics, raw_ostream &stream) {
+                        raw_ostream &stream) {
+  Numerics numerics = interfaces.front().numerics;
+  bool isMixed = any_of(interfaces, [&](const CInterface &interface) {
+    return interface.numerics != numerics;
+  });
   std::string guard = "TOPOS_EXPORT_" + interfaces.front().symbol + "_H";
   stream << kSignature
          << formatv(kPreamble.data(), target.cpu,
                     StringRef(target.triple).split('-').first,
-                    numerics == Numerics::Exact ? "exact" : "fast", guard);
+                    isMixed ? "mixed" : getName(numerics), guard);
   // With its own guard, so that the headers of several models go together.
   StringRef context = getContextHeader();
   stream << context.substr(context.find("#ifndef"))
          << "\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n";
-  for (const CInterface &interface : interfaces)
+  for (const CInterface &interface : interfaces) {
+    if (isMixed)
+      stream << "\n/* With " << getName(interface.numerics) << " numerics. */";
     printFunction(interface, stream);
+  }
   stream << "\n#ifdef __cplusplus\n}\n#endif\n\n#endif /* " << guard << " */\n";
 }

@@ -2,8 +2,10 @@
 
 #include "Export/Interface.h"
 #include "Source/Entry.h"
+#include "Source/Parameters.h"
 #include "topos/Execution/Signature.h"
 #include "topos/Runtime/Context.h"
+#include "topos/Support/AttributeNames.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
@@ -55,7 +57,17 @@ static Error notStatic(const Twine &subject, const TensorSpec &spec) {
                            ", but an exported function's shapes are static");
 }
 
+static std::string getArgumentName(mlir::func::FuncOp function,
+                                   unsigned position) {
+  for (StringRef mark : {attr::kParameter, attr::kState})
+    if (auto name = function.getArgAttrOfType<mlir::StringAttr>(position, mark))
+      return name.str();
+  auto named = dyn_cast<mlir::NameLoc>(function.getArgument(position).getLoc());
+  return named ? named.getName().str() : "arg" + std::to_string(position);
+}
+
 Expected<CInterface> CInterface::get(mlir::func::FuncOp function,
+                                     const ExportedFunction &source,
                                      const ExportOptions &options) {
   Expected<Signature> signature = Signature::get(function);
   if (!signature)
@@ -64,29 +76,34 @@ Expected<CInterface> CInterface::get(mlir::func::FuncOp function,
   if (Error error =
           getSymbol(signature->name, options).moveInto(interface.symbol))
     return error;
+  interface.numerics = source.numerics;
+  interface.parameterPrefix = getParameterPrefix(function);
 
   auto addBuffer = [&](std::string name, const TensorSpec &spec,
-                       int direction) {
+                       int direction) -> Buffer & {
     Buffer &buffer = interface.buffers.emplace_back();
     buffer.name = std::move(name);
     buffer.spec = spec;
     buffer.direction = direction;
-    buffer.slot = interface.slotCount;
+    buffer.slot = interface.slots.size();
+    return buffer;
   };
-  for (auto [position, argument] : enumerate(signature->arguments)) {
+  for (auto [position, argument] :
+       enumerate(drop_end(signature->arguments, source.boundValues.size()))) {
     if (!argument.spec.isStatic())
       return notStatic(
           describeArgument(signature->name, position, argument.parameter),
           argument.spec);
-    auto named =
-        dyn_cast<mlir::NameLoc>(function.getArgument(position).getLoc());
-    addBuffer(
-        argument.parameter.value_or(named ? named.getName().str()
-                                          : "arg" + std::to_string(position)),
-        argument.spec, TOPOS_IN);
-    interface.buffers.back().isParameter = argument.parameter.has_value();
-    ++interface.slotCount;
+    Buffer &buffer =
+        addBuffer(getArgumentName(function, position), argument.spec, TOPOS_IN);
+    buffer.isParameter = argument.parameter.has_value();
+    buffer.isState = !!function.getArgAttr(position, attr::kState);
+    if (!source.initialValues.empty())
+      buffer.initialValue = source.initialValues[position];
+    interface.canLoad |= buffer.isWeight();
+    interface.slots.emplace_back();
   }
+  append_range(interface.slots, source.boundValues);
   for (auto [position, result] : enumerate(signature->results)) {
     if (!result.spec.isStatic())
       return notStatic("result " + Twine(position) + " of @" + signature->name,
@@ -95,7 +112,7 @@ Expected<CInterface> CInterface::get(mlir::func::FuncOp function,
       interface.buffers[*result.inPlace].direction = TOPOS_IN_OUT;
     else
       addBuffer("result" + std::to_string(position), result.spec, TOPOS_OUT);
-    ++interface.slotCount;
+    interface.slots.emplace_back();
   }
   chooseIdentifiers(interface.buffers);
   return interface;

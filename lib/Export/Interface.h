@@ -4,7 +4,7 @@
 #define TOPOS_LIB_EXPORT_INTERFACE_H
 
 #include "Codegen/Target.h"
-#include "topos/Execution/Export.h"
+#include "Export/Functions.h"
 #include "topos/Tensor/Tensor.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -19,9 +19,11 @@
 namespace topos {
 
 struct CInterface {
-  /// What follows `symbol` in the names that the header declares.
+  /// What follows `symbol` in the names that the function needs.
   static constexpr std::array<llvm::StringLiteral, 6> kSuffixes = {
       "", "_call", "_init", "_buffers", "_buffer_count", "_workspace_size"};
+  /// Not among those, since it gives way to a function that has its name.
+  static constexpr llvm::StringLiteral kLoadSuffix = "_load";
 
   struct Buffer {
     /// The name as the user wrote it, and as a C identifier.
@@ -31,28 +33,41 @@ struct CInterface {
     /// TOPOS_IN, TOPOS_OUT or TOPOS_IN_OUT.
     int direction = 0;
     bool isParameter = false;
+    bool isState = false;
     /// Its place among the program's arguments and results.
     size_t slot = 0;
     Tensor initialValue;
+
+    /// Whether a checkpoint fills it.
+    bool isWeight() const { return isParameter || isState; }
   };
 
-  /// Fails unless the signature is static and C can use the name.
+  /// `function` is the prepared copy of `source`. Fails unless its signature is
+  /// static and C can use its name.
   static llvm::Expected<CInterface> get(mlir::func::FuncOp function,
+                                        const ExportedFunction &source,
                                         const ExportOptions &options);
 
   bool hasInitialValues() const;
 
   std::string symbol;
-  /// The arguments, then the results that are not written in place.
+  Numerics numerics = Numerics::Fast;
+  /// The arguments that are not bound, then the results that are not written in
+  /// place.
   std::vector<Buffer> buffers;
-  size_t slotCount = 0;
+  /// For each argument and result, what the library itself passes, or null.
+  std::vector<Tensor> slots;
+  /// Whether there is a `NAME_load`.
+  bool canLoad = false;
+  /// What a checkpoint may leave out of the weights' names.
+  std::string parameterPrefix;
 };
 
 /// Fails if writing a header to `path` would destroy a file of the user's.
 llvm::Error checkHeaderPath(llvm::StringRef path);
 
 void printHeader(llvm::ArrayRef<CInterface> interfaces, const Target &target,
-                 Numerics numerics, llvm::raw_ostream &stream);
+                 llvm::raw_ostream &stream);
 
 /// Whether an exported header cannot give `identifier` to a parameter. Names
 /// that begin with an underscore are never chosen, and so are not covered.

@@ -8,6 +8,8 @@
 #include "Export/Library.h"
 #include "Backend/Backend.h"
 #include "Export/Interface.h"
+#include "Tensor/Dtypes.h"
+#include "Tensor/Storage.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Bitcode/BitcodeReader.h"
@@ -115,19 +117,37 @@ Constant *LibraryBuilder::addBufferUses(const CInterface &interface) {
       }));
 }
 
-Constant *LibraryBuilder::addInitialValues(const CInterface &interface) {
-  return addArray(map_to_vector(
-      interface.buffers, [&](const CInterface::Buffer &buffer) -> Constant * {
-        const Tensor &value = buffer.initialValue;
-        if (!value)
-          return ConstantPointerNull::get(builder.getPtrTy());
-        Constant *&constant = initialValues[value.getData()];
-        if (!constant)
-          constant = addConstant(ConstantDataArray::getRaw(
-              {static_cast<const char *>(value.getData()), value.getByteSize()},
-              value.getByteSize(), builder.getInt8Ty()));
-        return constant;
-      }));
+Constant *LibraryBuilder::addTensor(const Tensor &tensor) {
+  if (!tensor)
+    return ConstantPointerNull::get(builder.getPtrTy());
+  Constant *bytes = ConstantDataArray::getRaw(
+      getBytes(tensor), tensor.getByteSize(), builder.getInt8Ty());
+  GlobalVariable *&global = tensors[bytes];
+  if (!global) {
+    global = addConstant(bytes);
+    global->setAlignment(Align(Tensor::kAlignment));
+  }
+  return global;
+}
+
+Constant *LibraryBuilder::addWeights(const CInterface &interface) {
+  Type *pointer = builder.getPtrTy();
+  Type *integer = builder.getInt64Ty();
+  auto *type = StructType::get(pointer, integer, integer, pointer, integer);
+  StringRef prefix = interface.parameterPrefix;
+  SmallVector<Constant *> weights;
+  for (auto [position, buffer] : enumerate(interface.buffers)) {
+    if (!buffer.isWeight())
+      continue;
+    StringRef name = buffer.name;
+    weights.push_back(ConstantStruct::get(
+        type, addString(name), builder.getInt64(name.size()),
+        builder.getInt64(name.starts_with(prefix) ? prefix.size() : 0),
+        addString(getDtypeName(buffer.spec.elementType)),
+        builder.getInt64(position)));
+  }
+  weights.push_back(Constant::getNullValue(type));
+  return addArray(weights);
 }
 
 Function *LibraryBuilder::beginFunction(Type *result,
@@ -152,20 +172,27 @@ void LibraryBuilder::returnCall(StringRef callee, ArrayRef<Value *> arguments) {
 void LibraryBuilder::addEntryPoints(const CInterface &interface,
                                     Constant *program) {
   auto define = [&](StringRef suffix, auto *value) {
-    symbols.emplace_back(interface.symbol + suffix.str(),
-                         cast<GlobalValue>(value));
+    // A host may have a function of its own that loads the model by that name.
+    symbols.push_back(
+        {interface.symbol + suffix.str(), cast<GlobalValue>(value),
+         suffix == CInterface::kLoadSuffix ? GlobalValue::WeakAnyLinkage
+                                           : GlobalValue::ExternalLinkage});
     return value;
   };
-  Constant *slots = addArray(map_to_vector(
-      interface.buffers, [&](const CInterface::Buffer &buffer) -> Constant * {
-        return builder.getInt64(buffer.slot);
-      }));
+  SmallVector<Constant *> initialValues, slots, boundValues;
+  for (const CInterface::Buffer &buffer : interface.buffers) {
+    initialValues.push_back(addTensor(buffer.initialValue));
+    slots.push_back(builder.getInt64(buffer.slot));
+  }
+  for (const Tensor &value : interface.slots)
+    boundValues.push_back(addTensor(value));
   size_t count = interface.buffers.size();
-  define("_buffers", addBufferTable(interface));
+  Constant *table = define("_buffers", addBufferTable(interface));
   Constant *entry = addConstant(ConstantStruct::getAnon(
       {program, features, addBufferUses(interface), builder.getInt64(count),
-       addInitialValues(interface), slots,
-       builder.getInt64(interface.slotCount)}));
+       addArray(initialValues), addArray(slots),
+       builder.getInt64(boundValues.size()), addArray(boundValues), table,
+       addWeights(interface)}));
 
   Type *pointer = builder.getPtrTy();
   Type *integer = builder.getInt32Ty();
@@ -187,6 +214,13 @@ void LibraryBuilder::addEntryPoints(const CInterface &interface,
   if (interface.hasInitialValues()) {
     Function *init = define("_init", beginFunction(integer, pointer));
     returnCall("toposInitializeExport", {entry, init->getArg(0)});
+  }
+  if (interface.canLoad) {
+    Function *load =
+        define(CInterface::kLoadSuffix,
+               beginFunction(integer, {pointer, pointer, pointer}));
+    returnCall("toposLoadExport",
+               {entry, load->getArg(0), load->getArg(1), load->getArg(2)});
   }
 }
 
@@ -219,7 +253,7 @@ Expected<std::string> LibraryBuilder::finish(StringRef renamingAdvice) {
     helper->setName(libcall.name);
   appendToCompilerUsed(module, helpers);
 
-  for (auto &[name, value] : symbols) {
+  for (auto &[name, value, linkage] : symbols) {
     if (module.getNamedValue(name))
       return createStringError("the library itself calls '" + name + "'; " +
                                renamingAdvice);
@@ -227,7 +261,7 @@ Expected<std::string> LibraryBuilder::finish(StringRef renamingAdvice) {
       return createStringError("the C library has the name '" + name + "'; " +
                                renamingAdvice);
     value->setName(name);
-    value->setLinkage(GlobalValue::ExternalLinkage);
+    value->setLinkage(linkage);
     // A program that links a shared library may hold its own copy of a table.
     value->setDSOLocal(false);
   }

@@ -38,13 +38,21 @@ public:
   llvm::Expected<std::string> finish(llvm::StringRef renamingAdvice);
 
 private:
+  struct Symbol {
+    std::string name;
+    llvm::GlobalValue *value;
+    llvm::GlobalValue::LinkageTypes linkage;
+  };
+
   llvm::GlobalVariable *addConstant(llvm::Constant *value);
   llvm::Constant *addString(llvm::StringRef text);
   llvm::Constant *addArray(llvm::ArrayRef<llvm::Constant *> elements);
   llvm::Constant *addFeatures();
   llvm::Constant *addBufferTable(const CInterface &interface);
   llvm::Constant *addBufferUses(const CInterface &interface);
-  llvm::Constant *addInitialValues(const CInterface &interface);
+  /// Returns the address of the elements, or null for a null tensor.
+  llvm::Constant *addTensor(const Tensor &tensor);
+  llvm::Constant *addWeights(const CInterface &interface);
   void addEntryPoints(const CInterface &interface, llvm::Constant *program);
   /// Starts a function, and leaves the builder at its body.
   llvm::Function *beginFunction(llvm::Type *result,
@@ -58,10 +66,10 @@ private:
   llvm::IRBuilder<> builder;
   llvm::StringRef runtimeBitcode;
   llvm::Constant *features = nullptr;
-  /// By the address of the elements, so that entries share a parameter's.
-  llvm::DenseMap<const void *, llvm::Constant *> initialValues;
+  /// By their bytes, which LLVM keeps unique, so equal tensors are stored once.
+  llvm::DenseMap<llvm::Constant *, llvm::GlobalVariable *> tensors;
   /// Named only at the end, when every name that is imported is known.
-  std::vector<std::pair<std::string, llvm::GlobalValue *>> symbols;
+  std::vector<Symbol> symbols;
 };
 
 /// Links an object from `finish`, and returns the bytes of the library.

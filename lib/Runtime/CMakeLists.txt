@@ -5,8 +5,11 @@ topos_add_library(Runtime NO_UPSTREAM
     Call.c
     Export.c
     Float16.c
+    Json.c
+    Load.c
     Pool.c
     Quota.c
+    Safetensors.c
     Team.c
     ThreadCount.c
   LINK

@@ -61,7 +61,7 @@ int toposCallExport(const ToposExport *entry, void *const *buffers,
 
   void *slots[entry->slotCount + 1];
   for (int64_t i = 0; i < entry->slotCount; ++i)
-    slots[i] = NULL;
+    slots[i] = entry->boundValues[i];
   for (int64_t i = 0; buffers && i < entry->bufferCount; ++i)
     slots[entry->slots[i]] = buffers[i];
   return topos_invoke(entry->program, slots, context, NULL);

@@ -62,6 +62,17 @@ typedef struct ToposBufferUse {
 bool toposCheckBuffers(const ToposBufferUse *uses, size_t count,
                        void *const *buffers, const topos_context *context);
 
+/// A buffer that a checkpoint fills: a parameter, or an optimizer's state.
+typedef struct ToposWeight {
+  const char *name;
+  size_t nameSize;
+  /// How much of the name a checkpoint of the model alone leaves out.
+  size_t prefixSize;
+  /// The element type, as safetensors spells it.
+  const char *dtype;
+  int64_t buffer;
+} ToposWeight;
+
 /// An entry point of an exported model.
 typedef struct ToposExport {
   const topos_program *program;
@@ -75,6 +86,11 @@ typedef struct ToposExport {
   const void *const *initialValues;
   const int64_t *slots;
   int64_t slotCount;
+  /// For each slot, what the library itself passes there, or null.
+  void *const *boundValues;
+  /// `NAME_buffers`, and the weights among them, up to one with a null name.
+  const topos_buffer_info *table;
+  const ToposWeight *weights;
 } ToposExport;
 
 /// Checks the CPU and the buffers, then invokes the program.
@@ -82,6 +98,10 @@ int toposCallExport(const ToposExport *entry, void *const *buffers,
                     const topos_context *context);
 
 int toposInitializeExport(const ToposExport *entry, void *const *buffers);
+
+/// Fills all of the weights from a safetensors file, or none.
+int toposLoadExport(const ToposExport *entry, void *const *buffers,
+                    const char *path, const topos_context *context);
 
 #ifdef __cplusplus
 }

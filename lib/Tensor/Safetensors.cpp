@@ -1,5 +1,6 @@
 //===- Safetensors.cpp - The safetensors format ---------------------------===//
 
+#include "Tensor/Dtypes.h"
 #include "Tensor/Json.h"
 #include "Tensor/Storage.h"
 #include "topos/Tensor/IO.h"
@@ -10,16 +11,10 @@
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/MathExtras.h"
 
-#include <array>
 #include <utility>
 
 using namespace llvm;
 using namespace topos;
-
-/// Indexed by ElementType.
-static constexpr std::array<StringLiteral, 13> kTypeNames = {
-    "F16", "BF16", "F32", "F64", "BOOL", "I8", "I16",
-    "I32", "I64",  "U8",  "U16", "U32",  "U64"};
 
 static constexpr StringLiteral kMetadata = "__metadata__";
 /// The metadata entry that holds the ties, as JSON text.
@@ -173,12 +168,12 @@ Expected<TensorSpec> Safetensors::getSpec(StringRef name) const {
     return noSuchEntry(path, name, getNames());
 
   const Entry &entry = found->second;
-  const auto *type = find(kTypeNames, entry.dtype);
-  if (type == kTypeNames.end())
+  const auto *type = find(kDtypeNames, entry.dtype);
+  if (type == kDtypeNames.end())
     return cannotRead(path, "the entry " + quote(name) +
                                 " has the unsupported type " +
                                 quote(entry.dtype));
-  TensorSpec spec(static_cast<ElementType>(type - kTypeNames.begin()),
+  TensorSpec spec(static_cast<ElementType>(type - kDtypeNames.begin()),
                   entry.shape);
   if (Error error = checkByteSize(spec, entry.bytes))
     return cannotRead(path, "in the entry " + quote(name) + ", " +
@@ -214,10 +209,9 @@ topos::writeSafetensorsHeader(const std::map<std::string, TensorSpec> &specs,
   size_t offset = 0;
   for (const auto &[name, spec] : make_pointee_range(entries)) {
     size_t end = offset + cantFail(spec.computeByteSize());
-    fields[name] = json::Object{
-        {"dtype", kTypeNames[static_cast<size_t>(spec.elementType)]},
-        {"shape", json::Array(spec.shape)},
-        {"data_offsets", {offset, end}}};
+    fields[name] = json::Object{{"dtype", getDtypeName(spec.elementType)},
+                                {"shape", json::Array(spec.shape)},
+                                {"data_offsets", {offset, end}}};
     order.emplace_back(name);
     offset = end;
   }

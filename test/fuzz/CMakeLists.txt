@@ -3,7 +3,7 @@ option(TOPOS_LINK_FUZZERS "Link the harnesses in test/fuzz, in a build with sani
 
 if(TOPOS_LINK_FUZZERS)
   # Only the layers that parse are traced, which keeps the rest of the build fast.
-  foreach(layer Dialect Source Tensor)
+  foreach(layer Dialect Runtime Source Tensor)
     target_compile_options(Topos${layer} PRIVATE
       -fsanitize-coverage=inline-8bit-counters,pc-table,trace-cmp)
   endforeach()
@@ -13,12 +13,12 @@ function(topos_add_fuzzer_part name)
   add_library(ToposFuzz${name} OBJECT ${name}.cpp)
   topos_set_flags(ToposFuzz${name})
   topos_use_upstream(ToposFuzz${name})
-  target_link_libraries(ToposFuzz${name} PUBLIC ToposSource)
+  target_link_libraries(ToposFuzz${name} PUBLIC ToposRuntime ToposSource)
 endfunction()
 
 topos_add_fuzzer_part(Fuzzer)
 add_custom_target(topos-fuzzers)
-foreach(harness InlineValue Limits Module Npy Safetensors)
+foreach(harness InlineValue Limits Loader Module Npy Safetensors)
   topos_add_fuzzer_part(${harness})
   if(TOPOS_LINK_FUZZERS)
     set(fuzzer ${harness}Fuzzer)

@@ -26,6 +26,12 @@ def npy_files() -> Iterator[bytes]:
     yield b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header + bytes(4)
 
 
+def checkpoints_of_one_weight() -> Iterator[bytes]:
+    weight = np.arange(3, dtype=np.uint8)
+    yield from (safetensors.numpy.save({name: weight, "\n": weight}) for name in ("w", "model.w"))
+    yield safetensors.numpy.save({"😀": weight}, metadata={"topos.ties": r'{"w":"\ud83d\ude00"}'})
+
+
 def safetensors_files() -> Iterator[bytes]:
     yield (SOURCE / "test/integration/python/Inputs/checkpoint-0.1.safetensors").read_bytes()
     for name, array in ARRAYS.items():
@@ -54,6 +60,7 @@ def modules_and_aliases() -> Iterator[bytes]:
 SEEDS = {
     "InlineValue": inline_values,
     "Limits": modules_and_aliases,
+    "Loader": checkpoints_of_one_weight,
     "Module": modules,
     "Npy": npy_files,
     "Safetensors": safetensors_files,

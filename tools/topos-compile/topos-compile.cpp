@@ -1,5 +1,7 @@
 //===- topos-compile.cpp - Compiles functions to a C library --------------===//
 
+#include "Export/Functions.h"
+#include "Source/Parameters.h"
 #include "Tensor/Checkpoint.h"
 #include "Tool.h"
 #include "topos/Execution/Export.h"
@@ -87,7 +89,9 @@ static Error compile(const Flags &flags, mlir::DialectRegistry &registry) {
   auto module = readModule(flags.file, context);
   if (!module)
     return module.takeError();
-  return exportLibrary(**module, options);
+  return exportEntries(**module, options, [&](mlir::func::FuncOp function) {
+    return checkpoint ? findOmittedPrefix(function, *checkpoint) : "";
+  });
 }
 
 int main(int argc, char **argv) {

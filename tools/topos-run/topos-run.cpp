@@ -6,6 +6,7 @@
 #include "Reports.h"
 #include "Source/BufferEntry.h"
 #include "Source/Entry.h"
+#include "Source/Parameters.h"
 #include "Support/OutputFiles.h"
 #include "Tensor/Checkpoint.h"
 #include "Tool.h"
@@ -146,11 +147,13 @@ static Expected<std::vector<Tensor>> readArguments(const Flags &flags,
   if (flags.parameters.getNumOccurrences() != 0)
     if (Error error = Checkpoint::open(flags.parameters).moveInto(checkpoint))
       return error;
+  StringRef omitted = checkpoint ? findOmittedPrefix(entry, *checkpoint) : "";
   for (auto [position, argument] : enumerate(arguments)) {
     std::optional<StringRef> name = getParameterName(entry, position);
     marked += name.has_value();
     if (name && checkpoint)
-      if (Error error = checkpoint->read(*name).moveInto(argument))
+      if (Error error = checkpoint->read(name->drop_front(omitted.size()))
+                            .moveInto(argument))
         return error;
   }
   if (checkpoint && marked == 0)

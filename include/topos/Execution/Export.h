@@ -37,6 +37,7 @@ struct ExportOptions : CodegenOptions {
   /// None is one default entry.
   std::vector<ExportEntry> entries;
   /// If set, gives each marked parameter's initial value, for `NAME_init`.
+  /// With or without it, `NAME_load` reads them from a checkpoint at run time.
   std::function<llvm::Expected<Tensor>(llvm::StringRef name)> getParameter;
 };
 

@@ -20,7 +20,9 @@ enum {
      workspace, or the context is wrong. Nothing ran. */
   TOPOS_ERROR_INVALID_CALL = 3,
   /* The code needs instructions that this CPU lacks. Nothing ran. */
-  TOPOS_ERROR_UNSUPPORTED_CPU = 4
+  TOPOS_ERROR_UNSUPPORTED_CPU = 4,
+  /* A checkpoint cannot be read, or does not fit. No buffer has changed. */
+  TOPOS_ERROR_CHECKPOINT = 5
 };
 
 /* Any field may be zero, and a null context is one that is all zeros. A call
