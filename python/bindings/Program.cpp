@@ -318,14 +318,13 @@ void python::bindProgram(nb::module_ &module) {
         return self.function.getWorkspaceSize(self.options.threads);
       });
 
-  nb::class_<Program>(module, "Program")
-      .def_static("parse", &parse)
+  nb::class_<Program> program(module, "Program");
+  program.def_static("parse", &parse)
       .def("mlir", &print)
       .def("argument_dtypes", &getArgumentTypes)
       .def("compile", &compile)
       .def("explain", &explain)
-      .def("export", &exportProgram)
-      .def("stablehlo", &printAsStableHLO)
       .def("find_nan", &findNaN)
       .def("interpret", &interpretProgram);
+  bindExport(module, program);
 }

@@ -45,15 +45,8 @@ private:
 
 void bindProgram(nb::module_ &module);
 
-/// The last arguments of `program` become the constants `captured`. `initial`
-/// has the parameters' values by name.
-void exportProgram(Program &program, nb::handle library, nb::handle header,
-                   const std::string &name, const std::string &cpu,
-                   const std::string &triple, bool isExact,
-                   const nb::list &captured, const nb::dict &initial);
-
-/// Embeds `captured` likewise.
-std::string printAsStableHLO(Program &program, const nb::list &captured);
+/// Adds the ways in which a program leaves Python.
+void bindExport(nb::module_ &module, nb::class_<Program> &program);
 
 } // namespace topos::python
 

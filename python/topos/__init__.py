@@ -25,7 +25,7 @@ from topos._src.transforms.derivatives import (
     vjp as vjp,
 )
 from topos._src.transforms.jit import Jitted as Jitted, interpret as interpret, jit as jit
-from topos._src.transforms.lowered import Lowered as Lowered
+from topos._src.transforms.lowered import Lowered as Lowered, export as export
 from topos._src.transforms.precision import mixed_precision as mixed_precision
 from topos._src.transforms.tape import Tape as Tape
 

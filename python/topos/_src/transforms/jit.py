@@ -25,9 +25,10 @@ from topos._src.core.trees import Structure
 from topos._src.transforms.arguments import Binding, pair_donations, to_host_leaves
 from topos._src.transforms.debugging import Runner, check_for_nan
 from topos._src.transforms.lowered import Lowered
-from topos._src.transforms.module import module_constants, module_mask
+from topos._src.transforms.module import module_constants
 from topos._src.transforms.training import training
 from topos._src.transforms.watch import Watch
+from topos._src.transforms.weights import Weights, find_weights
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -63,7 +64,7 @@ class _Recording(NamedTuple):
     trace: Trace
     closure: Closure
     program: _core.Program
-    parameters: dict[str, Any]
+    weights: Weights
     # Whether an argument or a result has no element.
     has_empty: bool
 
@@ -165,9 +166,9 @@ class Jitted(Generic[P, R]):
         recorded = self._record(*self._binding.separate(args, kwargs), Readings())
         if recorded.has_empty:
             raise ValueError("a function with an empty argument or result cannot be lowered")
-        captured = [reading.contents() for reading in recorded.trace.read]
-        name, is_exact = symbol_name(self._function), recorded.trace.is_exact
-        return Lowered(name, recorded.program, captured, recorded.parameters, is_exact)
+        trace, _, program, weights, _ = recorded
+        program.mark_untrained(weights.buffers, weights.state)
+        return Lowered(symbol_name(self._function), program, trace.read, weights, trace.is_exact)
 
     def cache_size(self) -> int:
         """How many signatures are compiled. At most 64 are kept."""
@@ -197,13 +198,13 @@ class Jitted(Generic[P, R]):
         traced: Any = trees.flatten(tree)[1].unflatten(inputs)
         closure = close(trace, lambda: self._binding.call(traced, constants))
 
-        parameters = {i: names[i] for i, flag in enumerate(module_mask(tree)) if flag}
+        weights = find_weights(tree, leaves, names)
         in_place = pair_donations(inputs, donated, closure.results)
         return _Recording(
             trace,
             closure,
-            closure.function.program(parameters, in_place),
-            {name: leaves[position] for position, name in parameters.items()},
+            closure.function.program(weights.parameters, in_place),
+            weights,
             any(not value.size for value in (*inputs, *closure.results)),
         )
 

@@ -3,12 +3,38 @@
 import operator
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from topos import _core
 from topos._src.core import tables
 from topos._src.core.host import HostArray
+from topos._src.core.readings import Reading
+from topos._src.transforms.weights import Weights
+
+
+class _Export(NamedTuple):
+    """One function of a library, as `_core.export` takes it."""
+
+    program: _core.Program
+    name: str
+    exact: bool
+    # The arrays that it closes over, and the order of axes that makes each what the program reads.
+    captured: list[HostArray]
+    orders: list[list[int]]
+    # What `NAME_init` writes to each of the first arguments, or None.
+    initial: list[Any]
+
+
+def _find_memory_order(view: HostArray) -> list[int]:
+    """The order of axes that undoes a transpose."""
+    axes = list(range(view.ndim))
+    order = sorted(axes, key=lambda axis: -view.strides[axis])
+    is_transpose = not view.flags.c_contiguous and view.transpose(order).flags.c_contiguous
+    return order if is_transpose else axes
 
 
 class Lowered:
@@ -18,12 +44,13 @@ class Lowered:
         self,
         name: str,
         program: _core.Program,
-        captured: list[HostArray],
-        parameters: dict[str, Any],
+        readings: list[Reading],
+        weights: Weights,
         exact: bool,
     ) -> None:
-        self._name, self._program, self._captured = name, program, captured
-        self._parameters, self._exact = parameters, exact
+        self._name, self._program, self._weights, self._exact = name, program, weights, exact
+        self._captured = [reading.contents() for reading in readings]
+        self._memory_orders = [_find_memory_order(reading.view) for reading in readings]
 
     @property
     def mlir(self) -> str:
@@ -61,9 +88,10 @@ class Lowered:
             "Arrays that it closes over": sum(array.nbytes for array in self._captured),
         }
         memory = [(part, f"{size:,}") for part, size in sizes.items()]
+        parameters = {name: self._weights.values[i] for i, name in self._weights.parameters.items()}
         return tables.join(
             self._name,
-            tables.of_arrays("Parameters", self._parameters),
+            tables.of_arrays("Parameters", parameters),
             tables.of_rows(f"Kernels {target}", ("Kernel", "Plan"), kernels),
             tables.of_rows("Memory", ("Part", "Bytes"), memory),
         )
@@ -76,21 +104,90 @@ class Lowered:
         name: str | None = None,
         cpu: str = "native",
         target: str | None = None,
+        embed_weights: bool = True,
     ) -> None:
-        """Writes a `.o`, `.a` or `.so` that needs only the C library, and its C header.
+        """`topos.export` for this function alone. In C it is called `name`, or as in Python."""
+        advice = 'pass another name, as in name="model_step"'
+        _write(path, {name or self._name: self}, header, cpu, target, embed_weights, advice)
 
-        The header goes beside the library by default. The C function is called `name`, or what
-        the Python one is. Arrays that it closes over are embedded, and `NAME_init` writes the
-        values that the parameters of its module arguments have now. `target` is the triple of
-        another machine, such as "aarch64-linux-gnu".
-        """
-        self._program.export(
-            os.fspath(path),
-            os.fspath(Path(path).with_suffix(".h") if header is None else header),
-            name or "",
-            cpu,
-            target or "",
+    def _describe(self, name: str, embed_weights: bool) -> _Export:
+        orders = self._memory_orders
+        return _Export(
+            self._program,
+            name,
             self._exact,
-            self._captured,
-            self._parameters,
+            [array.transpose(order) for array, order in zip(self._captured, orders, strict=True)],
+            [np.argsort(order).tolist() for order in orders],
+            self._weights.values if embed_weights else [],
         )
+
+
+def _check_loadable(functions: Mapping[str, Lowered]) -> None:
+    loaders = [
+        f"{name}_load"
+        for name, function in functions.items()
+        if function._weights.parameters or function._weights.buffers
+    ]
+    if not loaders:
+        raise ValueError(
+            "no function takes a module, so there are no weights to leave out: an array that a "
+            "function closes over has no name to be loaded by. Pass the model as an argument"
+        )
+    if taken := next((name for name in loaders if name in functions), None):
+        raise ValueError(f"the name {taken!r} is needed for the function that loads the weights")
+
+
+def _write(
+    path: str | os.PathLike[str],
+    functions: Mapping[str, Lowered],
+    header: str | os.PathLike[str] | None,
+    cpu: str,
+    target: str | None,
+    embed_weights: bool,
+    renaming_advice: str,
+) -> None:
+    if not embed_weights:
+        _check_loadable(functions)
+    _core.export(
+        [function._describe(name, embed_weights) for name, function in functions.items()],
+        os.fspath(path),
+        os.fspath(Path(path).with_suffix(".h") if header is None else header),
+        cpu,
+        target or "",
+        renaming_advice,
+    )
+
+
+def export(
+    path: str | os.PathLike[str],
+    functions: Mapping[str, Lowered],
+    *,
+    header: str | os.PathLike[str] | None = None,
+    cpu: str = "native",
+    target: str | None = None,
+    embed_weights: bool = True,
+) -> None:
+    """Writes lowered functions, by their C names, as one `.o`, `.a` or `.so` and its C header.
+
+    The library needs only the C library, and the header goes beside it by default. `NAME_init`
+    writes the values that the arrays of a function's module arguments have now, and `NAME_load`
+    reads them from a file that `save` wrote. Without `embed_weights`, they are left out, and so is
+    `NAME_init`. Arrays that a function closes over are always embedded. Equal arrays are stored
+    once. `target` is the triple of another machine, such as "aarch64-linux-gnu".
+    """
+    if not isinstance(functions, Mapping):
+        raise TypeError(
+            'export takes the path, then a dict such as {"predict": lowered}, '
+            f"not a {type(functions).__name__}"
+        )
+    if not functions:
+        raise ValueError("there is no function to export")
+    for name, function in functions.items():
+        if not isinstance(name, str) or not name:
+            raise TypeError(f"a function's name must be a non-empty string, not {name!r}")
+        if not isinstance(function, Lowered):
+            raise TypeError(
+                f"{name!r} is of type {type(function).__name__}; "
+                "pass what `topos.jit(f).lower(*arguments)` returns"
+            )
+    _write(path, functions, header, cpu, target, embed_weights, "give it another key in the dict")
