@@ -91,11 +91,12 @@ def demo_step(engine: str) -> Timed:
     text = subprocess.check_output([BINARIES / "fashion-mnist", "--print-mlir"], text=True)
     workload = workloads.mlp()
     parameters = list(workload.parameters.values())
-    averages = [np.zeros((), np.float32) for _ in range(2)]
     moments = [np.zeros_like(parameter) for parameter in parameters for _ in range(2)]
-    rate = np.asarray(workloads.ADAM_RATE, np.float32)
+    images, labels = workload.batch
+    rate, count = np.asarray(workloads.ADAM_RATE, np.float64), np.zeros((), np.int64)
     arguments = [
-        topos.asarray(x) for x in (*workload.batch, rate, *parameters, *averages, *moments)
+        topos.asarray(x)
+        for x in (images.reshape(-1, 1, 28, 28), labels, rate, *parameters, count, *moments)
     ]
     compiled = topos.load(text)
     return lambda: float(compiled(*arguments)[0])

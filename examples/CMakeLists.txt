@@ -1,4 +1,5 @@
 add_subdirectory(fashion_mnist)
+topos_add_executable(makemore SOURCES makemore/Makemore.cpp LINK ToposTape)
 
 # A project of its own, which here shares our flags and precompiled header.
 add_subdirectory(embed)

@@ -5,3 +5,4 @@ if(NOT ZLIB_FOUND)
 endif()
 
 topos_add_executable(fashion-mnist SOURCES Dataset.cpp Train.cpp LINK ToposTape ZLIB::ZLIB)
+topos_add_executable(fashion-mnist-cnn SOURCES Dataset.cpp Cnn.cpp LINK ToposTape ZLIB::ZLIB)

@@ -8,10 +8,14 @@
 
 #include <array>
 #include <memory>
+#include <numeric>
 
+using namespace topos;
 using llvm::createStringError;
 using llvm::Error;
 using llvm::Expected;
+
+static constexpr int64_t kPixels = Dataset::kSide * Dataset::kSide;
 
 /// The elements of a gzipped IDX file of bytes, which has `rank` axes.
 static Expected<std::vector<uint8_t>> readIdx(const std::string &path,
@@ -55,11 +59,49 @@ Expected<Dataset> Dataset::read(llvm::StringRef folder, llvm::StringRef part) {
     return error;
   if (data.labels.empty() || data.pixels.size() != data.labels.size() * kPixels)
     return createStringError(stem + "-* do not hold a 28x28 image per label");
+  data.order.resize(data.size());
+  std::iota(data.order.begin(), data.order.end(), 0);
   return data;
 }
 
-void Dataset::copyImage(int64_t example, float *destination) const {
-  const uint8_t *image = &pixels[example * kPixels];
-  for (int64_t pixel = 0; pixel < kPixels; ++pixel)
-    destination[pixel] = image[pixel] * (1.0F / 255);
+Expected<Dataset::Batch> Dataset::getBatch(int64_t first, int64_t count) const {
+  count = std::min(count, size() - first);
+  Batch batch;
+  if (Error error =
+          Tensor::allocate({ElementType::F32, {count, 1, kSide, kSide}})
+              .moveInto(batch.images))
+    return error;
+  if (Error error =
+          Tensor::allocate({ElementType::I32, count}).moveInto(batch.labels))
+    return error;
+  float *destination = batch.images.getValues<float>().data();
+  for (int64_t row = 0; row < count; ++row) {
+    int64_t example = order[first + row];
+    batch.labels.getValues<int32_t>()[row] = labels[example];
+    for (uint8_t pixel :
+         llvm::ArrayRef(pixels).slice(example * kPixels, kPixels))
+      *destination++ = pixel / 255.0F;
+  }
+  return batch;
+}
+
+Expected<double> measureAccuracy(Tape tape, const Module &model,
+                                 const Dataset &data) {
+  constexpr int64_t kBatch = 500;
+  double right = 0;
+  for (int64_t first = 0; first < data.size(); first += kBatch) {
+    Expected<Dataset::Batch> batch = data.getBatch(first, kBatch);
+    if (!batch)
+      return batch.takeError();
+    TapeValue guesses =
+        model.express(tape.input(batch->images)).argmaxAlong(-1);
+    TapeValue isRight =
+        guesses.compare(Predicate::Eq, tape.input(batch->labels));
+    Expected<Tensor> count =
+        tape.value(isRight.convert(ElementType::I32).sum());
+    if (!count)
+      return count.takeError();
+    right += count->getAsDouble(0);
+  }
+  return right / data.size();
 }

@@ -7,13 +7,11 @@
 #include "topos/NN/Training.h"
 
 using namespace topos;
-using nn::refusal;
+using llvm::formatv;
 
-/// An invalid value whose error is `error`, at the line that made the layer.
-static TapeValue refuseAt(const Scope &scope, llvm::Error error) {
-  return TapeValue(detail::TapeState::of(scope.tape).compose(scope.site, [&] {
-    return std::move(error);
-  }));
+/// An invalid value whose error is `message`, at the line that made the layer.
+static TapeValue refuseAt(const Scope &scope, const llvm::Twine &message) {
+  return detail::TapeState::of(scope.tape).refuse(message, scope.site);
 }
 
 void Sequential::add(Activation activation) {
@@ -34,8 +32,8 @@ Mlp::Mlp(const Scope &scope, const std::vector<int64_t> &sizes,
     : Layer(scope), activation(std::move(activation)) {
   int64_t count = static_cast<int64_t>(sizes.size()) - 1;
   if (count < 1) {
-    TapeValue none = refuseAt(
-        scope, refusal("an Mlp needs the widths of its input and its output"));
+    TapeValue none =
+        refuseAt(scope, "an Mlp needs the widths of its input and its output");
     layers.push_back(&add<Linear>("layers.0", 1, 1, none));
   }
   TapeValue key = seed.getKey(scope);
@@ -74,7 +72,7 @@ Conv2d::Conv2d(const Scope &scope, int64_t inputs, int64_t outputs,
       fits ? seed.getKey(scope)
            : refuseAt(
                  scope,
-                 refusal("{0} inputs and {1} outputs do not make {2} groups",
+                 formatv("{0} inputs and {1} outputs do not make {2} groups",
                          inputs, outputs, groups));
   TensorSpec spec(scope.elementType, {outputs, fits ? inputs / groups : inputs,
                                       size.height, size.width});
@@ -141,7 +139,7 @@ MultiHeadAttention::MultiHeadAttention(const Scope &scope, int64_t width,
       fits ? seed.getKey(scope)
            : refuseAt(
                  scope,
-                 refusal("a width of {0} does not make {1} heads in {2} groups",
+                 formatv("a width of {0} does not make {1} heads in {2} groups",
                          width, heads, groups));
   depth = fits ? width / heads : 0;
   int64_t made = 0;

@@ -20,16 +20,18 @@ static int64_t countFromFirst(int64_t axis, int64_t rank) {
 }
 
 /// Gives the one extent of -1 the value that makes up the volume of `input`.
-static void completeShape(MutableArrayRef<int64_t> shape,
+static bool completeShape(MutableArrayRef<int64_t> shape,
                           ArrayRef<int64_t> input) {
-  if (count(shape, -1) != 1)
-    return;
-  int64_t known = 1;
-  for (int64_t extent : shape)
-    if (extent != -1 && (extent < 1 || MulOverflow(known, extent, known)))
-      return;
-  if (int64_t volume = product_of(input); volume % known == 0)
-    *find(shape, -1) = volume / known;
+  int64_t *open = find(shape, -1), known = 1;
+  for (int64_t &extent : shape)
+    if (&extent != open && (extent < 1 || MulOverflow(known, extent, known)))
+      return false;
+  *open = product_of(input) / known;
+  return product_of(input) % known == 0;
+}
+
+TapeValue Graph::refuse(const Twine &message, CallSite site) {
+  return TapeValue(compose(site, [&] { return invalidArgument(message); }));
 }
 
 TapeValue Graph::apply(StringRef op, ArrayRef<TapeOperand> operands,
@@ -52,9 +54,12 @@ TapeValue Graph::apply(StringRef op, ArrayRef<TapeOperand> operands,
         *axis = countFromFirst(*axis, rank);
     } else if (auto *given = std::get_if<ArrayRef<int64_t>>(&attribute.value)) {
       list.assign(*given);
-      if (op == "topos.reshape")
-        completeShape(list, input.getShape());
-      else if (op == "topos.permute")
+      if (op == "topos.reshape" && is_contained(list, -1) &&
+          !completeShape(list, input.getShape()))
+        return refuse("cannot reshape " + formatShape(input.getShape()) +
+                          " to " + formatShape(*given),
+                      site);
+      if (op == "topos.permute")
         for (int64_t &axis : list)
           axis = countFromFirst(axis, rank);
       *given = list;

@@ -66,6 +66,8 @@ public:
   virtual Error compose(CallSite site, llvm::function_ref<Error()> steps) {
     return steps();
   }
+  /// An invalid value whose error is `message`, at `site`.
+  TapeValue refuse(const llvm::Twine &message, CallSite site);
 
 protected:
   /// Every operand is a number or valid.

@@ -138,13 +138,6 @@ static Error checkTogether(const TapeValue &value, const TapeValue &other) {
   return state ? state->unwrap(other).takeError() : value.check();
 }
 
-/// An invalid value whose error is `message`, at `site`.
-static TapeValue refuse(const TapeValue &value, const Twine &message,
-                        CallSite site) {
-  return TapeValue(Graph::of(value)->compose(
-      site, [&] { return invalidArgument(message); }));
-}
-
 TapeValue TapeValue::broadcastLike(const TapeValue &like, CallSite site) const {
   if (Error error = checkTogether(*this, like))
     return TapeValue(std::move(error));
@@ -157,8 +150,8 @@ TapeValue TapeValue::broadcastAlongLike(int64_t axis, const TapeValue &like,
     return TapeValue(std::move(error));
   int64_t rank = like.getRank();
   if (axis < -rank || axis >= rank)
-    return refuse(*this, like.getSpec().str() + " has no axis " + Twine(axis),
-                  site);
+    return node->graph->refuse(
+        like.getSpec().str() + " has no axis " + Twine(axis), site);
   return broadcastAlong(axis, like.getShape()[(axis + rank) % rank], site);
 }
 
@@ -171,10 +164,9 @@ TapeValue TapeValue::broadcastTo(ArrayRef<int64_t> shape, CallSite site) const {
   };
   if (getShape().size() > shape.size() ||
       !llvm::all_of(llvm::zip(getShape(), shape.take_back(getRank())), fits))
-    return refuse(*this,
-                  "cannot broadcast " + formatShape(getShape()) + " to " +
-                      formatShape(shape),
-                  site);
+    return node->graph->refuse("cannot broadcast " + formatShape(getShape()) +
+                                   " to " + formatShape(shape),
+                               site);
   if (llvm::product_of(getShape()) == 1)
     return broadcast(shape, site);
 

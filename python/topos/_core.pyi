@@ -8,11 +8,17 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from topos._src.core.tracer import Tracer
+
 _Site: TypeAlias = tuple[str, int]
+_Number: TypeAlias = Tracer | float
+_Integers: TypeAlias = Sequence[int]
 
 version: str
 # The longest sum that stays accurate in the interpreter, which adds term by term.
 most_plain_terms: int
+# From this much work on, interpreting takes longer than compiling.
+worth_compiling: int
 
 def signature(leaves: list[Any], /) -> bytes | None: ...
 def list_keys(tree: tuple[Any, ...], /) -> list[object]: ...
@@ -102,9 +108,124 @@ class Graph:
 
 class TapeGraph(Graph):
     def __init__(self) -> None: ...
+    def retain(self, node: int, /) -> None: ...
+    def release(self, node: int, /) -> None: ...
     def source(self, name: str, array: NDArray[Any], site: _Site, /) -> int: ...
     def value(self, node: int, /) -> NDArray[Any]: ...
     def assign(self, node: int, array: NDArray[Any], /) -> None: ...
     def backward(self, node: int, seed: NDArray[Any] = ..., /) -> None: ...
     def grad(self, node: int, /) -> NDArray[Any] | None: ...
     def zero_grad(self) -> None: ...
+
+# The layers, which record through the hooks "op", "scalar", "constant" and "custom".
+
+def set_hook(name: str, hook: Callable[..., Tracer], /) -> None: ...
+def relu(x: Tracer, /) -> Tracer: ...
+def gelu(x: Tracer, /) -> Tracer: ...
+def gelu_tanh(x: Tracer, /) -> Tracer: ...
+def sigmoid(x: Tracer, /) -> Tracer: ...
+def silu(x: Tracer, /) -> Tracer: ...
+def softplus(x: Tracer, /) -> Tracer: ...
+def softmax(x: Tracer, axes: _Integers, /) -> Tracer: ...
+def dropout(x: Tracer, rate: _Number, key: Tracer, /) -> Tracer: ...
+def linear(x: Tracer, weight: Tracer, bias: Tracer | None, /) -> Tracer: ...
+def embedding(table: Tracer, indices: Tracer, /) -> Tracer: ...
+def attention(
+    q: Tracer,
+    k: Tracer,
+    v: Tracer,
+    mask: Tracer | None,
+    causal: bool,
+    scale: _Number | None,
+    bias: Tracer | None,
+    dropout: _Number,
+    key: Tracer | None,
+    grouped: bool,
+    depth: int | None,
+    /,
+) -> Tracer: ...
+def conv2d(
+    x: Tracer,
+    weight: Tracer,
+    bias: Tracer | None,
+    stride: _Integers,
+    padding: _Integers | None,
+    dilation: _Integers,
+    groups: int,
+    /,
+) -> Tracer: ...
+def pool(
+    is_maximum: bool, x: Tracer, size: _Integers, stride: _Integers, padding: _Integers | None, /
+) -> Tracer: ...
+def layer_norm(
+    x: Tracer, scale: Tracer | None, shift: Tracer | None, eps: _Number, /
+) -> Tracer: ...
+def rms_norm(x: Tracer, scale: Tracer | None, eps: _Number, /) -> Tracer: ...
+def group_norm(
+    x: Tracer, groups: int, scale: Tracer | None, shift: Tracer | None, eps: _Number, /
+) -> Tracer: ...
+def batch_norm(
+    x: Tracer,
+    mean: Tracer,
+    variance: Tracer,
+    momentum: _Number | None,
+    scale: Tracer | None,
+    shift: Tracer | None,
+    eps: _Number,
+    /,
+) -> tuple[Tracer, Tracer, Tracer]: ...
+
+class Reduction(enum.Enum):
+    MEAN = 0
+    SUM = 1
+    NONE = 2
+
+def cross_entropy(
+    logits: Tracer,
+    labels: Tracer,
+    reduction: Reduction,
+    ignored: _Number | None,
+    weight: Tracer | None,
+    smoothing: float,
+    /,
+) -> Tracer: ...
+def squared_error(predictions: Tracer, targets: Tracer, reduction: Reduction, /) -> Tracer: ...
+def make_key(seed: Tracer, /) -> Tracer: ...
+def fold_in(key: Tracer, data: Tracer, /) -> Tracer: ...
+def uniform(
+    key: Tracer, shape: _Integers, dtype: np.dtype[Any], low: Tracer, high: Tracer, /
+) -> Tracer: ...
+def normal(key: Tracer, shape: _Integers, dtype: np.dtype[Any], /) -> Tracer: ...
+
+class Init(enum.Enum):
+    DEFAULT = 0
+    XAVIER = 1
+    KAIMING = 2
+
+def initial_weight(
+    key: Tracer, shape: _Integers, dtype: np.dtype[Any], init: Init, /
+) -> Tracer: ...
+def initial_bias(
+    key: Tracer, shape: _Integers, dtype: np.dtype[Any], count: int, init: Init, /
+) -> Tracer: ...
+
+class Optimizer:
+    def update(
+        self,
+        parameter: Tracer,
+        moments: dict[str, Tracer],
+        gradient: Tracer,
+        rate: Tracer,
+        number: Tracer,
+        decay: _Number | None,
+        /,
+    ) -> tuple[Tracer, dict[str, Tracer]]: ...
+
+class Sgd(Optimizer):
+    def __init__(self, momentum: _Number, nesterov: bool, /) -> None: ...
+
+class Adam(Optimizer):
+    def __init__(self, b1: _Number, b2: _Number, eps: _Number, /) -> None: ...
+
+def global_norm(gradients: list[Tracer], /) -> Tracer: ...
+def clip_by_global_norm(gradients: list[Tracer], limit: _Number, /) -> list[Tracer]: ...

@@ -16,6 +16,12 @@ struct ModelFunction {
   TensorSpec input;
 };
 
+struct ModelExportOptions : ExportOptions {
+  /// Whether the library holds the values that the weights have now, once, for
+  /// `NAME_init`. Either way, `NAME_load` reads a file that `save` wrote.
+  bool embedsWeights = true;
+};
+
 /// Each function takes its input, and then the model's parameters and buffers,
 /// each marked with the name that `save` gives it. The module lives in the
 /// tape's context.
@@ -23,15 +29,15 @@ llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>>
 toModule(Tape tape, const Module &model,
          llvm::ArrayRef<ModelFunction> functions, CallSite site = {});
 
-/// Writes those functions as one library. Unless `options` says where to get
-/// others, it holds the values that the weights have now, once.
+/// Writes those functions as one library.
 llvm::Error exportModel(const Tape &tape, const Module &model,
                         llvm::ArrayRef<ModelFunction> functions,
-                        ExportOptions options, CallSite site = {});
+                        ModelExportOptions options, CallSite site = {});
 
 /// The same for the function `step.toModule(name, batch)`.
 llvm::Error exportStep(const TrainingStep &step, llvm::StringRef name,
-                       llvm::ArrayRef<TensorSpec> batch, ExportOptions options);
+                       llvm::ArrayRef<TensorSpec> batch,
+                       ModelExportOptions options);
 
 } // namespace topos
 

@@ -101,6 +101,8 @@ public:
   /// Shows the model as "model", and the optimizer's state as "state".
   void visit(Visitor &visitor) const;
 
+  /// The number of updates so far.
+  int64_t getCount() const;
   Tape getTape() const;
 
 private:

@@ -42,7 +42,7 @@ topos::toModule(Tape tape, const Module &model,
 /// Exports each public function of `module`.
 static Error exportWith(Expected<OwningOpRef<ModuleOp>> module,
                         const Tape &tape, ArrayRef<Weight> weights,
-                        ExportOptions options) {
+                        ModelExportOptions options) {
   if (!module)
     return module.takeError();
   options.entries.clear();
@@ -55,7 +55,7 @@ static Error exportWith(Expected<OwningOpRef<ModuleOp>> module,
     if (!values.try_emplace(weight.names.front(), weight.value).second)
       return invalidArgument("two weights have the name '" +
                              weight.names.front() + "'");
-  if (!options.getParameter && !weights.empty())
+  if (options.embedsWeights && !options.getParameter && !weights.empty())
     options.getParameter = [&](StringRef name) {
       return getStorage(tape, values.lookup(name));
     };
@@ -64,13 +64,14 @@ static Error exportWith(Expected<OwningOpRef<ModuleOp>> module,
 
 Error topos::exportModel(const Tape &tape, const Module &model,
                          ArrayRef<ModelFunction> functions,
-                         ExportOptions options, CallSite site) {
+                         ModelExportOptions options, CallSite site) {
   return exportWith(toModule(tape, model, functions, site), tape,
                     WeightList::of(tape, model), std::move(options));
 }
 
 Error topos::exportStep(const TrainingStep &step, StringRef name,
-                        ArrayRef<TensorSpec> batch, ExportOptions options) {
+                        ArrayRef<TensorSpec> batch,
+                        ModelExportOptions options) {
   Tape tape = step.getTape();
   return exportWith(step.toModule(name, batch), tape,
                     WeightList::of(tape, step), std::move(options));

@@ -54,7 +54,7 @@ void TrainingStep::start(Tape tape, const Module &model, Objective objective,
   impl->count = impl->addZeros({ElementType::I64, {}});
   for (const Weight &weight : WeightList::of(impl->tape, model)) {
     TensorSpec spec = weight.value.getSpec();
-    if (weight.isBuffer || !isFloat(spec.elementType))
+    if (weight.role != Weight::Role::Parameter || !isFloat(spec.elementType))
       continue;
     Impl::Parameter &added = impl->parameters.emplace_back();
     added.name = weight.names.front();
@@ -148,8 +148,11 @@ TrainingStep::Impl::record(StringRef name, ArrayRef<TensorSpec> batch) {
   if (Error error = recordUpdates(loss, inputs.back(), outputs))
     return error;
   llvm::append_range(outputs, training.getUpdates());
-  return detail::toModule(tape, name, inputs, WeightList::of(tape, *this),
-                          outputs);
+  std::vector<Weight> weights = WeightList::of(tape, *this);
+  for (Weight &weight : weights)
+    if (StringRef(weight.names.front()).starts_with("state."))
+      weight.role = Weight::Role::State;
+  return detail::toModule(tape, name, inputs, weights, outputs);
 }
 
 Expected<const TrainingStep::Impl::Compiled &>
@@ -181,8 +184,7 @@ Expected<double> TrainingStep::operator()(ArrayRef<Tensor> batch) {
   Expected<const Impl::Compiled &> code = impl->compile(batch);
   if (!code)
     return code.takeError();
-  Tensor count = cantFail(getStorage(impl->tape, impl->count));
-  double rate = impl->optimizer->learningRate(count.getValues<int64_t>()[0]);
+  double rate = impl->optimizer->learningRate(getCount());
   if (!(rate >= 0))
     return invalidArgument(
         llvm::formatv("the learning rate must be at least 0, not {0:e}", rate));
@@ -207,5 +209,9 @@ TrainingStep::toModule(StringRef name, ArrayRef<TensorSpec> batch) const {
 }
 
 void TrainingStep::visit(Visitor &visitor) const { impl->visit(visitor); }
+
+int64_t TrainingStep::getCount() const {
+  return cantFail(getStorage(impl->tape, impl->count)).getValues<int64_t>()[0];
+}
 
 Tape TrainingStep::getTape() const { return impl->tape; }

@@ -10,13 +10,13 @@ using namespace mlir;
 using namespace topos;
 using namespace topos::detail;
 
-void WeightList::add(StringRef name, Symbol symbol, bool isBuffer) {
+void WeightList::add(StringRef name, Symbol symbol, Weight::Role role) {
   TapeValue value = tape.resolve(symbol);
   size_t position = weights.size();
   if (value)
     position = positions.try_emplace(value.getIR(), position).first->second;
   if (position == weights.size())
-    weights.push_back({{}, value, isBuffer});
+    weights.push_back({{}, value, role});
   enter(name);
   weights[position].names.push_back(llvm::join(path, "."));
   leave();
@@ -48,9 +48,15 @@ topos::detail::toModule(const Tape &tape, StringRef name,
   auto function = cast<func::FuncOp>((*module)->getBody()->back());
   Builder builder(function);
   SmallVector<DictionaryAttr> marks(first, builder.getDictionaryAttr({}));
-  for (const Weight &weight : weights)
-    marks.push_back(builder.getDictionaryAttr(NamedAttribute(
-        attr::kParameter, builder.getStringAttr(weight.names.front()))));
+  for (const Weight &weight : weights) {
+    NamedAttrList mark;
+    mark.set(weight.role == Weight::Role::State ? attr::kState
+                                                : attr::kParameter,
+             builder.getStringAttr(weight.names.front()));
+    if (weight.role == Weight::Role::Buffer)
+      mark.set(attr::kFrozen, builder.getUnitAttr());
+    marks.push_back(mark.getDictionary(builder.getContext()));
+  }
   function.setAllArgAttrs(marks);
   return module;
 }

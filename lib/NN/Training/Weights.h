@@ -10,13 +10,15 @@
 
 namespace topos::detail {
 
-/// A parameter or a buffer.
 struct Weight {
+  /// A visit tells the first two apart. The last is an optimizer's.
+  enum class Role : std::uint8_t { Parameter, Buffer, State };
+
   /// Such as "layers.0.bias". A weight that is tied has several.
   llvm::SmallVector<std::string, 1> names;
   /// It is invalid if the weight could not be made, or is of another tape.
   TapeValue value;
-  bool isBuffer = false;
+  Role role = Role::Parameter;
 };
 
 /// Gathers what it is shown, each weight once and in the order of the visit.
@@ -31,17 +33,17 @@ public:
   }
 
   void parameter(llvm::StringRef name, Symbol symbol) override {
-    add(name, symbol, /*isBuffer=*/false);
+    add(name, symbol, Weight::Role::Parameter);
   }
   void buffer(llvm::StringRef name, Symbol symbol) override {
-    add(name, symbol, /*isBuffer=*/true);
+    add(name, symbol, Weight::Role::Buffer);
   }
   void enter(llvm::StringRef name) override { path.emplace_back(name); }
   void leave() override { path.pop_back(); }
 
 private:
   explicit WeightList(const Tape &tape) : tape(tape) {}
-  void add(llvm::StringRef name, Symbol symbol, bool isBuffer);
+  void add(llvm::StringRef name, Symbol symbol, Weight::Role role);
 
   const Tape &tape;
   std::vector<std::string> path;

@@ -4,6 +4,7 @@ import json
 import re
 import runpy
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import pytest
 import topos
 from support import SOURCE, command, tool
 from support.package import assert_close, mpirun, normal
+from topos import nn, optim
 
 EXAMPLES = SOURCE / "examples/python"
 
@@ -32,7 +34,61 @@ def test_the_cpp_demo_learns_in_one_epoch():
 
 def test_the_cpp_demos_step_updates_in_place():
     text = tool("fashion-mnist", "--print-mlir")
-    assert text.count("topos.parameter") == 6 and text.count("topos.in_place") == 3 * 6 + 2
+    assert text.count("topos.parameter") == 6 and text.count("topos.in_place") == 3 * 6 + 1
+
+
+def test_makemore_learns_the_words_of_a_list(tmp_path):
+    (tmp_path / "words").write_bytes(b"\xef\xbb\xbfTopos\r\nit's\r\n")
+    assert tool("makemore", tmp_path / "words", "--steps=1000").split()[-10:] == ["topos"] * 10
+
+
+def test_the_cpp_cnn_follows_pythons_losses_and_shares_its_checkpoints(tmp_path, monkeypatch):
+    assert len((SOURCE / "examples/fashion_mnist/Cnn.cpp").read_text().splitlines()) < 60
+    monkeypatch.syspath_prepend(EXAMPLES)
+    read = runpy.run_path(str(EXAMPLES / "cnn.py"))["read"]
+    images, labels = read(Path("/usr/share/datasets/fashion-mnist"), "train")
+    model = nn.Sequential(
+        nn.Conv2d(1, 32, 3, 1, padding=1),
+        nn.relu,
+        lambda x: nn.max_pool(x, 2),
+        nn.Conv2d(32, 64, 3, 2, padding=1),
+        nn.BatchNorm(64),
+        nn.relu,
+        lambda x: nn.max_pool(x, 2),
+        lambda x: x.reshape(len(x), -1),
+        nn.Dropout(0.25),
+        nn.Linear(64 * 7 * 7, 10, 3),
+    )
+    optimizer = optim.AdamW(optim.linear_schedule(2e-3, 0, 10))
+
+    @topos.jit
+    def step(model, state, images, labels):
+        def loss(model):
+            key = topos.random.fold_in(topos.random.key(0), state.count)
+            logits, model = model.apply(images[:, None] / 255, train=True, key=key)
+            return nn.cross_entropy(logits, labels), model
+
+        (value, model), grads = topos.value_and_grad(loss, has_aux=True)(model)
+        return value, *optimizer.update(model, grads, state)
+
+    state, losses = optimizer.init(model), []
+    for done, rows in enumerate(np.arange(500).reshape(10, 50)):
+        if done == 5:
+            topos.save(tmp_path / "half", {"model": model, "state": state})
+        loss, model, state = step(model, state, images[rows], labels[rows])
+        losses.append(float(loss))
+
+    def run_cpp(*arguments):
+        output = tool("fashion-mnist-cnn", "--steps=10", f"--save={tmp_path}/end", *arguments)
+        return [float(loss) for loss in re.findall(r"loss (\S+)", output)]
+
+    assert losses[-1] < losses[0] / 2
+    assert run_cpp() == pytest.approx(losses, abs=1e-4)
+    assert run_cpp(f"--resume={tmp_path}/half") == pytest.approx(losses[5:], abs=1e-4)
+    saved = topos.restore(tmp_path / "end", {"model": model, "state": state})
+    inputs = images[:20, None].astype(np.float32) / 255
+    assert saved["state"].count == 10
+    np.testing.assert_allclose(saved["model"](inputs), model(inputs), atol=1e-2)
 
 
 def test_the_cnn_learns_alike_on_one_rank_and_on_two(tmp_path):

@@ -11,7 +11,7 @@ from topos._src.core.cache import Cache
 from topos._src.core.host import F64, HostArray
 from topos._src.core.readings import Readings
 from topos._src.core.tracer import Tracer
-from topos._src.core.tracing import WORTH_COMPILING, Trace, active, close, symbol_name
+from topos._src.core.tracing import Trace, active, close, symbol_name
 from topos._src.core.trees import Tree
 
 P = ParamSpec("P")
@@ -64,7 +64,7 @@ def _evaluate(name: str, body: Callable[[], Any]) -> Any:
 
     program = closure.function.program({}, {})
     arguments = [reading.contents() for reading in trace.read]
-    if closure.work < WORTH_COMPILING:
+    if closure.work < _core.worth_compiling:
         arrays = program.interpret(arguments)
     else:
         key = (program.mlir(True), trace.is_exact)

@@ -36,9 +36,6 @@ from topos._src.core.trees import Structure, Tree
 
 _LIBRARY_PACKAGES = {"topos", "optree"}
 
-# From this much work on, interpreting takes longer than compiling.
-WORTH_COMPILING = _core.worth_compiling
-
 active: ContextVar[Trace | None] = ContextVar("topos.trace", default=None)
 
 
@@ -250,7 +247,7 @@ class Trace:
                 return self._record_op(op, typed, attributes)
 
         if _has_long_sum(op, values, attributes):
-            self.work += WORTH_COMPILING
+            self.work += _core.worth_compiling
             if self.widens_long_sums:
                 return record_as(F64).astype(result.dtype)
         origins = [x.adaptation for x in values if is_float(x.dtype)]

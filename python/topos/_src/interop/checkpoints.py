@@ -15,12 +15,8 @@ from topos._src.core.readings import has_same_bits
 from topos._src.core.trees import Tree
 from topos._src.nn import optim
 from topos._src.transforms.module import list_names
-from topos._src.transforms.weights import state_types
 
 Convert: TypeAlias = Callable[[str, HostArray], tuple[str, Any] | None]
-
-# An exported library loads an optimizer's state along with the model.
-state_types.add(optim.State)
 
 
 def _check_path(name: str, path: object) -> None:

@@ -12,7 +12,7 @@ from topos._src.core.cache import Cache
 from topos._src.core.eager import operation
 from topos._src.core.host import DType, HostArray, Scalar, is_float, to_host
 from topos._src.core.tracer import ArrayLike, Tracer
-from topos._src.core.tracing import WORTH_COMPILING, active, call_site, current, lift, nodes_of
+from topos._src.core.tracing import active, call_site, current, lift, nodes_of
 from topos._src.numpy.promotion import adopt
 from topos._src.transforms.jit import CACHE_SIZE, Engine, Numerics
 
@@ -53,7 +53,7 @@ class Loaded:
         arguments = nodes_of(values)
         callee = trace.graph.include(self._source, self._entry, arguments)
         # Its cost is unknown, so it is taken to be worth compiling.
-        trace.work += WORTH_COMPILING
+        trace.work += _core.worth_compiling
         trace.root().is_exact |= self._engine.exact
         varied = any(value.varied for value in values)
         nodes = trace.graph.call(callee, arguments, False, call_site())

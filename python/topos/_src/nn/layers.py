@@ -1,8 +1,8 @@
 """Modules for the usual layers. `key`, which seeds the initial values, may also be an integer.
 
 By default a weight and its bias are uniform within 1 / sqrt(inputs), as in PyTorch. With
-`init="xavier"` the weight is uniform within sqrt(6 / (inputs + outputs)), with `init="kaiming"` it is
-normal with the variance 2 / inputs, and the bias is then 0.
+`init="xavier"` the weight is uniform within sqrt(6 / (inputs + outputs)), with `init="kaiming"` it
+is normal with the variance 2 / inputs, and the bias is then 0.
 """
 
 import itertools

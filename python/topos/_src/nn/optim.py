@@ -23,6 +23,7 @@ from topos._src.numpy.native import lift_optional, to_number
 from topos._src.numpy.promotion import cast, conform, widen
 from topos._src.numpy.shapes import zeros
 from topos._src.transforms.module import Module, list_names, list_places, trainable_mask
+from topos._src.transforms.weights import state_types
 
 __all__ = [
     "Adam",
@@ -51,6 +52,10 @@ class State(NamedTuple):
 
     count: Array  # type: ignore[assignment]
     moments: dict[str, dict[str, Array]]
+
+
+# An exported library loads an optimizer's state along with the model.
+state_types.add(State)
 
 
 def _parameters(model: Tree) -> dict[str, Any]:
