@@ -120,6 +120,24 @@ def mlp_gradient(engine: str) -> Timed:
     return lambda: float(gradient(arguments[:-2], *arguments[-2:])[0])
 
 
+def tape_gradient(engine: str) -> Timed:
+    """The same gradient: for "topos" on a tape that records it anew each time, else by `jit`."""
+    if engine != "topos":
+        return mlp_gradient(engine)
+    import topos
+
+    workload, tape, ops = workloads.mlp(), topos.Tape(), engine_module(engine).ToposOps()
+    parameters = {name: tape.parameter(x) for name, x in workload.parameters.items()}
+
+    def gradient() -> float:
+        tape.zero_grad()
+        loss = workload.loss(ops, parameters, *workload.batch)
+        tape.backward(loss)
+        return float(loss.value)
+
+    return gradient
+
+
 def embedding(rows: int, engine: str) -> Timed:
     small = engine == "topos/2,000 rows"
     return train(lambda: workloads.embedding(2000 if small else rows), engine)
@@ -180,6 +198,7 @@ GROUPS: dict[str, dict[str, Case]] = {
         "demo step": Case(demo_step, ("jax",)),
         "call with 10 arrays": Case(small_call, ("jax",)),
         "mlp gradient from linalg": Case(mlp_gradient, ("topos/topos ops",)),
+        "mlp gradient on a tape": Case(tape_gradient, ("topos/jit",)),
         "mlp, fast": Case(functools.partial(train, workloads.mlp), ("topos/exact",)),
         "gpt, all cores": Case(functools.partial(train, workloads.gpt), ("topos/8 threads",)),
         "embedding, 100,000 rows": Case(

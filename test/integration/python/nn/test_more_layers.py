@@ -230,3 +230,13 @@ X = np.ones((2, 4, 6))
 def test_misuse_is_named(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+@pytest.mark.parametrize(("init", "variance"), [("xavier", 2 / 300), ("kaiming", 2 / 200)])
+def test_initializers_have_their_spread(init, variance):
+    dense, filters = nn.Mlp([200, 100], 0, init=init), nn.Conv2d(50, 25, 2, 0, init=init)
+    for layer in (dense.layers[0], filters):
+        assert layer.weight.var() == pytest.approx(variance, rel=0.06)
+        assert not layer.bias.any()
+    with pytest.raises(ValueError, match="init must be one of"):
+        nn.Linear(2, 2, 0, init="he")
