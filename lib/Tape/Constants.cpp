@@ -11,7 +11,6 @@
 using namespace mlir;
 using namespace topos;
 using namespace topos::detail;
-using llvm::Error;
 using llvm::Expected;
 
 /// What the leaves of one tape may leave in its context.

@@ -21,6 +21,7 @@ nb::object toTracer(const TapeValue &value);
 
 } // namespace topos::python
 
+// NOLINTBEGIN(custom-type-naming,custom-value-naming): the names are nanobind's
 namespace nanobind::detail {
 
 template <>
@@ -71,5 +72,6 @@ struct type_caster<topos::TapeOperand> {
 };
 
 } // namespace nanobind::detail
+// NOLINTEND(custom-type-naming,custom-value-naming)
 
 #endif // TOPOS_PYTHON_TRACES_H

@@ -89,7 +89,7 @@ TapeValue nn::softmax(const TapeValue &x, ArrayRef<int64_t> axes,
 TapeValue nn::dropout(const TapeValue &x, const TapeOperand &rate,
                       const TapeValue &key, CallSite site) {
   return compose({x, rate, key}, site, [&] {
-    if (rate.number && !(*rate.number >= 0 && *rate.number <= 1))
+    if (rate.number && !isShare(*rate.number))
       return refuse("the dropout rate must be between 0 and 1, not {0}",
                     *rate.number);
     TapeValue wide = widen(x);

@@ -75,6 +75,9 @@ TapeValue widen(const TapeValue &x);
 /// Integers in a type that a selection takes.
 TapeValue toIndices(const TapeValue &x);
 
+/// False for NaN.
+inline bool isShare(double number) { return number >= 0 && number <= 1; }
+
 inline TapeValue magnitude(const TapeValue &x) {
   TapeValue isUpper = x.compare(Predicate::Ge, 0);
   return isUpper.where(x, -x);

@@ -73,7 +73,7 @@ TapeValue CrossEntropy::operator()(const TapeValue &logits,
                                    const TapeValue &labels,
                                    CallSite site) const {
   return compose({logits, labels, ignoreIndex, weight}, site, [&] {
-    if (!(labelSmoothing >= 0 && labelSmoothing <= 1))
+    if (!isShare(labelSmoothing))
       return refuse("label smoothing must be between 0 and 1, not {0}",
                     labelSmoothing);
     ArrayRef<int64_t> shape = logits.getShape();

@@ -24,13 +24,13 @@ def _call_with_rule(
     """Records a function of C++ that has a reverse rule of its own, as a large `max_pool` has."""
 
     def forward(x: Tracer) -> tuple[Tracer, tuple[Tracer, Tracer]]:
-        result = function(x)
+        result = ruled(x)
         return result, (x, result)
 
-    function = custom_vjp(lambda x: compute(x))
-    vars(function)["__name__"] = name
-    function.defvjp(forward, lambda saved, seed: (pull_back(saved[0], saved[1], seed),))
-    return lift(function(x))
+    ruled = custom_vjp(lambda x: compute(x))
+    vars(ruled)["__name__"] = name
+    ruled.defvjp(forward, lambda saved, seed: (pull_back(saved[0], saved[1], seed),))
+    return lift(ruled(x))
 
 
 _core.set_hook("custom", _call_with_rule)

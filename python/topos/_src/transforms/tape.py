@@ -18,9 +18,9 @@ class _TapeValue(Tracer):
     __slots__ = ()
     trace: _TapeTrace
 
-    def __init__(self, trace: _TapeTrace, node: int, *description: Any) -> None:
-        super().__init__(trace, node, *description)
-        trace.graph.retain(node)
+    def __init__(self, *description: Any) -> None:
+        super().__init__(*description)
+        self.trace.graph.retain(self.node)
 
     def __del__(self) -> None:
         self.trace.graph.release(self.node)
