@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from types import FrameType
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -78,7 +78,7 @@ def _has_long_sum(op: str, operands: Sequence[Tracer], attributes: Mapping[str, 
 class Trace:
     """A function under recording. What it uses from outside becomes its last arguments."""
 
-    tracer_type = Tracer
+    tracer_type: ClassVar[type[Tracer]] = Tracer
 
     def __init__(self, graph: _core.Graph, readings: Readings, parent: Trace | None = None) -> None:
         self.graph, self.readings, self.parent = graph, readings, parent

@@ -32,9 +32,9 @@ def conv2d(
     groups: int = 1,
 ) -> Array:
     """Correlates `x` with `w` of [outputs, channels / groups, height, width], and adds `b`."""
-    x, w, b = unify("conv2d", to_float(x), to_float(w), b)
+    x, w, *bias = unify("conv2d", to_float(x), to_float(w), b)
     steps, gaps = to_pair("stride", stride), to_pair("dilation", dilation)
-    return _core.conv2d(x, w, b, steps, to_padding(padding), gaps, groups)
+    return _core.conv2d(x, w, bias[0] if bias else None, steps, to_padding(padding), gaps, groups)
 
 
 @operation

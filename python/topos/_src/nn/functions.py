@@ -3,7 +3,7 @@
 Each computes 16-bit floats in float32, and rounds its result once.
 """
 
-from typing import Any, Literal
+from typing import Literal
 
 from topos import _core
 from topos._src.core.eager import operation
@@ -71,11 +71,11 @@ def softplus(x: ArrayLike) -> Array:
     return _core.softplus(to_float(x))
 
 
-def unify(name: str, *values: ArrayLike | None) -> list[Any]:
-    """Gives `values` one float type. None stays None."""
-    operands = [None if value is None else to_operand(value) for value in values]
-    dtype = common_dtype(name, [x for x in operands if x is not None], floating=True)
-    return [None if x is None else cast(x, dtype) for x in operands]
+def unify(name: str, *values: ArrayLike | None) -> list[Tracer]:
+    """Gives `values` one float type, and leaves out those that are None."""
+    operands = [to_operand(value) for value in values if value is not None]
+    dtype = common_dtype(name, operands, floating=True)
+    return [cast(x, dtype) for x in operands]
 
 
 def to_affine(value: ArrayLike | None, x: Tracer) -> Tracer | None:

@@ -94,7 +94,8 @@ class Linear(Module):
 
     @operation
     def __call__(self, x: ArrayLike) -> Array:
-        return _core.linear(*unify("matmul", x, self.weight, self.bias))
+        x, weight, *bias = unify("matmul", x, self.weight, self.bias)
+        return _core.linear(x, weight, bias[0] if bias else None)
 
 
 class Embedding(Module):
