@@ -3,20 +3,14 @@
 #include "topos/NN/Layers.h"
 
 #include "NN/Functions/Arrays.h"
-#include "Tape/TapeState.h"
 #include "topos/NN/Training.h"
 
 using namespace topos;
 using llvm::formatv;
 
-/// An invalid value whose error is `message`, at the line that made the layer.
-static TapeValue refuseAt(const Scope &scope, const llvm::Twine &message) {
-  return detail::TapeState::of(scope.tape).refuse(message, scope.site);
-}
-
 void Sequential::add(Activation activation) {
   auto part = std::make_shared<Activation>(std::move(activation));
-  share(getNextName(), part);
+  adopt(getNextName(), part);
   layers.push_back(part.get());
 }
 
@@ -33,7 +27,7 @@ Mlp::Mlp(const Scope &scope, const std::vector<int64_t> &sizes,
   int64_t count = static_cast<int64_t>(sizes.size()) - 1;
   if (count < 1) {
     TapeValue none =
-        refuseAt(scope, "an Mlp needs the widths of its input and its output");
+        refuse("an Mlp needs the widths of its input and its output");
     layers.push_back(&add<Linear>("layers.0", 1, 1, none));
   }
   TapeValue key = seed.getKey(scope);
@@ -53,13 +47,15 @@ TapeValue Mlp::express(const TapeValue &input) const {
 Embedding::Embedding(const Scope &scope, int64_t vocab, int64_t width,
                      const Seed &seed, double deviation)
     : Layer(scope) {
-  TensorSpec spec(scope.elementType, {vocab, width});
+  TapeValue scale = fill({vocab, width}, deviation);
   weightSymbol = addParameter(
-      "weight", nn::normal(seed.getKey(scope), spec, scope.site) * deviation);
+      "weight", scale ? nn::normal(seed.getKey(scope), scale.getSpec(), site)
+                            .mul({scale, site})
+                      : scale);
 }
 
 TapeValue Embedding::express(const TapeValue &indices) const {
-  return nn::embedding(resolve(weightSymbol), indices, scope.site);
+  return nn::embedding(resolve(weightSymbol), indices, site);
 }
 
 Conv2d::Conv2d(const Scope &scope, int64_t inputs, int64_t outputs,
@@ -70,48 +66,56 @@ Conv2d::Conv2d(const Scope &scope, int64_t inputs, int64_t outputs,
   bool fits = groups > 0 && inputs % groups == 0 && outputs % groups == 0;
   TapeValue key =
       fits ? seed.getKey(scope)
-           : refuseAt(
-                 scope,
-                 formatv("{0} inputs and {1} outputs do not make {2} groups",
-                         inputs, outputs, groups));
+           : refuse(formatv("{0} inputs and {1} outputs do not make {2} groups",
+                            inputs, outputs, groups));
   TensorSpec spec(scope.elementType, {outputs, fits ? inputs / groups : inputs,
                                       size.height, size.width});
   weightSymbol = addParameter(
-      "weight", nn::initialWeight(key, spec, parameters.init, scope.site));
+      "weight", nn::initialWeight(key, spec, parameters.init, site));
   if (parameters.hasBias)
-    biasSymbol =
-        addParameter("bias", nn::initialBias(key, spec, outputs,
-                                             parameters.init, scope.site));
+    biasSymbol = addParameter(
+        "bias", nn::initialBias(key, spec, outputs, parameters.init, site));
 }
 
 TapeValue Conv2d::express(const TapeValue &input) const {
   return nn::conv2d(input, resolve(weightSymbol), resolveOptional(biasSymbol),
-                    options, scope.site);
+                    options, site);
 }
 
 TapeValue Flatten::express(const TapeValue &input) const {
-  return input.reshape({nn::extent(input, 0), -1}, scope.site);
+  return input.reshape({nn::extent(input, 0), -1}, site);
 }
 
 TapeValue Dropout::express(const TapeValue &input) const {
+  if (!nn::isShare(rate))
+    return refuse(
+        formatv("the dropout rate must be between 0 and 1, not {0}", rate));
   Training *training = Training::find(input);
   if (!training || rate == 0)
     return input;
-  return nn::dropout(input, rate, training->nextKey(), scope.site);
+  return nn::dropout(input, rate, training->nextKey(), site);
 }
 
-Norm::Norm(Scope scope, llvm::ArrayRef<int64_t> shape, double eps,
+Norm::Norm(const Scope &scope, llvm::ArrayRef<int64_t> shape, double eps,
            bool hasShift)
-    : Layer(std::move(scope)), eps(eps) {
-  scale = addParameter("scale", fill(shape, 1));
+    : Layer(scope), eps(eps) {
+  scale = addParameter(
+      "scale", eps >= 0
+                   ? fill(shape, 1)
+                   : refuse(formatv("eps must be at least 0, not {0:e}", eps)));
   if (hasShift)
     shift = addParameter("shift", fill(shape, 0));
 }
 
-BatchNorm::BatchNorm(Scope scope, int64_t channels, double momentum, double eps)
-    : Norm(std::move(scope), channels, eps, /*hasShift=*/true),
-      momentum(momentum) {
-  mean = addBuffer("running_mean", nn::widen(fill(channels, 0)));
+BatchNorm::BatchNorm(const Scope &scope, int64_t channels, double momentum,
+                     double eps)
+    : Norm(scope, channels, eps, /*hasShift=*/true), momentum(momentum) {
+  mean = addBuffer(
+      "running_mean",
+      nn::isShare(momentum)
+          ? nn::widen(fill(channels, 0))
+          : refuse(formatv("the momentum must be between 0 and 1, not {0}",
+                           momentum)));
   variance = addBuffer("running_var", nn::widen(fill(channels, 1)));
 }
 
@@ -119,10 +123,10 @@ TapeValue BatchNorm::express(const TapeValue &input) const {
   Training *training = Training::find(input);
   if (!training)
     return nn::batchNorm(input, {resolve(mean), resolve(variance)}, getAffine(),
-                         eps, scope.site);
+                         eps, site);
   nn::Statistics running = {training->read(mean), training->read(variance)};
-  TapeValue output = nn::trainBatchNorm(input, running, momentum, getAffine(),
-                                        eps, scope.site);
+  TapeValue output =
+      nn::trainBatchNorm(input, running, momentum, getAffine(), eps, site);
   training->update(mean, running.mean);
   training->update(variance, running.variance);
   return output;
@@ -137,10 +141,12 @@ MultiHeadAttention::MultiHeadAttention(const Scope &scope, int64_t width,
       heads > 0 && groups > 0 && width % heads == 0 && heads % groups == 0;
   TapeValue keys =
       fits ? seed.getKey(scope)
-           : refuseAt(
-                 scope,
+           : refuse(
                  formatv("a width of {0} does not make {1} heads in {2} groups",
                          width, heads, groups));
+  if (!nn::isShare(options.dropout))
+    keys = refuse(formatv("the dropout rate must be between 0 and 1, not {0}",
+                          options.dropout));
   depth = fits ? width / heads : 0;
   int64_t made = 0;
   auto project = [&](llvm::StringRef name, int64_t outputs) {
@@ -170,5 +176,5 @@ TapeValue MultiHeadAttention::attend(const TapeValue &input,
     attention.key = training->nextKey();
   }
   return output->express(
-      nn::multiHeadAttention(q, k, v, depth, std::move(attention), scope.site));
+      nn::multiHeadAttention(q, k, v, depth, std::move(attention), site));
 }

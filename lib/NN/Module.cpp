@@ -36,6 +36,23 @@ TapeValue Seed::getKey(const Scope &scope) const {
 // Layer
 //===----------------------------------------------------------------------===//
 
+Layer::Layer(const Scope &scope)
+    : site(scope.site), tape(TapeState::of(scope.tape).share()),
+      path(scope.path), elementType(scope.elementType) {}
+
+Scope Layer::getScope() const {
+  std::shared_ptr<TapeState> state = tape.lock();
+  return {state ? state->getTape() : Tape(), path, elementType, site};
+}
+
+TapeValue Layer::resolve(Symbol symbol) const {
+  return getScope().tape.resolve(symbol);
+}
+
+TapeValue Layer::refuse(const llvm::Twine &message) const {
+  return TapeState::of(getScope().tape).refuse(message, site);
+}
+
 void Layer::visit(Visitor &visitor) const {
   for (const Entry &entry : entries) {
     if (entry.part) {
@@ -57,6 +74,7 @@ static Expected<Tensor> evaluate(const TapeValue &value) {
 
 Symbol Layer::addSource(StringRef name, const TapeValue &initial) {
   Expected<Tensor> tensor = evaluate(initial);
+  Scope scope = getScope();
   return TapeState::of(scope.tape)
       .getSymbol(tensor ? scope.tape.parameter((scope / name).path, *tensor,
                                                scope.site)
@@ -78,14 +96,22 @@ void Layer::share(StringRef name, Symbol parameter) {
   entries.push_back({name.str(), nullptr, parameter});
 }
 
-void Layer::share(StringRef name, std::shared_ptr<const Module> part) {
+void Layer::share(StringRef name, const Module &part) {
+  adopt(name, {std::shared_ptr<void>(), &part});
+}
+
+void Layer::adopt(StringRef name, std::shared_ptr<const Module> part) {
   entries.push_back({name.str(), std::move(part), Symbol()});
 }
 
 TapeValue Layer::fill(llvm::ArrayRef<int64_t> shape, double number) const {
-  return TapeState::of(scope.tape)
-      .recordScalar(scope.elementType, number, scope.site)
-      .broadcast(shape, scope.site);
+  if (!isFloat(elementType) ||
+      llvm::any_of(shape, [](int64_t n) { return n < 1; }))
+    return refuse("a layer's weights are floats of positive extents, not " +
+                  TensorSpec(elementType, shape).str());
+  return TapeState::of(getScope().tape)
+      .recordScalar(elementType, number, site)
+      .broadcast(shape, site);
 }
 
 //===----------------------------------------------------------------------===//
@@ -147,5 +173,5 @@ Expected<Linear> Linear::create(Tape tape, StringRef name,
 
 TapeValue Linear::express(const TapeValue &input) const {
   return nn::linear(input, resolve(weightSymbol), resolveOptional(biasSymbol),
-                    scope.site);
+                    site);
 }

@@ -405,7 +405,9 @@ void Recorder::eraseUnusedFunctions() {
   needed.insert_range(living);
   for (Operation &symbol : llvm::make_early_inc_range(getModule().getOps()))
     if (!needed.contains(&symbol))
-      program->symbols.erase(&symbol);
+      symbol.erase();
+  // A new table counts from 0 again, and so leaves no new name in the context.
+  program->symbols = SymbolTable(getModule());
 }
 
 func::FuncOp Recorder::finish(ValueRange results) {

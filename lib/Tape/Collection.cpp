@@ -20,6 +20,17 @@ Value TapeState::pin(const TapeValue &value) {
   return *pinned.insert(cantFail(unwrap(value))).first;
 }
 
+void TapeState::unpin(const TapeValue &value) {
+  if (!value)
+    return;
+  Value named = cantFail(unwrap(value));
+  pinned.erase(named);
+  if (auto symbol = symbolIndices.find(named); symbol != symbolIndices.end()) {
+    symbols[symbol->second] = TapeValue();
+    symbolIndices.erase(symbol);
+  }
+}
+
 void TapeState::hold(DenseMap<Value, Tensor> &map, Value value, Tensor tensor) {
   heldBytes += tensor.getByteSize();
   map[value] = std::move(tensor);

@@ -93,6 +93,7 @@ Expected<std::vector<TapeValue>> Tape::gradients(const TapeValue &output,
       }))
     return invalidArgument("only floating values have gradients");
 
+  state->collectGarbage();
   std::vector<TapeValue> gradients;
   Error error = state->recordAtomically([&]() -> Error {
     Expected<SmallVector<Value>> cotangents =

@@ -54,7 +54,9 @@ static void updateType(func::FuncOp function) {
 
 /// Replaces each leaf of `function` by a further one of its `arguments`.
 static Error passLeaves(func::FuncOp function, std::vector<Tensor> &arguments) {
-  for (LeafOp leaf : llvm::make_early_inc_range(function.getOps<LeafOp>())) {
+  SmallVector<LeafOp> leaves;
+  function.walk([&](LeafOp leaf) { leaves.push_back(leaf); });
+  for (LeafOp leaf : leaves) {
     Expected<Tensor> elements = readLeaf(leaf.getValue());
     if (!elements)
       return elements.takeError();

@@ -22,7 +22,7 @@ TapeValue Tape::leaf(const Tensor &tensor, CallSite site) {
 TapeValue Tape::parameter(StringRef name, const Tensor &initial,
                           CallSite site) {
   if (Error error = state->checkParameterName(name))
-    return TapeValue(std::move(error));
+    return state->refuse(toString(std::move(error)), site);
   TapeValue source = input(initial, site);
   if (source)
     state->parameterNames[state->pin(source)] =

@@ -28,9 +28,10 @@ struct TapeState : Graph {
     return value ? Graph::of(value)->asTape() : nullptr;
   }
   TapeState *asTape() override { return this; }
-  Tape getTape() {
-    return Tape(std::static_pointer_cast<TapeState>(shared_from_this()));
+  std::shared_ptr<TapeState> share() {
+    return std::static_pointer_cast<TapeState>(shared_from_this());
   }
+  Tape getTape() { return Tape(share()); }
 
   TapeValue wrap(mlir::Value value);
   /// Passes on the error of an invalid value, and refuses one of another tape.
@@ -78,6 +79,8 @@ struct TapeState : Graph {
   bool isNamed(mlir::Value value) const;
   /// Names `value` for as long as the tape lives.
   mlir::Value pin(const TapeValue &value);
+  /// Undoes that. Its symbol then names nothing.
+  void unpin(const TapeValue &value);
 
   /// Stores `tensor` in one of the maps below.
   void hold(llvm::DenseMap<mlir::Value, Tensor> &map, mlir::Value value,

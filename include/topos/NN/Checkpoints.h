@@ -33,7 +33,8 @@ struct RestoreOptions {
 
 /// Assigns the parameters and buffers from a safetensors file, the JSON index
 /// of several, or a folder that holds either. The error names each entry that
-/// does not fit, and after one nothing has changed.
+/// does not fit, and after one nothing has changed. A model may also be read
+/// from the checkpoint of its step.
 llvm::Error restore(llvm::StringRef path, const Tape &tape, const Module &model,
                     const RestoreOptions &options = {});
 llvm::Error restore(llvm::StringRef path, const TrainingStep &step,

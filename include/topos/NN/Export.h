@@ -18,13 +18,13 @@ struct ModelFunction {
 
 struct ModelExportOptions : ExportOptions {
   /// Whether the library holds the values that the weights have now, once, for
-  /// `NAME_init`. Either way, `NAME_load` reads a file that `save` wrote.
+  /// `NAME_init`. Either way, `NAME_load` reads what `save` wrote of the model,
+  /// or of a step.
   bool embedsWeights = true;
 };
 
 /// Each function takes its input, and then the model's parameters and buffers,
-/// each marked with the name that `save` gives it. The module lives in the
-/// tape's context.
+/// marked as "model." and their names. The module lives in the tape's context.
 llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>>
 toModule(Tape tape, const Module &model,
          llvm::ArrayRef<ModelFunction> functions, CallSite site = {});

@@ -40,12 +40,12 @@ private:
 /// Runs its layers one after another. They are called "layers.0" and so on.
 class Sequential : public Layer {
 public:
-  explicit Sequential(Scope scope) : Layer(std::move(scope)) {}
+  explicit Sequential(const Scope &scope) : Layer(scope) {}
 
   /// Appends a `Part` that is made of its scope, and then `arguments`.
   template <typename Part, typename... Arguments>
-  const Part &add(Arguments &&...arguments) {
-    const Part &part =
+  Part &add(Arguments &&...arguments) {
+    Part &part =
         Layer::add<Part>(getNextName(), std::forward<Arguments>(arguments)...);
     layers.push_back(&part);
     return part;
@@ -113,11 +113,11 @@ private:
 template <auto &kPool>
 class Pool : public Layer {
 public:
-  Pool(Scope scope, nn::Pair size, nn::PoolOptions options = {})
-      : Layer(std::move(scope)), size(size), options(options) {}
+  Pool(const Scope &scope, nn::Pair size, nn::PoolOptions options = {})
+      : Layer(scope), size(size), options(options) {}
 
   TapeValue express(const TapeValue &input) const override {
-    return kPool(input, size, options, scope.site);
+    return kPool(input, size, options, site);
   }
 
 private:
@@ -130,7 +130,7 @@ using AvgPool = Pool<nn::avgPool>;
 /// Turns [batch, ...] into [batch, the rest].
 class Flatten : public Layer {
 public:
-  explicit Flatten(Scope scope) : Layer(std::move(scope)) {}
+  explicit Flatten(const Scope &scope) : Layer(scope) {}
 
   TapeValue express(const TapeValue &input) const override;
 };
@@ -138,8 +138,8 @@ public:
 /// `nn::dropout` during `Training`, and nothing otherwise.
 class Dropout : public Layer {
 public:
-  explicit Dropout(Scope scope, double rate = 0.5)
-      : Layer(std::move(scope)), rate(rate) {}
+  explicit Dropout(const Scope &scope, double rate = 0.5)
+      : Layer(scope), rate(rate) {}
 
   TapeValue express(const TapeValue &input) const override;
 
@@ -150,7 +150,8 @@ private:
 /// What the norms share: a "scale" of ones, and perhaps a "shift" of zeros.
 class Norm : public Layer {
 protected:
-  Norm(Scope scope, llvm::ArrayRef<int64_t> shape, double eps, bool hasShift);
+  Norm(const Scope &scope, llvm::ArrayRef<int64_t> shape, double eps,
+       bool hasShift);
 
   nn::Affine getAffine() const {
     return {resolve(scale), resolveOptional(shift)};
@@ -165,35 +166,34 @@ private:
 
 class LayerNorm : public Norm {
 public:
-  LayerNorm(Scope scope, llvm::ArrayRef<int64_t> shape,
+  LayerNorm(const Scope &scope, llvm::ArrayRef<int64_t> shape,
             double eps = nn::kNormEpsilon)
-      : Norm(std::move(scope), shape, eps, /*hasShift=*/true) {}
+      : Norm(scope, shape, eps, /*hasShift=*/true) {}
 
   TapeValue express(const TapeValue &input) const override {
-    return nn::layerNorm(input, getAffine(), eps, scope.site);
+    return nn::layerNorm(input, getAffine(), eps, site);
   }
 };
 
 class RmsNorm : public Norm {
 public:
-  RmsNorm(Scope scope, llvm::ArrayRef<int64_t> shape,
+  RmsNorm(const Scope &scope, llvm::ArrayRef<int64_t> shape,
           double eps = nn::kNormEpsilon)
-      : Norm(std::move(scope), shape, eps, /*hasShift=*/false) {}
+      : Norm(scope, shape, eps, /*hasShift=*/false) {}
 
   TapeValue express(const TapeValue &input) const override {
-    return nn::rmsNorm(input, getAffine(), eps, scope.site);
+    return nn::rmsNorm(input, getAffine(), eps, site);
   }
 };
 
 class GroupNorm : public Norm {
 public:
-  GroupNorm(Scope scope, int64_t groups, int64_t channels,
+  GroupNorm(const Scope &scope, int64_t groups, int64_t channels,
             double eps = nn::kNormEpsilon)
-      : Norm(std::move(scope), channels, eps, /*hasShift=*/true),
-        groups(groups) {}
+      : Norm(scope, channels, eps, /*hasShift=*/true), groups(groups) {}
 
   TapeValue express(const TapeValue &input) const override {
-    return nn::groupNorm(input, groups, getAffine(), eps, scope.site);
+    return nn::groupNorm(input, groups, getAffine(), eps, site);
   }
 
 private:
@@ -204,7 +204,7 @@ private:
 /// "running_mean" and "running_var" towards them. Otherwise it uses those.
 class BatchNorm : public Norm {
 public:
-  BatchNorm(Scope scope, int64_t channels, double momentum = 0.1,
+  BatchNorm(const Scope &scope, int64_t channels, double momentum = 0.1,
             double eps = nn::kNormEpsilon);
 
   TapeValue express(const TapeValue &input) const override;

@@ -7,6 +7,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <type_traits>
@@ -51,6 +52,8 @@ public:
   explicit Optimizer(Schedule learningRate)
       : learningRate(std::move(learningRate)) {}
   virtual ~Optimizer() = default;
+  /// Every class that derives from another one overrides this.
+  virtual std::unique_ptr<Optimizer> clone() const = 0;
 
   /// The moments of a parameter, which start at 0. Those of a 16-bit one are
   /// f32, and its "remainder" has the digits that it lacks, so that small steps
@@ -91,6 +94,11 @@ public:
   explicit Sgd(Schedule learningRate, TapeOperand momentum = 0)
       : Optimizer(std::move(learningRate)), momentum(std::move(momentum)) {}
 
+  std::unique_ptr<Optimizer> clone() const override {
+    return std::make_unique<Sgd>(*this);
+  }
+  llvm::Error check() const override;
+
   TapeOperand momentum;
   bool isNesterov = false;
 
@@ -105,6 +113,9 @@ public:
   explicit Adam(Schedule learningRate = 1e-3)
       : Optimizer(std::move(learningRate)) {}
 
+  std::unique_ptr<Optimizer> clone() const override {
+    return std::make_unique<Adam>(*this);
+  }
   llvm::Error check() const override;
 
   TapeOperand b1 = 0.9;
@@ -122,6 +133,10 @@ public:
   explicit AdamW(Schedule learningRate = 1e-3, double weightDecay = 1e-2)
       : Adam(std::move(learningRate)), weightDecay(weightDecay) {}
 
+  std::unique_ptr<Optimizer> clone() const override {
+    return std::make_unique<AdamW>(*this);
+  }
+  llvm::Error check() const override;
   std::optional<double> getWeightDecay(llvm::StringRef name,
                                        const TensorSpec &spec) const override {
     return !decays || decays(name, spec) ? std::optional(weightDecay)

@@ -21,7 +21,7 @@ TapeValue makeKey(const TapeValue &seed, CallSite site = {});
 /// The one at `index` of `count` new keys.
 TapeValue split(const TapeValue &key, int64_t index, int64_t count,
                 CallSite site = {});
-/// A new key for the key `data`, such as that of a step's number.
+/// A new key for `data`: one integer, such as a step's number, or its key.
 TapeValue foldIn(const TapeValue &key, const TapeValue &data,
                  CallSite site = {});
 

@@ -8,6 +8,7 @@
 
 #include <functional>
 #include <memory>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -24,7 +25,8 @@ public:
   Training &operator=(const Training &) = delete;
   ~Training();
 
-  /// The innermost one for the tape of `value`, if there is any.
+  /// The innermost one for the tape of `value`. It is null if there is none, or
+  /// an `Inference` lies within it.
   static Training *find(const TapeValue &value);
 
   /// A new key at each call.
@@ -39,11 +41,47 @@ public:
   llvm::Error assignBuffers();
 
 private:
+  friend class Inference;
+
   Tape tape;
   TapeValue key;
+  bool isPause = false;
   uint64_t keysTaken = 0;
   std::vector<Tape::Output> updates;
   Training *outer;
+};
+
+/// While one lives, layers are not training, as those of a teacher should not
+/// be in its student's step.
+class Inference {
+public:
+  explicit Inference(Tape tape) : pause(std::move(tape), TapeValue()) {
+    pause.isPause = true;
+  }
+
+private:
+  Training pause;
+};
+
+/// Records one number from a model's output and the target.
+class Loss {
+public:
+  /// A function that takes a `CallSite` too gets that of the step.
+  template <typename Function,
+            typename = std::enable_if_t<std::is_invocable_v<
+                Function, const TapeValue &, const TapeValue &>>>
+  Loss(Function given)
+      : function([given](const TapeValue &output, const TapeValue &target,
+                         CallSite site) -> TapeValue {
+          if constexpr (std::is_invocable_v<Function, TapeValue, TapeValue,
+                                            CallSite>)
+            return given(output, target, site);
+          else
+            return given(output, target);
+        }) {}
+
+  std::function<TapeValue(const TapeValue &, const TapeValue &, CallSite)>
+      function;
 };
 
 struct TrainingOptions {
@@ -61,29 +99,20 @@ struct TrainingOptions {
 /// state.
 class TrainingStep {
 public:
-  /// Records one number from the model's output and the target.
-  using Loss = std::function<TapeValue(const TapeValue &, const TapeValue &)>;
   /// Records one number from the parts of a batch.
   using Objective = std::function<TapeValue(llvm::ArrayRef<TapeValue>)>;
 
-  /// A batch is the input and the target. `model` must outlive the step, and
-  /// `optimizer` is of a class such as `Adam`.
-  template <typename Rule>
-  TrainingStep(Tape tape, const Module &model, Loss loss, Rule optimizer,
-               TrainingOptions options = {}, CallSite site = {})
-      : TrainingStep(std::move(tape), model,
-                     toObjective(model, std::move(loss)), std::move(optimizer),
-                     std::move(options), site) {}
+  /// A batch is the input and the target. `model` must be complete, and outlive
+  /// the step.
+  TrainingStep(Tape tape, const Module &model, Loss loss,
+               const Optimizer &optimizer, TrainingOptions options = {},
+               CallSite site = {});
 
   /// A batch is whatever `objective` takes, which expresses the model itself.
-  template <typename Rule>
+  /// It may use any other value of the tape too, which the step does not train.
   TrainingStep(Tape tape, const Module &model, Objective objective,
-               Rule optimizer, TrainingOptions options = {},
-               CallSite site = {}) {
-    start(std::move(tape), model, std::move(objective),
-          std::make_unique<Rule>(std::move(optimizer)), std::move(options),
-          site);
-  }
+               const Optimizer &optimizer, TrainingOptions options = {},
+               CallSite site = {});
 
   template <typename... Rest>
   TrainingStep(Tape, const Module &&, Rest...) = delete;
@@ -94,7 +123,8 @@ public:
 
   /// The function that `operator()` compiles. It takes the batch, the learning
   /// rate as an f64, and then what `visit` shows, each marked with its name. It
-  /// returns the loss, and updates the rest in place.
+  /// returns the loss, and updates the rest in place. Other values of the tape
+  /// are constants in it.
   llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>>
   toModule(llvm::StringRef name, llvm::ArrayRef<TensorSpec> batch) const;
 
@@ -107,12 +137,6 @@ public:
 
 private:
   struct Impl;
-
-  static Objective toObjective(const Module &model, Loss loss);
-  void start(Tape tape, const Module &model, Objective objective,
-             std::unique_ptr<const Optimizer> optimizer,
-             TrainingOptions options, CallSite site);
-
   std::shared_ptr<Impl> impl;
 };
 

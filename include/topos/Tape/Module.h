@@ -82,7 +82,7 @@ public:
   void visit(Visitor &visitor) const override;
 
 protected:
-  explicit Layer(Scope scope) : scope(std::move(scope)) {}
+  explicit Layer(const Scope &scope);
 
   /// These evaluate `initial`, which may belong to any tape.
   Symbol addParameter(llvm::StringRef name, const TapeValue &initial);
@@ -90,26 +90,32 @@ protected:
 
   /// Makes a `Part` of the scope for `name`, and then `arguments`.
   template <typename Part, typename... Arguments>
-  const Part &add(llvm::StringRef name, Arguments &&...arguments) {
-    auto part = std::make_shared<Part>(scope / name,
+  Part &add(llvm::StringRef name, Arguments &&...arguments) {
+    auto part = std::make_shared<Part>(getScope() / name,
                                        std::forward<Arguments>(arguments)...);
-    share(name, part);
+    adopt(name, part);
     return *part;
   }
 
-  /// These list what is there already, which ties it.
-  void share(llvm::StringRef name, Symbol parameter);
-  void share(llvm::StringRef name, std::shared_ptr<const Module> part);
+  void adopt(llvm::StringRef name, std::shared_ptr<const Module> part);
 
-  TapeValue resolve(Symbol symbol) const { return scope.tape.resolve(symbol); }
+  /// These list what is there already, which ties it. `part` must live as long
+  /// as this layer, as one does that it has added.
+  void share(llvm::StringRef name, Symbol parameter);
+  void share(llvm::StringRef name, const Module &part);
+
+  TapeValue resolve(Symbol symbol) const;
   /// Nothing for a symbol that names nothing.
   std::optional<TapeValue> resolveOptional(Symbol symbol) const {
     return symbol == Symbol() ? std::nullopt : std::optional(resolve(symbol));
   }
+  /// An invalid value whose error is `message`, at the layer's line.
+  TapeValue refuse(const llvm::Twine &message) const;
   /// A value of the scope's type whose entries are all `number`.
   TapeValue fill(llvm::ArrayRef<int64_t> shape, double number) const;
 
-  Scope scope;
+  /// Where the layer's ops are said to be.
+  CallSite site;
 
 private:
   struct Entry {
@@ -120,7 +126,12 @@ private:
   };
 
   Symbol addSource(llvm::StringRef name, const TapeValue &initial);
+  /// Once the tape is gone, this has another, which no symbol is of.
+  Scope getScope() const;
 
+  std::weak_ptr<detail::TapeState> tape;
+  std::string path;
+  ElementType elementType;
   std::vector<Entry> entries;
 };
 
@@ -149,7 +160,7 @@ public:
   TapeValue express(const TapeValue &input) const override;
 
 private:
-  explicit Linear(Scope scope) : Layer(std::move(scope)) {}
+  explicit Linear(const Scope &scope) : Layer(scope) {}
 
   Symbol weightSymbol;
   Symbol biasSymbol;

@@ -45,9 +45,13 @@ TapeValue nn::split(const TapeValue &key, int64_t index, int64_t count,
 TapeValue nn::foldIn(const TapeValue &key, const TapeValue &data,
                      CallSite site) {
   return compose({key, data}, site, [&] {
+    TapeValue words = data.getRank() == 0 ? makeKey(data) : data;
+    if (words && words.getSpec() != TensorSpec(kWord, 2))
+      return refuse("expected a key or one integer, not {0}",
+                    data.getSpec().str());
     TapeValue sum = key.random({ElementType::I32, 2});
     for (const TapeValue &term :
-         {data, recordWords(*Graph::of(key), kFoldInOffset, site)})
+         {words, recordWords(*Graph::of(key), kFoldInOffset, site)})
       sum = sum + cast(term, ElementType::I32);
     return sum.random({kWord, 2});
   });

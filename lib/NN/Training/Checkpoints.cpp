@@ -72,6 +72,16 @@ public:
       extra.insert(*present.emplace(name).first);
   }
 
+  /// Takes the model of a step's checkpoint, if that is what this is.
+  void lookInsideStep() {
+    if (options.rename || !present.count("state.count"))
+      return;
+    prefix = "model.";
+    for (const std::string &name : present)
+      if (StringRef(name).starts_with("state."))
+        extra.erase(name);
+  }
+
   /// Returns the entry for `weight`, or a null tensor after noting a fault.
   Expected<Tensor> read(const Weight &weight);
 
@@ -94,6 +104,7 @@ private:
 
   Checkpoint &checkpoint;
   const RestoreOptions &options;
+  std::string prefix;
   std::set<std::string> present;
   std::set<std::string> extra;
   std::vector<std::string> faults;
@@ -103,7 +114,7 @@ private:
 Expected<Tensor> Matcher::read(const Weight &weight) {
   SmallVector<std::string> names =
       map_to_vector(weight.names, [&](const std::string &name) {
-        return options.rename ? options.rename(name) : name;
+        return options.rename ? options.rename(name) : prefix + name;
       });
   // A tied weight may be stored under any of its names.
   auto stored = filter_to_vector(
@@ -141,6 +152,10 @@ static Error restoreWeights(StringRef path, const Tape &tape,
   if (!checkpoint)
     return checkpoint.takeError();
   Matcher matcher(*checkpoint, options);
+  if (none_of(weights, [](const Weight &weight) {
+        return weight.names.front() == "state.count";
+      }))
+    matcher.lookInsideStep();
   SmallVector<std::pair<TapeValue, Tensor>> found;
   for (const Weight &weight : weights) {
     if (Error error = getStorage(tape, weight.value).takeError())

@@ -54,6 +54,9 @@ nn::clipByGlobalNorm(ArrayRef<TapeValue> gradients, const TapeOperand &limit,
   auto given = llvm::to_vector_of<Given>(gradients);
   given.push_back(limit);
   Error error = composeAll(given, site, [&]() -> Error {
+    if (limit.number && !(*limit.number >= 0))
+      return refusal("the limit of a norm must be at least 0, not {0:e}",
+                     *limit.number);
     TapeValue norm = globalNorm(gradients), most = toValue(limit, kWide, norm);
     TapeValue isWithin = norm.compare(Predicate::Le, most);
     TapeValue scale = isWithin.where(1, most / norm.maximum(most));

@@ -14,7 +14,7 @@ topos::toModule(Tape tape, const Module &model,
                 ArrayRef<ModelFunction> functions, CallSite site) {
   if (functions.empty())
     return invalidArgument("a model's module needs at least one function");
-  std::vector<Weight> weights = WeightList::of(tape, model);
+  std::vector<Weight> weights = WeightList::of(tape, Named{model});
   OwningOpRef<ModuleOp> whole;
   for (const auto &[name, spec] : functions) {
     TapeValue input = tape.input(spec, site);
@@ -66,7 +66,7 @@ Error topos::exportModel(const Tape &tape, const Module &model,
                          ArrayRef<ModelFunction> functions,
                          ModelExportOptions options, CallSite site) {
   return exportWith(toModule(tape, model, functions, site), tape,
-                    WeightList::of(tape, model), std::move(options));
+                    WeightList::of(tape, Named{model}), std::move(options));
 }
 
 Error topos::exportStep(const TrainingStep &step, StringRef name,

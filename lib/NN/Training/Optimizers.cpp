@@ -70,6 +70,11 @@ Optimizer::update(const Trained &old, const Step &step, CallSite site) const {
   return next;
 }
 
+Error Sgd::check() const {
+  return joinErrors(checkRange("momentum", momentum.number),
+                    Optimizer::check());
+}
+
 std::vector<std::string> Sgd::getMomentNames() const {
   if (momentum.number == 0.0)
     return {};
@@ -120,9 +125,14 @@ void Adam::advance(Trained &trained, const Step &step) const {
   // The corrections are folded into scalars, which leaves one division for each
   // element.
   TapeValue correction = (1 - second.powf(step.number)).sqrt();
-  TapeValue rate = step.rate * correction / (1 - first.powf(step.number));
+  TapeValue rate = step.rate * spread(correction, step.rate) /
+                   spread(1 - first.powf(step.number), step.rate);
   TapeValue change = fitted(rate, gradient) * mean;
-  TapeValue spread =
+  TapeValue divisor =
       variance.sqrt() + fitted(toScalar(eps) * correction, gradient);
-  trained.parameter = trained.parameter - change / spread;
+  trained.parameter = trained.parameter - change / divisor;
+}
+
+Error AdamW::check() const {
+  return joinErrors(checkRange("weightDecay", weightDecay), Adam::check());
 }

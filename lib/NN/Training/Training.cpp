@@ -24,7 +24,7 @@ Training *Training::find(const TapeValue &value) {
   Training *training = innermost;
   while (training && &TapeState::of(training->tape) != TapeState::of(value))
     training = training->outer;
-  return training;
+  return training && !training->isPause ? training : nullptr;
 }
 
 TapeValue Training::nextKey() {

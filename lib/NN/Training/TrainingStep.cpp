@@ -8,6 +8,8 @@
 
 #include "llvm/Support/FormatVariadic.h"
 
+#include <cmath>
+
 using namespace mlir;
 using namespace topos;
 using namespace topos::detail;
@@ -21,15 +23,22 @@ struct TrainingStep::Impl {
     std::vector<TensorSpec> batch;
     CompiledFunction function;
     /// The arguments that follow the batch and the rate.
-    std::vector<Weight> weights;
+    std::vector<TapeValue> sources;
   };
+
+  Impl(Tape tape, const Module &model, Objective objective,
+       const Optimizer &optimizer, TrainingOptions options, CallSite site);
+  Impl(const Impl &) = delete;
+  Impl &operator=(const Impl &) = delete;
+  ~Impl();
 
   TapeValue addZeros(const TensorSpec &spec);
   void visit(Visitor &visitor) const;
   Error recordUpdates(const TapeValue &loss, const TapeValue &rate,
                       std::vector<Tape::Output> &outputs);
   Expected<OwningOpRef<ModuleOp>> record(StringRef name,
-                                         ArrayRef<TensorSpec> batch);
+                                         ArrayRef<TensorSpec> batch,
+                                         std::vector<TapeValue> *sources);
   Expected<const Compiled &> compile(ArrayRef<Tensor> batch);
 
   Tape tape;
@@ -39,41 +48,63 @@ struct TrainingStep::Impl {
   TrainingOptions options;
   CallSite site;
 
-  std::vector<Parameter> parameters = {};
+  size_t weightCount = 0;
+  std::vector<Parameter> parameters;
   /// The number of updates so far.
-  TapeValue count = {};
-  std::vector<Compiled> compiled = {};
+  TapeValue count;
+  std::vector<Compiled> compiled;
 };
 
-void TrainingStep::start(Tape tape, const Module &model, Objective objective,
-                         std::unique_ptr<const Optimizer> optimizer,
-                         TrainingOptions options, CallSite site) {
-  impl = std::make_shared<Impl>(Impl{std::move(tape), model,
-                                     std::move(objective), std::move(optimizer),
-                                     std::move(options), site});
-  impl->count = impl->addZeros({ElementType::I64, {}});
-  for (const Weight &weight : WeightList::of(impl->tape, model)) {
+TrainingStep::Impl::Impl(Tape tape, const Module &model, Objective objective,
+                         const Optimizer &optimizer, TrainingOptions options,
+                         CallSite site)
+    : tape(std::move(tape)), model(model), objective(std::move(objective)),
+      optimizer(optimizer.clone()), options(std::move(options)), site(site) {
+  count = addZeros({ElementType::I64, {}});
+  for (const Weight &weight : WeightList::of(this->tape, model)) {
+    ++weightCount;
     TensorSpec spec = weight.value.getSpec();
     if (weight.role != Weight::Role::Parameter || !isFloat(spec.elementType))
       continue;
-    Impl::Parameter &added = impl->parameters.emplace_back();
+    Parameter &added = parameters.emplace_back();
     added.name = weight.names.front();
     added.parameter = weight.value;
-    for (const auto &[kind, moment] : impl->optimizer->getMoments(spec))
-      added.moments[kind] = impl->addZeros(moment);
+    for (const auto &[kind, moment] : optimizer.getMoments(spec))
+      added.moments[kind] = addZeros(moment);
   }
 }
 
-TrainingStep::Objective TrainingStep::toObjective(const Module &model,
-                                                  Loss loss) {
-  return [&model, loss = std::move(loss)](ArrayRef<TapeValue> batch) {
+TrainingStep::Impl::~Impl() {
+  TapeState &state = TapeState::of(tape);
+  state.unpin(count);
+  for (const Parameter &parameter : parameters)
+    for (const TapeValue &moment : llvm::make_second_range(parameter.moments))
+      state.unpin(moment);
+}
+
+static TrainingStep::Objective toObjective(const Module &model, Loss loss,
+                                           CallSite site) {
+  return [&model, loss = std::move(loss), site](ArrayRef<TapeValue> batch) {
     if (batch.size() != 2)
       return TapeValue(invalidArgument(
           "a batch must be an input and a target, but this one has " +
           Twine(batch.size()) + " tensors"));
-    return loss(model.express(batch[0]), batch[1]);
+    return loss.function(model.express(batch[0]), batch[1], site);
   };
 }
+
+TrainingStep::TrainingStep(Tape tape, const Module &model, Loss loss,
+                           const Optimizer &optimizer, TrainingOptions options,
+                           CallSite site)
+    : TrainingStep(std::move(tape), model,
+                   toObjective(model, std::move(loss), site), optimizer,
+                   std::move(options), site) {}
+
+TrainingStep::TrainingStep(Tape tape, const Module &model, Objective objective,
+                           const Optimizer &optimizer, TrainingOptions options,
+                           CallSite site)
+    : impl(std::make_shared<Impl>(std::move(tape), model, std::move(objective),
+                                  optimizer, std::move(options), site)) {}
 
 TapeValue TrainingStep::Impl::addZeros(const TensorSpec &spec) {
   Expected<Tensor> zeros = Tensor::zeros(spec);
@@ -81,10 +112,7 @@ TapeValue TrainingStep::Impl::addZeros(const TensorSpec &spec) {
 }
 
 void TrainingStep::Impl::visit(Visitor &visitor) const {
-  visitor.enter("model");
-  model.visit(visitor);
-  visitor.leave();
-
+  Named{model}.visit(visitor);
   TapeState &state = TapeState::of(tape);
   visitor.enter("state");
   visitor.buffer("count", state.getSymbol(count));
@@ -132,15 +160,20 @@ Error TrainingStep::Impl::recordUpdates(const TapeValue &loss,
   return Error::success();
 }
 
+/// With `sources`, it lists there the arguments that follow the rate.
 Expected<OwningOpRef<ModuleOp>>
-TrainingStep::Impl::record(StringRef name, ArrayRef<TensorSpec> batch) {
+TrainingStep::Impl::record(StringRef name, ArrayRef<TensorSpec> batch,
+                           std::vector<TapeValue> *sources) {
   if (Error error = optimizer->check())
     return error;
+  if (WeightList::of(tape, model).size() != weightCount)
+    return invalidArgument("the model has other weights than when the step was "
+                           "made; add its layers before that");
   std::vector<TapeValue> inputs;
   for (const TensorSpec &spec : batch)
     inputs.push_back(tape.input(spec, site));
-  Training training(tape, nn::foldIn(nn::makeKey(tape, options.seed, site),
-                                     nn::makeKey(count, site), site));
+  Training training(
+      tape, nn::foldIn(nn::makeKey(tape, options.seed, site), count, site));
   TapeValue loss = objective(inputs);
 
   std::vector<Tape::Output> outputs = {loss};
@@ -152,7 +185,10 @@ TrainingStep::Impl::record(StringRef name, ArrayRef<TensorSpec> batch) {
   for (Weight &weight : weights)
     if (StringRef(weight.names.front()).starts_with("state."))
       weight.role = Weight::Role::State;
-  return detail::toModule(tape, name, inputs, weights, outputs);
+  if (sources)
+    for (const Weight &weight : weights)
+      sources->push_back(weight.value);
+  return detail::toModule(tape, name, inputs, weights, outputs, sources);
 }
 
 Expected<const TrainingStep::Impl::Compiled &>
@@ -167,7 +203,8 @@ TrainingStep::Impl::compile(ArrayRef<Tensor> batch) {
     if (known.batch == specs)
       return known;
 
-  Expected<OwningOpRef<ModuleOp>> module = record("step", specs);
+  std::vector<TapeValue> sources;
+  Expected<OwningOpRef<ModuleOp>> module = record("step", specs, &sources);
   if (!module)
     return module.takeError();
   CompileOptions compileOptions;
@@ -177,7 +214,7 @@ TrainingStep::Impl::compile(ArrayRef<Tensor> batch) {
   if (!function)
     return function.takeError();
   return compiled.emplace_back(
-      Compiled{specs, std::move(*function), WeightList::of(tape, *this)});
+      Compiled{specs, std::move(*function), std::move(sources)});
 }
 
 Expected<double> TrainingStep::operator()(ArrayRef<Tensor> batch) {
@@ -185,15 +222,15 @@ Expected<double> TrainingStep::operator()(ArrayRef<Tensor> batch) {
   if (!code)
     return code.takeError();
   double rate = impl->optimizer->learningRate(getCount());
-  if (!(rate >= 0))
-    return invalidArgument(
-        llvm::formatv("the learning rate must be at least 0, not {0:e}", rate));
+  if (rate < 0 || !std::isfinite(rate))
+    return invalidArgument(llvm::formatv(
+        "the learning rate must be at least 0 and finite, not {0:e}", rate));
 
   std::vector<Tensor> arguments(batch.begin(), batch.end());
   arguments.push_back(Tensor::borrow({ElementType::F64, {}}, &rate));
-  for (const Weight &weight : code->weights)
-    if (Error error = getStorage(impl->tape, weight.value)
-                          .moveInto(arguments.emplace_back()))
+  for (const TapeValue &source : code->sources)
+    if (Error error =
+            getStorage(impl->tape, source).moveInto(arguments.emplace_back()))
       return error;
   Expected<std::vector<Tensor>> results =
       code->function.call(arguments, {impl->options.threads});
@@ -205,7 +242,7 @@ Expected<double> TrainingStep::operator()(ArrayRef<Tensor> batch) {
 
 Expected<OwningOpRef<ModuleOp>>
 TrainingStep::toModule(StringRef name, ArrayRef<TensorSpec> batch) const {
-  return impl->record(name, batch);
+  return impl->record(name, batch, /*sources=*/nullptr);
 }
 
 void TrainingStep::visit(Visitor &visitor) const { impl->visit(visitor); }

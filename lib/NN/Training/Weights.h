@@ -55,10 +55,23 @@ private:
 llvm::Expected<Tensor> getStorage(const Tape &tape, const TapeValue &weight);
 
 /// Makes the function `name`, which takes `inputs` and then `weights`, each
-/// marked with its first name.
+/// marked with its first name. Any other source that it needs is a further
+/// argument, which is added to `others`, or without those a constant.
 llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>>
 toModule(const Tape &tape, llvm::StringRef name, std::vector<TapeValue> inputs,
-         llvm::ArrayRef<Weight> weights, llvm::ArrayRef<Tape::Output> outputs);
+         llvm::ArrayRef<Weight> weights, llvm::ArrayRef<Tape::Output> outputs,
+         std::vector<TapeValue> *others = nullptr);
+
+/// Shows a module under the name "model", as a training step does.
+struct Named {
+  void visit(Visitor &visitor) const {
+    visitor.enter("model");
+    model.visit(visitor);
+    visitor.leave();
+  }
+
+  const Module &model;
+};
 
 } // namespace topos::detail
 

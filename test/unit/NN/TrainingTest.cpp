@@ -10,6 +10,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/DynamicLibrary.h"
 #include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Process.h"
 
 #include <cmath>
 
@@ -63,8 +64,7 @@ static TapeValue total(const TapeValue &output, const TapeValue &) {
 }
 
 /// The parameter of a `Scale` after a step on each gradient.
-template <typename Rule>
-static double descend(Rule optimizer, const Numbers &gradients) {
+static double descend(const Optimizer &optimizer, const Numbers &gradients) {
   Tape tape;
   Scale model(inF64(tape));
   TrainingStep step(tape, model, total, optimizer);
@@ -143,8 +143,9 @@ TEST(TrainingStep, ChangesNothingIfItFails) {
   Numbers before = valueOf(tape.resolve(model.weights()));
   TrainingStep step(tape, model, nn::CrossEntropy(), Adam());
   Tensor input = f64({1, 2}, {1, 2});
-  EXPECT_NE(toString(step({input, i32({3})}).takeError()).find("3"),
-            std::string::npos);
+  EXPECT_NE(
+      toString(step({input, i32({3})}).takeError()).find("TrainingTest.cpp:"),
+      std::string::npos);
   EXPECT_TRUE(isInvalid(step({input}).takeError(), "has 1 tensors"));
   EXPECT_TRUE(isInvalid(step({input, Tensor()}).takeError(), "null"));
   EXPECT_TRUE(
@@ -161,6 +162,58 @@ TEST(TrainingStep, ChangesNothingIfItFails) {
       TrainingStep(Tape(), model, total, Sgd(1))({input, input}).takeError()));
   EXPECT_EQ(valueOf(tape.resolve(model.weights())), before);
   EXPECT_EQ(step.getCount(), 0);
+}
+
+TEST(TrainingStep, ReadsASecondModelWithoutTrainingIt) {
+  Tape tape;
+  Scale student(inF64(tape, "student"));
+  Sequential teacher(inF64(tape, "teacher"));
+  Symbol known = teacher.add<Sequential>().add<Scale>(3).w;
+  teacher.add<Dropout>(1);
+  auto distil = [&](llvm::ArrayRef<TapeValue> batch) {
+    TapeValue guess = student.express(batch[0]);
+    Inference frozen(tape);
+    return nn::SquaredError()(guess, teacher.express(batch[0]));
+  };
+  TrainingStep step(tape, student, distil, Sgd(0.25));
+  EXPECT_EQ(must(step({scalar(1)})), 4);
+  EXPECT_EQ(valueOf(tape.resolve(known)), Numbers{3});
+  must(tape.assign(tape.resolve(known), scalar(5)));
+  EXPECT_EQ(must(step({scalar(1)})), 9);
+  // It takes the batch, the rate, the student's weight and the count.
+  auto module = must(step.toModule("f", TensorSpec(ElementType::F64, {})));
+  EXPECT_EQ(module->lookupSymbol<mlir::func::FuncOp>("f").getNumArguments(),
+            4U);
+}
+
+TEST(TrainingStep, RefusesALayerThatCameLater) {
+  Tape tape;
+  Sequential model(inF64(tape));
+  TrainingStep step(tape, model, total, Sgd(1));
+  model.add<Scale>();
+  EXPECT_TRUE(
+      isInvalid(step({scalar(1), scalar(1)}).takeError(), "add its layers"));
+}
+
+TEST(TrainingStep, TakesItsStateWithIt) {
+  Tape tape;
+  Linear model(inF64(tape), 200, 200, 0);
+  size_t before = llvm::sys::Process::GetMallocUsage();
+  for (int round = 0; round < 50; ++round)
+    must(TrainingStep(tape, model, total, Adam())
+             .toModule("f", {{ElementType::F64, 200}, {ElementType::F64, 1}}));
+  // The moments of all would take 32 MB.
+  EXPECT_LT(llvm::sys::Process::GetMallocUsage(), before + 12'000'000);
+}
+
+TEST(Layers, DoNotKeepTheirTapeAlive) {
+  std::optional<Linear> layer;
+  {
+    mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+    Tape tape(&context);
+    layer.emplace(inF64(tape), 1, 1, 0);
+  }
+  EXPECT_TRUE(isUnknownNode(layer->express(Tape().input(f64(1, {1}))).check()));
 }
 
 TEST(Training, TurnsDropoutOnWithANewMaskAtEachStep) {
@@ -203,7 +256,11 @@ TEST_F(Files, ALayerThatCouldNotBeMadeSaysWhyAtEveryUse) {
   Conv2d uneven(scope("b"), 3, 4, 1, 0, {1, 0, 1, 2});
   Mlp none(scope("c"), {2}, 0);
   MultiHeadAttention split(scope("d"), 5, 2, 0);
+  LayerNorm unsafe(scope("e"), 2, -1);
+  BatchNorm restless(scope("f"), 2, 5);
   std::pair<const Module *, const char *> cases[] = {
+      {&unsafe, "user.cpp:7: eps must be at least 0"},
+      {&restless, "user.cpp:7: the momentum must be between 0 and 1"},
       {&twice, "already has a parameter 'taken.weight'"},
       {&empty, "user.cpp:7: a layer's sizes must be positive"},
       {&uneven, "user.cpp:7: 3 inputs and 4 outputs do not make 2 groups"},
@@ -334,4 +391,15 @@ TEST_F(Files, AnExportedStepGoesOnFromACheckpoint) {
   EXPECT_EQ((Numbers{loss, w, velocity}),
             (Numbers{1.5, 0.75 - 0.25 * 2.5, 2.5}));
   EXPECT_EQ(count, 2);
+
+  Scale other(inF64(tape, "other"), 7);
+  library = options.libraryPath = at("other.so");
+  must(exportModel(tape, other, {{"scale", number}}, options));
+  void *alone[] = {&input, &w, &loss};
+  ASSERT_EQ(findSymbol<Load>(library, "scale_load")(alone, at("state").c_str(),
+                                                    nullptr),
+            TOPOS_OK);
+  must(restore(at("state"), tape, other));
+  EXPECT_EQ((Numbers{w, valueOf(tape.resolve(other.w))[0]}),
+            (Numbers{0.75, 0.75}));
 }

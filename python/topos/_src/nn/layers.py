@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 from topos import _core
 from topos._src.core.axes import ShapeLike, to_shape
 from topos._src.core.eager import operation
-from topos._src.core.host import Shape, widened
+from topos._src.core.host import Shape, is_float, widened
 from topos._src.core.tracer import Array, ArrayLike
 from topos._src.core.tracing import lift
 from topos._src.nn.convolutions import conv1d, conv2d, conv_transpose1d, conv_transpose2d
@@ -94,6 +94,9 @@ class Linear(Module):
 
     @operation
     def __call__(self, x: ArrayLike) -> Array:
+        if not any(is_float(lift(operand).dtype) for operand in (x, self.weight)):
+            product = lift(x) @ self.weight
+            return product if self.bias is None else product + self.bias
         x, weight, *bias = unify("matmul", x, self.weight, self.bias)
         return _core.linear(x, weight, bias[0] if bias else None)
 

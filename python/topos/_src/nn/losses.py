@@ -48,6 +48,8 @@ def cross_entropy(
     logits, labels = to_float(logits), lift(labels)
     if not (logits.ndim and labels.shape == logits.shape and is_float(labels.dtype)):
         labels = to_indices(labels)
+    if isinstance(ignore_index, float) and not ignore_index.is_integer():
+        raise ValueError(f"ignore_index must be an integer, not {ignore_index}")
     return _core.cross_entropy(
         logits,
         labels,
