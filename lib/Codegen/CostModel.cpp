@@ -156,11 +156,22 @@ static double countUsefulTasks(const Target &target, double cycles,
   return tasks;
 }
 
+/// Whether one thread would take longer to fetch the results of `nest` from the
+/// other cores' caches than those save it.
+static bool losesToTransfer(const Target &target, NestOp nest, double cycles) {
+  int64_t bytes = llvm::sum_of(llvm::map_range(
+      nest.getResults(), [](Value result) { return countBytes(result); }));
+  return cost::staysInCache(target, bytes) &&
+         cycles < cost::kTransferCyclesPerByte * static_cast<double>(bytes);
+}
+
 int64_t cost::countTasks(const Target &target, NestOp nest, double cycles,
                          bool isAmongForks) {
-  double useful = scattersIntoSmallTables(nest)
-                      ? 1
-                      : countUsefulTasks(target, cycles, isAmongForks);
+  double useful =
+      scattersIntoSmallTables(nest) ||
+              (!isAmongForks && losesToTransfer(target, nest, cycles))
+          ? 1
+          : countUsefulTasks(target, cycles, isAmongForks);
   double tasks = std::max(useful, cycles / kNoticedCycles);
   // A power of two divides the usual extents, so that no task is short.
   return static_cast<int64_t>(llvm::bit_floor(static_cast<uint64_t>(tasks)));

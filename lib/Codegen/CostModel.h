@@ -298,6 +298,8 @@ inline constexpr int64_t kMaxTaskRows = 2 * kRowsToAmortize;
 /// Waking the spinning threads and waiting for them takes two trips between
 /// caches. A task is usually several times as long.
 inline constexpr double kForkCycles = 1000, kTaskCycles = 8 * kForkCycles;
+/// A cache line that one core writes and another reads goes there and back.
+inline constexpr double kTransferCyclesPerByte = 0.5;
 /// A kernel of this many flops forks, even at the peak of the widest vectors.
 inline constexpr int64_t kFlopsToFork = 1 << 20;
 /// Several tasks per core even out their speeds. A call may also get more

@@ -36,7 +36,7 @@ public:
     if (vectorLoop && !isOrdered(*vectorLoop) && nest.getOrdered() != 0) {
       if (isScatter(nest, variance))
         chooseOwners(std::exchange(wanted, 1), cycles);
-      else
+      else if (!chooseWholeRows())
         chooseChunks();
     }
     for (unsigned loop : llvm::seq(nest.getNumParallel()))
@@ -184,6 +184,25 @@ private:
           (variance.of(op->getResult(0)) & getOrderedLoops(nest)) &&
           op.getAccess().strides[*vectorLoop] == 1 &&
           !cost::staysInCache(context.target, countBytes(op.getTensor())));
+  }
+
+  /// An update of rows that an index picks takes each step for a whole row. The
+  /// next step may pick the same row, and would wait for the store of this one.
+  bool chooseWholeRows() {
+    LoopSet steps = getOrderedLoops(nest);
+    auto isPicked = [&](StoreOp store) {
+      LoopSet loops = variance.of(store.getOffset());
+      return (loops & steps) && !(loops & loopBit(*vectorLoop));
+    };
+    if (numReductions != 0 || extents[*vectorLoop] <= width * vectors ||
+        findRange(nest) || llvm::none_of(nest.getStores(), isPicked))
+      return false;
+    Grid chunks(extents);
+    chunks.limit(
+        llvm::to_vector(llvm::seq(nest.getNumParallel(), nest.getNumLoops())),
+        1);
+    nest.setChunksAttr(chunks.getAttr(nest.getContext()));
+    return true;
   }
 
   /// Without chunks, each tile would walk down all the rows of a large tensor,

@@ -1,7 +1,7 @@
 """The host arrays that a function uses while it is recorded, and what they held at each use."""
 
 import mmap
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,6 +46,13 @@ def _find_span(view: HostArray) -> HostArray | None:
     return as_strided(bits, (length,), (view.itemsize,)).view(view.dtype)
 
 
+def _identify(source: object) -> Hashable:
+    """Equal views, as `table[:, 0]` makes anew each time, are one array to the program."""
+    if type(source) is not np.ndarray or source.base is None:
+        return id(source)
+    return source.ctypes.data, source.shape, source.strides, source.dtype
+
+
 @dataclass(eq=False)
 class Reading:
     """The uses of one array between two changes of its contents."""
@@ -86,15 +93,16 @@ class Readings:
         # Whether the program holds what NumPy has computed: a scalar, or the positions of a mask.
         self.has_host_values = False
         self._is_live, self._largest_constant = is_live, largest_constant
-        self._latest: dict[int, Reading] = {}
+        self._latest: dict[Hashable, Reading] = {}
 
     def take(self, source: object) -> Reading:
-        earlier = self._latest.get(id(source))
+        place = _identify(source)
+        earlier = self._latest.get(place)
         if earlier and earlier.is_current():
             return earlier
         view = to_host(source)
         span = _find_span(view) if self._is_live else None
-        reading = self._latest[id(source)] = Reading(source, view, view if span is None else span)
+        reading = self._latest[place] = Reading(source, view, view if span is None else span)
         reading.is_constant = view.size <= (0 if self._is_live else self._largest_constant)
         if self.keeps_copies and not _is_immutable(view):
             reading.copy = reading.array.copy()

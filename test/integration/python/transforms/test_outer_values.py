@@ -342,3 +342,13 @@ def test_functions_pickle():
 
 def test_a_key_need_not_be_unicode():
     assert topos.interpret(lambda d: d["\udc80"] * 2)({"\udc80": 1}) == 2
+
+
+def test_equal_views_are_one_argument():
+    table = normal(300, 2)
+    f = topos.jit(lambda x: x * table[:, 0] + x * x * table[:, 0] - table[:, 1])
+    x = normal(300)
+    assert "%arg3" not in f.lower(x).mlir
+    for _ in range(2):
+        assert_close(f(x), (x + x * x) * table[:, 0] - table[:, 1])
+        table += 1

@@ -179,3 +179,22 @@ func.func @keeps_a_schedule(%in: tensor<64xf32>, %out: tensor<64xf32>) -> tensor
   } : tensor<64xf32>
   return %0 : tensor<64xf32>
 }
+
+// The next step may pick the same row, so each step takes a whole one.
+// CHECK-LABEL: @picked_rows
+// CHECK: chunks<loops = [1, 2], sizes = [1, 1]>
+func.func @picked_rows(%rows: tensor<120xi32>, %terms: tensor<6720xf32>, %table: tensor<336xf32>)
+    -> tensor<336xf32> {
+  %width = arith.constant 56 : index
+  %0 = topos_kernel.nest [56, 30, 4] ordered 2 {
+    %picked = topos_kernel.load %rows[0, 4, 1] : tensor<120xi32>
+    %row = arith.index_cast %picked : i32 to index
+    %offset = arith.muli %row, %width : index
+    %term = topos_kernel.load %terms[1, 224, 56] : tensor<6720xf32>
+    %old = topos_kernel.reload 0 : f32
+    %new = arith.addf %old, %term : f32
+    %stored = topos_kernel.store %new, %table[1, 0, 0] at %offset : tensor<336xf32>
+    topos_kernel.yield %stored : tensor<336xf32>
+  } : tensor<336xf32>
+  return %0 : tensor<336xf32>
+}
