@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import algorithms
 import flops
 import ml_dtypes
 import models
@@ -143,6 +144,31 @@ def embedding(rows: int, engine: str) -> Timed:
     return train(lambda: workloads.embedding(2000 if small else rows), engine)
 
 
+def fingerprint(x: Array) -> float:
+    """A number on which the engines must agree. It takes no time to speak of."""
+    return float(np.abs(np.asarray(x)[-1].ravel()[:64]).sum())
+
+
+def algorithm(name: str, size: int, with_gradient: bool, engine: str) -> Timed:
+    module, (operands, weights) = engine_module(engine), algorithms.make_operands(name, size)
+    f = module.ALGORITHMS[name]
+    call = (
+        module.make_gradient(f, operands, weights)
+        if with_gradient
+        else module.make_call(f, operands)
+    )
+    return lambda: fingerprint(call())
+
+
+def algorithm_case(name: str, size: int = 0, with_gradient: bool = True) -> Case:
+    return Case(functools.partial(algorithm, name, size, with_gradient), ("jax", "torch"))
+
+
+def per_example(model: Callable[[], workloads.Workload], engine: str) -> Timed:
+    call = engine_module(engine).make_per_example(model())
+    return lambda: fingerprint(call()["0.b"])
+
+
 def training_case(model: Callable[[], workloads.Workload], *extras: str) -> Case:
     peak = "f64" if model is workloads.gmm else "f32"
     make = functools.partial(train, model)
@@ -177,6 +203,7 @@ def avx2_case(model: Callable[[], workloads.Workload]) -> Case:
 HAS_BF16 = "bf16" in Path("/proc/cpuinfo").read_text()
 HAS_AVX512 = "avx512f" in Path("/proc/cpuinfo").read_text()
 SMALL = workloads.SUITE | workloads.VARIANTS
+ALONG_LINES = ("sort", "top_k", "cumsum")
 MATMUL_SIZES = [(1024, 1024, 1024), (256, 256, 256), (128, 784, 256), (250, 301, 97)]
 
 GROUPS: dict[str, dict[str, Case]] = {
@@ -193,6 +220,20 @@ GROUPS: dict[str, dict[str, Case]] = {
         },
         "1024x1024x1024 f64": matmul_case(1024, 1024, 1024, dtype="f64"),
         "1024x1024x1024 bf16": matmul_case(1024, 1024, 1024, dtype="bf16"),
+    },
+    "arrays": {
+        **{
+            f"{model.__name__} per example": Case(
+                functools.partial(per_example, model), ("jax", "torch")
+            )
+            for model in (workloads.mlp, workloads.cnn)
+        },
+        **{name: algorithm_case(name, with_gradient=False) for name in ALONG_LINES},
+        **{f"{name} gradient": algorithm_case(name) for name in ALONG_LINES},
+        **{
+            f"{name} {size} gradient": algorithm_case(name, size)
+            for name, size in itertools.product(("cholesky", "solve"), algorithms.SIZES)
+        },
     },
     "other": {
         "demo step": Case(demo_step, ("jax",)),

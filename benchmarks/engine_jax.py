@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from algorithms import TOP
 from ops import Array, Parameters, padding_of, scanned_lstm
 from workloads import ADAM_RATE, Workload
 
@@ -131,3 +132,32 @@ def make_call(f: Callable[..., Array], arguments: tuple[Array, ...]) -> Callable
     allow_f64_for(arguments)
     compiled, placed = jax.jit(f), jax.device_put(arguments)
     return lambda: compiled(*placed).block_until_ready()
+
+
+ALGORITHMS: dict[str, Callable[..., Array]] = {
+    "sort": jnp.sort,
+    "top_k": lambda x: jax.lax.top_k(x, TOP)[0],
+    "cumsum": lambda x: jnp.cumsum(x, 1),
+    "cholesky": jnp.linalg.cholesky,
+    "solve": jnp.linalg.solve,
+}
+
+
+def make_gradient(
+    f: Callable[..., Array], operands: tuple[Array, ...], weights: Array
+) -> Callable[[], Array]:
+    def pull_back(seed: Array, *x: Array) -> Array:
+        y, pullback = jax.vjp(f, *x)
+        return y, pullback(seed)
+
+    compiled, placed = jax.jit(pull_back), jax.device_put((weights, *operands))
+    return lambda: compiled(*placed)[1][0].block_until_ready()
+
+
+def make_per_example(workload: Workload) -> Callable[[], Parameters]:
+    def loss(p: Parameters, *example: Array) -> Array:
+        return workload.loss(JaxOps(), p, *(x[None] for x in example))
+
+    compiled = jax.jit(jax.vmap(jax.grad(loss), (None, 0, 0)))
+    p, batch = jax.device_put((workload.parameters, workload.batch))
+    return lambda: {name: g.block_until_ready() for name, g in compiled(p, *batch).items()}

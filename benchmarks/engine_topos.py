@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from algorithms import TOP
 from ops import Array, Parameters, padding_of, scanned_lstm
 from workloads import ADAM_RATE, Workload
 
@@ -95,3 +96,32 @@ def make_step(workload: Workload, **options: Any) -> Callable[[], float]:
 def make_call(f: Callable[..., Array], arguments: tuple[Array, ...]) -> Callable[[], Array]:
     compiled, placed = topos.jit(f), [topos.asarray(x) for x in arguments]
     return lambda: compiled(*placed)
+
+
+ALGORITHMS: dict[str, Callable[..., Array]] = {
+    "sort": topos.sort,
+    "top_k": lambda x: topos.top_k(x, TOP)[0],
+    "cumsum": lambda x: topos.cumsum(x, 1),
+    "cholesky": topos.linalg.cholesky,
+    "solve": topos.linalg.solve,
+}
+
+
+def make_gradient(
+    f: Callable[..., Array], operands: tuple[Array, ...], weights: Array
+) -> Callable[[], Array]:
+    def pull_back(seed: Array, *x: Array) -> Array:
+        y, pullback = topos.vjp(f, *x)
+        return y, pullback(seed)
+
+    call = make_call(pull_back, (weights, *operands))
+    return lambda: call()[1][0]
+
+
+def make_per_example(workload: Workload) -> Callable[[], Parameters]:
+    def loss(p: Parameters, *example: Array) -> Array:
+        return workload.loss(ToposOps(), p, *(x[None] for x in example))
+
+    compiled = topos.jit(topos.vmap(topos.grad(loss), (None, 0, 0)))
+    p, batch = topos.tree.map(topos.asarray, (workload.parameters, workload.batch))
+    return lambda: compiled(p, *batch)

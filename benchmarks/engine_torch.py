@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
-from ops import Array, padding_of
+from algorithms import TOP
+from ops import Array, Parameters, padding_of
 from workloads import ADAM_RATE, Workload
 
 
@@ -102,3 +103,37 @@ def make_step(
         return float(loss.item())
 
     return step
+
+
+ALGORITHMS: dict[str, Callable[..., Array]] = {
+    "sort": lambda x: torch.sort(x).values,
+    "top_k": lambda x: torch.topk(x, TOP).values,
+    "cumsum": lambda x: torch.cumsum(x, 1),
+    "cholesky": torch.linalg.cholesky,
+    "solve": torch.linalg.solve,
+}
+
+
+def make_call(f: Callable[..., Array], arguments: tuple[Array, ...]) -> Callable[[], Array]:
+    placed = [torch.from_numpy(x) for x in arguments]
+    return lambda: f(*placed)
+
+
+def make_gradient(
+    f: Callable[..., Array], operands: tuple[Array, ...], weights: Array
+) -> Callable[[], Array]:
+    placed, seed = (
+        [torch.from_numpy(x).requires_grad_() for x in operands],
+        torch.from_numpy(weights),
+    )
+    return lambda: torch.autograd.grad(f(*placed), placed, seed)[0]
+
+
+def make_per_example(workload: Workload) -> Callable[[], Parameters]:
+    def loss(p: Parameters, *example: Array) -> Array:
+        return workload.loss(TorchOps(compiled=False), p, *(x[None] for x in example))
+
+    p = {name: to_tensor(value) for name, value in workload.parameters.items()}
+    batch = [to_tensor(array) for array in workload.batch]
+    gradients = torch.func.vmap(torch.func.grad(loss), (None, 0, 0))
+    return lambda: gradients(p, *batch)

@@ -104,7 +104,7 @@ def cnn(batch: int = 64, channels: tuple[int, int] = (32, 64), strided: bool = F
         for name in ("conv0", "conv1"):
             x = ops.relu(ops.conv2d(x, p[f"{name}.w"], p[f"{name}.b"], 2 if strided else 1))
             x = x if strided else ops.max_pool(x)
-        return ops.cross_entropy(layers(ops, p, 2, ops.relu, x.reshape(batch, -1)), labels)
+        return ops.cross_entropy(layers(ops, p, 2, ops.relu, x.reshape(len(x), -1)), labels)
 
     return Workload(v.parameters, (v.normal(batch, 1, 28, 28), v.labels(10, batch)), loss, "adam")
 

@@ -1,4 +1,5 @@
 add_subdirectory(Autodiff)
+add_subdirectory(Batching)
 add_subdirectory(Conversion)
 add_subdirectory(Derivatives)
 add_subdirectory(Dialect)

@@ -16,6 +16,7 @@ topos_add_library(Codegen
     Buffers/PlanWorkspace.cpp
     Buffers/Rebase.cpp
     Buffers/ReleaseBuffers.cpp
+    Buffers/SharedLoop.cpp
     Checks/Arithmetic.cpp
     Checks/CheckBuilder.cpp
     Checks/Hoisting.cpp
@@ -34,6 +35,7 @@ topos_add_library(Codegen
     Emit/Matrices.cpp
     Emit/Packing.cpp
     Emit/ScatterEmitter.cpp
+    Emit/SharedLoopEmitter.cpp
     Emit/TransposingEmitter.cpp
     Emit/Vectors.cpp
     Fusion/ChooseLayouts.cpp

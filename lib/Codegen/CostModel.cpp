@@ -4,11 +4,13 @@
 
 #include "Codegen/Checks/Ranges.h"
 #include "Codegen/IR/Schedules.h"
+#include "topos/Support/AttributeNames.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 
 using namespace mlir;
@@ -177,6 +179,14 @@ int64_t cost::countTasks(const Target &target, NestOp nest, double cycles,
   return static_cast<int64_t>(llvm::bit_floor(static_cast<uint64_t>(tasks)));
 }
 
+int64_t cost::countTasks(int64_t trips, uint64_t cycles) {
+  auto worthForking =
+      static_cast<int64_t>(static_cast<double>(cycles) / kTaskCycles);
+  auto limit =
+      std::max(kLeastTaskLimit, static_cast<int64_t>(cycles / kNoticedCycles));
+  return std::clamp<int64_t>(worthForking, 1, std::min(trips, limit));
+}
+
 bool cost::hasTooFewBlocks(const Target &target, LaunchOp launch) {
   auto cycles = static_cast<double>(boundCycles(launch));
   auto blocks = static_cast<double>(launch.getBlocks());
@@ -221,6 +231,11 @@ uint64_t cost::boundCycles(Operation *op) {
   if (auto copy = dyn_cast<memref::CopyOp>(op))
     if (auto type = dyn_cast<MemRefType>(copy.getSource().getType()))
       return countElements(type.getShape());
+
+  if (auto loop = dyn_cast<scf::ForallOp>(op))
+    if (auto cycles = op->getAttrOfType<IntegerAttr>(attr::kTripCycles))
+      return llvm::SaturatingMultiply(countElements(loop.getStaticUpperBound()),
+                                      cycles.getValue().getLimitedValue());
 
   uint64_t body = 1;
   for (Region &region : op->getRegions())

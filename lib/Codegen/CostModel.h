@@ -321,6 +321,8 @@ bool scattersIntoSmallTables(NestOp nest);
 /// other kernels have spread its data over the cores' caches.
 int64_t countTasks(const Target &target, NestOp nest, double cycles,
                    bool isAmongForks);
+/// Those for independent `trips` that take `cycles` together.
+int64_t countTasks(int64_t trips, uint64_t cycles);
 
 /// Whether `launch` would take under half the time if its blocks ran in turn,
 /// and each nest forked. The margin is for what the caches then lose.

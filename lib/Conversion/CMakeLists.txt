@@ -1,7 +1,11 @@
 topos_add_library(Conversion
   SOURCES
+    Expansions.cpp
     ToposToLinalg/Elementwise.cpp
     ToposToLinalg/LinalgBuilder.cpp
+    ToposToLinalg/Loops.cpp
+    ToposToLinalg/Matrices.cpp
+    ToposToLinalg/Order.cpp
     ToposToLinalg/Reductions.cpp
     ToposToLinalg/Rows.cpp
     ToposToLinalg/Sources.cpp

@@ -3,7 +3,9 @@ topos_add_library(Dialect
     IR/Attributes.cpp
     IR/Dialect.cpp
     IR/ElementwiseOps.cpp
+    IR/MatrixOps.cpp
     IR/Ops.cpp
+    IR/OrderOps.cpp
     IR/ReductionOps.cpp
     IR/RequestOps.cpp
     IR/RowOps.cpp
@@ -11,6 +13,7 @@ topos_add_library(Dialect
     IR/SourceOps.cpp
     IR/ViewOps.cpp
     IR/WindowOps.cpp
+    Transforms/Expr.cpp
     Transforms/HoistSlices/HoistSlices.cpp
     Transforms/HoistSlices/Parts.cpp
     Transforms/InferShapes/Functions.cpp

@@ -17,6 +17,7 @@ topos_add_library(Interpreter
     Scalars/FloatFormulas.cpp
     Scalars/Formulas.cpp
     Topos/Arithmetic.cpp
+    Topos/Matrices.cpp
     Topos/Random.cpp
     Topos/ToposOps.cpp
     Values/Datum.cpp

@@ -1,6 +1,7 @@
 topos_add_library(NN
   SOURCES
     Functions/Activations.cpp
+    Functions/Algorithms.cpp
     Functions/Arrays.cpp
     Functions/Attention.cpp
     Functions/Convolution.cpp

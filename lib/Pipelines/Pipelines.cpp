@@ -38,6 +38,8 @@ void topos::buildCompilationPipeline(OpPassManager &pm,
   pm.addPass(createSparseUpdatesPass(
       {/*keepDerivatives=*/false,
        /*reorderSums=*/options.numerics == Numerics::Fast}));
+  // Once lowered, a sort or a solve allocates, and so equals no other.
+  pm.addPass(createMergeEqualOpsPass());
   pm.addPass(createConvertToposToLinalgPass(
       {/*widenLongScatters=*/options.numerics == Numerics::Fast,
        /*sparseUpdates=*/false}));

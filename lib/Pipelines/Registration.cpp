@@ -3,6 +3,7 @@
 #include "topos/Pipelines/Registration.h"
 
 #include "Pipelines/Pipelines.h"
+#include "topos/Batching/Batcher.h"
 #include "topos/Conversion/Passes.h"
 #include "topos/Derivatives/Passes.h"
 #include "topos/Derivatives/Rules.h"
@@ -22,6 +23,7 @@ using namespace topos;
 void topos::registerDialects(DialectRegistry &registry) {
   registry.insert<ToposDialect>();
   registerAllDerivatives(registry);
+  registerBatchingRules(registry);
   registerCodegenDialects(registry);
 }
 

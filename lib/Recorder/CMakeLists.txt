@@ -1,2 +1,2 @@
 topos_add_library(
-    Recorder SOURCES Division.cpp Recorder.cpp LINK ToposExecution)
+    Recorder SOURCES ControlFlow.cpp Division.cpp Recorder.cpp LINK ToposExecution)

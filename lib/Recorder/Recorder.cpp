@@ -2,6 +2,7 @@
 
 #include "topos/Tape/Recorder.h"
 
+#include "Recorder/Checks.h"
 #include "Source/Entry.h"
 #include "Tensor/BuiltinTypes.h"
 #include "topos/Dialect/Ops.h"
@@ -15,10 +16,10 @@
 #include "mlir/IR/SymbolTable.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/InterleavedRange.h"
 
 using namespace mlir;
 using namespace topos;
+using namespace topos::recording;
 using llvm::Error;
 using llvm::Expected;
 
@@ -90,13 +91,6 @@ OpBuilder Recorder::getBuilder() const {
   return builder;
 }
 
-static Error checkSpec(const TensorSpec &spec) {
-  if (llvm::is_contained(spec.shape, 0))
-    return llvm::createStringError("a tensor may not be empty, but this is " +
-                                   spec.str());
-  return spec.computeByteSize().takeError();
-}
-
 Expected<Value> Recorder::addArgument(const TensorSpec &spec,
                                       Location location) {
   if (Error error = checkSpec(spec))
@@ -113,11 +107,11 @@ Expected<Value> Recorder::recordLeaf(const Tensor &tensor, Location location) {
 }
 
 bool Recorder::isPlain(OperationName name) {
-  if (!name.hasTrait<OpTrait::OneResult>() ||
-      !name.hasInterface<InferTypeOpInterface>())
+  if (!name.hasInterface<InferTypeOpInterface>())
     return false;
   if (isa<arith::ArithDialect, math::MathDialect>(name.getDialect()))
-    return name.hasTrait<OpTrait::Tensorizable>();
+    return name.hasTrait<OpTrait::OneResult>() &&
+           name.hasTrait<OpTrait::Tensorizable>();
   return isa<ToposDialect>(name.getDialect());
 }
 
@@ -145,9 +139,8 @@ Expected<Value> Recorder::record(StringRef name, ValueRange operands,
 Expected<Value> Recorder::recordCheck(Value value, Value condition,
                                       StringRef message, Location location) {
   OpBuilder builder = getBuilder();
-  if (condition.getType() != RankedTensorType::get({}, builder.getI1Type()))
-    return llvm::createStringError(llvm::formatv(
-        "a condition must be a tensor<i1>, not {0}", condition.getType()));
+  if (Error error = checkCondition(condition.getType()))
+    return error;
 
   // A call ties the check to the value, so a slice that needs one has both.
   Recorder check = nest("check");
@@ -159,16 +152,6 @@ Expected<Value> Recorder::recordCheck(Value value, Value condition,
   return func::CallOp::create(builder, location, check.finish(passed),
                               ValueRange{value, condition})
       .getResult(0);
-}
-
-/// Fails unless `values`, which are the `role` of `callee`, have `types`.
-static Error checkTypes(func::FuncOp callee, StringRef role, TypeRange values,
-                        TypeRange types) {
-  if (llvm::equal(values, types))
-    return Error::success();
-  return llvm::createStringError(llvm::formatv(
-      "the {0} of '{1}' must be ({2}), not ({3})", role, callee.getName(),
-      llvm::interleaved(types), llvm::interleaved(values)));
 }
 
 Expected<Operation *> Recorder::recordCall(func::FuncOp callee,
@@ -229,97 +212,32 @@ Recorder::recordRequest(DerivativeMode mode, func::FuncOp callee,
   return llvm::createStringError("no op requests a split derivative");
 }
 
-/// The type of `length` values of type `row`, one after another.
-static RankedTensorType getSequenceType(int64_t length, Type row) {
-  return RankedTensorType::Builder(cast<RankedTensorType>(row))
-      .insertDim(length, 0);
-}
-
-static Error checkScan(const Recorder::Scan &scan) {
-  func::FuncOp body = scan.body;
-  size_t carryCount = scan.carries.size();
-  if (scan.length < 1 || body.getNumResults() < carryCount ||
-      body.getNumArguments() < carryCount + scan.sequences.size())
-    return llvm::createStringError(
-        "a scan needs a positive length, and a body that takes each carry and "
-        "sequence and returns each carry");
-  for (Type row : body.getResultTypes().drop_front(carryCount))
-    if (Error error =
-            checkSpec(*toTensorSpec(getSequenceType(scan.length, row))))
-      return error;
-
-  SmallVector<Type> given(scan.carries.getTypes());
-  llvm::append_range(given, scan.sequences.getTypes());
-  llvm::append_range(given, scan.invariants.getTypes());
-  SmallVector<Type> wanted(body.getArgumentTypes());
-  for (Type &row :
-       MutableArrayRef(wanted).slice(carryCount, scan.sequences.size()))
-    row = getSequenceType(scan.length, row);
-  if (Error error = checkTypes(body, "operands", given, wanted))
-    return error;
-  return checkTypes(body, "carries",
-                    body.getResultTypes().take_front(carryCount),
-                    scan.carries.getTypes());
-}
-
-/// Builds one iteration, and returns the next carries and outputs.
-static scf::ValueVector buildScanStep(OpBuilder &builder, Location location,
-                                      const Recorder::Scan &scan, Value row,
-                                      ValueRange held) {
-  auto shapeOf = [](Value value) {
-    return cast<RankedTensorType>(value.getType()).getShape();
-  };
-  size_t carryCount = scan.carries.size();
-  SmallVector<Value> arguments(held.take_front(carryCount));
-  for (Value sequence : scan.sequences) {
-    Value window = NarrowAtOp::create(builder, location, sequence, row,
-                                      /*axis=*/0, /*len=*/1);
-    arguments.push_back(ReshapeOp::create(builder, location, window,
-                                          shapeOf(sequence).drop_front()));
-  }
-  llvm::append_range(arguments, scan.invariants);
-
-  auto call = func::CallOp::create(builder, location, scan.body, arguments);
-  scf::ValueVector next(call.getResults());
-  for (size_t i = carryCount; i < next.size(); ++i) {
-    Value window =
-        ReshapeOp::create(builder, location, next[i],
-                          getSequenceType(1, next[i].getType()).getShape());
-    next[i] =
-        UpdateAtOp::create(builder, location, held[i], window, row, /*axis=*/0);
-  }
-  return next;
-}
-
-Expected<Operation *> Recorder::recordScan(const Scan &scan,
+Expected<Operation *> Recorder::recordVmap(func::FuncOp callee,
+                                           ValueRange arguments,
+                                           ArrayRef<int64_t> over,
                                            Location location) {
-  if (Error error = checkScan(scan))
+  if (over.empty() ||
+      llvm::adjacent_find(over, std::greater_equal()) != over.end() ||
+      over.front() < 0 ||
+      over.back() >= std::min<int64_t>(static_cast<int64_t>(arguments.size()),
+                                       callee.getNumArguments()))
+    return llvm::createStringError(
+        "a vmap needs the positions of some arguments, in ascending order");
+  auto first = dyn_cast<RankedTensorType>(arguments[over.front()].getType());
+  int64_t size = first && first.getRank() != 0 ? first.getDimSize(0) : 1;
+  SmallVector<Type> wanted(callee.getArgumentTypes()), results;
+  for (int64_t position : over)
+    wanted[position] = VmapOp::getBatchType(wanted[position], size);
+  if (Error error =
+          checkTypes(callee, "arguments", arguments.getTypes(), wanted))
     return error;
-
+  for (Type type : callee.getResultTypes())
+    if (Error error = checkSpec(*toTensorSpec(
+            results.emplace_back(VmapOp::getBatchType(type, size)))))
+      return error;
   OpBuilder builder = getBuilder();
-  func::FuncOp body = scan.body;
-  SmallVector<Value> initial(scan.carries);
-  for (Type row : body.getResultTypes().drop_front(initial.size())) {
-    TypedAttr zeros = builder.getZeroAttr(getSequenceType(scan.length, row));
-    initial.push_back(
-        LeafOp::create(builder, location, cast<ElementsAttr>(zeros)));
-  }
-
-  auto index = [&](int64_t value) -> Value {
-    return arith::ConstantIndexOp::create(builder, location, value);
-  };
-  Value first = index(0);
-  Value end = index(scan.length);
-  Value one = index(1);
-  Value last = scan.reverse ? index(scan.length - 1) : Value();
-  return scf::ForOp::create(
-      builder, location, first, end, one, initial,
-      [&](OpBuilder &inner, Location, Value row, ValueRange held) {
-        if (last)
-          row = arith::SubIOp::create(inner, location, last, row);
-        scf::YieldOp::create(inner, location,
-                             buildScanStep(inner, location, scan, row, held));
-      });
+  return VmapOp::create(builder, location, results, callee.getName(), arguments,
+                        over);
 }
 
 Expected<func::FuncOp> Recorder::include(func::FuncOp entry,

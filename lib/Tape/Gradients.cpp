@@ -18,7 +18,7 @@ using namespace topos::detail;
 static Error checkNoRequest(ModuleOp module) {
   Operation *request = nullptr;
   module.walk([&](Operation *op) {
-    if (isa<GradOp, VjpOp, JvpOp>(op))
+    if (op->hasTrait<trait::Request>())
       request = op;
   });
   if (!request)

@@ -59,6 +59,8 @@ public:
   virtual TapeValue recordScalar(ElementType type, double number,
                                  CallSite site) = 0;
   virtual TapeValue recordConstant(const Tensor &tensor, CallSite site) = 0;
+  virtual TapeValue getResult(const TapeValue &sibling, unsigned position,
+                              CallSite site) = 0;
   virtual TapeValue recordCustom(const CustomFunction &function,
                                  const TapeValue &input, CallSite site) = 0;
 

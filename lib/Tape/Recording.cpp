@@ -95,6 +95,19 @@ static Attribute toAttribute(Builder &builder, MapKind kind) {
 static Attribute toAttribute(Builder &builder, Predicate predicate) {
   return PredicateAttr::get(builder.getContext(), predicate);
 }
+static Attribute toAttribute(Builder &builder, Flag flag) {
+  return builder.getBoolAttr(flag.isSet);
+}
+
+TapeValue TapeState::getResult(const TapeValue &sibling, unsigned position,
+                               CallSite site) {
+  return recordAt(site, [&](Location) -> Expected<Value> {
+    Operation *op = cantFail(unwrap(sibling)).getDefiningOp();
+    if (!op || position >= op->getNumResults())
+      return invalidArgument("the value's op has no result " + Twine(position));
+    return op->getResult(position);
+  });
+}
 
 TapeValue TapeState::record(StringRef op, ArrayRef<TapeOperand> operands,
                             ArrayRef<TapeAttribute> attributes, CallSite site) {

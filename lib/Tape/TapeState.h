@@ -67,6 +67,8 @@ struct TapeState : Graph {
   TapeValue recordScalar(ElementType type, double number,
                          CallSite site) override;
   TapeValue recordConstant(const Tensor &tensor, CallSite site) override;
+  TapeValue getResult(const TapeValue &sibling, unsigned position,
+                      CallSite site) override;
   TapeValue recordCustom(const CustomFunction &function, const TapeValue &input,
                          CallSite site) override;
   Error compose(CallSite site, llvm::function_ref<Error()> steps) override;

@@ -67,6 +67,10 @@ TapeValue topos::apply(StringRef op, ArrayRef<TapeOperand> operands,
   return TapeValue();
 }
 
+TapeValue TapeValue::getResult(unsigned position, CallSite site) const {
+  return node ? node->graph->getResult(*this, position, site) : *this;
+}
+
 TapeValue TapeValue::unary(StringRef op, ArrayRef<TapeAttribute> attributes,
                            CallSite site) const {
   return apply(op, {*this}, attributes, site);

@@ -1,6 +1,7 @@
 //===- AutodiffPass.cpp - Differentiates what is asked for ----------------===//
 
 #include "Autodiff/Buffers/Buffers.h"
+#include "Batching/Functions.h"
 #include "Transforms/Requests.h"
 #include "Transforms/Selection.h"
 #include "topos/Autodiff/Interfaces.h"
@@ -108,6 +109,7 @@ struct AutodiffPass : topos::impl::AutodiffPassBase<AutodiffPass> {
 
   void getDependentDialects(DialectRegistry &registry) const override {
     Differentiator::getDependentDialects(registry);
+    BatchedFunctions::getDependentDialects(registry);
   }
 
   void runOnOperation() override {

@@ -1,5 +1,5 @@
 topos_add_library(Derivatives
   SOURCES AutodiffPass.cpp InlineCallsPass.cpp Requests.cpp Selection.cpp
-  LINK ToposDialectRules
+  LINK ToposBatching ToposDialectRules
   DEPENDS ToposDerivativesPassesIncGen
 )

@@ -1,7 +1,8 @@
-//===- Requests.cpp - Expands derivative requests -------------------------===//
+//===- Requests.cpp - Expands requests for transforms ---------------------===//
 
 #include "Transforms/Requests.h"
 
+#include "Batching/Functions.h"
 #include "topos/Autodiff/Models.h"
 #include "topos/Dialect/Ops.h"
 
@@ -23,11 +24,12 @@ namespace {
 struct Request {
   Operation *op;
   FunctionOpInterface callee;
-  DerivativeMode mode;
-  DenseI64ArrayAttr wrt;
+  /// Of a request for a derivative.
+  DerivativeMode mode = {};
+  DenseI64ArrayAttr wrt = {};
 };
 
-/// A function, with the functions that it calls or asks to differentiate.
+/// A function, with the functions that it calls or asks to transform.
 struct FunctionNode {
   FunctionOpInterface function;
   SmallVector<Request> requests;
@@ -64,6 +66,7 @@ private:
   LogicalResult expand(const Request &request);
 
   Differentiator &differentiator;
+  BatchedFunctions batches;
   /// The root stands for the code outside any function, and calls them all.
   FunctionNode root;
   std::deque<FunctionNode> storage;
@@ -86,7 +89,8 @@ FunctionNode *RequestExpander::getNode(FunctionOpInterface function) {
 
 RequestExpander::RequestExpander(ModuleOp module,
                                  Differentiator &differentiator)
-    : differentiator(differentiator) {
+    : differentiator(differentiator),
+      batches(differentiator.getSymbolTables()) {
   auto addEdge = [&](Operation *user, SymbolRefAttr name) {
     FunctionOpInterface callee = lookup(user, name);
     FunctionNode *caller =
@@ -109,6 +113,9 @@ RequestExpander::RequestExpander(ModuleOp module,
       addRequest(vjp, DerivativeMode::Vjp);
     } else if (auto jvp = dyn_cast<JvpOp>(op)) {
       addRequest(jvp, DerivativeMode::Jvp);
+    } else if (auto vmap = dyn_cast<VmapOp>(op)) {
+      auto [caller, callee] = addEdge(op, vmap.getCalleeAttr());
+      caller->requests.push_back({op, callee});
     } else if (auto function = dyn_cast<FunctionOpInterface>(op)) {
       getNode(function);
     }
@@ -125,12 +132,15 @@ LogicalResult RequestExpander::refuseRecursion() {
         if (members.contains(getNode(request.callee)))
           return emitError(request.op->getLoc())
                  << "recursion is not supported: @" << request.callee.getName()
-                 << " needs its own derivative";
+                 << " needs its own "
+                 << (isa<VmapOp>(request.op) ? "batch" : "derivative");
   }
   return success();
 }
 
 LogicalResult RequestExpander::expand(const Request &request) {
+  if (auto vmap = dyn_cast<VmapOp>(request.op))
+    return batches.expand(vmap);
   func::FuncOp &derivative =
       derivatives[{request.callee, request.mode, request.wrt}];
   if (!derivative) {

@@ -1,4 +1,4 @@
-//===- Requests.h - Expands derivative requests -----------------*- C++ -*-===//
+//===- Requests.h - Expands requests for transforms -------------*- C++ -*-===//
 
 #ifndef TOPOS_TRANSFORMS_REQUESTS_H
 #define TOPOS_TRANSFORMS_REQUESTS_H
@@ -9,7 +9,8 @@
 
 namespace topos {
 
-/// Replaces each request in `module`, at any depth, by a call of a derivative.
+/// Replaces each request in `module`, at any depth, by a call of a new
+/// function.
 mlir::LogicalResult expandRequests(mlir::ModuleOp module,
                                    Differentiator &differentiator);
 

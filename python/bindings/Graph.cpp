@@ -27,8 +27,10 @@ using namespace topos::python;
 using mlir::func::FuncOp;
 using topos::detail::TapeState;
 
-/// An integer, a list of them, the name of an enum's case, or a dtype.
+/// A flag, an integer, a list of them, the name of an enum's case, or a dtype.
 static mlir::Attribute toAttribute(nb::handle value, mlir::Builder builder) {
+  if (nb::isinstance<nb::bool_>(value))
+    return builder.getBoolAttr(nb::cast<bool>(value));
   if (int64_t integer = 0; nb::try_cast(value, integer))
     return builder.getI64IntegerAttr(integer);
   if (nb::isinstance<nb::str>(value)) {
@@ -110,6 +112,13 @@ public:
         take(open().record(name, lookup(operands), converted, locate(site))));
   }
 
+  Node getResult(Node sibling, unsigned position) {
+    mlir::Operation *op = lookup(sibling).getDefiningOp();
+    if (!op || position >= op->getNumResults())
+      raise(PyExc_IndexError, "the value's op has no such result");
+    return number(op->getResult(position));
+  }
+
   Node recordCheck(Node value, Node condition, const std::string &message,
                    const Site &site) {
     return number(take(open().recordCheck(lookup(value), lookup(condition),
@@ -129,6 +138,28 @@ public:
     return number(
         take(open().recordRequest(mode, resolve(callee), lookup(arguments), wrt,
                                   lookup(directions), locate(site))));
+  }
+
+  Nodes recordVmap(const Function &callee, const Nodes &arguments,
+                   const std::vector<int64_t> &over, const Site &site) {
+    return number(take(open().recordVmap(resolve(callee), lookup(arguments),
+                                         over, locate(site))));
+  }
+
+  Nodes recordBranch(Node condition, const Function &onTrue,
+                     const Nodes &ofTrue, const Function &onFalse,
+                     const Nodes &ofFalse, const Site &site) {
+    return number(take(open().recordBranch(
+        lookup(condition), {resolve(onTrue), lookup(ofTrue)},
+        {resolve(onFalse), lookup(ofFalse)}, locate(site))));
+  }
+
+  Nodes recordWhile(const Nodes &carries, const Function &test,
+                    const Nodes &ofTest, const Function &body,
+                    const Nodes &ofBody, const Site &site) {
+    return number(take(
+        open().recordWhile(lookup(carries), {resolve(test), lookup(ofTest)},
+                           {resolve(body), lookup(ofBody)}, locate(site))));
   }
 
   Nodes recordScan(const Function &body, const Nodes &carries,
@@ -342,6 +373,10 @@ void python::bindGraph(nb::module_ &module) {
       .def("check", &Graph::recordCheck)
       .def("call", &Graph::recordCall)
       .def("request", &Graph::recordRequest)
+      .def("result", &Graph::getResult)
+      .def("vmap", &Graph::recordVmap)
+      .def("branch", &Graph::recordBranch)
+      .def("loop", &Graph::recordWhile)
       .def("scan", &Graph::recordScan)
       .def("include", &Graph::include)
       .def("finish", &Graph::finish);

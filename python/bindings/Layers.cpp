@@ -7,6 +7,7 @@
 #include "Arrays.h"
 #include "Parts.h"
 #include "Traces.h"
+#include "topos/NN/Algorithms.h"
 #include "topos/NN/Functions.h"
 #include "topos/NN/Optimizers.h"
 #include "topos/NN/Random.h"
@@ -62,6 +63,21 @@ static void bindActivations(nb::module_ &module) {
   module.def("dropout", [](Value x, Operand rate, Value key) {
     return dropout(x, rate, key);
   });
+}
+
+static void bindAlgorithms(nb::module_ &module) {
+  module.def("sort",
+             [](Value x, int64_t axis, int64_t count, bool isDescending) {
+               return nn::sort(x, axis, count, isDescending);
+             });
+  module.def("searchsorted", [](Value sorted, Value values, bool isRight) {
+    return searchSorted(sorted, values, isRight);
+  });
+  module.def("cumprod", [](Value x, int64_t axis) { return cumprod(x, axis); });
+  module.def("prod", [](Value x, int64_t axis) { return prod(x, axis); });
+  module.def("inv", [](Value a) { return inv(a); });
+  module.def("det", [](Value a) { return det(a); });
+  module.def("slogdet", [](Value a) { return slogdet(a); });
 }
 
 static void bindProducts(nb::module_ &module) {
@@ -207,6 +223,7 @@ static void bindOptimizers(nb::module_ &module) {
 
 void python::bindLayers(nb::module_ &module) {
   bindActivations(module);
+  bindAlgorithms(module);
   bindProducts(module);
   bindWindows(module);
   bindNorms(module);

@@ -24,6 +24,7 @@ static nb::object toPython(int64_t integer) { return nb::int_(integer); }
 static nb::object toPython(llvm::ArrayRef<int64_t> integers) {
   return nb::tuple(nb::cast(integers.vec()));
 }
+static nb::object toPython(Flag flag) { return nb::bool_(flag.isSet); }
 static nb::object toPython(ElementType type) { return toDtype(type); }
 static nb::object toPython(MapKind kind) {
   return nb::cast(stringifyMapKind(kind).str());
@@ -60,6 +61,11 @@ public:
   TapeValue recordConstant(const Tensor &tensor, CallSite) override {
     Tensor copy = take(tensor.clone());
     return wrap(hooks["constant"](Array::of(copy).getObject()));
+  }
+
+  TapeValue getResult(const TapeValue &sibling, unsigned position,
+                      CallSite) override {
+    return wrap(hooks["result"](sibling, position));
   }
 
   TapeValue recordCustom(const CustomFunction &function, const TapeValue &input,

@@ -2,21 +2,37 @@
 
 from types import ModuleType as _ModuleType
 
-from topos import _core, nn as nn, optim as optim, random as random, tree as tree
+from topos import _core, linalg as linalg, nn as nn, optim as optim, random as random, tree as tree
 from topos._src.core.host import bfloat16 as bfloat16
 from topos._src.core.names import publish as _publish
 from topos._src.core.tracer import Array as Array, ArrayLike as ArrayLike, Tracer as Tracer
 from topos._src.interop.checkpoints import restore as restore, save as save
 from topos._src.interop.load import Loaded as Loaded, load as load
 from topos._src.interop.pickles import open_old_pickles as _open_old_pickles
+from topos._src.numpy.arrangements import *
+from topos._src.numpy.bits import *
 from topos._src.numpy.contractions import *
 from topos._src.numpy.elementwise import *
 from topos._src.numpy.indexing import *
 from topos._src.numpy.ops import *
+from topos._src.numpy.order import *
 from topos._src.numpy.reductions import *
 from topos._src.numpy.shapes import *
-from topos._src.transforms.control import checkpoint as checkpoint, scan as scan
-from topos._src.transforms.custom import custom_vjp as custom_vjp
+from topos._src.numpy.updates import *
+from topos._src.transforms.batching import (
+    hessian as hessian,
+    jacfwd as jacfwd,
+    jacrev as jacrev,
+    vmap as vmap,
+)
+from topos._src.transforms.branches import cond as cond, switch as switch
+from topos._src.transforms.control import (
+    checkpoint as checkpoint,
+    fori_loop as fori_loop,
+    scan as scan,
+    while_loop as while_loop,
+)
+from topos._src.transforms.custom import custom_jvp as custom_jvp, custom_vjp as custom_vjp
 from topos._src.transforms.debugging import debug_print as debug_print
 from topos._src.transforms.derivatives import (
     grad as grad,

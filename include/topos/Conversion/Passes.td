@@ -13,6 +13,10 @@ def ConvertToposToLinalgPass
     must have been expanded. No fast-math flag is set: run in the order of their
     loops, the ops give the interpreter's bits.
 
+    Sorting, scans and the smallest blocks of a factorization are no loop nests of
+    linalg. Each becomes an `scf.forall`, marked `topos.trip_cycles`, around loops
+    on scalars and vectors.
+
     A run-time check becomes a `cf.assert` on one `arith.cmpi`. Its message names
     the op and its place, and the `{}` there stands for the comparison's left
     operand.
@@ -37,11 +41,13 @@ def ConvertToposToLinalgPass
   ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect",
+    "::mlir::bufferization::BufferizationDialect",
     "::mlir::cf::ControlFlowDialect",
     "::mlir::linalg::LinalgDialect",
     "::mlir::math::MathDialect",
     "::mlir::scf::SCFDialect",
-    "::mlir::tensor::TensorDialect"
+    "::mlir::tensor::TensorDialect",
+    "::mlir::vector::VectorDialect"
   ];
 }
 

@@ -32,6 +32,7 @@ def Topos_Dialect : Dialect {
     | `topos.state = "name"` | a function argument | an optimizer's value, which an exported library loads by its name |
     | `topos.in_place = N` | a function result | it is written over argument N |
     | `topos.unreached` | a function result | a gradient of zeros, which nothing reached |
+    | `topos.trip_cycles = N` | an `scf.forall` | its trips write disjoint parts and take about N cycles each, so threads may share them |
     | `topos.checkpoint` | a call or a loop | recompute it in the backward sweep; a loop may give the value `"log"` |
     | `topos.custom_vjp = @rule` | a function | `@rule(arguments, results, seeds)` returns a cotangent per floating argument |
     | `topos.detached` | any op | no gradient flows through it |

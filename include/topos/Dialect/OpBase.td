@@ -35,6 +35,9 @@ def Topos_IntAttr : TypedSignlessIntegerAttrBase<
   let convertFromStorage = "$_self.getInt()";
 }
 
+// An option that is off unless it is written, as in `{reverse = true}`.
+defvar Topos_Flag = DefaultValuedAttr<BoolAttr, "false">;
+
 class Topos_Enum<string name, string summary, list<I32EnumAttrCase> cases>
     : I32EnumAttr<name, summary, cases> {
   let cppNamespace = "::topos";
@@ -55,7 +58,7 @@ let cppNamespace = "::topos::trait" in {
   def Topos_View : NativeOpTrait<"View">;
 }
 
-// An op with one result, whose type follows from the op's `inferShape`. That
+// An op whose results have the types that its `inferShape` gives. That
 // one rule serves the verifier, the builders and the three shape interfaces.
 class Topos_Op<string mnemonic, list<Trait> traits = [Pure]>
     : Op<Topos_Dialect, mnemonic, traits # [
@@ -66,15 +69,16 @@ class Topos_Op<string mnemonic, list<Trait> traits = [Pure]>
                                   ["reifyResultShapes"]>]> {
   // The value of `inferShape(op, rule)`. A longer rule is defined in C++.
   code shapeRule = "";
+  code publicDeclarations = "";
 
   let hasVerifier = 1;
 
   let extraClassDeclaration = [{
     static bool isCompatibleReturnTypes(::mlir::TypeRange lhs,
                                         ::mlir::TypeRange rhs) {
-      return lhs.size() == 1 && rhs.size() == 1 && meetTypes(lhs[0], rhs[0]);
+      return ::llvm::equal(lhs, rhs, meetTypes);
     }
-
+  }] # publicDeclarations # [{
   private:
     friend class detail::ShapeRule;
     static ::mlir::FailureOr<detail::Shape>
@@ -83,7 +87,7 @@ class Topos_Op<string mnemonic, list<Trait> traits = [Pure]>
 
   let extraClassDefinition = [{
     ::llvm::LogicalResult $cppClass::verify() {
-      return detail::ShapeRule::of(*this).verify(getResult().getType());
+      return detail::ShapeRule::of(*this).verify((*this)->getResultTypes());
     }
 
     ::llvm::LogicalResult $cppClass::inferReturnTypes(

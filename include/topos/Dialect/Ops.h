@@ -71,7 +71,7 @@ struct Request : mlir::OpTrait::TraitBase<Op, Request> {};
 
 namespace topos {
 
-/// Creates the op that `state` describes, inferring the type of its one result.
+/// Creates the op that `state` describes, inferring the types of its results.
 /// An invalid op is not inserted, and gives the verifier's message.
 llvm::Expected<mlir::Operation *> tryCreate(mlir::OpBuilder &builder,
                                             mlir::OperationState &state);

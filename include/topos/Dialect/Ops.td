@@ -4,6 +4,8 @@
 #define TOPOS_DIALECT_OPS_TD
 
 include "topos/Dialect/ElementwiseOps.td"
+include "topos/Dialect/MatrixOps.td"
+include "topos/Dialect/OrderOps.td"
 include "topos/Dialect/ReductionOps.td"
 include "topos/Dialect/RequestOps.td"
 include "topos/Dialect/RowOps.td"

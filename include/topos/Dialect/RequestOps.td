@@ -1,4 +1,4 @@
-//===- RequestOps.td - Requests for derivatives ------------*- tablegen -*-===//
+//===- RequestOps.td - Requests for transforms -------------*- tablegen -*-===//
 
 #ifndef TOPOS_DIALECT_REQUESTOPS_TD
 #define TOPOS_DIALECT_REQUESTOPS_TD
@@ -72,6 +72,35 @@ def Topos_JvpOp : Topos_RequestOp<"jvp", [AttrSizedOperandSegments]> {
   let assemblyFormat = [{
     $callee `(` $arguments `)` `wrt` $wrt `tangents` `(` $tangents `)` attr-dict `:`
     functional-type(operands, results)
+  }];
+}
+
+def Topos_VmapOp : Topos_RequestOp<"vmap"> {
+  let summary = "Requests a function for a whole batch";
+  let description = [{
+    Gives what `callee` gives for each entry of a batch. The arguments that `over`
+    lists have a further first axis, of one extent, and so has every result. For a
+    scalar that makes a tensor. `--topos-autodiff` expands the request, into ops
+    that work on all entries at once.
+
+    ```mlir
+    %y = topos.vmap @f(%xs) over [0] : (tensor<8x3xf32>) -> tensor<8xf32>
+    ```
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$callee, Variadic<AnyType>:$arguments,
+                       DenseI64ArrayAttr:$over);
+  let assemblyFormat = [{
+    $callee `(` $arguments `)` `over` $over attr-dict `:`
+    functional-type(operands, results)
+  }];
+  let extraClassDeclaration = [{
+    /// The extent of the batch, which may be dynamic.
+    int64_t getBatchSize();
+    /// The type of a batch of `size` values of `type`, which is a tensor or a
+    /// scalar. Null for any other.
+    static ::mlir::Type getBatchType(::mlir::Type type, int64_t size);
+    /// The types of one call's arguments, for a callee that takes `declared`.
+    ::llvm::SmallVector<::mlir::Type> getEntryTypes(::mlir::TypeRange declared);
   }];
 }
 

@@ -71,4 +71,36 @@ def Topos_ScatterOp : Topos_Op<"scatter"> {
   let assemblyFormat = Topos_Format<"operands">.text;
 }
 
+class Topos_RowUpdateOp<string mnemonic, Type type> : Topos_Op<mnemonic> {
+  let arguments = (ins type:$table, type:$rows, Topos_SelectionType:$selection);
+  let results = (outs type:$result);
+  let assemblyFormat = Topos_Format<"operands">.text;
+}
+
+def Topos_PutOp : Topos_RowUpdateOp<"put", Topos_AnyTensor> {
+  let summary = "Replaces rows of a table";
+  let description = [{
+    `table`, with row i of `rows` in place of the row that index i names. Of
+    several rows for one index, the last stays, and only that has a gradient.
+
+    ```mlir
+    %y = topos.put %table, %rows, %s
+        : tensor<5x3xf32>, tensor<4x3xf32>, !topos.selection<4x5> -> tensor<5x3xf32>
+    ```
+  }];
+}
+
+def Topos_ScatterMaxOp : Topos_RowUpdateOp<"scatter_max", Topos_NumberTensor> {
+  let summary = "Raises rows of a table";
+  let description = [{
+    Like `topos.put`, but each entry becomes the maximum of itself and of all that
+    come to it. NaN propagates. Ties share the gradient equally.
+
+    ```mlir
+    %y = topos.scatter_max %table, %rows, %s
+        : tensor<5x3xf32>, tensor<4x3xf32>, !topos.selection<4x5> -> tensor<5x3xf32>
+    ```
+  }];
+}
+
 #endif // TOPOS_DIALECT_ROWOPS_TD

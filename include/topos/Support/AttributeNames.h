@@ -16,6 +16,7 @@ inline constexpr llvm::StringLiteral kFrozen = "topos.frozen";
 inline constexpr llvm::StringLiteral kState = "topos.state";
 inline constexpr llvm::StringLiteral kInPlace = "topos.in_place";
 inline constexpr llvm::StringLiteral kUnreached = "topos.unreached";
+inline constexpr llvm::StringLiteral kTripCycles = "topos.trip_cycles";
 inline constexpr llvm::StringLiteral kCheckpoint = "topos.checkpoint";
 inline constexpr llvm::StringLiteral kCustomVjp = "topos.custom_vjp";
 inline constexpr llvm::StringLiteral kDetached = "topos.detached";

@@ -57,7 +57,8 @@ public:
   static bool isPlain(mlir::OperationName name);
 
   /// Records a plain op, such as "topos.add" or "math.floor", or the plain ops
-  /// that "numpy.floor_divide" or "numpy.remainder" stands for.
+  /// that "numpy.floor_divide" or "numpy.remainder" stands for. Returns its
+  /// first result.
   llvm::Expected<mlir::Value>
   record(llvm::StringRef name, mlir::ValueRange operands,
          llvm::ArrayRef<mlir::NamedAttribute> attributes,
@@ -80,6 +81,31 @@ public:
   recordRequest(DerivativeMode mode, mlir::func::FuncOp callee,
                 mlir::ValueRange arguments, llvm::ArrayRef<int64_t> wrt,
                 mlir::ValueRange directions, mlir::Location location);
+
+  /// Records `topos.vmap`. The arguments that `over` lists are batches.
+  llvm::Expected<mlir::Operation *> recordVmap(mlir::func::FuncOp callee,
+                                               mlir::ValueRange arguments,
+                                               llvm::ArrayRef<int64_t> over,
+                                               mlir::Location location);
+
+  /// A function, with its last arguments or all of them.
+  struct Closure {
+    mlir::func::FuncOp function;
+    mlir::ValueRange arguments;
+  };
+
+  /// Records an `scf.if` that calls one of two functions, by an i1 tensor of
+  /// rank 0.
+  llvm::Expected<mlir::Operation *> recordBranch(mlir::Value condition,
+                                                 Closure onTrue,
+                                                 Closure onFalse,
+                                                 mlir::Location location);
+
+  /// Records an `scf.while`. Both functions take the carries first. `test`
+  /// returns a condition, and `body` the next carries.
+  llvm::Expected<mlir::Operation *> recordWhile(mlir::ValueRange carries,
+                                                Closure test, Closure body,
+                                                mlir::Location location);
 
   struct Scan {
     /// Takes the carries, one row of each sequence and the invariants. Returns

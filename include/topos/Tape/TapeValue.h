@@ -56,11 +56,16 @@ private:
   unsigned node = 0;
 };
 
+/// An option of an op, as in `{"reverse", Flag{true}}`.
+struct Flag {
+  bool isSet;
+};
+
 /// An attribute of an op, under its name in the dialect's reference. It copies
 /// nothing, so it serves only as an argument.
 struct TapeAttribute {
   using Value = std::variant<int64_t, llvm::ArrayRef<int64_t>, ElementType,
-                             MapKind, Predicate>;
+                             MapKind, Predicate, Flag>;
 
   TapeAttribute(llvm::StringRef name, Value value) : name(name), value(value) {}
   TapeAttribute(llvm::StringRef name, std::initializer_list<int64_t> integers)
@@ -100,6 +105,9 @@ public:
   mlir::Value getIR() const;
 
   llvm::Expected<Tape> getTape() const;
+
+  /// Another result of the op that gave this one, such as the R of "topos.qr".
+  TapeValue getResult(unsigned position, CallSite site = {}) const;
 
   // The common ops, which the dialect's reference describes. `apply` has all.
 
@@ -272,6 +280,7 @@ public:
 
 /// Records the op called `op` on the tape of its operands: any topos op but a
 /// request, or an elementwise op of `arith` or `math`, such as "math.floor".
+/// Returns its first result.
 TapeValue apply(llvm::StringRef op, llvm::ArrayRef<TapeOperand> operands,
                 llvm::ArrayRef<TapeAttribute> attributes = {},
                 CallSite site = {});

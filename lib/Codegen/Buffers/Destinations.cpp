@@ -25,6 +25,25 @@ static OpOperand *getUpdatedOperand(Value value) {
 }
 
 void kernel::computeInto(Value value, Value destination, Operation *notBefore) {
+  if (auto reshape = value.getDefiningOp();
+      isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(
+          reshape) &&
+      destination.use_empty()) {
+    Value source = reshape->getOperand(0);
+    if (!cast<ShapedType>(source.getType()).hasStaticShape())
+      return;
+    ImplicitLocOpBuilder b(value.getLoc(), value.getContext());
+    b.setInsertionPointAfterValue(destination);
+    if (auto collapse = dyn_cast<tensor::CollapseShapeOp>(reshape))
+      destination = tensor::ExpandShapeOp::create(
+          b, source.getType(), destination, collapse.getReassociationIndices());
+    else
+      destination = tensor::CollapseShapeOp::create(
+          b, source.getType(), destination,
+          cast<tensor::ExpandShapeOp>(reshape).getReassociationIndices());
+    return computeInto(source, destination, notBefore);
+  }
+
   OpOperand *first = nullptr;
   while (OpOperand *updated = getUpdatedOperand(value)) {
     first = updated;
@@ -59,6 +78,14 @@ static Value getViewedBuffer(Value value) {
   return value;
 }
 
+/// The buffer whose elements `value` has, all of them and in their order.
+static Value skipReshapes(Value value) {
+  while (isa_and_present<memref::CollapseShapeOp, memref::ExpandShapeOp>(
+      value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return value;
+}
+
 Value kernel::cloneBuffer(OpBuilder &builder, Location loc, Value buffer) {
   Value copy = memref::AllocOp::create(
       builder, loc, memref::getMixedSizes(builder, loc, buffer),
@@ -72,7 +99,7 @@ void kernel::emitSimultaneousCopies(OpBuilder &builder, Location loc,
   SmallVector<BufferCopy> needed;
   DenseSet<Value> targets;
   for (const BufferCopy &copy : copies) {
-    if (copy.source == copy.target)
+    if (skipReshapes(copy.source) == copy.target)
       continue;
     needed.push_back(copy);
     if (!copy.target.use_empty())

@@ -3,6 +3,7 @@
 #include "Codegen/PassDetail.h"
 
 #include "Codegen/Buffers/Arena.h"
+#include "Codegen/Buffers/SharedLoop.h"
 #include "Codegen/IR/KernelOps.h"
 
 #include "mlir/Dialect/Bufferization/Transforms/BufferViewFlowAnalysis.h"
@@ -83,6 +84,8 @@ static SmallVector<Temporary> findTemporaries(func::FuncOp function) {
   SmallVector<Temporary> temporaries;
   function.walk([&](memref::AllocOp alloc) {
     MemRefType type = alloc.getType();
+    if (SharedLoop::match(alloc->getParentOp()))
+      return DECLINE(alloc, "each thread needs its own");
     if (!type.hasStaticShape() || !type.getLayout().isIdentity() ||
         type.getMemorySpace() || !alloc->getParentRegion()->hasOneBlock())
       return DECLINE(alloc, "it is no plain buffer of a static size");

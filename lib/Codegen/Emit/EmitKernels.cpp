@@ -4,6 +4,7 @@
 
 #include "Codegen/Buffers/Arena.h"
 #include "Codegen/Buffers/Rebase.h"
+#include "Codegen/Buffers/SharedLoop.h"
 #include "Codegen/CostModel.h"
 #include "Codegen/Emit/Evaluator.h"
 #include "Codegen/IR/Schedules.h"
@@ -29,8 +30,8 @@ using namespace topos;
 using namespace topos::kernel;
 
 static Type getParameterType(Type type) {
-  auto tensor = dyn_cast<TensorType>(type);
-  if (!tensor)
+  auto tensor = dyn_cast<ShapedType>(type);
+  if (!tensor || isa<VectorType>(type))
     return type;
   return MemRefType::get(tensor.hasStaticShape() ? tensor.getNumElements()
                                                  : ShapedType::kDynamic,
@@ -60,6 +61,31 @@ public:
         builder, launch.getLoc(), kernel.function.getSymName(), kernel.numTasks,
         operands, describe(launch), cost::countFlops(launch));
     if (launch->hasAttr(kInterruptibleAttr))
+      call->setAttr(kInterruptibleAttr, builder.getUnitAttr());
+  }
+
+  void emitCall(OpBuilder &builder, const SharedLoop &shared) {
+    scf::ForallOp loop = shared.loop;
+    ImplicitLocOpBuilder within(loop.getLoc(), loop.getContext());
+    func::FuncOp function = startKernel(within, shared.operands.getArrayRef());
+    KernelFrame frame{within, function.getArgument(0), function.getArgument(1)};
+    frame.values.map(shared.operands, function.getArguments().drop_front(2));
+    emitSharedLoop(frame, shared);
+    finishKernel(frame, function);
+
+    auto *equal = llvm::find_if(loopKernels, [&](func::FuncOp other) {
+      return OperationEquivalence::isRegionEquivalentTo(
+          &other.getBody(), &function.getBody(),
+          OperationEquivalence::IgnoreLocations);
+    });
+    if (equal == loopKernels.end())
+      loopKernels.push_back(function);
+    else
+      symbols.erase(std::exchange(function, *equal));
+    auto call = CallOp::create(builder, loop.getLoc(), function.getSymName(),
+                               shared.tasks, shared.operands.getArrayRef(),
+                               shared.describe(), /*flops=*/0);
+    if (loop->hasAttr(kInterruptibleAttr))
       call->setAttr(kInterruptibleAttr, builder.getUnitAttr());
   }
 
@@ -101,23 +127,34 @@ private:
     return kernels[hash].emplace_back(kernel);
   }
 
-  Kernel emit(LaunchOp launch) {
-    ImplicitLocOpBuilder builder(launch.getLoc(), launch.getContext());
-    Block::BlockArgListType operands =
-        launch.getBody()->getArguments().drop_front();
+  /// Adds an empty kernel, and moves `builder` into it.
+  func::FuncOp startKernel(ImplicitLocOpBuilder &builder, ValueRange operands) {
     SmallVector<Type> types = {
         builder.getIndexType(),
         MemRefType::get(ShapedType::kDynamic, builder.getI8Type())};
     for (Value operand : operands)
       types.push_back(getParameterType(operand.getType()));
-    auto function = func::FuncOp::create(launch.getLoc(),
+    auto function = func::FuncOp::create(builder.getLoc(),
                                          "kernel." + llvm::utostr(nextNumber++),
                                          builder.getFunctionType(types, {}));
     function.setPrivate();
     symbols.insert(function);
     ++numEmitted;
     builder.setInsertionPointToStart(function.addEntryBlock());
+    return function;
+  }
 
+  static void finishKernel(KernelFrame &frame, func::FuncOp function) {
+    func::ReturnOp::create(frame.builder);
+    function->setAttr(kScratchBytesAttr,
+                      frame.builder.getI64IntegerAttr(frame.scratchBytes));
+  }
+
+  Kernel emit(LaunchOp launch) {
+    ImplicitLocOpBuilder builder(launch.getLoc(), launch.getContext());
+    Block::BlockArgListType operands =
+        launch.getBody()->getArguments().drop_front();
+    func::FuncOp function = startKernel(builder, operands);
     Value task = function.getArgument(0);
     KernelFrame frame{builder, forksNest(launch) ? task : Value(),
                       function.getArgument(1)};
@@ -125,9 +162,7 @@ private:
     frame.values.map(operands, function.getArguments().drop_front(2));
     frame.numTasks = static_cast<int64_t>(launch.getBlocks());
     emitBody(frame, launch);
-    func::ReturnOp::create(builder);
-    function->setAttr(kScratchBytesAttr,
-                      builder.getI64IntegerAttr(frame.scratchBytes));
+    finishKernel(frame, function);
     return {launch, function, frame.numTasks, frame.scratchBytes};
   }
 
@@ -198,6 +233,7 @@ private:
 
   SymbolTable symbols;
   std::unordered_map<size_t, SmallVector<Kernel, 1>> kernels;
+  SmallVector<func::FuncOp> loopKernels;
   unsigned nextNumber = 0;
 };
 } // namespace
@@ -246,11 +282,22 @@ struct EmitKernelsPass : topos::impl::EmitKernelsPassBase<EmitKernelsPass> {
       return signalPassFailure();
 
     SmallVector<LaunchOp> launches;
-    module.walk<WalkOrder::PreOrder>([&](LaunchOp launch) {
-      launches.push_back(launch);
+    SmallVector<SharedLoop, 0> loops;
+    module.walk<WalkOrder::PreOrder>([&](Operation *op) {
+      if (auto launch = dyn_cast<LaunchOp>(op))
+        launches.push_back(launch);
+      else if (std::optional<SharedLoop> shared = SharedLoop::match(op))
+        loops.push_back(std::move(*shared));
+      else
+        return WalkResult::advance();
       return WalkResult::skip();
     });
     KernelEmitter emitter(module);
+    for (SharedLoop &shared : loops) {
+      rewriter.setInsertionPoint(shared.loop);
+      emitter.emitCall(rewriter, shared);
+      shared.loop.erase();
+    }
     for (LaunchOp launch : launches) {
       if (launch.getNumResults() != 0) {
         launch.emitOpError("has no buffers; run --topos-assign-buffers first");

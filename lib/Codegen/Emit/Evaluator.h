@@ -7,6 +7,7 @@
 #include "Codegen/IR/Nest.h"
 
 namespace topos::kernel {
+struct SharedLoop;
 
 /// The function that a kernel's nests are emitted into.
 struct KernelFrame {
@@ -112,6 +113,8 @@ void emitContraction(KernelFrame &frame, NestOp nest);
 void emitScatter(KernelFrame &frame, NestOp nest);
 void emitTransposingMap(KernelFrame &frame, NestOp nest);
 void emitMap(KernelFrame &frame, NestOp nest);
+/// The frame has the operands of `shared`, with each buffer flat.
+void emitSharedLoop(KernelFrame &frame, const SharedLoop &shared);
 
 } // namespace topos::kernel
 

@@ -3,6 +3,7 @@
 #include "Codegen/Normalize/Rewrites.h"
 
 #include "Codegen/IR/Nest.h"
+#include "topos/Support/AttributeNames.h"
 
 #include "mlir/Analysis/SliceWalk.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -347,7 +348,33 @@ static void buildFromInsertSlice(tensor::InsertSliceOp op) {
 }
 
 /// Handles the ops that keep every element's bits and row-major position.
+static bool regroups(Operation *op) {
+  return isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op);
+}
+
+/// Whether `reshape` is better left a view of its source's buffer. As a nest it
+/// would be a copy, since there is no nest to fuse it with.
+static bool staysView(Operation *reshape) {
+  Operation *source = reshape;
+  while (regroups(source))
+    source = source->getOperand(0).getDefiningOp();
+  return regroups(reshape) &&
+         llvm::all_of(reshape->getUses(), [&](OpOperand &use) {
+           Operation *user = use.getOwner();
+           if (auto function = dyn_cast<func::FuncOp>(user->getParentOp());
+               function && isa<func::ReturnOp>(user))
+             return isa_and_present<scf::ForOp, scf::ForallOp>(source) &&
+                    !function.getResultAttr(use.getOperandNumber(),
+                                            topos::attr::kInPlace);
+           auto loop = user->getParentOfType<scf::ForallOp>();
+           return (loop && loop->hasAttr(topos::attr::kTripCycles)) ||
+                  staysView(user);
+         });
+}
+
 static void buildFromReshape(Operation *op) {
+  if (staysView(op))
+    return;
   Value source = op->getOperand(0);
   if (!isStatic(op->getResult(0)) || !isStatic(source))
     return;
@@ -382,8 +409,11 @@ void topos::kernel::buildNests(Operation *root) {
   SmallVector<Operation *> ops;
   root->walk<WalkOrder::PreOrder>([&](Operation *op) {
     ops.push_back(op);
-    return isa<linalg::LinalgOp, NestOp, LaunchOp>(op) ? WalkResult::skip()
-                                                       : WalkResult::advance();
+    // The body of a marked loop is to be one kernel as it stands.
+    bool isClosed =
+        isa<linalg::LinalgOp, NestOp, LaunchOp>(op) ||
+        (op->hasAttr(attr::kTripCycles) && !holds<linalg::LinalgOp>(op));
+    return isClosed ? WalkResult::skip() : WalkResult::advance();
   });
   for (Operation *op : ops)
     llvm::TypeSwitch<Operation *>(op)

@@ -2,6 +2,7 @@
 
 #include "Codegen/Schedule/Explain.h"
 
+#include "Codegen/Buffers/SharedLoop.h"
 #include "Codegen/CostModel.h"
 #include "Codegen/IR/Schedules.h"
 #include "Codegen/PassDetail.h"
@@ -214,6 +215,11 @@ std::string kernel::explain(Operation *root) {
     }
     if (auto launch = dyn_cast<LaunchOp>(op)) {
       explainLaunch(launch, os);
+      return WalkResult::skip();
+    }
+    if (std::optional<SharedLoop> shared = SharedLoop::match(op)) {
+      os << describeLocation(op->getLoc()) << shared->describe()
+         << "\n  tasks: " << shared->tasks << '\n';
       return WalkResult::skip();
     }
     if (StringRef reason = explainPlainLoops(op); !reason.empty()) {

@@ -2,6 +2,7 @@
 
 #include "Codegen/PassDetail.h"
 
+#include "Codegen/Buffers/SharedLoop.h"
 #include "Codegen/CostModel.h"
 #include "Codegen/IR/KernelOps.h"
 
@@ -84,10 +85,10 @@ class InsertPollsPass
   /// Returns the cycles of `op` that no poll within it accounts for.
   uint64_t pollWithin(Operation *op) {
     uint64_t cycles = cost::boundCycles(op);
-    if (isa<LaunchOp>(op) && cycles >= cost::kNoticedCycles)
+    bool isKernel = isa<LaunchOp>(op) || SharedLoop::match(op);
+    if (isKernel && cycles >= cost::kNoticedCycles)
       op->setAttr(kInterruptibleAttr, UnitAttr::get(&getContext()));
-    if (cycles < cost::kCyclesPerPoll || isa<LaunchOp>(op) ||
-        !op->getNumRegions())
+    if (cycles < cost::kCyclesPerPoll || isKernel || !op->getNumRegions())
       return cycles;
 
     uint64_t unspent = 0;

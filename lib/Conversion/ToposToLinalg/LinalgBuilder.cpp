@@ -6,6 +6,7 @@
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace topos::lowering;
@@ -45,7 +46,7 @@ Value LinalgBuilder::widen(Value value) {
 }
 
 Value LinalgBuilder::add(Value lhs, Value rhs) {
-  if (lhs.getType().isFloat())
+  if (getElementTypeOrSelf(lhs).isFloat())
     return arith::AddFOp::create(*this, lhs, rhs);
   return arith::AddIOp::create(*this, lhs, rhs);
 }

@@ -31,6 +31,8 @@ struct Lowerings {
 };
 
 void addElementwise(const Lowerings &lowerings);
+void addMatrices(const Lowerings &lowerings);
+void addOrder(const Lowerings &lowerings);
 void addReductions(const Lowerings &lowerings);
 void addRows(const Lowerings &lowerings, bool widenLongScatters);
 void addSources(const Lowerings &lowerings);

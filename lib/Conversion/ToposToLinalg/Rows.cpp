@@ -72,10 +72,35 @@ static Value scatter(LinalgBuilder &b, Value rows, Value indices, bool widens) {
   return b.round(b.round(sums, getComputeType(element)), element);
 }
 
+static Value put(LinalgBuilder &b, PutOp, ValueRange x) {
+  return forEachRow(
+      b, x[2], x[0], [&](Value row, Value index, ValueRange table) {
+        return b.insertWindow(b.extractWindow(x[1], /*axis=*/0, row), table[0],
+                              /*axis=*/0, index);
+      })[0];
+}
+
+static Value scatterMax(LinalgBuilder &b, ScatterMaxOp op, ValueRange x) {
+  auto kind = op.getType().getElementType().isInteger()
+                  ? arith::AtomicRMWKind::maxs
+                  : arith::AtomicRMWKind::maximumf;
+  return forEachRow(
+      b, x[2], x[0], [&](Value row, Value index, ValueRange table) {
+        Value term = b.extractWindow(x[1], /*axis=*/0, row);
+        Value held = b.extractWindow(table[0], /*axis=*/0, index);
+        Value raised = b.update({term}, held, {}, [&](ValueRange x) {
+          return getReductionOp(kind, b, b.getLoc(), x[1], x[0]);
+        });
+        return b.insertWindow(raised, table[0], /*axis=*/0, index);
+      })[0];
+}
+
 void lowering::addRows(const Lowerings &lowerings, bool widenLongScatters) {
   lowerings.add(checkIndices);
   lowerings.add(oneHot);
   lowerings.add(gather);
+  lowerings.add(put);
+  lowerings.add(scatterMax);
   lowerings.add([=](LinalgBuilder &b, ScatterOp, ValueRange x) {
     return scatter(b, x[0], x[1], widenLongScatters);
   });

@@ -2,14 +2,17 @@
 
 #include "topos/Conversion/ToposToLinalg.h"
 
+#include "Conversion/Expansions.h"
 #include "Conversion/ToposToLinalg/Lowerings.h"
 #include "Simplify/Simplify.h"
 #include "topos/Conversion/Passes.h"
 #include "topos/Dialect/Passes.h"
 
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/Statistic.h"
@@ -71,7 +74,8 @@ void Lowerings::add(StringRef opName, Build build) const {
 void topos::populateToposToLinalgPatterns(const TypeConverter &converter,
                                           RewritePatternSet &patterns,
                                           bool widenLongScatters) {
-  for (auto add : {addElementwise, addReductions, addSources, addViews})
+  for (auto add : {addElementwise, addMatrices, addOrder, addReductions,
+                   addSources, addViews})
     add({converter, patterns});
   addRows({converter, patterns}, widenLongScatters);
 }
@@ -103,12 +107,14 @@ struct ConvertToposToLinalgPass
     // The driver would leave these blocks as they are.
     IRRewriter rewriter(&getContext());
     (void)eraseUnreachableBlocks(rewriter, getOperation()->getRegions());
+    expandSolves(getOperation());
 
     ToposTypeConverter converter;
     RewritePatternSet patterns(&getContext());
     ConversionTarget target(getContext());
     target.addIllegalDialect<ToposDialect>();
-    target.addLegalDialect<math::MathDialect>();
+    target.addLegalDialect<bufferization::BufferizationDialect,
+                           math::MathDialect, vector::VectorDialect>();
     populateToposToLinalgPatterns(converter, patterns, widenLongScatters);
     populateToposRetypingPatterns(converter, patterns, target);
 

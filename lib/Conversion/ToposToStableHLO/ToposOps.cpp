@@ -170,18 +170,69 @@ static Value gather(HloBuilder &b, RankedTensorType type, Value table,
                b.list("slice_sizes", row)});
 }
 
-static Value scatter(HloBuilder &b, ArrayRef<int64_t> shape, Value rows,
+static Value scatter(HloBuilder &b, StringRef combiner, Value table, Value rows,
                      Value indices) {
-  RankedTensorType type = getType(rows).clone(shape);
+  RankedTensorType type = getType(table);
   Operation *op = b.createOp(
-      "scatter", type, {b.integer(type, 0), indices, rows},
+      "scatter", type, {table, indices, rows},
       b.parse("scatter_dimension_numbers",
               "#stablehlo.scatter<update_window_dims = " + listRowAxes(rows) +
                   ", inserted_window_dims = [0], scatter_dims_to_operand_dims "
                   "= [0], index_vector_dim = 1>"),
       /*regions=*/1);
-  b.fillWithCombiner(op->getRegion(0), "add", type.getElementType());
+  b.fillWithCombiner(op->getRegion(0), combiner, type.getElementType());
   return op->getResult(0);
+}
+
+static Value scatterMax(HloBuilder &b, Value table, Value rows, Value indices) {
+  Value top = scatter(b, "maximum", table, rows, indices);
+  if (!getType(table).getElementType().isFloat())
+    return top;
+  Value hasNaN = scatter(b, "or", b.compare("NE", table, table),
+                         b.compare("NE", rows, rows), indices);
+  return b.select(hasNaN, b.real(getType(top), std::nan("")), top);
+}
+
+//===----------------------------------------------------------------------===//
+// Order and matrices
+//===----------------------------------------------------------------------===//
+
+static Value argsort(HloBuilder &b, ArgsortOp op, Value x) {
+  Value positions = b.iota(getType(x).clone(b.getI32Type()), op.getAxis());
+  Operation *sort =
+      b.createOp("sort", {x.getType(), positions.getType()}, {x, positions},
+                 {{"dimension", b.getI64IntegerAttr(op.getAxis())},
+                  {"is_stable", b.getBoolAttr(true)}},
+                 /*regions=*/1);
+  Type key = getType(x).clone(ArrayRef<int64_t>()),
+       position = getType(positions).clone(ArrayRef<int64_t>());
+  b.fill(sort->getRegion(0), {key, key, position, position},
+         [&](ValueRange pair) -> SmallVector<Value> {
+           Value low = pair[op.getDescending()],
+                 high = pair[!op.getDescending()];
+           Value isBelowNaN = b.map(
+               "and", {b.compare("EQ", low, low), b.compare("NE", high, high)});
+           return {b.map("or", {b.compare("LT", low, high), isBelowNaN})};
+         });
+  return b.slice(sort->getResult(1), op.getAxis(), 0, op.getCount());
+}
+
+static Value cholesky(HloBuilder &b, Value a) {
+  RankedTensorType type = getType(a), positions = type.clone(b.getI32Type());
+  Value isLower = b.compare("GE", b.iota(positions, type.getRank() - 2),
+                            b.iota(positions, type.getRank() - 1));
+  return b.select(
+      isLower,
+      b.op("cholesky", type, a, NamedAttribute("lower", b.getBoolAttr(true))),
+      b.integer(type, 0));
+}
+
+static Value solveLower(HloBuilder &b, SolveLowerOp op, ValueRange x) {
+  return b.op("triangular_solve", x[1].getType(), x,
+              {{"left_side", b.getBoolAttr(true)},
+               {"lower", b.getBoolAttr(true)},
+               {"unit_diagonal", b.getBoolAttr(op.getUnitDiagonal())},
+               b.parse("transpose_a", "#stablehlo<transpose NO_TRANSPOSE>")});
 }
 
 //===----------------------------------------------------------------------===//
@@ -281,11 +332,20 @@ static Value translate(HloBuilder &b, Operation *op, RankedTensorType type,
       })
 
       .Case([&](GatherOp) { return gather(b, type, x[0], x[1]); })
-      .Case([&](ScatterOp) { return scatter(b, shape, b.widen(x[0]), x[1]); })
+      .Case([&](ScatterOp) {
+        Value rows = b.widen(x[0]);
+        return scatter(b, "add", b.integer(getType(rows).clone(shape), 0), rows,
+                       x[1]);
+      })
+      .Case([&](ScatterMaxOp) { return scatterMax(b, x[0], x[1], x[2]); })
       .Case([&](OneHotOp) {
         Value indices = b.broadcast(x[0], shape, 0);
         return b.compare("EQ", indices, b.iota(getType(indices), 1));
       })
+
+      .Case([&](ArgsortOp sort) { return argsort(b, sort, x[0]); })
+      .Case([&](CholeskyOp) { return cholesky(b, x[0]); })
+      .Case([&](SolveLowerOp solve) { return solveLower(b, solve, x); })
       .Default(Value());
 }
 

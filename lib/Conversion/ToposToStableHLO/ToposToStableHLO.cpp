@@ -2,12 +2,15 @@
 
 #include "Conversion/ToposToStableHLO/Translations.h"
 
+#include "Conversion/Expansions.h"
 #include "topos/Conversion/Passes.h"
 #include "topos/Dialect/Ops.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
@@ -222,7 +225,8 @@ private:
 struct EmitStableHLOPass
     : topos::impl::EmitStableHLOPassBase<EmitStableHLOPass> {
   void getDependentDialects(DialectRegistry &registry) const override {
-    registry.insert<func::FuncDialect>();
+    registry.insert<arith::ArithDialect, func::FuncDialect, scf::SCFDialect,
+                    tensor::TensorDialect>();
     // A context must not change once its passes run.
     registry.addExtension(+[](MLIRContext *context, func::FuncDialect *) {
       context->allowUnregisteredDialects();
@@ -231,6 +235,13 @@ struct EmitStableHLOPass
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
+    expandSolves(module);
+    module.walk([](Operation *op) {
+      IRRewriter rewriter(op);
+      if (Values results = expand(rewriter, op, op->getOperands());
+          !results.empty())
+        rewriter.replaceOp(op, results);
+    });
     for (Operation &op : llvm::make_early_inc_range(*module.getBody())) {
       auto function = dyn_cast<func::FuncOp>(op);
       if (!function)

@@ -40,7 +40,7 @@ static StringRef findCounterpart(Operation *op) {
       .Case("exp", "exponential")
       .Case("sin", "sine")
       .Case("cos", "cosine")
-      .Cases({"atan2", "ceil", "floor", "log", "rsqrt", "sqrt", "tanh"},
+      .Cases({"atan2", "ceil", "floor", "log", "rsqrt", "sqrt", "tan", "tanh"},
              op->getName().stripDialect())
       .Default("");
 }

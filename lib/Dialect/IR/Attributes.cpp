@@ -22,6 +22,7 @@ static LogicalResult refuseMisplaced(Operation *op, StringAttr name) {
           .Case(attr::kFrozen, "a parameter")
           .Cases({attr::kInPlace, attr::kUnreached}, "a function result")
           .Case(attr::kCheckpoint, "a call, an scf.for or an scf.while")
+          .Case(attr::kTripCycles, "an scf.forall")
           .Case(attr::kCustomVjp, "a function")
           .Cases({attr::kDetached, attr::kFirstWins}, "an op")
           .Default("");
@@ -138,6 +139,14 @@ LogicalResult ToposDialect::verifyOperationAttribute(Operation *op,
   if (attribute.getName() == attr::kCheckpoint &&
       isa<affine::AffineForOp, scf::ForOp, scf::WhileOp>(op))
     return verifyLoopCheckpoint(op, attribute.getValue());
+  if (attribute.getName() == attr::kTripCycles &&
+      isa<LoopLikeOpInterface>(op)) {
+    auto cycles = dyn_cast<IntegerAttr>(attribute.getValue());
+    if (!cycles || !cycles.getType().isSignlessInteger(64) ||
+        cycles.getInt() < 1)
+      return op->emitError() << attr::kTripCycles << " must be a positive i64";
+    return success();
+  }
   auto function = dyn_cast<FunctionOpInterface>(op);
   if (attribute.getName() == attr::kCustomVjp && function && op->getParentOp())
     return verifyCustomVjp(function, attribute.getValue());

@@ -1,4 +1,4 @@
-//===- RequestOps.cpp - Requests for derivatives --------------------------===//
+//===- RequestOps.cpp - Requests for transforms ---------------------------===//
 
 #include "Dialect/IR/Cotangents.h"
 #include "topos/Dialect/Ops.h"
@@ -129,4 +129,70 @@ LogicalResult JvpOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
     return failure();
   return verifyDerivatives(*this, "result tangent", types->derivatives,
                            types->results);
+}
+
+//===----------------------------------------------------------------------===//
+// VmapOp
+//===----------------------------------------------------------------------===//
+
+int64_t VmapOp::getBatchSize() {
+  for (int64_t position : getOver())
+    if (auto type = dyn_cast<RankedTensorType>(getOperand(position).getType());
+        type && !type.isDynamicDim(0))
+      return type.getDimSize(0);
+  return ShapedType::kDynamic;
+}
+
+Type VmapOp::getBatchType(Type type, int64_t size) {
+  if (auto tensor = dyn_cast<RankedTensorType>(type))
+    return RankedTensorType::Builder(tensor).insertDim(size, 0);
+  if (type.isIntOrIndexOrFloat())
+    return RankedTensorType::get(size, type);
+  return dyn_cast<UnrankedTensorType>(type);
+}
+
+SmallVector<Type> VmapOp::getEntryTypes(TypeRange declared) {
+  SmallVector<Type> types(getOperandTypes());
+  for (int64_t position : getOver()) {
+    auto batch = cast<TensorType>(types[position]);
+    if (!isa<TensorType>(declared[position]))
+      types[position] = batch.getElementType();
+    else if (batch.hasRank())
+      types[position] = batch.clone(batch.getShape().drop_front());
+  }
+  return types;
+}
+
+LogicalResult VmapOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
+  auto callee = symbolTable.lookupNearestSymbolFrom<FunctionOpInterface>(
+      *this, getCalleeAttr());
+  if (!callee)
+    return emitOpError() << getCalleeAttr() << " is not a function";
+  if (getOver().empty() ||
+      llvm::adjacent_find(getOver(), std::greater_equal()) != getOver().end())
+    return emitOpError(
+        "over must list at least one argument, in ascending order");
+  for (int64_t position : getOver()) {
+    auto type = static_cast<uint64_t>(position) < getNumOperands()
+                    ? dyn_cast<TensorType>(getOperand(position).getType())
+                    : nullptr;
+    if (!type || (type.hasRank() && type.getRank() == 0))
+      return emitOpError("argument ") << position << " has no axis to map over";
+  }
+
+  SmallVector<Type> arguments(callee.getArgumentTypes());
+  SmallVector<Type> results(callee.getResultTypes());
+  SmallVector<Type *> batched(llvm::make_pointer_range(results));
+  for (uint64_t position : getOver())
+    if (position < arguments.size())
+      batched.push_back(&arguments[position]);
+  for (Type *type : batched) {
+    Type batch = getBatchType(*type, getBatchSize());
+    if (!batch)
+      return emitOpError("cannot make a batch of ") << *type;
+    *type = batch;
+  }
+  return failure(
+      failed(verifyTypes(*this, "argument", getOperandTypes(), arguments)) ||
+      failed(verifyTypes(*this, "result", getResultTypes(), results)));
 }

@@ -58,3 +58,31 @@ FailureOr<Shape> GatherOp::inferShape(Adaptor, const ShapeRule &rule) {
 FailureOr<Shape> ScatterOp::inferShape(Adaptor, const ShapeRule &rule) {
   return exchangeRows(rule, /*from=*/0);
 }
+
+/// The shape of a table, which rows of the second operand are to go into.
+static FailureOr<Shape> getUpdatedTable(const ShapeRule &rule) {
+  FailureOr<Shape> selection = getSelectionShape(rule, 2);
+  if (failed(selection) || failed(rule.checkSameElementType(0, 1)))
+    return failure();
+  Shape table = rule.getShape(0), rows = rule.getShape(1);
+  auto fits = [](Shape &shape, Extent first) {
+    return !shape.hasRank ||
+           (shape.getRank() != 0 && succeeded(shape.extents[0].meet(first)));
+  };
+  if (fits(table, selection->extents[1]) && fits(rows, selection->extents[0])) {
+    if (rows.hasRank)
+      rows.extents[0] = selection->extents[1];
+    if (succeeded(table.meet(rows)))
+      return table;
+  }
+  return rule.fail("rows of ", rule.getType(1), " and ", rule.getType(2),
+                   " do not fit a table of ", rule.getType(0));
+}
+
+FailureOr<Shape> PutOp::inferShape(Adaptor, const ShapeRule &rule) {
+  return getUpdatedTable(rule);
+}
+
+FailureOr<Shape> ScatterMaxOp::inferShape(Adaptor, const ShapeRule &rule) {
+  return getUpdatedTable(rule);
+}

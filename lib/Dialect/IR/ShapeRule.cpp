@@ -164,7 +164,7 @@ LogicalResult ShapeRule::checkLimits(Type type) const {
   return success();
 }
 
-FailureOr<Shape> ShapeRule::run() const {
+FailureOr<SmallVector<Shape, 1>> ShapeRule::run() const {
   for (Type type : types)
     if (failed(checkLimits(type)))
       return failure();
@@ -175,33 +175,40 @@ FailureOr<Shape> ShapeRule::run() const {
     return fail("does not take the element type ", shape->elementType);
   if (failed(checkLimits(shape->getType(context))))
     return failure();
-  return shape;
+  SmallVector<Shape, 1> shapes = {*shape};
+  llvm::append_range(shapes, shape->further);
+  return shapes;
 }
 
 LogicalResult ShapeRule::inferType(SmallVectorImpl<Type> &results) const {
-  FailureOr<Shape> shape = run();
-  if (failed(shape))
+  FailureOr<SmallVector<Shape, 1>> shapes = run();
+  if (failed(shapes))
     return failure();
-  results.assign(1, shape->getType(context));
+  results.clear();
+  for (const Shape &shape : *shapes)
+    results.push_back(shape.getType(context));
   return success();
 }
 
 LogicalResult ShapeRule::refineType(SmallVectorImpl<Type> &results) const {
-  Type declared = results.empty() ? Type() : results.front();
+  SmallVector<Type, 2> declaredTypes(results.begin(), results.end());
   if (failed(inferType(results)))
     return failure();
-  if (!declared || declared == results.front())
-    return success();
-  Type refined = meetTypes(declared, results.front());
-  if (!refined)
-    return fail("result type is ", declared, ", but the operands give ",
-                results.front());
-  results.front() = refined;
-  return checkLimits(refined);
+  for (auto [declared, result] : llvm::zip(declaredTypes, results)) {
+    if (declared == result)
+      continue;
+    Type refined = meetTypes(declared, result);
+    if (!refined)
+      return fail("result type is ", declared, ", but the operands give ",
+                  result);
+    if (failed(checkLimits(result = refined)))
+      return failure();
+  }
+  return success();
 }
 
-LogicalResult ShapeRule::verify(Type declared) const {
-  SmallVector<Type, 1> results{declared};
+LogicalResult ShapeRule::verify(TypeRange declared) const {
+  SmallVector<Type, 2> results(declared);
   return refineType(results);
 }
 
@@ -217,13 +224,15 @@ ShapeRule::inferComponents(const ValueShapeRange &operandShapes,
     known.getDims(sizes);
     type = cast<TensorType>(type).clone(sizes);
   }
-  FailureOr<Shape> shape = run();
-  if (failed(shape))
+  FailureOr<SmallVector<Shape, 1>> results = run();
+  if (failed(results))
     return failure();
-  if (shape->hasRank)
-    shapes.emplace_back(shape->getSizes(), shape->elementType);
-  else
-    shapes.emplace_back(shape->elementType);
+  for (const Shape &shape : *results) {
+    if (shape.hasRank)
+      shapes.emplace_back(shape.getSizes(), shape.elementType);
+    else
+      shapes.emplace_back(shape.elementType);
+  }
   return success();
 }
 
@@ -242,13 +251,22 @@ static OpFoldResult reifyExtent(OpBuilder &builder, Location location,
 
 LogicalResult ShapeRule::reify(OpBuilder &builder, Operation *op,
                                ReifiedRankedShapedTypeDims &shapes) const {
-  auto declared = dyn_cast<RankedTensorType>(op->getResult(0).getType());
-  FailureOr<Shape> shape = run();
-  if (!declared || failed(shape) || !shape->hasRank)
+  FailureOr<SmallVector<Shape, 1>> results = run();
+  if (failed(results))
     return failure();
+  for (auto [result, shape] : llvm::zip_equal(op->getResults(), *results))
+    if (failed(reify(builder, result, shape, shapes.emplace_back())))
+      return failure();
+  return success();
+}
 
-  SmallVector<OpFoldResult> sizes;
-  for (auto [size, extent] : llvm::zip(declared.getShape(), shape->extents)) {
+LogicalResult ShapeRule::reify(OpBuilder &builder, Value result,
+                               const Shape &shape,
+                               SmallVectorImpl<OpFoldResult> &sizes) const {
+  auto declared = dyn_cast<RankedTensorType>(result.getType());
+  if (!declared || !shape.hasRank)
+    return failure();
+  for (auto [size, extent] : llvm::zip(declared.getShape(), shape.extents)) {
     if (ShapedType::isStatic(size) || extent.isStatic()) {
       sizes.push_back(
           builder.getIndexAttr(extent.isStatic() ? extent.size : size));
@@ -261,7 +279,7 @@ LogicalResult ShapeRule::reify(OpBuilder &builder, Operation *op,
       if (!symbol)
         return;
       renumbering[symbol] = builder.getAffineSymbolExpr(symbols.size());
-      symbols.push_back(reifyExtent(builder, op->getLoc(),
+      symbols.push_back(reifyExtent(builder, result.getLoc(),
                                     operands[symbol.getPosition() / kMaxRank],
                                     symbol.getPosition() % kMaxRank));
     });
@@ -269,10 +287,9 @@ LogicalResult ShapeRule::reify(OpBuilder &builder, Operation *op,
       return failure();
     AffineMap map =
         AffineMap::get(0, symbols.size(), extent.formula.replace(renumbering));
-    sizes.push_back(affine::makeComposedFoldedAffineApply(builder, op->getLoc(),
-                                                          map, symbols));
+    sizes.push_back(affine::makeComposedFoldedAffineApply(
+        builder, result.getLoc(), map, symbols));
   }
-  shapes.push_back(std::move(sizes));
   return success();
 }
 
@@ -300,12 +317,13 @@ llvm::Expected<Operation *> topos::tryCreate(OpBuilder &builder,
       [&](Diagnostic &diagnostic) { message = diagnostic.str(); });
 
   std::optional<RegisteredOperationName> name = state.name.getRegisteredInfo();
-  if (!name || !name->hasTrait<OpTrait::OneResult>() ||
+  bool hasPair = name && name->hasTrait<OpTrait::NResults<2>::Impl>();
+  if (!name || (!hasPair && !name->hasTrait<OpTrait::OneResult>()) ||
       !name->hasInterface<InferTypeOpInterface>())
     return llvm::createStringError("'" + state.name.getStringRef() +
-                                   "' is not an op with one inferred result");
+                                   "' is not an op with inferred results");
 
-  state.types.assign(1, builder.getNoneType());
+  state.types.assign(hasPair ? 2 : 1, builder.getNoneType());
   Operation *op = Operation::create(state);
   SmallVector<Type, 1> types;
   if (succeeded(verifyArity(op)) &&
@@ -313,7 +331,8 @@ llvm::Expected<Operation *> topos::tryCreate(OpBuilder &builder,
           op->getContext(), op->getLoc(), op->getOperands(),
           op->getRawDictionaryAttrs(), op->getPropertiesStorage(), {},
           types))) {
-    op->getResult(0).setType(types.front());
+    for (auto [result, type] : llvm::zip_equal(op->getResults(), types))
+      result.setType(type);
     if (succeeded(name->verifyInvariants(op)))
       return builder.insert(op);
   }

@@ -17,6 +17,7 @@
 #include <cstdint>
 #include <optional>
 #include <utility>
+#include <vector>
 
 namespace topos::detail {
 
@@ -49,6 +50,8 @@ struct Shape {
   bool hasRank = true;
   llvm::SmallVector<Extent, 4> extents;
   bool isSelection = false;
+  /// Of what a rule gives: the shapes of the op's results after its first.
+  std::vector<Shape> further = {};
 };
 
 /// The bytes that the static extents of `type` take, unless that overflows.
@@ -79,7 +82,7 @@ public:
   }
 
   // The verifier and the interface methods, in terms of the rule.
-  mlir::LogicalResult verify(mlir::Type declared) const;
+  mlir::LogicalResult verify(mlir::TypeRange declared) const;
   mlir::LogicalResult inferType(llvm::SmallVectorImpl<mlir::Type> &types) const;
   mlir::LogicalResult
   refineType(llvm::SmallVectorImpl<mlir::Type> &types) const;
@@ -127,7 +130,10 @@ private:
         properties(properties), infer(infer) {}
 
   /// Runs the rule, between the checks that all ops share.
-  mlir::FailureOr<Shape> run() const;
+  mlir::FailureOr<llvm::SmallVector<Shape, 1>> run() const;
+  mlir::LogicalResult
+  reify(mlir::OpBuilder &builder, mlir::Value result, const Shape &shape,
+        llvm::SmallVectorImpl<mlir::OpFoldResult> &sizes) const;
 
   mlir::MLIRContext *context;
   std::optional<mlir::Location> location;

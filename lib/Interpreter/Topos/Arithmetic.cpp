@@ -10,7 +10,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <type_traits>
+#include <vector>
 
 using namespace mlir;
 using namespace topos;
@@ -82,6 +84,15 @@ public:
         .Case([&](ArgmaxAlongOp op) { argmaxAlong(getAxis(op)); })
         .Case([&](FoldOp op) { fold(op); })
         .Case([&](ScatterOp) { scatter(); })
+        .Case([&](ScatterMaxOp) { scatterMax(); })
+        .Case([&](ArgsortOp op) { argsort(op); })
+        .Case([&](CumsumOp op) {
+          scan(op, [](T held, int64_t) { return held; });
+        })
+        .Case([&](RecurrenceOp op) {
+          scan(op,
+               [&](T held, int64_t position) { return x[position] * held; });
+        })
         .Default([&](Operation *) {
           if constexpr (std::is_floating_point_v<T>)
             runOnFloats(op);
@@ -145,9 +156,10 @@ private:
       return value;
   }
 
+  static T getGreater(T a, T b) { return maximum(toSigned(a), toSigned(b)); }
+
   T getMaximum(const Axis &axis, int64_t line) const {
-    auto combine = [](T a, T b) { return maximum(toSigned(a), toSigned(b)); };
-    return reduce(axis, line, llvm::identity(), combine);
+    return reduce(axis, line, llvm::identity(), getGreater);
   }
 
   T getLogSumOfShifted(const Axis &axis, int64_t line, T shift) const {
@@ -175,6 +187,41 @@ private:
           best = i;
       }
       writeBits(result, line, best);
+    }
+  }
+
+  void argsort(ArgsortOp op) {
+    Axis axis = getAxis(op), kept(result, op.getAxis());
+    std::vector<int64_t> order(axis.extent);
+    for (int64_t line = 0; line < axis.getNumLines() && !isInterrupted();
+         ++line) {
+      std::iota(order.begin(), order.end(), 0);
+      auto isLess = [&](int64_t i, int64_t j) {
+        auto a = toSigned(x[axis.at(line, i)]),
+             b = toSigned(x[axis.at(line, j)]);
+        return !std::isnan(a) && (std::isnan(b) || a < b);
+      };
+      llvm::sort(order, [&](int64_t i, int64_t j) {
+        return isLess(i, j) == isLess(j, i)
+                   ? i < j
+                   : isLess(i, j) != op.getDescending();
+      });
+      for (int64_t i = 0; i < kept.extent; ++i)
+        writeBits(result, kept.at(line, i), order[i]);
+    }
+  }
+
+  /// Adds each term to what `carry` makes of the entry before it.
+  template <typename Op, typename Carry>
+  void scan(Op op, Carry carry) {
+    Axis axis = getAxis(op);
+    ArrayRef<T> terms = operands.back().getValues<T>();
+    for (int64_t line = 0; line < axis.getNumLines(); ++line) {
+      T held = 0;
+      for (int64_t i = 0; i < axis.extent; ++i) {
+        int64_t at = axis.at(line, op.getReverse() ? axis.extent - 1 - i : i);
+        y(at) = held = i == 0 ? terms[at] : carry(held, at) + terms[at];
+      }
     }
   }
 
@@ -237,6 +284,15 @@ private:
     int64_t width = Axis(result, 0).inner;
     for (int64_t row = 0; row < operands[1].getNumElements(); ++row)
       addRun(row * width, readInteger(operands[1], row) * width, width);
+  }
+
+  void scatterMax() {
+    llvm::copy(x, result.getValues<T>().begin());
+    int64_t width = Axis(result, 0).inner;
+    for (auto [i, entry] : llvm::enumerate(operands[1].getValues<T>())) {
+      T &held = y(readInteger(operands[2], i / width) * width + i % width);
+      held = getGreater(held, entry);
+    }
   }
 
   ArrayRef<Tensor> operands;

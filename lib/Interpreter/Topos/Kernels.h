@@ -14,6 +14,10 @@ namespace topos::interpreter {
 bool computeToposOp(mlir::Operation *op, llvm::ArrayRef<Tensor> operands,
                     const Tensor &result);
 
+/// Writes the results of an op that factorizes or solves.
+void computeMatrixOp(mlir::Operation *op, llvm::ArrayRef<Tensor> operands,
+                     llvm::ArrayRef<Tensor> results);
+
 /// Writes the result of `topos.random`, likewise wide. A float gets `precision`
 /// random bits.
 void generateRandom(const Tensor &key, const Tensor &result, int precision);

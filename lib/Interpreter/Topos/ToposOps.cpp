@@ -153,6 +153,12 @@ static bool rearrange(Operation *op, ArrayRef<Datum> x, const Array &y) {
     for (int64_t row = 0; row < y.shape[0] && !isInterruptedAt(row); ++row)
       std::memcpy(y.base + row * width,
                   input.base + readIndex(x[1], row) * width, width);
+  } else if (isa<PutOp>(op)) {
+    y.copyFrom(input);
+    for (int64_t row = 0; row < x[1].getShape()[0] && !isInterruptedAt(row);
+         ++row)
+      putWindow(x[1].getArray().slice(0, row, 1), y, /*axis=*/0,
+                readIndex(x[2], row));
   } else {
     return false;
   }
@@ -220,9 +226,31 @@ bool topos::needsPreparing(func::FuncOp function) {
   return false;
 }
 
+static SmallVector<Tensor> toTensors(ArrayRef<Datum> operands) {
+  return llvm::map_to_vector(operands, [](const Datum &operand) {
+    return operand.getArray().storage.reshape(operand.getShape());
+  });
+}
+
+static Results runMatrixOp(Operation *op, ArrayRef<Datum> x) {
+  SmallVector<Tensor> y;
+  Data results;
+  for (Type type : op->getResultTypes()) {
+    if (Error error =
+            Tensor::allocate(*getHostSpec(type)).moveInto(y.emplace_back()))
+      return error;
+    results.push_back(Datum::fromTensor(y.back(), type));
+  }
+  computeMatrixOp(op, toTensors(x), y);
+  return results;
+}
+
 Results interpreter::runToposOp(Machine &, Operation *op, Operands x) {
   if (op->hasTrait<trait::Request>())
     return refuse(op, "must be expanded by --topos-autodiff first");
+  if (isa<CholeskyOp, EighOp, LuOp, QrOp, SolveLowerOp, SolveOp>(op) &&
+      hasStaticTypes(op))
+    return runMatrixOp(op, x);
   std::optional<TensorSpec> spec;
   if (op->getNumResults() == 1)
     spec = getHostSpec(op->getResult(0).getType());
@@ -252,10 +280,7 @@ Results interpreter::runToposOp(Machine &, Operation *op, Operands x) {
   Datum result = Datum::fromTensor(*y, type);
   if (rearrange(op, x, result.getArray()))
     return give(std::move(result));
-  auto tensors = llvm::map_to_vector(x, [](const Datum &operand) {
-    return operand.getArray().storage.reshape(operand.getShape());
-  });
-  if (Error error = compute(op, tensors, *y))
+  if (Error error = compute(op, toTensors(x), *y))
     return error;
   return give(std::move(result));
 }

@@ -153,14 +153,37 @@ def test_ties_zeros_and_kinks(order, element, engine):
 NOT_LINEAR = {head.split()[0] for head in FORMULAS}
 LINEAR = {name for name, op in OPS.items() if op.kind in (Kind.MOVES, Kind.SUMS)} - NOT_LINEAR
 LINEAR.add("convert")
+ALGORITHMS = {"recurrence", "scatter_max", *(n for n, op in OPS.items() if op.kind == Kind.MATRIX)}
 
 
 def test_every_op_is_covered():
-    give_integers = {"compare", "argmax_along"}
-    requests = {"grad", "vjp", "jvp"}
+    give_integers = {"compare", "argmax_along", "argsort"}
+    requests = {"grad", "vjp", "jvp", "vmap"}
     names = {name.removeprefix("topos.") for name in list_op_names()} - requests
-    assert names == LINEAR | NOT_LINEAR | give_integers
+    assert names == LINEAR | NOT_LINEAR | ALGORITHMS | give_integers
     assert {head.split()[1] for head in FORMULAS if head.startswith("map")} == set(MAPS)
+
+
+def test_lowered_algorithms_have_the_slopes_of_their_values():
+    def use_all(x):
+        a = x @ x.T + np.eye(3)
+        parts = [
+            topos.cumprod(x, 1),
+            x.at[[0, 0]].max(x[1:]),
+            topos.linalg.cholesky(a),
+            topos.linalg.solve_triangular(a, topos.linalg.solve(x, a)),
+            topos.linalg.det(x),
+            *topos.linalg.qr(x),
+            *topos.linalg.eigh(a),
+        ]
+        return sum(topos.sin(part).sum() for part in parts)
+
+    x, direction = np.random.default_rng(0).normal(size=(2, 3, 3))
+    text = topos.jit(use_all).lower(x).mlir
+    assert all(f"topos.{name} " in text for name in ALGORITHMS)
+    lowered = topos.load(support.opt(text, "--convert-topos-to-linalg"))
+    slope = (use_all(x + 1e-6 * direction) - use_all(x - 1e-6 * direction)) / 2e-6
+    assert np.vdot(topos.jit(topos.grad(lowered))(x), direction) == pytest.approx(slope, rel=1e-6)
 
 
 @pytest.mark.parametrize("order", ORDERS)

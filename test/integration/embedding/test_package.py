@@ -69,7 +69,7 @@ def test_embedding_example(prefix, tmp_path):
         values = ",".join(line.partition("=")[2] for line in printed.splitlines())
         np.testing.assert_allclose(np.array(values.split(","), float), expected, rtol=1e-6)
 
-    layers = {"Autodiff", "Derivatives", "Dialect", "Simplify", "Support", "Vectors"}
+    layers = {"Autodiff", "Batching", "Derivatives", "Dialect", "Simplify", "Support", "Vectors"}
     rules = {"DialectRules", "LinalgRules", "UpstreamRules"}
     assert get_layers(tmp_path, "geo-opt") == layers | rules
     assert get_layers(tmp_path, "geo-run") > {"Codegen", "JIT", "Source"}

@@ -207,6 +207,10 @@ def move(function: Callable[..., Array], *operands: Bounds) -> Bounds:
     return Bounds(low, low if is_sure else function(*(x.high for x in operands)))
 
 
+def anything(type_: str) -> Bounds:
+    return Bounds.point(np.zeros(shape_of(type_), dtype_of(type_))).forget(True)
+
+
 def enclose_wide(op: Statement, operands: Sequence[Bounds]) -> Bounds:
     name, entry = op.name.removeprefix("topos."), look_up(op)
     dtype = widen(np.zeros((), dtype_of(op.types[0]))).dtype
@@ -221,9 +225,19 @@ def enclose_wide(op: Statement, operands: Sequence[Bounds]) -> Bounds:
     def is_uncertain() -> Array:
         return ~x.is_point | ~last.is_point
 
-    takes_indices = name in ("one_hot", "gather", "scatter", "narrow_at", "update_at", "random")
-    if takes_indices and not last.is_point.all():
-        return Bounds.point(np.zeros(shape_of(op.types[0]), dtype)).forget(True)
+    takes_indices = name in (
+        "one_hot",
+        "gather",
+        "scatter",
+        "narrow_at",
+        "update_at",
+        "random",
+        "put",
+        "scatter_max",
+    )
+    is_in_doubt = entry.kind == Kind.IN_ORDER and is_uncertain().any()
+    if is_in_doubt or (takes_indices and not last.is_point.all()):
+        return anything(op.types[0])
 
     match name:
         case "add" | "sub" | "mul" | "neg" | "convert" if not is_float(x.low.dtype):
@@ -260,6 +274,11 @@ def enclose_wide(op: Statement, operands: Sequence[Bounds]) -> Bounds:
             return accumulate(np.matmul, *operands)
         case _ if entry.kind == Kind.SUMS:
             return accumulate(lambda y: evaluate_wide(op, y, *(i.low for i in operands[1:])), x)
+        case "scatter_max":
+            is_unknown = evaluate_wide(
+                op, *(np.int32(y.is_unknown) for y in operands[:2]), last.low
+            )
+            return move(evaluate, *operands).forget(is_unknown > 0)
         case "max_along":
             return move(lambda y: y.squeeze(op.axis), reduce_max(x, op.axis))
         case "argmax_along":
@@ -275,7 +294,7 @@ def enclose_wide(op: Statement, operands: Sequence[Bounds]) -> Bounds:
             shift = reduce_max(x, axis)
             total = corners(np.add, shift, log_sum_of_shifted(x, shift, axis))
             return move(lambda y: y.squeeze(axis), total.forget(np.isinf(shift.low)))
-    assert entry.kind == Kind.MOVES, op.line
+    assert entry.kind in (Kind.MOVES, Kind.IN_ORDER), op.line
     return move(evaluate, *operands)
 
 
@@ -335,6 +354,8 @@ def enclose_block(block: Sequence[Statement], values: dict[str, Bounds]) -> None
             enclose_block(taken, values)
             yields = taken[-1].operands if op.results else []
             values.update(zip(op.results, map(values.get, yields), strict=True))
+        elif op.name.startswith("topos.") and look_up(op).kind == Kind.MATRIX:
+            values.update(zip(op.results, map(anything, op.types), strict=True))
         elif op.name.startswith("topos."):
             values[op.results[0]] = enclose_op(op, [values[name] for name in op.operands])
         elif op.name != "scf.yield":

@@ -74,6 +74,15 @@ class Builder:
             self.unused[value] = None
         return value
 
+    def define_all(
+        self, line: str, like: Sequence[Value], operands: Sequence[Value]
+    ) -> list[Value]:
+        """Adds the op `line`, whose results have the types of `like`."""
+        name = self.new((), "").name
+        self.block.append(Statement.parse(f"{name}:{len(like)} = {line}"))
+        results = (Value(f"{name}#{i}", x.shape, x.element) for i, x in enumerate(like))
+        return [self.define(result, operands) for result in results]
+
     def input(self, array: Array) -> Value:
         value = self.new(array.shape, element_type(array.dtype))
         self.inputs[value] = array

@@ -20,7 +20,7 @@ from numerics.builder import (
 )
 from numerics.ir import Array, Function, Output, Statement
 from numerics.models import make_models
-from numerics.ops import OPS
+from numerics.ops import OPS, Kind
 from numerics.reference import PREDICATES
 from numerics.style import BATCHED, DEEP, DEPTHS, MODELS, SMALL, WIDE, Style
 
@@ -350,6 +350,15 @@ class Generator(Builder):
         indices = self.indices((count,), vocab)
         return self.op(f"selection {{}} vocab {vocab}", [indices], (count, vocab), "selection")
 
+    def draw_heads(self, x: Value) -> Value:
+        """The same work on each slice, side by side."""
+        count, width = self.random.randint(3, 5), self.random.randint(1, 9)
+        x = self.fit(x, (self.random.randint(1, 9), count * width), self.element(FLOATS))
+        heads = [self.resize(x, 1, width, head * width) for head in range(count)]
+        return self.op(
+            "concat {} axis 1", [self.op("mul {}", [y, y], y.shape) for y in heads], x.shape
+        )
+
     def draw_rows(self, x: Value) -> Value:
         x, _ = self.with_axis(x)
         rows = self.extent(x.shape[1:])
@@ -376,15 +385,6 @@ class Generator(Builder):
         return self.op(self.random.choice(["sub {}", "add {}"]), operands, x.shape)
 
     # Loops, calls and requests.
-
-    def define_all(
-        self, line: str, like: Sequence[Value], operands: Sequence[Value]
-    ) -> list[Value]:
-        """Adds the op `line`, whose results have the types of `like`."""
-        name = self.new((), "").name
-        self.block.append(Statement.parse(f"{name}:{len(like)} = {line}"))
-        results = (Value(f"{name}#{i}", x.shape, x.element) for i, x in enumerate(like))
-        return [self.define(result, operands) for result in results]
 
     def checkpoint(self) -> str:
         return " {topos.checkpoint}" if self.chance(0.3) else ""
@@ -472,7 +472,7 @@ class Generator(Builder):
         else:
             y = callee.chain(y, self.random.randint(1, 3 if self.style.is_large else 5))
         y = callee.among(y, FLOATS)
-        others = [] if model else ["call", "jvp", "jvp"]
+        others = [] if model else ["call", "jvp", "jvp", *["vmap"] * 3 * (self.scale == SMALL)]
         kind = self.random.choice(["grad", "grad", "vjp", "vjp", *others])
         if kind == "grad":
             y = callee.op("sum {}", [y], ())
@@ -487,6 +487,8 @@ class Generator(Builder):
             arguments.append(
                 self.make(value.shape, value.element) if is_free else self.input(array)
             )
+        if kind == "vmap":
+            return self.request_batch(name, arguments, y)
         floating = [i for i, value in enumerate(arguments) if value.element in FLOATS]
         positions = [i for i in floating if i == 0 or model or self.chance(0.6)][::-1]
         wrt = [arguments[i] for i in positions]
@@ -512,6 +514,20 @@ class Generator(Builder):
                 for pair in zip(wrt, results[1:], strict=True)
             ]
         return results[-1]
+
+    def request_batch(self, callee: str, arguments: list[Value], y: Value) -> Value:
+        """Only floats differ among the entries, since other inputs may be indices."""
+        size = self.random.randint(1, 3)
+        over = [i for i in range(len(arguments)) if i == 0 or self.chance(0.6)]
+        for i in over:
+            x = arguments[i]
+            differs = x.element in FLOATS and self.chance(0.8)
+            arguments[i] = (
+                self.fit(x, (size, *x.shape), x.element) if differs else self.repeat(x, 0, size)
+            )
+        batch = Value("", (size, *y.shape), y.element)
+        line = f"topos.vmap {callee}({names(arguments)}) over {over} : ({types(arguments)}) -> {batch.type}"
+        return self.define_all(line, [batch], arguments)[0]
 
     # Whole functions.
 
@@ -548,6 +564,7 @@ class Generator(Builder):
             self.draw_attention: layers * grows,
             self.draw_normalization: 1 + layers,
             self.draw_sum_of_pads: 0.7 * grows,
+            self.draw_heads: 0.5,
             self.draw_rows: 2,
             self.draw_sparse_update: 1,
             self.draw_loop: nested,
@@ -555,7 +572,11 @@ class Generator(Builder):
             self.draw_recurrence: nested / 2,
             self.draw_recurrent_gradient: 0.8 * (self.depth == 0),
             self.draw_request: (1.3 + layers) * nested,
-            **{partial(op.draw, self): 1 for op in OPS.values() if op.draw},
+            **{
+                partial(op.draw, self): 0.2 if op.kind == Kind.MATRIX else 1
+                for op in OPS.values()
+                if op.draw
+            },
         }
 
     def draw(self, x: Value) -> Value:

@@ -61,10 +61,12 @@ class Statement:
 
     @staticmethod
     def parse(line: str) -> "Statement":
-        match = re.fullmatch(r"(?:(%[\w.-]+)(?::(\d+))? = )?([\w.]+)(.*)", line.strip())
+        match = re.fullmatch(r"(?:(%[\w.,% -]+?)(?::(\d+))? = )?([\w.]+)(.*)", line.strip())
         assert match, line
         result, count, name, rest = match.groups()
-        results = [f"{result}#{i}" for i in range(int(count))] if count else [result] * bool(result)
+        results = (
+            [f"{result}#{i}" for i in range(int(count))] if count else NAME.findall(result or "")
+        )
         head, _, types = rest.partition(" -> " if line.endswith("{") else " : ")
         result_types = TYPE.findall(re.split(" -> | to | into ", types)[-1])
         return Statement(results, name, head, result_types, line.strip())

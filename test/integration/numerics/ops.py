@@ -7,12 +7,13 @@ import enum
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from numerics import reference
 from numerics.batch import Case
-from numerics.builder import ELEMENTS, FLOATS, MAPS, NUMBERS, Builder, Value
+from numerics.builder import ELEMENTS, FLOATS, MAPS, NUMBERS, Builder, Value, replace, types
 from numerics.ir import Array, Shape, Statement, is_float, tensor
 from numerics.reference import PREDICATES, widen
 from numerics.style import special_values
@@ -65,6 +66,8 @@ class Kind(enum.Enum):
     MOVES = "It only moves or makes elements."
     MONOTONIC = "It is monotonic in each operand."
     SUMS = "It adds elements of its first operand, in any order."
+    IN_ORDER = "It rounds as the interpreter does."
+    MATRIX = "Nothing. python/numpy/test_linalg.py has its cases, which need matrices of some kind."
     OTHER = "It has a rule of its own there."
 
 
@@ -73,7 +76,7 @@ class Op:
     kind: Kind
     elements: Sequence[str]
     # From the statement and its operands, with 16-bit floats widened, before any rounding to them.
-    evaluate: Callable[..., Array]
+    evaluate: Callable[..., Array] | None
     cases: Callable[[Samples], list[Case]]
     # How far libm may be from NumPy's f64 result, rounded. At 0, the bits must be the same.
     ulps: int = 0
@@ -119,6 +122,88 @@ def draw_iota(b: Builder, x: Value) -> Value:
 def draw_reverse(b: Builder, x: Value) -> Value:
     x, axis = b.with_axis(x)
     return b.op(f"reverse {{}} axis {axis}", [x], x.shape)
+
+
+def draw_argsort(b: Builder, x: Value) -> Value:
+    x, axis = b.with_axis(b.among(x, NUMBERS))
+    count = b.random.choice([x.shape[axis], b.random.randint(1, x.shape[axis])])
+    head = f"argsort {{}} axis {axis} count {count}{draw_flag(b, 'descending')}"
+    return b.op(head, [x], replace(x.shape, axis, count), "i32")
+
+
+def draw_flag(b: Builder, name: str) -> str:
+    return flag(name, b.chance(0.5))
+
+
+def flag(name: str, is_set: bool) -> str:
+    return f" {{{{{name} = true}}}}" * is_set
+
+
+def draw_scan(name: str, b: Builder, x: Value) -> Value:
+    x, axis = b.with_axis(b.among(x, NUMBERS))
+    operands = [b.make(x.shape, x.element), x] if name == "recurrence" else [x]
+    return b.op(f"{name} {{}} axis {axis}{draw_flag(b, 'reverse')}", operands, x.shape)
+
+
+def draw_row_update(name: str, b: Builder, x: Value) -> Value:
+    x, _ = b.with_axis(b.among(x, NUMBERS))
+    count, vocab = b.extent(x.shape[1:]), x.shape[0]
+    indices = b.indices((count,), vocab)
+    chosen = b.op(f"selection {{}} vocab {vocab}", [indices], (count, vocab), "selection")
+    return b.op(f"{name} {{}}", [x, b.make((count, *x.shape[1:]), x.element), chosen], x.shape)
+
+
+def draw_matrix_op(name: str, b: Builder, x: Value) -> Value:
+    *batch, n = *b.random.choice([(), (), (2,), (1, 3)]), b.random.randint(1, 6)
+    rows = n + b.random.randint(0, 2) * (name == "qr")
+    a = b.fit(x, (*batch, rows, n), x.element if x.element == "f64" else "f32")
+    if name.startswith("solve"):
+        rhs = b.make((*batch, n, b.random.randint(1, 5)), a.element)
+        option = draw_flag(b, "transposed" if name == "solve" else "unit_diagonal")
+        return b.op(f"{name} {{}}{option}", [a, rhs], rhs.shape)
+    if name == "cholesky":
+        return b.op("cholesky {}", [b.matmul(a, b.transpose(a))], a.shape)
+    forms = {
+        "lu": [(a.shape, a.element), (a.shape[:-1], "i32")],
+        "qr": [(a.shape, a.element), ((*batch, n, n), a.element)],
+        "eigh": [(a.shape[:-1], a.element), (a.shape, a.element)],
+    }[name]
+    like = [Value("", *form) for form in forms]
+    return b.random.choice(
+        b.define_all(f"topos.{name} {a.name} : {a.type} -> {types(like)}", like, [a])
+    )
+
+
+def list_scans(s: Samples, count: int) -> list[Case]:
+    return [
+        s.each(
+            x,
+            *[sample(s.element, *x.shape, seed=1)] * (count - 1),
+            head=f"{{}} axis {axis}{flag('reverse', axis == 2)}",
+        )
+        for x, axis in [*s.lines(), (s.x[:1], 0)]
+    ]
+
+
+def list_sorts(s: Samples) -> list[Case]:
+    return [
+        s.case(
+            f"{{}} axis {axis} count {count}{flag('descending', is_descending)}",
+            [x],
+            replace(x.shape, axis, count),
+            "i32",
+        )
+        for x, axis in [(s.wide, 0), (s.wide, 2), (np.append(s.b, s.a), 0)]
+        for count, is_descending in [(x.shape[axis], False), (x.shape[axis] - 1, True), (3, True)]
+    ]
+
+
+def list_row_updates(s: Samples) -> list[Case]:
+    rows = sample(s.element, 5, 19, 5)
+    return [
+        s.case("{}", [s.x, rows, INDICES % 2], s.x.shape, vocab=3),
+        s.case("{}", [s.a, s.b, np.arange(s.a.size)], s.a.shape, vocab=s.a.size),
+    ]
 
 
 INDICES = np.array([2, 0, 2, 1, 2], np.int64)
@@ -322,6 +407,36 @@ OPS = {
             s.case("{}", [s.minus_zeros, np.array([1, 1], np.int32)], (2, 2), vocab=2),
         ],
     ),
+    "put": Op(
+        Kind.MOVES, ELEMENTS, reference.put, list_row_updates, draw=partial(draw_row_update, "put")
+    ),
+    "scatter_max": Op(
+        Kind.OTHER,
+        NUMBERS,
+        reference.scatter_max,
+        list_row_updates,
+        draw=partial(draw_row_update, "scatter_max"),
+    ),
+    # Order.
+    "argsort": Op(Kind.IN_ORDER, NUMBERS, reference.argsort, list_sorts, draw=draw_argsort),
+    "cumsum": Op(
+        Kind.SUMS,
+        NUMBERS,
+        reference.scan,
+        partial(list_scans, count=1),
+        draw=partial(draw_scan, "cumsum"),
+    ),
+    "recurrence": Op(
+        Kind.IN_ORDER,
+        NUMBERS,
+        reference.scan,
+        partial(list_scans, count=2),
+        draw=partial(draw_scan, "recurrence"),
+    ),
+    **{
+        name: Op(Kind.MATRIX, (), None, lambda s: [], draw=partial(draw_matrix_op, name))
+        for name in ("cholesky", "lu", "qr", "eigh", "solve_lower", "solve")
+    },
 }
 
 

@@ -164,3 +164,37 @@ def scatter(op: Statement, rows: Array, indices: Array) -> Array:
     total = np.zeros(op.shape, rows.dtype)
     np.add.at(total, indices, rows)
     return total
+
+
+def put(op: Statement, table: Array, rows: Array, indices: Array) -> Array:
+    table = table.copy()
+    for row, index in zip(rows, indices, strict=True):
+        table[index] = row
+    return table
+
+
+def scatter_max(op: Statement, table: Array, rows: Array, indices: Array) -> Array:
+    table = table.copy()
+    for row, index in zip(rows, indices, strict=True):
+        table[index] = maximum(table[index], row)
+    return table
+
+
+def argsort(op: Statement, x: Array) -> Array:
+    if "descending" in op.head:
+        backwards = np.flip(np.argsort(np.flip(x, op.axis), op.axis, stable=True), op.axis)
+        order = x.shape[op.axis] - 1 - backwards
+    else:
+        order = np.argsort(x, op.axis, stable=True)
+    return order.take(range(op.number("count")), op.axis)
+
+
+def scan(op: Statement, *operands: Array) -> Array:
+    """The operands are the factors, if there are any, and the terms."""
+    step = -1 if "reverse" in op.head else 1
+    *factors, y = (np.moveaxis(x, op.axis, 0)[::step].copy() for x in operands)
+    if not factors:
+        y = np.add.accumulate(y, dtype=y.dtype)
+    for i in range(1, len(y) if factors else 0):
+        y[i : i + 1] += factors[0][i : i + 1] * y[i - 1 : i]
+    return np.moveaxis(y[::step], 0, op.axis)

@@ -64,9 +64,10 @@ CASES = list_cases("f32") + list_cases("i32")
 
 
 def test_every_op_has_an_entry_and_a_case():
-    plain = list_op_names() - {"topos.grad", "topos.vjp", "topos.jvp"}
+    plain = list_op_names() - {"topos.grad", "topos.vjp", "topos.jvp", "topos.vmap"}
     assert {f"topos.{name}" for name in OPS} == plain
-    assert {op.name for case in CASES for op in case.statements()} == plain
+    on_matrices = {f"topos.{name}" for name, op in OPS.items() if op.kind == Kind.MATRIX}
+    assert {op.name for case in CASES for op in case.statements()} == plain - on_matrices
 
 
 @pytest.mark.parametrize("is_ranked", [True, False])

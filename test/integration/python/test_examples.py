@@ -109,6 +109,12 @@ def test_the_pinn_approaches_the_exact_solution(tmp_path):
     assert figure("largest error", run_example("pinn.py", tmp_path, "--steps=1000")) < 0.02
 
 
+@pytest.mark.parametrize("name", ["private_sgd.py", "gaussian_process.py", "neural_ode.py"])
+def test_an_example_finds_its_known_answer(name):
+    """Each fails by itself if it does not."""
+    assert "as expected" in command(sys.executable, EXAMPLES / name)
+
+
 def test_llamas_cache_gives_the_logits_of_one_pass():
     output = command(sys.executable, EXAMPLES / "llama.py", "--tokens=5")
     assert figure("largest difference from one pass", output) < 1e-4

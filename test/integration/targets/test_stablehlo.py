@@ -71,6 +71,16 @@ def test_integer_arithmetic(dtype):
     check(lambda a, b: (a // b, a % b, b // a, b % a, a**b, (a > 2) & (b < 9)), a, b)
 
 
+def test_matrices_and_batches():
+    def compute(x):
+        a, linalg = x @ x.T + np.eye(5), topos.linalg
+        factors = linalg.cholesky(a), linalg.qr(x[:, :3]), linalg.eigh(a), linalg.slogdet(x)
+        halved = topos.while_loop(lambda y: abs(y).max() > 1, lambda y: topos.tan(y / 4), x)
+        return factors, topos.grad(lambda x: linalg.solve(x, a).sum())(x), halved
+
+    check(lambda x: topos.tree.leaves(topos.vmap(compute)(x)), normal(2, 5, 5))
+
+
 def test_float_arithmetic():
     a, b = np.array([7.5, -7.5, 0.0, -0.3, 4.0]), np.array([2.0, 2.0, -3.0, -0.25, np.inf])
     check(lambda a, b: (a // b, a % b, topos.floor(a), abs(a), topos.isnan(a / a)), a, b)

@@ -1,4 +1,4 @@
 topos_add_library(DialectRules
-  SOURCES DenseLayers.cpp Topos.cpp ToposTerm.cpp
+  SOURCES Algorithms.cpp DenseLayers.cpp Topos.cpp ToposTerm.cpp
   LINK ToposDialect ToposUpstreamRules
 )

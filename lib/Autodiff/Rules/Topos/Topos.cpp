@@ -205,16 +205,6 @@ struct ToposFormulas : ElementwiseFormulas<ToposFamily> {
 // Models
 //===----------------------------------------------------------------------===//
 
-template <typename Base>
-struct Static : Base {
-  StringRef getObstacle(Operation *op) const {
-    if (hasStaticTypes(op))
-      return {};
-    return "its shapes are not static; fix the arguments' shapes and run "
-           "--topos-infer-shapes first";
-  }
-};
-
 template <typename Op>
 struct PartialsRule : Static<FormulaRule<PartialsRule<Op>, Op, ToposFormulas>> {
   bool ignoresMagnitude(Operation *op, OpOperand &use) const {
@@ -311,7 +301,8 @@ void topos::registerToposDerivatives(DialectRegistry &registry) {
                  BroadcastAlongOp, ReshapeOp, PermuteOp, ReverseOp, NarrowOp,
                  PadOp, UnfoldOp, FoldOp, ConvertOp>(*context);
     attachToEach<ZeroRule, LeafOp, IotaOp, StepOp, ArgmaxAlongOp, DetachOp,
-                 SelectionOp, OneHotOp, RandomOp>(*context);
+                 SelectionOp, OneHotOp, RandomOp, ArgsortOp>(*context);
+    attachAlgorithmRules(*context);
     attachRules<RowRule<GatherOp, ScatterOp>, RowRule<ScatterOp, GatherOp>,
                 ConcatRule, NarrowAtRule, UpdateAtRule>(*context);
   });

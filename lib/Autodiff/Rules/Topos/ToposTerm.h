@@ -52,6 +52,20 @@ using ToposTerm = ToposFamily::Term;
 ToposTerm guardCotangent(ToposTerm product, ToposTerm g);
 ToposTerm guardTangent(ToposTerm product, ToposTerm t, ToposTerm partial);
 
+/// A rule that needs static shapes.
+template <typename Base>
+struct Static : Base {
+  llvm::StringRef getObstacle(mlir::Operation *op) const {
+    if (hasStaticTypes(op))
+      return {};
+    return "its shapes are not static; fix the arguments' shapes and run "
+           "--topos-infer-shapes first";
+  }
+};
+
+/// Attaches the rules of Algorithms.cpp.
+void attachAlgorithmRules(mlir::MLIRContext &context);
+
 } // namespace topos
 
 #endif // TOPOS_AUTODIFF_RULES_TOPOS_TOPOSTERM_H

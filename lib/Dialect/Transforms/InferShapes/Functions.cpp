@@ -209,6 +209,24 @@ LogicalResult Refiner::visitRequest(Operation *request) {
   return success();
 }
 
+LogicalResult Refiner::visitVmap(VmapOp request) {
+  auto callee = symbols.lookup<func::FuncOp>(request.getCallee());
+  if (!callee)
+    return success();
+  absorbCasts(request.getArgumentsMutable());
+  FailureOr<func::FuncOp> version = specialize(
+      request, callee, request.getEntryTypes(callee.getArgumentTypes()));
+  if (failed(version))
+    return failure();
+  request.setCallee(version->getName());
+  for (auto [result, type] :
+       llvm::zip(request.getResults(), version->getResultTypes()))
+    if (failed(refineBy(result,
+                        VmapOp::getBatchType(type, request.getBatchSize()))))
+      return failure();
+  return success();
+}
+
 void Refiner::eraseUnusedFunctions() {
   if (erasable.empty())
     return;

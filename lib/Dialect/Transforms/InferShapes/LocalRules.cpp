@@ -29,7 +29,8 @@ static LogicalResult refineToposOp(InferTypeOpInterface op) {
           op->getContext(), op->getLoc(), op->getOperands(),
           op->getRawDictionaryAttrs(), op->getPropertiesStorage(), {}, types)))
     return failure();
-  refine(op->getResult(0), types.front());
+  for (auto [result, type] : llvm::zip_equal(op->getResults(), types))
+    refine(result, type);
   return success();
 }
 

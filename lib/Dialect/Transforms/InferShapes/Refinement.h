@@ -11,6 +11,7 @@
 #define TOPOS_LIB_DIALECT_TRANSFORMS_INFERSHAPES_REFINEMENT_H
 
 #include "Simplify/Simplify.h"
+#include "topos/Dialect/Ops.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -77,6 +78,7 @@ private:
   mlir::LogicalResult visitFunction(mlir::func::FuncOp function);
   mlir::LogicalResult visitCall(mlir::func::CallOp call);
   mlir::LogicalResult visitRequest(mlir::Operation *request);
+  mlir::LogicalResult visitVmap(VmapOp request);
   template <typename Op>
   mlir::FailureOr<mlir::func::FuncOp>
   retarget(Op call, mlir::MutableOperandRange operands);

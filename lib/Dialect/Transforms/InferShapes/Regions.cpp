@@ -115,6 +115,7 @@ LogicalResult Refiner::visit(Operation *op) {
   return TypeSwitch<Operation *, LogicalResult>(op)
       .Case([&](func::CallOp call) { return visitCall(call); })
       .Case<GradOp, VjpOp, JvpOp>([&](auto) { return visitRequest(op); })
+      .Case([&](VmapOp request) { return visitVmap(request); })
       .Case<scf::IfOp, scf::IndexSwitchOp>(
           [&](auto) { return visitBranch(op); })
       .Case<scf::ForOp, scf::WhileOp>(

@@ -15,7 +15,7 @@ def _is_definition(value: object) -> bool:
     return inspect.isfunction(value) or inspect.isclass(value)
 
 
-def export_array_functions(namespace: dict[str, Any]) -> None:
+def export_array_functions(namespace: dict[str, Any], prefix: str = "") -> None:
     """Ends a module of the numpy layer, and exports each definition that has no underscore.
 
     Type checkers take those for its exports too, as long as they see no `__all__`.
@@ -26,7 +26,7 @@ def export_array_functions(namespace: dict[str, Any]) -> None:
         if name[0] != "_" and _is_definition(value) and value.__module__ == namespace["__name__"]
     }
     namespace["__all__"] = list(own)
-    array_functions.update(own)
+    array_functions.update({prefix + name: value for name, value in own.items()})
 
 
 def publish(namespace: dict[str, Any]) -> None:

@@ -10,17 +10,28 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from topos._src.core.axes import Axes
-from topos._src.core.host import DType, HostArray, Scalar, Shape, describe, to_host
+from topos._src.core.host import DType, HostArray, Scalar, Shape, describe
 from topos._src.core.names import array_functions
 
-# NumPy's ufuncs that Topos knows under another name.
-_UFUNC_NAMES = {
+# NumPy's functions that Topos knows under another name.
+_NUMPY_NAMES = {
     "absolute": "abs",
-    "bitwise_and": "logical_and",
-    "bitwise_or": "logical_or",
-    "bitwise_xor": "logical_xor",
-    "invert": "logical_not",
+    "fabs": "abs",
+    "amax": "max",
+    "amin": "min",
+    "add.reduce": "sum",
+    "add.accumulate": "cumsum",
+    "multiply.reduce": "prod",
+    "multiply.accumulate": "cumprod",
+    "maximum.reduce": "max",
+    "minimum.reduce": "min",
 }
+
+
+def _find_for_numpy(name: str) -> Callable[..., Any]:
+    if (function := array_functions.get(_NUMPY_NAMES.get(name, name))) is None:
+        raise TypeError(f"numpy.{name} cannot be traced; write it with the functions of topos")
+    return function
 
 
 def _apply(name: str, *arguments: object, **options: object) -> Tracer:
@@ -34,10 +45,6 @@ def _operator(name: str) -> Callable[[Tracer, ArrayLike], Tracer]:
 
 def _reflected(name: str) -> Callable[[Tracer, ArrayLike], Tracer]:
     return lambda self, other: _apply(name, other, self)
-
-
-def _logical(name: str) -> Callable[[Tracer, ArrayLike], Tracer]:
-    return lambda self, other: _apply(name, _boolean(self), _boolean(other))
 
 
 def _dimensions(arguments: tuple[Any, ...]) -> Any:
@@ -94,6 +101,11 @@ class Tracer:
         return self.swapaxes(-1, -2)
 
     @property
+    def at(self) -> Any:
+        """`x.at[index].set(values)` is a changed copy. See `topos.at`."""
+        return _apply("at", self)
+
+    @property
     def value(self) -> HostArray:
         """On a `Tape`, the array that this stands for."""
         raise AttributeError("only a value on a topos.Tape has `.value`")
@@ -139,6 +151,30 @@ class Tracer:
     def var(self, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> Tracer:
         return _apply("var", self, axis, ddof=ddof, keepdims=keepdims)
 
+    def std(self, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> Tracer:
+        return _apply("std", self, axis, ddof=ddof, keepdims=keepdims)
+
+    def prod(self, axis: Axes = None, *, keepdims: bool = False) -> Tracer:
+        return _apply("prod", self, axis, keepdims=keepdims)
+
+    def cumsum(self, axis: int | None = None) -> Tracer:
+        return _apply("cumsum", self, axis)
+
+    def cumprod(self, axis: int | None = None) -> Tracer:
+        return _apply("cumprod", self, axis)
+
+    def argsort(self, axis: int | None = -1) -> Tracer:
+        return _apply("argsort", self, axis)
+
+    def repeat(self, repeats: int | Sequence[int], axis: int | None = None) -> Tracer:
+        return _apply("repeat", self, repeats, axis)
+
+    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tracer:
+        return _apply("diagonal", self, offset, axis1, axis2)
+
+    def dot(self, other: ArrayLike) -> Tracer:
+        return _apply("dot", self, other)
+
     def max(self, axis: Axes = None, *, keepdims: bool = False) -> Tracer:
         return _apply("max", self, axis, keepdims=keepdims)
 
@@ -179,10 +215,7 @@ class Tracer:
         return _apply("subscript", self, index)
 
     def __setitem__(self, index: Any, value: Any) -> NoReturn:
-        raise TypeError(
-            "a traced value cannot be changed; "
-            "make a new one with topos.dynamic_update_slice or topos.where"
-        )
+        raise TypeError("a traced value cannot be changed; write `x = x.at[index].set(values)`")
 
     def __neg__(self) -> Tracer:
         return _apply("negative", self)
@@ -194,7 +227,7 @@ class Tracer:
         return _apply("abs", self)
 
     def __invert__(self) -> Tracer:
-        return _apply("logical_not", _boolean(self))
+        return _apply("invert", self)
 
     __add__ = _operator("add")
     __radd__ = _reflected("add")
@@ -212,9 +245,13 @@ class Tracer:
     __rpow__ = _reflected("power")
     __matmul__ = _operator("matmul")
     __rmatmul__ = _reflected("matmul")
-    __and__ = __rand__ = _logical("logical_and")
-    __or__ = __ror__ = _logical("logical_or")
-    __xor__ = __rxor__ = _logical("logical_xor")
+    __and__ = __rand__ = _operator("bitwise_and")
+    __or__ = __ror__ = _operator("bitwise_or")
+    __xor__ = __rxor__ = _operator("bitwise_xor")
+    __lshift__ = _operator("left_shift")
+    __rlshift__ = _reflected("left_shift")
+    __rshift__ = _operator("right_shift")
+    __rrshift__ = _reflected("right_shift")
     __lt__ = _operator("less")
     __le__ = _operator("less_equal")
     __gt__ = _operator("greater")
@@ -228,16 +265,16 @@ class Tracer:
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         """Serves `array + tracer`, and NumPy's functions that Topos has too."""
-        function = array_functions.get(_UFUNC_NAMES.get(ufunc.__name__, ufunc.__name__))
         if "out" in options:
             raise TypeError(
                 "a traced value cannot be written into a NumPy array; "
                 "write `a = a + b` instead of `a += b`"
             )
-        if function is None or method != "__call__" or options:
-            raise TypeError(f"numpy.{ufunc.__name__} cannot be traced; use the functions of topos")
-        if ufunc.__name__.startswith(("bitwise", "invert")):
-            inputs = tuple(_boolean(operand) for operand in inputs)
+        if method != "__call__":
+            return _find_for_numpy(f"{ufunc.__name__}.{method}")(*inputs, **({"axis": 0} | options))
+        function = _find_for_numpy(ufunc.__name__)
+        if options:
+            raise TypeError(f"numpy.{ufunc.__name__} cannot be traced with `{next(iter(options))}`")
         if ufunc.__name__.startswith(("less", "greater", "equal", "not_equal")):
             # A NumPy scalar on the left of a comparison arrives as an array of rank 0.
             inputs = tuple(x[()] if isinstance(x, np.ndarray) and not x.ndim else x for x in inputs)
@@ -246,16 +283,14 @@ class Tracer:
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if function in (np.shape, np.ndim, np.size):
             return function(np.broadcast_to(0, self.shape), *args[1:], **kwargs)
-        if function.__module__ != "numpy" or function.__name__ not in array_functions:
-            raise TypeError(
-                f"numpy.{function.__name__} cannot be traced; use the functions of topos"
-            )
-        return array_functions[function.__name__](*args, **kwargs)
+        name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+        return _find_for_numpy(name)(*args, **kwargs)
 
     def __bool__(self) -> NoReturn:
         raise TypeError(
             f"cannot branch on {self!r}, which has no value until the function runs. "
-            "Choose with topos.where(condition, a, b), loop with topos.scan, "
+            "Choose with topos.where(condition, a, b) or topos.cond, "
+            "loop with topos.scan or topos.while_loop, "
             "or name the argument in jit(f, static=...) to compile once for each of its values"
         )
 
@@ -281,13 +316,3 @@ def with_weakness(value: Tracer, weak: bool) -> Tracer:
     """The same node as a scalar, which takes the type that it meets, or as a plain array."""
     is_weak = weak and not value.shape
     return type(value)(value.trace, value.node, value.dtype, value.shape, is_weak, value.varied)
-
-
-def _boolean(value: ArrayLike) -> ArrayLike:
-    dtype = value.dtype if isinstance(value, Tracer) else to_host(value).dtype
-    if dtype != np.bool_:
-        raise TypeError(
-            f"`&`, `|`, `^` and `~` take booleans, not {dtype}, and are never bitwise; "
-            "compare first, as in `(x > 0) & (y > 0)`"
-        )
-    return value

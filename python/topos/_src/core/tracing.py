@@ -35,6 +35,8 @@ from topos._src.core.tracer import Adaptation, ArrayLike, Tracer
 from topos._src.core.trees import Structure, Tree
 
 _LIBRARY_PACKAGES = {"topos", "optree"}
+# Roughly the operations that an op on matrices takes for each entry and column.
+_CUBIC_OPS = {"cholesky": 1, "lu": 1, "solve": 1, "solve_lower": 1, "qr": 4, "eigh": 50}
 
 active: ContextVar[Trace | None] = ContextVar("topos.trace", default=None)
 
@@ -265,8 +267,14 @@ class Trace:
         varied = op != "detach" and any(value.varied for value in values)
         result = self.wrap(node, all(value.weak for value in values), varied=varied)
         size = result.size if op in ("gather", "iota") else max(result.size, values[0].size)
+        if op in _CUBIC_OPS:
+            size *= values[0].shape[-1] * _CUBIC_OPS[op]
         self.work += result.size * values[0].shape[-1] if op == "matmul" else size
         return result
+
+    def sibling(self, first: Tracer, position: int) -> Tracer:
+        """Another result of the op that gave `first`."""
+        return self.wrap(self.graph.result(first.node, position), varied=first.varied)
 
     def _record_on_empty(self, op: str, values: list[Tracer], given: dict[str, object]) -> Tracer:
         dtype, shape, element = empty.describe_result(op, values, given)

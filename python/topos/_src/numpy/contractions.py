@@ -11,7 +11,9 @@ from topos._src.core.host import is_float
 from topos._src.core.names import export_array_functions
 from topos._src.core.tracer import Array, ArrayLike, Tracer
 from topos._src.core.tracing import lift, record
+from topos._src.numpy.elementwise import multiply
 from topos._src.numpy.promotion import cast, common_dtype, expand, permuted, reshaped
+from topos._src.numpy.shapes import moveaxis
 
 
 def _product(a: Tracer, b: Tracer) -> Tracer:
@@ -42,6 +44,26 @@ def matmul(a: ArrayLike, b: ArrayLike) -> Array:
     left = a if a.ndim > 1 else a[None]
     product = _product(expand(left, batch + left.shape[-2:]), expand(b, batch + b.shape[-2:]))
     return product if a.ndim > 1 else product.squeeze(-2)
+
+
+@operation
+def dot(a: ArrayLike, b: ArrayLike) -> Array:
+    """Sums over the last axis of `a`, and the only or else the last but one of `b`."""
+    if not np.ndim(a) or not np.ndim(b):
+        return multiply(a, b)
+    a, b = lift(a), lift(b)
+    if b.ndim <= 2:
+        return matmul(a, b)
+    b = lift(moveaxis(b, -2, 0))
+    return lift(matmul(a, b.reshape(len(b), math.prod(b.shape[1:])))).reshape(
+        a.shape[:-1] + b.shape[1:]
+    )
+
+
+@operation
+def outer(a: ArrayLike, b: ArrayLike) -> Array:
+    """Each entry of the flattened `a` times each of the flattened `b`."""
+    return lift(a).ravel()[:, None] * lift(b).ravel()
 
 
 def _parse(subscripts: str, operands: list[Tracer]) -> tuple[list[str], str]:

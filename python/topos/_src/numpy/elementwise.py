@@ -25,6 +25,7 @@ from topos._src.numpy.promotion import (
     is_untyped,
     to_float,
     to_operand,
+    widen,
 )
 
 # Up to this, a whole exponent is a few multiplications, which are faster and closer than powf.
@@ -122,6 +123,13 @@ def floor(x: ArrayLike) -> Array:
     return record("math.floor", x) if is_float(x.dtype) else x
 
 
+@operation
+def ceil(x: ArrayLike) -> Array:
+    """The least whole number that is not below `x`. Its gradient is 0."""
+    x = record("detach", x)
+    return record("math.ceil", x) if is_float(x.dtype) else x
+
+
 def _division(name: str, a: ArrayLike, b: ArrayLike) -> Tracer:
     a, b = align(name, a, b)
     if a.dtype == BOOL:
@@ -172,6 +180,15 @@ def abs(x: ArrayLike) -> Array:
 
 
 @operation
+def sign(x: ArrayLike) -> Array:
+    """-1, 0 or 1, and NaN for NaN. Its gradient is 0."""
+    x = record("detach", x)
+    if x.dtype.kind in "ub":
+        return cast(x != 0, x.dtype)
+    return where(x > 0, 1, where(x < 0, -1, x + 0))
+
+
+@operation
 def exp(x: ArrayLike) -> Array:
     """e to the power `x`."""
     return record("map", to_float(x), kind="exp")
@@ -208,6 +225,12 @@ def cos(x: ArrayLike) -> Array:
 
 
 @operation
+def tan(x: ArrayLike) -> Array:
+    """The tangent."""
+    return record("math.tan", to_float(x))
+
+
+@operation
 def log1p(x: ArrayLike) -> Array:
     """`log(1 + x)`, accurate near 0."""
     return record("map", to_float(x), kind="log1p")
@@ -217,6 +240,15 @@ def log1p(x: ArrayLike) -> Array:
 def expm1(x: ArrayLike) -> Array:
     """`exp(x) - 1`, accurate near 0."""
     return record("map", to_float(x), kind="expm1")
+
+
+@operation
+def logaddexp(a: ArrayLike, b: ArrayLike) -> Array:
+    """`log(exp(a) + exp(b))`, without overflow."""
+    a, b = align("logaddexp", a, b, floating=True)
+    high, low = (widen(lift(where(a >= b, *pair))) for pair in ((a, b), (b, a)))
+    gap = where((a == b) & ~isfinite(a), 0, low - high)
+    return cast(high + log1p(exp(gap)), a.dtype)
 
 
 @operation

@@ -6,20 +6,20 @@ error that names it. A negative one counts from the end.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from topos._src.core.axes import to_axis, to_shape
 from topos._src.core.eager import operation
-from topos._src.core.host import BOOL, I64, HostArray, Shape, to_host
+from topos._src.core.host import I64, Shape
 from topos._src.core.names import array_functions, export_array_functions
 from topos._src.core.tracer import Array, ArrayLike, Tracer
 from topos._src.core.tracing import current, lift, lift_fixed, record
 from topos._src.numpy.ops import gather, narrow, narrow_at, unfold, update_at
 from topos._src.numpy.promotion import broadcast_shapes, from_end, permuted, reshaped
 from topos._src.numpy.shapes import arange, moveaxis
+from topos._src.numpy.subscripts import Masked, expand_subscript
 
 
 @operation
@@ -136,56 +136,11 @@ def _slice(x: Tracer, axis: int, cut: slice) -> Tracer:
     return lift(unfold(span, axis, 1, chosen.step)).squeeze(axis + 1)
 
 
-def _parse_entry(entry: Any) -> list[Any]:
-    """Turns an entry of a subscript into None, `...`, a slice, or arrays of indices."""
-    if entry is None or entry is ... or isinstance(entry, slice):
-        return [entry]
-    if isinstance(entry, Tracer):
-        if entry.dtype == BOOL:
-            raise TypeError(
-                "a traced mask would select a number of entries that is not known; "
-                "use topos.where(mask, x, 0)"
-            )
-        return [entry]
-    array = to_host(entry)
-    if isinstance(entry, list | tuple) and not array.size:
-        array = array.astype(I64)
-    if array.dtype == BOOL and array.ndim > 0:
-        return [_Masked(found, n) for found, n in zip(array.nonzero(), array.shape, strict=True)]
-    if array.dtype.kind not in "iu":
-        raise IndexError(f"an index must be an integer, a slice, None or `...`, not {entry!r}")
-    return [array]
-
-
-@dataclass
-class _Masked:
-    """The true positions along one axis of a mask on the host."""
-
-    indices: HostArray
-    extent: int
-
-
-def _expand_subscript(given: tuple[Any, ...], shape: Shape) -> tuple[list[Any], bool]:
-    """Returns an entry per axis and per None, and whether the index arrays stand together."""
-    entries = [parsed for entry in given for parsed in _parse_entry(entry)]
-    arrays = [i for i, e in enumerate(entries) if isinstance(e, Tracer | np.ndarray | _Masked)]
-    adjacent = not arrays or arrays[-1] - arrays[0] == len(arrays) - 1
-
-    ellipses = [position for position, entry in enumerate(entries) if entry is ...]
-    missing = len(shape) - sum(entry is not None and entry is not ... for entry in entries)
-    if len(ellipses) > 1:
-        raise IndexError("a subscript may hold only one `...`")
-    if missing < 0:
-        raise IndexError(f"{len(shape) - missing} indices are too many for {shape}")
-    at = ellipses[0] if ellipses else len(entries)
-    return [*entries[:at], *[slice(None)] * missing, *entries[at + 1 :]], adjacent
-
-
-def _resolve_indices(entry: Array | _Masked, extent: int, is_callers: bool) -> Array:
+def _resolve_indices(entry: Array | Masked, extent: int, is_callers: bool) -> Array:
     """Indices that are not negative. The caller's own array may change, so it is traced."""
     if isinstance(entry, Tracer):
         return from_end(entry, extent)
-    if isinstance(entry, _Masked):
+    if isinstance(entry, Masked):
         if entry.extent != extent:
             raise IndexError(f"a mask of {entry.extent} entries does not fit an axis of {extent}")
         current().readings.has_host_values = True
@@ -201,7 +156,7 @@ def _subscript(x: ArrayLike, index: Any) -> Array:
     """`x[index]`, by NumPy's rules."""
     x = lift(x)
     given = index if isinstance(index, tuple) else (index,)
-    entries, adjacent = _expand_subscript(given, x.shape)
+    entries, adjacent = expand_subscript(given, x.shape)
     extents = iter(x.shape)
     x = reshaped(x, [1 if entry is None else next(extents) for entry in entries])
 

@@ -37,4 +37,5 @@ def _record(op: str, operands: list[Tracer | float], attributes: dict[str, Any])
 
 _core.set_hook("op", _record)
 _core.set_hook("scalar", lambda number, dtype: current().scalar(_typed(number, dtype), dtype))
+_core.set_hook("result", lambda first, position: current().sibling(first, position))
 _core.set_hook("constant", lift_fixed)

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -134,6 +135,22 @@ def permuted(value: Tracer, order: Sequence[int]) -> Tracer:
     return record("permute", value, order=order)
 
 
+def merge_axes(x: Tracer, axes: list[int]) -> tuple[Tracer, int]:
+    """Turns `axes` into one, and returns where that is."""
+    if len(axes) == 1:
+        return x, axes[0]
+    kept = [axis for axis in range(x.ndim) if axis not in axes]
+    shape = [*(x.shape[axis] for axis in kept), math.prod(x.shape[axis] for axis in axes)]
+    return reshaped(permuted(x, kept + sorted(axes)), shape), len(kept)
+
+
+def keep_axes(result: Tracer, x: Tracer, axes: list[int], keepdims: bool) -> Tracer:
+    """With `keepdims`, gives a reduction of `x` an extent of 1 for each of its `axes`."""
+    if not keepdims:
+        return result
+    return reshaped(result, [1 if axis in axes else n for axis, n in enumerate(x.shape)])
+
+
 def broadcast_shapes(name: str, *shapes: Shape) -> Shape:
     axes = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
     extents = [set(axis) - {1} or {1} for axis in axes]
@@ -215,3 +232,29 @@ def arithmetic_dtype(dtype: DType) -> DType:
     if is_float(dtype):
         return dtype
     return I32 if dtype.itemsize <= 4 else I64
+
+
+def total_dtype(dtype: DType) -> DType:
+    """The type of a sum or a product."""
+    return dtype if is_float(dtype) else np.dtype(np.uint64) if dtype.kind == "u" else I64
+
+
+def _recentre(x: Tracer, origin: DType) -> Tracer:
+    """Maps uint64 onto int64 in order. It wraps, and so is its own inverse."""
+    return x + np.iinfo(I64).min if origin == np.uint64 else x
+
+
+def to_signed(x: Tracer) -> Tracer:
+    """`x` in a type that the ops take, and in the same order."""
+    if is_float(x.dtype):
+        return x
+    return _recentre(cast(x, I32 if np.can_cast(x.dtype, I32) else I64), x.dtype)
+
+
+def from_signed(x: Tracer, origin: DType) -> Tracer:
+    return cast(_recentre(x, origin), origin)
+
+
+def reversed_order(x: Tracer) -> Tracer:
+    """Its own inverse. Negating would not do for the least integer."""
+    return -x if is_float(x.dtype) else ~x

@@ -3,8 +3,6 @@
 import builtins
 import math
 
-import numpy as np
-
 from topos import _core
 from topos._src.core.axes import Axes, to_axes, to_axis
 from topos._src.core.eager import operation
@@ -12,45 +10,38 @@ from topos._src.core.host import BOOL, F64, I32, I64, DType, is_float
 from topos._src.core.names import export_array_functions
 from topos._src.core.tracer import Array, ArrayLike, Tracer
 from topos._src.core.tracing import lift, record
-from topos._src.numpy.elementwise import negative, stop_gradient
+from topos._src.numpy.elementwise import sqrt, stop_gradient
 from topos._src.numpy.ops import narrow
-from topos._src.numpy.promotion import cast, common_dtype, permuted, reshaped, to_float, widen
-
-
-def _restore(result: Tracer, x: Tracer, axes: list[int], keepdims: bool) -> Tracer:
-    if not keepdims:
-        return result
-    return reshaped(result, [1 if axis in axes else n for axis, n in enumerate(x.shape)])
-
-
-def _merge(x: Tracer, axes: list[int]) -> tuple[Tracer, int]:
-    """Turns `axes` into one, and returns where that is."""
-    if len(axes) == 1:
-        return x, axes[0]
-    kept = [axis for axis in range(x.ndim) if axis not in axes]
-    shape = [x.shape[axis] for axis in kept]
-    merged = reshaped(permuted(x, kept + sorted(axes)), [*shape, _count(x, axes)])
-    return merged, len(kept)
+from topos._src.numpy.promotion import (
+    cast,
+    common_dtype,
+    from_signed,
+    keep_axes,
+    merge_axes,
+    reversed_order,
+    to_float,
+    to_signed,
+    total_dtype,
+    widen,
+)
 
 
 @operation
 def sum(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    """The sum. That of booleans or integers is int64, but uint64 keeps its type."""
+    """The sum. That of unsigned integers is uint64, and of other integers or booleans int64."""
     x = lift(x)
     axes = to_axes(axis, x.ndim)
     if is_float(x.dtype):
         # Several steps would round a 16-bit float several times.
-        dtype = x.dtype
         total = widen(x) if 1 < len(axes) < x.ndim else x
     else:
-        dtype = x.dtype if x.dtype == np.uint64 else I64
         total = cast(x, I64)
     if len(axes) == x.ndim:
         total = record("sum", total)
     else:
         for position in sorted(axes, reverse=True):
             total = record("sum_along", total, axis=position)
-    return _restore(cast(total, dtype), x, axes, keepdims)
+    return keep_axes(cast(total, total_dtype(x.dtype)), x, axes, keepdims)
 
 
 def _count(x: Tracer, axis: Axes) -> int:
@@ -84,16 +75,10 @@ def var(x: ArrayLike, axis: Axes = None, *, ddof: int = 0, keepdims: bool = Fals
     return cast(total / builtins.max(_count(x, axis) - ddof, 0), dtype)
 
 
-def _to_signed(x: Tracer) -> Tracer:
-    """`x` in a type that the ops take, and in the same order."""
-    if is_float(x.dtype):
-        return x
-    return _recentre(cast(x, I32 if np.can_cast(x.dtype, I32) else I64), x.dtype)
-
-
-def _recentre(x: Tracer, origin: DType) -> Tracer:
-    """Maps uint64 onto int64 in order. It wraps, and so is its own inverse."""
-    return x + np.iinfo(I64).min if origin == np.uint64 else x
+@operation
+def std(x: ArrayLike, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> Array:
+    """The square root of `var`."""
+    return sqrt(var(x, axis, ddof=ddof, keepdims=keepdims))
 
 
 @operation
@@ -101,22 +86,15 @@ def max(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """The maximum. NaN propagates, and ties share the gradient equally."""
     x = lift(x)
     axes = to_axes(axis, x.ndim)
-    merged, position = _merge(_to_signed(x), axes)
-    largest = _recentre(record("max_along", merged, axis=position), x.dtype)
-    return _restore(cast(largest, x.dtype), x, axes, keepdims)
-
-
-def _reversed_order(x: Tracer) -> Tracer:
-    """Its own inverse. Negating would not do for the least integer."""
-    if is_float(x.dtype):
-        return -x
-    return ~x if x.dtype == BOOL else lift(negative(x)) - 1
+    merged, position = merge_axes(to_signed(x), axes)
+    largest = from_signed(record("max_along", merged, axis=position), x.dtype)
+    return keep_axes(largest, x, axes, keepdims)
 
 
 @operation
 def min(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """The minimum. NaN propagates, and ties share the gradient equally."""
-    return _reversed_order(_reversed_order(lift(x)).max(axis, keepdims=keepdims))
+    return reversed_order(reversed_order(lift(x)).max(axis, keepdims=keepdims))
 
 
 @operation
@@ -124,16 +102,16 @@ def argmax(x: ArrayLike, axis: int | None = None, *, keepdims: bool = False) -> 
     """The index of the earliest maximum, as int32 where that can hold it."""
     x = lift(x)
     axes = to_axes(None, x.ndim) if axis is None else [to_axis(axis, x.ndim)]
-    merged, position = _merge(_to_signed(x), axes)
+    merged, position = merge_axes(to_signed(x), axes)
     dtype = I32 if merged.shape[position] < 2**31 else I64
     indices = record("argmax_along", merged, axis=position, element_type=dtype)
-    return _restore(indices, x, axes, keepdims)
+    return keep_axes(indices, x, axes, keepdims)
 
 
 @operation
 def argmin(x: ArrayLike, axis: int | None = None, *, keepdims: bool = False) -> Array:
     """The index of the earliest minimum."""
-    return argmax(_reversed_order(lift(x)), axis, keepdims=keepdims)
+    return argmax(reversed_order(lift(x)), axis, keepdims=keepdims)
 
 
 @operation
@@ -153,9 +131,9 @@ def logsumexp(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Arr
     """`log(sum(exp(x)))`, without overflow."""
     x = to_float(x)
     axes = to_axes(axis, x.ndim)
-    merged, position = _merge(x, axes)
+    merged, position = merge_axes(x, axes)
     total = record("logsumexp", widen(merged), axis=position)
-    return _restore(cast(total, x.dtype), x, axes, keepdims)
+    return keep_axes(cast(total, x.dtype), x, axes, keepdims)
 
 
 @operation

@@ -98,6 +98,12 @@ def reshape(x: ArrayLike, shape: ShapeLike) -> Array:
 
 
 @operation
+def ravel(x: ArrayLike) -> Array:
+    """The elements as a vector, in row-major order."""
+    return reshape(x, lift(x).size)
+
+
+@operation
 def transpose(x: ArrayLike, axes: ShapeLike | None = None) -> Array:
     """Axis i of the result is axis `axes[i]` of `x`. By default the axes are reversed."""
     x = lift(x)
@@ -187,6 +193,23 @@ def stack(arrays: Sequence[ArrayLike] | Array, axis: int = 0) -> Array:
         if part.shape != parts[0].shape:
             raise ValueError(f"cannot stack {parts[0].shape} and {part.shape}")
     return concatenate([expand_dims(part, axis) for part in parts], axis)
+
+
+def _at_least(rank: int, arrays: Sequence[ArrayLike] | Array) -> list[Tracer]:
+    return [reshaped(x, (1,) * (rank - x.ndim) + x.shape) for x in _unify("stack", arrays)]
+
+
+@operation
+def hstack(arrays: Sequence[ArrayLike] | Array) -> Array:
+    """Joins vectors end to end, and other arrays along their second axis."""
+    parts = _at_least(1, arrays)
+    return concatenate(parts, 0 if parts[0].ndim == 1 else 1)
+
+
+@operation
+def vstack(arrays: Sequence[ArrayLike] | Array) -> Array:
+    """Joins `arrays` along their first axis. A vector counts as a row."""
+    return concatenate(_at_least(2, arrays))
 
 
 @operation

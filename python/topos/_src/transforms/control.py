@@ -5,10 +5,13 @@ import operator
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
+import numpy as np
+
+from topos import _core
 from topos._src.core import trees
 from topos._src.core.eager import operation
-from topos._src.core.host import is_float
-from topos._src.core.tracer import Tracer
+from topos._src.core.host import describe, is_float, is_integer
+from topos._src.core.tracer import ArrayLike, Tracer
 from topos._src.core.tracing import (
     Closure,
     call_site,
@@ -20,12 +23,15 @@ from topos._src.core.tracing import (
     trace_closure,
 )
 from topos._src.core.trees import Tree
-from topos._src.numpy.promotion import adopt, common_dtype, conform, strengthen
+from topos._src.numpy.promotion import adopt, align, common_dtype, conform, strengthen
+from topos._src.transforms.branches import to_condition
 from topos._src.transforms.module import module_mask
 from topos._src.transforms.training import LoopState, hold_updates, read_buffers, write_buffers
 
 P = ParamSpec("P")
 R = TypeVar("R")
+# From the carries and a row of each sequence, to the next carries and the trip's results.
+_Step = Callable[[list[Tracer], list[Tracer]], tuple[list[Any], Tree]]
 
 
 class _Restart(Exception):
@@ -57,7 +63,7 @@ def _retyped(carry: Tracer, new: Tracer) -> Tracer:
 
 def _record_body(
     name: str,
-    step: Callable[[list[Tracer], list[Tracer]], tuple[list[Any], Tree]],
+    step: _Step,
     carries: list[Tracer],
     in_modules: list[bool],
     state: LoopState,
@@ -90,6 +96,28 @@ def _record_body(
         return trees.map(conformed, (new, new_state), (held, held_state)), y
 
     return close(trace, body)
+
+
+def _settle_body(
+    name: str, step: _Step, init: Tree, sequences: list[Tracer]
+) -> tuple[Closure, list[Tracer]]:
+    """Records the body until its carries keep their types. Returns it, and the first carries."""
+    carries = [lift(leaf) for leaf in trees.leaves(init)]
+    state, in_modules = LoopState.start(), [flag is not None for flag in module_mask(init)]
+    while True:
+        try:
+            body = _record_body(name, step, carries, in_modules, state, sequences)
+            return body, [lift(leaf) for leaf in trees.leaves((carries, state))]
+        except _Restart as restart:
+            carries, state = restart.carries, restart.state
+
+
+def _leave(body: Closure, results: list[Tracer]) -> tuple[list[Tracer], Tree]:
+    """Updates the buffers after a loop. Returns the last carries, and the trips' results."""
+    outputs: Any = body.structure.unflatten(results)
+    (last, state), ys = outputs
+    write_buffers(state.buffers)
+    return last, ys
 
 
 def _record_loop(
@@ -128,9 +156,9 @@ def scan(
     `f` is compiled once, whatever the length. With `checkpoint`, the gradient keeps about
     sqrt(length) carries, and recomputes the rest.
     """
-    initial, carry_structure = trees.flatten(init)
+    _, carry_structure = trees.flatten(init)
     rows, row_structure = trees.flatten(xs)
-    carries, sequences = [lift(leaf) for leaf in initial], [lift(leaf) for leaf in rows]
+    sequences = [lift(leaf) for leaf in rows]
     count = _scan_length(sequences, length)
 
     def step(held: list[Tracer], row: list[Tracer]) -> tuple[list[Any], Tree]:
@@ -139,20 +167,69 @@ def scan(
             raise TypeError("the function of a scan must return a pair (carry, y); y may be None")
         return trees.flatten_like(carry_structure, result[0], "the next carry"), result[1]
 
-    state, in_modules = LoopState.start(), [flag is not None for flag in module_mask(init)]
-    while True:
-        try:
-            body = _record_body(symbol_name(f), step, carries, in_modules, state, sequences)
-            break
-        except _Restart as restart:
-            carries, state = restart.carries, restart.state
-
-    carried = [lift(leaf) for leaf in trees.leaves((carries, state))]
-    results = _record_loop(body, carried, sequences, count, reverse, checkpoint)
-    outputs: Any = body.structure.unflatten(results)
-    (last, state), ys = outputs
-    write_buffers(state.buffers)
+    body, carried = _settle_body(symbol_name(f), step, init, sequences)
+    last, ys = _leave(body, _record_loop(body, carried, sequences, count, reverse, checkpoint))
     return carry_structure.unflatten(last), ys
+
+
+@operation
+def while_loop(
+    cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], init_val: Tree
+) -> Any:
+    """Runs `val = body_fun(val)` for as long as `cond_fun(val)` holds, and returns the last `val`.
+
+    It has derivatives of both modes. Under `vmap`, each entry stops at its own trip.
+    """
+    _, structure = trees.flatten(init_val)
+
+    def step(held: list[Tracer], _: list[Tracer]) -> tuple[list[Any], Tree]:
+        return trees.flatten_like(
+            structure, body_fun(structure.unflatten(held)), "the next value"
+        ), None
+
+    def goes_on(held: list[Tracer]) -> Tracer:
+        found, updates = hold_updates(
+            lambda: cond_fun(structure.unflatten(held[: structure.num_leaves]))
+        )
+        if updates:
+            raise TypeError("the condition of a while_loop cannot update buffers")
+        return to_condition(found, "the condition of a while_loop")
+
+    trace = current()
+    body, carried = _settle_body(symbol_name(body_fun), step, init_val, [])
+    test = trace_closure(symbol_name(cond_fun), carried, goes_on)
+    # Nothing bounds the trips.
+    trace.work += _core.worth_compiling
+    nodes = trace.graph.loop(
+        nodes_of(carried),
+        test.function,
+        nodes_of(test.captured),
+        body.function,
+        nodes_of(body.captured),
+        call_site(),
+    )
+    return structure.unflatten(
+        _leave(body, trace.wrap_results(nodes, carried, carried + body.captured))[0]
+    )
+
+
+@operation
+def fori_loop(
+    lower: ArrayLike, upper: ArrayLike, body_fun: Callable[[Any, Any], Any], init_val: Tree
+) -> Any:
+    """Runs `val = body_fun(i, val)` for `i` in `range(lower, upper)`. The bounds may be traced."""
+    for bound in map(lift, (lower, upper)):
+        if bound.shape or not is_integer(bound.dtype):
+            raise TypeError(f"a bound of fori_loop must be one integer, not {describe(bound)}")
+
+    def step(held: tuple[Any, Tree]) -> tuple[Any, Tree]:
+        return held[0] + 1, body_fun(*held)
+
+    if isinstance(lower, int | np.integer) and isinstance(upper, int | np.integer):
+        trips = max(int(upper) - int(lower), 0)
+        return scan(lambda held, _: (step(held), None), (lower, init_val), length=trips)[0][1]
+    first, end = align("fori_loop", lower, upper)
+    return while_loop(lambda held: held[0] < end, step, (first, init_val))[1]
 
 
 def checkpoint(f: Callable[P, R]) -> Callable[P, R]:

@@ -1,4 +1,4 @@
-"""Functions that bring their own reverse rule."""
+"""Functions that bring their own derivative."""
 
 import contextlib
 import functools
@@ -12,7 +12,7 @@ from topos._src.core import trees
 from topos._src.core.axes import to_shape
 from topos._src.core.eager import operation
 from topos._src.core.names import find_global_name
-from topos._src.core.tracer import Array, Tracer
+from topos._src.core.tracer import Array, Tracer, with_weakness
 from topos._src.core.tracing import (
     Closure,
     checked,
@@ -24,8 +24,9 @@ from topos._src.core.tracing import (
     trace_closure,
 )
 from topos._src.core.trees import Tree
-from topos._src.numpy.shapes import zeros_like
-from topos._src.transforms.derivatives import complete, conform_floating
+from topos._src.numpy.promotion import conform
+from topos._src.numpy.shapes import ones_like, zeros_like
+from topos._src.transforms.derivatives import complete, conform_floating, vjp
 from topos._src.transforms.training import hold_updates, mark_keys
 
 # A rule that calls its function on new values needs the rule again, without end. So it is recorded
@@ -57,12 +58,11 @@ def _entered(frame: _Frame) -> Iterator[None]:
         _frames.reset(token)
 
 
-class custom_vjp:
-    """Decorates a function whose reverse derivative `defvjp` will give.
+class _Custom:
+    """A function with the two halves of a reverse rule."""
 
-    The arguments `nondiff_argnums` are not traced, and come first in the call of `bwd`. Forward
-    mode transposes `bwd`, and is an error unless that is linear in the cotangent.
-    """
+    # How to give it one, for the error.
+    _definition: str
 
     def __init__(self, f: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
         functools.update_wrapper(self, f, updated=())
@@ -70,19 +70,13 @@ class custom_vjp:
         self._static = to_shape(nondiff_argnums)
         self._halves: tuple[Callable[..., Any], Callable[..., Any]] | None = None
 
-    def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
-        """Where an argument is differentiated, `fwd(*args)` runs instead of the function, and
-        returns `(output, residuals)`. `bwd(residuals, cotangent)` returns a tuple with the
-        cotangent of each argument, in which None stands for zeros."""
-        self._halves = (fwd, bwd)
-
     def __reduce_ex__(self, protocol: Any) -> str | tuple[Any, ...]:
         return find_global_name(self) or super().__reduce_ex__(protocol)
 
     @operation
     def __call__(self, *args: Any) -> Any:
         if self._halves is None:
-            raise TypeError(f"call {symbol_name(self)}.defvjp(fwd, bwd) before the function")
+            raise TypeError(f"call {symbol_name(self)}.{self._definition} before the function")
         frame = next((frame for frame in reversed(_frames.get()) if frame.owner is self), None)
         if frame is None:
             return _Call(self, args).record(max(_LEAST_ORDER, current().order + 1), is_inner=False)
@@ -97,10 +91,59 @@ class custom_vjp:
         return result
 
 
-class _Call:
-    """One call of a `custom_vjp`, whose traced arguments are `inputs`."""
+class custom_vjp(_Custom):
+    """Decorates a function whose reverse derivative `defvjp` will give.
 
-    def __init__(self, owner: custom_vjp, args: tuple[Any, ...]) -> None:
+    The arguments `nondiff_argnums` are not traced, and come first in the call of `bwd`. Forward
+    mode transposes `bwd`, and is an error unless that is linear in the cotangent.
+    """
+
+    _definition = "defvjp(fwd, bwd)"
+
+    def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
+        """Where an argument is differentiated, `fwd(*args)` runs instead of the function, and
+        returns `(output, residuals)`. `bwd(residuals, cotangent)` returns a tuple with the
+        cotangent of each argument, in which None stands for zeros."""
+        self._halves = (fwd, bwd)
+
+
+class custom_jvp(_Custom):
+    """Decorates a function whose forward derivative `defjvp` will give.
+
+    The arguments `nondiff_argnums` are not traced, and come first in the call of the rule. Reverse
+    mode transposes the rule.
+    """
+
+    _definition = "defjvp(rule)"
+
+    def defjvp(self, rule: Callable[..., Any]) -> Callable[..., Any]:
+        """`rule(primals, tangents)` returns the output and its tangent, which must be linear in
+        `tangents`. This returns `rule`, and so serves as a decorator."""
+
+        def fwd(*args: Any) -> tuple[Tree, Tree]:
+            return self(*args), tuple(x for i, x in enumerate(args) if i not in self._static)
+
+        def bwd(*args: Any) -> Any:
+            *static, primals, cotangent = args
+
+            def push_forward(*tangents: Tree) -> Tree:
+                pair = rule(*static, primals, tangents)
+                if not isinstance(pair, tuple | list) or len(pair) != 2:
+                    raise TypeError("the rule of a custom_jvp must return a pair (output, tangent)")
+                return trees.map(functools.partial(conform, what="a tangent"), pair[1], cotangent)
+
+            # At zeros, a guard would hide an infinite slope.
+            ones = trees.map(lambda x: with_weakness(lift(ones_like(x)), x.weak), primals)
+            return vjp(push_forward, *ones)[1](cotangent)
+
+        self._halves = (fwd, bwd)
+        return rule
+
+
+class _Call:
+    """One call of such a function, whose traced arguments are `inputs`."""
+
+    def __init__(self, owner: _Custom, args: tuple[Any, ...]) -> None:
         assert owner._halves is not None
         self._owner, self._args, self._name = owner, args, symbol_name(owner)
         self._fwd, self._bwd = owner._halves

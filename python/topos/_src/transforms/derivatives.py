@@ -47,7 +47,7 @@ def conform_floating(given: Sequence[Any], values: Sequence[Tracer], what: str) 
     return [conform(zeros(x.shape, x.dtype) if d is None else d, x, what) for d, x in pairs]
 
 
-class _Differentiable:
+class Differentiable:
     """`function`, recorded on `primals`. Its auxiliary result, if any, takes no part."""
 
     def __init__(
@@ -100,30 +100,42 @@ def _check_differentiable(position: int, primal: Tree) -> None:
             )
 
 
+def record_for(
+    f: Callable[..., Any],
+    argnums: int | Sequence[int],
+    has_aux: bool,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+) -> Differentiable:
+    """Records a call of `f` as a function of the arguments `argnums`."""
+    numbers = to_shape(argnums, "argnums")
+    if not all(-len(args) <= number < len(args) for number in numbers):
+        raise TypeError(f"argnums is {argnums}, but there are {len(args)} positional arguments")
+    positions = [number % len(args) for number in numbers]
+    if len(set(positions)) != len(positions):
+        raise ValueError(f"argnums {argnums} names an argument twice")
+    primals = [args[position] for position in positions]
+    current().readings.expect_changes(trees.leaves((args, kwargs)))
+    for position in positions:
+        _check_differentiable(position, args[position])
+
+    def of_primals(*values: Tree) -> Any:
+        chosen = dict(zip(positions, values, strict=True))
+        return f(*(chosen.get(position, arg) for position, arg in enumerate(args)), **kwargs)
+
+    return Differentiable(symbol_name(f), of_primals, primals, has_aux)
+
+
 def value_and_grad(
     f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., tuple[Any, Any]]:
     """Like `grad`, but the new function returns `(f(...), gradient)`."""
-    numbers = to_shape(argnums, "argnums")
+    to_shape(argnums, "argnums")
 
     @operation
     @functools.wraps(f, updated=())
     def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        if not all(-len(args) <= number < len(args) for number in numbers):
-            raise TypeError(f"argnums is {argnums}, but there are {len(args)} positional arguments")
-        positions = [number % len(args) for number in numbers]
-        if len(set(positions)) != len(positions):
-            raise ValueError(f"argnums {argnums} names an argument twice")
-        primals = [args[position] for position in positions]
-        current().readings.expect_changes(trees.leaves((args, kwargs)))
-        for position in positions:
-            _check_differentiable(position, args[position])
-
-        def of_primals(*values: Tree) -> Any:
-            chosen = dict(zip(positions, values, strict=True))
-            return f(*(chosen.get(position, arg) for position, arg in enumerate(args)), **kwargs)
-
-        recorded = _Differentiable(symbol_name(f), of_primals, primals, has_aux)
+        recorded = record_for(f, argnums, has_aux, args, kwargs)
         _check_scalar(recorded)
         results, slopes = recorded.closure.request(Mode.GRAD, recorded.inputs, recorded.wrt)
         gradients: Any = recorded.structure.unflatten(complete(slopes, recorded.inputs))
@@ -133,7 +145,7 @@ def value_and_grad(
     return differentiated
 
 
-def _check_scalar(recorded: _Differentiable) -> None:
+def _check_scalar(recorded: Differentiable) -> None:
     if not recorded.output_structure.is_leaf():
         raise TypeError(
             f"grad needs a function that returns one number, not {recorded.output_structure}; "
@@ -165,7 +177,7 @@ def grad(
     return gradient
 
 
-def _pull_back(recorded: _Differentiable, cotangent: Tree) -> Tree:
+def _pull_back(recorded: Differentiable, cotangent: Tree) -> Tree:
     given: list[Any] = recorded.output_structure.flatten_up_to(cotangent)
     aux = recorded.closure.results[len(recorded.outputs) :]
     seeds = conform_floating(given + [None] * len(aux), recorded.closure.results, "a cotangent")
@@ -175,7 +187,7 @@ def _pull_back(recorded: _Differentiable, cotangent: Tree) -> Tree:
 
 def _record_apart(
     f: Callable[..., Any], primals: Sequence[Tree], has_aux: bool
-) -> Callable[[], _Differentiable]:
+) -> Callable[[], Differentiable]:
     """Records `f` where no trace is active, and keeps what each array that it uses holds now.
 
     The result brings that recording into the trace that is active when it is called.
@@ -188,12 +200,12 @@ def _record_apart(
     kept = [leaf if isinstance(leaf, Scalar) else to_host(leaf).copy() for leaf in leaves]
     arguments: Any = structure.unflatten([trace.argument_for(leaf) for leaf in kept])
     with trace.activated():
-        recorded = _Differentiable(symbol_name(f), f, arguments, has_aux)
+        recorded = Differentiable(symbol_name(f), f, arguments, has_aux)
     whole = close(trace, lambda: recorded.closure.call(recorded.inputs))
     source = whole.function.program({}, {}).mlir(True).encode()
     used = [reading.contents() for reading in trace.read]
 
-    def reopen() -> _Differentiable:
+    def reopen() -> Differentiable:
         current().root().is_exact |= trace.is_exact
         opened = copy.copy(recorded)
         opened.inputs, captured = [lift(leaf) for leaf in kept], [lift(array) for array in used]
@@ -213,9 +225,9 @@ def vjp(f: Callable[..., Any], *primals: Tree, has_aux: bool = False) -> tuple[A
     if active.get() is None and tape is None:
         reopen = _record_apart(f, primals, has_aux)
     else:
-        recorded = operation(lambda x: _Differentiable(symbol_name(f), f, x, has_aux))(primals)
+        recorded = operation(lambda x: Differentiable(symbol_name(f), f, x, has_aux))(primals)
 
-        def reopen() -> _Differentiable:
+        def reopen() -> Differentiable:
             return recorded
 
     # By its values, an operation knows the tape to record on.
@@ -225,7 +237,7 @@ def vjp(f: Callable[..., Any], *primals: Tree, has_aux: bool = False) -> tuple[A
     return (output, pullback, aux) if has_aux else (output, pullback)
 
 
-def _call(recorded: _Differentiable) -> tuple[Tree, Tree]:
+def _call(recorded: Differentiable) -> tuple[Tree, Tree]:
     return recorded.split(recorded.closure.call(recorded.inputs))
 
 
@@ -236,7 +248,7 @@ def jvp(
     """Returns `f(*primals)` and its derivative along `tangents`, then any auxiliary result."""
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise TypeError("jvp takes its primals and its tangents as tuples: jvp(f, (x,), (dx,))")
-    recorded = _Differentiable(symbol_name(f), f, primals, has_aux)
+    recorded = Differentiable(symbol_name(f), f, primals, has_aux)
     given = trees.flatten_like(recorded.structure, tuple(tangents), "the tangents")
     directions = conform_floating(given, recorded.inputs, "a tangent")
     results, found = recorded.closure.request(Mode.JVP, recorded.inputs, recorded.wrt, directions)

@@ -1,0 +1,77 @@
+//===- Batcher.h - Runs ops on a whole batch at once ------------*- C++ -*-===//
+//
+// A batch of tensors is a tensor with a further first axis. One of scalars is a
+// tensor of rank 1, with i64 for index, and one of selections is their indices.
+// All shapes are static.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef TOPOS_BATCHING_BATCHER_H
+#define TOPOS_BATCHING_BATCHER_H
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectRegistry.h"
+#include "mlir/IR/OpDefinition.h"
+
+namespace topos {
+class BatchedFunctions;
+
+/// Stands for a value of the original code.
+struct Batched {
+  mlir::Value value;
+  /// Whether `value` is a batch. If not, all entries share it.
+  bool varies = false;
+};
+
+/// Builds the batched form of some code, and knows what stands for its values.
+class Batcher {
+public:
+  Batcher(mlir::ImplicitLocOpBuilder &builder, int64_t size,
+          BatchedFunctions &functions)
+      : builder(builder), size(size), functions(functions) {}
+
+  mlir::ImplicitLocOpBuilder &getBuilder() const { return builder; }
+  int64_t getSize() const { return size; }
+  BatchedFunctions &getFunctions() const { return functions; }
+  /// Null if there are no batches of `type`.
+  mlir::RankedTensorType getBatchType(mlir::Type type) const;
+
+  Batched lookup(mlir::Value original) const { return values.at(original); }
+  bool varies(mlir::Value original) const { return lookup(original).varies; }
+  /// A batch, in which a shared value is repeated.
+  mlir::Value getBatch(mlir::Value original) const {
+    return toBatch(lookup(original));
+  }
+  mlir::Value toBatch(Batched value) const;
+
+  void set(mlir::Value original, Batched value) { values[original] = value; }
+  void setBatch(mlir::Value original, mlir::Value batch) {
+    set(original, {batch, true});
+  }
+
+  /// Copies `op`, with a batch for each operand and result.
+  mlir::Operation *cloneOnBatches(mlir::Operation *op);
+  /// Runs `op` once for each entry.
+  void runInLoop(mlir::Operation *op);
+  /// Batches the ops of `block`, and returns what its terminator is given.
+  llvm::SmallVector<Batched> run(mlir::Block &block,
+                                 llvm::ArrayRef<Batched> arguments);
+
+private:
+  void run(mlir::Operation *op);
+
+  mlir::ImplicitLocOpBuilder &builder;
+  int64_t size;
+  BatchedFunctions &functions;
+  llvm::DenseMap<mlir::Value, Batched> values;
+};
+
+/// Attaches the rules of the topos ops, and of func, scf and tensor. Linalg's
+/// structured ops and upstream's elementwise ops need none.
+void registerBatchingRules(mlir::DialectRegistry &registry);
+
+} // namespace topos
+
+#include "topos/Batching/Interfaces.h.inc"
+
+#endif // TOPOS_BATCHING_BATCHER_H

@@ -1,0 +1,206 @@
+//===- Functions.cpp - The batched versions of functions ------------------===//
+
+#include "Batching/Functions.h"
+
+#include "Batching/Rules.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::batching;
+
+void BatchedFunctions::getDependentDialects(DialectRegistry &registry) {
+  registry.insert<arith::ArithDialect, func::FuncDialect, linalg::LinalgDialect,
+                  scf::SCFDialect, tensor::TensorDialect>();
+  registerBatchingRules(registry);
+}
+
+static bool hasBatches(const Batcher &batcher, TypeRange types) {
+  return llvm::all_of(types,
+                      [&](Type type) { return batcher.getBatchType(type); });
+}
+
+/// Buffers are among what has no batches, so the order of effects is no worry.
+static bool canBatchOps(const Batcher &batcher, func::FuncOp function) {
+  auto check = [&](Operation *op) -> WalkResult {
+    return success(hasBatches(batcher, op->getResultTypes()));
+  };
+  return function.getBody().hasOneBlock() &&
+         !function.walk(check).wasInterrupted();
+}
+
+BatchedFunctions::Version BatchedFunctions::build(func::FuncOp original,
+                                                  int64_t size,
+                                                  const Pattern &arguments,
+                                                  bool isWhole) {
+  ImplicitLocOpBuilder b(original.getLoc(), original.getContext());
+  Batcher batcher(b, size, *this);
+  if (!hasBatches(batcher, original.getArgumentTypes()) ||
+      !hasBatches(batcher, original.getResultTypes()))
+    return {};
+
+  SmallVector<Type> types(original.getArgumentTypes());
+  for (auto [type, varies] : llvm::zip_equal(types, arguments))
+    type = varies ? batcher.getBatchType(type) : type;
+  Version version{func::FuncOp::create(b.getLoc(),
+                                       (original.getName() + "_batched").str(),
+                                       b.getFunctionType(types, {})),
+                  {}};
+  version.function.setPrivate();
+  symbols.getSymbolTable(original->getParentOp())
+      .insert(version.function, original->getIterator());
+  b.setInsertionPointToStart(version.function.addEntryBlock());
+  SmallVector<Batched> given;
+  for (auto [argument, varies] :
+       llvm::zip_equal(version.function.getArguments(), arguments))
+    given.push_back({argument, varies});
+
+  SmallVector<Batched> results;
+  if (canBatchOps(batcher, original)) {
+    results = batcher.run(original.front(), given);
+  } else {
+    Block stub;
+    stub.addArguments(original.getArgumentTypes(),
+                      SmallVector<Location>(types.size(), b.getLoc()));
+    OpBuilder within(b.getContext());
+    within.setInsertionPointToStart(&stub);
+    auto call =
+        func::CallOp::create(within, b.getLoc(), original, stub.getArguments());
+    for (auto [argument, value] : llvm::zip_equal(stub.getArguments(), given))
+      batcher.set(argument, value);
+    batcher.runInLoop(call);
+    for (Value result : call.getResults())
+      results.push_back(batcher.lookup(result));
+  }
+  SmallVector<Value> returned;
+  for (Batched result : results) {
+    version.results.push_back(isWhole || result.varies);
+    returned.push_back(isWhole ? batcher.toBatch(result) : result.value);
+  }
+  func::ReturnOp::create(b, returned);
+  version.function.setFunctionType(
+      b.getFunctionType(types, ValueRange(returned)));
+  return version;
+}
+
+BatchedFunctions::Version BatchedFunctions::get(func::FuncOp original,
+                                                int64_t size,
+                                                const Pattern &arguments,
+                                                bool isWhole) {
+  // A recursive call finds the null version, and runs in a loop.
+  auto [entry, isNew] =
+      versions.try_emplace({original, size, arguments, isWhole});
+  Version &version = entry->second;
+  if (!isNew)
+    return version;
+  version = build(original, size, arguments, isWhole);
+
+  auto name = original->getAttrOfType<FlatSymbolRefAttr>(attr::kCustomVjp);
+  if (!name || !version.function)
+    return version;
+  // The rule also takes the results and their seeds.
+  func::FuncOp rule = lookup(original, name);
+  Pattern ofRule = arguments;
+  ofRule.resize(rule ? rule.getNumArguments() : 0, true);
+  func::FuncOp batchedRule =
+      rule ? get(rule, size, ofRule, /*isWhole=*/true).function : nullptr;
+  // Without one, the original is there to say what is wrong with its own.
+  version.function->setAttr(
+      attr::kCustomVjp, batchedRule ? SymbolRefAttr::get(batchedRule) : name);
+  return version;
+}
+
+/// Calls the version of `callee` for `arguments`. The call gets the marks of
+/// `site`.
+static FailureOr<SmallVector<Batched>>
+callBatched(Batcher &batcher, Operation *site, func::FuncOp callee,
+            SmallVector<Batched> arguments) {
+  // A custom rule gives each entry a cotangent of its own.
+  bool isCustom = callee->hasAttr(attr::kCustomVjp);
+  auto pattern = llvm::map_to_vector(arguments, [&](Batched argument) {
+    return argument.varies ||
+           (isCustom && getElementTypeOrSelf(argument.value).isFloat());
+  });
+  auto version = batcher.getFunctions().get(callee, batcher.getSize(), pattern,
+                                            /*isWhole=*/isCustom);
+  if (!version.function)
+    return failure();
+  SmallVector<Value> operands;
+  for (auto [argument, varies] : llvm::zip_equal(arguments, pattern))
+    operands.push_back(varies ? batcher.toBatch(argument) : argument.value);
+  auto call =
+      func::CallOp::create(batcher.getBuilder(), version.function, operands);
+  call->setDiscardableAttrs(site->getDiscardableAttrDictionary());
+  SmallVector<Batched> results;
+  for (auto [result, varies] :
+       llvm::zip_equal(call.getResults(), version.results))
+    results.push_back({result, varies});
+  return results;
+}
+
+static LogicalResult batchCall(func::CallOp call, Batcher &batcher) {
+  auto arguments = llvm::map_to_vector(call.getOperands(), [&](Value operand) {
+    return batcher.lookup(operand);
+  });
+  auto results = callBatched(
+      batcher, call, batcher.getFunctions().lookup(call, call.getCalleeAttr()),
+      arguments);
+  if (failed(results))
+    return failure();
+  for (auto [result, value] : llvm::zip_equal(call.getResults(), *results))
+    batcher.set(result, value);
+  return success();
+}
+
+void batching::attachFuncRules(MLIRContext &context) {
+  attach<batchCall, func::CallOp>(context);
+}
+
+/// A request has tensors of index where a batch has i64, and may know less.
+static Value adapt(ImplicitLocOpBuilder &b, Value value, Type type) {
+  if (value.getType() == type)
+    return value;
+  if (Type element = getElementTypeOrSelf(type);
+      element != getElementTypeOrSelf(value))
+    value = arith::IndexCastOp::create(
+        b, cast<TensorType>(value.getType()).clone(element), value);
+  return value.getType() == type ? value
+                                 : tensor::CastOp::create(b, type, value);
+}
+
+LogicalResult BatchedFunctions::expand(VmapOp request) {
+  func::FuncOp callee = lookup(request, request.getCalleeAttr());
+  if (!callee)
+    return request.emitOpError("can batch only a func.func");
+  ImplicitLocOpBuilder b(request.getLoc(), request);
+  Batcher batcher(b, request.getBatchSize(), *this);
+  if (ShapedType::isDynamic(batcher.getSize()) ||
+      !hasBatches(batcher, callee.getArgumentTypes()) ||
+      !hasBatches(batcher, callee.getResultTypes()))
+    return request.emitOpError("needs a batch of a static size, and a function "
+                               "of scalars and tensors of "
+                               "static shapes; fix the arguments' shapes and "
+                               "run --topos-infer-shapes first");
+
+  SmallVector<Batched> arguments;
+  for (auto [position, operand, type] :
+       llvm::enumerate(request.getOperands(), callee.getArgumentTypes())) {
+    bool varies = llvm::is_contained(request.getOver(), position);
+    arguments.push_back(
+        {adapt(b, operand, varies ? batcher.getBatchType(type) : type),
+         varies});
+  }
+  auto results = callBatched(batcher, request, callee, arguments);
+  if (failed(results))
+    return request.emitOpError(
+        "cannot batch a function that needs its own batch");
+  for (auto [result, value] : llvm::zip_equal(request.getResults(), *results))
+    result.replaceAllUsesWith(
+        adapt(b, batcher.toBatch(value), result.getType()));
+  request.erase();
+  return success();
+}

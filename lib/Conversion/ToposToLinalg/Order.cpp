@@ -1,0 +1,251 @@
+//===- Order.cpp - Lowers sorting and scans -------------------------------===//
+
+#include "Conversion/ToposToLinalg/Loops.h"
+#include "Conversion/ToposToLinalg/Lowerings.h"
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::lowering;
+using arith::CmpIPredicate;
+
+/// `x` as [outer, extent, inner] around `axis`, in the compute type.
+static Value viewAround(LinalgBuilder &b, Value x, int64_t axis) {
+  RankedTensorType type = getTensorType(x);
+  ArrayRef<int64_t> shape = type.getShape();
+  return b.reshape(b.round(x, getComputeType(type.getElementType())),
+                   {llvm::product_of(shape.take_front(axis)), shape[axis],
+                    llvm::product_of(shape.drop_front(axis + 1))});
+}
+
+//===----------------------------------------------------------------------===//
+// Scans
+//===----------------------------------------------------------------------===//
+
+/// The operands are the factors, if there are any, and the terms.
+template <typename Op>
+static Value scan(LinalgBuilder &b, Op op, ValueRange x) {
+  Values operands = llvm::map_to_vector(
+      x, [&](Value operand) { return viewAround(b, operand, op.getAxis()); });
+  RankedTensorType type = b.getResultType();
+  int64_t extent = type.getDimSize(op.getAxis());
+  unsigned terms = x.size() - 1;
+  bool isFloat = type.getElementType().isFloat();
+
+  auto scanStrip = [&](Value, StripReader read, Value strip) {
+    Value zero = b.index(0), last = b.index(extent - 1);
+    Value start = op.getReverse() ? last : zero, first = read(terms, start);
+    strip = writeRow(b, first, strip, {zero, start, zero});
+    auto step = [&](Value i, ValueRange held) -> Values {
+      Value row = op.getReverse() ? arith::SubIOp::create(b, last, i) : i;
+      Value y = held[1];
+      if (terms != 0)
+        y = isFloat ? Value(arith::MulFOp::create(b, read(0, row), y))
+                    : arith::MulIOp::create(b, read(0, row), y);
+      y = b.add(y, read(terms, row));
+      return {writeRow(b, y, held[0], {zero, row, zero}), y};
+    };
+    Value one = b.index(1);
+    return repeat(b, one, b.index(extent), {strip, first}, step)[0];
+  };
+  Value sums = buildInStrips(b, operands, /*cycles=*/4 * extent, scanStrip);
+  return b.round(b.reshape(sums, type.getShape()), type.getElementType());
+}
+
+//===----------------------------------------------------------------------===//
+// Sorting
+//===----------------------------------------------------------------------===//
+
+/// An unsigned integer whose order is the one that `op` asks for.
+static Value getKey(LinalgBuilder &b, ArgsortOp op, Value x) {
+  unsigned width = x.getType().getIntOrFloatBitWidth();
+  Type type = b.getIntegerType(width);
+  auto constant = [&](const APInt &bits) {
+    return b.integer(type, bits.getSExtValue());
+  };
+  Value greatest = constant(APInt::getSignedMaxValue(width));
+  if (auto real = dyn_cast<FloatType>(x.getType())) {
+    Value bits = arith::BitcastOp::create(b, type, x),
+          zero = b.integer(type, 0);
+    Value size = arith::AndIOp::create(b, bits, greatest);
+    Value isNegative = arith::CmpIOp::create(b, CmpIPredicate::slt, bits, zero);
+    x = arith::SelectOp::create(b, isNegative,
+                                arith::SubIOp::create(b, zero, size), size);
+    Value isNaN = arith::CmpIOp::create(
+        b, CmpIPredicate::sgt, size,
+        constant(APFloat::getInf(real.getFloatSemantics()).bitcastToAPInt()));
+    x = arith::SelectOp::create(b, isNaN, greatest, x);
+  }
+  return arith::XOrIOp::create(
+      b, x,
+      op.getDescending() ? greatest : constant(APInt::getSignMask(width)));
+}
+
+namespace {
+/// Sorts one line. Each algorithm gives a tensor of positions, in order.
+struct LineSorter {
+  /// Keeps the least `count` so far in order, which most entries are too large
+  /// to enter.
+  Value insert(int64_t count) const;
+  /// Sorts by each digit of the keys in turn, from the lowest.
+  Value distribute() const;
+
+  Value get(Value tensor, Value at) const {
+    return tensor::ExtractOp::create(b, tensor, at);
+  }
+  Value set(Value tensor, Value at, Value x) const {
+    return tensor::InsertOp::create(b, x, tensor, at);
+  }
+  Value toI32(Value position) const {
+    return arith::IndexCastOp::create(b, b.getI32Type(), position);
+  }
+  Values allocateEntries(int64_t count) const {
+    return {allocate(b, count, keyType), allocate(b, count, b.getI32Type())};
+  }
+
+  LinalgBuilder &b;
+  int64_t extent;
+  Type keyType;
+  function_ref<Value(Value)> readKey;
+};
+} // namespace
+
+Value LineSorter::insert(int64_t count) const {
+  Value zero = b.index(0), one = b.index(1), last = b.index(count - 1);
+  // Puts an entry at `place`, or as much earlier as it belongs.
+  auto sink = [&](ValueRange entries, Value place, Value key,
+                  Value position) -> Values {
+    Values starts = {entries[0], entries[1], place};
+    auto test = [&](OpBuilder &, Location, ValueRange held) {
+      Value before = arith::MaxSIOp::create(
+          b, arith::SubIOp::create(b, held[2], one), zero);
+      Value isLess = arith::CmpIOp::create(b, CmpIPredicate::ult, key,
+                                           get(held[0], before));
+      Value hasRoom =
+          arith::CmpIOp::create(b, CmpIPredicate::ne, held[2], zero);
+      scf::ConditionOp::create(b, arith::AndIOp::create(b, hasRoom, isLess),
+                               held);
+    };
+    auto shift = [&](OpBuilder &, Location, ValueRange held) {
+      Value before = arith::SubIOp::create(b, held[2], one);
+      scf::YieldOp::create(
+          b, Values{set(held[0], held[2], get(held[0], before)),
+                    set(held[1], held[2], get(held[1], before)), before});
+    };
+    ValueRange held = scf::WhileOp::create(b, ValueRange(starts).getTypes(),
+                                           starts, test, shift)
+                          .getResults();
+    return {set(held[0], held[2], key), set(held[1], held[2], toI32(position))};
+  };
+
+  Values entries = allocateEntries(count);
+  entries[0] = set(entries[0], zero, readKey(zero));
+  entries = repeat(b, count, entries, [&](Value i, ValueRange held) {
+    return sink(held, i, readKey(i), i);
+  });
+  Value begin = b.index(count);
+  return repeat(b, begin, b.index(extent), entries,
+                [&](Value i, ValueRange held) -> Values {
+                  Value key = readKey(i);
+                  Value enters = arith::CmpIOp::create(b, CmpIPredicate::ult,
+                                                       key, get(held[0], last));
+                  return scf::IfOp::create(
+                             b, enters,
+                             [&](OpBuilder &, Location) {
+                               scf::YieldOp::create(b,
+                                                    sink(held, last, key, i));
+                             },
+                             [&](OpBuilder &, Location) {
+                               scf::YieldOp::create(b, held);
+                             })
+                      .getResults();
+                })[1];
+}
+
+Value LineSorter::distribute() const {
+  // A pass visits each bucket too, so there should be fewer of those than keys.
+  int64_t digitBits = extent >= 4096 ? 11 : 8,
+          buckets = int64_t{1} << digitBits;
+  Value zero = b.integer(b.getI32Type(), 0), one = b.integer(b.getI32Type(), 1);
+  Values from =
+      repeat(b, extent, allocateEntries(extent),
+             [&](Value i, ValueRange held) -> Values {
+               return {set(held[0], i, readKey(i)), set(held[1], i, toI32(i))};
+             });
+  Values to = allocateEntries(extent);
+  Value places = allocate(b, buckets, b.getI32Type());
+
+  for (int64_t bit = 0; bit < keyType.getIntOrFloatBitWidth();
+       bit += digitBits) {
+    // Returns the place of a key's bucket, and moves that on.
+    auto claim = [&](Value &counts, Value key) {
+      Value high = arith::ShRUIOp::create(b, key, b.integer(keyType, bit));
+      Value digit = b.toIndex(
+          arith::AndIOp::create(b, high, b.integer(keyType, buckets - 1)));
+      Value place = get(counts, digit);
+      counts = set(counts, digit, b.add(place, one));
+      return place;
+    };
+    places =
+        repeat(b, buckets, places, [&](Value i, ValueRange held) -> Values {
+          return {set(held[0], i, zero)};
+        })[0];
+    places = repeat(b, extent, places, [&](Value i, Values held) {
+      claim(held[0], get(from[0], i));
+      return held;
+    })[0];
+    places = repeat(b, buckets, {places, zero},
+                    [&](Value i, ValueRange held) -> Values {
+                      Value end = b.add(held[1], get(held[0], i));
+                      return {set(held[0], i, held[1]), end};
+                    })[0];
+    to = repeat(
+        b, extent, {to[0], to[1], places}, [&](Value i, Values held) -> Values {
+          Value key = get(from[0], i), place = b.toIndex(claim(held[2], key));
+          return {set(held[0], place, key),
+                  set(held[1], place, get(from[1], i)), held[2]};
+        });
+    places = to.pop_back_val();
+    std::swap(from, to);
+  }
+  return from[1];
+}
+
+/// Up to this count, insertion is the quicker for entries in no special order.
+constexpr int64_t kMostInserted = 64;
+
+static Value argsort(LinalgBuilder &b, ArgsortOp op, ValueRange x) {
+  Value lines = viewAround(b, x[0], op.getAxis());
+  RankedTensorType type = getTensorType(lines);
+  int64_t extent = type.getDimSize(1), count = op.getCount();
+  bool inserts = count <= kMostInserted;
+
+  auto sortLine = [&](Value outer, Value inner, ValueRange part) {
+    auto readKey = [&](Value i) {
+      return getKey(
+          b, op,
+          tensor::ExtractOp::create(b, lines, ValueRange{outer, i, inner}));
+    };
+    LineSorter sorter{b, extent,
+                      b.getIntegerType(type.getElementTypeBitWidth()), readKey};
+    Value order = inserts ? sorter.insert(count) : sorter.distribute(),
+          zero = b.index(0);
+    return repeat(b, count, part, [&](Value i, ValueRange held) -> Values {
+      return {tensor::InsertOp::create(b, sorter.get(order, i), held[0],
+                                       ValueRange{zero, i, zero})};
+    });
+  };
+  Value order = buildInParts(
+      b,
+      type.clone({type.getDimSize(0), count, type.getDimSize(2)},
+                 b.getI32Type()),
+      /*strips=*/type.getDimSize(2),
+      /*cycles=*/inserts ? 3 * extent + count * count : 24 * extent,
+      sortLine)[0];
+  return b.reshape(order, op.getType().getShape());
+}
+
+void lowering::addOrder(const Lowerings &lowerings) {
+  lowerings.add(argsort);
+  lowerings.add(scan<CumsumOp>);
+  lowerings.add(scan<RecurrenceOp>);
+}

@@ -1,0 +1,165 @@
+//===- Algorithms.cpp - Sorting, products and determinants ----------------===//
+
+#include "topos/NN/Algorithms.h"
+
+#include "NN/Functions/Arrays.h"
+
+using namespace topos;
+using namespace topos::nn;
+
+using Two = std::pair<TapeValue, TapeValue>;
+
+/// `compose`, for steps that give two values.
+static Two composeTwo(const TapeValue &x, CallSite site,
+                      llvm::function_ref<Two()> steps) {
+  TapeValue second;
+  TapeValue first = compose(x, site, [&] {
+    Two both = steps();
+    second = both.second;
+    return second ? both.first : second;
+  });
+  return {first, first ? second : first};
+}
+
+static Error checkAxis(const TapeValue &x, int64_t axis) {
+  if (-x.getRank() <= axis && axis < x.getRank())
+    return Error::success();
+  return refusal("{0} has no axis {1}", shapeOf(x), axis);
+}
+
+Two nn::sort(const TapeValue &x, int64_t axis, int64_t count, bool isDescending,
+             CallSite site) {
+  return composeTwo(x, site, [&]() -> Two {
+    if (Error error = checkAxis(x, axis))
+      return {{}, TapeValue(std::move(error))};
+    TapeValue lines = swapped(x, axis, -1);
+    TapeValue order = apply("topos.argsort", {lines},
+                            {{"axis", x.getRank() - 1},
+                             {"count", count},
+                             {"descending", Flag{isDescending}}});
+    int64_t length = extent(x, axis), total = volume(x),
+            rows = length ? total / length : 0;
+    ElementType type =
+        llvm::isInt<32>(total) ? ElementType::I32 : ElementType::I64;
+    TapeValue starts = cast(iota(rows, x), type) * static_cast<double>(length);
+    TapeValue places = cast(reshaped(order, {rows, count}), type) +
+                       starts.broadcastAlong(1, count);
+    TapeValue values =
+        reshaped(lines, total)
+            .gather(reshaped(places, rows * count).selection(total));
+    return {order ? swapped(reshaped(values, order.getShape()), axis, -1)
+                  : order,
+            swapped(order, axis, -1)};
+  });
+}
+
+/// In the order of `sort`.
+static TapeValue isBefore(const TapeValue &a, const TapeValue &b) {
+  TapeValue isNumber = a.compare(Predicate::Eq, a);
+  return b.compare(Predicate::Ne, b)
+      .where(isNumber, a.compare(Predicate::Lt, b));
+}
+
+TapeValue nn::searchSorted(const TapeValue &sorted, const TapeValue &values,
+                           bool isRight, CallSite site) {
+  return compose({sorted, values}, site, [&] {
+    int64_t length = volume(sorted);
+    if (sorted.getRank() != 1 || !llvm::isInt<32>(length))
+      return refuse(
+          "can search only a vector of fewer than 2^31 entries, not {0}",
+          shapeOf(sorted));
+    TapeValue keys = reshaped(values, volume(values)),
+              count = iota(volume(values), values) * 0;
+    // The answer lies in [count, count + left].
+    for (int64_t left = length; left > 0; left /= 2) {
+      int64_t step = left - left / 2;
+      TapeValue further = count + static_cast<double>(step);
+      TapeValue entries = sorted.gather((further - 1).selection(length));
+      count = isRight ? isBefore(keys, entries).where(count, further)
+                      : isBefore(entries, keys).where(further, count);
+    }
+    return reshaped(count, values.getShape());
+  });
+}
+
+TapeValue nn::cumprod(const TapeValue &x, int64_t axis, CallSite site) {
+  return compose(x, site, [&] {
+    if (Error error = checkAxis(x, axis))
+      return TapeValue(std::move(error));
+    TapeValue lines = swapped(x, axis, -1);
+    // Adding -0 changes nothing.
+    TapeValue terms = spread(iota(extent(x, axis), x), lines)
+                          .compare(Predicate::Eq, 0)
+                          .where(lines, -0.0);
+    return swapped(
+        apply("topos.recurrence", {lines, terms}, {{"axis", x.getRank() - 1}}),
+        axis, -1);
+  });
+}
+
+TapeValue nn::prod(const TapeValue &x, int64_t axis, CallSite site) {
+  return compose(x, site, [&] {
+    int64_t length = extent(x, axis);
+    return length == 0 ? x.sumAlong(axis) + 1
+                       : take(cumprod(x, axis), axis, length - 1);
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Matrices
+//===----------------------------------------------------------------------===//
+
+/// Whether `row predicate column` holds at each entry of `a`.
+static TapeValue isWhere(Predicate predicate, const TapeValue &a) {
+  TapeValue columns = spread(iota(extent(a, -1), a), a);
+  return swapped(columns, -1, -2).compare(predicate, columns);
+}
+
+static Error checkSquare(const TapeValue &a) {
+  if (a.getRank() >= 2 && extent(a, -1) == extent(a, -2))
+    return Error::success();
+  return refusal("expected square matrices, not {0}", shapeOf(a));
+}
+
+TapeValue nn::inv(const TapeValue &a, CallSite site) {
+  return compose(a, site, [&] {
+    if (Error error = checkSquare(a))
+      return TapeValue(std::move(error));
+    return apply("topos.solve",
+                 {a, cast(isWhere(Predicate::Eq, a), a.getElementType())});
+  });
+}
+
+/// The pivots, and the sign of the order of the rows. All multiply to det(a).
+static Two findPivots(const TapeValue &a) {
+  TapeValue factors = apply("topos.lu", {a});
+  if (!factors)
+    return {factors, factors};
+  TapeValue later = factors.getResult(1).broadcastAlong(-2, extent(a, -1));
+  TapeValue isInverted = later.compare(Predicate::Lt, swapped(later, -1, -2));
+  TapeValue inversions = isWhere(Predicate::Lt, a)
+                             .where(cast(isInverted, ElementType::I32), 0)
+                             .sumAlong(-1)
+                             .sumAlong(-1);
+  return {
+      isWhere(Predicate::Eq, a).where(factors, -0.0).sumAlong(-1),
+      cast(1 - 2 * apply("arith.andi", {inversions, 1}), a.getElementType())};
+}
+
+TapeValue nn::det(const TapeValue &a, CallSite site) {
+  return compose(a, site, [&] {
+    auto [pivots, sign] = findPivots(a);
+    return prod(pivots, -1) * sign;
+  });
+}
+
+Two nn::slogdet(const TapeValue &a, CallSite site) {
+  return composeTwo(a, site, [&]() -> Two {
+    auto [pivots, sign] = findPivots(a);
+    TapeValue signs =
+        pivots.compare(Predicate::Gt, 0)
+            .where(1, pivots.compare(Predicate::Lt, 0).where(-1, pivots));
+    return {prod(signs.detach(), -1) * sign + 0,
+            magnitude(pivots).ln().sumAlong(-1)};
+  });
+}
