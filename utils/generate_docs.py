@@ -122,7 +122,8 @@ def op_table() -> str:
 
 def python_reference(_: Path) -> str:
     text = "# Python reference\n\nThe [guide](../guide/python.md) shows how these fit together.\n"
-    for module in (topos, topos.nn, topos.optim, topos.random, topos.tree, topos.distributed):
+    parts = topos.linalg, topos.nn, topos.optim, topos.random, topos.tree, topos.distributed
+    for module in (topos, *parts):
         listed = "\n".join(entries(module))
         text += f"\n## `{module.__name__}`\n\n{inspect.getdoc(module)}\n\n{listed}\n"
     return text + op_table()

@@ -39,7 +39,7 @@ def train(xs: Array, labels: Array, key: Array) -> Array:
 
 
 def find_epsilon() -> float:
-    """Each step sees all examples, so their concentrated privacy adds up (Bun and Steinke, 2016)."""
+    """The concentrated privacy of the steps adds up (Bun and Steinke, 2016)."""
     rho = STEPS / (2 * NOISE**2)
     return rho + 2 * math.sqrt(rho * math.log(1 / DELTA))
 

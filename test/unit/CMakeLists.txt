@@ -19,3 +19,4 @@ endforeach()
 
 # The sweeps do nothing without rules.
 target_link_libraries(AutodiffTests PRIVATE ToposDialectRules)
+target_link_libraries(BatchingTests PRIVATE ToposDerivatives)

@@ -24,6 +24,8 @@ def ConvertToposToLinalgPass
     Differentiating the result gives the derivatives of the topos ops, at ties
     and kinks too. Those of erf and of the softmax ops may round otherwise, and
     the latter may be numbers instead of NaN in a row that holds NaN or +inf.
+    The exceptions are the ties of `topos.scatter_max`, and the vectors of
+    `topos.eigh`, which get the derivative of only the rotations that ran.
     Where upstream's op has another rule, it is marked `topos.first_wins` or
     `topos.detached`. Upstream's passes may lose a mark, so differentiate first.
 

@@ -6,10 +6,10 @@
 include "mlir/Pass/PassBase.td"
 
 def AutodiffPass : Pass<"topos-autodiff", "::mlir::ModuleOp"> {
-  let summary = "Expand derivative requests, or differentiate a named function";
+  let summary = "Expand requests, or differentiate a named function";
   let description = [{
-    Replaces each `topos.grad`, `topos.vjp` and `topos.jvp` by a call of a new
-    private function. Requests may nest to any order.
+    Replaces each `topos.grad`, `topos.vjp`, `topos.jvp` and `topos.vmap` by a
+    call of a new private function. Requests may nest to any order.
 
     With `func=NAME` the pass also adds a derivative of that function, which is
     itself left as it is:

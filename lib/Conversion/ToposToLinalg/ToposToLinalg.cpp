@@ -125,7 +125,10 @@ struct ConvertToposToLinalgPass
       bool isTopos = isa_and_present<ToposDialect>(op->getDialect());
       if (findTypeUnless(op, stays)) {
         mustRetype |= isTopos;
-        obstacle = target.getOpAction(op->getName()) ? obstacle : op;
+        // An op that is legal whatever its types has no pattern to change them.
+        constexpr auto kLegal = ConversionTarget::LegalizationAction::Legal;
+        if (target.getOpAction(op->getName()).value_or(kLegal) == kLegal)
+          obstacle = op;
       }
       return isTopos ? checkLowerable(op) : WalkResult::advance();
     });

@@ -526,7 +526,8 @@ class Generator(Builder):
                 self.fit(x, (size, *x.shape), x.element) if differs else self.repeat(x, 0, size)
             )
         batch = Value("", (size, *y.shape), y.element)
-        line = f"topos.vmap {callee}({names(arguments)}) over {over} : ({types(arguments)}) -> {batch.type}"
+        line = f"topos.vmap {callee}({names(arguments)}) over {over}"
+        line += f" : ({types(arguments)}) -> {batch.type}"
         return self.define_all(line, [batch], arguments)[0]
 
     # Whole functions.

@@ -480,3 +480,51 @@ func.func @f() {
 }
 
 {-# dialect_resources: {builtin: {weights: "0x040000000000803F"}} #-}
+
+// -----
+
+func.func @f(%a: tensor<3xf32>) {
+  // expected-error @+1 {{count 4 is more than the 3 entries of the axis}}
+  %0 = topos.argsort %a axis 0 count 4 : tensor<3xf32> -> tensor<4xi32>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<3xf32>) {
+  // expected-error @+1 {{takes matrices, but has 'tensor<3xf32>'}}
+  %0 = topos.cholesky %a : tensor<3xf32> -> tensor<3xf32>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<2x3xf32>) {
+  // expected-error @+1 {{takes square matrices, but has 'tensor<2x3xf32>'}}
+  %0:2 = topos.lu %a : tensor<2x3xf32> -> tensor<*xf32>, tensor<*xi32>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<2x3xf32>) {
+  // expected-error @+1 {{takes no more columns than rows}}
+  %0:2 = topos.qr %a : tensor<2x3xf32> -> tensor<*xf32>, tensor<*xf32>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<2x2xf32>) {
+  // expected-error @+1 {{result type is 'tensor<3x3xf32>', but the operands give 'tensor<2x2xf32>'}}
+  %0:2 = topos.eigh %a : tensor<2x2xf32> -> tensor<2xf32>, tensor<3x3xf32>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<2x2xf32>, %b: tensor<3x1xf32>) {
+  // expected-error @+1 {{the batch axes and the rows of 'tensor<2x2xf32>' and 'tensor<3x1xf32>' differ}}
+  %0 = topos.solve %a, %b : tensor<2x2xf32>, tensor<3x1xf32> -> tensor<*xf32>
+  return
+}

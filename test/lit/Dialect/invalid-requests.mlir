@@ -154,3 +154,33 @@ func.func @f(%x: tensor<2xf32>, %n: tensor<i32>, %dx: tensor<2xf32>) {
       : (tensor<2xf32>, tensor<i32>, tensor<2xf32>) -> (tensor<f32>, tensor<2xf32>)
   return
 }
+
+// -----
+
+func.func private @g(f32, f32) -> f32
+
+func.func @f(%x: f32) {
+  // expected-error @+1 {{argument 0 has no axis to map over}}
+  %0 = topos.vmap @g(%x, %x) over [0] : (f32, f32) -> tensor<2xf32>
+  return
+}
+
+// -----
+
+func.func private @g(f32, f32) -> f32
+
+func.func @f(%x: tensor<2xf32>) {
+  // expected-error @+1 {{over must list at least one argument, in ascending order}}
+  %0 = topos.vmap @g(%x, %x) over [1, 0] : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>
+  return
+}
+
+// -----
+
+func.func private @g(f32, f32) -> f32
+
+func.func @f(%x: tensor<2xf32>, %y: tensor<3xf32>) {
+  // expected-error @+1 {{argument 1 is 'tensor<3xf32>', but should be 'tensor<2xf32>'}}
+  %0 = topos.vmap @g(%x, %y) over [0, 1] : (tensor<2xf32>, tensor<3xf32>) -> tensor<2xf32>
+  return
+}

@@ -207,7 +207,8 @@ TEST_F(RulesTest, CoverEveryToposOpButTheRequests) {
     if (isa<ToposDialect>(name.getDialect()) &&
         !name.hasInterface<DifferentiableOpInterface>())
       missing.insert(name.getStringRef().str());
-  EXPECT_EQ(missing, (Names{"topos.grad", "topos.jvp", "topos.vjp"}));
+  EXPECT_EQ(missing,
+            (Names{"topos.grad", "topos.jvp", "topos.vjp", "topos.vmap"}));
 }
 
 TEST_F(RulesTest, AreWhatTheDocsList) {

@@ -73,7 +73,7 @@ TEST_F(DialectTest, TryCreateSaysWhatIsWrongAndInsertsNothing) {
   EXPECT_EQ(getError("topos.sum_along", x),
             "'topos.sum_along' op requires a valid attribute \"axis\"");
   EXPECT_EQ(getError("topos.relu", x),
-            "'topos.relu' is not an op with one inferred result");
+            "'topos.relu' is not an op with inferred results");
   EXPECT_TRUE(isa<PermuteOp>(flip.front().front()));
   EXPECT_TRUE(x.hasOneUse());
 }

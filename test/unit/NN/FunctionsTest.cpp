@@ -7,6 +7,7 @@
 
 #include "topos/NN/Functions.h"
 #include "../Tape/Helpers.h"
+#include "topos/NN/Algorithms.h"
 #include "topos/NN/Random.h"
 
 #include <cmath>
@@ -55,6 +56,16 @@ static std::vector<Case> listCases() {
          return nn::conv2d(x, draw(x, {2, 2, 2, 3}), draw(x, 2),
                            {2, nn::Padding::same(), 1, 2});
        }},
+      {"sort",
+       {4, 2},
+       [](X x) { return nn::sort(x, 0, 3, /*isDescending=*/true).first; }},
+      {"products", {2, 3}, [](X x) { return nn::prod(nn::cumprod(x, -1), 0); }},
+      {"determinants",
+       {2, 3, 3},
+       [](X x) { return nn::det(x) + nn::slogdet(nn::inv(x)).second; }},
+      {"second result",
+       {3, 2},
+       [](X x) { return apply("topos.qr", {x}).getResult(1); }},
       {"small pool", {2, 4, 4}, [](X x) { return nn::maxPool(x, 2); }},
       {"large pool", {2, 5, 5}, [](X x) { return nn::maxPool(x, 3, {2, 1}); }},
       {"avgPool", {5, 5}, [](X x) { return nn::avgPool(x, {3, 2}, {1, 1}); }},

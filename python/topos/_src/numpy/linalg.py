@@ -89,7 +89,7 @@ def _solve(
 
 @operation
 def solve(a: ArrayLike, b: ArrayLike) -> Array:
-    """The `x` with `a @ x == b`, by LU with partial pivoting. `b` is a vector if it has one axis."""
+    """The `x` with `a @ x == b`, by LU with partial pivoting. A `b` of one axis is a vector."""
     b = lift(b)
     return _solve("solve", lift(a), b, b.ndim == 1, functools.partial(record, "solve"))
 

@@ -236,7 +236,7 @@ def arithmetic_dtype(dtype: DType) -> DType:
 
 def total_dtype(dtype: DType) -> DType:
     """The type of a sum or a product."""
-    return dtype if is_float(dtype) else np.dtype(np.uint64) if dtype.kind == "u" else I64
+    return dtype if is_float(dtype) or dtype == np.uint64 else I64
 
 
 def _recentre(x: Tracer, origin: DType) -> Tracer:

@@ -28,14 +28,13 @@ from topos._src.numpy.promotion import (
 
 @operation
 def sum(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    """The sum. That of unsigned integers is uint64, and of other integers or booleans int64."""
+    """The sum. That of booleans or integers is int64, but uint64 keeps its type."""
     x = lift(x)
     axes = to_axes(axis, x.ndim)
-    if is_float(x.dtype):
+    total = x if is_float(x.dtype) else cast(x, I64)
+    if is_float(x.dtype) and 1 < len(axes) < x.ndim:
         # Several steps would round a 16-bit float several times.
-        total = widen(x) if 1 < len(axes) < x.ndim else x
-    else:
-        total = cast(x, I64)
+        total = widen(x)
     if len(axes) == x.ndim:
         total = record("sum", total)
     else:

@@ -80,6 +80,7 @@ _ON_WINDOWS: dict[_RowUpdate, Callable[[Tracer, Tracer], Tracer]] = {
 def _find_window(entries: list[Any], x: Tracer) -> tuple[list[Any], list[int]] | None:
     """The starts and sizes of the block of `x` that `entries` name, if they name one."""
     starts, sizes = [], []
+    start: Tracer | int
     for entry, extent in zip((e for e in entries if e is not None), x.shape, strict=True):
         if isinstance(entry, slice) and (chosen := range(extent)[entry]).step == 1:
             start, size = chosen.start, len(chosen)

@@ -175,7 +175,8 @@ def _jacobian(
         for y in recorded.outputs:
             if not is_float(y.dtype):
                 raise TypeError(
-                    f"a Jacobian needs a function that returns floats, not {describe(y)}; to return more, pass has_aux=True"
+                    f"a Jacobian needs a function that returns floats, not {describe(y)}; "
+                    "to return more, pass has_aux=True"
                 )
         rows: list[Any] = [recorded.structure.unflatten(row) for row in find_blocks(recorded)]
         blocks = recorded.output_structure.unflatten(

@@ -104,29 +104,79 @@ CASES = {
     "sort": lambda t, x: (t.sort(x), t.sort(x, 0, descending=True), t.sort(x, None)),
     "argsort": lambda t, x: (x * t.argsort(x), x * t.argsort(t.floor(x), 0, descending=True)),
     "top_k": lambda t, x: t.top_k(x, 2)[0] * t.top_k(x, 2)[1],
-    "searchsorted": lambda t, x: [x * t.searchsorted(t.sort(x[0]), x, side) for side in ("left", "right")],
+    "searchsorted": lambda t, x: [
+        x * t.searchsorted(t.sort(x[0]), x, side) for side in ("left", "right")
+    ],
     "cumsum": lambda t, x: (t.cumsum(x), t.cumsum(x, 0), t.cumsum(x, -1)),
     "cumprod": lambda t, x: (t.cumprod(x, 0), t.cumprod(t.floor(x) * x, 1)),
     "prod": lambda t, x: (t.prod(x), t.prod(x, 0, keepdims=True)),
     "prod at zeros": lambda t, x: t.prod(x - t.stop_gradient(t.where(x > 0.3, x, 0)), 1),
-    "set": lambda t, x: (x.at[1].set(x[0] ** 2), x.at[::-2, 1:3].set(x[0, 0]), x.at[MASK, None].set(2.0)),
-    "set at traced": lambda t, x: (x.at[np.arange(4), picks(t, x)].set(x[0]), x.at[:, picks(t, x)[0]].set(x[1])),
-    "add": lambda t, x: (x.at[ROWS].add(x[ROWS] ** 2), x.at[..., picks(t, x)].add(x), x.at[1:, -1].add(x[0, 1:])),
-    "mul": lambda t, x: x.at[np.array([3, 1])].multiply(x[:2], **({} if t is topos else {"unique_indices": True})),
-    "min and max": lambda t, x: (x.at[ROWS].min(x.T[ROWS[::-1]] * 2), x.at[picks(t, x), 1].max(x[2] + 0.1)),
-    "flip and roll": lambda t, x: (t.flip(x), t.roll(x, 5), t.roll(x, (1, -1), (0, 1)), t.roll(x, picks(t, x)[0], 1)),
-    "tile and repeat": lambda t, x: (t.tile(x, (2, 1, 2)), t.repeat(x, 2), t.repeat(x, ROWS[:4], 1)),
+    "set": lambda t, x: (
+        x.at[1].set(x[0] ** 2),
+        x.at[::-2, 1:3].set(x[0, 0]),
+        x.at[MASK, None].set(2.0),
+    ),
+    "set at traced": lambda t, x: (
+        x.at[np.arange(4), picks(t, x)].set(x[0]),
+        x.at[:, picks(t, x)[0]].set(x[1]),
+    ),
+    "add": lambda t, x: (
+        x.at[ROWS].add(x[ROWS] ** 2),
+        x.at[..., picks(t, x)].add(x),
+        x.at[1:, -1].add(x[0, 1:]),
+    ),
+    "mul": lambda t, x: x.at[np.array([3, 1])].multiply(
+        x[:2], **({} if t is topos else {"unique_indices": True})
+    ),
+    "min and max": lambda t, x: (
+        x.at[ROWS].min(x.T[ROWS[::-1]] * 2),
+        x.at[picks(t, x), 1].max(x[2] + 0.1),
+    ),
+    "flip and roll": lambda t, x: (
+        t.flip(x),
+        t.roll(x, 5),
+        t.roll(x, (1, -1), (0, 1)),
+        t.roll(x, picks(t, x)[0], 1),
+    ),
+    "tile and repeat": lambda t, x: (
+        t.tile(x, (2, 1, 2)),
+        t.repeat(x, 2),
+        t.repeat(x, ROWS[:4], 1),
+    ),
     "triangles": lambda t, x: (t.tril(x, -1), t.triu(x[:3], 1), x[:3] * t.eye(3, 4, 1, dtype="f8")),
-    "diagonals": lambda t, x: (t.diag(x, 1), t.diag(x[0], -2), t.trace(x[:3], -1), t.diagonal(x[:, None], 1, 2, 0)),
-    "products": lambda t, x: (t.outer(x, x[0]), t.dot(x, x[0]), t.dot(x, x.reshape(2, 4, 2)), t.dot(2.0, x)),
+    "diagonals": lambda t, x: (
+        t.diag(x, 1),
+        t.diag(x[0], -2),
+        t.trace(x[:3], -1),
+        t.diagonal(x[:, None], 1, 2, 0),
+    ),
+    "products": lambda t, x: (
+        t.outer(x, x[0]),
+        t.dot(x, x[0]),
+        t.dot(x, x.reshape(2, 4, 2)),
+        t.dot(2.0, x),
+    ),
     "linspace": lambda t, x: (t.linspace(x[0], x[1], 5), t.linspace(1, x[0, 0], 3, endpoint=False)),
-    "elementwise": lambda t, x: (t.std(x, 0), t.sign(x) * x, t.tan(x / 4), t.logaddexp(x, x.T), t.diff(x, 2, 0)),
+    "elementwise": lambda t, x: (
+        t.std(x, 0),
+        t.sign(x) * x,
+        t.tan(x / 4),
+        t.logaddexp(x, x.T),
+        t.diff(x, 2, 0),
+    ),
     "bits": lambda t, x: x * (((picks(t, x) << 3) | 5) ^ (~picks(t, x) >> 1) & 12),
     "solve": lambda t, x: (t.linalg.solve(x, x.T[:, :3] ** 2), t.linalg.solve(definite(x), x[0])),
     "solve by one matrix": lambda t, x: t.linalg.solve(np.vander([1.0, 2, 3, 4]), x),
     "solve_triangular": lambda t, x: [
-        t.linalg.solve_triangular(definite(x), x[:, :2], trans=trans, lower=lower, unit_diagonal=unit)
-        for trans, lower, unit in [(0, False, False), (1, False, True), (0, True, False), (1, True, False)]
+        t.linalg.solve_triangular(
+            definite(x), x[:, :2], trans=trans, lower=lower, unit_diagonal=unit
+        )
+        for trans, lower, unit in [
+            (0, False, False),
+            (1, False, True),
+            (0, True, False),
+            (1, True, False),
+        ]
     ],
     "cholesky": lambda t, x: t.linalg.cholesky(definite(x)),
     "inv": lambda t, x: t.linalg.inv(x),
@@ -134,7 +184,9 @@ CASES = {
     "eigh": lambda t, x: (t.linalg.eigh(x[1:, 1:])[0], with_unit_signs(t, t.linalg.eigh(x)[1])),
     "qr": lambda t, x: (*t.linalg.qr(x), *t.linalg.qr(x[:, :2])),
     "norm": lambda t, x: [t.linalg.norm(x, order, 1) for order in (None, 1, 3, np.inf, -np.inf, 0)],
-    "matrix norm": lambda t, x: [t.linalg.norm(x[:3], order) for order in (None, 1, -np.inf, 2, "nuc")],
+    "matrix norm": lambda t, x: [
+        t.linalg.norm(x[:3], order) for order in (None, 1, -np.inf, 2, "nuc")
+    ],
     "cond": lambda t, x: t.cond(x[0, 0] > 0, lambda y: t.sin(y) @ x, lambda y: y * y, x.T),
     "switch": lambda t, x: t.switch(picks(t, x)[0] - 1, [t.sin, t.exp, lambda y: y @ y], x),
     "fori_loop": lambda t, x: t.fori_loop(1, 4, lambda i, y: t.tanh(x @ y + x[i]), np.ones(4)),
@@ -142,14 +194,18 @@ CASES = {
     "while_loop": halve_until_small,
     "scan": lambda t, x: t.scan(lambda y, row: (t.sin(y * row), y @ y), np.ones(4), x),
     "windows": lambda t, x: t.dynamic_update_slice(
-        x, t.dynamic_slice(x, (picks(t, x)[0] // 2, picks(t, x)[1] // 2), (2, 3)) ** 2, picks(t, x)[2:] // 2
+        x,
+        t.dynamic_slice(x, (picks(t, x)[0] // 2, picks(t, x)[1] // 2), (2, 3)) ** 2,
+        picks(t, x)[2:] // 2,
     ),
     "checkpoint": lambda t, x: t.checkpoint(lambda y: t.sin(y @ x))(x),
     "vmap": lambda t, x: t.vmap(t.vmap(lambda a, b: t.sin(a @ b), (None, 1)), (0, None), 1)(x, x),
-    "jacobians": lambda t, x: [f(lambda a, b: t.sin(a @ b), (0, 1))(x[:2], x[3]) for f in (t.jacfwd, t.jacrev)],
+    "jacobians": lambda t, x: [
+        f(lambda a, b: t.sin(a @ b), (0, 1))(x[:2], x[3]) for f in (t.jacfwd, t.jacrev)
+    ],
     "hessian": lambda t, x: t.hessian(lambda y: t.tanh(x @ y).sum())(x[0]),
     "custom_jvp": with_jvp_rule,
-}  # fmt: skip
+}
 
 
 def to_second_order(t, case):

@@ -47,7 +47,7 @@ def test_order(dtype, length):
         assert_same(results, (ascending, np.argsort(x, stable=True), largest, found))
 
 
-@pytest.mark.parametrize("dtype", ["?", "u1", "i4", "u8", "f4"])
+@pytest.mark.parametrize("dtype", ["?", "i1", "i4", "u8", "f4"])
 @pytest.mark.parametrize("shape", [(), (0, 3), (5, 70), (70, 1)])
 def test_totals_have_the_values_and_types_of_numpy(dtype, shape):
     x = (
