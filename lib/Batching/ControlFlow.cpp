@@ -7,10 +7,12 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Batching/Functions.h"
 #include "Batching/Rules.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
@@ -112,8 +114,16 @@ public:
     first = mask.convert(wide).apply<ArgmaxAlongOp>(int64_t{0}, wide);
     getUsedValuesDefinedAbove(regions, captured);
     originals = lookUp(batcher, captured.getArrayRef());
-    for (auto [value, original] : llvm::zip_equal(captured, originals))
-      batcher.set(value, apply(original));
+    // Those entries have cotangents of 0. Where a rule may make more of them,
+    // they get their own copies of shared floats too, which pass nothing on.
+    bool mayLeak = batcher.getFunctions().reachesNonlinearRule(
+        regions.front().getParentOp());
+    for (auto [value, original] : llvm::zip_equal(captured, originals)) {
+      bool isCopied = mayLeak && getElementTypeOrSelf(value).isFloat();
+      batcher.set(value,
+                  apply(isCopied ? Batched{batcher.toBatch(original), true}
+                                 : original));
+    }
   }
   StandIns(const StandIns &) = delete;
   ~StandIns() {

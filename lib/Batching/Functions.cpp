@@ -6,6 +6,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -24,13 +25,38 @@ static bool hasBatches(const Batcher &batcher, TypeRange types) {
                       [&](Type type) { return batcher.getBatchType(type); });
 }
 
-/// Buffers are among what has no batches, so the order of effects is no worry.
+bool BatchedFunctions::reaches(Operation *root,
+                               function_ref<bool(Operation *)> predicate) {
+  SetVector<Operation *> reached;
+  reached.insert(root);
+  auto visit = [&](Operation *op) -> WalkResult {
+    if (auto call = dyn_cast<func::CallOp>(op))
+      reached.insert(lookup(call, call.getCalleeAttr()));
+    return failure(predicate(op));
+  };
+  for (size_t next = 0; next < reached.size(); ++next)
+    if (reached[next]->walk(visit).wasInterrupted())
+      return true;
+  return false;
+}
+
+bool BatchedFunctions::reachesNonlinearRule(Operation *root) {
+  return reaches(root, [&](Operation *op) {
+    auto function = dyn_cast<func::FuncOp>(op);
+    return function && function->hasAttr(attr::kCustomVjp) &&
+           !hasLinearRule(function);
+  });
+}
+
 static bool canBatchOps(const Batcher &batcher, func::FuncOp function) {
   auto check = [&](Operation *op) -> WalkResult {
     return success(hasBatches(batcher, op->getResultTypes()));
   };
+  // A global outlives its call, so the order of the entries may matter.
   return function.getBody().hasOneBlock() &&
-         !function.walk(check).wasInterrupted();
+         !function.walk(check).wasInterrupted() &&
+         !batcher.getFunctions().reaches(function,
+                                         llvm::IsaPred<memref::GetGlobalOp>);
 }
 
 BatchedFunctions::Version BatchedFunctions::build(func::FuncOp original,

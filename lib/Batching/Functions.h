@@ -8,6 +8,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/SymbolTable.h"
 
+#include <functional>
 #include <map>
 
 namespace topos {
@@ -15,8 +16,12 @@ namespace topos {
 /// Adds batched functions beside their originals, and each only once.
 class BatchedFunctions {
 public:
-  explicit BatchedFunctions(mlir::SymbolTableCollection &symbols)
-      : symbols(symbols) {}
+  /// Says whether the custom rule of a function is linear in its seeds.
+  using Linearity = std::function<bool(mlir::func::FuncOp)>;
+
+  BatchedFunctions(mlir::SymbolTableCollection &symbols,
+                   Linearity hasLinearRule)
+      : symbols(symbols), hasLinearRule(std::move(hasLinearRule)) {}
 
   static void getDependentDialects(mlir::DialectRegistry &registry);
 
@@ -39,11 +44,19 @@ public:
     return symbols.lookupNearestSymbolFrom<mlir::func::FuncOp>(user, name);
   }
 
+  /// Whether `predicate` holds of an op within `root`, or in what those call.
+  bool reaches(mlir::Operation *root,
+               llvm::function_ref<bool(mlir::Operation *)> predicate);
+  /// Whether a custom rule that `root` reaches may give more than zeros for a
+  /// seed of zeros.
+  bool reachesNonlinearRule(mlir::Operation *root);
+
 private:
   Version build(mlir::func::FuncOp original, int64_t size,
                 const Pattern &arguments, bool isWhole);
 
   mlir::SymbolTableCollection &symbols;
+  Linearity hasLinearRule;
   std::map<std::tuple<mlir::Operation *, int64_t, Pattern, bool>, Version>
       versions;
 };

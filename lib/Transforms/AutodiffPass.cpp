@@ -4,13 +4,13 @@
 #include "Batching/Functions.h"
 #include "Transforms/Requests.h"
 #include "Transforms/Selection.h"
+#include "Transforms/Silencer.h"
 #include "topos/Autodiff/Interfaces.h"
 #include "topos/Derivatives/Passes.h"
 #include "topos/Derivatives/Rules.h"
 #include "topos/Support/AttributeNames.h"
 
 #include "llvm/ADT/StringSwitch.h"
-#include "llvm/Support/Threading.h"
 
 #include <optional>
 #include <string>
@@ -47,10 +47,7 @@ static SmallVector<int64_t> getDefaultWrt(FunctionOpInterface function) {
 
 /// Whether the ops' own verifiers accept them. Says nothing if they do not.
 static bool areValid(ArrayRef<Operation *> ops) {
-  ScopedDiagnosticHandler silencer(
-      ops.front()->getContext(), [thread = llvm::get_threadid()](Diagnostic &) {
-        return success(llvm::get_threadid() == thread);
-      });
+  Silencer silencer(ops.front()->getContext());
   return llvm::all_of(ops, [](Operation *op) {
     return succeeded(op->getName().verifyInvariants(op)) &&
            succeeded(op->getName().verifyRegionInvariants(op));

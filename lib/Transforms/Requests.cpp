@@ -2,7 +2,9 @@
 
 #include "Transforms/Requests.h"
 
+#include "Autodiff/Rules/Upstream/Helpers.h"
 #include "Batching/Functions.h"
+#include "Transforms/Silencer.h"
 #include "topos/Autodiff/Models.h"
 #include "topos/Dialect/Ops.h"
 
@@ -62,6 +64,7 @@ private:
     return differentiator.getSymbolTables()
         .lookupNearestSymbolFrom<FunctionOpInterface>(user, name);
   }
+  bool hasLinearRule(func::FuncOp function);
   LogicalResult refuseRecursion();
   LogicalResult expand(const Request &request);
 
@@ -90,7 +93,9 @@ FunctionNode *RequestExpander::getNode(FunctionOpInterface function) {
 RequestExpander::RequestExpander(ModuleOp module,
                                  Differentiator &differentiator)
     : differentiator(differentiator),
-      batches(differentiator.getSymbolTables()) {
+      batches(differentiator.getSymbolTables(), [this](func::FuncOp function) {
+        return hasLinearRule(function);
+      }) {
   auto addEdge = [&](Operation *user, SymbolRefAttr name) {
     FunctionOpInterface callee = lookup(user, name);
     FunctionNode *caller =
@@ -120,6 +125,18 @@ RequestExpander::RequestExpander(ModuleOp module,
       getNode(function);
     }
   });
+}
+
+bool RequestExpander::hasLinearRule(func::FuncOp function) {
+  func::FuncOp rule = batches.lookup(
+      function, function->getAttrOfType<SymbolRefAttr>(attr::kCustomVjp));
+  if (!rule)
+    return false;
+  Silencer silencer(function.getContext());
+  return succeeded(
+      checkLinear(rule, function.getNumArguments() + function.getNumResults(),
+                  llvm::to_vector(llvm::seq(rule.getNumResults())),
+                  differentiator.getSymbolTables()));
 }
 
 LogicalResult RequestExpander::refuseRecursion() {

@@ -4,6 +4,9 @@
 
 #include "NN/Functions/Arrays.h"
 
+#include <cfloat>
+#include <cmath>
+
 using namespace topos;
 using namespace topos::nn;
 
@@ -146,10 +149,29 @@ static Two findPivots(const TapeValue &a) {
       cast(1 - 2 * apply("arith.andi", {inversions, 1}), a.getElementType())};
 }
 
+/// The product along the last axis, even where a part of it is out of range.
+static TapeValue multiplyInRange(const TapeValue &x) {
+  bool isDouble = x.getElementType() == ElementType::F64;
+  double least = isDouble ? DBL_MIN : FLT_MIN,
+         most = isDouble ? DBL_MAX : FLT_MAX;
+  TapeValue sizes = magnitude(x.detach());
+  sizes = sizes.compare(Predicate::Gt, 0)
+              .where(sizes.compare(Predicate::Le, most).where(sizes, 1), 1);
+  // Logarithms cost digits, so they serve only where the plain product fails.
+  TapeValue running = cumprod(sizes, -1);
+  TapeValue isLost =
+      running.compare(Predicate::Lt, least).where(1, running.step(HUGE_VAL));
+  TapeValue size = isLost.maxAlong(-1).where(
+      sizes.ln().sumAlong(-1).exp(), take(running, -1, extent(x, -1) - 1));
+  TapeValue unit = prod(x / sizes, -1);
+  return unit *
+         unit.compare(Predicate::Eq, 0).where(-(-size).maximum(-most), size);
+}
+
 TapeValue nn::det(const TapeValue &a, CallSite site) {
   return compose(a, site, [&] {
     auto [pivots, sign] = findPivots(a);
-    return prod(pivots, -1) * sign;
+    return multiplyInRange(pivots) * sign;
   });
 }
 

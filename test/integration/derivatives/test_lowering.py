@@ -169,7 +169,7 @@ def test_lowered_algorithms_have_the_slopes_of_their_values():
         a = x @ x.T + np.eye(3)
         parts = [
             topos.cumprod(x, 1),
-            x.at[[0, 0]].max(x[1:]),
+            topos.at(x)[[0, 0]].max(x[1:]),
             topos.linalg.cholesky(a),
             topos.linalg.solve_triangular(a, topos.linalg.solve(x, a)),
             topos.linalg.det(x),

@@ -10,28 +10,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from topos._src.core.axes import Axes
+from topos._src.core.dispatch import call_for_numpy
 from topos._src.core.host import DType, HostArray, Scalar, Shape, describe
 from topos._src.core.names import array_functions
-
-# NumPy's functions that Topos knows under another name.
-_NUMPY_NAMES = {
-    "absolute": "abs",
-    "fabs": "abs",
-    "amax": "max",
-    "amin": "min",
-    "add.reduce": "sum",
-    "add.accumulate": "cumsum",
-    "multiply.reduce": "prod",
-    "multiply.accumulate": "cumprod",
-    "maximum.reduce": "max",
-    "minimum.reduce": "min",
-}
-
-
-def _find_for_numpy(name: str) -> Callable[..., Any]:
-    if (function := array_functions.get(_NUMPY_NAMES.get(name, name))) is None:
-        raise TypeError(f"numpy.{name} cannot be traced; write it with the functions of topos")
-    return function
 
 
 def _apply(name: str, *arguments: object, **options: object) -> Tracer:
@@ -271,20 +252,17 @@ class Tracer:
                 "write `a = a + b` instead of `a += b`"
             )
         if method != "__call__":
-            return _find_for_numpy(f"{ufunc.__name__}.{method}")(*inputs, **({"axis": 0} | options))
-        function = _find_for_numpy(ufunc.__name__)
-        if options:
-            raise TypeError(f"numpy.{ufunc.__name__} cannot be traced with `{next(iter(options))}`")
+            return call_for_numpy(f"{ufunc.__name__}.{method}", inputs, {"axis": 0} | options)
         if ufunc.__name__.startswith(("less", "greater", "equal", "not_equal")):
             # A NumPy scalar on the left of a comparison arrives as an array of rank 0.
             inputs = tuple(x[()] if isinstance(x, np.ndarray) and not x.ndim else x for x in inputs)
-        return function(*inputs)
+        return call_for_numpy(ufunc.__name__, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if function in (np.shape, np.ndim, np.size):
             return function(np.broadcast_to(0, self.shape), *args[1:], **kwargs)
         name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
-        return _find_for_numpy(name)(*args, **kwargs)
+        return call_for_numpy(name, args, kwargs)
 
     def __bool__(self) -> NoReturn:
         raise TypeError(

@@ -8,15 +8,30 @@ from numpy.typing import DTypeLike
 
 from topos._src.core.axes import Axes, ShapeLike, to_axes, to_axis, to_shape
 from topos._src.core.eager import operation
-from topos._src.core.host import F64, is_float
+from topos._src.core.host import F64, Shape, is_float
 from topos._src.core.names import export_array_functions
 from topos._src.core.tracer import Array, ArrayLike, Tracer
 from topos._src.core.tracing import lift, lift_fixed, record
 from topos._src.numpy.elementwise import floor, where
 from topos._src.numpy.indexing import take
 from topos._src.numpy.ops import broadcast_along, narrow, pad_along
-from topos._src.numpy.promotion import align, cast, common_dtype, reshaped, strengthen, to_operand
+from topos._src.numpy.promotion import (
+    align,
+    cast,
+    common_dtype,
+    reshaped,
+    strengthen,
+    to_indices,
+    to_operand,
+)
 from topos._src.numpy.shapes import arange, concatenate, moveaxis
+
+
+def _counts(given: ShapeLike, what: str) -> Shape:
+    counts = to_shape(given, what)
+    if min(counts, default=0) < 0:
+        raise ValueError(f"{what} must not be negative, but is {given}")
+    return counts
 
 
 @operation
@@ -39,7 +54,7 @@ def roll(x: ArrayLike, shift: ArrayLike, axis: Axes = None) -> Array:
         amount, position = shifts[index], to_axis(given, x.ndim)
         extent = x.shape[position]
         if isinstance(amount, Tracer) and extent:
-            x = lift(take(x, (arange(extent) - amount % extent) % extent, position))
+            x = lift(take(x, (arange(extent) - to_indices(amount) % extent) % extent, position))
         elif extent and (cut := -operator.index(amount) % extent):
             parts = narrow(x, position, cut, extent - cut), narrow(x, position, 0, cut)
             x = lift(concatenate(parts, position))
@@ -54,7 +69,7 @@ def _repeat_axis(x: Tracer, axis: int, count: int, is_inner: bool) -> Tracer:
 @operation
 def tile(x: ArrayLike, reps: ShapeLike) -> Array:
     """Copies of all of `x`, side by side along each axis."""
-    x, counts = strengthen(lift(x)), to_shape(reps, "reps")
+    x, counts = strengthen(lift(x)), _counts(reps, "reps")
     x = reshaped(x, (1,) * (len(counts) - x.ndim) + x.shape)
     for axis, count in enumerate(counts, x.ndim - len(counts)):
         x = _repeat_axis(x, axis, count, is_inner=False)
@@ -64,7 +79,7 @@ def tile(x: ArrayLike, reps: ShapeLike) -> Array:
 @operation
 def repeat(x: ArrayLike, repeats: ShapeLike, axis: int | None = None) -> Array:
     """Repeats each entry of `axis`, or of the flattened `x`. The counts cannot be traced."""
-    x, counts = strengthen(lift(x)), to_shape(repeats, "repeats")
+    x, counts = strengthen(lift(x)), _counts(repeats, "repeats")
     x, axis = (x.ravel(), 0) if axis is None else (x, to_axis(axis, x.ndim))
     if len(counts) == 1:
         return _repeat_axis(x, axis, counts[0], is_inner=True)
@@ -76,7 +91,7 @@ def diff(x: ArrayLike, n: int = 1, axis: int = -1) -> Array:
     """The differences of neighbours along `axis`, taken `n` times."""
     x = lift(x)
     before = (slice(None),) * to_axis(axis, x.ndim)
-    for _ in range(n):
+    for _ in range(*_counts(n, "n")):
         later, earlier = x[(*before, slice(1, None))], x[(*before, slice(-1))]
         x = later != earlier if x.dtype == np.bool_ else later - earlier
     return x
@@ -108,7 +123,7 @@ def triu(x: ArrayLike, k: int = 0) -> Array:
 @operation
 def eye(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = np.float32) -> Array:
     """`N` rows and `M` columns, with ones on diagonal `k`."""
-    return (_diagonal_numbers((N, N if M is None else M)) == k).astype(dtype)
+    return (_diagonal_numbers(_counts((N, N if M is None else M), "the shape")) == k).astype(dtype)
 
 
 @operation
@@ -153,8 +168,7 @@ def linspace(
     is_typed = any(isinstance(end, Tracer) and not end.weak for end in ends)
     default = common_dtype("linspace", ends, floating=True) if is_typed else np.float32
     wanted = np.dtype(default if dtype is None else dtype)
-    if operator.index(num) < 0:
-        raise ValueError(f"linspace cannot give {num} values")
+    (num,) = _counts(num, "num")
     first, last = align("linspace", *(cast(end, F64) for end in ends))
     steps = lift(arange(num, dtype=F64)).reshape(num, *[1] * first.ndim)
     intervals = max(num - endpoint, 1)

@@ -15,7 +15,7 @@ from topos._src.core.names import array_functions, export_array_functions
 from topos._src.core.tracer import Array, ArrayLike, Tracer
 from topos._src.core.tracing import current, lift, lift_fixed, record
 from topos._src.numpy import elementwise
-from topos._src.numpy.arrangements import flip, tril, triu
+from topos._src.numpy.arrangements import eye, flip, tril, triu
 from topos._src.numpy.ops import pad_along
 from topos._src.numpy.promotion import (
     broadcast_shapes,
@@ -177,6 +177,18 @@ def eigvalsh(a: ArrayLike, UPLO: Literal["L", "U"] = "L", symmetrize_input: bool
     return eigh(a, UPLO, symmetrize_input).eigenvalues
 
 
+def _complete_qr(a: Tracer) -> tuple[Array, Array]:
+    rows, columns = a.shape[-2:]
+    q, r = _both("qr", a)
+    # A column of zeros needs no reflection, but has no derivative either.
+    rest = record("qr", pad_along(record("detach", a), -1, 0, rows))[..., columns:]
+    # The reflections that made `q` make the rest too, which is this plus a constant.
+    moved = q - eye(rows, columns, dtype=a.dtype)
+    change = moved @ solve(moved[..., :columns, :].mT, moved[..., columns:, :].mT)
+    nothing = elementwise.where(elementwise.isfinite(change), change - record("detach", change), 0)
+    return concatenate([q, rest + nothing], -1), pad_along(r, -2, 0, rows)
+
+
 @operation
 def qr(a: ArrayLike, mode: Literal["reduced", "complete", "r"] = "reduced") -> Any:
     """`Q` with orthonormal columns and an upper triangular `R` with `Q @ R == a`, or just `R`."""
@@ -189,9 +201,7 @@ def qr(a: ArrayLike, mode: Literal["reduced", "complete", "r"] = "reduced") -> A
         if rows < columns:
             q, r = _both("qr", a[..., :rows])
             return q, concatenate([r, q.mT @ a[..., rows:]], -1)
-        # A column of zeros needs no reflection.
-        q, r = _both("qr", lift(pad_along(a, -1, 0, rows)) if mode == "complete" else a)
-        return q, r[..., :columns]
+        return _complete_qr(a) if mode == "complete" and rows > columns else _both("qr", a)
 
     result = QRResult(*_compute("qr", a, steps, mode="reduced" if mode == "r" else mode))
     return result.R if mode == "r" else result

@@ -7,7 +7,7 @@ from typing import Literal
 from topos import _core
 from topos._src.core.axes import Axes, to_axes, to_axis
 from topos._src.core.eager import operation
-from topos._src.core.host import I32, I64, is_float
+from topos._src.core.host import I32, I64, is_float, is_integer
 from topos._src.core.names import export_array_functions
 from topos._src.core.tracer import Array, ArrayLike, Tracer
 from topos._src.core.tracing import current, lift, record
@@ -17,6 +17,7 @@ from topos._src.numpy.promotion import (
     cast,
     common_dtype,
     from_signed,
+    is_untyped,
     keep_axes,
     merge_axes,
     strengthen,
@@ -78,6 +79,9 @@ def searchsorted(a: ArrayLike, v: ArrayLike, side: Literal["left", "right"] = "l
         raise ValueError(f"the side must be 'left' or 'right', not {side!r}")
     operands = [to_operand(a), to_operand(v)]
     dtype = common_dtype("searchsorted", operands)
+    if is_integer(dtype) and dtype.itemsize < 8 and is_untyped(operands[1]):
+        # A number may lie beyond all that the array's type holds.
+        dtype = I64
     a, v = (to_signed(adopt(x, dtype)) for x in operands)
     return strengthen(_core.searchsorted(a, v, side == "right"))
 

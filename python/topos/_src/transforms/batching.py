@@ -67,6 +67,8 @@ def _record_vmap(entry: Closure, batches: list[Tracer], size: int) -> list[Trace
 def _place(batch: Tracer, axis: int | None) -> Array:
     if axis is not None:
         return moveaxis(batch, 0, axis)
+    if not len(batch):
+        raise ValueError("an empty batch has no entry to give a result whose `out_axes` is None")
     is_shared = ((batch == batch[0]) | ((batch != batch) & (batch[0] != batch[0]))).all()
     return checked(
         batch[0],

@@ -227,7 +227,7 @@ def fori_loop(
 
     if isinstance(lower, int | np.integer) and isinstance(upper, int | np.integer):
         trips = max(int(upper) - int(lower), 0)
-        return scan(lambda held, _: (step(held), None), (lower, init_val), length=trips)[0][1]
+        return scan(lambda held, _: (step(held), None), (int(lower), init_val), length=trips)[0][1]
     first, end = align("fori_loop", lower, upper)
     return while_loop(lambda held: held[0] < end, step, (first, init_val))[1]
 

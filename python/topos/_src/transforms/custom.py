@@ -12,7 +12,7 @@ from topos._src.core import trees
 from topos._src.core.axes import to_shape
 from topos._src.core.eager import operation
 from topos._src.core.names import find_global_name
-from topos._src.core.tracer import Array, Tracer, with_weakness
+from topos._src.core.tracer import Array, Tracer
 from topos._src.core.tracing import (
     Closure,
     checked,
@@ -24,9 +24,10 @@ from topos._src.core.tracing import (
     trace_closure,
 )
 from topos._src.core.trees import Tree
+from topos._src.numpy.elementwise import stop_gradient
 from topos._src.numpy.promotion import conform
-from topos._src.numpy.shapes import ones_like, zeros_like
-from topos._src.transforms.derivatives import complete, conform_floating, vjp
+from topos._src.numpy.shapes import zeros_like
+from topos._src.transforms.derivatives import complete, conform_floating, jvp
 from topos._src.transforms.training import hold_updates, mark_keys
 
 # A rule that calls its function on new values needs the rule again, without end. So it is recorded
@@ -111,7 +112,7 @@ class custom_jvp(_Custom):
     """Decorates a function whose forward derivative `defjvp` will give.
 
     The arguments `nondiff_argnums` are not traced, and come first in the call of the rule. Reverse
-    mode transposes the rule.
+    mode transposes the rule, and either mode is an error unless it is linear in its tangents.
     """
 
     _definition = "defjvp(rule)"
@@ -126,15 +127,21 @@ class custom_jvp(_Custom):
         def bwd(*args: Any) -> Any:
             *static, primals, cotangent = args
 
-            def push_forward(*tangents: Tree) -> Tree:
+            def push_forward(_: None, tangents: Tree) -> Tree:
                 pair = rule(*static, primals, tangents)
                 if not isinstance(pair, tuple | list) or len(pair) != 2:
                     raise TypeError("the rule of a custom_jvp must return a pair (output, tangent)")
-                return trees.map(functools.partial(conform, what="a tangent"), pair[1], cotangent)
+                return (
+                    trees.map(functools.partial(conform, what="a tangent"), pair[1], cotangent),
+                )
 
-            # At zeros, a guard would hide an infinite slope.
-            ones = trees.map(lambda x: with_weakness(lift(ones_like(x)), x.weak), primals)
-            return vjp(push_forward, *ones)[1](cotangent)
+            # Forward mode transposes a reverse rule, once it has checked that it is linear.
+            def transposed(_: Tree) -> Tree:
+                return stop_gradient(primals)
+
+            dual = custom_vjp(transposed)
+            dual.defvjp(lambda y: (transposed(y), None), push_forward)
+            return jvp(dual, (cotangent,), (cotangent,))[1]
 
         self._halves = (fwd, bwd)
         return rule

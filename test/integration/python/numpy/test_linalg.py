@@ -168,3 +168,24 @@ def test_other_types_and_empty_matrices():
 def test_errors_name_their_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize(("dtype", "large"), [("f4", 1e20), ("f8", 1e200)])
+def test_a_determinant_is_in_range_though_a_part_is_not(dtype, large):
+    pivots = np.array([large, -large, 1 / large, 3 / large], dtype)
+    for a in (np.diag(pivots), np.diag(pivots[::-1])):
+        value, gradient = topos.jit(topos.value_and_grad(linalg.det))(a)
+        assert value == pytest.approx(-3, rel=1e-4)
+        np.testing.assert_allclose(np.diag(gradient), -3 / np.diag(a), rtol=1e-4)
+    assert linalg.det(np.diag(np.array([large, large, 0], dtype))) == 0
+    assert linalg.det(np.diag(np.array([2, 3, 7], dtype))) == 42
+
+
+def test_the_complete_qr_has_the_slopes_of_numpys():
+    a, direction = normal(2, 5, 2)
+    _, slopes = topos.jvp(lambda a: linalg.qr(a, "complete"), (a,), (direction,))
+    ahead, behind = (np.linalg.qr(a + h * direction, "complete") for h in (1e-6, -1e-6))
+    for slope, high, low in zip(slopes, ahead, behind, strict=True):
+        np.testing.assert_allclose(slope, (high - low) / 2e-6, atol=1e-8)
+    triangle = np.triu(a)
+    np.testing.assert_array_equal(linalg.qr(triangle, "complete").Q, np.eye(5))

@@ -170,3 +170,28 @@ def test_code_that_was_written_for_numpy_differentiates():
 def test_a_missing_function_of_numpy_is_named(function, name):
     with pytest.raises(TypeError, match=f"numpy.{name} cannot be traced"):
         topos.jit(function)(np.eye(2))
+
+
+def test_the_keywords_of_numpy():
+    def compute(x):
+        wide = np.sum(np.sort(x, kind="stable"), dtype="f8", out=None)
+        return (
+            wide,
+            np.clip(x, a_min=0, a_max=None),
+            np.pad(x, 1, mode="constant"),
+            np.ones_like(x, dtype="i4"),
+        )
+
+    x = np.array([2, -1, 2**25], "f4")
+    for found, wanted in zip(topos.jit(compute)(x), compute(x), strict=True):
+        np.testing.assert_array_equal(found, wanted, strict=True)
+    with pytest.raises(
+        TypeError, match=r"numpy.pad cannot be traced with these arguments: .*'mode'"
+    ):
+        topos.jit(lambda x: np.pad(x, 1, mode="wrap"))(x)
+
+
+def test_narrow_integers_meet_large_numbers():
+    x = np.arange(300)
+    assert_same(topos.jit(topos.roll)(x, np.array(-3, "i1")), np.roll(x, -3))
+    assert [topos.searchsorted(x[:9].astype("u1"), v) for v in (-1, 300)] == [0, 9]

@@ -174,3 +174,35 @@ def test_layers_in_training():
             np.testing.assert_array_equal(found, wanted)
     with pytest.raises(TypeError, match="under vmap cannot update buffers"):
         train(lambda m, x: topos.vmap(m.norm)(x[None]), x)
+
+
+@ENGINES
+def test_a_rule_adds_nothing_for_an_entry_that_does_not_reach_it(engine):
+    unit = topos.custom_vjp(lambda x: x)
+    unit.defvjp(lambda x: (x, None), lambda _, g: (g / abs(g),))
+
+    def total(w, xs):
+        return topos.vmap(lambda x: topos.cond(x > 0, lambda: unit(x * w), lambda: x))(xs).sum()
+
+    assert engine(topos.grad(total))(np.array(2.0), np.array([1.0, -1, 3])) == 4
+
+
+def test_a_counter_does_not_wrap():
+    assert topos.fori_loop(np.int8(0), np.int32(200), lambda i, total: total + i, 0) == 19900
+
+
+def test_a_forward_rule_must_be_linear():
+    cube = topos.custom_jvp(lambda x: x**3)
+    cube.defjvp(lambda primals, tangents: (cube(*primals), tangents[0] ** 2))
+    with pytest.raises((RuntimeError, ValueError), match="linear"):
+        topos.grad(cube)(2.0)
+
+
+def test_a_forward_rule_with_static_integer_and_closed_over_arguments():
+    def f(scale, x):
+        g = topos.custom_jvp(lambda k, x, n: scale * x**k * n, nondiff_argnums=(0,))
+        g.defjvp(lambda k, p, t: (g(k, *p), 10 * scale * p[0] * t[0]))
+        return g(2, x, np.array(3))
+
+    assert topos.grad(f, (0, 1))(np.float32(5), np.float32(2)) == (12, 100)
+    assert topos.grad(topos.grad(f, 1), 1)(5.0, 2.0) == 50
