@@ -1,5 +1,6 @@
 """What `export` writes, and what it leaves alone."""
 
+import ctypes
 import os
 import re
 from pathlib import Path
@@ -123,3 +124,18 @@ def test_another_architecture_can_be_named(tmp_path):
     assert (tmp_path / "arm.o").read_bytes()[18:20] == (183).to_bytes(2, "little")
     with pytest.raises(ValueError, match="cannot generate code for the target 'vax'"):
         lowered.export(tmp_path / "vax.o", name="square", target="vax")
+
+
+def test_a_library_that_sorts_and_solves_needs_only_the_c_library():
+    def compute(a, b):
+        factor = topos.linalg.cholesky(a @ a.T)
+        return topos.sort(topos.linalg.solve(factor, b)) + topos.linalg.eigvalsh(a + a.T)
+
+    a, b = np.random.default_rng(0).normal(size=(2, 70, 70))
+    a, b, result = a + 20 * np.eye(70), b[0].copy(), np.zeros(70)
+    topos.jit(compute).lower(a, b).export("m.o", name="compute")
+    command("cc", "-shared", "-Wl,--no-undefined", "m.o", "-lm", "-o", "m.so")
+    pointers = [ctypes.c_void_p(x.ctypes.data) for x in (a, b, result)]
+    assert ctypes.CDLL(Path("m.so").resolve()).compute(*pointers, None) == 0
+    solution = np.linalg.solve(np.linalg.cholesky(a @ a.T), b)
+    np.testing.assert_allclose(result, np.sort(solution) + np.linalg.eigvalsh(a + a.T), rtol=1e-12)
