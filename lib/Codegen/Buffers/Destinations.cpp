@@ -24,25 +24,25 @@ static OpOperand *getUpdatedOperand(Value value) {
   return nullptr;
 }
 
+/// If `value` is a reshape of a static shape, `tensor` with that undone.
+static Value undoReshape(Value value, Value tensor) {
+  ImplicitLocOpBuilder b(value.getLoc(), value.getContext());
+  b.setInsertionPointAfterValue(tensor);
+  if (auto op = value.getDefiningOp<tensor::CollapseShapeOp>();
+      op && op.getSrcType().hasStaticShape())
+    return tensor::ExpandShapeOp::create(b, op.getSrcType(), tensor,
+                                         op.getReassociationIndices());
+  if (auto op = value.getDefiningOp<tensor::ExpandShapeOp>();
+      op && op.getSrcType().hasStaticShape())
+    return tensor::CollapseShapeOp::create(b, op.getSrcType(), tensor,
+                                           op.getReassociationIndices());
+  return {};
+}
+
 void kernel::computeInto(Value value, Value destination, Operation *notBefore) {
-  if (auto reshape = value.getDefiningOp();
-      isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(
-          reshape) &&
-      destination.use_empty()) {
-    Value source = reshape->getOperand(0);
-    if (!cast<ShapedType>(source.getType()).hasStaticShape())
-      return;
-    ImplicitLocOpBuilder b(value.getLoc(), value.getContext());
-    b.setInsertionPointAfterValue(destination);
-    if (auto collapse = dyn_cast<tensor::CollapseShapeOp>(reshape))
-      destination = tensor::ExpandShapeOp::create(
-          b, source.getType(), destination, collapse.getReassociationIndices());
-    else
-      destination = tensor::CollapseShapeOp::create(
-          b, source.getType(), destination,
-          cast<tensor::ExpandShapeOp>(reshape).getReassociationIndices());
-    return computeInto(source, destination, notBefore);
-  }
+  if (Value view =
+          destination.use_empty() ? undoReshape(value, destination) : Value())
+    return computeInto(value.getDefiningOp()->getOperand(0), view, notBefore);
 
   OpOperand *first = nullptr;
   while (OpOperand *updated = getUpdatedOperand(value)) {

@@ -347,7 +347,6 @@ static void buildFromInsertSlice(tensor::InsertSliceOp op) {
   builder.finish();
 }
 
-/// Handles the ops that keep every element's bits and row-major position.
 static bool regroups(Operation *op) {
   return isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op);
 }
@@ -358,20 +357,19 @@ static bool staysView(Operation *reshape) {
   Operation *source = reshape;
   while (regroups(source))
     source = source->getOperand(0).getDefiningOp();
-  return regroups(reshape) &&
-         llvm::all_of(reshape->getUses(), [&](OpOperand &use) {
-           Operation *user = use.getOwner();
-           if (auto function = dyn_cast<func::FuncOp>(user->getParentOp());
-               function && isa<func::ReturnOp>(user))
-             return isa_and_present<scf::ForOp, scf::ForallOp>(source) &&
-                    !function.getResultAttr(use.getOperandNumber(),
-                                            topos::attr::kInPlace);
-           auto loop = user->getParentOfType<scf::ForallOp>();
-           return (loop && loop->hasAttr(topos::attr::kTripCycles)) ||
-                  staysView(user);
-         });
+  auto wantsView = [&](OpOperand &use) {
+    Operation *user = use.getOwner();
+    if (auto exit = dyn_cast<func::ReturnOp>(user))
+      return isa_and_present<scf::ForOp, scf::ForallOp>(source) &&
+             !exit.getParentOp().getResultAttr(use.getOperandNumber(),
+                                               topos::attr::kInPlace);
+    auto loop = user->getParentOfType<scf::ForallOp>();
+    return (loop && loop->hasAttr(topos::attr::kTripCycles)) || staysView(user);
+  };
+  return regroups(reshape) && llvm::all_of(reshape->getUses(), wantsView);
 }
 
+/// Handles the ops that keep every element's bits and row-major position.
 static void buildFromReshape(Operation *op) {
   if (staysView(op))
     return;

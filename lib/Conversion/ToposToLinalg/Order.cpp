@@ -142,23 +142,28 @@ Value LineSorter::insert(int64_t count) const {
   entries = repeat(b, count, entries, [&](Value i, ValueRange held) {
     return sink(held, i, readKey(i), i);
   });
-  Value begin = b.index(count);
-  return repeat(b, begin, b.index(extent), entries,
-                [&](Value i, ValueRange held) -> Values {
-                  Value key = readKey(i);
-                  Value enters = arith::CmpIOp::create(b, CmpIPredicate::ult,
-                                                       key, get(held[0], last));
-                  return scf::IfOp::create(
-                             b, enters,
-                             [&](OpBuilder &, Location) {
-                               scf::YieldOp::create(b,
-                                                    sink(held, last, key, i));
-                             },
-                             [&](OpBuilder &, Location) {
-                               scf::YieldOp::create(b, held);
-                             })
-                      .getResults();
-                })[1];
+
+  // What is greater than all of the last `count` cannot stay. Otherwise each
+  // entry of a line that is in reverse order would enter.
+  Value tail = b.index(extent - count), end = b.index(extent);
+  Value limit =
+      repeat(b, tail, end, b.integer(keyType, 0),
+             [&](Value i, ValueRange held) -> Values {
+               return {arith::MaxUIOp::create(b, held[0], readKey(i))};
+             })[0];
+  auto offer = [&](Value i, ValueRange held) -> Values {
+    Value key = readKey(i);
+    Value isLess =
+        arith::CmpIOp::create(b, CmpIPredicate::ult, key, get(held[0], last));
+    Value mayStay = arith::CmpIOp::create(b, CmpIPredicate::ule, key, limit);
+    auto enter = [&](OpBuilder &, Location) {
+      scf::YieldOp::create(b, sink(held, last, key, i));
+    };
+    auto pass = [&](OpBuilder &, Location) { scf::YieldOp::create(b, held); };
+    Value enters = arith::AndIOp::create(b, isLess, mayStay);
+    return scf::IfOp::create(b, enters, enter, pass).getResults();
+  };
+  return repeat(b, b.index(count), end, entries, offer)[1];
 }
 
 Value LineSorter::distribute() const {

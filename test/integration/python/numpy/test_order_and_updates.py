@@ -195,3 +195,10 @@ def test_narrow_integers_meet_large_numbers():
     x = np.arange(300)
     assert_same(topos.jit(topos.roll)(x, np.array(-3, "i1")), np.roll(x, -3))
     assert [topos.searchsorted(x[:9].astype("u1"), v) for v in (-1, 300)] == [0, 9]
+
+
+@pytest.mark.parametrize("k", [1, 7, 64, 65])
+def test_top_k_of_lines_with_a_trend(k):
+    ramp = np.arange(300) // 3
+    x = np.stack([ramp, -ramp, ramp % 40, np.minimum(ramp, 50), 0 * ramp])
+    assert_same(topos.jit(lambda x: topos.top_k(x, k)[1])(x), np.argsort(-x, stable=True)[:, :k])
