@@ -75,6 +75,15 @@ static Value fromEntry(ImplicitLocOpBuilder &b, Value entry, Type type) {
   return type.isIndex() ? arith::IndexCastOp::create(b, type, scalar) : scalar;
 }
 
+SmallVector<Batched> Batcher::lookupAll(ValueRange originals) const {
+  return llvm::map_to_vector(originals, [&](Value x) { return lookup(x); });
+}
+
+void Batcher::setAll(ValueRange originals, ArrayRef<Batched> given) {
+  for (auto [original, value] : llvm::zip_equal(originals, given))
+    set(original, value);
+}
+
 Value Batcher::toBatch(Batched value) const {
   return value.varies
              ? value.value
@@ -155,15 +164,12 @@ void Batcher::run(Operation *op) {
 }
 
 SmallVector<Batched> Batcher::run(Block &block, ArrayRef<Batched> arguments) {
-  for (auto [argument, value] :
-       llvm::zip_equal(block.getArguments(), arguments))
-    set(argument, value);
+  setAll(block.getArguments(), arguments);
   Location outer = builder.getLoc();
   for (Operation &op : block.without_terminator())
     run(&op);
   builder.setLoc(outer);
-  return llvm::map_to_vector(block.getTerminator()->getOperands(),
-                             [&](Value value) { return lookup(value); });
+  return lookupAll(block.getTerminator()->getOperands());
 }
 
 void topos::registerBatchingRules(DialectRegistry &registry) {

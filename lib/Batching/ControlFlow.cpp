@@ -22,11 +22,6 @@ using namespace topos::batching;
 using Values = SmallVector<Value>;
 using Operands = SmallVector<Batched>;
 
-static Operands lookUp(Batcher &batcher, ValueRange originals) {
-  return llvm::map_to_vector(originals,
-                             [&](Value x) { return batcher.lookup(x); });
-}
-
 static Values getValues(ArrayRef<Batched> operands) {
   return llvm::map_to_vector(operands, [](Batched x) { return x.value; });
 }
@@ -53,12 +48,6 @@ static bool widen(Batcher &batcher, MutableArrayRef<Batched> operands,
   return hasChanged;
 }
 
-static void setResults(Batcher &batcher, Operation *op,
-                       ArrayRef<Batched> results) {
-  for (auto [result, value] : llvm::zip_equal(op->getResults(), results))
-    batcher.set(result, value);
-}
-
 /// Batches the one block of `from` into `to`, for arguments like `models`.
 /// Leaves the builder at its end, where a terminator is yet to come.
 static Operands fill(Batcher &batcher, Region &to, Region &from,
@@ -71,17 +60,16 @@ static Operands fill(Batcher &batcher, Region &to, Region &from,
 }
 
 /// Copies `op` around the blocks of `regions`.
-static Operation *rebuild(Batcher &batcher, Operation *op, ValueRange operands,
-                          ArrayRef<Batched> results,
-                          MutableArrayRef<Region> regions) {
+static void rebuild(Batcher &batcher, Operation *op, ValueRange operands,
+                    ArrayRef<Batched> results,
+                    MutableArrayRef<Region> regions) {
   OperationState state(op->getLoc(), op->getName(), operands,
                        ValueRange(getValues(results)).getTypes(),
                        op->getAttrs());
   for (Region &region : regions)
     state.addRegion()->takeBody(region);
   Operation *copy = batcher.getBuilder().create(state);
-  setResults(batcher, op, label(copy->getResults(), results));
-  return copy;
+  batcher.setAll(op->getResults(), label(copy->getResults(), results));
 }
 
 //===----------------------------------------------------------------------===//
@@ -113,7 +101,7 @@ public:
     Type wide = batcher.getBuilder().getI64Type();
     first = mask.convert(wide).apply<ArgmaxAlongOp>(int64_t{0}, wide);
     getUsedValuesDefinedAbove(regions, captured);
-    originals = lookUp(batcher, captured.getArrayRef());
+    originals = batcher.lookupAll(captured.getArrayRef());
     // Those entries have cotangents of 0. Where a rule may make more of them,
     // they get their own copies of shared floats too, which pass nothing on.
     bool mayLeak = batcher.getFunctions().reachesNonlinearRule(
@@ -126,10 +114,7 @@ public:
     }
   }
   StandIns(const StandIns &) = delete;
-  ~StandIns() {
-    for (auto [value, original] : llvm::zip_equal(captured, originals))
-      batcher.set(value, original);
-  }
+  ~StandIns() { batcher.setAll(captured.getArrayRef(), originals); }
 
   Batched apply(Batched x) const {
     if (!x.varies)
@@ -170,7 +155,7 @@ static Values runIfAny(Batcher &batcher, Expr mask, Region &region) {
 static LogicalResult runWhileAny(scf::WhileOp op, Batcher &batcher) {
   ImplicitLocOpBuilder &b = batcher.getBuilder();
   Operands first =
-      batcher.run(*op.getBeforeBody(), lookUp(batcher, op.getInits()));
+      batcher.run(*op.getBeforeBody(), batcher.lookupAll(op.getInits()));
   widen(batcher, first);
   auto test = [&](OpBuilder &, Location, ValueRange held) {
     scf::ConditionOp::create(b, holdsForAny(wrap(batcher, held.front())), held);
@@ -191,8 +176,8 @@ static LogicalResult runWhileAny(scf::WhileOp op, Batcher &batcher) {
   auto loop = scf::WhileOp::create(b, ValueRange(starts).getTypes(), starts,
                                    test, trip);
   loop->setDiscardableAttrs(op->getDiscardableAttrDictionary());
-  setResults(batcher, op,
-             ArrayRef(label(loop.getResults(), first)).drop_front());
+  batcher.setAll(op->getResults(),
+                 ArrayRef(label(loop.getResults(), first)).drop_front());
   return success();
 }
 
@@ -246,7 +231,7 @@ static LogicalResult batchIf(scf::IfOp op, Batcher &batcher) {
 // A loop is built anew for as long as a trip shows that another carry varies.
 
 static LogicalResult batchFor(scf::ForOp op, Batcher &batcher) {
-  Operands operands = lookUp(batcher, op.getOperands());
+  Operands operands = batcher.lookupAll(op.getOperands());
   if (operands[0].varies || operands[1].varies || operands[2].varies)
     return failure();
   ImplicitLocOpBuilder &b = batcher.getBuilder();
@@ -270,7 +255,7 @@ static LogicalResult batchFor(scf::ForOp op, Batcher &batcher) {
 static LogicalResult batchWhile(scf::WhileOp op, Batcher &batcher) {
   ImplicitLocOpBuilder &b = batcher.getBuilder();
   OpBuilder::InsertPoint outside = b.saveInsertionPoint();
-  Operands carries = lookUp(batcher, op.getInits());
+  Operands carries = batcher.lookupAll(op.getInits());
   while (true) {
     std::array<Region, 2> regions;
     Operands forwarded = fill(batcher, regions[0], op.getBefore(), carries);

@@ -96,11 +96,9 @@ BatchedFunctions::Version BatchedFunctions::build(func::FuncOp original,
     within.setInsertionPointToStart(&stub);
     auto call =
         func::CallOp::create(within, b.getLoc(), original, stub.getArguments());
-    for (auto [argument, value] : llvm::zip_equal(stub.getArguments(), given))
-      batcher.set(argument, value);
+    batcher.setAll(stub.getArguments(), given);
     batcher.runInLoop(call);
-    for (Value result : call.getResults())
-      results.push_back(batcher.lookup(result));
+    results = batcher.lookupAll(call.getResults());
   }
   SmallVector<Value> returned;
   for (Batched result : results) {
@@ -169,16 +167,13 @@ callBatched(Batcher &batcher, Operation *site, func::FuncOp callee,
 }
 
 static LogicalResult batchCall(func::CallOp call, Batcher &batcher) {
-  auto arguments = llvm::map_to_vector(call.getOperands(), [&](Value operand) {
-    return batcher.lookup(operand);
-  });
-  auto results = callBatched(
-      batcher, call, batcher.getFunctions().lookup(call, call.getCalleeAttr()),
-      arguments);
+  func::FuncOp callee =
+      batcher.getFunctions().lookup(call, call.getCalleeAttr());
+  auto results =
+      callBatched(batcher, call, callee, batcher.lookupAll(call.getOperands()));
   if (failed(results))
     return failure();
-  for (auto [result, value] : llvm::zip_equal(call.getResults(), *results))
-    batcher.set(result, value);
+  batcher.setAll(call.getResults(), *results);
   return success();
 }
 
@@ -207,10 +202,10 @@ LogicalResult BatchedFunctions::expand(VmapOp request) {
   if (ShapedType::isDynamic(batcher.getSize()) ||
       !hasBatches(batcher, callee.getArgumentTypes()) ||
       !hasBatches(batcher, callee.getResultTypes()))
-    return request.emitOpError("needs a batch of a static size, and a function "
-                               "of scalars and tensors of "
-                               "static shapes; fix the arguments' shapes and "
-                               "run --topos-infer-shapes first");
+    return request.emitOpError(
+        "needs a batch of a static size, and a function of scalars and tensors "
+        "of static shapes; fix the arguments' shapes and run "
+        "--topos-infer-shapes first");
 
   SmallVector<Batched> arguments;
   for (auto [position, operand, type] :

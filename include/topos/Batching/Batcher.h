@@ -37,6 +37,7 @@ public:
   mlir::RankedTensorType getBatchType(mlir::Type type) const;
 
   Batched lookup(mlir::Value original) const { return values.at(original); }
+  llvm::SmallVector<Batched> lookupAll(mlir::ValueRange originals) const;
   bool varies(mlir::Value original) const { return lookup(original).varies; }
   /// A batch, in which a shared value is repeated.
   mlir::Value getBatch(mlir::Value original) const {
@@ -45,6 +46,7 @@ public:
   mlir::Value toBatch(Batched value) const;
 
   void set(mlir::Value original, Batched value) { values[original] = value; }
+  void setAll(mlir::ValueRange originals, llvm::ArrayRef<Batched> given);
   void setBatch(mlir::Value original, mlir::Value batch) {
     set(original, {batch, true});
   }

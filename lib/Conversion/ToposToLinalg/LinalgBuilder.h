@@ -14,6 +14,11 @@ mlir::Type lowerType(mlir::Type type);
 /// The type in which values of `element` are computed and summed.
 mlir::Type getComputeType(mlir::Type element);
 
+inline mlir::arith::AtomicRMWKind getMaximumKind(mlir::Type element) {
+  using Kind = mlir::arith::AtomicRMWKind;
+  return element.isInteger() ? Kind::maxs : Kind::maximumf;
+}
+
 /// Builds linalg and tensor ops of static shape, each with a fresh destination.
 class LinalgBuilder : public mlir::ImplicitLocOpBuilder {
 public:

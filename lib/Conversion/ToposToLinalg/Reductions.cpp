@@ -39,8 +39,7 @@ static Value sum(LinalgBuilder &b, Value input, ArrayRef<int64_t> axes) {
 
 static Value maximum(LinalgBuilder &b, Value input, int64_t axis) {
   Type element = getElementTypeOrSelf(input);
-  auto kind = element.isInteger() ? arith::AtomicRMWKind::maxs
-                                  : arith::AtomicRMWKind::maximumf;
+  arith::AtomicRMWKind kind = getMaximumKind(element);
   Value least = arith::getIdentityValue(kind, element, b, b.getLoc());
   return b.update({input}, startReduction(b, input, axis, least), axis,
                   [&](ValueRange x) {

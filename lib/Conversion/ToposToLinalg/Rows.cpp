@@ -53,6 +53,19 @@ static Value gather(LinalgBuilder &b, GatherOp op, ValueRange x) {
   });
 }
 
+/// Updates `table` with each of `rows` in turn. `combine` gets an element of
+/// the row, and then that of the table.
+static Value combineRows(LinalgBuilder &b, Value table, Value rows,
+                         Value indices, LinalgBuilder::Body combine) {
+  auto updateRow = [&](Value row, Value index, ValueRange current) {
+    Value term = b.extractWindow(rows, /*axis=*/0, row);
+    Value held = b.extractWindow(current[0], /*axis=*/0, index);
+    Value updated = b.update({term}, held, {}, combine);
+    return b.insertWindow(updated, current[0], /*axis=*/0, index);
+  };
+  return forEachRow(b, indices, table, updateRow)[0];
+}
+
 static Value scatter(LinalgBuilder &b, Value rows, Value indices, bool widens) {
   RankedTensorType type = b.getResultType();
   Type element = type.getElementType();
@@ -60,15 +73,9 @@ static Value scatter(LinalgBuilder &b, Value rows, Value indices, bool widens) {
                 getTensorType(indices).getDimSize(0) > kMostPlainTerms;
   Type sumType = isLong ? b.getF64Type() : getComputeType(element);
   Value zeros = b.fill(type.getShape(), b.constant(sumType, 0));
-  auto addRow = [&](Value row, Value index, ValueRange table) {
-    Value term = b.extractWindow(rows, /*axis=*/0, row);
-    Value held = b.extractWindow(table[0], /*axis=*/0, index);
-    Value total = b.update({term}, held, {}, [&](ValueRange x) {
-      return b.add(x[1], b.cast(x[0], sumType));
-    });
-    return b.insertWindow(total, table[0], /*axis=*/0, index);
-  };
-  Value sums = forEachRow(b, indices, zeros, addRow)[0];
+  Value sums = combineRows(b, zeros, rows, indices, [&](ValueRange x) {
+    return b.add(x[1], b.cast(x[0], sumType));
+  });
   return b.round(b.round(sums, getComputeType(element)), element);
 }
 
@@ -81,18 +88,10 @@ static Value put(LinalgBuilder &b, PutOp, ValueRange x) {
 }
 
 static Value scatterMax(LinalgBuilder &b, ScatterMaxOp op, ValueRange x) {
-  auto kind = op.getType().getElementType().isInteger()
-                  ? arith::AtomicRMWKind::maxs
-                  : arith::AtomicRMWKind::maximumf;
-  return forEachRow(
-      b, x[2], x[0], [&](Value row, Value index, ValueRange table) {
-        Value term = b.extractWindow(x[1], /*axis=*/0, row);
-        Value held = b.extractWindow(table[0], /*axis=*/0, index);
-        Value raised = b.update({term}, held, {}, [&](ValueRange x) {
-          return getReductionOp(kind, b, b.getLoc(), x[1], x[0]);
-        });
-        return b.insertWindow(raised, table[0], /*axis=*/0, index);
-      })[0];
+  arith::AtomicRMWKind kind = getMaximumKind(op.getType().getElementType());
+  return combineRows(b, x[0], x[1], x[2], [&](ValueRange pair) {
+    return getReductionOp(kind, b, b.getLoc(), pair[1], pair[0]);
+  });
 }
 
 void lowering::addRows(const Lowerings &lowerings, bool widenLongScatters) {

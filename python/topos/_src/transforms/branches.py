@@ -32,6 +32,13 @@ def to_condition(value: ArrayLike, what: str) -> Tracer:
     return cast(condition, BOOL)
 
 
+def to_integer(value: ArrayLike, what: str) -> Tracer:
+    number = lift(value)
+    if number.shape or not is_integer(number.dtype):
+        raise TypeError(f"{what} must be one integer, not {describe(number)}")
+    return number
+
+
 def _unify(name: str, closures: Sequence[Closure]) -> list[Callable[[], Tree]]:
     """Functions that call the branches, and whose results and buffers have the same types."""
     results, updates = zip(*(c.structure.unflatten(c.results) for c in closures), strict=True)
@@ -110,9 +117,7 @@ def cond(
 @operation
 def switch(index: ArrayLike, branches: Sequence[Callable[..., Any]], *operands: Tree) -> Any:
     """`branches[index](*operands)`. As in JAX, an index out of range takes the nearest branch."""
-    number = lift(index)
-    if number.shape or not is_integer(number.dtype):
-        raise TypeError(f"the index of switch must be one integer, not {describe(number)}")
+    number = to_integer(index, "the index of switch")
     if not branches:
         raise ValueError("switch needs at least one branch")
     calls = _trace_branches("switch", branches, operands)

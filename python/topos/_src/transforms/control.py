@@ -10,7 +10,7 @@ import numpy as np
 from topos import _core
 from topos._src.core import trees
 from topos._src.core.eager import operation
-from topos._src.core.host import describe, is_float, is_integer
+from topos._src.core.host import is_float
 from topos._src.core.tracer import ArrayLike, Tracer
 from topos._src.core.tracing import (
     Closure,
@@ -24,7 +24,7 @@ from topos._src.core.tracing import (
 )
 from topos._src.core.trees import Tree
 from topos._src.numpy.promotion import adopt, align, common_dtype, conform, strengthen
-from topos._src.transforms.branches import to_condition
+from topos._src.transforms.branches import to_condition, to_integer
 from topos._src.transforms.module import module_mask
 from topos._src.transforms.training import LoopState, hold_updates, read_buffers, write_buffers
 
@@ -218,9 +218,8 @@ def fori_loop(
     lower: ArrayLike, upper: ArrayLike, body_fun: Callable[[Any, Any], Any], init_val: Tree
 ) -> Any:
     """Runs `val = body_fun(i, val)` for `i` in `range(lower, upper)`. The bounds may be traced."""
-    for bound in map(lift, (lower, upper)):
-        if bound.shape or not is_integer(bound.dtype):
-            raise TypeError(f"a bound of fori_loop must be one integer, not {describe(bound)}")
+    for bound in (lower, upper):
+        to_integer(bound, "a bound of fori_loop")
 
     def step(held: tuple[Any, Tree]) -> tuple[Any, Tree]:
         return held[0] + 1, body_fun(*held)

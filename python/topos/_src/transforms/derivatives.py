@@ -130,6 +130,7 @@ def value_and_grad(
     f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., tuple[Any, Any]]:
     """Like `grad`, but the new function returns `(f(...), gradient)`."""
+    # A mistake is reported here, and not only at the first call.
     to_shape(argnums, "argnums")
 
     @operation
