@@ -10,6 +10,7 @@ target_compile_options(nanobind-static PRIVATE $<$<CONFIG:>:-O2>)
 set(package ${Topos_BINARY_DIR}/python/topos)
 add_library(ToposPython MODULE
   bindings/Arrays.cpp
+  bindings/Borrowing.cpp
   bindings/Checkpoints.cpp
   bindings/Core.cpp
   bindings/DLPack.cpp
@@ -44,3 +45,11 @@ foreach(entry IN LISTS entries)
   cmake_path(GET entry FILENAME name)
   file(CREATE_LINK ${entry} ${package}/${name} SYMBOLIC)
 endforeach()
+
+# PyTorch finds its back ends among the entry points of what is installed.
+set(metadata ${package}_mlir-${Topos_VERSION}.dist-info)
+file(READ ../pyproject.toml project)
+string(REGEX MATCH "\\[project.entry-points.([a-z_]+)\\]\n([a-z]+) = \"([^\"]+)" _ "${project}")
+file(WRITE ${metadata}/entry_points.txt "[${CMAKE_MATCH_1}]\n${CMAKE_MATCH_2} = ${CMAKE_MATCH_3}\n")
+file(WRITE ${metadata}/METADATA
+  "Metadata-Version: 2.1\nName: topos-mlir\nVersion: ${Topos_VERSION}\n")

@@ -40,6 +40,7 @@ topos_add_library(Codegen
     Emit/Vectors.cpp
     Fusion/ChooseLayouts.cpp
     Fusion/Crop.cpp
+    Fusion/CutHalves.cpp
     Fusion/Fuse.cpp
     Fusion/HoistUpdates.cpp
     Fusion/JoinScatters.cpp

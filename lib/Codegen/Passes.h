@@ -30,9 +30,16 @@ inline llvm::cl::ValuesClass getNumericsValues() {
 /// Registers the dialects and interface models that these passes need.
 void registerCodegenDialects(mlir::DialectRegistry &registry);
 
-/// What a pipeline ends with: kernels on buffers that have their schedules,
-/// affine loops over vectors, or the LLVM dialect.
-enum class Stage : std::uint8_t { Schedule, Affine, LLVM };
+/// What `--topos-cut-halves` adds to a function's name for each half, and its
+/// list of the primals that the backward one takes.
+inline constexpr llvm::StringLiteral kForwardSuffix = "_forward";
+inline constexpr llvm::StringLiteral kBackwardSuffix = "_backward";
+inline constexpr llvm::StringLiteral kPrimalsAttr = "topos_kernel.primals";
+
+/// What a pipeline ends with: nests that store only what is worth keeping,
+/// kernels on buffers that have their schedules, affine loops over vectors, or
+/// the LLVM dialect.
+enum class Stage : std::uint8_t { Fusion, Schedule, Affine, LLVM };
 
 /// Adds the passes that take upstream ops on tensors to `last`. Calls must have
 /// been inlined.

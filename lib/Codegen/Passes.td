@@ -147,6 +147,25 @@ def ChooseLayoutsPass : Pass<"topos-choose-layouts", "::mlir::func::FuncOp"> {
   let dependentDialects = [tensor];
 }
 
+def CutHalvesPass : Pass<"topos-cut-halves", "::mlir::ModuleOp"> {
+  let summary = "Cut a function into what runs before its seeds, and the rest";
+  let description = [{
+    Replaces each public `@f(primals, seeds) -> (outputs, gradients)` with two.
+    `@f_forward(primals)` gives the outputs and then the residuals. It also makes
+    the checks that need no seed. `@f_backward` takes the primals that
+    `topos_kernel.primals` lists, the seeds and the residuals, and does all else.
+
+    No pipeline has this pass. The back end for `torch.compile` runs it after
+    `--topos-recompute`, so that only what fusion has left is a residual.
+  }];
+  let options = [
+    Option<"seeds", "seeds", "unsigned", "0",
+           "How many of the last arguments are seeds">,
+    Option<"outputs", "outputs", "unsigned", "0",
+           "How many of the first results are outputs">,
+  ];
+}
+
 def PairProductsPass : Pass<"topos-pair-products", "::mlir::func::FuncOp"> {
   let summary = "Multiply bf16 two at a time";
   let description = [{

@@ -84,6 +84,9 @@ void topos::addCodegenPasses(OpPassManager &pm, const CodegenOptions &options,
   onTensors.addPass(createJoinSumsPass({options.numerics}));
   onTensors.addPass(createChooseLayoutsPass());
   onTensors.addPass(createRecomputePass({options.cpu, options.triple}));
+  if (last == Stage::Fusion)
+    return;
+
   onTensors.addPass(
       createStripMinePass({options.numerics, options.cpu, options.triple}));
   onTensors.addPass(

@@ -213,6 +213,8 @@ Error CompiledFunction::Impl::run(void *const *buffers,
   std::array<char, 1024> message;
   topos_context context = {};
   context.threads = options.threads;
+  context.parallel_for = options.parallelFor;
+  context.pool = options.pool;
   context.message = message.data();
   context.message_size = message.size();
   context.workspace_size = topos_workspace_size(&*program, options.threads);

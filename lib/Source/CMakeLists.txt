@@ -3,6 +3,7 @@ topos_add_library(Source
     BufferEntry.cpp
     Bytecode.cpp
     Entry.cpp
+    Halves.cpp
     Parameters.cpp
     Signature.cpp
     Source.cpp

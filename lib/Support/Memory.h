@@ -4,6 +4,7 @@
 #define TOPOS_LIB_SUPPORT_MEMORY_H
 
 #include "llvm/ADT/Twine.h"
+#include "llvm/Support/Alignment.h"
 #include "llvm/Support/Error.h"
 
 #include <cstddef>
@@ -24,6 +25,17 @@ inline bool hasRoomFor(size_t bytes) {
   void *probe = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   return probe != MAP_FAILED && munmap(probe, bytes) == 0;
+}
+
+/// On small pages, a kernel that strides through a tensor outruns the TLB, and
+/// one that first touches it spends its time in page faults.
+inline void preferHugePages(void *data, size_t bytes) {
+  constexpr size_t kHugePage = 2 << 20;
+  if (bytes < 2 * kHugePage)
+    return;
+  size_t skipped = llvm::offsetToAlignedAddr(data, llvm::Align(kHugePage));
+  madvise(static_cast<char *>(data) + skipped,
+          llvm::alignDown(bytes - skipped, kHugePage), MADV_HUGEPAGE);
 }
 
 /// Whether an allocation could fail during a compile, which LLVM and MLIR would

@@ -6,7 +6,6 @@
 #include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/bit.h"
-#include "llvm/Support/Alignment.h"
 #include "llvm/Support/ErrorHandling.h"
 #include "llvm/Support/MathExtras.h"
 
@@ -14,7 +13,6 @@
 #include <array>
 #include <cstdlib>
 #include <cstring>
-#include <sys/mman.h>
 #include <utility>
 
 using namespace llvm;
@@ -75,15 +73,8 @@ std::string TensorSpec::str() const {
 static void *allocateStorage(size_t bytes) {
   size_t size = alignTo(std::max<size_t>(bytes, 1), Tensor::kAlignment);
   void *data = std::aligned_alloc(Tensor::kAlignment, size);
-#ifdef MADV_HUGEPAGE
-  // On small pages, a kernel that strides through a tensor outruns the TLB.
-  constexpr size_t kHugePage = 2 << 20;
-  if (data && size >= 2 * kHugePage) {
-    size_t skipped = offsetToAlignedAddr(data, Align(kHugePage));
-    madvise(static_cast<char *>(data) + skipped,
-            alignDown(size - skipped, kHugePage), MADV_HUGEPAGE);
-  }
-#endif
+  if (data)
+    preferHugePages(data, size);
   return data;
 }
 

@@ -1,6 +1,7 @@
 //===- Core.cpp - The extension module topos._core ------------------------===//
 
 #include "Arrays.h"
+#include "DLPack.h"
 #include "Parts.h"
 #include "Printing.h"
 #include "Program.h"
@@ -47,6 +48,7 @@ NB_MODULE(_core, module) {
   bindCheckpoints(module);
   bindPrinting(module);
   bindProgram(module);
+  bindBorrowing(module);
   bindGraph(module);
   bindTraces(module);
   bindLayers(module);

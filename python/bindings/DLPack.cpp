@@ -1,11 +1,10 @@
-//===- DLPack.cpp - Other libraries' tensors as NumPy arrays --------------===//
+//===- DLPack.cpp - Other libraries' tensors ------------------------------===//
+
+#include "DLPack.h"
 
 #include "Arrays.h"
-#include "Parts.h"
 
 #include "llvm/ADT/STLExtras.h"
-
-#include <nanobind/ndarray.h>
 
 using namespace topos;
 using namespace topos::python;
@@ -78,4 +77,21 @@ nb::object python::viewDLPack(const nb::capsule &capsule) {
   if (!isWritable)
     array.attr("setflags")(/*write=*/false);
   return array.attr("view")(toDtype(type));
+}
+
+DenseTensor::DenseTensor(nb::handle capsule, const TensorSpec &spec) {
+  if (!nb::try_cast(capsule, tensor, /*convert=*/false))
+    raise(PyExc_BufferError, "expected an unused tensor of DLPack");
+  checkIsOnHost(tensor);
+  int64_t last = 0;
+  for (size_t axis = 0; axis < tensor.ndim(); ++axis) {
+    auto extent = static_cast<int64_t>(tensor.shape(axis));
+    if (tensor.stride(axis) > 0 || extent == 0)
+      count *= extent;
+    last += (extent - 1) * tensor.stride(axis);
+  }
+  if (tensor.dtype() !=
+          makeType(getCode(spec.elementType), getByteWidth(spec.elementType)) ||
+      count != last + 1 || count != llvm::product_of(spec.shape))
+    raise(PyExc_BufferError, "a tensor's memory does not hold " + spec.str());
 }

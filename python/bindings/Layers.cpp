@@ -93,9 +93,9 @@ static void bindProducts(nb::module_ &module) {
       module, "attention",
       +[](Value q, Value k, Value v, Optional mask, bool isCausal,
           OptionalOperand scale, Optional bias, Operand rate, Optional key,
-          bool isGrouped, std::optional<int64_t> depth) {
+          bool isGrouped, Optional kept, std::optional<int64_t> depth) {
         AttentionOptions options{mask, isCausal, scale,    bias,
-                                 rate, key,      isGrouped};
+                                 rate, key,      isGrouped, kept};
         return depth ? multiHeadAttention(q, k, v, *depth, options)
                      : attention(q, k, v, options);
       });

@@ -7,14 +7,11 @@
 
 namespace topos::python {
 
+void bindBorrowing(nb::module_ &module);
 void bindCheckpoints(nb::module_ &module);
 void bindGraph(nb::module_ &module);
 void bindLayers(nb::module_ &module);
 void bindTraces(nb::module_ &module);
-
-/// Consumes what `__dlpack__` returned, and views its memory. Unlike
-/// `numpy.from_dlpack`, this knows bf16.
-nb::object viewDLPack(const nb::capsule &capsule);
 
 } // namespace topos::python
 

@@ -6,9 +6,9 @@
 #include "Printing.h"
 #include "Simplify/Simplify.h"
 #include "Source/Entry.h"
+#include "Source/Halves.h"
 #include "Tensor/BuiltinTypes.h"
 #include "topos/Dialect/Ops.h"
-#include "topos/Execution/CompiledFunction.h"
 #include "topos/Execution/Source.h"
 #include "topos/Interpreter/Interpreter.h"
 #include "topos/Pipelines/Registration.h"
@@ -18,6 +18,7 @@
 #include "mlir/Parser/Parser.h"
 
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 using namespace topos;
@@ -42,19 +43,6 @@ private:
   void protectFromWrites(const nb::list &leaves);
 
   const Signature &signature;
-};
-
-class Executable {
-public:
-  Executable(CompiledFunction function, int threads)
-      : function(std::move(function)),
-        isStatic(this->function.getSignature().isStatic()), options{threads} {}
-
-  nb::list call(const nb::list &leaves) const;
-
-  CompiledFunction function;
-  bool isStatic;
-  CallOptions options;
 };
 } // namespace
 
@@ -255,6 +243,22 @@ static std::string explain(Program &program, bool isExact,
   }));
 }
 
+/// Both halves, the arguments that the backward one reads, and the number of
+/// residuals.
+static std::tuple<Program, Program, std::vector<int64_t>, unsigned>
+halve(Program &program, unsigned seeds, unsigned outputs, bool isExact) {
+  CodegenOptions options;
+  options.numerics = isExact ? Numerics::Exact : Numerics::Fast;
+  Halves halves = take(program.share([&](FuncOp entry) {
+    return cutInHalves(entry, seeds, outputs, options);
+  }));
+  // Each gets a context of its own, so that they may compile side by side.
+  return {program.withEntry(halves.forward).copy(),
+          program.withEntry(halves.backward).copy(),
+          {halves.primals.begin(), halves.primals.end()},
+          halves.forward.getNumResults() - outputs};
+}
+
 static PreparedEntry prepare(Program &program) {
   return take(program.share([](FuncOp entry) { return prepareEntry(entry); }));
 }
@@ -324,6 +328,7 @@ void python::bindProgram(nb::module_ &module) {
       .def("argument_dtypes", &getArgumentTypes)
       .def("compile", &compile)
       .def("explain", &explain)
+      .def("halve", &halve)
       .def("find_nan", &findNaN)
       .def("interpret", &interpretProgram);
   bindExport(module, program);

@@ -5,6 +5,7 @@
 
 #include "Errors.h"
 #include "Process.h"
+#include "topos/Execution/CompiledFunction.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -34,6 +35,13 @@ public:
   /// The same program in a new context, for an action that needs its own.
   Program copy() const;
 
+  /// Another function of the same context, whose module the caller keeps.
+  Program withEntry(mlir::func::FuncOp other) const {
+    Program program = *this;
+    program.entry = other;
+    return program;
+  }
+
   /// For a thread that holds the only copy.
   mlir::func::FuncOp getEntry() const { return entry; }
 
@@ -41,6 +49,19 @@ private:
   std::shared_ptr<void> owner;
   mlir::func::FuncOp entry;
   std::shared_ptr<FairMutex> turns = std::make_shared<FairMutex>();
+};
+
+class Executable {
+public:
+  Executable(CompiledFunction function, int threads)
+      : function(std::move(function)),
+        isStatic(this->function.getSignature().isStatic()), options{threads} {}
+
+  nb::list call(const nb::list &leaves) const;
+
+  CompiledFunction function;
+  bool isStatic;
+  CallOptions options;
 };
 
 void bindProgram(nb::module_ &module);

@@ -46,6 +46,10 @@ struct CallOptions {
   int threads = 0;
   /// If the function was compiled with `profile`, the call adds its costs here.
   std::vector<KernelProfile> *profile = nullptr;
+  /// Replaces the built-in pool, as the fields of a `topos_context` do.
+  void (*parallelFor)(void *pool, void (*work)(void *data, int i), void *data,
+                      int count) = nullptr;
+  void *pool = nullptr;
 };
 
 /// One function as machine code. It is immutable and needs neither its module

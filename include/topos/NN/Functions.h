@@ -69,6 +69,8 @@ struct AttentionOptions {
   /// Whether the axis before time has heads, and each head of the keys and
   /// values serves several of the queries.
   bool isGrouped = false;
+  /// Of i1. Weights are dropped where this is false, and the rest not scaled.
+  OptionalValue kept;
 };
 
 /// `softmax(scale · q · kᵀ + bias) · v` on [..., time, depth]. A query that

@@ -26,6 +26,8 @@ static TapeValue average(const TapeValue &scores, const TapeValue &values,
   TapeValue total = sumOver(weights, -1);
   if (options.key)
     weights = dropout(weights, options.dropout, *options.key);
+  if (options.kept)
+    weights = spread(*options.kept, weights).where(weights, 0);
   if (mayBeEmpty)
     total = isEmpty.where(1, total);
   // A power of two changes no digit, and keeps a sum of huge values finite.
@@ -95,7 +97,7 @@ static TapeValue attendInGroups(const TapeValue &q, const TapeValue &k,
                   "keys of {1} and values of {2}",
                   shapeOf(q), shapeOf(k), shapeOf(v));
   TapeValue queries = splitHeads(q, groups, heads / groups);
-  for (OptionalValue *term : {&options.mask, &options.bias}) {
+  for (OptionalValue *term : {&options.mask, &options.bias, &options.kept}) {
     if (!*term || (*term)->getRank() < 3)
       continue;
     if (extent(**term, -3) == heads)
@@ -124,7 +126,8 @@ TapeValue nn::attention(const TapeValue &q, const TapeValue &k,
                  options.scale,
                  options.bias,
                  options.dropout,
-                 options.key};
+                 options.key,
+ options.kept};
   return compose(all, site, [&] {
     if (Error error = checkFloats("attention", {q, k, v}))
       return TapeValue(std::move(error));
@@ -133,9 +136,10 @@ TapeValue nn::attention(const TapeValue &q, const TapeValue &k,
       return refuse("attention: queries of {0}, keys of {1} and values of {2} "
                     "do not fit",
                     shapeOf(q), shapeOf(k), shapeOf(v));
-    if (options.mask && options.mask->getElementType() != ElementType::I1)
-      return refuse("attention: the mask must be of i1, not {0}",
-                    options.mask->getSpec().str());
+    for (const OptionalValue &mask : {options.mask, options.kept})
+      if (mask && mask->getElementType() != ElementType::I1)
+        return refuse("attention: the mask must be of i1, not {0}",
+                      mask->getSpec().str());
     if (options.bias && !isFloat(options.bias->getElementType()))
       return refuse("attention: the bias must hold floats, not {0}",
                     options.bias->getSpec().str());

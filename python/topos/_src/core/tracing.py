@@ -39,10 +39,23 @@ _LIBRARY_PACKAGES = {"topos", "optree"}
 _CUBIC_OPS = {"cholesky": 1, "lu": 1, "solve": 1, "solve_lower": 1, "qr": 4, "eigh": 50}
 
 active: ContextVar[Trace | None] = ContextVar("topos.trace", default=None)
+_site: ContextVar[tuple[str, int] | None] = ContextVar("topos.site", default=None)
+
+
+@contextlib.contextmanager
+def located(site: tuple[str, int] | None) -> Iterator[None]:
+    """Says what is recorded to be from a file and a line that another framework has noted."""
+    token = _site.set(site or _site.get())
+    try:
+        yield
+    finally:
+        _site.reset(token)
 
 
 def call_site() -> tuple[str, int]:
     """The line of the user's that is running."""
+    if site := _site.get():
+        return site
     frame: FrameType = sys._getframe(1)
     while frame.f_back and package_of(frame.f_globals.get("__package__")) in _LIBRARY_PACKAGES:
         frame = frame.f_back

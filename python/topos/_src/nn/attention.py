@@ -50,7 +50,7 @@ def _attend(
     draws = None if is_whole or key is None else random.lift_key(key)
     factor = None if scale is None else to_number(scale)
     return _core.attention(
-        q, k, v, mask, bool(causal), factor, bias, rate, draws, bool(grouped), depth
+        q, k, v, mask, bool(causal), factor, bias, rate, draws, bool(grouped), None, depth
     )
 
 

@@ -1,0 +1,1 @@
+"""The front end for PyTorch: `torch.compile(backend="topos")`, and export."""

@@ -1,0 +1,87 @@
+"""Turns PyTorch code, which may change its inputs, into a graph of ATen ops for given tensors."""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import fx
+from torch._subclasses.fake_tensor import is_fake
+from torch.utils._pytree import TreeSpec, tree_flatten
+
+from topos._src.torch import functional
+from topos._src.torch.flow import Flow
+from topos._src.torch.tensors import Tensor
+
+# Tracing changes state of PyTorch that all threads share.
+tracing_lock = threading.RLock()
+
+
+class Captured(NamedTuple):
+    """The graph takes the inputs, and returns the result's leaves and then the new inputs."""
+
+    module: fx.GraphModule
+    structure: TreeSpec
+    # The positions of the inputs that change, and whether autograd records that change.
+    changed: dict[int, bool]
+    differentiates: bool
+    # Whether gradients are enabled once the code has run.
+    enables_gradients: bool
+
+
+def _imitate(tensor: Tensor) -> Tensor:
+    fake = torch.empty_strided(
+        tensor.shape, tensor.stride(), dtype=tensor.dtype, device=tensor.device
+    )
+    fake.requires_grad_(tensor.requires_grad)
+    # Only what is no leaf may be changed in place.
+    return fake if tensor.is_leaf else torch.ops.aten.alias(fake)
+
+
+def _check_plain(tensor: Tensor) -> None:
+    if type(tensor) not in (Tensor, torch.nn.Parameter):
+        raise NotImplementedError(f"it takes a {type(tensor).__name__}")
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
+        raise NotImplementedError("it takes a sparse, nested or quantized tensor")
+
+
+def _find_changes(inputs: list[Tensor], given: Sequence[Tensor], histories: list[Any]) -> dict[int, bool]:
+    changed = {}
+    for position, (tensor, original) in enumerate(zip(inputs, given, strict=True)):
+        if torch._functionalize_was_storage_changed(tensor.elem) or (
+            (tensor.shape, tensor.stride()) != (original.shape, original.stride())
+        ):
+            raise NotImplementedError("it changes the shape or the storage of an input")
+        if torch._functionalize_has_data_mutation(tensor.elem):
+            changed[position] = tensor.grad_fn is not histories[position]
+    return changed
+
+
+def capture(
+    function: Callable[[list[Tensor], Flow], Any], given: Sequence[Tensor], differentiates: bool
+) -> Captured:
+    """If it `differentiates`, Topos may take the derivative of the graph as it stands."""
+    found: dict[str, Any] = {}
+    was_enabled = torch.is_grad_enabled()
+
+    def run(inputs: list[Tensor]) -> list[Any]:
+        histories = [tensor.grad_fn for tensor in inputs]
+        with Flow(x for x in inputs if differentiates and x.requires_grad) as flow:
+            leaves, found["structure"] = tree_flatten(function(inputs, flow))
+        found["enables_gradients"] = torch.is_grad_enabled()
+        found["changed"] = changed = _find_changes(inputs, given, histories)
+        outputs = [flow.admit(x, True) if isinstance(x, Tensor) else x for x in leaves]
+        return outputs + [flow.admit(inputs[at], recorded) for at, recorded in changed.items()]
+
+    for tensor in given:
+        _check_plain(tensor)
+    with torch.inference_mode(False):
+        with functional.make_fake_mode(), torch.enable_grad():
+            fakes = [_imitate(tensor) for tensor in given]
+        with torch.set_grad_enabled(was_enabled):
+            module = functional.trace(run, fakes)
+    functional.prune(module.graph)
+    for node in module.graph.find_nodes(op="get_attr"):
+        if is_fake(getattr(module, node.target)):
+            raise NotImplementedError("it uses a tensor whose origin cannot be seen")
+    return Captured(module, differentiates=differentiates, **found)

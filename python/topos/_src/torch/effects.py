@@ -1,0 +1,95 @@
+"""Gives a graph back its effects, as nodes that PyTorch runs: updates of inputs, and draws."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import fx
+
+from topos._src.torch.functional import is_draw, prune
+from topos._src.torch.partition import is_view
+from topos._src.torch.tensors import Tensor
+
+aten = torch.ops.aten
+
+# Their first operand gives only a shape, strides and a type.
+_FILLING = {"uniform", "normal_functional", "exponential", "cauchy", "geometric", "log_normal"}
+_FILLING |= {"random", "rand_like", "randn_like", "randint_like"}
+
+
+def _add_eager(graph: fx.Graph, function: Callable[..., Any], args: Any, value: Any) -> fx.Node:
+    node = graph.call_function(function, args)
+    node.meta.update(eager=True, val=value)
+    return node
+
+
+def _write(target: Tensor, value: Tensor, is_recorded: bool) -> Tensor:
+    with torch.set_grad_enabled(is_recorded):
+        return target.copy_(value)
+
+
+def write_back(graph: fx.Graph, changed: dict[int, bool]) -> None:
+    """Copies the last outputs to the inputs at `changed`, and has other outputs alias those."""
+    output, inputs = graph.output_node(), graph.find_nodes(op="placeholder")
+    count = len(output.args[0]) - len(changed)
+    results, values = output.args[0][:count], output.args[0][count:]
+    written: dict[fx.Node, fx.Node] = {}
+
+    def move(node: fx.Node) -> fx.Node:
+        if node in written or not is_view(node):
+            return written.get(node, node)
+        base = move(node.args[0])
+        if base is node.args[0]:
+            return node
+        return graph.node_copy(node, lambda operand: base if operand is node.args[0] else operand)
+
+    with graph.inserting_before(output):
+        for (position, is_recorded), value in zip(changed.items(), values, strict=True):
+            target = inputs[position]
+            write = _add_eager(graph, _write, (target, value, is_recorded), target.meta["val"])
+            write.meta["writes"] = True
+            written[value.args[0] if value.target is aten.detach.default else value] = write
+        output.args = ([list(fx.map_arg(results, move)), list(written.values())],)
+
+
+def protect_inputs(graph: fx.Graph) -> None:
+    """Has the graph read copies of the inputs that it changes, since autograd may save them."""
+    for write in graph.find_nodes(op="call_function", target=_write):
+        target = write.args[0]
+        if len(target.users) > 1:
+            with graph.inserting_after(graph.find_nodes(op="placeholder")[-1]):
+                copy = _add_eager(graph, torch.clone, (target,), target.meta["val"])
+            target.replace_all_uses_with(copy, lambda user, kept=(copy, write): user not in kept)
+
+
+def _allocate(shape: Any, strides: Any, dtype: torch.dtype) -> Tensor:
+    return torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
+
+
+def draw_mask(shape: Any, strides: Any, chance: float, generator: Any = None) -> Tensor:
+    """It is true where `bernoulli_` would put a 1, whatever the type."""
+    return _allocate(shape, strides, torch.bool).bernoulli_(chance, generator=generator)
+
+
+def _draw_ahead(graph: fx.Graph, node: fx.Node, like: Tensor) -> None:
+    layout = (tuple(like.shape), like.stride())
+    if node.target is aten.bernoulli.p:
+        arguments = (*layout, node.args[1], node.kwargs.get("generator"))
+        mask = _add_eager(graph, draw_mask, arguments, like.to(torch.bool))
+        mask.meta["opaque"] = "bernoulli"
+        node.target, node.args, node.kwargs = aten._to_copy.default, (mask,), {"dtype": like.dtype}
+        del node.meta["eager"]
+    elif node.target.overloadpacket.__name__ in _FILLING:
+        node.update_arg(0, _add_eager(graph, _allocate, (*layout, like.dtype), like))
+
+
+def leave_draws_to_pytorch(graph: fx.Graph) -> None:
+    """A seed then gives the numbers of eager mode. Most draws need no operand, and so run ahead."""
+    for node in list(filter(is_draw, graph.nodes)):
+        node.meta["eager"] = True
+        like = getattr(node.args[0], "meta", {}).get("val") if node.args else None
+        is_plain = isinstance(like, Tensor) and like.device.type == "cpu"
+        if is_plain and all(type(extent) is int for extent in like.shape):
+            with graph.inserting_before(node):
+                _draw_ahead(graph, node, like)
+    prune(graph)

@@ -1,0 +1,1 @@
+"""What the front ends for PyTorch and JAX share. It imports neither."""
