@@ -34,9 +34,12 @@ class Case:
     # The operations of its matrix products, and the peak that they are a share of.
     count_flops: Callable[[], int] = lambda: 0
     peak: str = "f32"
-    same_loss: bool = True
+    # The engines whose loss need not be ours.
+    unlike_loss: tuple[str, ...] = ()
     # Variables that the processes of all engines get.
     environment: dict[str, str] = field(default_factory=dict)
+    # Whether all engines run in the Python that has transformers.
+    needs_libraries: bool = False
 
 
 def engine_module(engine: str) -> Any:
@@ -50,6 +53,7 @@ def train(workload: Callable[[], workloads.Workload], engine: str) -> Timed:
         "topos/8 threads": {"threads": 8},
         "topos/exact": {"numerics": "exact"},
         "topos/AVX2": {"cpu": "haswell"},
+        "jax/topos": {"through_topos": True},
         "topos/bf16": {"bf16": True},
         "torch/bf16": {"bf16": True},
     }
@@ -179,7 +183,7 @@ def bf16_case(model: Callable[[], workloads.Workload]) -> Case:
     """Mixed precision, beside PyTorch's autocast and our own f32."""
     engines = {"topos": "topos/bf16", "torch": "torch/bf16", "topos/f32": "topos"}
     return Case(
-        lambda engine: train(model, engines[engine]), ("torch",), ("topos/f32",), same_loss=False
+        lambda engine: train(model, engines[engine]), ("torch",), ("topos/f32",), unlike_loss=tuple(engines)
     )
 
 
@@ -199,6 +203,23 @@ def avx2_case(model: Callable[[], workloads.Workload]) -> Case:
     )
 
 
+def library_case(name: str) -> Case:
+    """The back end for `torch.compile`, beside eager mode and Inductor."""
+    return Case(
+        lambda engine: importlib.import_module("libraries").make_step(name, engine),
+        ("torch", "torch.compile"),
+        # Inductor draws other masks for dropout.
+        unlike_loss=("torch.compile",),
+        needs_libraries=True,
+    )
+
+
+def jaxpr_case(model: Callable[[], workloads.Workload]) -> Case:
+    """JAX's step under `topos.jax.jit`, beside the same model in our own Python."""
+    engines = {"topos": "jax/topos", "topos/own": "topos"}
+    return Case(lambda engine: train(model, engines[engine]), ("topos/own",))
+
+
 # Without instructions for it, bf16 is no faster than f32 in any engine.
 HAS_BF16 = "bf16" in Path("/proc/cpuinfo").read_text()
 HAS_AVX512 = "avx512f" in Path("/proc/cpuinfo").read_text()
@@ -213,6 +234,8 @@ GROUPS: dict[str, dict[str, Case]] = {
     "training": {k: training_case(v, "topos/1 thread") for k, v in workloads.SUITE.items()},
     "variants": {k: training_case(v) for k, v in workloads.VARIANTS.items()},
     "AVX2": {f"{k} AVX2": avx2_case(v) for k, v in SMALL.items() if HAS_AVX512},
+    "PyTorch": {f"{k} from PyTorch": library_case(k) for k in ("minilm", "gpt2", "resnet18")},
+    "JAX": {f"{k} from JAX": jaxpr_case(v) for k, v in (workloads.SUITE | models.SUITE).items()},
     "matmul": {
         **{
             f"{m}x{k}x{n}{transposed and f' {transposed}ᵀ'}": matmul_case(m, k, n, transposed)
@@ -243,7 +266,7 @@ GROUPS: dict[str, dict[str, Case]] = {
         "mlp, fast": Case(functools.partial(train, workloads.mlp), ("topos/exact",)),
         "gpt, all cores": Case(functools.partial(train, workloads.gpt), ("topos/8 threads",)),
         "embedding, 100,000 rows": Case(
-            functools.partial(embedding, 100_000), ("topos/2,000 rows",), same_loss=False
+            functools.partial(embedding, 100_000), ("topos/2,000 rows",), unlike_loss=("topos/2,000 rows",)
         ),
     },
 }

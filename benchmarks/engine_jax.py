@@ -1,5 +1,6 @@
 """The workloads in JAX, with `jit` and donation."""
 
+import importlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -103,7 +104,7 @@ def allow_f64_for(arrays: Iterable[Array]) -> None:
     jax.config.update("jax_enable_x64", is_f64)  # type: ignore[no-untyped-call]
 
 
-def make_step(workload: Workload) -> Callable[[], float]:
+def make_step(workload: Workload, through_topos: bool = False) -> Callable[[], float]:
     allow_f64_for(workload.parameters.values())
     # The step must not keep the initial values alive, beside their copies.
     model, is_adam, rate = workload.loss, workload.optimizer == "adam", workload.rate
@@ -114,7 +115,8 @@ def make_step(workload: Workload) -> Callable[[], float]:
             return *adam(p, g, state), loss
         return {k: p[k] - rate * g[k] for k in p}, state, loss
 
-    compiled = jax.jit(update, donate_argnums=(0, 1))
+    jit = importlib.import_module("topos.jax").jit if through_topos else jax.jit
+    compiled = jit(update, donate_argnums=(0, 1))
     p, batch = jax.device_put((workload.parameters, workload.batch))
     state: Any = ()
     if is_adam:

@@ -15,7 +15,7 @@ from typing import Any
 
 import peers
 import single
-from cases import GROUPS
+from cases import GROUPS, Case
 
 # These spare the peers their page faults, which makes them up to four times as fast.
 ALLOCATOR_SETTINGS = {
@@ -53,13 +53,15 @@ def make_environment() -> dict[str, str]:
     return environment | ALLOCATOR_SETTINGS | {"TOPOS_CACHE_SIZE": "0"}
 
 
-def find_python(engine: str) -> Path:
+def find_python(case: Case, engine: str) -> Path:
+    if case.needs_libraries:
+        return peers.find_or_install_libraries()
     return Path(sys.executable) if engine.startswith("topos") else peers.find_or_install()
 
 
 def start_worker(group: str, name: str, engine: str, cache: str) -> subprocess.Popen[str]:
     return subprocess.Popen(
-        [find_python(engine), Path(__file__).parent / "worker.py", group, name, engine],
+        [find_python(GROUPS[group][name], engine), Path(__file__).parent / "worker.py", group, name, engine],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env=make_environment()
@@ -98,7 +100,7 @@ def measure(group: str, name: str, engines: list[str], rounds: int, seconds: flo
 
     ours = results["topos"].loss
     for engine, result in results.items():
-        if not case.same_loss or ours is None or result.loss is None:
+        if engine in case.unlike_loss or ours is None or result.loss is None:
             continue
         if not math.isclose(ours, result.loss, rel_tol=LOSS_TOLERANCE):
             sys.exit(f"error: on {name}, the loss is {ours} in topos but {result.loss} in {engine}")

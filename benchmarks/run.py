@@ -32,8 +32,9 @@ def describe(group: str, name: str, case: Case, comparison: Comparison) -> tuple
     if flops := case.count_flops():
         row["Share of peak"] = f"{flops / ours.median / comparison.peak:.0%}"
     if group not in ("matmul", "other"):
-        if "jax" in results:
-            row["First call s (JAX)"] = f"{ours.first_call:.2f} ({results['jax'].first_call:.2f})"
+        rival, label = ("torch.compile", "Inductor") if group == "PyTorch" else ("jax", "JAX")
+        if rival in results:
+            row[f"First call s ({label})"] = f"{ours.first_call:.2f} ({results[rival].first_call:.2f})"
         leanest = min(result.peak_bytes for result in peers.values())
         row["Memory MB (leanest)"] = f"{ours.peak_bytes >> 20} ({leanest >> 20})"
     for engine in case.extras:

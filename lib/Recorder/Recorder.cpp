@@ -115,11 +115,34 @@ bool Recorder::isPlain(OperationName name) {
   return isa<ToposDialect>(name.getDialect());
 }
 
+/// No operand decides the result's type, so an attribute gives it.
+static Expected<Value> createBitcast(OpBuilder builder, ValueRange operands,
+                                     ArrayRef<NamedAttribute> attributes,
+                                     Location location) {
+  auto element =
+      builder.getDictionaryAttr(attributes).getAs<TypeAttr>("element_type");
+  auto from = operands.size() == 1 ? dyn_cast<TensorType>(operands[0].getType())
+                                   : nullptr;
+  auto isTaken = [](Type type) { return type.isSignlessIntOrFloat(); };
+  if (!element || !from || !isTaken(element.getValue()) ||
+      !isTaken(from.getElementType()) ||
+      element.getValue().getIntOrFloatBitWidth() !=
+          from.getElementTypeBitWidth())
+    return llvm::createStringError(
+        "'arith.bitcast' takes one tensor and an `element_type` of its width, "
+        "and neither may be unsigned");
+  return arith::BitcastOp::create(builder, location,
+                                  from.clone(element.getValue()), operands[0])
+      .getResult();
+}
+
 Expected<Value> Recorder::record(StringRef name, ValueRange operands,
                                  ArrayRef<NamedAttribute> attributes,
                                  Location location) {
   if (name == "numpy.floor_divide" || name == "numpy.remainder")
     return recordDivision(operands, name == "numpy.remainder", location);
+  if (name == arith::BitcastOp::getOperationName())
+    return createBitcast(getBuilder(), operands, attributes, location);
   auto known = RegisteredOperationName::lookup(name, getContext());
   if (!known || !isPlain(*known))
     return llvm::createStringError(

@@ -58,7 +58,7 @@ public:
 
   /// Records a plain op, such as "topos.add" or "math.floor", or the plain ops
   /// that "numpy.floor_divide" or "numpy.remainder" stands for. Returns its
-  /// first result.
+  /// first result. "arith.bitcast" takes the attribute `element_type`.
   llvm::Expected<mlir::Value>
   record(llvm::StringRef name, mlir::ValueRange operands,
          llvm::ArrayRef<mlir::NamedAttribute> attributes,
