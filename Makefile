@@ -2,9 +2,10 @@
 
 JOBS ?= $(shell nproc)
 PYTHON = .venv/bin/python
+FRAMEWORKS = build/frameworks/bin/python
 LIT = $$(llvm-config-22 --bindir)/lit
 
-.PHONY: transformers setup configure build test demo lint docs bench bench-gradbench soak check-front-ends check-pytorch check-gpt2 check-wheel sanitize fuzz
+.PHONY: frameworks setup configure build test demo lint docs bench bench-gradbench soak check-frameworks check-front-ends check-pytorch check-gpt2 check-wheel sanitize fuzz
 
 setup:
 	@utils/setup.sh
@@ -16,11 +17,16 @@ configure: setup
 build: configure
 	cmake --build build -j $(JOBS)
 
+# PyTorch and the libraries of models get an environment of their own.
+frameworks: build
+	@$(PYTHON) benchmarks/peers.py
+
 test: export TOPOS_CACHE_SIZE = 0
-test: build
+test: frameworks
 	$(LIT) -sv -j $(JOBS) build/test/lit
 	@set -e; for suite in build/unittests/*Tests; do echo $$suite; $$suite --gtest_brief=1; done
 	$(PYTHON) -m pytest -n $(JOBS)
+	$(FRAMEWORKS) -m pytest -n $(JOBS) test/frameworks/test_backend.py test/frameworks/test_export.py
 
 demo: configure
 	cmake --build build -j $(JOBS) --target fashion-mnist
@@ -44,25 +50,24 @@ bench-gradbench: build
 soak: build
 	$(PYTHON) -m pytest -n $(JOBS) -m soak --soak
 
-# These four download much and take minutes, so `make test` leaves them out.
+# These five download much and take minutes, so `make test` leaves them out.
 check-front-ends: export TOPOS_CACHE_SIZE = 0
-check-front-ends: build
-	cd benchmarks && ../$(PYTHON) -c 'import peers; peers.find_or_install()'
+check-front-ends: frameworks
 	build/peers/bin/python -m venv --system-site-packages build/front-ends
 	build/front-ends/bin/python -m pip install --quiet -r test/front_ends/requirements.txt
 	build/front-ends/bin/python -m pytest -n $(JOBS) test/front_ends
 
-transformers: build
-	cd benchmarks && ../$(PYTHON) -c 'import peers; peers.find_or_install()'
-	build/peers/bin/python -m venv --system-site-packages build/transformers
-	build/transformers/bin/python -m pip install --quiet -r test/pytorch/requirements.txt
+check-frameworks: export TOPOS_CACHE_SIZE = 0
+check-frameworks: frameworks
+	$(FRAMEWORKS) -m pytest -n $(JOBS) test/frameworks
+	$(FRAMEWORKS) examples/python/compile_pytorch.py
 
 check-pytorch: export TOPOS_CACHE_SIZE = 0
-check-pytorch: transformers
-	PYTHONPATH=build/python build/transformers/bin/python -m pytest -n $(JOBS) test/pytorch
+check-pytorch: frameworks
+	$(FRAMEWORKS) -m pytest -n $(JOBS) test/pytorch
 
-check-gpt2: transformers
-	PYTHONPATH=build/python build/transformers/bin/python examples/python/gpt2_check.py
+check-gpt2: frameworks
+	$(FRAMEWORKS) examples/python/gpt2_check.py
 
 check-wheel: setup
 	utils/check_wheel.sh

@@ -183,7 +183,10 @@ def bf16_case(model: Callable[[], workloads.Workload]) -> Case:
     """Mixed precision, beside PyTorch's autocast and our own f32."""
     engines = {"topos": "topos/bf16", "torch": "torch/bf16", "topos/f32": "topos"}
     return Case(
-        lambda engine: train(model, engines[engine]), ("torch",), ("topos/f32",), unlike_loss=tuple(engines)
+        lambda engine: train(model, engines[engine]),
+        ("torch",),
+        ("topos/f32",),
+        unlike_loss=tuple(engines),
     )
 
 
@@ -266,7 +269,9 @@ GROUPS: dict[str, dict[str, Case]] = {
         "mlp, fast": Case(functools.partial(train, workloads.mlp), ("topos/exact",)),
         "gpt, all cores": Case(functools.partial(train, workloads.gpt), ("topos/8 threads",)),
         "embedding, 100,000 rows": Case(
-            functools.partial(embedding, 100_000), ("topos/2,000 rows",), unlike_loss=("topos/2,000 rows",)
+            functools.partial(embedding, 100_000),
+            ("topos/2,000 rows",),
+            unlike_loss=("topos/2,000 rows",),
         ),
     },
 }

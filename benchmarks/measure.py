@@ -15,7 +15,7 @@ from typing import Any
 
 import peers
 import single
-from cases import GROUPS, Case
+from cases import GROUPS
 
 # These spare the peers their page faults, which makes them up to four times as fast.
 ALLOCATOR_SETTINGS = {
@@ -53,20 +53,18 @@ def make_environment() -> dict[str, str]:
     return environment | ALLOCATOR_SETTINGS | {"TOPOS_CACHE_SIZE": "0"}
 
 
-def find_python(case: Case, engine: str) -> Path:
-    if case.needs_libraries:
-        return peers.find_or_install_libraries()
+def find_python(engine: str) -> Path:
     return Path(sys.executable) if engine.startswith("topos") else peers.find_or_install()
 
 
 def start_worker(group: str, name: str, engine: str, cache: str) -> subprocess.Popen[str]:
+    case = GROUPS[group][name]
+    python = peers.find_or_install_libraries() if case.needs_libraries else find_python(engine)
     return subprocess.Popen(
-        [find_python(GROUPS[group][name], engine), Path(__file__).parent / "worker.py", group, name, engine],
+        [python, Path(__file__).parent / "worker.py", group, name, engine],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env=make_environment()
-        | GROUPS[group][name].environment
-        | {"TORCHINDUCTOR_CACHE_DIR": cache},
+        env=make_environment() | case.environment | {"TORCHINDUCTOR_CACHE_DIR": cache},
         text=True,
     )
 

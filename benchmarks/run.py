@@ -34,7 +34,9 @@ def describe(group: str, name: str, case: Case, comparison: Comparison) -> tuple
     if group not in ("matmul", "other"):
         rival, label = ("torch.compile", "Inductor") if group == "PyTorch" else ("jax", "JAX")
         if rival in results:
-            row[f"First call s ({label})"] = f"{ours.first_call:.2f} ({results[rival].first_call:.2f})"
+            row[f"First call s ({label})"] = (
+                f"{ours.first_call:.2f} ({results[rival].first_call:.2f})"
+            )
         leanest = min(result.peak_bytes for result in peers.values())
         row["Memory MB (leanest)"] = f"{ours.peak_bytes >> 20} ({leanest >> 20})"
     for engine in case.extras:

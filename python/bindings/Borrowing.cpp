@@ -60,7 +60,8 @@ struct Team {
 };
 
 /// Runs a function on tensors that another library owns, its results included.
-/// Its `count` buffers from `first` on lie side by side in one tensor of bytes.
+/// A result that is written in place has none. The `count` buffers from `first`
+/// on lie side by side in one tensor of bytes.
 class Borrower {
 public:
   Borrower(const Executable &executable, size_t first, size_t count);
@@ -89,7 +90,8 @@ Borrower::Borrower(const Executable &executable, size_t first, size_t count)
   for (const Signature::Argument &argument : signature.arguments)
     all.push_back(argument.spec);
   for (const Signature::Result &result : signature.results)
-    all.push_back(result.spec);
+    if (!result.inPlace)
+      all.push_back(result.spec);
   for (auto [position, spec] : llvm::enumerate(all)) {
     if (position < first || position - first >= count) {
       places.push_back({specs.size(), 0});
@@ -113,14 +115,25 @@ void Borrower::call(const nb::list &capsules, int threads,
   for (auto [position, spec] : llvm::enumerate(specs))
     tensors.emplace_back(capsules[position], spec);
 
-  size_t numArguments = function.getSignature().arguments.size();
+  const Signature &signature = function.getSignature();
+  llvm::ArrayRef<Place> rest = places;
   llvm::SmallVector<void *, 64> buffers;
-  for (auto [position, place] : llvm::enumerate(places)) {
+  auto addBuffer = [&](bool isResult) {
+    Place place = rest.consume_front();
     const DenseTensor &tensor = tensors[place.tensor];
     buffers.push_back(tensor.getData() + place.offset);
-    if (position >= numArguments && place.offset == 0)
+    if (isResult && place.offset == 0)
       preferHugePages(tensor.getData(), tensor.getByteSize());
+  };
+  while (buffers.size() < signature.arguments.size())
+    addBuffer(/*isResult=*/false);
+  for (const Signature::Result &result : signature.results) {
+    if (result.inPlace)
+      buffers.push_back(nullptr);
+    else
+      addBuffer(/*isResult=*/true);
   }
+
   CallOptions options;
   options.threads = threads;
   Team team{runtime, threads};

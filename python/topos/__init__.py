@@ -62,12 +62,21 @@ argmax_along = argmax
 
 
 def __getattr__(name: str) -> _ModuleType:
-    if name != "distributed":
-        raise AttributeError(f"module 'topos' has no attribute {name!r}")
-    # Importing it starts MPI, so that waits until it is used.
-    import topos.distributed as distributed
+    # Importing one of these starts MPI or a framework, so that waits until it is used.
+    match name:
+        case "distributed":
+            import topos.distributed as distributed
 
-    return distributed
+            return distributed
+        case "jax":
+            import topos.jax as jax
+
+            return jax
+        case "torch":
+            import topos.torch as torch
+
+            return torch
+    raise AttributeError(f"module 'topos' has no attribute {name!r}")
 
 
 _publish(globals())

@@ -26,10 +26,16 @@ SEQUENCES |= {f"{side}_ffn_dim": 96 for side in ("encoder", "decoder")}
 
 TEXT = {
     "bert": ("MaskedLM", SMALL),
-    "distilbert": ("SequenceClassification", {"vocab_size": VOCABULARY, "dim": 48, "n_layers": 2, "hidden_dim": 96}),
+    "distilbert": (
+        "SequenceClassification",
+        {"vocab_size": VOCABULARY, "dim": 48, "n_layers": 2, "hidden_dim": 96},
+    ),
     "roberta": ("TokenClassification", SMALL),
     "albert": ("MaskedLM", SMALL),
-    "deberta-v2": ("MaskedLM", SMALL | {"relative_attention": True, "pos_att_type": ["p2c", "c2p"]}),
+    "deberta-v2": (
+        "MaskedLM",
+        SMALL | {"relative_attention": True, "pos_att_type": ["p2c", "c2p"]},
+    ),
     "modernbert": ("MaskedLM", SMALL | {"pad_token_id": 0, "local_attention": 8}),
     "gpt2": ("CausalLM", {"vocab_size": VOCABULARY, "n_embd": 64, "n_layer": 2, "n_head": 4}),
     "gpt_neox": ("CausalLM", SMALL),
@@ -37,7 +43,17 @@ TEXT = {
     "llama": ("CausalLM", DECODER),
     "qwen3": ("CausalLM", DECODER | {"head_dim": 16}),
     "gemma2": ("CausalLM", DECODER | {"head_dim": 16, "sliding_window": 8}),
-    "t5": ("Seq2SeqLM", {"vocab_size": VOCABULARY, "d_model": 64, "d_kv": 16, "d_ff": 96, "num_layers": 2, "decoder_start_token_id": 0}),
+    "t5": (
+        "Seq2SeqLM",
+        {
+            "vocab_size": VOCABULARY,
+            "d_model": 64,
+            "d_kv": 16,
+            "d_ff": 96,
+            "num_layers": 2,
+            "decoder_start_token_id": 0,
+        },
+    ),
     "bart": ("Seq2SeqLM", SEQUENCES),
 }
 # The side of the images, and options.
@@ -49,7 +65,12 @@ TIMM = {
     "mixer_s32_224": (64, {"img_size": 64}),
     "regnety_002": (64, {}),
 }
-TORCHVISION = {"resnet18": 64, "mobilenet_v3_small": 64, "shufflenet_v2_x0_5": 64, "squeezenet1_1": 64}
+TORCHVISION = {
+    "resnet18": 64,
+    "mobilenet_v3_small": 64,
+    "shufflenet_v2_x0_5": 64,
+    "squeezenet1_1": 64,
+}
 
 
 def check(model, find_loss):
@@ -63,14 +84,19 @@ def check(model, find_loss):
         losses[-1].backward()
     torch.testing.assert_close(losses[1], losses[0], rtol=1e-4, atol=0)
 
-    gradients = [{name: p.grad for name, p in m.named_parameters() if p.grad is not None} for m in (model, twin)]
+    gradients = [
+        {name: p.grad for name, p in m.named_parameters() if p.grad is not None}
+        for m in (model, twin)
+    ]
     assert gradients[1].keys() == gradients[0].keys()
     # What should be 0, as for a bias before a norm, is rounding noise of the others' size.
     noise = 1e-2 * max(slope.abs().max() for slope in gradients[0].values())
     for name, wanted in gradients[0].items():
         error = (gradients[1][name] - wanted).abs().max()
         assert error <= 1e-4 * max(wanted.abs().max(), noise), name
-    torch.testing.assert_close(dict(twin.named_buffers()), dict(model.named_buffers()), rtol=1e-4, atol=1e-4)
+    torch.testing.assert_close(
+        dict(twin.named_buffers()), dict(model.named_buffers()), rtol=1e-4, atol=1e-4
+    )
     assert torch._dynamo.utils.counters["stats"]["calls_captured"] > 20
 
 
@@ -94,6 +120,10 @@ def test_transformers(name):
 
 def check_classifier(model, side):
     images, labels = torch.randn(4, 3, side, side), torch.arange(4)
+    # In float32, rounding now and then puts one of a million entries on the other side of a kink,
+    # in eager mode as often as in Topos. That changes a gradient by far more than 1e-4.
+    if any(isinstance(layer, torch.nn.ReLU) for layer in model.modules()):
+        model, images = model.double(), images.double()
     check(model, lambda run: torch.nn.functional.cross_entropy(run(images), labels))
 
 

@@ -67,12 +67,16 @@ def make_network():
 @pytest.fixture
 def compilations(monkeypatch):
     made, compile_program = [], programs.Compiler._compile
-    monkeypatch.setattr(programs.Compiler, "_compile", lambda *x: made.append(1) or compile_program(*x))
+    monkeypatch.setattr(
+        programs.Compiler, "_compile", lambda *x: made.append(1) or compile_program(*x)
+    )
     return made
 
 
 def run_python(source):
-    return subprocess.run([sys.executable, "-c", source], capture_output=True, text=True, check=True)
+    return subprocess.run(
+        [sys.executable, "-c", source], capture_output=True, text=True, check=True
+    )
 
 
 def test_the_back_end_is_found_with_no_import():
@@ -114,13 +118,37 @@ def test_two_calls_may_come_before_one_backward():
     agree(scenario)
 
 
-@pytest.mark.parametrize("options", [{}, {"is_causal": True}, {"attn_mask": torch.ones(5, 7).tril() > 0}])
+@pytest.mark.parametrize(
+    "options", [{}, {"is_causal": True}, {"attn_mask": torch.ones(5, 7).tril() > 0}]
+)
 @pytest.mark.parametrize("heads", [4, 2])
 def test_attention_drops_the_weights_that_eager_mode_drops(options, heads):
     def attend(q, k, v):
-        return F.scaled_dot_product_attention(q, k, v, dropout_p=0.4, enable_gqa=heads < 4, **options)
+        return F.scaled_dot_product_attention(
+            q, k, v, dropout_p=0.4, enable_gqa=heads < 4, **options
+        )
 
     agree_on(attend, (2, 4, 5, 8), (2, heads, 7, 8), (2, heads, 7, 8))
+
+
+def test_fused_dropout_follows_the_seed_and_has_one_mask_in_both_sweeps():
+    def f(x):
+        q = torch.zeros(1, 1, 100, 4, dtype=x.dtype)
+        return F.dropout(x, 0.25), F.scaled_dot_product_attention(
+            q, q, x[None, None], dropout_p=0.25
+        )
+
+    run, found = leniently(f, options={"strict": True, "fuse_dropout": True}), []
+    for seed in (0, 1, 0):
+        torch.manual_seed(seed)
+        x = torch.ones(100, 100, requires_grad=True)
+        dropped, attended = run(x)
+        assert_close(torch.autograd.grad(dropped.sum(), x, retain_graph=True)[0], dropped)
+        assert_close(torch.autograd.grad(attended.sum(), x)[0].sum(), attended.sum())
+        assert abs((dropped == 0).float().mean() - 0.25) < 0.02
+        assert abs(attended.mean() - 1) < 0.03 < attended.std()
+        found.append(dropped)
+    assert torch.equal(found[0], found[2]) and not torch.equal(found[0], found[1])
 
 
 def test_draws_come_in_eager_modes_order():
@@ -226,7 +254,9 @@ def with_gradients_inside(x, w):
 
 
 def checkpointed(x, w):
-    return checkpoint(lambda x: F.dropout((x * w).sin(), 0.5).exp(), x.cos(), use_reentrant=False) + x
+    return (
+        checkpoint(lambda x: F.dropout((x * w).sin(), 0.5).exp(), x.cos(), use_reentrant=False) + x
+    )
 
 
 @pytest.mark.parametrize(
@@ -268,13 +298,18 @@ def test_an_optimizers_step_compiles():
     def scenario(prepare):
         model = nn.Linear(3, 2).double()
         optimizer = torch.optim.AdamW(model.parameters(), 0.1)
-        step = prepare(optimizer.step)
+        # Dynamo has the optimizer compute its corrections in float32, whatever the back end.
+        step = (
+            prepare(optimizer.step)
+            if prepare is strictly
+            else torch.compile(optimizer.step, backend="eager")
+        )
         for _ in range(3):
             model(normal(4, 3)).square().sum().backward()
             step()
         return model.state_dict()
 
-    agree(scenario, rtol=1e-5, atol=1e-6)
+    agree(scenario)
 
 
 def test_overlapping_inputs_that_change_are_left_to_pytorch(caplog):
@@ -410,7 +445,11 @@ def test_what_topos_lacks_runs_in_pytorch_with_one_line(name, caplog, compilatio
 
 
 def test_a_shape_may_depend_on_the_data(caplog):
-    agree_on(lambda x: x.sin()[x > 0].exp().sum() * x, (9,), compile=lambda f: leniently(f, fullgraph=True))
+    agree_on(
+        lambda x: x.sin()[x > 0].exp().sum() * x,
+        (9,),
+        compile=lambda f: leniently(f, fullgraph=True),
+    )
     assert any("depends on the data" in line for line in lines_of(caplog))
 
 
@@ -419,7 +458,9 @@ def test_forward_mode_is_left_to_pytorch():
         f, x = prepare(torch.sin), normal(3, grad=False)
         f(x)
         with torch.autograd.forward_ad.dual_level():
-            return tuple(torch.autograd.forward_ad.unpack_dual(f(torch.autograd.forward_ad.make_dual(x, x))))
+            return tuple(
+                torch.autograd.forward_ad.unpack_dual(f(torch.autograd.forward_ad.make_dual(x, x)))
+            )
 
     agree(scenario, leniently)
 

@@ -44,10 +44,14 @@ def copy_tensors(tree):
 def draw_samples(info, dtype, most):
     torch.manual_seed(0)
     varies = dtype == torch.float64 and dtype in info.supported_backward_dtypes("cpu")
-    samples = list(info.sample_inputs("cpu", dtype, requires_grad=varies and info.supports_autograd))
+    samples = list(
+        info.sample_inputs("cpu", dtype, requires_grad=varies and info.supports_autograd)
+    )
     # Evenly spaced ones would all have the same option, where the samples are a product.
     chosen = sorted(torch.randperm(len(samples)).tolist()[: most or None])
-    return [copy_tensors((samples[at].input, samples[at].args, samples[at].kwargs)) for at in chosen]
+    return [
+        copy_tensors((samples[at].input, samples[at].args, samples[at].kwargs)) for at in chosen
+    ]
 
 
 def list_tensors(tree):
@@ -89,11 +93,13 @@ def assert_close(found, wanted, tolerance):
     torch.testing.assert_close(found, wanted, rtol=tolerance, atol=atol, equal_nan=True)
 
 
+def take_top_values(x, *args, **kwargs):
+    """Which of equal entries PyTorch takes is not defined. Those of float64 all differ."""
+    return torch.topk(x, *args, **kwargs)[: 1 + (x.dtype == torch.float64)]
+
+
 def compare(info, samples):
-    function = info.op
-    if info.name == "topk":
-        # Which of equal entries PyTorch takes is not defined.
-        function = lambda x, *args, **kwargs: info.op(x, *args, **kwargs)[: 1 + (x.dtype == torch.float64)]  # noqa: E731
+    function = take_top_values if info.name == "topk" else info.op
     module, tensors = to_module(function, samples), list_tensors(samples)
     wanted, slopes = evaluate(module, tensors)
     module.graph.output_node().args[0].meta["example_value"] = wanted

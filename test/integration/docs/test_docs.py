@@ -119,7 +119,9 @@ def check_page(text, name, folder):
         elif block.language in ("python", "pycon"):
             script.append((block.language, block.body, block.place))
     if script:
-        done = run([sys.executable, "-c", RUN_PYTHON], folder, input=json.dumps(script))
+        needs_torch = any("import torch" in body for _, body, _ in script)
+        python = BUILD / "frameworks/bin/python" if needs_torch else sys.executable
+        done = run([python, "-c", RUN_PYTHON], folder, input=json.dumps(script))
         assert done.returncode == 0, done.stdout
 
 

@@ -18,7 +18,7 @@ from topos import nn, optim
 
 PYTHON = SOURCE / "python"
 INPUTS = Path(__file__).parent / "Inputs"
-LAYERS = ["core", "numpy", "transforms", "nn", "interop"]
+LAYERS = ["core", "numpy", "transforms", "nn", "interop", "translation", "torch", "jax"]
 SOURCES = {
     ".".join(path.relative_to(PYTHON).with_suffix("").parts).removesuffix(".__init__"): path
     for path in PYTHON.glob("topos/**/*.py*")

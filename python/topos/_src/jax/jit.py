@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import sys
 import types
 from collections.abc import Callable, Sequence
@@ -40,10 +41,10 @@ def _to_plain(array: Any) -> Any:
     return jax.random.key_data(array) if is_key(array.dtype) else array
 
 
-def record_program(
+def _record_program(
     name: str, jaxpr: core.ClosedJaxpr, donated: Sequence[bool]
 ) -> tuple[_core.Program, list[Any], dict[int, int], list[Tracer]]:
-    """The program, the large constants that are its first arguments, its aliases and its results."""
+    """The program, the large constants that are its first arguments, aliases, and results."""
     trace = Trace(_core.Graph(name), Readings(largest_constant=sys.maxsize))
     arguments: list[Tracer] = []
 
@@ -57,11 +58,17 @@ def record_program(
         arguments.append(trace.argument(dtype, aval.shape))
         return arguments[-1]
 
-    known = [(value, variable.aval) for value, variable in zip(jaxpr.consts, jaxpr.jaxpr.constvars, strict=True)]
+    known = [
+        (value, variable.aval)
+        for value, variable in zip(jaxpr.consts, jaxpr.jaxpr.constvars, strict=True)
+    ]
     large = [value for value, aval in known if aval.size > LARGEST_CONSTANT and _is_passed(aval)]
 
     def body() -> list[Tracer]:
-        constants = [declare(x) if x.size > LARGEST_CONSTANT else lift_constant(value, x) for value, x in known]
+        constants = [
+            declare(x) if x.size > LARGEST_CONSTANT else lift_constant(value, x)
+            for value, x in known
+        ]
         results = translate(jaxpr.jaxpr, [*constants, *map(declare, jaxpr.in_avals)])
         pairs = zip(results, jaxpr.out_avals, strict=True)
         return [to_words(y) if is_key(aval.dtype) else y for y, aval in pairs if _is_passed(aval)]
@@ -76,17 +83,22 @@ def _call_compiled(name: str, traced: Any, leaves: Sequence[Any], engine: Engine
     """Within `jax.jit`, stands for the function that has been `traced` on `leaves`."""
     jaxpr, donated = traced.jaxpr, [info.donated for info in jax.tree.leaves(traced.args_info)]
     with jax.ensure_compile_time_eval():
-        program, constants, in_place, results = record_program(name, jaxpr, donated)
+        program, constants, in_place, results = _record_program(name, jaxpr, donated)
     code = _core.Borrower(program.compile(engine.exact, engine.threads, engine.cpu, []), 0, 0)
 
+    is_new = [position not in in_place for position in range(len(results))]
+
     def run(context: Any, outputs: list[Any], *inputs: Any) -> None:
-        code([buffer.__dlpack__() for buffer in (*inputs, *outputs)], engine.threads, None)
+        buffers = (*inputs, *itertools.compress(outputs, is_new))
+        code([buffer.__dlpack__() for buffer in buffers], engine.threads, None)
 
     forms = [jax.ShapeDtypeStruct(result.shape, result.dtype) for result in results]
     aliases = {argument: result for result, argument in in_place.items()}
     given = [x for x, aval in zip(leaves, jaxpr.in_avals, strict=True) if _is_passed(aval)]
     operands = map(_to_plain, map(jax.numpy.asarray, (*constants, *given)))
-    arrays = iter(buffer_callback(run, forms, input_output_aliases=aliases)(*operands) if forms else ())
+    arrays = iter(
+        buffer_callback(run, forms, input_output_aliases=aliases)(*operands) if forms else ()
+    )
 
     def restore(aval: Any) -> Any:
         if not _is_passed(aval):
@@ -119,7 +131,9 @@ class _Split:
             leaves, structure = jax.tree.flatten(node)
             flags = list(map(equinox.is_array, leaves))
             arrays = tuple(x if flag else None for x, flag in zip(leaves, flags, strict=True))
-            rest = tuple(None if flag else (type(x), x) for x, flag in zip(leaves, flags, strict=True))
+            rest = tuple(
+                None if flag else (type(x), x) for x, flag in zip(leaves, flags, strict=True)
+            )
             return _Split(arrays, rest, structure)
 
         return jax.tree.map(split, tree, is_leaf=lambda node: isinstance(node, equinox.Module))
@@ -133,7 +147,9 @@ class _Split:
             if not isinstance(node, _Split):
                 return node
             pairs = zip(node.arrays, node.rest, strict=True)
-            return node.structure.unflatten([x if other is None else other[1] for x, other in pairs])
+            return node.structure.unflatten(
+                [x if other is None else other[1] for x, other in pairs]
+            )
 
         return jax.tree.map(join, tree, is_leaf=lambda node: isinstance(node, _Split))
 
@@ -149,7 +165,7 @@ class _Jitted:
 
         @functools.wraps(f, updated=())
         def compiled(*args: Any, **kwargs: Any) -> Any:
-            if jax.config.jax_disable_jit:
+            if jax.config.values["jax_disable_jit"]:
                 return filtered(*args, **kwargs)
             traced = plain.trace(*args, **kwargs)
             leaves = [x for x in jax.tree.leaves((args, kwargs)) if isinstance(x, jax.core.Tracer)]
@@ -178,7 +194,7 @@ def jit(
     numerics: Numerics = "fast",
     threads: int | None = None,
 ) -> Any:
-    """`jax.jit`, with the code that Topos makes of the jaxpr. A primitive that it lacks is an error.
+    """`jax.jit`, with code that Topos makes of the jaxpr. A primitive that it lacks is an error.
 
     `numerics` and `threads` are those of `topos.jit`. Without `f`, it is a decorator.
     """
@@ -188,5 +204,7 @@ def jit(
         "donate_argnums": donate_argnums,
         "donate_argnames": donate_argnames,
     }
-    decorate = functools.partial(_Jitted, engine=Engine.of(numerics, threads, "native"), options=options)
+    decorate = functools.partial(
+        _Jitted, engine=Engine.of(numerics, threads, "native"), options=options
+    )
     return decorate if f is None else decorate(f)

@@ -42,7 +42,7 @@ def rule(*names: str) -> Callable[[R], R]:
 
 
 def is_key(dtype: Any) -> bool:
-    return bool(jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key))
+    return bool(jax.numpy.issubdtype(dtype, jax.dtypes.prng_key))
 
 
 def to_dtype(dtype: Any) -> DType:
@@ -52,7 +52,9 @@ def to_dtype(dtype: Any) -> DType:
         return KEY
     if dtype == jax.dtypes.float0:
         return np.dtype(bool)
-    if not isinstance(dtype, np.dtype) or not (dtype.char in "?efd" or dtype.kind in "iu" or dtype == bfloat16):
+    if not isinstance(dtype, np.dtype) or not (
+        dtype.char in "?efd" or dtype.kind in "iu" or dtype == bfloat16
+    ):
         raise NotImplementedError(f"the type {dtype}")
     return dtype
 
@@ -100,7 +102,7 @@ def _apply(equation: core.JaxprEqn, operands: list[Tracer]) -> list[Any]:
             options[name] = value
         elif name not in _IMPLIED and value is not None:
             raise NotImplementedError(f"its parameter {name}")
-    avals = [variable.aval for variable in equation.outvars]
+    avals: list[Any] = [variable.aval for variable in equation.outvars]
     for aval in avals:
         to_dtype(aval.dtype)
     if not equation.primitive.multiple_results:
@@ -121,13 +123,18 @@ def translate(jaxpr: core.Jaxpr | core.ClosedJaxpr, operands: Sequence[Tracer]) 
     """The results of `jaxpr`. If that is not closed, its constants are the first operands."""
     if isinstance(jaxpr, core.ClosedJaxpr):
         pairs = zip(jaxpr.consts, jaxpr.jaxpr.constvars, strict=True)
-        operands, jaxpr = [*(lift_constant(x, known.aval) for x, known in pairs), *operands], jaxpr.jaxpr
+        operands, jaxpr = (
+            [*(lift_constant(x, known.aval) for x, known in pairs), *operands],
+            jaxpr.jaxpr,
+        )
     values = dict(zip((*jaxpr.constvars, *jaxpr.invars), map(lift, operands), strict=True))
     used = {x for equation in jaxpr.eqns for x in equation.invars if isinstance(x, core.Var)}
     used |= {x for x in jaxpr.outvars if isinstance(x, core.Var)}
 
     def read(atom: Any) -> Tracer:
-        return lift_constant(atom.val, atom.aval) if isinstance(atom, core.Literal) else values[atom]
+        return (
+            lift_constant(atom.val, atom.aval) if isinstance(atom, core.Literal) else values[atom]
+        )
 
     for equation in jaxpr.eqns:
         site = _find_site(equation)
@@ -140,8 +147,13 @@ def translate(jaxpr: core.Jaxpr | core.ClosedJaxpr, operands: Sequence[Tracer]) 
         except _Lacking:
             raise
         except NotImplementedError as error:
-            place, detail = f"{site[0]}:{site[1]}: " if site else "", f" with {error}" if str(error) else ""
-            raise _Lacking(f"{place}Topos lacks JAX's primitive {equation.primitive.name}{detail}") from None
+            place, detail = (
+                f"{site[0]}:{site[1]}: " if site else "",
+                f" with {error}" if str(error) else "",
+            )
+            raise _Lacking(
+                f"{place}Topos lacks JAX's primitive {equation.primitive.name}{detail}"
+            ) from None
     return list(map(read, jaxpr.outvars))
 
 

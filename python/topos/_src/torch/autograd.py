@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from topos._src.core.tracer import Tracer
 from topos._src.torch.programs import Compiler, Halves, Recording, pull_back
-from topos._src.torch.tensors import Meta, Tensor
+from topos._src.torch.tensors import Meta
 
 Positions = tuple[int, ...]
 
@@ -54,7 +55,9 @@ class Computation:
     def _get_halves(self, needed: Sequence[bool], seeded: Positions) -> Halves:
         def make() -> Halves:
             wanted = self._find_wanted(needed, seeded)
-            return self.compiler.compile_halves(self.record, self.inputs, self.outputs, wanted, seeded)
+            return self.compiler.compile_halves(
+                self.record, self.inputs, self.outputs, wanted, seeded
+            )
 
         halves: Halves = self._remember(("halves", needed, seeded), make)
         return halves
@@ -90,7 +93,9 @@ class _Node(torch.autograd.Function):
     def forward(ctx: Any, computation: Computation, *tensors: Tensor) -> tuple[Tensor, ...]:
         needed = ctx.needs_input_grad[1:]
         varied = tuple(
-            output for output, reach in enumerate(computation.reach) if any(needed[at] for at in reach)
+            output
+            for output, reach in enumerate(computation.reach)
+            if any(needed[at] for at in reach)
         )
         seeded = tuple(output for output in computation._seeded or () if output in varied) or varied
         halves = computation._get_halves(needed, seeded)
@@ -122,7 +127,9 @@ class _Node(torch.autograd.Function):
                     "an input of a function that Topos compiled has been modified by an inplace "
                     "operation, and this gradient needs it"
                 )
-            known = dict(zip(halves.read, read, strict=True)) | {at: x for at, (x, _) in unread.items()}
+            known = dict(zip(halves.read, read, strict=True)) | {
+                at: x for at, (x, _) in unread.items()
+            }
             return [known[at] for at in sorted(known)]
 
         gradients: Sequence[Tensor] = ()
@@ -134,7 +141,9 @@ class _Node(torch.autograd.Function):
                 inputs, computation._seeded = restore_inputs(), seeded
                 halves = computation._get_halves(needed, seeded)
                 residuals, read = halves.forward(inputs)[1], [inputs[at] for at in halves.read]
-            by_input = dict(zip(halves.wanted, halves.backward(read, given, residuals), strict=True))
+            by_input = dict(
+                zip(halves.wanted, halves.backward(read, given, residuals), strict=True)
+            )
             gradients = [by_input[at] for at in wanted]
         found = dict(zip(wanted, gradients, strict=True))
         return None, *map(found.get, range(len(needed)))

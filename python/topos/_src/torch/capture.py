@@ -5,13 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch import fx
+from torch import Tensor, fx
 from torch._subclasses.fake_tensor import is_fake
 from torch.utils._pytree import TreeSpec, tree_flatten
 
 from topos._src.torch import functional
 from topos._src.torch.flow import Flow
-from topos._src.torch.tensors import Tensor
 
 # Tracing changes state of PyTorch that all threads share.
 tracing_lock = threading.RLock()
@@ -33,9 +32,8 @@ def _imitate(tensor: Tensor) -> Tensor:
     fake = torch.empty_strided(
         tensor.shape, tensor.stride(), dtype=tensor.dtype, device=tensor.device
     )
-    fake.requires_grad_(tensor.requires_grad)
-    # Only what is no leaf may be changed in place.
-    return fake if tensor.is_leaf else torch.ops.aten.alias(fake)
+    # The traced tensor then has a history too, and so may be changed in place.
+    return fake if tensor.is_leaf else torch.ops.aten.alias(fake.requires_grad_())
 
 
 def _check_plain(tensor: Tensor) -> None:
@@ -45,7 +43,9 @@ def _check_plain(tensor: Tensor) -> None:
         raise NotImplementedError("it takes a sparse, nested or quantized tensor")
 
 
-def _find_changes(inputs: list[Tensor], given: Sequence[Tensor], histories: list[Any]) -> dict[int, bool]:
+def _find_changes(
+    inputs: list[Tensor], given: Sequence[Tensor], histories: list[Any]
+) -> dict[int, bool]:
     changed = {}
     for position, (tensor, original) in enumerate(zip(inputs, given, strict=True)):
         if torch._functionalize_was_storage_changed(tensor.elem) or (
@@ -65,6 +65,9 @@ def capture(
     was_enabled = torch.is_grad_enabled()
 
     def run(inputs: list[Tensor]) -> list[Any]:
+        for tensor, original in zip(inputs, given, strict=True):
+            if original.is_leaf and original.requires_grad:
+                tensor.requires_grad_()
         histories = [tensor.grad_fn for tensor in inputs]
         with Flow(x for x in inputs if differentiates and x.requires_grad) as flow:
             leaves, found["structure"] = tree_flatten(function(inputs, flow))

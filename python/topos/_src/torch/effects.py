@@ -1,14 +1,14 @@
 """Gives a graph back its effects, as nodes that PyTorch runs: updates of inputs, and draws."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
-from torch import fx
+from torch import Tensor, fx
 
 from topos._src.torch.functional import is_draw, prune
 from topos._src.torch.partition import is_view
-from topos._src.torch.tensors import Tensor
+from topos._src.torch.rules.draws import mask_from_key
 
 aten = torch.ops.aten
 
@@ -52,6 +52,24 @@ def write_back(graph: fx.Graph, changed: dict[int, bool]) -> None:
         output.args = ([list(fx.map_arg(results, move)), list(written.values())],)
 
 
+def overlaps(tensors: Sequence[Tensor], changed: Iterable[int]) -> bool:
+    """Whether one of the tensors at `changed` may share an element with another."""
+    storages = [tensor.untyped_storage().data_ptr() for tensor in tensors]
+    if len(set(storages)) == len(storages):
+        return False
+
+    def find_span(x: Tensor) -> tuple[int, int]:
+        last = sum((n - 1) * stride for n, stride in zip(x.shape, x.stride(), strict=True))
+        return x.data_ptr(), x.data_ptr() + (last + 1) * x.element_size() * (x.numel() > 0)
+
+    spans = [find_span(tensor) for tensor in tensors]
+    return any(
+        other != at and max(span[0], spans[at][0]) < min(span[1], spans[at][1])
+        for at in changed
+        for other, span in enumerate(spans)
+    )
+
+
 def protect_inputs(graph: fx.Graph) -> None:
     """Has the graph read copies of the inputs that it changes, since autograd may save them."""
     for write in graph.find_nodes(op="call_function", target=_write):
@@ -63,6 +81,8 @@ def protect_inputs(graph: fx.Graph) -> None:
 
 
 def _allocate(shape: Any, strides: Any, dtype: torch.dtype) -> Tensor:
+    if strides is None:
+        return torch.empty(shape, dtype=dtype, device="cpu")
     return torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
 
 
@@ -87,9 +107,27 @@ def leave_draws_to_pytorch(graph: fx.Graph) -> None:
     """A seed then gives the numbers of eager mode. Most draws need no operand, and so run ahead."""
     for node in list(filter(is_draw, graph.nodes)):
         node.meta["eager"] = True
-        like = getattr(node.args[0], "meta", {}).get("val") if node.args else None
+        like: Any = getattr(node.args[0], "meta", {}).get("val") if node.args else None
         is_plain = isinstance(like, Tensor) and like.device.type == "cpu"
         if is_plain and all(type(extent) is int for extent in like.shape):
             with graph.inserting_before(node):
                 _draw_ahead(graph, node, like)
     prune(graph)
+
+
+def _draw_key() -> Tensor:
+    return torch.randint(-(2**31), 2**31, (2,), dtype=torch.int32, device="cpu")
+
+
+def fuse_masks(graph: fx.Graph) -> None:
+    """Has PyTorch draw only a key for each mask, from which Topos makes it where it is used."""
+    for node in graph.find_nodes(op="call_function", target=draw_mask):
+        if node.args[3:] in ((), (None,)):
+            with graph.inserting_before(node):
+                key = _add_eager(
+                    graph, _draw_key, (), node.meta["val"].new_empty(2, dtype=torch.int32)
+                )
+                mask = graph.call_function(mask_from_key, (key, node.args[2]))
+            mask.meta["val"] = node.meta["val"]
+            node.replace_all_uses_with(mask)
+            graph.erase_node(node)

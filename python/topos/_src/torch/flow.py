@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.fx.experimental import proxy_tensor
 from torch.multiprocessing.reductions import StorageWeakRef
@@ -16,7 +17,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from topos._src.torch.functional import unwrap
-from topos._src.torch.tensors import Tensor
 
 aten = torch.ops.aten
 
@@ -88,7 +88,9 @@ class Flow(TorchDispatchMode):
         """A `backward` in the traced code would leave them gradients that have no data."""
 
         def refuse(_: Tensor) -> None:
-            raise NotImplementedError("a gradient reaches a tensor of no module that the function names")
+            raise NotImplementedError(
+                "a gradient reaches a tensor of no module that the function names"
+            )
 
         for x in tree_leaves(args):
             if isinstance(x, Tensor) and x.requires_grad and not isinstance(x, FunctionalTensor):

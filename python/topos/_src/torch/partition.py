@@ -8,12 +8,12 @@ import operator
 from collections.abc import Collection, Iterable
 
 import torch
-from torch import fx
+from torch import Tensor, fx
 
 from topos._src.core.tracer import Tracer
 from topos._src.torch.autograd import Computation
 from topos._src.torch.programs import Compiler
-from topos._src.torch.tensors import Meta, Tensor
+from topos._src.torch.tensors import Meta
 from topos._src.torch.translate import is_number, translate_nodes
 
 aten = torch.ops.aten
@@ -59,7 +59,9 @@ class _Partitioner:
         self._eager = {*eager, *filter(is_view, self._exposed), output}
         self._eager |= {node for node in graph.nodes if node.op in ("placeholder", "get_attr")}
         # Views and numbers cost nothing, so each side that needs one makes its own.
-        self._free = {x for x in graph.nodes if x not in self._eager and (is_view(x) or is_number(x))}
+        self._free = {
+            x for x in graph.nodes if x not in self._eager and (is_view(x) or is_number(x))
+        }
         self._copies: dict[tuple[fx.Node, int | None], fx.Node] = {}
         self._segment: dict[fx.Node, None] = {}
         self._cuts = 0
@@ -97,9 +99,8 @@ class _Partitioner:
             if node in self._free:
                 continue
             is_eager, pending = node in self._eager, self._find_roots(node) & self._segment.keys()
-            if node.op == "output" or "writes" in node.meta or (is_eager and pending):
-                self._cut()
-            elif node in self._active and pending & self._exposed:
+            waits = pending if is_eager else node in self._active and pending & self._exposed
+            if waits or node.op == "output" or "writes" in node.meta:
                 self._cut()
             self._place(node, is_eager)
         for node in reversed(self._graph.nodes):

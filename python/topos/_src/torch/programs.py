@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.utils.dlpack import to_dlpack
 
 from topos import _core
@@ -19,7 +20,7 @@ from topos._src.core.host import HostArray
 from topos._src.core.readings import Readings
 from topos._src.core.tracer import Tracer
 from topos._src.core.tracing import Trace, close, current, floating, record, trace_closure
-from topos._src.torch.tensors import Meta, Tensor
+from topos._src.torch.tensors import Meta
 
 Recording = Callable[[list[Tracer]], list[Tracer]]
 
@@ -72,11 +73,11 @@ class _Stock:
         """Bytes that come back when nothing holds them any more."""
         if size < _SMALLEST_STOCKED:
             return torch.empty(size, dtype=torch.uint8, device="cpu")
-        block = None
-        for key, candidate in sorted(self._idle.copy().items(), key=lambda item: len(item[1])):
-            if size <= len(candidate) - _LINE_BYTES <= 2 * size:
-                if (block := self._idle.pop(key, None)) is not None:
-                    break
+        room = {key: len(block) - _LINE_BYTES for key, block in self._idle.copy().items()}
+        fitting = sorted(
+            (key for key in room if size <= room[key] <= 2 * size), key=room.__getitem__
+        )
+        block = self._idle.pop(fitting[0], None) if fitting else None
         if block is None:
             self._idle.clear()
             block = np.empty(size + _LINE_BYTES, np.uint8)
@@ -90,7 +91,9 @@ def _lend(metas: Sequence[Meta], tensors: Sequence[Tensor]) -> list[Any]:
     return [to_dlpack(meta.conform(x)) for meta, x in zip(metas, tensors, strict=True) if meta.size]
 
 
-def _run(code: _core.Borrower, arguments: list[Any], results: list[Meta], *packed: Any) -> list[Tensor]:
+def _run(
+    code: _core.Borrower, arguments: list[Any], results: list[Meta], *packed: Any
+) -> list[Tensor]:
     tensors = [meta.allocate() for meta in results]
     made = [to_dlpack(tensor) for meta, tensor in zip(results, tensors, strict=True) if meta.size]
     code([*arguments, *made, *packed], torch.get_num_threads(), _TEAM)
@@ -141,7 +144,9 @@ class Halves:
         self, read: Sequence[Tensor], seeds: Mapping[int, Tensor], residuals: Tensor
     ) -> list[Tensor]:
         """A seed that is missing counts as zeros."""
-        every = [seeds[at] if at in seeds else self.outputs[at].allocate().zero_() for at in self.seeded]
+        every = [
+            seeds[at] if at in seeds else self.outputs[at].allocate().zero_() for at in self.seeded
+        ]
         arguments = _lend(self._read_metas, read) + _lend(self._seed_metas, every)
         return _run(self._backward, arguments + _pack(residuals), self._gradients)
 
@@ -165,7 +170,9 @@ class Compiler:
         self, function: Recording, inputs: list[Meta], outputs: list[Meta]
     ) -> Callable[[Sequence[Tensor]], list[Tensor]]:
         program = self._record(lambda: _store(outputs, function([x.declare() for x in inputs])))
-        code = self._code.get(program.mlir(True), lambda: _core.Borrower(self._compile(program), 0, 0))
+        code = self._code.get(
+            program.mlir(True), lambda: _core.Borrower(self._compile(program), 0, 0)
+        )
         return lambda tensors: _run(code, _lend(inputs, tensors), outputs)
 
     def compile_halves(
@@ -181,7 +188,9 @@ class Compiler:
         def body() -> list[Tracer]:
             primals, given = ([meta.declare() for meta in metas] for metas in (inputs, seeds))
             values, gradients = pull_back(function, primals, wanted, seeded, given)
-            return _store(outputs + [inputs[at].without_gaps() for at in wanted], values + gradients)
+            return _store(
+                outputs + [inputs[at].without_gaps() for at in wanted], values + gradients
+            )
 
         def build() -> tuple[list[int], _core.Borrower, _core.Borrower]:
             forward, backward, read, count = program.halve(
@@ -189,10 +198,15 @@ class Compiler:
             )
             with ThreadPoolExecutor(1) as helper:
                 later = helper.submit(self._compile, forward)
-                second = _core.Borrower(self._compile(backward), len(read) + _count_filled(seeds), count)
-                return read, _core.Borrower(later.result(), _count_filled(inputs + outputs), count), second
+                second, first = self._compile(backward), later.result()
+            return (
+                read,
+                _core.Borrower(first, _count_filled(inputs + outputs), count),
+                _core.Borrower(second, len(read) + _count_filled(seeds), count),
+            )
 
         program = self._record(body)
-        read, *code = self._code.get(program.mlir(True), build)
+        positions, forward, backward = self._code.get(program.mlir(True), build)
         filled = [at for at, meta in enumerate(inputs) if meta.size]
-        return Halves(inputs, outputs, wanted, seeded, [filled[at] for at in read], *code, self._stock)
+        read = [filled[at] for at in positions]
+        return Halves(inputs, outputs, wanted, seeded, read, forward, backward, self._stock)

@@ -21,7 +21,9 @@ def _is_foreign(target: Any) -> bool:
     if isinstance(target, torch._ops.OpOverloadPacket):
         return any(_is_foreign(getattr(target, name)) for name in target.overloads())
     if isinstance(target, torch._ops.OpOverload):
-        return target.namespace not in ("aten", "prims", "profiler") and not target._schema.is_mutable
+        return (
+            target.namespace not in ("aten", "prims", "profiler") and not target._schema.is_mutable
+        )
     return isinstance(target, torch._ops.HigherOrderOperator)
 
 
@@ -55,7 +57,9 @@ class Replay(fx.Interpreter):
         if target is torch.ops.higher_order.tag_activation_checkpoint:
             return self._checkpoint(*args, **kwargs)
         if _is_foreign(target) and not torch._C._are_functorch_transforms_active():
-            name = target.name() if isinstance(target, torch._ops.HigherOrderOperator) else str(target)
+            name = (
+                target.name() if isinstance(target, torch._ops.HigherOrderOperator) else str(target)
+            )
             return self._keep_whole(name, target, (args, kwargs), run)[0]
         return run()
 
@@ -73,7 +77,9 @@ class Replay(fx.Interpreter):
 
         def call(*operands: Any) -> Any:
             rest = iter(operands)
-            given = [next(rest) if traced else x for x, traced in zip(constants, is_traced, strict=True)]
+            given = [
+                next(rest) if traced else x for x, traced in zip(constants, is_traced, strict=True)
+            ]
             args, kwargs = structure.unflatten(given)
             with torch.set_grad_enabled(is_enabled), torch.autocast("cpu", *autocast):
                 return target(*args, **kwargs)
@@ -105,15 +111,13 @@ class Replay(fx.Interpreter):
         )
         if not (is_plain and isinstance(rate, float) and 0 < rate < 1 and q.dim() == 4):
             return run()
-        shape = (*torch.broadcast_shapes(q.shape[:-2], () if is_grouped else k.shape[:-2]),)
-        shape += (q.shape[-2], k.shape[-2])
-        strides = torch._prims_common.make_contiguous_strides_for(shape)
-        arguments = (shape, strides, 1 - rate)
-        kept, node = self._flow.record_whole(draw_mask, arguments, lambda: draw_mask(*arguments))
+        shape = (len(q), q.shape[1] if is_grouped else max(q.shape[1], k.shape[1]))
+        draw = ((*shape, q.shape[2], k.shape[2]), None, 1 - rate)
+        kept, node = self._flow.record_whole(draw_mask, draw, lambda: draw_mask(*draw))
         node.meta.update(eager=True, opaque="bernoulli")
         if torch.is_autocast_enabled("cpu") and q.dtype != torch.float64:
             dtype = torch.get_autocast_dtype("cpu")
-            is_float = mask is not None and mask.is_floating_point()
-            q, k, v, mask = q.to(dtype), k.to(dtype), v.to(dtype), mask.to(dtype) if is_float else mask
+            q, k, v = (x.to(dtype) for x in (q, k, v))
+            mask = mask.to(dtype) if mask is not None and mask.is_floating_point() else mask
         arguments = (q, k, v, mask, kept, rate, is_causal, scale, is_grouped)
         return self._flow.record_whole(attend_with_dropout, arguments, run)[0]

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from topos._src.core.host import DType, Shape, bfloat16
 from topos._src.core.tracer import Tracer
 from topos._src.core.tracing import current
 from topos._src.numpy.promotion import expand, permuted, reshaped
-
-Tensor: TypeAlias = torch.Tensor
 
 _NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
 DTYPES: dict[torch.dtype, DType] = {getattr(torch, name): np.dtype(name) for name in _NAMES.split()}

@@ -13,25 +13,34 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import fx
+from torch import Tensor, fx
 from torch._decomp import decomposition_table
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
+from topos import _core
 from topos._src.core.cache import Cache
 from topos._src.core.host import F64, I64, is_float, to_host
+from topos._src.core.readings import Readings
 from topos._src.core.tracer import Tracer, with_weakness
-from topos._src.core.tracing import current, lift_fixed, located
+from topos._src.core.tracing import Trace, current, lift_fixed, located
 from topos._src.numpy.promotion import reshaped
 from topos._src.torch import functional
 from topos._src.torch.rules import find_rule
 from topos._src.torch.rules.registry import Call, to
-from topos._src.torch.tensors import Meta, Tensor
+from topos._src.torch.tensors import Meta
 
 Values = dict[fx.Node, Any]
 
 # These follow from the result's type and strides, or say nothing of values.
 _IMPLIED = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking"}
-_ARITHMETIC = {operator.add, operator.sub, operator.mul, operator.truediv, operator.neg, operator.pow}
+_ARITHMETIC = {
+    operator.add,
+    operator.sub,
+    operator.mul,
+    operator.truediv,
+    operator.neg,
+    operator.pow,
+}
 # Their decompositions do not round to integers as their kernels do.
 _ROUNDED_OTHERWISE = re.compile("linspace|logspace|upsample_.*(linear|cubic)")
 
@@ -102,7 +111,9 @@ def _decompose(op: Any, arguments: Any, models: Any, results: list[Meta]) -> Any
     module = _decompositions.get(repr((op, metas)), lambda: _trace_decomposition(op, metas))
     token = _decomposing.set((*_decomposing.get(), op))
     try:
-        return translate_module(module, [x for x in tree_leaves(arguments) if isinstance(x, Tracer)])
+        return translate_module(
+            module, [x for x in tree_leaves(arguments) if isinstance(x, Tracer)]
+        )
     except NotImplementedError as error:
         # The parts are no ops of the user's, so only their reason is worth telling.
         raise NotImplementedError(str(error.__cause__ or error)) from error
@@ -136,7 +147,9 @@ def _apply(node: fx.Node, args: Any, kwargs: dict[str, Any]) -> Any:
     if (rule := find_rule(op)) is None:
         return _conform(_decompose(op, (args, kwargs), models, results), model)
     positional, options = _complete(op, args, kwargs)
-    return _conform(rule(Call(node, results[0] if results else None), *positional, **options), model)
+    return _conform(
+        rule(Call(node, results[0] if results else None), *positional, **options), model
+    )
 
 
 @contextlib.contextmanager
@@ -180,24 +193,29 @@ def translate_module(module: fx.GraphModule, inputs: list[Tracer]) -> Any:
 
 
 def find_lacking(graph: fx.Graph) -> dict[fx.Node, str | None]:
-    """Tries each node in the current trace. Returns those that PyTorch has to run.
+    """Tries each node, and returns those that PyTorch has to run.
 
     Each has the reason, or None if it is meant to run there, or only follows another.
     """
     lacking: dict[fx.Node, str | None] = {}
     values: Values = {}
-    for node in graph.nodes:
+
+    def try_node(node: fx.Node) -> None:
         producer = node.args[0] if node.target is operator.getitem else None
         if "eager" in node.meta or producer in lacking:
             lacking[node] = None
         elif node.op == "call_function":
             try:
                 values[node] = translate_node(node, values)
-                continue
+                return
             except NotImplementedError as error:
                 # All results of an op are made on one side.
-                lacking |= dict.fromkeys(producer.users if producer else ())
+                lacking.update(dict.fromkeys(producer.users if producer else ()))
                 lacking[producer or node] = str(error)
         with contextlib.suppress(NotImplementedError):
             values[node] = Meta.of(node.meta.get("val")).declare()
+
+    with Trace(_core.Graph("trial"), Readings()).activated():
+        for node in graph.nodes:
+            try_node(node)
     return lacking

@@ -23,7 +23,7 @@ class Binding(Generic[R]):
         self._function = function
         self.donate = to_shape(donate, "donate, which gives arguments by position,")
         self.static = to_shape(static, "static, which gives arguments by position,")
-        self._signature = _signature_of(function)
+        self._signature = signature_of(function)
         _check_positions(self._signature, self.donate, self.static)
 
     def separate(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
@@ -77,7 +77,7 @@ class Binding(Generic[R]):
         return f"arg{place}"
 
 
-def _signature_of(f: Callable[..., Any]) -> inspect.Signature | None:
+def signature_of(f: Callable[..., Any]) -> inspect.Signature | None:
     try:
         return inspect.signature(f)
     except ValueError:

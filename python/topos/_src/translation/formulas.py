@@ -1,6 +1,8 @@
 """Functions of each element that PyTorch and JAX have, and Topos's own NumPy does not."""
 
+import functools
 import math
+import operator
 from collections.abc import Sequence
 
 from topos._src.core.host import F64, is_float
@@ -85,7 +87,8 @@ def log_gamma(x: Tracer) -> Tracer:
     z, angle = _reflect(x)
     is_small = z < _STIRLING_FROM
     shifted = ew.where(is_small, z + _STIRLING_FROM, z)
-    skipped = ew.where(is_small, math.prod((z + step for step in range(1, _STIRLING_FROM)), start=z), 1)
+    product: Tracer = functools.reduce(operator.mul, (z + step for step in range(_STIRLING_FROM)))
+    skipped = ew.where(is_small, product, 1)
     tail = _sum_series(shifted, [2 * k * (2 * k - 1) for k in range(1, 9)]) / shifted
     value = (shifted - 0.5) * ew.log(shifted) - shifted + math.log(2 * math.pi) / 2 + tail
     value = value - ew.log(skipped)
@@ -99,6 +102,12 @@ def digamma(x: Tracer) -> Tracer:
     z, angle = _reflect(x)
     shifted = z + _STIRLING_FROM
     tail = _sum_series(shifted, range(2, 18, 2)) / (shifted * shifted)
-    value = ew.log(shifted) - 0.5 / shifted - tail - sum(1 / (z + step) for step in range(1, _STIRLING_FROM)) - 1 / z
+    value = (
+        ew.log(shifted)
+        - 0.5 / shifted
+        - tail
+        - sum(1 / (z + step) for step in range(1, _STIRLING_FROM))
+        - 1 / z
+    )
     mirrored = ew.where(angle == 0, math.nan, value - math.pi / ew.tan(angle))
     return cast(lift(ew.where(x < 0, mirrored, value)), x.dtype)

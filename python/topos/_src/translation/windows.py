@@ -18,7 +18,9 @@ from topos._src.numpy.shapes import pad
 Margins = Sequence[tuple[int, int]]
 
 
-def pull_back_once(function: Callable[..., ArrayLike], at: Sequence[Tracer], seed: Tracer) -> list[Tracer]:
+def pull_back_once(
+    function: Callable[..., ArrayLike], at: Sequence[Tracer], seed: Tracer
+) -> list[Tracer]:
     """The cotangent of each argument of `function`, which has one result."""
     closure = trace_closure("transposed", at, lambda xs: function(*xs), differentiates=True)
     return closure.request(_core.Mode.VJP, at, list(range(len(at))), [seed])[1]
@@ -111,18 +113,26 @@ def find_least(dtype: DType) -> float:
     return False if dtype.kind == "b" else -math.inf
 
 
-def list_taps(x: Tracer, sizes: Sequence[int], strides: Sequence[int], dilations: Sequence[int]) -> Tracer:
+def list_taps(
+    x: Tracer, sizes: Sequence[int], strides: Sequence[int], dilations: Sequence[int]
+) -> Tracer:
     """As `gather_windows`, with the places within a window as one last axis."""
     windows = gather_windows(x, sizes, strides, dilations)
     return reshaped(windows, (*windows.shape[: x.ndim], math.prod(sizes)))
 
 
 def pool_maxima(
-    x: Tracer, sizes: Sequence[int], strides: Sequence[int], margins: Margins, dilations: Sequence[int]
+    x: Tracer,
+    sizes: Sequence[int],
+    strides: Sequence[int],
+    margins: Margins,
+    dilations: Sequence[int],
 ) -> Tracer:
     """The maximum of each window of the last axes. A tie's gradient goes to its first entry."""
     is_plain = x.ndim == 4 and len(sizes) == 2 and max(dilations) == 1
-    if is_plain and all(0 <= low == high <= n // 2 for (low, high), n in zip(margins, sizes, strict=True)):
+    if is_plain and all(
+        0 <= low == high <= n // 2 for (low, high), n in zip(margins, sizes, strict=True)
+    ):
         return lift(max_pool(x, sizes, strides, [low for low, _ in margins]))
     x = surround(x, margins, find_least(x.dtype))
     if is_plain:
@@ -132,7 +142,11 @@ def pool_maxima(
 
 
 def pool_sums(
-    x: Tracer, sizes: Sequence[int], strides: Sequence[int], margins: Margins, dilations: Sequence[int]
+    x: Tracer,
+    sizes: Sequence[int],
+    strides: Sequence[int],
+    margins: Margins,
+    dilations: Sequence[int],
 ) -> Tracer:
     """The sum of each window of the last axes."""
     x = surround(x, margins)

@@ -61,10 +61,60 @@ def agree_with_derivatives(f, *args, **options):
     agree(lambda args, batches: (every(*args), jax.vmap(every)(*batches)), args, batches, **options)
 
 
-UNARY = """abs neg sign floor ceil round exp exp2 expm1 log log1p sqrt rsqrt cbrt square logistic
-    sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf erfc erf_inv lgamma digamma
-    is_finite reciprocal""".split()
-BINARY = "add sub mul div rem max min pow atan2 eq ne lt le gt ge".split()
+UNARY = [
+    "abs",
+    "neg",
+    "sign",
+    "floor",
+    "ceil",
+    "round",
+    "exp",
+    "exp2",
+    "expm1",
+    "log",
+    "log1p",
+    "sqrt",
+    "rsqrt",
+    "cbrt",
+    "square",
+    "logistic",
+    "sin",
+    "cos",
+    "tan",
+    "asin",
+    "acos",
+    "atan",
+    "sinh",
+    "cosh",
+    "tanh",
+    "asinh",
+    "acosh",
+    "atanh",
+    "erf",
+    "erfc",
+    "erf_inv",
+    "lgamma",
+    "digamma",
+    "is_finite",
+    "reciprocal",
+]
+BINARY = [
+    "add",
+    "sub",
+    "mul",
+    "div",
+    "rem",
+    "max",
+    "min",
+    "pow",
+    "atan2",
+    "eq",
+    "ne",
+    "lt",
+    "le",
+    "gt",
+    "ge",
+]
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32", "bfloat16"])
@@ -73,21 +123,43 @@ def test_functions_of_floats(dtype):
     agree(lambda x: {name: getattr(lax, name)(x) for name in UNARY}, x, tolerance=1e-9)
     pairs = jnp.meshgrid(x[:16], x[:16])
     agree(lambda a, b: {name: getattr(lax, name)(a, b) for name in BINARY}, *pairs)
-    agree(lambda x: (jnp.round(x), x**-3, x**5, x**0, jnp.clip(x, -1, x[::-1]), jnp.nextafter(x, 1)), x)
+    agree(
+        lambda x: (jnp.round(x), x**-3, x**5, x**0, jnp.clip(x, -1, x[::-1]), jnp.nextafter(x, 1)),
+        x,
+    )
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "uint32", "int64", "uint64"])
 def test_functions_of_integers(dtype):
     limits = np.iinfo(dtype)
     x = np.array([0, 1, 2, 7, 33, limits.max, limits.min, limits.min + 1, limits.max - 4], dtype)
-    names = "add sub mul div rem max min lt ge bitwise_and bitwise_or bitwise_xor shift_left".split()
+    names = [
+        "add",
+        "sub",
+        "mul",
+        "div",
+        "rem",
+        "max",
+        "min",
+        "lt",
+        "ge",
+        "bitwise_and",
+        "bitwise_or",
+        "bitwise_xor",
+        "shift_left",
+    ]
     names += ["shift_right_logical", "shift_right_arithmetic"]
 
     def f(a, b):
         unary = [lax.neg, lax.sign, lax.bitwise_not, lax.population_count, lax.clz, jnp.abs]
         folded = [op.reduce(a, 1) for op in (jnp.bitwise_and, jnp.bitwise_or, jnp.bitwise_xor)]
         others = [a**3, a @ b.T, a.sum(0), a.max(1), a.argmin(1), jnp.cumsum(a, 1), a.astype(float)]
-        return {name: getattr(lax, name)(a, b) for name in names}, [op(a) for op in unary], folded, others
+        return (
+            {name: getattr(lax, name)(a, b) for name in names},
+            [op(a) for op in unary],
+            folded,
+            others,
+        )
 
     agree(f, *np.meshgrid(np.concatenate([x, ~x]), x))
 
@@ -119,22 +191,119 @@ def pool(start, op, *window):
 
 ROWS, OUTSIDE = integers(-5, 5, 7), np.array([0, 4, -9, 2, 11])
 SMOOTH = {
-    "shapes": (lambda x: (x.T.reshape(2, -1)[::-1, 1::2], jnp.tile(x, (2, 1)), *jnp.unstack(x), *jnp.split(x, [1], 1)), (3, 4)),
-    "joins": (lambda a, b: (jnp.concatenate([a, b[:0], b]), jnp.stack([a, b], 1), jnp.tril(a)), (2, 3), (2, 3)),
-    "pads": (lambda x, y: (lax.pad(x, y, [(1, -1, 2), (-1, 2, 0)]), jnp.pad(x, 2), jnp.pad(x, 1, "reflect")), (3, 4), ()),
-    "reductions": (lambda x: (x.sum(0), x.prod((0, 2)), x.max(1), x.min(), x.std(-1), jax.nn.logsumexp(x, 1)), (3, 4, 2)),
-    "running": (lambda x: (lax.cumsum(x, 1, True), jnp.cumprod(x, 0), lax.cummax(x, 1), lax.cummin(x), lax.cumlogsumexp(x)), (3, 5)),
-    "sorts": (lambda x, y: (jnp.sort(x, 0), lax.top_k(x, 2)[0], lax.sort((x.round(), y), num_keys=2), jnp.median(y)), (4, 5), (4, 5)),
+    "shapes": (
+        lambda x: (
+            x.T.reshape(2, -1)[::-1, 1::2],
+            jnp.tile(x, (2, 1)),
+            *jnp.unstack(x),
+            *jnp.split(x, [1], 1),
+        ),
+        (3, 4),
+    ),
+    "joins": (
+        lambda a, b: (jnp.concatenate([a, b[:0], b]), jnp.stack([a, b], 1), jnp.tril(a)),
+        (2, 3),
+        (2, 3),
+    ),
+    "pads": (
+        lambda x, y: (
+            lax.pad(x, y, [(1, -1, 2), (-1, 2, 0)]),
+            jnp.pad(x, 2),
+            jnp.pad(x, 1, "reflect"),
+        ),
+        (3, 4),
+        (),
+    ),
+    "reductions": (
+        lambda x: (x.sum(0), x.prod((0, 2)), x.max(1), x.min(), x.std(-1), jax.nn.logsumexp(x, 1)),
+        (3, 4, 2),
+    ),
+    "running": (
+        lambda x: (
+            lax.cumsum(x, 1, True),
+            jnp.cumprod(x, 0),
+            lax.cummax(x, 1),
+            lax.cummin(x),
+            lax.cumlogsumexp(x),
+        ),
+        (3, 5),
+    ),
+    "sorts": (
+        lambda x, y: (
+            jnp.sort(x, 0),
+            lax.top_k(x, 2)[0],
+            lax.sort((x.round(), y), num_keys=2),
+            jnp.median(y),
+        ),
+        (4, 5),
+        (4, 5),
+    ),
     "interp": (lambda x, y: jnp.interp(x, jnp.linspace(-1, 1, 6), y), (9,), (6,)),
-    "products": (lambda a, b: (jnp.einsum("abc,cbd->dba", a, b), jnp.einsum("abc,cbd->ad", a, b), jnp.outer(a, b[0])), (2, 3, 4), (4, 3, 5)),
-    "activations": (lambda x: [getattr(jax.nn, name)(x) for name in ("relu", "gelu", "silu", "elu", "softplus", "softmax", "hard_tanh")], (3, 4)),
-    "attention": (lambda q, k: jax.nn.dot_product_attention(q, k, k, is_causal=True), (2, 5, 4, 3), (2, 5, 2, 3)),
-    "gathers": (lambda x: (x[ROWS], x[:, ROWS[:, None], ROWS], x[ROWS, 1:3], x[OUTSIDE, :, -1], jnp.take(x, OUTSIDE, 1, fill_value=3)), (5, 5, 5)),
-    "labels": (lambda x: [jnp.take_along_axis(x, np.expand_dims(OUTSIDE, axis), axis, fill_value=2) for axis in (0, 1)], (5, 5)),
-    "windows": (lambda x: (lax.dynamic_slice(x, (x.argmax(), 1), (2, 2)), lax.dynamic_update_slice(x, x[:2, :2] * 2, (x.argmin(), 1))), (4, 5)),
-    "scatters": (lambda x, y: [getattr(x.at[OUTSIDE, 1:], name)(y) for name in ("set", "add", "subtract", "min", "max")], (5, 3), (5, 2)),
-    "one scatter": (lambda x, y: (x.at[x.argmax()].set(y), x.at[:, 2].add(y), x.at[OUTSIDE[:3]].multiply(x, unique_indices=True)), (3, 3), (3,)),
-    "segments": (lambda x: (jax.ops.segment_sum(x, ROWS, 4), x.at[OUTSIDE].add(1, mode="clip")), (7, 2)),
+    "products": (
+        lambda a, b: (
+            jnp.einsum("abc,cbd->dba", a, b),
+            jnp.einsum("abc,cbd->ad", a, b),
+            jnp.outer(a, b[0]),
+        ),
+        (2, 3, 4),
+        (4, 3, 5),
+    ),
+    "activations": (
+        lambda x: [
+            getattr(jax.nn, name)(x)
+            for name in ("relu", "gelu", "silu", "elu", "softplus", "softmax", "hard_tanh")
+        ],
+        (3, 4),
+    ),
+    "attention": (
+        lambda q, k: jax.nn.dot_product_attention(q, k, k, is_causal=True),
+        (2, 5, 4, 3),
+        (2, 5, 2, 3),
+    ),
+    "gathers": (
+        lambda x: (
+            x[ROWS],
+            x[:, ROWS[:, None], ROWS],
+            x[ROWS, 1:3],
+            x[OUTSIDE, :, -1],
+            jnp.take(x, OUTSIDE, 1, fill_value=3),
+        ),
+        (5, 5, 5),
+    ),
+    "labels": (
+        lambda x: [
+            jnp.take_along_axis(x, np.expand_dims(OUTSIDE, axis), axis, fill_value=2)
+            for axis in (0, 1)
+        ],
+        (5, 5),
+    ),
+    "windows": (
+        lambda x: (
+            lax.dynamic_slice(x, (x.argmax(), 1), (2, 2)),
+            lax.dynamic_update_slice(x, x[:2, :2] * 2, (x.argmin(), 1)),
+        ),
+        (4, 5),
+    ),
+    "scatters": (
+        lambda x, y: [
+            getattr(x.at[OUTSIDE, 1:], name)(y) for name in ("set", "add", "subtract", "min", "max")
+        ],
+        (5, 3),
+        (5, 2),
+    ),
+    "one scatter": (
+        lambda x, y: (
+            x.at[x.argmax()].set(y),
+            x.at[:, 2].add(y),
+            x.at[OUTSIDE[:3]].multiply(x, unique_indices=True),
+        ),
+        (3, 3),
+        (3,),
+    ),
+    "segments": (
+        lambda x: (jax.ops.segment_sum(x, ROWS, 4), x.at[OUTSIDE].add(1, mode="clip")),
+        (7, 2),
+    ),
     "convolution": (convolve((1, 1), "SAME"), (2, 6, 5, 3), (3, 3, 3, 4)),
     "strided": (convolve((2, 3), [(2, 1), (-1, 3)], (1, 1), (2, 1)), (2, 8, 9, 3), (3, 2, 3, 4)),
     "grouped": (convolve((2, 2), "SAME", feature_group_count=2), (2, 6, 5, 4), (3, 3, 2, 6)),
@@ -145,10 +314,34 @@ SMOOTH = {
     "min pool": (pool(np.inf, lax.min, (2, 1, 2), (1, 1, 2), "VALID"), (3, 2, 6)),
     "sum pool": (pool(0.0, lax.add, (2, 3), (2, 1), [(1, 0), (2, 2)], (1, 2), (2, 1)), (6, 4)),
     "resize": (lambda x: jax.image.resize(x, (5, 7), "cubic"), (3, 4)),
-    "solvers": (lambda a, b: (jnp.linalg.solve(a, b), jnp.linalg.inv(a), jnp.linalg.det(a), jax.scipy.linalg.solve_triangular(a, b, 1)), (4, 4), (4, 2)),
-    "factors": (lambda a: (jnp.linalg.cholesky(a.T @ a), jnp.linalg.qr(a), jnp.linalg.eigvalsh(a.T @ a)), (5, 3)),
-    "scan": (lambda xs, w: lax.scan(lambda h, x: (jnp.tanh(h @ w + x), h.sum()), xs[0], xs, reverse=True), (5, 3), (3, 3)),
-    "branches": (lambda x: (lax.cond(x[0] > 0, jnp.sin, jnp.cos, x), lax.switch(x.argmax(), [jnp.exp, jnp.tanh], x)), (4,)),
+    "solvers": (
+        lambda a, b: (
+            jnp.linalg.solve(a, b),
+            jnp.linalg.inv(a),
+            jnp.linalg.det(a),
+            jax.scipy.linalg.solve_triangular(a, b, 1),
+        ),
+        (4, 4),
+        (4, 2),
+    ),
+    "factors": (
+        lambda a: (jnp.linalg.cholesky(a.T @ a), jnp.linalg.qr(a), jnp.linalg.eigvalsh(a.T @ a)),
+        (5, 3),
+    ),
+    "scan": (
+        lambda xs, w: lax.scan(
+            lambda h, x: (jnp.tanh(h @ w + x), h.sum()), xs[0], xs, reverse=True
+        ),
+        (5, 3),
+        (3, 3),
+    ),
+    "branches": (
+        lambda x: (
+            lax.cond(x[0] > 0, jnp.sin, jnp.cos, x),
+            lax.switch(x.argmax(), [jnp.exp, jnp.tanh], x),
+        ),
+        (4,),
+    ),
     "checkpoint": (jax.checkpoint(lambda x, w: jnp.sin(x @ w) @ w), (2, 3), (3, 3)),
     "stop_gradient": (lambda x: x * lax.stop_gradient(jnp.exp(x)), (3,)),
 }
@@ -164,9 +357,14 @@ def test_values_and_derivatives(name):
 
 def test_a_loop_runs_until_each_entry_is_done():
     def f(x):
-        return lax.while_loop(lambda state: state[0].sum() < 30, lambda state: (state[0] * 1.5, state[1] + 1), (x, 0))
+        return lax.while_loop(
+            lambda state: state[0].sum() < 30, lambda state: (state[0] * 1.5, state[1] + 1), (x, 0)
+        )
 
-    agree(lambda x: (f(x[0]), jax.vmap(f)(x), lax.fori_loop(0, x.argmax(), lambda i, y: y + i, 0)), abs(normal(3, 2)))
+    agree(
+        lambda x: (f(x[0]), jax.vmap(f)(x), lax.fori_loop(0, x.argmax(), lambda i, y: y + i, 0)),
+        abs(normal(3, 2)),
+    )
 
 
 def test_custom_rules_are_kept():
@@ -184,16 +382,28 @@ def test_custom_rules_are_kept():
     np.testing.assert_allclose(topos.jax.jit(f)(normal(3)), [3.1] * 3)
 
 
-@pytest.mark.parametrize(("make_key", "is_partitionable"), itertools.product([jax.random.key, jax.random.PRNGKey], [True, False]))
+@pytest.mark.parametrize(
+    ("make_key", "is_partitionable"),
+    itertools.product([jax.random.key, jax.random.PRNGKey], [True, False]),
+)
 def test_random_numbers_are_jaxs_own(make_key, is_partitionable):
     random, outer = jax.random, make_key(3)
 
     def f(key, seed):
         keys = random.split(random.fold_in(key, seed), (2, 3))
         bits = [random.bits(key, (3, 5), dtype) for dtype in ("uint8", "uint32", "uint64")]
-        floats = [random.uniform(keys[0, 1], (7,), dtype) for dtype in ("bfloat16", "float32", "float64")]
-        whole = random.randint(make_key(seed), (9,), -3, 100), random.permutation(outer, 9), random.categorical(key, normal(6, 4))
-        bell = jax.vmap(lambda own: random.normal(own, (50,)))(keys[1]), random.truncated_normal(key, -1, 2, (9,))
+        floats = [
+            random.uniform(keys[0, 1], (7,), dtype) for dtype in ("bfloat16", "float32", "float64")
+        ]
+        whole = (
+            random.randint(make_key(seed), (9,), -3, 100),
+            random.permutation(outer, 9),
+            random.categorical(key, normal(6, 4)),
+        )
+        bell = (
+            jax.vmap(lambda own: random.normal(own, (50,)))(keys[1]),
+            random.truncated_normal(key, -1, 2, (9,)),
+        )
         return keys, bits, floats, whole, bell, random.bernoulli(key, 0.3, (20,))
 
     with jax.threefry_partitionable(is_partitionable):
@@ -202,7 +412,12 @@ def test_random_numbers_are_jaxs_own(make_key, is_partitionable):
 
 def test_pytrees_static_arguments_and_weak_types():
     def f(tree, count, *, scale, mode):
-        return {"sum": tree["a"][0] * scale + count, mode: None, "next": scale + 1, "empty": tree["b"] * 2}
+        return {
+            "sum": tree["a"][0] * scale + count,
+            mode: None,
+            "next": scale + 1,
+            "empty": tree["b"] * 2,
+        }
 
     given = ({"a": [jnp.ones(2, "float32")], "b": jnp.ones((0, 3))}, 2)
     options = {"static_argnums": 1, "static_argnames": "mode"}

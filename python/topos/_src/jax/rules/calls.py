@@ -9,9 +9,19 @@ from topos._src.transforms import control
 from topos._src.transforms.branches import switch
 
 
-@rule("jit", "closed_call", "call", "composite", "custom_jvp_call", "custom_vjp_call", "custom_vmap_call")
+@rule(
+    "jit",
+    "closed_call",
+    "call",
+    "composite",
+    "custom_jvp_call",
+    "custom_vjp_call",
+    "custom_vmap_call",
+)
 def _call(avals: Any, *operands: Tracer, **options: Any) -> list[Tracer]:
-    return translate(next(options[x] for x in ("jaxpr", "call_jaxpr", "call") if x in options), operands)
+    return translate(
+        next(options[x] for x in ("jaxpr", "call_jaxpr", "call") if x in options), operands
+    )
 
 
 @rule("remat2")
@@ -31,7 +41,13 @@ def _solve(avals: Any, *operands: Tracer, const_lengths: Any, jaxprs: Any) -> li
 
 @rule("scan")
 def _scan(
-    avals: Any, *operands: Tracer, jaxpr: Any, length: int, reverse: bool, num_consts: int, num_carry: int
+    avals: Any,
+    *operands: Tracer,
+    jaxpr: Any,
+    length: int,
+    reverse: bool,
+    num_consts: int,
+    num_carry: int,
 ) -> list[Tracer]:
     constants, rest = operands[:num_consts], list(operands[num_consts:])
 
@@ -45,7 +61,12 @@ def _scan(
 
 @rule("while")
 def _while(
-    avals: Any, *operands: Tracer, cond_jaxpr: Any, body_jaxpr: Any, cond_nconsts: int, body_nconsts: int
+    avals: Any,
+    *operands: Tracer,
+    cond_jaxpr: Any,
+    body_jaxpr: Any,
+    cond_nconsts: int,
+    body_nconsts: int,
 ) -> list[Tracer]:
     first = cond_nconsts + body_nconsts
 
@@ -68,10 +89,14 @@ def _while(
 
 
 @rule("cond")
-def _branch(avals: Any, index: Tracer, *operands: Tracer, branches: Any, **options: Any) -> list[Tracer]:
+def _branch(
+    avals: Any, index: Tracer, *operands: Tracer, branches: Any, **options: Any
+) -> list[Tracer]:
     if platforms := options.get("branches_platforms"):
         return translate(branches[_find_cpu(None, platforms=platforms)], operands)
-    results: list[Tracer] = switch(index, [lambda own=x: translate(own, operands) for x in branches])
+    results: list[Tracer] = switch(
+        index, [lambda own=x: translate(own, operands) for x in branches]
+    )
     return results
 
 

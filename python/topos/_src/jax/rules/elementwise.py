@@ -53,7 +53,11 @@ def _divide(a: Tracer, b: Tracer) -> Array:
 
 
 def _find_rest(a: Tracer, b: Tracer) -> Array:
-    return formulas.find_rest(a, b) if is_float(a.dtype) else ew.where(b == 0, a, formulas.find_rest(a, b))
+    return (
+        formulas.find_rest(a, b)
+        if is_float(a.dtype)
+        else ew.where(b == 0, a, formulas.find_rest(a, b))
+    )
 
 
 def _count_ones(x: Tracer) -> Array:
@@ -63,15 +67,33 @@ def _count_ones(x: Tracer) -> Array:
 
 def _count_leading_zeros(x: Tracer) -> Array:
     x = _unsigned(x)
-    return sum((cast(x >> place == 0, x.dtype) for place in range(1, 8 * x.dtype.itemsize)), cast(x == 0, x.dtype))
+    return sum(
+        (cast(x >> place == 0, x.dtype) for place in range(1, 8 * x.dtype.itemsize)),
+        cast(x == 0, x.dtype),
+    )
 
 
-for _name in "exp expm1 log log1p sqrt sin cos tan tanh erf floor ceil square".split():
+for _name in [
+    "exp",
+    "expm1",
+    "log",
+    "log1p",
+    "sqrt",
+    "sin",
+    "cos",
+    "tan",
+    "tanh",
+    "erf",
+    "floor",
+    "ceil",
+    "square",
+]:
     _define(_name, getattr(ew, _name))
 for _name in (*formulas.MATH, "cbrt", "atan2"):
     _define(_name, functools.partial(apply_math, _name))
-for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
-    _define(_name, functools.partial(compare, _name))
+_predicate: Any
+for _predicate in ("eq", "ne", "lt", "le", "gt", "ge"):
+    _define(_predicate, functools.partial(compare, _predicate))
 _define("add add_any", operator.add)
 _define("sub", operator.sub)
 _define("neg", operator.neg)
@@ -94,7 +116,10 @@ _define("xor", bits.bitwise_xor)
 _define("not", bits.invert)
 _define("shift_left", bits.left_shift)
 _define("shift_right_logical", lambda x, count: _unsigned(x) >> _unsigned(count))
-_define("shift_right_arithmetic", lambda *xs: operator.rshift(*(cast(x, _integer("i", x.dtype.itemsize)) for x in xs)))
+_define(
+    "shift_right_arithmetic",
+    lambda *xs: operator.rshift(*(cast(x, _integer("i", x.dtype.itemsize)) for x in xs)),
+)
 _define("population_count", _count_ones)
 _define("clz", _count_leading_zeros)
 
@@ -111,7 +136,9 @@ def _power(aval: Any, x: Tracer, *, y: int) -> Array:
 
 @rule("round")
 def _round(aval: Any, x: Tracer, *, rounding_method: Any) -> Array:
-    return apply_math("roundeven" if rounding_method.name == "TO_NEAREST_EVEN" else "round", widen(x))
+    return apply_math(
+        "roundeven" if rounding_method.name == "TO_NEAREST_EVEN" else "round", widen(x)
+    )
 
 
 @rule("select_n")
@@ -122,7 +149,16 @@ def _select(aval: Any, which: Tracer, *cases: Tracer) -> Array:
     return chosen
 
 
-@rule("convert_element_type", "stop_gradient", "copy", "name", "sharding_constraint", "reshard", "pvary", "stage")
+@rule(
+    "convert_element_type",
+    "stop_gradient",
+    "copy",
+    "name",
+    "sharding_constraint",
+    "reshard",
+    "pvary",
+    "stage",
+)
 def _same(aval: Any, x: Tracer, **hints: Any) -> Tracer:
     return x
 

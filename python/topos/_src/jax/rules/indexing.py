@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,13 @@ from topos._src.numpy.promotion import cast, expand, permuted, reshaped
 from topos._src.numpy.shapes import arange, concatenate
 from topos._src.numpy.updates import at
 
-_COMBINE = {"add": ew.add, "mul": ew.multiply, "min": ew.minimum, "max": ew.maximum, "set": lambda _, new: new}
+_COMBINE: dict[str, Callable[[Array, Array], Array]] = {
+    "add": ew.add,
+    "mul": ew.multiply,
+    "min": ew.minimum,
+    "max": ew.maximum,
+    "set": lambda _, new: new,
+}
 
 
 def _clamp(index: Tracer, last: int) -> Tracer:
@@ -29,7 +35,10 @@ def _clamp(index: Tracer, last: int) -> Tracer:
 
 def _clamp_all(x: Tracer, starts: Sequence[Any], sizes: Shape) -> list[Any]:
     lasts = map(operator.sub, x.shape, sizes)
-    return [_clamp(start, last) if last and start is not None else 0 for start, last in zip(starts, lasts, strict=True)]
+    return [
+        _clamp(start, last) if last and start is not None else 0
+        for start, last in zip(starts, lasts, strict=True)
+    ]
 
 
 @rule("dynamic_slice")
@@ -39,7 +48,11 @@ def _slice(aval: Any, x: Tracer, *starts: Tracer, slice_sizes: Shape) -> Array:
 
 @rule("dynamic_update_slice")
 def _update_slice(aval: Any, x: Tracer, update: Tracer, *starts: Tracer) -> Array:
-    return indexing.dynamic_update_slice(x, update, _clamp_all(x, starts, update.shape)) if update.size else x
+    return (
+        indexing.dynamic_update_slice(x, update, _clamp_all(x, starts, update.shape))
+        if update.size
+        else x
+    )
 
 
 class _Windows(NamedTuple):
@@ -60,7 +73,11 @@ class _Windows(NamedTuple):
     @property
     def picked(self) -> list[int]:
         """The axes that number the rows. A window has all of the others."""
-        return [axis for axis, size in enumerate(self.sizes) if size != self.shape[axis] or axis in self.batched]
+        return [
+            axis
+            for axis, size in enumerate(self.sizes)
+            if size != self.shape[axis] or axis in self.batched
+        ]
 
     @property
     def order(self) -> list[int]:
@@ -75,7 +92,10 @@ class _Windows(NamedTuple):
             len(self.indexed) == 1
             and self.sizes[self.indexed[0]] == 1
             and is_aligned
-            and math.prod(self.batch) == math.prod(others) == math.prod(self.shape[x] for x in self.batched) > 1
+            and math.prod(self.batch)
+            == math.prod(others)
+            == math.prod(self.shape[x] for x in self.batched)
+            > 1
         )
 
     def list_starts(self) -> list[Tracer | None]:
@@ -90,7 +110,9 @@ class _Windows(NamedTuple):
     def mark_entries(self, is_clamped: bool) -> Tracer:
         """For one entry in each line, a mask that has the operand's shape."""
         (axis,) = self.indexed
-        index = _clamp(self.indices, self.shape[axis] - 1) if is_clamped else cast(self.indices, I64)
+        index = (
+            _clamp(self.indices, self.shape[axis] - 1) if is_clamped else cast(self.indices, I64)
+        )
         steps = lift(arange(self.shape[axis], dtype=index.dtype))
         return self.to_lines(index) == steps.reshape(-1, *[1] * (len(self.shape) - axis - 1))
 
@@ -137,10 +159,19 @@ def _pad_shape(x: Tracer, rank: int) -> Tracer:
 
 @rule("gather")
 def _gather(
-    aval: Any, x: Tracer, indices: Tracer, *, dimension_numbers: Any, slice_sizes: Shape, mode: Mode, fill_value: Any
+    aval: Any,
+    x: Tracer,
+    indices: Tracer,
+    *,
+    dimension_numbers: Any,
+    slice_sizes: Shape,
+    mode: Mode,
+    fill_value: Any,
 ) -> Array:
     numbers = dimension_numbers
-    batched = dict(sorted(zip(numbers.operand_batching_dims, numbers.start_indices_batching_dims, strict=True)))
+    batched = dict(
+        sorted(zip(numbers.operand_batching_dims, numbers.start_indices_batching_dims, strict=True))
+    )
     windows = _Windows(x.shape, tuple(slice_sizes), indices, numbers.start_index_map, batched)
     layout = windows.find_layout(numbers.offset_dims, numbers.collapsed_slice_dims)
     if windows.is_one_in_each_line and is_float(x.dtype):
@@ -154,29 +185,44 @@ def _gather(
         found = gather(windows.to_table(x), windows.find_rows())
     found = reshaped(lift(found), [aval.shape[axis] for axis in layout])
     if mode == Mode.FILL_OR_DROP:
-        fill = lift_fixed(np.array(0 if fill_value is None else fill_value).astype(to_dtype(aval.dtype)))
+        fill = lift_fixed(
+            np.array(0 if fill_value is None else fill_value).astype(to_dtype(aval.dtype))
+        )
         found = lift(ew.where(_pad_shape(windows.find_valid(), found.ndim), found, fill))
     return permuted(found, np.argsort(layout).tolist())
 
 
-def _scatter(method: str, x: Tracer, indices: Tracer, updates: Tracer, numbers: Any, mode: Mode) -> Array:
+def _scatter(
+    method: str, x: Tracer, indices: Tracer, updates: Tracer, numbers: Any, mode: Mode
+) -> Array:
     if not updates.size:
         return x
-    batched = dict(sorted(zip(numbers.operand_batching_dims, numbers.scatter_indices_batching_dims, strict=True)))
+    batched = dict(
+        sorted(
+            zip(numbers.operand_batching_dims, numbers.scatter_indices_batching_dims, strict=True)
+        )
+    )
     extents = iter(updates.shape[axis] for axis in numbers.update_window_dims)
     dropped = (*numbers.inserted_window_dims, *batched)
     sizes = tuple(1 if axis in dropped else next(extents) for axis in range(x.ndim))
     windows = _Windows(x.shape, sizes, indices, numbers.scatter_dims_to_operand_dims, batched)
-    updates = permuted(updates, windows.find_layout(numbers.update_window_dims, numbers.inserted_window_dims))
+    updates = permuted(
+        updates, windows.find_layout(numbers.update_window_dims, numbers.inserted_window_dims)
+    )
     is_valid = expand(lift(True), windows.batch) if mode == Mode.CLIP else windows.find_valid()
 
     if windows.is_one_in_each_line:
         mask = windows.mark_entries(mode == Mode.CLIP)
         return ew.where(mask, _COMBINE[method](x, windows.to_lines(updates)), x)
     if math.prod(windows.batch) == 1:
-        starts = _clamp_all(x, [None if at is None else at.reshape(()) for at in windows.list_starts()], sizes)
+        starts = _clamp_all(
+            x, [None if at is None else at.reshape(()) for at in windows.list_starts()], sizes
+        )
         old = indexing.dynamic_slice(x, starts, sizes)
-        new = permuted(reshaped(updates, [sizes[axis] for axis in windows.order]), np.argsort(windows.order).tolist())
+        new = permuted(
+            reshaped(updates, [sizes[axis] for axis in windows.order]),
+            np.argsort(windows.order).tolist(),
+        )
         changed = ew.where(is_valid.reshape(()), _COMBINE[method](old, new), old)
         return indexing.dynamic_update_slice(x, changed, starts)
 
@@ -186,18 +232,38 @@ def _scatter(method: str, x: Tracer, indices: Tracer, updates: Tracer, numbers: 
         updates = lift(ew.where(_pad_shape(is_valid, updates.ndim), updates, x.dtype.type(0)))
     else:
         # What is dropped goes to one more row.
-        table, rows = lift(concatenate([table, table[:1]])), lift(ew.where(_pad_shape(is_valid, rows.ndim), rows, count))
+        table, rows = (
+            lift(concatenate([table, table[:1]])),
+            lift(ew.where(_pad_shape(is_valid, rows.ndim), rows, count)),
+        )
     changed = getattr(at(table)[rows], method)(updates)[:count]
-    return permuted(reshaped(changed, [x.shape[axis] for axis in windows.order]), np.argsort(windows.order).tolist())
+    return permuted(
+        reshaped(changed, [x.shape[axis] for axis in windows.order]),
+        np.argsort(windows.order).tolist(),
+    )
 
 
 def _define_scatter(name: str, method: str) -> None:
     def apply(
-        aval: Any, x: Tracer, indices: Tracer, updates: Tracer, *, dimension_numbers: Any, mode: Mode, **rest: Any
+        aval: Any,
+        x: Tracer,
+        indices: Tracer,
+        updates: Tracer,
+        *,
+        dimension_numbers: Any,
+        mode: Mode,
+        **rest: Any,
     ) -> Array:
         if name == "scatter" and rest["update_jaxpr"] is not None:
             raise NotImplementedError("a function to apply")
-        return _scatter(method, x, indices, -updates if name == "scatter-sub" else updates, dimension_numbers, mode)
+        return _scatter(
+            method,
+            x,
+            indices,
+            -updates if name == "scatter-sub" else updates,
+            dimension_numbers,
+            mode,
+        )
 
     rule(name)(apply)
 

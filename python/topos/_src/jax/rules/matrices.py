@@ -17,7 +17,15 @@ rule("cholesky")(lambda aval, a: linalg.cholesky(a, symmetrize_input=False))
 
 @rule("triangular_solve")
 def _substitute(
-    aval: Any, a: Tracer, b: Tracer, *, left_side: bool, lower: bool, transpose_a: bool, conjugate_a: bool, unit_diagonal: bool
+    aval: Any,
+    a: Tracer,
+    b: Tracer,
+    *,
+    left_side: bool,
+    lower: bool,
+    transpose_a: bool,
+    conjugate_a: bool,
+    unit_diagonal: bool,
 ) -> Array:
     if left_side:
         return linalg.solve_triangular(a, b, int(transpose_a), lower, unit_diagonal)
@@ -41,7 +49,11 @@ def _lu(avals: Any, a: Tracer) -> list[Any]:
         raise NotImplementedError("a matrix that is not square")
     factors = record("lu", widen(a))
     order = current().sibling(factors, 1)
-    return [factors, lambda: translate_function(jnp.vectorize(_find_swaps, signature="(n)->(n)"), order)[0], order]
+    return [
+        factors,
+        lambda: translate_function(jnp.vectorize(_find_swaps, signature="(n)->(n)"), order)[0],
+        order,
+    ]
 
 
 @rule("lu_pivots_to_permutation")

@@ -33,7 +33,10 @@ def to_keys(words: Tracer) -> Tracer:
 
 
 def _rotate(x: Tracer, count: int) -> Tracer:
-    left, right = (record(op, *align(op, x, n)) for op, n in (("arith.shli", count), ("arith.shrui", 32 - count)))
+    left, right = (
+        record(op, *align(op, x, n))
+        for op, n in (("arith.shli", count), ("arith.shrui", 32 - count))
+    )
     return left | right
 
 
@@ -68,7 +71,9 @@ def _for_each(rank: int, function: Callable[..., Any], *operands: Tracer) -> Tra
 rule("random_wrap")(lambda aval, words, *, impl: to_keys(words))
 rule("random_unwrap")(lambda aval, keys: to_words(keys))
 rule("random_clone")(lambda aval, keys: keys)
-rule("random_seed")(lambda aval, seeds, *, impl: to_keys(_for_each(seeds.ndim, generator.seed, seeds)))
+rule("random_seed")(
+    lambda aval, seeds, *, impl: to_keys(_for_each(seeds.ndim, generator.seed, seeds))
+)
 
 
 @rule("random_split")
@@ -84,4 +89,6 @@ def _fold_in(aval: Any, keys: Tracer, data: Tracer) -> Tracer:
 
 @rule("random_bits")
 def _draw(aval: Any, keys: Tracer, *, bit_width: int, shape: Shape) -> Tracer:
-    return _for_each(keys.ndim, lambda key: generator.random_bits(key, bit_width, shape), to_words(keys))
+    return _for_each(
+        keys.ndim, lambda key: generator.random_bits(key, bit_width, shape), to_words(keys)
+    )

@@ -48,7 +48,9 @@ def _define_bitwise(name: str, combine: Combine, on_booleans: Callable[..., Arra
         if x.dtype == BOOL:
             return on_booleans(x, axes)
         lines, axis = merge_axes(x, list(axes))
-        return narrow(_accumulate(combine, lines, axis), axis, lines.shape[axis] - 1, 1).squeeze(axis)
+        return narrow(_accumulate(combine, lines, axis), axis, lines.shape[axis] - 1, 1).squeeze(
+            axis
+        )
 
     rule(name)(reduce)
 

@@ -60,7 +60,9 @@ def pad(x: Tracer, fill: Tracer | int, layout: Sequence[tuple[int, int, int]]) -
     for axis, (_, _, gap) in enumerate(layout):
         x = spread_out(cast(x, I32) if x.dtype == BOOL and gap else x, axis, gap + 1)
         if gap and isinstance(fill, Tracer):
-            is_own = (np.arange(x.shape[axis]) % (gap + 1) == 0).reshape(-1, *[1] * (x.ndim - axis - 1))
+            is_own = (np.arange(x.shape[axis]) % (gap + 1) == 0).reshape(
+                -1, *[1] * (x.ndim - axis - 1)
+            )
             x = lift(where(lift_fixed(is_own), x, cast(fill, x.dtype)))
     return surround(x, [(low, high) for low, high, _ in layout], fill)
 

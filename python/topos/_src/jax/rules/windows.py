@@ -12,9 +12,9 @@ from topos._src.jax.rules.shapes import pad
 from topos._src.jax.translate import rule
 from topos._src.numpy.arrangements import flip
 from topos._src.numpy.indexing import take_along_axis
-from topos._src.numpy.promotion import cast, permuted, reshaped, reversed_order, widen
+from topos._src.numpy.promotion import cast, permuted, reversed_order, widen
 from topos._src.translation import windows
-from topos._src.translation.windows import Margins, pull_back_once, transpose_linear
+from topos._src.translation.windows import Margins, pull_back_once
 
 Numbers = Sequence[int]
 
@@ -39,10 +39,15 @@ def _convolve(
     dimension_numbers: Any,
     feature_group_count: int,
     batch_group_count: int,
-) -> Array:
+) -> Array | int:
     dtype = widened(aval.dtype) if is_float(aval.dtype) else F64
-    x, w = (permuted(cast(a, dtype), order) for a, order in zip((x, w), dimension_numbers, strict=False))
-    shape, groups = tuple(aval.shape[axis] for axis in dimension_numbers.out_spec), feature_group_count
+    x, w = (
+        permuted(cast(a, dtype), order) for a, order in zip((x, w), dimension_numbers, strict=False)
+    )
+    shape, groups = (
+        tuple(aval.shape[axis] for axis in dimension_numbers.out_spec),
+        feature_group_count,
+    )
     is_spread = max(lhs_dilation, default=1) > 1
     if not x.size or not w.size:
         return 0
@@ -53,7 +58,9 @@ def _convolve(
     if is_spread and max(window_strides) == 1:
         # This is an input's gradient. As a transpose, it multiplies none of the zeros between.
         spans = [(size - 1) * gap for size, gap in zip(w.shape[2:], rhs_dilation, strict=True)]
-        margins = [(span - low, span - high) for span, (low, high) in zip(spans, padding, strict=True)]
+        margins = [
+            (span - low, span - high) for span, (low, high) in zip(spans, padding, strict=True)
+        ]
         taps = _swap_groups(lift(flip(w, range(2, w.ndim))), groups)
         y = windows.convolve_transposed(x, taps, lhs_dilation, margins, rhs_dilation, groups)
     else:
@@ -65,9 +72,15 @@ def _convolve(
 class _Pool:
     """Windows over some axes of an operand. Those go last, after a batch and channels."""
 
-    def __init__(self, sizes: Numbers, strides: Numbers, margins: Margins, dilations: Numbers | None) -> None:
-        every = list(zip(sizes, strides, map(tuple, margins), dilations or [1] * len(sizes), strict=True))
-        axes = [axis for axis, window in enumerate(every) if window[:3] != (1, 1, (0, 0))] or [len(every) - 1]
+    def __init__(
+        self, sizes: Numbers, strides: Numbers, margins: Margins, dilations: Numbers | None
+    ) -> None:
+        every = list(
+            zip(sizes, strides, map(tuple, margins), dilations or [1] * len(sizes), strict=True)
+        )
+        axes = [axis for axis, window in enumerate(every) if window[:3] != (1, 1, (0, 0))] or [
+            len(every) - 1
+        ]
         self._order = [axis for axis in range(len(every)) if axis not in axes] + axes
         self.options = tuple(zip(*(every[axis] for axis in axes), strict=True))
 
@@ -116,7 +129,14 @@ def _orient(x: Tracer, select_prim: Any) -> Tracer:
 
 @rule("select_and_scatter_add")
 def _pull_back_pool(
-    aval: Any, seed: Tracer, x: Tracer, *, select_prim: Any, window_dimensions: Numbers, window_strides: Numbers, padding: Margins
+    aval: Any,
+    seed: Tracer,
+    x: Tracer,
+    *,
+    select_prim: Any,
+    window_dimensions: Numbers,
+    window_strides: Numbers,
+    padding: Margins,
 ) -> Tracer:
     pool = _Pool(window_dimensions, window_strides, padding, None)
     return pull_back_once(pool.find_maxima, [_orient(x, select_prim)], seed)[0]
@@ -140,7 +160,9 @@ def _push_forward_pool(
 
     def list_taps(x: Tracer, fill: float) -> Tracer:
         x = pad(x, cast(fill, x.dtype), [(0, 0, step - 1) for step in base_dilation])
-        return windows.list_taps(windows.surround(pool.enter(x), margins, fill), sizes, strides, dilations)
+        return windows.list_taps(
+            windows.surround(pool.enter(x), margins, fill), sizes, strides, dilations
+        )
 
     best = list_taps(_orient(x, select_prim), -np.inf).argmax(-1, keepdims=True)
     return pool.leave(take_along_axis(list_taps(tangent, 0), best).squeeze(-1))

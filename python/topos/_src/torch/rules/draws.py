@@ -1,10 +1,10 @@
-"""Random numbers from a key of Topos, for a library, which has no PyTorch to draw them."""
+"""Random numbers from a key of Topos, for fused dropout and for libraries."""
 
 import contextlib
 import itertools
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NoReturn
 
 from topos._src.core.host import F32, F64, I64, widened
 from topos._src.core.tracer import Array, ArrayLike, Tracer
@@ -38,8 +38,18 @@ def _take_key() -> Array:
 
 
 @rule("bernoulli.p", "bernoulli.default", "bernoulli.Tensor")
-def _bernoulli(call: Call, x: Tracer, chance: ArrayLike | None = None, *, generator: Any = None) -> Array:
+def _bernoulli(
+    call: Call, x: Tracer, chance: ArrayLike | None = None, *, generator: Any = None
+) -> Array:
     return random.draw(_take_key(), call.shape, F32) < to(x if chance is None else chance, F32)
+
+
+def mask_from_key(key: object, chance: float) -> NoReturn:
+    """Stands in a graph for a mask that is true with that chance. Only its rule can make it."""
+    raise NotImplementedError
+
+
+rule(mask_from_key)(lambda call, key, chance: random.draw(key, call.shape, F32) < chance)
 
 
 @rule("native_dropout")
@@ -50,12 +60,16 @@ def _dropout(call: Call, x: Tracer, rate: float, is_training: bool | None) -> li
 
 
 @rule("uniform")
-def _uniform(call: Call, x: object, low: float = 0, high: float = 1, *, generator: Any = None) -> Array:
+def _uniform(
+    call: Call, x: object, low: float = 0, high: float = 1, *, generator: Any = None
+) -> Array:
     return random.uniform(_take_key(), call.shape, call.dtype, low, high)
 
 
 @rule("normal_functional")
-def _normal(call: Call, x: object, mean: float = 0, deviation: float = 1, *, generator: Any = None) -> Array:
+def _normal(
+    call: Call, x: object, mean: float = 0, deviation: float = 1, *, generator: Any = None
+) -> Array:
     return random.normal(_take_key(), call.shape, widened(call.dtype)) * deviation + mean
 
 

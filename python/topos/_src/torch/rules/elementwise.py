@@ -48,7 +48,21 @@ def _floor_divide(a: Tracer, b: Tracer) -> Array:
     return detach(a) // _check_divisor(detach(b))
 
 
-for _name in "exp expm1 log log1p sqrt sin cos tan tanh erf floor ceil logaddexp".split():
+for _name in [
+    "exp",
+    "expm1",
+    "log",
+    "log1p",
+    "sqrt",
+    "sin",
+    "cos",
+    "tan",
+    "tanh",
+    "erf",
+    "floor",
+    "ceil",
+    "logaddexp",
+]:
     _define(_name, getattr(ew, _name))
 for _name in (*formulas.MATH, "log2", "log10", "atan2"):
     _define(_name, lambda *operands, name=_name: apply_math(name, *operands))
@@ -64,7 +78,12 @@ _define("round.default", lambda x: apply_math("roundeven", detach(x)) if is_floa
 _define("erfinv", formulas.invert_erf)
 _define("lgamma", formulas.log_gamma)
 _define("digamma", formulas.digamma)
-_define("copysign", lambda a, b: ew.where(a == 0, detach(apply_math("copysign", a, b)), apply_math("copysign", a, detach(b))))
+_define(
+    "copysign",
+    lambda a, b: ew.where(
+        a == 0, detach(apply_math("copysign", a, b)), apply_math("copysign", a, detach(b))
+    ),
+)
 _define("maximum", _maximum)
 _define("minimum", _minimum)
 _define("fmax", lambda a, b: ew.where((a >= b) | (b != b), a, b))
@@ -88,7 +107,10 @@ _define("hardtanh", lambda x, low, high: ew.where(x <= low, low, ew.where(x >= h
 _define("threshold", lambda x, limit, value: ew.where(x <= limit, value, x))
 _define("hardsigmoid", lambda x: ew.where(x <= -3, 0, ew.where(x >= 3, 1, (x + 3) / 6)))
 _define("hardswish", lambda x: ew.where(x <= -3, 0, ew.where(x >= 3, x, x * (x + 3) / 6)))
-_define("softplus", lambda x, beta, top: ew.where(x * beta > top, x, functions.softplus(x * beta) / beta))
+_define(
+    "softplus",
+    lambda x, beta, top: ew.where(x * beta > top, x, functions.softplus(x * beta) / beta),
+)
 _define("lerp", lambda a, b, w: ew.where(abs(w) < 0.5, a + w * (b - a), b - (b - a) * (1 - w)))
 
 
@@ -183,7 +205,10 @@ rule("masked_fill")(lambda call, x, mask, value: _where(call, mask, value, x))
 
 def _compare(call: Call, a: ArrayLike, b: ArrayLike) -> Array:
     models = [call.get_model(0), call.get_model(1)]
-    plain = [0.0 if isinstance(x, torch.SymFloat) else 0 if isinstance(x, torch.SymInt) else x for x in models]
+    plain = [
+        0.0 if isinstance(x, torch.SymFloat) else 0 if isinstance(x, torch.SymInt) else x
+        for x in models
+    ]
     dtype = DTYPES[torch.result_type(*plain)]
     return compare(call.node.target.overloadpacket.__name__, to(a, dtype), to(b, dtype))
 
@@ -202,7 +227,9 @@ def _signbit(call: Call, x: Tracer) -> Array:
 
 
 @rule("_assert_async")
-def _assert(call: Call, x: Tracer, message: str = "Expected Tensor with single nonzero value") -> None:
+def _assert(
+    call: Call, x: Tracer, message: str = "Expected Tensor with single nonzero value"
+) -> None:
     checked(x, to(x, BOOL).reshape(()), message)
 
 

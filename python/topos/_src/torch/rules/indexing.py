@@ -1,5 +1,6 @@
 """Ops that read or write at indices. One that is out of range fails the call."""
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -20,7 +21,9 @@ from topos._src.translation.formulas import detach
 
 
 @rule("embedding")
-def _embed(call: Call, table: Tracer, indices: Tracer, padding: int, by_frequency: bool, sparse: bool) -> Array:
+def _embed(
+    call: Call, table: Tracer, indices: Tracer, padding: int, by_frequency: bool, sparse: bool
+) -> Array:
     if by_frequency or sparse:
         raise NotImplementedError("its gradient is sparse, or is scaled by frequency")
     rows = lift(gather(table, indices))
@@ -33,7 +36,9 @@ def _select(call: Call, x: Tracer, axis: int, indices: Tracer) -> Array:
 
 
 @rule("index_add")
-def _add_rows(call: Call, x: Tracer, axis: int, indices: Tracer, rows: Tracer, *, alpha: float = 1) -> Array:
+def _add_rows(
+    call: Call, x: Tracer, axis: int, indices: Tracer, rows: Tracer, *, alpha: float = 1
+) -> Array:
     table, rows = (lift(moveaxis(at_least_vector(call.widen(a)), axis, 0)) for a in (x, rows))
     rows = rows if alpha == 1 else rows * call.widen(alpha)
     sums = scatter(rows if is_float(rows.dtype) else to(rows, I64), indices.ravel(), len(table))
@@ -56,7 +61,9 @@ def _subscript(indices: Sequence[Tracer | None]) -> tuple[Any, ...]:
 
 def _set(x: Tracer, subscript: Any, values: Tracer) -> Tracer:
     """Where an index repeats, PyTorch gives the gradient to each value, and not just the last."""
-    values = lift(broadcast_to(reshaped(values, _drop_leading_ones(values.shape)), x[subscript].shape))
+    values = lift(
+        broadcast_to(reshaped(values, _drop_leading_ones(values.shape)), x[subscript].shape)
+    )
     if not is_float(x.dtype):
         return lift(at(x)[subscript].set(values))
     put = custom_vjp(lambda x, values: at(x)[subscript].set(values))
@@ -76,14 +83,18 @@ rule("index.Tensor", "_unsafe_index")(lambda call, x, indices: x[_subscript(indi
 
 
 @rule("index_put", "_unsafe_index_put")
-def _put(call: Call, x: Tracer, indices: Sequence[Tracer | None], values: Tracer, adds: bool) -> Array:
+def _put(
+    call: Call, x: Tracer, indices: Sequence[Tracer | None], values: Tracer, adds: bool
+) -> Array:
     values, mask = to(values, x.dtype), indices[-1]
     if mask is not None and mask.dtype == BOOL and all(index is None for index in indices[:-1]):
         trailing = x.ndim - mask.ndim - len(indices) + 1
         # Otherwise each entry that the mask picks has a value of its own.
         if len(shape := _drop_leading_ones(values.shape)) <= trailing:
             values = reshaped(values, shape)
-            return where(reshaped(mask, mask.shape + (1,) * trailing), x + values if adds else values, x)
+            return where(
+                reshaped(mask, mask.shape + (1,) * trailing), x + values if adds else values, x
+            )
     subscript = _subscript(indices)
     return at(x)[subscript].add(values) if adds else _set(x, subscript, values)
 
@@ -103,7 +114,9 @@ def _locate(shape: Shape, axis: int, indices: Tracer) -> Tracer:
 
 
 @rule("gather")
-def _gather(call: Call, x: Tracer, axis: int, indices: Tracer, *, sparse_grad: bool = False) -> Array:
+def _gather(
+    call: Call, x: Tracer, axis: int, indices: Tracer, *, sparse_grad: bool = False
+) -> Array:
     if sparse_grad:
         raise NotImplementedError("its gradient is sparse")
     x = at_least_vector(x)
@@ -112,11 +125,22 @@ def _gather(call: Call, x: Tracer, axis: int, indices: Tracer, *, sparse_grad: b
 
 @rule("scatter_reduce.two")
 def _scatter(
-    call: Call, x: Tracer, axis: int, indices: Tracer, source: ArrayLike, reduce: str, *, include_self: bool = True
+    call: Call,
+    x: Tracer,
+    axis: int,
+    indices: Tracer,
+    source: ArrayLike,
+    reduce: str,
+    *,
+    include_self: bool = True,
 ) -> Array:
     if not indices.size:
         return x
-    x, indices, values = at_least_vector(call.widen(x)), at_least_vector(indices), call.widen(source)
+    x, indices, values = (
+        at_least_vector(call.widen(x)),
+        at_least_vector(indices),
+        call.widen(source),
+    )
     if values.ndim:
         values = values[tuple(map(slice, indices.shape))]
     places = _locate(x.shape, wrap_axis(axis, x), indices).ravel()
@@ -133,11 +157,11 @@ def _scatter(
         ones = expand(to(1, I64), places.shape)
         counts = to((scatter(ones, places, table.size) + int(include_self)).clip(1), table.dtype)
         table = table / counts if is_float(table.dtype) else table // counts
-    return table.reshape(x.shape)
+    return reshaped(table, x.shape)
 
 
-rule("scatter")(lambda call, *operands, reduce="set": _scatter(call, *operands, reduce))
-rule("scatter_add")(lambda call, *operands: _scatter(call, *operands, "sum"))
+rule("scatter")(functools.partial(_scatter, reduce="set"))
+rule("scatter_add")(functools.partial(_scatter, reduce="sum"))
 
 
 @rule("masked_scatter")
@@ -147,23 +171,35 @@ def _fill_from(call: Call, x: Tracer, mask: Tracer, source: Tracer) -> Array:
     taken = checked(taken, taken[-1] <= source.size, "masked_scatter: the source is too short")
     if not source.size:
         return expand(x, call.shape)
-    return where(flat, gather(source.ravel(), (taken - 1).clip(0)), expand(x, call.shape).ravel()).reshape(call.shape)
+    return where(
+        flat, gather(source.ravel(), (taken - 1).clip(0)), expand(x, call.shape).ravel()
+    ).reshape(call.shape)
 
 
 @rule("searchsorted.Tensor")
 def _search(
-    call: Call, ordered: Tracer, values: Tracer, *, out_int32: bool = False, right: bool = False, side: Any = None
+    call: Call,
+    ordered: Tracer,
+    values: Tracer,
+    *,
+    out_int32: bool = False,
+    right: bool = False,
+    side: Any = None,
 ) -> Array:
     if ordered.ndim != 1 or ordered.dtype != values.dtype:
         raise NotImplementedError("it searches several lines, or for another type")
     return order.searchsorted(ordered, values, side or ("right" if right else "left"))
 
 
-rule("bucketize.Tensor")(lambda call, values, ordered, **options: _search(call, ordered, values, **options))
+rule("bucketize.Tensor")(
+    lambda call, values, ordered, **options: _search(call, ordered, values, **options)
+)
 
 
 @rule("_embedding_bag", "_embedding_bag_forward_only")
-def _embed_bags(call: Call, table: Tracer, indices: Tracer, offsets: Tracer, *options: Any) -> list[Any]:
+def _embed_bags(
+    call: Call, table: Tracer, indices: Tracer, offsets: Tracer, *options: Any
+) -> list[Any]:
     by_frequency, mode, sparse, weights, ends_with_offset, padding = options
     rows, count = call.widen(_embed(call, table, indices, -1, by_frequency, sparse)), call.shape[0]
     positions = arange(len(indices), dtype=offsets.dtype)
@@ -174,7 +210,9 @@ def _embed_bags(call: Call, table: Tracer, indices: Tracer, offsets: Tracer, *op
     sizes = scatter(to(is_counted, I64), bags, count)[:, None]
     if mode == 2:
         least = expand(call.widen(-math.inf), call.shape)
-        result = where(sizes == 0, 0, at(least)[bags].max(where(is_counted[:, None], rows, -math.inf)))
+        result = where(
+            sizes == 0, 0, at(least)[bags].max(where(is_counted[:, None], rows, -math.inf))
+        )
     else:
         rows = rows if weights is None else rows * call.widen(weights)[:, None]
         result = scatter(where(is_counted[:, None], rows, 0), bags, count)

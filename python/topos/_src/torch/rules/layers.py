@@ -33,7 +33,9 @@ def _merge_last(shape: Sequence[int], *values: Tracer | None) -> list[Any]:
 
 
 @rule("native_layer_norm")
-def _layer_norm(call: Call, x: Tracer, shape: Sequence[int], scale: Any, shift: Any, eps: float) -> list[Any]:
+def _layer_norm(
+    call: Call, x: Tracer, shape: Sequence[int], scale: Any, shift: Any, eps: float
+) -> list[Any]:
     rows, scale, shift = _merge_last(shape, *_widen(call, x, scale, shift))
     y = functions.layer_norm(rows, scale, shift, eps)
     return [y.reshape(x.shape), *_list_statistics(rows, [-1], eps)]
@@ -73,7 +75,9 @@ def _reduce(losses: Array, reduction: int) -> Array:
 
 
 @rule("nll_loss_forward", "nll_loss2d_forward")
-def _pick_losses(call: Call, x: Tracer, labels: Tracer, weight: Any, reduction: int, ignored: int) -> list[Any]:
+def _pick_losses(
+    call: Call, x: Tracer, labels: Tracer, weight: Any, reduction: int, ignored: int
+) -> list[Any]:
     x = call.widen(x)
     scores = lift(moveaxis(x, min(1, x.ndim - 1), -1))
     labels = to(labels, I64).reshape(scores.shape[:-1])
@@ -102,10 +106,14 @@ def _binary_loss(call: Call, *operands: Any) -> Array:
 @rule("binary_cross_entropy")
 def _binary_loss_of_chances(call: Call, *operands: Any) -> Array:
     (x, target, weight), reduction = _widen(call, *operands[:3]), operands[3]
-    fixed = checked(detach(x), ((x >= 0) & (x <= 1)).all(), "all elements of input should be between 0 and 1")
+    fixed = checked(
+        detach(x), ((x >= 0) & (x <= 1)).all(), "all elements of input should be between 0 and 1"
+    )
     # The logarithms stop at -100, and the slope at 1e12.
     is_at_end = fixed * (1 - fixed) < 1e-12
     varied = ew.where(is_at_end, fixed, x)
-    losses = (target - 1) * ew.maximum(ew.log1p(-varied), -100) - target * ew.maximum(ew.log(varied), -100)
+    losses = (target - 1) * ew.maximum(ew.log1p(-varied), -100) - target * ew.maximum(
+        ew.log(varied), -100
+    )
     losses = losses + ew.where(is_at_end, (x - fixed) * (fixed - detach(target)) * 1e12, 0)
     return _reduce(losses if weight is None else losses * weight, reduction)

@@ -69,7 +69,9 @@ def _find_root(square: Array, exponent: float = 2) -> Array:
 
 
 @rule("var.correction", "std.correction", "var_mean.correction", "std_mean.correction")
-def _spread(call: Call, x: Tracer, axes: Axes, *, correction: Any = None, keepdim: bool = False) -> Any:
+def _spread(
+    call: Call, x: Tracer, axes: Axes, *, correction: Any = None, keepdim: bool = False
+) -> Any:
     name, variance = call.node.target.__name__, _find_variance(x, axes, correction)
     value = _find_root(variance) if name.startswith("std") else variance
     return [value, _reduce(reductions.mean, x, axes)] if "mean" in name else value
@@ -89,7 +91,9 @@ def _norm(x: Tracer, exponent: float, axes: Axes) -> Array:
 
 
 @rule("linalg_vector_norm", "norm")
-def _vector_norm(call: Call, x: Tracer, exponent: Any, axes: Axes = None, keepdim: bool = False) -> Array:
+def _vector_norm(
+    call: Call, x: Tracer, exponent: Any, axes: Axes = None, keepdim: bool = False
+) -> Array:
     return _norm(call.widen(x), 2 if exponent is None else exponent, axes)
 
 
@@ -129,12 +133,16 @@ def _sort(call: Call, x: Tracer, axis: int, descending: bool) -> list[Array]:
 
 
 @rule("sort.stable")
-def _sort_stably(call: Call, x: Tracer, *, stable: object, dim: int = -1, descending: bool = False) -> list[Array]:
+def _sort_stably(
+    call: Call, x: Tracer, *, stable: object, dim: int = -1, descending: bool = False
+) -> list[Array]:
     return _sort(call, x, dim, descending)
 
 
 @rule("topk")
-def _top(call: Call, x: Tracer, count: int, axis: int, largest: bool, is_sorted: bool) -> Sequence[Array]:
+def _top(
+    call: Call, x: Tracer, count: int, axis: int, largest: bool, is_sorted: bool
+) -> Sequence[Array]:
     x = at_least_vector(x)
     if largest:
         return order.top_k(x, count, axis=axis)
@@ -151,7 +159,9 @@ rule("mm.default", "bmm.default", "mv", "dot", "vdot")(_multiply)
 
 
 @rule("addmm.default", "baddbmm.default", "addmv", "addbmm")
-def _add_product(call: Call, x: Tracer, a: Tracer, b: Tracer, *, beta: float = 1, alpha: float = 1) -> Tracer:
+def _add_product(
+    call: Call, x: Tracer, a: Tracer, b: Tracer, *, beta: float = 1, alpha: float = 1
+) -> Tracer:
     product = _multiply(call, a, b)
     if call.node.target.overloadpacket.__name__ == "addbmm":
         product = product.sum(0)

@@ -70,7 +70,7 @@ def to(x: ArrayLike, dtype: DType) -> Tracer:
     if isinstance(x, complex):
         raise NotImplementedError("it has a complex number")
     if isinstance(x, int | float):
-        x = cast(np.asarray(x).astype(dtype)[()], dtype)
+        x = cast(np.asarray(x).astype(dtype).flat[0], dtype)
     value = strengthen(lift(x))
     if is_float(value.dtype) and not is_float(dtype) and dtype != BOOL and dtype.itemsize < 4:
         value = cast(value, I64)
@@ -84,5 +84,3 @@ def wrap_axis(axis: int, x: Tracer) -> int:
 
 def at_least_vector(x: Tracer) -> Tracer:
     return x if x.ndim else x.reshape(1)
-
-

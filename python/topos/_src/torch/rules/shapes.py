@@ -30,7 +30,9 @@ def _zeros(call: Call, *sizes: object) -> Tracer:
 
 
 rule("ones", "ones_like", "new_ones")(lambda call, *sizes: _fill(call, 1))
-rule("scalar_tensor", "full", "full_like", "new_full", "fill")(lambda call, *given: _fill(call, given[-1]))
+rule("scalar_tensor", "full", "full_like", "new_full", "fill")(
+    lambda call, *given: _fill(call, given[-1])
+)
 rule("copy")(lambda call, target, source, non_blocking: _fill(call, source))
 rule("detach")(lambda call, x: detach(x))
 
@@ -49,7 +51,9 @@ def _reshape(call: Call, x: Tracer, *axes: object) -> Tracer:
 def _arange(call: Call, *bounds: float) -> Array:
     start, step = bounds[0] if len(bounds) > 1 else 0, bounds[2] if len(bounds) > 2 else 1
     dtype = F64 if is_float(call.dtype) else I64
-    return to(lift(shapes.arange(call.shape[0], dtype=I64)), dtype) * to(step, dtype) + to(start, dtype)
+    return to(lift(shapes.arange(call.shape[0], dtype=I64)), dtype) * to(step, dtype) + to(
+        start, dtype
+    )
 
 
 @rule("prims::iota")
@@ -64,7 +68,7 @@ rule("expand")(lambda call, x, sizes, implicit=False: expand(x, call.shape))
 rule("flip", "prims::rev")(lambda call, x, axes: arrangements.flip(at_least_vector(x), axes))
 rule("repeat")(lambda call, x, counts: arrangements.tile(x, counts))
 rule("diagonal")(lambda call, x, *place: arrangements.diagonal(x, *place))
-rule("eye")(lambda call, *sizes: arrangements.eye(*call.shape, dtype=call.dtype))
+rule("eye")(lambda call, *sizes: arrangements.eye(call.shape[0], call.shape[1], dtype=call.dtype))
 rule("tril")(lambda call, x, offset: arrangements.tril(x, offset))
 rule("triu")(lambda call, x, offset: arrangements.triu(x, offset))
 
@@ -77,7 +81,9 @@ def _broadcast(call: Call, x: Tracer, shape: Sequence[int], axes: Sequence[int])
 
 @rule("roll")
 def _roll(call: Call, x: Tracer, shifts: Sequence[int], axes: Sequence[int]) -> Array:
-    return arrangements.roll(x, shifts, axes) if axes and x.ndim else arrangements.roll(x, shifts[0])
+    return (
+        arrangements.roll(x, shifts, axes) if axes and x.ndim else arrangements.roll(x, shifts[0])
+    )
 
 
 def _along(x: Tracer, axis: int, entry: int | slice) -> tuple[int | slice, ...]:
@@ -155,7 +161,9 @@ for _kind, _rank in itertools.product(("reflection", "replication"), (1, 2, 3)):
     rule(f"{_kind}_pad{_rank}d")(_pad_from_within)
 
 
-def _locate(call: Call, x: Tracer, sizes: Any, strides: Any, offset: Any) -> tuple[Tracer, Tracer, Meta]:
+def _locate(
+    call: Call, x: Tracer, sizes: Any, strides: Any, offset: Any
+) -> tuple[Tracer, Tracer, Meta]:
     """The memory of `x`, the places in it that a strided view reads, and how it is laid out."""
     model, root = call.get_model(0), call.node.args[0]
     while getattr(root.target, "is_view", False):
@@ -165,7 +173,10 @@ def _locate(call: Call, x: Tracer, sizes: Any, strides: Any, offset: Any) -> tup
     if meta != meta.without_gaps() or (offset is not None and root.op == "placeholder"):
         raise NotImplementedError("it may read memory outside of its operand")
     start = 0 if offset is None else offset - model.storage_offset()
-    if start < 0 or start + sum((n - 1) * step for n, step in zip(sizes, strides, strict=True)) >= x.size:
+    if (
+        start < 0
+        or start + sum((n - 1) * step for n, step in zip(sizes, strides, strict=True)) >= x.size
+    ):
         raise NotImplementedError("it reads memory outside of its operand")
     places = to(start, I64)
     for size, step in zip(sizes, strides, strict=True):

@@ -13,7 +13,7 @@ from topos._src.nn.pools import avg_pool
 from topos._src.numpy.elementwise import where
 from topos._src.numpy.indexing import take, take_along_axis
 from topos._src.numpy.promotion import expand
-from topos._src.numpy.shapes import arange, moveaxis
+from topos._src.numpy.shapes import arange
 from topos._src.torch.rules.registry import Call, rule, to
 from topos._src.translation import windows
 from topos._src.translation.formulas import detach, divide_towards_zero
@@ -47,11 +47,17 @@ def _convolve(call: Call, x: Tracer, w: Tracer, bias: Tracer | None, *options: A
 
 
 @rule("convolution_backward")
-def _pull_back_convolution(call: Call, seed: Tracer, x: Tracer, w: Tracer, _: Any, *options: Any) -> list[Any]:
+def _pull_back_convolution(
+    call: Call, seed: Tracer, x: Tracer, w: Tracer, _: Any, *options: Any
+) -> list[Any]:
     seed = call.widen(seed)
     return [
-        lambda: transpose_linear(lambda x: _convolve(call, x, w, None, *options[:-1]), x.shape, seed),
-        lambda: transpose_linear(lambda w: _convolve(call, x, w, None, *options[:-1]), w.shape, seed),
+        lambda: transpose_linear(
+            lambda x: _convolve(call, x, w, None, *options[:-1]), x.shape, seed
+        ),
+        lambda: transpose_linear(
+            lambda w: _convolve(call, x, w, None, *options[:-1]), w.shape, seed
+        ),
         lambda: seed.sum([0, *range(2, seed.ndim)]),
     ]
 
@@ -61,12 +67,16 @@ def _fit_margins(x: Tracer, shape: Numbers, *options: Numbers) -> list[tuple[int
     rank = len(options[0])
     return [
         (low, max(low, (count - 1) * step + (size - 1) * gap + 1 - extent - low))
-        for extent, count, size, step, low, gap in zip(x.shape[-rank:], shape[-rank:], *options, strict=True)
+        for extent, count, size, step, low, gap in zip(
+            x.shape[-rank:], shape[-rank:], *options, strict=True
+        )
     ]
 
 
 def _find_maxima(x: Tracer, shape: Numbers, rank: int, *options: Numbers) -> list[Any]:
-    sizes, strides, padding, dilations = _per_axis(rank, options[0], options[1] or options[0], *options[2:4])
+    sizes, strides, padding, dilations = _per_axis(
+        rank, options[0], options[1] or options[0], *options[2:4]
+    )
     margins = _fit_margins(x, shape, sizes, strides, padding, dilations)
 
     def find_places() -> Array:
@@ -104,9 +114,13 @@ def _average(call: Call, x: Tracer, shape: Numbers, *options: Any) -> Array:
     ones = [1] * rank
     margins = _fit_margins(x, shape, sizes, strides, padding, ones)
     counts = np.ones(())
-    for extent, count, size, step, low in zip(x.shape[-rank:], shape[-rank:], sizes, strides, padding, strict=True):
+    for extent, count, size, step, low in zip(
+        x.shape[-rank:], shape[-rank:], sizes, strides, padding, strict=True
+    ):
         starts, margin = np.arange(count) * step - low, low if counts_padding else 0
-        counts = counts[..., None] * (np.minimum(starts + size, extent + margin) - np.maximum(starts, -margin))
+        counts = counts[..., None] * (
+            np.minimum(starts + size, extent + margin) - np.maximum(starts, -margin)
+        )
     is_even = divisor is None and (counts == math.prod(sizes)).all()
     if is_even and rank == 2 and x.ndim == 4 and is_float(x.dtype):
         return avg_pool(x, sizes, strides, padding)
@@ -115,12 +129,16 @@ def _average(call: Call, x: Tracer, shape: Numbers, *options: Any) -> Array:
     return sums / shares if is_float(x.dtype) else divide_towards_zero(sums, shares)
 
 
-rule("avg_pool2d", "avg_pool3d")(lambda call, x, *options: _average(call, call.widen(x), call.shape, *options))
+rule("avg_pool2d", "avg_pool3d")(
+    lambda call, x, *options: _average(call, call.widen(x), call.shape, *options)
+)
 
 
 @rule("avg_pool2d_backward", "avg_pool3d_backward")
 def _pull_back_average(call: Call, seed: Tracer, x: Tracer, *options: Any) -> Tracer:
-    return transpose_linear(lambda x: _average(call, x, seed.shape, *options), x.shape, call.widen(seed))
+    return transpose_linear(
+        lambda x: _average(call, x, seed.shape, *options), x.shape, call.widen(seed)
+    )
 
 
 def _list_bins(extent: int, count: int) -> tuple[HostArray, HostArray]:
@@ -158,7 +176,9 @@ def _pull_back_adaptive(call: Call, seed: Tracer, x: Tracer) -> Tracer:
 def _adaptive_maximum(call: Call, x: Tracer, counts: Numbers) -> list[Any]:
     rank = _get_rank(call)
     places = to(0, I64)
-    for position, (extent, count) in enumerate(zip(x.shape[-rank:], call.shape[-rank:], strict=True)):
+    for position, (extent, count) in enumerate(
+        zip(x.shape[-rank:], call.shape[-rank:], strict=True)
+    ):
         shape = [1] * 2 * rank
         bins = _list_bins(extent, count)[0]
         shape[position], shape[rank + position] = bins.shape
@@ -166,4 +186,6 @@ def _adaptive_maximum(call: Call, x: Tracer, counts: Numbers) -> list[Any]:
     places = places.reshape(*call.shape[-rank:], -1)
     taps = lift(take(x.reshape(*x.shape[:-rank], -1), places, -1))
     best = taps.argmax(-1, keepdims=True)
-    return [lambda chosen=y: take_along_axis(chosen, best) for y in (taps, expand(places, taps.shape))]
+    return [
+        lambda chosen=y: take_along_axis(chosen, best) for y in (taps, expand(places, taps.shape))
+    ]
