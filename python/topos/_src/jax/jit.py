@@ -17,7 +17,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
-from jax.extend import core
+from jax.extend import core, source_info_util
 
 from topos import _core
 from topos._src.core.readings import LARGEST_CONSTANT, Readings
@@ -28,6 +28,7 @@ from topos._src.jax.translate import is_key, lift_constant, to_dtype, translate
 from topos._src.transforms.arguments import pair_donations
 from topos._src.transforms.jit import Engine, Numerics
 
+source_info_util.register_exclusion(__file__)
 with core.take_current_trace():
     _NO_TRACE = core.find_top_trace(())
 

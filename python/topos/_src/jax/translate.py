@@ -110,10 +110,6 @@ def _apply(equation: core.JaxprEqn, operands: list[Tracer]) -> list[Any]:
     return list(function(avals, *operands, **options))
 
 
-class _Lacking(NotImplementedError):
-    """It names the primitive."""
-
-
 def _find_site(equation: core.JaxprEqn) -> tuple[str, int] | None:
     found = re.match(r"(.*):(\d+):\d+ ", source_info_util.summarize(equation.source_info))
     return (found[1], int(found[2])) if found else None
@@ -144,16 +140,13 @@ def translate(jaxpr: core.Jaxpr | core.ClosedJaxpr, operands: Sequence[Tracer]) 
                 for variable, result in zip(equation.outvars, results, strict=True):
                     if variable in used:
                         values[variable] = _conform(result, variable.aval)
-        except _Lacking:
-            raise
         except NotImplementedError as error:
-            place, detail = (
-                f"{site[0]}:{site[1]}: " if site else "",
-                f" with {error}" if str(error) else "",
-            )
-            raise _Lacking(
-                f"{place}Topos lacks JAX's primitive {equation.primitive.name}{detail}"
-            ) from None
+            # An inner jaxpr has named its own primitive.
+            if error.__cause__:
+                raise
+            place = f"{site[0]}:{site[1]}: " if site else ""
+            what = f"{equation.primitive.name} with {error}".removesuffix(" with ")
+            raise NotImplementedError(f"{place}Topos lacks JAX's primitive {what}") from error
     return list(map(read, jaxpr.outvars))
 
 

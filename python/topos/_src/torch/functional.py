@@ -48,7 +48,8 @@ def prune(graph: fx.Graph) -> None:
             return True
         if not isinstance(node.target, torch._ops.OpOverload):
             return isinstance(node.target, torch._ops.HigherOrderOperator) or "opaque" in node.meta
-        return not node.target._schema.returns or is_draw(node)
+        is_check = not node.target._schema.returns and node.target.namespace != "profiler"
+        return is_check or is_draw(node)
 
     for node in reversed(graph.nodes):
         if not node.users and not must_stay(node):

@@ -87,7 +87,9 @@ def _trace_decomposition(op: Any, arguments: Any) -> fx.GraphModule:
         rest = iter(tensors)
         given = [next(rest) if isinstance(leaf, Meta) else leaf for leaf in leaves]
         args, kwargs = tree_unflatten(given, structure)
-        return decomposition_table[op](*args, **kwargs)
+        # The lists of a graph refuse the changes that some decompositions make.
+        lists = [list(x) if isinstance(x, list) else x for x in args]
+        return decomposition_table[op](*lists, **kwargs)
 
     with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
         with functional.make_fake_mode():

@@ -69,6 +69,7 @@ for _name in (*formulas.MATH, "log2", "log10", "atan2"):
 for _name in ("and", "or", "xor"):
     _define(f"bitwise_{_name}", getattr(bits, f"bitwise_{_name}"))
 _define("mul", operator.mul)
+_define("fma", lambda a, b, c: apply_math("fma", a, b, c))
 _define("neg", operator.neg)
 _define("reciprocal", lambda x: 1 / x)
 _define("abs", lambda x: ew.where(x == 0, 0, abs(x)) if is_float(x.dtype) else abs(x))
