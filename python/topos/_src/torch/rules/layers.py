@@ -24,7 +24,7 @@ def _widen(call: Call, *values: Tracer | None) -> list[Any]:
 
 def _list_statistics(x: Tracer, axes: Sequence[int], eps: float) -> list[Any]:
     """The mean and the inverse deviation, which only PyTorch's own gradient reads."""
-    return [lambda: detach(x).mean(axes), lambda: 1 / ew.sqrt(detach(x).var(axes) + eps)]
+    return [lambda: x.mean(axes), lambda: 1 / ew.sqrt(x.var(axes) + eps)]
 
 
 def _merge_last(shape: Sequence[int], *values: Tracer | None) -> list[Any]:
