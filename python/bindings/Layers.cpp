@@ -94,7 +94,7 @@ static void bindProducts(nb::module_ &module) {
       +[](Value q, Value k, Value v, Optional mask, bool isCausal,
           OptionalOperand scale, Optional bias, Operand rate, Optional key,
           bool isGrouped, Optional kept, std::optional<int64_t> depth) {
-        AttentionOptions options{mask, isCausal, scale,    bias,
+        AttentionOptions options{mask, isCausal, scale,     bias,
                                  rate, key,      isGrouped, kept};
         return depth ? multiHeadAttention(q, k, v, *depth, options)
                      : attention(q, k, v, options);

@@ -1,5 +1,6 @@
 """`torch.compile(backend="topos")` behaves as eager mode does."""
 
+import copy
 import gc
 import subprocess
 import sys
@@ -153,7 +154,7 @@ def test_fused_dropout_follows_the_seed_and_has_one_mask_in_both_sweeps():
 
 def test_draws_come_in_eager_modes_order():
     def f(x):
-        torch.rand(3)
+        torch.zeros(20, 3)[:, 1].normal_()
         y = F.dropout(x.T.sin(), 0.5) + torch.randn_like(x.T)
         return y * torch.bernoulli(y.detach().sigmoid()) + torch.randint(5, (3,))
 
@@ -253,6 +254,27 @@ def with_gradients_inside(x, w):
     return torch.func.grad(lambda x: F.gelu(x @ w.T).softmax(0).square().sum())(x)
 
 
+def with_gradients_of_norms(x, w):
+    def normalize(x, w):
+        y = F.batch_norm(
+            F.layer_norm(x.repeat(2, 1).cumsum(0), (3,), w[0]), None, None, w[1], training=True
+        )
+        return F.batch_norm(y.sin(), w[0].detach(), w[1].detach().exp(), w[1]).sin().sum()
+
+    return torch.func.grad(normalize, (0, 1))(x, w)
+
+
+def with_gradients_of_resizes(x, w):
+    def resize(x):
+        y = F.pad(x[None, None], (1, 2, 0, 1), "replicate")
+        return sum(
+            F.interpolate(y, (4, 9), mode=mode).sin().sum()
+            for mode in ("nearest", "bilinear", "bicubic")
+        )
+
+    return torch.func.grad(resize)(x * w)
+
+
 def checkpointed(x, w):
     return (
         checkpoint(lambda x: F.dropout((x * w).sin(), 0.5).exp(), x.cos(), use_reentrant=False) + x
@@ -260,7 +282,16 @@ def checkpointed(x, w):
 
 
 @pytest.mark.parametrize(
-    "f", [without_gradients, changed_unseen, filled_in_place, with_gradients_inside, checkpointed]
+    "f",
+    [
+        without_gradients,
+        changed_unseen,
+        filled_in_place,
+        with_gradients_inside,
+        with_gradients_of_norms,
+        with_gradients_of_resizes,
+        checkpointed,
+    ],
 )
 def test_gradients_flow_as_in_eager_mode(f):
     agree_on(f, (2, 3), (2, 3))
@@ -292,6 +323,126 @@ def test_inputs_are_updated_and_outputs_alias_them():
         return x, counts, results, leaf.grad, w.grad, list(map(starts.index, starts)), layouts
 
     agree(scenario)
+
+
+def test_a_changed_input_gets_the_gradient_of_what_follows():
+    def scenario(prepare):
+        leaf = normal(2, 3)
+        x = leaf * 2
+        return torch.autograd.grad(prepare(lambda x: x.relu_().sin().sum())(x), (x, leaf))
+
+    agree(scenario)
+
+
+def test_views_of_a_changed_product_alias_it():
+    y, row = strictly(lambda x, w: (y := (x @ w).relu_(), y[0]))(normal(2, 2, 3), normal(3, 3))
+    assert row._base is y
+
+
+def test_a_number_is_read_before_its_tensor_changes():
+    count = torch.tensor(5)
+    assert leniently(lambda x: (x.item(), x.add_(1)), fullgraph=True)(count)[0] == 5
+
+
+def test_a_change_of_data_makes_no_new_version():
+    x = normal(3)
+    y = x.sin().sum()
+    strictly(lambda x: x.data.mul_(2))(x)
+    y.backward()
+    assert_close(x.grad, x.cos())
+
+
+def test_an_embedding_may_renormalize_itself():
+    def scenario(prepare):
+        table = nn.Embedding(5, 4, max_norm=1.0).double()
+        prepare(table)(torch.tensor([1, 3])).sin().sum().backward()
+        return table.weight, table.weight.grad
+
+    agree(scenario, leniently)
+
+
+def test_seeds_may_be_zero_sparse_or_batched():
+    def scenario(prepare):
+        f, x = prepare(lambda x: (x @ x).sin()), normal(3, 3)
+        (slope,) = torch.autograd.grad(f(x).abs().sum(), x, create_graph=True)
+        rows = F.embedding(torch.tensor([2]), prepare(lambda x: x * 2)(x), sparse=True)
+        (slope.square().sum() + rows.sum()).backward()
+        hessian = torch.autograd.functional.hessian(lambda x: f(x).sum(), x, vectorize=True)
+        return x.grad, torch.autograd.functional.jacobian(f, x, vectorize=True), hessian
+
+    agree(scenario)
+
+
+def test_a_checkpoint_around_it_may_leave_an_output_unused():
+    def scenario(prepare):
+        f, x = prepare(lambda x: ((x @ x).sin(), (x * 2).cos() @ x)), normal(3, 3)
+        y = checkpoint(f, checkpoint(f, x, use_reentrant=False)[0], use_reentrant=False)[0]
+        return torch.autograd.grad(y.sum(), x)
+
+    agree(scenario)
+
+
+@pytest.mark.parametrize("make_norm", [nn.LayerNorm, nn.BatchNorm1d])
+def test_a_norm_may_be_checkpointed(make_norm):
+    def scenario(prepare):
+        norm, x = make_norm(3).double(), normal(4, 3)
+        y = prepare(lambda x: checkpoint(norm, x, use_reentrant=False).sin(), dynamic=True)(x)
+        return copy.deepcopy(norm.state_dict()), torch.autograd.grad(y.sum(), x)
+
+    agree(scenario)
+
+
+@pytest.mark.parametrize("norm_first", [False, True])
+def test_pytorchs_own_transformer_runs_in_inference(norm_first):
+    def scenario(prepare):
+        layer = (
+            nn.TransformerEncoderLayer(8, 2, 16, batch_first=True, norm_first=norm_first)
+            .double()
+            .eval()
+        )
+        x, padding = normal(2, 3, 8), torch.tensor([[False, False, True], [False] * 3])
+        with torch.no_grad():
+            return prepare(
+                lambda x: (
+                    layer(x),
+                    layer(x, src_key_padding_mask=padding),
+                    layer.self_attn(x, x, x),
+                )
+            )(x)
+
+    agree(scenario)
+
+
+def test_a_long_running_sum_does_not_drift():
+    agree(lambda prepare: prepare(lambda x: x.cumsum(0))(torch.full((100_000,), 0.1)))
+
+
+def test_a_failed_capture_leaves_autocast_as_it_was():
+    def f(x):
+        with torch.autocast("cpu"):
+            return F.rrelu(x, training=True)
+
+    leniently(f)(torch.ones(2))
+    assert (torch.autocast_increment_nesting(), torch.autocast_decrement_nesting()) == (1, 0)
+
+
+def test_a_custom_function_has_its_second_derivative():
+    class Cube(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            context.save_for_backward(x)
+            return x**3
+
+        @staticmethod
+        def backward(context, slope):
+            return 3 * context.saved_tensors[0] ** 2 * slope
+
+    def scenario(prepare):
+        x = normal(3)
+        y = prepare(lambda x: Cube.apply(x.sin()).exp())(x)
+        return torch.autograd.grad(torch.autograd.grad(y.sum(), x, create_graph=True)[0].sum(), x)
+
+    agree(scenario, leniently)
 
 
 def test_an_optimizers_step_compiles():
@@ -350,7 +501,9 @@ def test_layouts_are_those_of_eager_mode():
     def scenario(prepare):
         model = nn.Conv2d(3, 4, 3).double().to(memory_format=torch.channels_last)
         x = normal(2, 5, 5, 3).permute(0, 3, 1, 2)
-        y = prepare(lambda x, a, b: model(x) * a + b)(x, normal(3).expand(3, 3), normal(6)[::2])
+        y = prepare(lambda x, a, b: model(x) * a + b)(
+            x, normal(3, 2)[:, :1].expand(3, 3), normal(6)[::2]
+        )
         y.sum().backward()
         return y, y.stride(), model.weight.grad, model.weight.grad.stride()
 

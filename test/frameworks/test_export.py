@@ -132,6 +132,49 @@ def test_attention_and_embeddings_train_too(tmp_path):
         assert_close(library(tokens=tokens), step(tokens))
 
 
+def test_a_layer_that_was_frozen_gets_its_state(tmp_path):
+    torch.manual_seed(0)
+    model, x = (
+        nn.Sequential(nn.Linear(3, 3).requires_grad_(False), nn.LSTM(3, 2)),
+        torch.randn(4, 3),
+    )
+    optimizer = torch.optim.Adam(model.parameters(), 0.1)
+
+    def step(x):
+        optimizer.zero_grad()
+        (loss := model(x)[0].square().mean()).backward()
+        optimizer.step()
+        return loss
+
+    step(x)
+    model.requires_grad_()
+    library = Library(topos.torch.export(step, (x,)), tmp_path)
+    for _ in range(4):
+        assert_close(library(x=x), step(x))
+
+
+def test_attributes_are_left_as_they_were():
+    class Remembering(nn.Module):
+        cache, total = None, None
+
+        def forward(self, x, how):
+            self.cache = x.sin()
+            if how == "assigned":
+                self.total = self.total + x
+            elif how == "in place":
+                self.total += x
+            return self.cache
+
+    model, x = Remembering(), torch.ones(2)
+    model.total = total = torch.zeros(2)
+    topos.torch.export(model, (x, "cached"))
+    with pytest.raises(ValueError, match="'total'; register it as a buffer"):
+        topos.torch.export(model, (x, "assigned"))
+    with pytest.raises(NotImplementedError, match="no argument, parameter or buffer"):
+        topos.torch.export(model, (x, "in place"))
+    assert model.cache is None and model.total is total and not total.any()
+
+
 def test_each_call_draws_anew(tmp_path):
     class Noisy(nn.Module):
         def __init__(self):
@@ -174,7 +217,12 @@ def test_what_cannot_be_exported_is_named():
 
     optimizer = torch.optim.NAdam(model.parameters())
     with pytest.raises(ValueError, match="NAdam has no state yet"):
-        topos.torch.export(lambda x: (model(x), optimizer.step()), (x,))
+        topos.torch.export(lambda x: (model(x).sum().backward(), optimizer.step()), (x,))
+    scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1)
+    with pytest.raises(ValueError, match="leave scheduler out"):
+        topos.torch.export(lambda x: scheduler.step(), (x,))
+    with pytest.raises(TypeError, match="holds a range"):
+        topos.torch.export(lambda x: (x, range(2)), (x,))
 
     hidden = [nn.Linear(8, 1)]
     with pytest.raises(NotImplementedError, match="no module that the function names"):

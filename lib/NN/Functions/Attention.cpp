@@ -127,7 +127,7 @@ TapeValue nn::attention(const TapeValue &q, const TapeValue &k,
                  options.bias,
                  options.dropout,
                  options.key,
- options.kept};
+                 options.kept};
   return compose(all, site, [&] {
     if (Error error = checkFloats("attention", {q, k, v}))
       return TapeValue(std::move(error));

@@ -166,7 +166,8 @@ class _Jitted:
 
         @functools.wraps(f, updated=())
         def compiled(*args: Any, **kwargs: Any) -> Any:
-            if jax.config.values["jax_disable_jit"]:
+            # JAX calls this on arrays under `disable_jit`, and to find the origin of a NaN.
+            if core.find_top_trace(()) is _NO_TRACE:
                 return filtered(*args, **kwargs)
             traced = plain.trace(*args, **kwargs)
             leaves = [x for x in jax.tree.leaves((args, kwargs)) if isinstance(x, jax.core.Tracer)]
@@ -174,6 +175,7 @@ class _Jitted:
 
         self._plain = plain = jax.jit(filtered, **options)
         self._compiled = jax.jit(compiled, **options)
+        self.lower, self.eval_shape = self._compiled.lower, plain.eval_shape
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)

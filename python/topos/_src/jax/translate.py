@@ -103,8 +103,6 @@ def _apply(equation: core.JaxprEqn, operands: list[Tracer]) -> list[Any]:
         elif name not in _IMPLIED and value is not None:
             raise NotImplementedError(f"its parameter {name}")
     avals: list[Any] = [variable.aval for variable in equation.outvars]
-    for aval in avals:
-        to_dtype(aval.dtype)
     if not equation.primitive.multiple_results:
         return [functools.partial(function, avals[0], *operands, **options)]
     return list(function(avals, *operands, **options))
@@ -113,6 +111,16 @@ def _apply(equation: core.JaxprEqn, operands: list[Tracer]) -> list[Any]:
 def _find_site(equation: core.JaxprEqn) -> tuple[str, int] | None:
     found = re.match(r"(.*):(\d+):\d+ ", source_info_util.summarize(equation.source_info))
     return (found[1], int(found[2])) if found else None
+
+
+def _find_live(jaxpr: core.Jaxpr) -> tuple[list[core.JaxprEqn], set[core.Var]]:
+    """The equations that count, and the variables that those or the results use."""
+    equations, used = [], {x for x in jaxpr.outvars if isinstance(x, core.Var)}
+    for equation in reversed(jaxpr.eqns):
+        if equation.effects or not used.isdisjoint(equation.outvars):
+            equations.append(equation)
+            used.update(x for x in equation.invars if isinstance(x, core.Var))
+    return equations[::-1], used
 
 
 def translate(jaxpr: core.Jaxpr | core.ClosedJaxpr, operands: Sequence[Tracer]) -> list[Tracer]:
@@ -124,15 +132,14 @@ def translate(jaxpr: core.Jaxpr | core.ClosedJaxpr, operands: Sequence[Tracer]) 
             jaxpr.jaxpr,
         )
     values = dict(zip((*jaxpr.constvars, *jaxpr.invars), map(lift, operands), strict=True))
-    used = {x for equation in jaxpr.eqns for x in equation.invars if isinstance(x, core.Var)}
-    used |= {x for x in jaxpr.outvars if isinstance(x, core.Var)}
+    equations, used = _find_live(jaxpr)
 
     def read(atom: Any) -> Tracer:
         return (
             lift_constant(atom.val, atom.aval) if isinstance(atom, core.Literal) else values[atom]
         )
 
-    for equation in jaxpr.eqns:
+    for equation in equations:
         site = _find_site(equation)
         try:
             with located(site):

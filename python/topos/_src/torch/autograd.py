@@ -23,12 +23,14 @@ class Computation:
 
     compiler: Compiler
     record: Recording
+    # The same function in PyTorch's ops, for seeds that `vmap` has batched.
+    evaluate: Callable[[Sequence[Tensor]], Sequence[Tensor]]
     inputs: list[Meta]
     outputs: list[Meta]
     # For each output, the inputs that its gradient can reach.
     reach: list[frozenset[int]]
     # The outputs that had gradients the last time, which the next call is prepared for.
-    _seeded: Positions | None = None
+    _seeded: Positions = ()
     _made: dict[Any, Any] = field(default_factory=dict)
 
     def run(self, *tensors: Tensor) -> Sequence[Tensor]:
@@ -69,11 +71,26 @@ class Computation:
         def record(values: list[Tracer]) -> list[Tracer]:
             return pull_back(self.record, values[:count], wanted, seeded, values[count:])[1]
 
+        def evaluate(tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+            is_nested = torch.is_grad_enabled()
+            with torch.enable_grad():
+                # One input may have been made from another, which is no path of this function's.
+                inputs = [x.view_as(x) for x in tensors[:count]]
+                outputs = self.evaluate(inputs)
+                ends, starts = [outputs[at] for at in seeded], [inputs[at] for at in wanted]
+            options = {"create_graph": is_nested, "materialize_grads": True}
+            gradients: Sequence[Tensor] = torch.autograd.grad(
+                ends, starts, tensors[count:], **options
+            )
+            return gradients
+
         def make() -> Computation:
             inputs = self.inputs + [self.outputs[output] for output in seeded]
             gradients = [self.inputs[at].without_gaps() for at in wanted]
             reach = self._reachable | frozenset(range(count, len(inputs)))
-            return Computation(self.compiler, record, inputs, gradients, [reach] * len(wanted))
+            return Computation(
+                self.compiler, record, evaluate, inputs, gradients, [reach] * len(wanted)
+            )
 
         derivative: Computation = self._remember(("derivative", wanted, seeded), make)
         return derivative
@@ -81,6 +98,18 @@ class Computation:
 
 def _get_version(tensor: Tensor) -> int:
     return 0 if tensor.is_inference() else int(tensor._version)
+
+
+def _is_batched(seed: Tensor) -> bool:
+    functorch = torch._C._functorch
+    return bool(functorch.is_legacy_batchedtensor(seed) or functorch.is_batchedtensor(seed))
+
+
+def _to_stored(seed: Tensor) -> Tensor:
+    """A sparse seed, or one that is known to be zero, has no memory for its elements."""
+    if seed._is_zerotensor():
+        return torch.zeros(seed.shape, dtype=seed.dtype)
+    return seed if seed.layout == torch.strided else seed.to_dense()
 
 
 class _Node(torch.autograd.Function):
@@ -97,7 +126,10 @@ class _Node(torch.autograd.Function):
             for output, reach in enumerate(computation.reach)
             if any(needed[at] for at in reach)
         )
-        seeded = tuple(output for output in computation._seeded or () if output in varied) or varied
+        # A checkpoint runs this again, and has to get residuals of the same size.
+        is_hooked = torch._C._autograd._top_saved_tensors_default_hooks(True) is not None
+        expected = () if is_hooked else computation._seeded
+        seeded = tuple(output for output in expected if output in varied) or varied
         halves = computation._get_halves(needed, seeded)
         results, residuals = halves.forward(tensors)
         ctx.computation, ctx.halves = computation, halves
@@ -116,7 +148,7 @@ class _Node(torch.autograd.Function):
         if not torch._C._autograd._get_current_graph_task_keep_graph():
             ctx.unread = None
         needed = ctx.needs_input_grad[1:]
-        given = {output: seed for output, seed in enumerate(seeds) if seed is not None}
+        given = {output: _to_stored(seed) for output, seed in enumerate(seeds) if seed is not None}
         seeded = tuple(given)
         wanted = computation._find_wanted(needed, seeded)
         is_intact = all(_get_version(x) == version for x, version in unread.values())
@@ -133,7 +165,10 @@ class _Node(torch.autograd.Function):
             return [known[at] for at in sorted(known)]
 
         gradients: Sequence[Tensor] = ()
-        if wanted and torch.is_grad_enabled():
+        if wanted and any(map(_is_batched, given.values())):
+            derivative = computation._get_derivative(wanted, seeded)
+            gradients = derivative.evaluate([*restore_inputs(), *given.values()])
+        elif wanted and torch.is_grad_enabled():
             derivative = computation._get_derivative(wanted, seeded)
             gradients = derivative.run(*restore_inputs(), *given.values())
         elif wanted:

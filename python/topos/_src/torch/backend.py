@@ -119,7 +119,8 @@ class _Compiled:
         effects.write_back(graph, captured.changed)
         inputs = zip(graph.find_nodes(op="placeholder"), tensors, strict=True)
         sources = [node for node, x in inputs if captured.differentiates and x.requires_grad]
-        if find_active(graph, sources):
+        # Autograd saves what it reads, and a number is taken from its tensor where it is used.
+        if find_active(graph, sources) or any(map(is_number, graph.nodes)):
             effects.protect_inputs(graph)
         lacking, active = find_lacking(graph), find_active(graph, sources)
         for node, reason in lacking.items():

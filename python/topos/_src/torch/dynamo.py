@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Collection, Hashable, Sequence
-from types import SimpleNamespace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -27,7 +27,20 @@ def _is_fixed(node: fx.Node) -> bool:
 def _is_float(node: fx.Node) -> bool:
     """Dynamo passes a Python float that may change as a tensor, of which it takes the `item`."""
     is_wrapped = getattr(node.meta.get("grapharg"), "pass_arg_as_tensor", False)
-    return is_wrapped and all(user.target == "item" for user in node.users)
+    return is_wrapped and all(
+        user.target == "item" or isinstance(user.target, torch._ops.HigherOrderOperator)
+        for user in node.users
+    )
+
+
+@dataclass(frozen=True)
+class _Known:
+    """Stands for such a tensor, if its float is compiled in."""
+
+    value: float
+
+    def item(self) -> float:
+        return self.value
 
 
 def _describe(value: Any) -> Hashable:
@@ -75,7 +88,7 @@ class DynamoGraph:
         positions = [
             at for at, x in enumerate(inputs) if isinstance(x, Tensor) and at not in known_floats
         ]
-        numbers = {at: SimpleNamespace(item=inputs[at].item().__float__) for at in known_floats}
+        numbers = {at: _Known(inputs[at].item()) for at in known_floats}
 
         def replay(tensors: list[Tensor], flow: Flow) -> Any:
             given = numbers | dict(zip(positions, tensors, strict=True))

@@ -6,15 +6,24 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
+from topos._src.torch.capture import Change
 from topos._src.torch.functional import is_draw, prune
 from topos._src.torch.partition import is_view
 from topos._src.torch.rules.draws import mask_from_key
 
 aten = torch.ops.aten
 
-# Their first operand gives only a shape, strides and a type.
-_FILLING = {"uniform", "normal_functional", "exponential", "cauchy", "geometric", "log_normal"}
-_FILLING |= {"random", "rand_like", "randn_like", "randint_like"}
+# The first operand of these gives only a shape, strides and a type.
+_LIKE = {"rand_like", "randn_like", "randint_like"}
+_FILLS = {
+    "uniform",
+    "normal_functional",
+    "exponential",
+    "cauchy",
+    "geometric",
+    "log_normal",
+    "random",
+}
 
 
 def _add_eager(graph: fx.Graph, function: Callable[..., Any], args: Any, value: Any) -> fx.Node:
@@ -23,16 +32,15 @@ def _add_eager(graph: fx.Graph, function: Callable[..., Any], args: Any, value: 
     return node
 
 
-def _write(target: Tensor, value: Tensor, is_recorded: bool) -> Tensor:
-    with torch.set_grad_enabled(is_recorded):
-        return target.copy_(value)
+def _write(target: Tensor, value: Tensor, change: str) -> Tensor:
+    with torch.set_grad_enabled(change == Change.RECORDED.name):
+        (target.data if change == Change.HIDDEN.name else target).copy_(value)
+    return target
 
 
-def write_back(graph: fx.Graph, changed: dict[int, bool]) -> None:
+def write_back(graph: fx.Graph, changed: dict[int, Change]) -> None:
     """Copies the last outputs to the inputs at `changed`, and has other outputs alias those."""
     output, inputs = graph.output_node(), graph.find_nodes(op="placeholder")
-    count = len(output.args[0]) - len(changed)
-    results, values = output.args[0][:count], output.args[0][count:]
     written: dict[fx.Node, fx.Node] = {}
 
     def move(node: fx.Node) -> fx.Node:
@@ -43,13 +51,18 @@ def write_back(graph: fx.Graph, changed: dict[int, bool]) -> None:
             return node
         return graph.node_copy(node, lambda operand: base if operand is node.args[0] else operand)
 
+    count = len(output.args[0]) - len(changed)
+    for (position, change), value in zip(changed.items(), output.args[0][count:], strict=True):
+        target, is_recorded = inputs[position], change is Change.RECORDED
+        # The caller may ask for the gradient of the changed input, so later ops must read that.
+        with graph.inserting_after(value) if is_recorded else graph.inserting_before(output):
+            write = _add_eager(graph, _write, (target, value, change.name), target.meta["val"])
+        write.meta["writes"] = True
+        if is_recorded:
+            value.replace_all_uses_with(write, lambda user, own=write: user is not own)
+        written[value.args[0] if value.target is aten.detach.default else value] = write
     with graph.inserting_before(output):
-        for (position, is_recorded), value in zip(changed.items(), values, strict=True):
-            target = inputs[position]
-            write = _add_eager(graph, _write, (target, value, is_recorded), target.meta["val"])
-            write.meta["writes"] = True
-            written[value.args[0] if value.target is aten.detach.default else value] = write
-        output.args = ([list(fx.map_arg(results, move)), list(written.values())],)
+        output.args = ([list(fx.map_arg(output.args[0][:count], move)), list(written.values())],)
 
 
 def overlaps(tensors: Sequence[Tensor], changed: Iterable[int]) -> bool:
@@ -71,7 +84,7 @@ def overlaps(tensors: Sequence[Tensor], changed: Iterable[int]) -> bool:
 
 
 def protect_inputs(graph: fx.Graph) -> None:
-    """Has the graph read copies of the inputs that it changes, since autograd may save them."""
+    """Has the graph read copies of the inputs that it changes, for what reads them late."""
     for write in graph.find_nodes(op="call_function", target=_write):
         target = write.args[0]
         if len(target.users) > 1:
@@ -99,8 +112,12 @@ def _draw_ahead(graph: fx.Graph, node: fx.Node, like: Tensor) -> None:
         mask.meta["opaque"] = "bernoulli"
         node.target, node.args, node.kwargs = aten._to_copy.default, (mask,), {"dtype": like.dtype}
         del node.meta["eager"]
-    elif node.target.overloadpacket.__name__ in _FILLING:
+    elif (name := node.target.overloadpacket.__name__) in _LIKE | _FILLS:
         node.update_arg(0, _add_eager(graph, _allocate, (*layout, like.dtype), like))
+        if name in _FILLS:
+            # The order of the draws depends on the strides, which only this form keeps.
+            in_place = getattr(aten, f"{name.removesuffix('_functional')}_")
+            node.target = getattr(in_place, node.target._overloadname)
 
 
 def leave_draws_to_pytorch(graph: fx.Graph) -> None:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch._export.utils import _compiling_state_context
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
-from torch.utils._pytree import keystr, tree_flatten_with_path
+from torch.utils._pytree import keystr, tree_flatten_with_path, tree_leaves
 
 from topos import _core
 from topos._src.core.host import to_host
@@ -48,13 +48,25 @@ def _capture(model: Callable[..., Any], state: State, given: Any) -> tuple[Captu
         traced = [next(rest) if isinstance(x, Tensor) else x for _, x in leaves]
         args, kwargs = structure.unflatten(traced)
         with state.replaced(tensors[: len(state.names)]):
-            return model(*args, **kwargs)
+            result = model(*args, **kwargs)
+        for leaf in tree_leaves(result):
+            if not isinstance(leaf, Tensor | int | float | torch.SymFloat | torch.SymInt | None):
+                raise TypeError(
+                    f"the result holds a {type(leaf).__name__}, which is no tensor. "
+                    "For a model of transformers, pass use_cache=False"
+                )
+        return result
 
     inputs = [*state.names, *(x for _, x in passed)]
     plain = [x.detach().contiguous().requires_grad_(x.requires_grad) for x in inputs]
     try:
         # Libraries ask whether they are being exported, and then do not look at values.
-        with tracing_lock, _compiling_state_context():
+        # Without oneDNN, an LSTM is made of plain ops.
+        with (
+            tracing_lock,
+            _compiling_state_context(),
+            torch.backends.mkldnn.flags(False, allow_tf32=None),
+        ):
             captured = capture(call, plain, differentiates=False)
     except GuardOnDataDependentSymNode as error:
         raise TypeError(

@@ -47,7 +47,8 @@ def _admit_updates(op: Any, args: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...]
 def _find_written(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Tensor]:
     given = dict(zip((formal.name for formal in op._schema.arguments), args, strict=False)) | kwargs
     formals = [x for x in op._schema.arguments if x.alias_info and x.alias_info.is_write]
-    return _list_floats([given.get(formal.name) for formal in formals])
+    written = tree_leaves([given.get(formal.name) for formal in formals])
+    return [x for x in written if isinstance(x, Tensor)]
 
 
 class Flow(TorchDispatchMode):
@@ -114,11 +115,16 @@ class Flow(TorchDispatchMode):
     ) -> Any:
         kwargs = kwargs or {}
         if self._is_paused:
+            op, args = _admit_updates(op, args)
             return op(*args, **kwargs)
         # The gradient of the form of rrelu that changes nothing reads the noise from before.
         if not isinstance(op, torch._ops.OpOverload) or "rrelu" in op.name():
             raise NotImplementedError(f"it holds {op.name()}")
         op, args = _admit_updates(aten.alias.default if op is aten.detach.default else op, args)
+        if not all(isinstance(x, FunctionalTensor) for x in _find_written(op, args, kwargs)):
+            raise NotImplementedError(
+                "it changes a tensor that is no argument, parameter or buffer"
+            )
         self._guard_real_tensors(args)
         floats = _list_floats((args, kwargs)) if self._sources else []
         if not floats or op.namespace == "prim":
@@ -130,7 +136,7 @@ class Flow(TorchDispatchMode):
         if op.is_view or torch.Tag.inplace_view in op.tags:
             return op(*args, **kwargs)
 
-        written = {id(x): x for x in _find_written(op, args, kwargs)}
+        written = {id(x): x for x in _list_floats(_find_written(op, args, kwargs))}
         unseen = [
             x
             for x in written.values()
@@ -139,6 +145,9 @@ class Flow(TorchDispatchMode):
         if unseen and is_flowing:
             raise NotImplementedError("a gradient flows into a detached alias, in place")
         before = [aten.clone.default(x) for x in unseen]
+        for tensor in unseen:
+            # The op may have no derivative at all.
+            aten.copy_.default(tensor, aten.detach.default(tensor))
         args, kwargs = tree_map_only(
             Tensor, lambda x: x if id(x) in written else self.admit(x, is_enabled), (args, kwargs)
         )
@@ -150,6 +159,14 @@ class Flow(TorchDispatchMode):
         if is_flowing:
             self._derived.update(map(_identify, _list_floats((result, list(written.values())))))
         return result
+
+    def changes_operands(self, function: Callable[..., Any], args: Any) -> bool:
+        """Tries `function` on copies, and records nothing."""
+        with self._paused(), proxy_tensor.disable_proxy_modes_tracing():
+            copies = tree_map_only(Tensor, torch.clone, args)
+            function(*copies)
+        tensors = [x for x in tree_leaves(copies) if isinstance(x, FunctionalTensor)]
+        return any(torch._functionalize_has_data_mutation(x.elem) for x in tensors)
 
     def record_whole(
         self, function: Callable[..., Any], args: Any, model: Callable[[], Any]

@@ -56,6 +56,15 @@ def prune(graph: fx.Graph) -> None:
             graph.erase_node(node)
 
 
+def merge_reshapes(graph: fx.Graph) -> None:
+    """A changed result of `matmul` gets its shape anew for each alias, by an op that is no view."""
+    known: dict[Any, fx.Node] = {}
+    for node in graph.find_nodes(op="call_function", target=torch.ops.aten._unsafe_view.default):
+        if (first := known.setdefault((node.args[0], str(node.args[1])), node)) is not node:
+            node.replace_all_uses_with(first)
+            graph.erase_node(node)
+
+
 def is_draw(node: fx.Node) -> bool:
     """Whether `node` takes numbers from PyTorch's generator."""
     is_seeded = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())

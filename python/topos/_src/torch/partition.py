@@ -5,7 +5,8 @@ outputs, so that those alias what they would in eager mode.
 """
 
 import operator
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Collection, Iterable, Sequence
 
 import torch
 from torch import Tensor, fx
@@ -18,6 +19,9 @@ from topos._src.torch.translate import is_number, translate_nodes
 
 aten = torch.ops.aten
 
+# Of their first operand.
+_TAKES_ONLY_SHAPE = re.compile(r"aten::(copy|fill|zero|\w+_like|new_\w+)(\..*)?")
+
 
 def is_view(node: fx.Node) -> bool:
     if node.target is operator.getitem:
@@ -25,23 +29,28 @@ def is_view(node: fx.Node) -> bool:
     return isinstance(node.target, torch._ops.OpOverload) and bool(node.target.is_view)
 
 
-def _passes_gradient(node: fx.Node) -> bool:
+def _list_differentiated(node: fx.Node) -> list[fx.Node]:
+    """The operands to which `node` passes a gradient on."""
     value = node.meta.get("val")
-    if isinstance(value, Tensor) and not (value.is_floating_point() or value.is_complex()):
-        return False
-    return node.target is not aten.detach.default and not is_number(node)
+    is_exact = isinstance(value, Tensor) and not (value.is_floating_point() or value.is_complex())
+    if is_exact or is_number(node) or node.target is aten.detach.default:
+        return []
+    is_op = isinstance(node.target, torch._ops.OpOverload)
+    if is_op and _TAKES_ONLY_SHAPE.fullmatch(node.target.name()):
+        return [operand for operand in node.args[1:] if isinstance(operand, fx.Node)]
+    return list(node.all_input_nodes)
 
 
 def find_active(graph: fx.Graph, sources: Iterable[fx.Node]) -> set[fx.Node]:
     """The nodes through which a gradient can flow from an output to one of `sources`."""
     varied = set(sources)
     for node in graph.nodes:
-        if _passes_gradient(node) and not varied.isdisjoint(node.all_input_nodes):
+        if not varied.isdisjoint(_list_differentiated(node)):
             varied.add(node)
     active = varied & {graph.output_node()}
     for node in reversed(graph.nodes):
-        if node in varied and not active.isdisjoint(node.users):
-            active.add(node)
+        if node in active:
+            active.update(varied.intersection(_list_differentiated(node)))
     return active
 
 
@@ -117,7 +126,7 @@ def _outline(
     outputs = [node for node in nodes if not inside.issuperset(node.users)]
     reach = {node: frozenset([at] if node in active else []) for at, node in enumerate(inputs)}
     for node in nodes:
-        operands = node.all_input_nodes if node in active else []
+        operands = _list_differentiated(node) if node in active else []
         reach[node] = frozenset().union(*(reach[operand] for operand in operands))
 
     def record(tracers: list[Tracer]) -> list[Tracer]:
@@ -125,9 +134,17 @@ def _outline(
         translate_nodes(nodes, values)
         return [values[node] for node in outputs]
 
+    def evaluate(tensors: Sequence[Tensor]) -> list[Tensor]:
+        values = dict(zip(inputs, tensors, strict=True))
+        for node in nodes:
+            args, kwargs = fx.map_arg((node.args, node.kwargs), values.__getitem__)
+            values[node] = node.target(*args, **kwargs)
+        return [values[node] for node in outputs]
+
     computation = Computation(
         compiler,
         record,
+        evaluate,
         [Meta.of(node.meta["val"]).without_gaps(may_repeat=True) for node in inputs],
         [Meta.of(node.meta["val"]).without_gaps() for node in outputs],
         [reach[y] if (y.users.keys() - inside) & active else frozenset() for y in outputs],

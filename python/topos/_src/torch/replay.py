@@ -40,6 +40,15 @@ def _name_operands(
     return query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa
 
 
+def _allow_higher_orders(backward: fx.GraphModule) -> None:
+    """Dynamo puts the gradient of a custom function under `no_grad`, which drops a second one."""
+    switches = backward.graph.find_nodes(op="call_function", target=torch._C._set_grad_enabled)
+    if [node.args for node in switches] in ([(False,)], [(False,), (True,)]):
+        for node in switches:
+            backward.graph.erase_node(node)
+        backward.recompile()
+
+
 class Replay(fx.Interpreter):
     """`compile_region` makes the function that runs a checkpointed part of the graph."""
 
@@ -56,6 +65,8 @@ class Replay(fx.Interpreter):
             return self._attend(run, *_name_operands(*args, **kwargs))
         if target is torch.ops.higher_order.tag_activation_checkpoint:
             return self._checkpoint(*args, **kwargs)
+        if target is torch.ops.higher_order.autograd_function_apply:
+            _allow_higher_orders(args[1])
         if _is_foreign(target) and not torch._C._are_functorch_transforms_active():
             name = (
                 target.name() if isinstance(target, torch._ops.HigherOrderOperator) else str(target)
@@ -90,7 +101,12 @@ class Replay(fx.Interpreter):
         return results, node
 
     def _checkpoint(self, region: fx.GraphModule, *args: Any, **options: Any) -> Any:
-        """The region is compiled by itself, and PyTorch runs it again for the gradient."""
+        """The region is compiled by itself, and PyTorch runs it again for the gradient.
+
+        One that updates a buffer becomes part of the graph instead, and so updates it once.
+        """
+        if self._flow.changes_operands(region, args):
+            return Replay(region, self._flow, self._compile_region).run(*args)
         options = {name: options[name] for name in ("preserve_rng_state",) if name in options}
         checkpointed = functools.partial(
             torch.utils.checkpoint.checkpoint, self._compile_region(region), use_reentrant=False

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import Module
 from torch.nn.utils.stateless import _reparametrize_module
 from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
 
 # All of their state starts as zeros. That of SGD does if it has no dampening.
 _STARTING_AT_ZERO = [
@@ -31,6 +32,11 @@ def _find_owners(function: Callable[..., Any]) -> dict[str, Any]:
     if inspect.isfunction(function):
         seen = inspect.getclosurevars(function)
         named = {**seen.globals, **seen.nonlocals}
+    for name, value in named.items():
+        if isinstance(value, LRScheduler):
+            raise ValueError(
+                f"a library has one learning rate, so leave {name} out of the function"
+            )
     found = {name: x for name, x in named.items() if isinstance(x, Module | Optimizer)}
     return {"": owner} | found if isinstance(owner, Module) else found
 
@@ -45,20 +51,36 @@ def _list_parameters(optimizer: Optimizer) -> list[Tensor]:
 
 def _find_moments(optimizer: Optimizer) -> _Moments:
     """The state of each parameter. An optimizer makes that only at its first step."""
-    if any(optimizer.state.values()):
-        return {parameter: dict(state) for parameter, state in optimizer.state.items()}
+    known = {parameter: dict(state) for parameter, state in optimizer.state.items() if state}
     is_damped = any(group.get("dampening") for group in optimizer.param_groups)
     if type(optimizer) not in _STARTING_AT_ZERO or is_damped:
-        raise ValueError(f"the {type(optimizer).__name__} has no state yet; take one step first")
+        return known
     twin = copy.deepcopy(optimizer)
     for parameter in _list_parameters(twin):
         parameter.grad = torch.zeros_like(parameter) if parameter.requires_grad else None
     twin.step()
     pairs = zip(_list_parameters(optimizer), _list_parameters(twin), strict=True)
-    return {
+    zeros = {
         own: {name: torch.zeros_like(x) for name, x in twin.state[other].items() if x is not None}
         for own, other in pairs
     }
+    return zeros | known
+
+
+@contextlib.contextmanager
+def _keeping_attributes(module: Module) -> Iterator[None]:
+    """What the function assigns has no data. A cache is dropped. Other state is an error."""
+    before = vars(module).copy()
+    try:
+        yield
+        for name, value in before.items():
+            if isinstance(value, Tensor) and vars(module).get(name) is not value:
+                raise ValueError(
+                    f"the function assigns to the tensor {name!r}; register it as a buffer"
+                )
+    finally:
+        vars(module).clear()
+        vars(module).update(before)
 
 
 @contextlib.contextmanager
@@ -88,6 +110,12 @@ def _replace_in_optimizer(
     ]
     try:
         yield
+        held = {id(tensor) for tensor in traced.values()}
+        states = [x for state in optimizer.state.values() for x in state.values()]
+        if any(isinstance(x, Tensor) and id(x) not in held for x in states):
+            raise ValueError(
+                f"the {type(optimizer).__name__} has no state yet; take one step first"
+            )
     finally:
         vars(optimizer).update(before)
 
@@ -126,6 +154,8 @@ class State:
         traced = dict(zip(self.names, tensors, strict=True))
         with contextlib.ExitStack() as stack:
             for module in self._modules:
+                for part in module.modules():
+                    stack.enter_context(_keeping_attributes(part))
                 stack.enter_context(_replace_in_module(module, traced))
             for optimizer, moments in self._optimizers.items():
                 stack.enter_context(_replace_in_optimizer(optimizer, moments, traced))

@@ -74,7 +74,9 @@ class Meta(NamedTuple):
             n == 1 or a == b for n, a, b in zip(self.shape, found, self.strides, strict=True)
         ):
             return tensor.resolve_neg()
-        return self.without_gaps().allocate().copy_(tensor)
+        copy, stored = self.allocate(), tuple(slice(None if n else 1) for n in self.strides)
+        copy[stored] = tensor[stored]
+        return copy
 
     def declare(self) -> Tracer:
         """Gives the current trace an argument for the memory, and returns the tensor in that."""

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, fx
-from torch._decomp import decomposition_table
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
 from topos import _core
@@ -25,6 +24,7 @@ from topos._src.core.tracer import Tracer, with_weakness
 from topos._src.core.tracing import Trace, current, lift_fixed, located
 from topos._src.numpy.promotion import reshaped
 from topos._src.torch import functional
+from topos._src.torch.decompositions import find_decomposition
 from topos._src.torch.rules import find_rule
 from topos._src.torch.rules.registry import Call, to
 from topos._src.torch.tensors import Meta
@@ -56,6 +56,8 @@ def is_number(node: fx.Node) -> bool:
 def describe(node: fx.Node) -> str:
     """Such as "aten.fft_rfft.default"."""
     is_op = isinstance(node.target, torch._ops.OpOverload)
+    if node.target is operator.getitem:
+        return describe(node.args[0])
     return str(node.target) if is_op else node.meta.get("opaque") or node.target.__name__
 
 
@@ -89,7 +91,7 @@ def _trace_decomposition(op: Any, arguments: Any) -> fx.GraphModule:
         args, kwargs = tree_unflatten(given, structure)
         # The lists of a graph refuse the changes that some decompositions make.
         lists = [list(x) if isinstance(x, list) else x for x in args]
-        return decomposition_table[op](*lists, **kwargs)
+        return find_decomposition(op)(*lists, **kwargs)
 
     with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
         with functional.make_fake_mode():
@@ -103,7 +105,7 @@ def _trace_decomposition(op: Any, arguments: Any) -> fx.GraphModule:
 
 
 def _decompose(op: Any, arguments: Any, models: Any, results: list[Meta]) -> Any:
-    if op not in decomposition_table or op in _decomposing.get():
+    if not find_decomposition(op) or op in _decomposing.get():
         raise NotImplementedError("")
     if any(isinstance(leaf, torch.SymFloat | torch.SymInt) for leaf in tree_leaves(models)):
         raise NotImplementedError("a number is known only when it runs")

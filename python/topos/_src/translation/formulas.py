@@ -86,9 +86,9 @@ def _reflect(x: Tracer) -> tuple[Tracer, Tracer]:
 def log_gamma(x: Tracer) -> Tracer:
     z, angle = _reflect(x)
     is_small = z < _STIRLING_FROM
-    shifted = ew.where(is_small, z + _STIRLING_FROM, z)
+    shifted = lift(ew.where(is_small, z + _STIRLING_FROM, z))
     product: Tracer = functools.reduce(operator.mul, (z + step for step in range(_STIRLING_FROM)))
-    skipped = ew.where(is_small, product, 1)
+    skipped = lift(ew.where(is_small, product, 1))
     tail = _sum_series(shifted, [2 * k * (2 * k - 1) for k in range(1, 9)]) / shifted
     value = (shifted - 0.5) * ew.log(shifted) - shifted + math.log(2 * math.pi) / 2 + tail
     value = value - ew.log(skipped)

@@ -367,6 +367,34 @@ def test_a_loop_runs_until_each_entry_is_done():
     )
 
 
+def test_reductions_over_nothing_and_over_a_named_axis():
+    def f(none, x):
+        whole = none.astype("uint8")
+        empty = (
+            none.max(0, initial=-1),
+            jax.nn.logsumexp(none, 0),
+            whole.min(0, initial=9),
+            jnp.bitwise_and.reduce(whole),
+        )
+        jnp.fft.fft(x)
+        return empty, jax.vmap(lambda y: (lax.pmean(y, "i"), lax.pmax(y, "i")), axis_name="i")(x)
+
+    agree(f, np.zeros((0, 2)), normal(3, 2))
+
+
+def test_a_long_running_sum_does_not_drift():
+    agree(jnp.cumsum, np.full(100_000, 0.1, np.float32))
+
+
+def test_jaxs_tools_for_debugging_work():
+    f = topos.jax.jit(jnp.log)
+    with jax.disable_jit():
+        assert f(1.0) == 0
+    with jax.debug_nans(), pytest.raises(FloatingPointError):
+        f(-np.ones(2))
+    assert f.lower(1.0).compile()(1.0) == 0
+
+
 def test_custom_rules_are_kept():
     @jax.custom_vjp
     def clip(x):

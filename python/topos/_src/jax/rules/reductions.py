@@ -1,10 +1,11 @@
 """Primitives that combine or order the entries along axes, and products."""
 
 import math
+import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from topos._src.core.host import BOOL, I64, is_float, widened
+from topos._src.core.host import BOOL, F64, I64, is_float, widened
 from topos._src.core.tracer import Array, Tracer
 from topos._src.core.tracing import lift
 from topos._src.jax.translate import rule
@@ -12,8 +13,9 @@ from topos._src.numpy import elementwise as ew, order, reductions
 from topos._src.numpy.arrangements import flip
 from topos._src.numpy.indexing import take_along_axis
 from topos._src.numpy.ops import narrow
-from topos._src.numpy.promotion import cast, merge_axes, permuted, reshaped, widen
+from topos._src.numpy.promotion import cast, merge_axes, permuted, reshaped, reversed_order, widen
 from topos._src.numpy.shapes import concatenate
+from topos._src.translation.windows import find_least
 
 Combine = Callable[[Array, Array], Array]
 
@@ -22,14 +24,27 @@ def _widen(x: Tracer) -> Tracer:
     return widen(x) if is_float(x.dtype) else x
 
 
-def _define(name: str, function: Callable[..., Array]) -> None:
-    rule(name)(lambda aval, x, *, axes: function(_widen(x), axes) if axes else x)
+def _define(names: str, function: Callable[..., Array]) -> None:
+    """Under `vmap`, a collective over its axis is a plain reduction."""
+
+    def reduce(aval: Any, x: Tracer, *, axes: Sequence[Any]) -> Array:
+        if not all(isinstance(axis, numbers.Integral) for axis in axes):
+            raise NotImplementedError("an axis of devices")
+        return function(_widen(x), axes) if axes else x
+
+    rule(*names.split())(reduce)
 
 
-_define("reduce_sum", reductions.sum)
+def _find_maximum(x: Tracer, axes: Sequence[int]) -> Array:
+    return x.max(axes) if x.size else cast(find_least(x.dtype), x.dtype)
+
+
+_define("reduce_sum psum", reductions.sum)
 _define("reduce_prod", order.prod)
-_define("reduce_max", reductions.max)
-_define("reduce_min", reductions.min)
+_define("reduce_max pmax", _find_maximum)
+_define(
+    "reduce_min pmin", lambda x, axes: reversed_order(lift(_find_maximum(reversed_order(x), axes)))
+)
 rule("argmax")(lambda aval, x, *, axes: x.argmax(*axes))
 rule("argmin")(lambda aval, x, *, axes: x.argmin(*axes))
 
@@ -47,6 +62,8 @@ def _define_bitwise(name: str, combine: Combine, on_booleans: Callable[..., Arra
     def reduce(aval: Any, x: Tracer, *, axes: Sequence[int]) -> Array:
         if x.dtype == BOOL:
             return on_booleans(x, axes)
+        if not x.size:
+            return ~cast(0, x.dtype) if name == "reduce_and" else cast(0, x.dtype)
         lines, axis = merge_axes(x, list(axes))
         return narrow(_accumulate(combine, lines, axis), axis, lines.shape[axis] - 1, 1).squeeze(
             axis
@@ -68,7 +85,10 @@ def _define_running(name: str, function: Callable[[Tracer, int], Array]) -> None
     rule(name)(run)
 
 
-_define_running("cumsum", order.cumsum)
+# XLA adds in a tree, which drifts far less than one float32 after another would.
+_define_running(
+    "cumsum", lambda x, axis: order.cumsum(cast(x, F64) if is_float(x.dtype) else x, axis)
+)
 _define_running("cumprod", order.cumprod)
 _define_running("cummax", lambda x, axis: _accumulate(ew.maximum, x, axis))
 _define_running("cummin", lambda x, axis: _accumulate(ew.minimum, x, axis))

@@ -70,6 +70,48 @@ def _batch_norm_frozen(call: Call, *operands: Any) -> list[Any]:
     return _batch_norm(call, *operands[:5], False, *operands[5:])[:3]
 
 
+def _pull_back_norm(
+    seed: Tracer, x: Tracer, scale: Any, factor: Array, axes: Sequence[int], shared: Sequence[int]
+) -> list[Array]:
+    """The gradients of `x`, the scale and the shift. The last two are summed over `shared`.
+
+    To autograd the saved statistics are constants, so these formulas take them from `x` again.
+    """
+    normalized, slope = (
+        (x - x.mean(axes, keepdims=True)) * factor,
+        seed if scale is None else seed * scale,
+    )
+    along = (slope * normalized).mean(axes, keepdims=True)
+    of_input = (slope - slope.mean(axes, keepdims=True) - normalized * along) * factor
+    return [of_input, (seed * normalized).sum(shared), seed.sum(shared)]
+
+
+@rule("native_layer_norm_backward")
+def _pull_back_layer_norm(
+    call: Call, seed: Tracer, x: Tracer, shape: Any, *given: Any
+) -> list[Array]:
+    seed, x, factor, scale = _widen(call, seed, x, *given[1:3])
+    first = x.ndim - len(shape)
+    variance, factor = x.var(range(first, x.ndim), keepdims=True), detach(factor)
+    # The op is not told its epsilon, which only the saved factor holds.
+    factor = factor / ew.sqrt(1 + (variance - detach(variance)) * factor * factor)
+    return _pull_back_norm(seed, x, scale, factor, range(first, x.ndim), range(first))
+
+
+@rule("native_batch_norm_backward")
+def _pull_back_batch_norm(call: Call, *given: Any) -> list[Array]:
+    (seed, x, *channels), (is_training, eps) = _widen(call, *given[:5]), given[7:9]
+    scale, mean, variance = (
+        y if y is None else y.reshape(-1, *[1] * (x.ndim - 2)) for y in channels
+    )
+    axes = [0, *range(2, x.ndim)]
+    factor = 1 / ew.sqrt((x.var(axes, keepdims=True) if is_training else variance) + eps)
+    if is_training:
+        return _pull_back_norm(seed, x, scale, factor, axes, axes)
+    of_input = seed * (factor if scale is None else factor * scale)
+    return [of_input, (seed * (x - mean) * factor).sum(axes), seed.sum(axes)]
+
+
 def _reduce(losses: Array, reduction: int) -> Array:
     return losses if reduction == _NONE else losses.mean() if reduction == _MEAN else losses.sum()
 

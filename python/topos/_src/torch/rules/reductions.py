@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from topos._src.core.host import I64, is_float
+from topos._src.core.host import F64, I64, is_float
 from topos._src.core.tracer import Array, Tracer
 from topos._src.core.tracing import lift
 from topos._src.numpy import elementwise as ew, order, reductions
@@ -33,7 +33,8 @@ _define("prod prims::prod", order.prod)
 _define("amax max.default prims::amax", reductions.max)
 _define("amin min.default prims::amin", reductions.min)
 _define("logsumexp", reductions.logsumexp)
-_define("cumsum", order.cumsum)
+# PyTorch keeps a running sum in float64.
+_define("cumsum", lambda x, axis: order.cumsum(to(x, F64) if is_float(x.dtype) else x, axis))
 _define("cumprod", order.cumprod)
 _define("argmax", reductions.argmax, converts=False)
 _define("argmin", reductions.argmin, converts=False)
