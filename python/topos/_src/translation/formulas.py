@@ -94,8 +94,9 @@ def log_gamma(x: Tracer) -> Tracer:
     value = value - ew.log(skipped)
     # Rounding would miss the two zeros.
     value = value - ew.where((z == 1) | (z == 2), detach(lift(value)), 0)
-    value = ew.where(x < 0, math.log(math.pi) - ew.log(abs(ew.sin(angle))) - value, value)
-    return cast(lift(ew.where(abs(x) == math.inf, math.inf, value)), x.dtype)
+    reflected = math.log(math.pi) - ew.log(abs(lift(ew.sin(angle)))) - value
+    finite = ew.where(x < 0, reflected, value)
+    return cast(lift(ew.where(abs(x) == math.inf, math.inf, finite)), x.dtype)
 
 
 def digamma(x: Tracer) -> Tracer:
