@@ -1,6 +1,7 @@
 """PyTorch's own samples of each op, beside eager mode: values, gradients and who ran them."""
 
 import copy
+import functools
 import itertools
 import re
 
@@ -98,8 +99,15 @@ def take_top_values(x, *args, **kwargs):
     return torch.topk(x, *args, **kwargs)[: 1 + (x.dtype == torch.float64)]
 
 
+def sort_stably(op, x, dim=-1, descending=False, stable=False):
+    """Nor is the order of equal entries, unless it is asked for."""
+    return op(x, dim=dim, descending=descending, stable=stable or x.dtype != torch.float64)
+
+
 def compare(info, samples):
     function = take_top_values if info.name == "topk" else info.op
+    if info.name in ("sort", "argsort"):
+        function = functools.partial(sort_stably, info.op)
     module, tensors = to_module(function, samples), list_tensors(samples)
     wanted, slopes = evaluate(module, tensors)
     module.graph.output_node().args[0].meta["example_value"] = wanted

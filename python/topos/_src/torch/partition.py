@@ -20,7 +20,7 @@ from topos._src.torch.translate import is_number, translate_nodes
 aten = torch.ops.aten
 
 # Of their first operand.
-_TAKES_ONLY_SHAPE = re.compile(r"aten::(copy|fill|zero|\w+_like|new_\w+)(\..*)?")
+_TAKES_ONLY_SHAPE = re.compile(r"aten::(\w+_like|new_\w+)(\..*)?")
 
 
 def is_view(node: fx.Node) -> bool:
@@ -29,11 +29,18 @@ def is_view(node: fx.Node) -> bool:
     return isinstance(node.target, torch._ops.OpOverload) and bool(node.target.is_view)
 
 
+def _is_detached(node: fx.Node) -> bool:
+    """Functionalization turns `x.copy_(x.detach())` into the second form."""
+    if node.target is aten.copy.default and node.args[1].args[:1] == node.args[:1]:
+        node = node.args[1]
+    return node.target is aten.detach.default
+
+
 def _list_differentiated(node: fx.Node) -> list[fx.Node]:
     """The operands to which `node` passes a gradient on."""
     value = node.meta.get("val")
     is_exact = isinstance(value, Tensor) and not (value.is_floating_point() or value.is_complex())
-    if is_exact or is_number(node) or node.target is aten.detach.default:
+    if is_exact or is_number(node) or _is_detached(node):
         return []
     is_op = isinstance(node.target, torch._ops.OpOverload)
     if is_op and _TAKES_ONLY_SHAPE.fullmatch(node.target.name()):
