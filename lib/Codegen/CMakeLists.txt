@@ -10,6 +10,7 @@ topos_add_library(Codegen
     Buffers/AssignBuffers.cpp
     Buffers/Carries.cpp
     Buffers/Destinations.cpp
+    Buffers/DynamicWorkspace.cpp
     Buffers/InPlace.cpp
     Buffers/LaunchBufferization.cpp
     Buffers/NativeCalls.cpp
@@ -61,6 +62,9 @@ topos_add_library(Codegen
     IR/Nest.cpp
     IR/Reduction.cpp
     IR/Schedules.cpp
+    IR/Shapes.cpp
+    IR/Size.cpp
+    IR/SizesAttr.cpp
     Normalize/BuildInPlace.cpp
     Normalize/BuildNests.cpp
     Normalize/Decompose.cpp
@@ -70,6 +74,7 @@ topos_add_library(Codegen
     Normalize/RollLoops.cpp
     Normalize/SliceRanks.cpp
     Normalize/Softmax.cpp
+    Normalize/Symbols.cpp
     Normalize/TensorLoops.cpp
     Schedule/Bands.cpp
     Schedule/BlockNests.cpp

@@ -31,7 +31,8 @@ int64_t cost::countInstructions(Operation *op) {
   return 1;
 }
 
-double cost::estimateLoad(int64_t stride, int64_t width) {
+double cost::estimateLoad(const Size &step, int64_t width) {
+  int64_t stride = step.estimate();
   if (stride == 0 || stride == 1)
     return 1;
   if (std::abs(stride) <= kMaxShuffledStride)
@@ -40,24 +41,25 @@ double cost::estimateLoad(int64_t stride, int64_t width) {
 }
 
 bool cost::isBlended(StoreOp store, unsigned loop) {
-  int64_t stride = store.getStrides()[loop];
-  return stride > 1 && stride <= kMaxShuffledStride && ownsGaps(store, loop);
+  Size stride = store.getStrides()[loop];
+  return isLess(1, stride) && isAtMost(stride, kMaxShuffledStride) &&
+         ownsGaps(store, loop);
 }
 
 double cost::estimateStore(StoreOp store, unsigned loop, int64_t width) {
-  int64_t stride = store.getStrides()[loop];
+  int64_t stride = store.getStrides()[loop].estimate();
   if (isBlended(store, loop))
     return kBlendedStoreCycles * static_cast<double>(stride);
   return stride == 1 ? 1 : kScatterCycles * static_cast<double>(width);
 }
 
 bool cost::looksAhead(const ContractionSchedule &plan, MemoryOpInterface op) {
-  ArrayRef<int64_t> extents = getNest(op).getExtents();
+
   Access access = op.getAccess();
-  int64_t columns = extents[plan.columnLoop];
+  Size columns = getNest(op).getExtents()[plan.columnLoop];
   return !plan.rowLoops.empty() && !plan.stacksRows() &&
          plan.tasks.getNumPoints(plan.depthLoops) <= kMaxStepsPerStreamed &&
-         plan.panels * plan.getColumns() >= columns &&
+         isAtMost(columns, plan.panels * plan.getColumns()) &&
          access.strides[plan.columnLoop] == 1 &&
          access.strides[plan.rowLoops.back()] == columns;
 }
@@ -103,7 +105,7 @@ LoopSet cost::findBatchOfMatrices(NestOp nest) {
 }
 
 std::optional<cost::Product> cost::Product::match(NestOp nest) {
-  if (nest.getOrdered() == 0 || nest.getNumResults() != 1)
+  if (nest.getOrdered() == 0 || nest.getNumResults() != 1 || !isStatic(nest))
     return std::nullopt;
   Variance variance(nest);
   std::optional<Contraction> contraction = Contraction::match(nest, variance);
@@ -119,7 +121,7 @@ std::optional<cost::Product> cost::Product::match(NestOp nest) {
   for (unsigned loop : loops) {
     if (a & loopBit(loop))
       break;
-    columns *= nest.getExtents()[loop];
+    columns *= nest.getExtents()[loop].getStatic();
   }
   return Product{countPoints(nest.getExtents(), a & ~b), columns,
                  countPoints(nest.getExtents(), contraction->depth),
@@ -140,8 +142,8 @@ bool cost::Product::isHuge(const Target &target) const {
 bool cost::scattersIntoSmallTables(NestOp nest) {
   return isUpdate(nest) && nest.getOps<CarryOp>().empty() &&
          llvm::all_of(nest.getStores(), [](StoreOp store) {
-           int64_t bytes = countBytes(store);
-           return store.getOffset() && bytes != 0 && bytes < 2 * kPageBytes;
+           return store.getOffset() && hasStaticShape(store) &&
+                  countBytes(store) < 2 * kPageBytes;
          });
 }
 
@@ -174,9 +176,26 @@ int64_t cost::countTasks(const Target &target, NestOp nest, double cycles,
               (!isAmongForks && losesToTransfer(target, nest, cycles))
           ? 1
           : countUsefulTasks(target, cycles, isAmongForks);
-  double tasks = std::max(useful, cycles / kNoticedCycles);
+  // Tasks that are just long enough suit any extent.
+  bool hasDynamicTasks =
+      getDynamicLoops(nest.getExtents()) & getParallelLoops(nest);
+  double tasks = std::max(
+      useful,
+      cycles / (hasDynamicTasks && useful > 1 ? kTaskCycles : kNoticedCycles));
   // A power of two divides the usual extents, so that no task is short.
   return static_cast<int64_t>(llvm::bit_floor(static_cast<uint64_t>(tasks)));
+}
+
+void cost::boundTasks(NestOp nest, Grid &tasks, double cycles,
+                      function_ref<int64_t(unsigned)> getGranule) {
+  for (unsigned loop : llvm::reverse(llvm::seq(nest.getNumParallel()))) {
+    double each = cycles;
+    for (unsigned cut : tasks.getCutLoops())
+      each *= static_cast<double>(tasks.getSize(cut)) /
+              static_cast<double>(nest.getExtents()[cut].estimate());
+    auto stretch = static_cast<int64_t>(kTaskCycles / std::max(each, 1.0));
+    tasks.bound(loop, getGranule(loop), std::max<int64_t>(stretch, 1));
+  }
 }
 
 int64_t cost::countTasks(int64_t trips, uint64_t cycles) {
@@ -196,7 +215,7 @@ bool cost::hasTooFewBlocks(const Target &target, LaunchOp launch) {
   return blocks > 1 && 2 * inTurn < cycles / blocks;
 }
 
-static uint64_t countElements(ArrayRef<int64_t> shape) {
+static uint64_t countUpTo(ArrayRef<int64_t> shape) {
   uint64_t count = 1;
   for (int64_t extent : shape)
     count = llvm::SaturatingMultiply<uint64_t>(
@@ -207,11 +226,13 @@ static uint64_t countElements(ArrayRef<int64_t> shape) {
 /// How often `op` runs its regions, at most.
 static uint64_t countTrips(Operation *op) {
   if (auto nest = dyn_cast<NestOp>(op))
-    return countElements(nest.getExtents());
+    return areStatic(nest.getExtents())
+               ? countUpTo(getStatic(nest.getExtents()))
+               : UINT64_MAX;
   if (auto launch = dyn_cast<LaunchOp>(op))
     return launch.getBlocks();
   if (auto structured = dyn_cast<linalg::LinalgOp>(op))
-    return countElements(structured.getStaticLoopRanges());
+    return countUpTo(structured.getStaticLoopRanges());
   auto loop = dyn_cast<LoopLikeOpInterface>(op);
   if (!loop)
     return 1;
@@ -230,11 +251,11 @@ uint64_t cost::boundCycles(Operation *op) {
     return kCallCycles;
   if (auto copy = dyn_cast<memref::CopyOp>(op))
     if (auto type = dyn_cast<MemRefType>(copy.getSource().getType()))
-      return countElements(type.getShape());
+      return countUpTo(type.getShape());
 
   if (auto loop = dyn_cast<scf::ForallOp>(op))
     if (auto cycles = op->getAttrOfType<IntegerAttr>(attr::kTripCycles))
-      return llvm::SaturatingMultiply(countElements(loop.getStaticUpperBound()),
+      return llvm::SaturatingMultiply(countUpTo(loop.getStaticUpperBound()),
                                       cycles.getValue().getLimitedValue());
 
   uint64_t body = 1;

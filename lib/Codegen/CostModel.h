@@ -16,9 +16,16 @@
 
 namespace topos::kernel {
 struct ContractionSchedule;
+class Grid;
 } // namespace topos::kernel
 
 namespace topos::kernel::cost {
+
+/// What an extent is taken to be if it is known only at run time.
+inline constexpr int64_t kUsualExtent = 256;
+/// Products of estimates must not overflow, so a nest has at most this many
+/// points by them.
+inline constexpr int64_t kMaxEstimatedPoints = int64_t{1} << 58;
 
 //===----------------------------------------------------------------------===//
 // Instructions
@@ -72,10 +79,10 @@ int64_t countInstructions(mlir::Operation *op);
 bool isBlended(StoreOp store, unsigned loop);
 
 /// The cycles that one vector of `width` takes, at a stride or along a loop.
-double estimateLoad(int64_t stride, int64_t width);
+double estimateLoad(const Size &stride, int64_t width);
 double estimateStore(StoreOp store, unsigned loop, int64_t width);
 
-/// The floating-point operations of the nests in `launch`.
+/// The floating-point operations of the nests in `launch`, by their estimates.
 int64_t countFlops(LaunchOp launch);
 
 //===----------------------------------------------------------------------===//
@@ -321,7 +328,11 @@ bool scattersIntoSmallTables(NestOp nest);
 /// other kernels have spread its data over the cores' caches.
 int64_t countTasks(const Target &target, NestOp nest, double cycles,
                    bool isAmongForks);
-/// Those for independent `trips` that take `cycles` together.
+/// Cuts each parallel loop that is dynamic and still whole, since it may be far
+/// longer than its estimate. By the estimates, all `tasks` take `cycles`.
+void boundTasks(NestOp nest, Grid &tasks, double cycles,
+                llvm::function_ref<int64_t(unsigned loop)> getGranule);
+/// The tasks for independent `trips` that take `cycles` together.
 int64_t countTasks(int64_t trips, uint64_t cycles);
 
 /// Whether `launch` would take under half the time if its blocks ran in turn,

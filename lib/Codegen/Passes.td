@@ -72,7 +72,7 @@ def DecomposePass : Pass<"topos-decompose", "::mlir::func::FuncOp"> {
 def NormalizePass : Pass<"topos-normalize", "::mlir::func::FuncOp"> {
   let summary = "Build loop nests, and compose views into their readers";
   let description = [{
-    Replaces each generic, slice, reshape and splat of static size with a
+    Replaces each generic, slice, reshape and splat with a
     nest, which addresses tensors by row-major position. A nest that
     only copies (a transpose, broadcast, slice, window or reshape) then becomes
     strides of the nests that read it, whose loops are split where a reshape
@@ -83,7 +83,11 @@ def NormalizePass : Pass<"topos-normalize", "::mlir::func::FuncOp"> {
     is built in its destination. An `scf.for` whose trips each update one slice, as those of a scatter do,
     becomes one nest, in which the trips are an ordered loop.
 
-    Dynamic extents and bodies that cannot be vectorized stay in linalg, or
+    A dynamic extent becomes a product of symbols. The checks that need no
+    tensor of their block move to its start, and extents that they find equal
+    get one symbol.
+
+    Empty ops and bodies that cannot be vectorized stay in linalg, or
     become loops over single elements where upstream would bufferize them wrong.
     Either way, `topos_kernel.unfit` says why.
   }];
@@ -377,8 +381,11 @@ def PlanWorkspacePass : Pass<"topos-plan-workspace", "::mlir::func::FuncOp"> {
     Replaces each allocation of static size with a view of a new last argument.
     Temporaries share bytes unless they are live together. They are placed in three
     orders, and the smallest plan is kept.
+
+    Those of dynamic sizes become views of one `topos_kernel.reserve`, if their
+    sizes follow from the arguments' extents. Their offsets are computed on entry.
   }];
-  let dependentDialects = [arith];
+  let dependentDialects = [arith, kernel];
 }
 
 def ReleaseBuffersPass : Pass<"topos-release-buffers", "::mlir::ModuleOp"> {

@@ -19,6 +19,7 @@
 #include "llvm/IR/Module.h"
 
 #include <array>
+#include <atomic>
 #include <cstdlib>
 #include <deque>
 #include <optional>
@@ -37,6 +38,8 @@ struct CompiledFunction::Impl {
   /// None unless the signature is static.
   std::optional<BufferChecker> rawBuffers;
   std::shared_ptr<const topos_program> program;
+  /// The most that a call has needed for temporaries of dynamic sizes.
+  mutable std::atomic<size_t> reserved = 0;
 };
 
 CompiledFunction::CompiledFunction(std::shared_ptr<const Impl> impl)
@@ -217,7 +220,10 @@ Error CompiledFunction::Impl::run(void *const *buffers,
   context.pool = options.pool;
   context.message = message.data();
   context.message_size = message.size();
-  context.workspace_size = topos_workspace_size(&*program, options.threads);
+  size_t known = reserved.load(std::memory_order_relaxed), needed = 0;
+  context.workspace_size =
+      llvm::SaturatingAdd(topos_workspace_size(&*program, options.threads),
+                          known == 0 ? 0 : known + Tensor::kAlignment);
   Workspace workspace;
   if (Error error = workspace.reserve(context.workspace_size))
     return error;
@@ -228,6 +234,7 @@ Error CompiledFunction::Impl::run(void *const *buffers,
   observer.costs = costs.empty() ? nullptr : costs.data();
   char *whole = nullptr;
   observer.whole_message = &whole;
+  observer.reserved = &needed;
   observer.is_interrupted = []() -> int { return isInterrupted(); };
   if (int status = topos_invoke(&*program, buffers, &context, &observer)) {
     const char *text = whole ? whole : message.data();
@@ -238,6 +245,8 @@ Error CompiledFunction::Impl::run(void *const *buffers,
     std::free(whole);
     return error;
   }
+  if (needed > known)
+    reserved.store(needed, std::memory_order_relaxed);
   if (options.profile)
     addCosts(*program, costs, *options.profile);
   return Error::success();
@@ -287,8 +296,8 @@ struct Frame {
     return Error::success();
   }
 
-  /// Copies out the results that the program allocated.
-  Error readDynamicResults(const Signature &signature) {
+  /// Takes over the results that the program allocated.
+  void adoptDynamicResults(const Signature &signature) {
     for (auto [declared, result, pointer] :
          zip_equal(signature.results, results,
                    ArrayRef(buffers).take_back(results.size()))) {
@@ -297,11 +306,10 @@ struct Frame {
       auto *buffer = static_cast<topos_dynamic_buffer *>(pointer);
       TensorSpec spec(declared.spec.elementType,
                       ArrayRef(buffer->extents, declared.spec.shape.size()));
-      if (Error error =
-              Tensor::borrow(spec, buffer->data).clone().moveInto(result))
-        return error;
+      result = Tensor::borrow(
+          spec, buffer->data,
+          std::shared_ptr<void>(topos_adopt(buffer->data), std::free));
     }
-    return Error::success();
   }
 
   SmallVector<void *> buffers;
@@ -327,8 +335,7 @@ CompiledFunction::call(ArrayRef<Tensor> given,
     if (Error error = frame.addResult(declared, arguments))
       return error;
 
-  std::optional<Error> reading;
-  auto read = [&] { reading.emplace(frame.readDynamicResults(signature)); };
+  auto read = [&] { frame.adoptDynamicResults(signature); };
   topos_observer observer = {};
   observer.data = &read;
   observer.read_results = [](void *data) {
@@ -336,7 +343,6 @@ CompiledFunction::call(ArrayRef<Tensor> given,
   };
   if (Error error = impl->run(frame.buffers.data(), options, observer))
     return error;
-  if (*reading)
-    return std::move(*reading);
+
   return std::move(frame.results);
 }

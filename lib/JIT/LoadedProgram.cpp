@@ -40,6 +40,7 @@ static Error defineRuntime(LLJIT &jit) {
   define("topos_rt_request_matrices", topos_rt_request_matrices);
   define("topos_rt_allocate", topos_rt_allocate);
   define("topos_rt_release", topos_rt_release);
+  define("topos_rt_reserve", topos_rt_reserve);
   define("topos_rt_kernel_begin", topos_rt_kernel_begin);
   define("topos_rt_kernel_end", topos_rt_kernel_end);
   for (const Libcall &libcall : getLibcalls())

@@ -23,6 +23,10 @@ struct topos_call {
   topos_kernel_cost *costs;
   char **wholeMessage;
   int (*isInterrupted)(void);
+  /// What the context's workspace has beyond the static part and the scratch.
+  char *spare;
+  size_t spareBytes;
+  size_t *reserved;
 };
 
 /// The "{}" of `message`, or null. One in a location is part of a file's name.
@@ -201,15 +205,28 @@ void *topos_rt_allocate(topos_call *call, int64_t bytes) {
   return allocation + 1;
 }
 
+void *topos_adopt(void *storage) {
+  Allocation *allocation = (Allocation *)storage - 1;
+  allocation->previous->next = allocation->next;
+  allocation->next->previous = allocation->previous;
+  return allocation;
+}
+
 void topos_rt_release(topos_call *call, void *storage) {
   if (!storage)
     return;
-  Allocation *allocation = (Allocation *)storage - 1;
   lockAllocations(call);
-  allocation->previous->next = allocation->next;
-  allocation->next->previous = allocation->previous;
+  void *allocation = topos_adopt(storage);
   atomic_flag_clear(&call->allocationsLocked);
   free(allocation);
+}
+
+void *topos_rt_reserve(topos_call *call, int64_t bytes) {
+  bool fits = bytes > 0 && (size_t)bytes <= call->spareBytes;
+  void *storage = fits ? call->spare : topos_rt_allocate(call, bytes);
+  if (storage && call->reserved)
+    *call->reserved = (size_t)bytes;
+  return storage;
 }
 
 //===----------------------------------------------------------------------===//
@@ -243,9 +260,13 @@ size_t topos_workspace_size(const topos_program *program, int threads) {
 }
 
 static void run(topos_call *call, const topos_program *program,
-                void *const *buffers, char *workspace) {
+                void *const *buffers, char *workspace, size_t size) {
+  size_t skipped = -(uintptr_t)workspace % kCacheLine;
+  size_t used = skipped + program->workspace_bytes + (program->scratch_bytes * call->threads);
+  call->spareBytes = size > used ? size - used : 0;
+  call->spare = size > used ? workspace + used : NULL;
   if (workspace)
-    workspace += -(uintptr_t)workspace % kCacheLine;
+    workspace += skipped;
   call->team.lanes[0] = &call->ownLane;
   call->team.size = 1;
   call->team.scratch = workspace ? workspace + program->workspace_bytes : NULL;
@@ -295,9 +316,12 @@ int topos_invoke(const topos_program *program, void *const *buffers,
   call.costs = observer ? observer->costs : NULL;
   call.wholeMessage = observer ? observer->whole_message : NULL;
   call.isInterrupted = observer ? observer->is_interrupted : NULL;
+  call.reserved = observer ? observer->reserved : NULL;
 
-  run(&call, program, buffers,
-      ownWorkspace ? ownWorkspace : context->workspace);
+  if (context->workspace)
+    run(&call, program, buffers, context->workspace, context->workspace_size);
+  else
+    run(&call, program, buffers, ownWorkspace, size);
   if (call.status == TOPOS_OK && observer && observer->read_results)
     observer->read_results(observer->data);
   while (call.allocations.next != &call.allocations)

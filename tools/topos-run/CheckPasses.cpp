@@ -53,7 +53,8 @@ Expected<std::string> topos::checkPipeline(func::FuncOp entry,
 
   PassManager passes(entry.getContext());
   passes.addPass(createSymbolDCEPass());
-  passes.addPass(std::make_unique<SpecializePass>(entry, arguments));
+  if (options.argumentSpecs.size() == arguments.size())
+    passes.addPass(std::make_unique<SpecializePass>(entry, arguments));
   buildPreparationPipeline(passes);
   buildCompilationPipeline(passes, options, Stage::Affine);
   FailureOr<PassReport> report;

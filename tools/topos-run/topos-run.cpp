@@ -74,6 +74,9 @@ struct Flags : CodegenFlags {
       "check-passes", cl::cat(category),
       cl::desc("Interpret the function after each pass on tensors, and name "
                "the first that changes its result")};
+  cl::opt<bool> dynamic{"dynamic", cl::cat(category),
+                        cl::desc("Compile for any value of each ? in the "
+                                 "signature, and not for the inputs' shapes")};
   cl::opt<bool> bench{
       "bench", cl::cat(category),
       cl::desc("Report compile time, median run time and workspace size")};
@@ -188,6 +191,8 @@ static CompileOptions getOptions(const Flags &flags, FuncOp entry,
   options.profile = flags.profile;
   options.useCache = !flags.bench;
   append_range(options.sharedLibs, flags.sharedLibs);
+  if (flags.dynamic)
+    return options;
   for (const Tensor &argument : arguments)
     options.argumentSpecs.push_back(argument.getSpec());
   return options;

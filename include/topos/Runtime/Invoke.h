@@ -35,6 +35,10 @@ typedef struct topos_observer {
   char **whole_message;
   /// Asked on the calling thread at each poll. Nonzero stops the call.
   int (*is_interrupted)(void);
+  /// Receives the bytes of temporaries that depend on the extents. A workspace
+  /// that is larger by that and 64 holds them, and else the call allocates
+  /// them.
+  size_t *reserved;
 } topos_observer;
 
 /// The number of threads that a context's `threads` stands for.
@@ -42,6 +46,10 @@ int topos_thread_count(int threads);
 
 /// The size of a context's workspace, or SIZE_MAX if it is beyond counting.
 size_t topos_workspace_size(const topos_program *program, int threads);
+
+/// Within `read_results`, keeps the data of a dynamic result beyond the call.
+/// Returns the pointer to give to `free`.
+void *topos_adopt(void *data);
 
 /// Runs `program` in the default floating-point environment, and returns
 /// TOPOS_OK or an error code. `context` and `observer` may be null.

@@ -88,6 +88,10 @@ int topos_rt_request_matrices(topos_call *call);
 void *topos_rt_allocate(topos_call *call, int64_t bytes);
 void topos_rt_release(topos_call *call, void *storage);
 
+/// The same for the temporaries whose sizes are known on entry, all in one. It
+/// is called at most once, and takes them from the workspace if that has room.
+void *topos_rt_reserve(topos_call *call, int64_t bytes);
+
 /// Bracket a launch in a profiled program; `kernel` indexes its `kernels`.
 void topos_rt_kernel_begin(topos_call *call, int64_t kernel);
 void topos_rt_kernel_end(topos_call *call, int64_t kernel);

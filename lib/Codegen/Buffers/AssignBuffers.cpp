@@ -340,7 +340,11 @@ private:
     for (auto [index, value, target] :
          llvm::enumerate(terminator->getOperands(), targets)) {
       if (!target) {
-        returned.push_back(cloneBuffer(builder, builder.getLoc(), value));
+        // The caller takes each buffer for its own.
+        bool isOwn = value.getDefiningOp<memref::AllocOp>() &&
+                     !llvm::is_contained(returned, value);
+        returned.push_back(
+            isOwn ? value : cloneBuffer(builder, builder.getLoc(), value));
         returnedIndices.push_back(index);
         continue;
       }

@@ -3,6 +3,7 @@
 #include "Codegen/PassDetail.h"
 
 #include "Codegen/Buffers/Arena.h"
+#include "Codegen/Buffers/DynamicWorkspace.h"
 #include "Codegen/Buffers/SharedLoop.h"
 #include "Codegen/IR/KernelOps.h"
 
@@ -33,7 +34,6 @@ struct Interval {
 
 struct Temporary {
   memref::AllocOp alloc;
-  int64_t bytes;
   Interval live;
 };
 
@@ -79,6 +79,14 @@ private:
 };
 } // namespace
 
+static int64_t countStaticBytes(MemRefType type) {
+  uint64_t bytes = llvm::SaturatingMultiply<uint64_t>(
+      countPoints(Sizes(type.getShape())),
+      getStorageBytes(type.getElementType()));
+  return static_cast<int64_t>(
+      std::clamp<uint64_t>(bytes, 1, kMaxWorkspaceBytes));
+}
+
 static SmallVector<Temporary> findTemporaries(func::FuncOp function) {
   Liveness liveness(function);
   SmallVector<Temporary> temporaries;
@@ -86,16 +94,13 @@ static SmallVector<Temporary> findTemporaries(func::FuncOp function) {
     MemRefType type = alloc.getType();
     if (SharedLoop::match(alloc->getParentOp()))
       return DECLINE(alloc, "each thread needs its own");
-    if (!type.hasStaticShape() || !type.getLayout().isIdentity() ||
-        type.getMemorySpace() || !alloc->getParentRegion()->hasOneBlock())
-      return DECLINE(alloc, "it is no plain buffer of a static size");
+    if (!type.getLayout().isIdentity() || type.getMemorySpace() ||
+        !alloc->getParentRegion()->hasOneBlock())
+      return DECLINE(alloc, "it is no plain buffer");
     std::optional<Interval> live = liveness.getLiveInterval(alloc);
     if (!live)
       return DECLINE(alloc, "it is freed, or outlives its function or trip");
-    uint64_t bytes = llvm::SaturatingMultiply<uint64_t>(
-        countPoints(type.getShape()), getStorageBytes(type.getElementType()));
-    bytes = std::clamp<uint64_t>(bytes, 1, kMaxWorkspaceBytes);
-    temporaries.push_back({alloc, static_cast<int64_t>(bytes), *live});
+    temporaries.push_back({alloc, *live});
   });
   llvm::stable_sort(temporaries, [](const Temporary &a, const Temporary &b) {
     return a.live.begin < b.live.begin;
@@ -111,6 +116,18 @@ struct PlanWorkspacePass
     if (function.isDeclaration())
       return;
     SmallVector<Temporary> temporaries = findTemporaries(function);
+    DynamicWorkspace growing(function);
+    llvm::erase_if(temporaries, [&](Temporary &temporary) {
+      if (temporary.alloc.getType().hasStaticShape())
+        return false;
+      if (growing.add(temporary.alloc, temporary.live.begin,
+                      temporary.live.end))
+        ++numPlaced;
+      else
+        DECLINE(temporary.alloc, "its size is not known on entry");
+      return true;
+    });
+    growing.place();
     if (temporaries.empty())
       return;
 
@@ -118,8 +135,9 @@ struct PlanWorkspacePass
     SmallVector<Placement> places;
     for (Temporary &temporary : temporaries) {
       auto [first, last] = temporary.live;
-      places.push_back({temporary.bytes, first, last,
-                        arena.allocate(temporary.bytes, first, last)});
+      int64_t bytes = countStaticBytes(temporary.alloc.getType());
+      places.push_back(
+          {bytes, first, last, arena.allocate(bytes, first, last)});
       if (arena.getSize() >= kMaxWorkspaceBytes) {
         temporary.alloc.emitError("a temporary of type ")
             << temporary.alloc.getType() << " needs a workspace of over "

@@ -20,7 +20,8 @@ static SmallVector<MemoryOpInterface> findAccesses(Value tensor) {
       if (isa<YieldOp>(user))
         continue;
       auto access = dyn_cast<MemoryOpInterface>(user);
-      if (!access || access.getOffset())
+      if (!access || access.getOffset() ||
+          !getNest(access).getSymbols().empty())
         return {};
       accesses.push_back(access);
       if (auto store = dyn_cast<StoreOp>(user))
@@ -39,8 +40,9 @@ static Value rebaseOperand(OpBuilder &builder, LaunchOp launch,
       findAccesses(launch.getArgument(operand));
   int64_t first = type.getNumElements();
   for (MemoryOpInterface op : accesses)
-    first = std::min(first,
-                     op.getAccess().getBounds(getNest(op).getExtents()).first);
+    first = std::min(
+        first,
+        op.getAccess().getBounds(getNest(op).getExtents()).first.getStatic());
   if (first <= 0 || first == type.getNumElements())
     return operand.get();
 

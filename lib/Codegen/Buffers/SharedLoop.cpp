@@ -59,7 +59,7 @@ std::optional<SharedLoop> SharedLoop::match(Operation *op) {
                    [](int64_t end) { return end < 1; }) ||
       !fitsKernel(loop))
     return std::nullopt;
-  SharedLoop shared{loop, countPoints(loop.getStaticUpperBound())};
+  SharedLoop shared{loop, countPoints(Sizes(loop.getStaticUpperBound()))};
   shared.tasks = cost::countTasks(shared.trips, cost::boundCycles(loop));
   SetVector<Value> used;
   getUsedValuesDefinedAbove(loop.getRegion(), used);

@@ -17,7 +17,7 @@ namespace {
 /// The part of the result that is in registers, from the cursor's point.
 struct Tile {
   int64_t rows;
-  int64_t columns;
+  Count columns;
 };
 
 class ContractionEmitter {
@@ -58,8 +58,8 @@ public:
   }
 
 private:
-  int64_t countVectors(int64_t columns) const {
-    return llvm::divideCeilSigned(columns, plan.width);
+  int64_t countVectors(Count columns) const {
+    return llvm::divideCeilSigned(columns.most, plan.width);
   }
 
   /// Visits the accumulators of `tile`, unrolled, in row-major order.
@@ -73,15 +73,15 @@ private:
 
   Evaluator atAccumulator(Tile tile, const Index &row, int64_t vector) {
     return cursor.at(row, vector * plan.width,
-                     tile.columns - (vector * plan.width));
+                     Lanes::of(plan.width, tile.columns, vector * plan.width));
   }
 
   /// Visits the tiles of the current spans, and packs what they read. The
   /// panels are innermost, so that a tile's rows of A stay in L1.
   void forEachRegisterTile(function_ref<void(Tile)> body) {
     auto forEachPanel = [&](int64_t rows) {
-      cursor.forEachTile(plan.columnLoop, plan.getColumns(),
-                         [&](int64_t columns) { body({rows, columns}); });
+      cursor.forEachRun(plan.columnLoop, plan.getColumns(),
+                        [&](Count columns) { body({rows, columns}); });
     };
     if (packedB)
       packedB->pack();
@@ -212,18 +212,18 @@ private:
   /// The tiles of some rows cover one run of `op`. Each asks for its share of a
   /// later run, so that the lines arrive in order.
   void prefetchAhead(Tile tile, MemoryOpInterface op) {
-    ArrayRef<int64_t> extents = nest.getExtents();
+    SmallVector<int64_t> extents = estimate(nest.getExtents());
     int64_t bytes = getStorageBytes(getElementTypeOrSelf(op.getTensor()));
     Point point = cursor.point;
     // Earlier rows have fetched all but the far end of a window.
     for (unsigned loop : plan.depthLoops)
-      point[loop] = op.getAccess().strides[loop] > 0 ? extents[loop] - 1 : 0;
+      point[loop] = isLess(0, op.getStrides()[loop]) ? extents[loop] - 1 : 0;
     Index &position = point[plan.columnLoop];
     position =
         position * tile.rows + std::max(cost::kLookaheadBytes / bytes,
                                         plan.rows * extents[plan.columnLoop]);
     int64_t line = kBufferAlignment / bytes;
-    for (int64_t done = 0; done < tile.rows * tile.columns; done += line) {
+    for (int64_t done = 0; done < tile.rows * tile.columns.most; done += line) {
       Evaluator(frame, nest, cursor.variance, point).prefetch(op);
       position = position + line;
     }
@@ -274,8 +274,9 @@ private:
       return;
     forEachRow(tile, [&](const Index &row) {
       forEachVector(builder, tile.columns, plan.width,
-                    [&](const Index &vector, int64_t count) {
-                      finish(cursor.at(row, vector * plan.width, count),
+                    [&](const Index &vector, Count count) {
+                      finish(cursor.at(row, vector * plan.width,
+                                       Lanes::of(plan.width, count)),
                              sums.load(row * plan.vectors + vector));
                     });
     });
@@ -284,7 +285,7 @@ private:
   /// Emits the current spans one chunk of the depth after another.
   void emitChunks() {
     // The spans of the rows narrow to a band while its tiles run.
-    SmallVector<Span> whole(cursor.spans);
+    SmallVector<Span, 0> whole(cursor.spans);
     auto locateSum = [&](int64_t row) {
       return (flatten(plan.rowLoops, whole, cursor.point) + row) *
                  (plan.panels * plan.vectors) +
@@ -292,8 +293,8 @@ private:
     };
     auto forEachSum = [&](function_ref<void(Evaluator)> body) {
       cursor.forEachPoint(plan.rowLoops, [&] {
-        cursor.forEachTile(plan.columnLoop, plan.width, [&](int64_t count) {
-          body(cursor.at(0, 0, count));
+        cursor.forEachRun(plan.columnLoop, plan.width, [&](Count count) {
+          body(cursor.at(0, 0, Lanes::of(plan.width, count)));
         });
       });
     };
@@ -312,8 +313,8 @@ private:
     forEachSum([&](Evaluator evaluator) {
       sums.store(start(std::move(evaluator)), locateSum(0));
     });
-    forEachTile(builder, Span::whole(plan.chunks.getNumPieces()), 1,
-                [&](const Index &chunk, int64_t) {
+    forEachTile(builder, Span::whole(countPieces(builder, plan.chunks, whole)),
+                1, [&](const Index &chunk, int64_t) {
                   selectPiece(builder, plan.chunks, chunk, cursor.spans);
                   forEachRegisterTile(continueTile);
                 });

@@ -57,9 +57,11 @@ public:
 
   void emitCall(OpBuilder &builder, LaunchOp launch, ValueRange operands) {
     Kernel kernel = findOrEmit(launch);
-    auto call = CallOp::create(
-        builder, launch.getLoc(), kernel.function.getSymName(), kernel.numTasks,
-        operands, describe(launch), cost::countFlops(launch));
+    Tasks tasks = countTasks(builder, launch, operands);
+    auto call =
+        CallOp::create(builder, launch.getLoc(), kernel.function.getSymName(),
+                       tasks.count, tasks.factor, operands, describe(launch),
+                       tasks.isEstimate ? 0 : cost::countFlops(launch));
     if (launch->hasAttr(kInterruptibleAttr))
       call->setAttr(kInterruptibleAttr, builder.getUnitAttr());
   }
@@ -83,8 +85,9 @@ public:
     else
       symbols.erase(std::exchange(function, *equal));
     auto call = CallOp::create(builder, loop.getLoc(), function.getSymName(),
-                               shared.tasks, shared.operands.getArrayRef(),
-                               shared.describe(), /*flops=*/0);
+                               shared.tasks, /*factor=*/nullptr,
+                               shared.operands.getArrayRef(), shared.describe(),
+                               /*flops=*/0);
     if (loop->hasAttr(kInterruptibleAttr))
       call->setAttr(kInterruptibleAttr, builder.getUnitAttr());
   }
@@ -93,8 +96,14 @@ private:
   struct Kernel {
     LaunchOp launch;
     func::FuncOp function;
-    int64_t numTasks;
     int64_t scratchBytes;
+  };
+
+  struct Tasks {
+    int64_t count = 1;
+    /// What multiplies that at run time, if anything.
+    Value factor = nullptr;
+    bool isEstimate = false;
   };
 
   /// Whether the tasks of a nest are those of `launch`. They are not in a
@@ -103,6 +112,41 @@ private:
   static bool forksNest(LaunchOp launch) {
     return !isa<LaunchOp>(launch->getParentOp()) && launch.getBlocks() == 1 &&
            collectNests(launch).size() == 1;
+  }
+
+  /// A nest with nothing to do has no task, so that it reads nothing ahead.
+  static Tasks countTasks(OpBuilder &at, LaunchOp launch, ValueRange operands) {
+    if (!forksNest(launch))
+      return {static_cast<int64_t>(launch.getBlocks())};
+    NestOp nest = collectNests(launch).front();
+    Grid grid(nest.getExtents(), nest.getTasksAttr());
+    Tasks tasks{static_cast<int64_t>(nest.getOwners().value_or(1))};
+    tasks.isEstimate = !areStatic(nest.getExtents());
+    ImplicitLocOpBuilder b(launch.getLoc(), at);
+    for (auto [loop, extent] : llvm::enumerate(nest.getExtents())) {
+      if (extent.isStatic()) {
+        tasks.count *= grid.getNumPieces(loop);
+        continue;
+      }
+      if (loop >= nest.getNumParallel() && !isUpdate(nest))
+        continue;
+      Size steps = extent.substitute([&](Value symbol) {
+        return Size(
+            {1, {operands[cast<BlockArgument>(symbol).getArgNumber() - 1]}});
+      });
+      auto emit = [&](const Size &size) {
+        return size.materialize(b, b.getLoc());
+      };
+      int64_t size = grid.getSize(loop);
+      Value count = emit(grid.isCut(loop) ? steps + size - 1 : steps);
+      Value pieces = grid.isCut(loop)
+                         ? Value(arith::DivUIOp::create(b, count, emit(size)))
+                         : arith::MinUIOp::create(b, count, emit(1));
+      tasks.factor = tasks.factor
+                         ? arith::MulIOp::create(b, tasks.factor, pieces)
+                         : pieces;
+    }
+    return tasks;
   }
 
   Kernel findOrEmit(LaunchOp launch) {
@@ -160,10 +204,10 @@ private:
                       function.getArgument(1)};
     frame.values.map(launch.getBody()->getArgument(0), task);
     frame.values.map(operands, function.getArguments().drop_front(2));
-    frame.numTasks = static_cast<int64_t>(launch.getBlocks());
+
     emitBody(frame, launch);
     finishKernel(frame, function);
-    return {launch, function, frame.numTasks, frame.scratchBytes};
+    return {launch, function, frame.scratchBytes};
   }
 
   void emitBody(KernelFrame &frame, LaunchOp launch) {

@@ -27,25 +27,45 @@ Value KernelFrame::allocateScratch(Type element, int64_t count) {
   return view;
 }
 
-void KernelFrame::forEachTask(int64_t count,
+Size KernelFrame::translate(const Size &size) const {
+  return size.isStatic() ? size : size.substitute([&](Value symbol) {
+    return Size({1, {values.lookup(symbol)}});
+  });
+}
+
+Access KernelFrame::getAccess(AccessOpInterface op) const {
+  Access access = op.getAccess();
+  for (Size &stride : access.strides)
+    stride = translate(stride);
+  access.start = translate(access.start);
+  return access;
+}
+
+SmallVector<Span, 0> KernelFrame::getSpans(NestOp nest) const {
+  return llvm::map_to_vector<0>(nest.getExtents(), [&](const Size &extent) {
+    return Span::whole(translate(extent));
+  });
+}
+
+void KernelFrame::forEachTask(const Size &count,
                               function_ref<void(const Index &)> body) {
   if (!task)
     return forEachTile(builder, Span::whole(count), 1,
                        [&](const Index &number, int64_t) { body(number); });
-  numTasks = count;
+
   body(task);
 }
 
 void KernelFrame::distribute(NestOp nest,
                              function_ref<void(MutableArrayRef<Span>)> body) {
   Grid pieces(nest.getExtents(), nest.getTasksAttr());
-  SmallVector<Span> whole = llvm::map_to_vector(nest.getExtents(), Span::whole);
+  SmallVector<Span, 0> whole = getSpans(nest);
   if (RangeOp range = findRange(nest)) {
     whole[range.getLoop()].from = values.lookup(range.getFrom());
     whole[range.getLoop()].to = values.lookup(range.getTo());
   }
-  forEachTask(pieces.getNumPieces(), [&](const Index &number) {
-    SmallVector<Span> spans = whole;
+  forEachTask(countPieces(builder, pieces, whole), [&](const Index &number) {
+    SmallVector<Span, 0> spans = whole;
     selectPiece(builder, pieces, number, spans);
     body(spans);
   });
@@ -79,7 +99,7 @@ bool Evaluator::varies(Value value) const {
   return lanes.width > 1 && (variance.of(value) & loopBit(loop));
 }
 
-int64_t Evaluator::getStride(const Access &access) const {
+Size Evaluator::getStride(const Access &access) const {
   return lanes.width > 1 ? access.strides[loop] : 0;
 }
 
@@ -121,7 +141,7 @@ Value Evaluator::evaluateLanes(Value value) {
 }
 
 Address Evaluator::locate(MemoryOpInterface op) {
-  Access access = op.getAccess();
+  Access access = frame.getAccess(op);
   Value offset = op.getOffset();
   Address address{frame.values.lookup(op.getTensor()),
                   kernel::evaluate(access, point).materialize(frame.builder),
@@ -156,9 +176,9 @@ void Evaluator::emit(Operation *op) {
     return bind(result, read(result, locate(store)));
   }
   if (auto index = dyn_cast<IndexOp>(op)) {
-    Value first =
-        kernel::evaluate(index.getAccess(), point).materialize(builder);
-    if (int64_t stride = getStride(index.getAccess()))
+    Access access = frame.getAccess(index);
+    Value first = kernel::evaluate(access, point).materialize(builder);
+    if (Size stride = getStride(access); stride != 0)
       first = arith::AddIOp::create(
           builder, broadcast(builder, first, lanes.width),
           createRamp(builder, builder.getIndexType(), lanes.width, stride));
@@ -204,15 +224,23 @@ void Evaluator::prefetch(MemoryOpInterface op) {
                              /*isDataCache=*/true);
 }
 
+Index kernel::clampStep(ImplicitLocOpBuilder &builder, int64_t step,
+                        Count count) {
+  if (!count.rest || step == 0)
+    return step;
+  return {arith::MinSIOp::create(builder, Index(step).materialize(builder),
+                                 (Index(count.rest) - 1).materialize(builder))};
+}
+
 Values kernel::evaluateTransposed(KernelFrame &frame, NestOp nest,
                                   const Variance &variance, Value value,
                                   const Point &point, unsigned along,
                                   Lanes lanes, unsigned across,
-                                  int64_t acrossCount) {
+                                  Count acrossCount) {
   Values rows;
-  for (int64_t step : llvm::seq(acrossCount)) {
+  for (int64_t step : llvm::seq(acrossCount.most)) {
     Point row = point;
-    row[across] = row[across] + step;
+    row[across] = row[across] + clampStep(frame.builder, step, acrossCount);
     rows.push_back(Evaluator(frame, nest, variance, row, along, lanes)
                        .evaluateLanes(value));
   }

@@ -16,9 +16,15 @@ struct KernelFrame {
   mlir::Value viewScratch(mlir::Type element, int64_t count, int64_t offset);
   mlir::Value allocateScratch(mlir::Type element, int64_t count);
 
+  /// These have the kernel's own values for their symbols.
+  Size translate(const Size &size) const;
+  Access getAccess(AccessOpInterface op) const;
+  llvm::SmallVector<Span, 0> getSpans(NestOp nest) const;
+
   /// Emits `body` for each of `count` tasks: as the running task if there is
   /// one, and else in a loop.
-  void forEachTask(int64_t count, llvm::function_ref<void(const Index &)> body);
+  void forEachTask(const Size &count,
+                   llvm::function_ref<void(const Index &)> body);
   /// Does so for the `tasks` of `nest`, and gives the spans of each.
   void distribute(NestOp nest,
                   llvm::function_ref<void(llvm::MutableArrayRef<Span>)> body);
@@ -30,7 +36,7 @@ struct KernelFrame {
   mlir::Value scratch;
   /// The flat buffer behind each tensor, and the value of each captured scalar.
   mlir::IRMapping values = {};
-  int64_t numTasks = 1;
+
   int64_t scratchBytes = 0;
 };
 
@@ -62,7 +68,7 @@ public:
 
 private:
   bool varies(mlir::Value value) const;
-  int64_t getStride(const Access &access) const;
+  Size getStride(const Access &access) const;
   llvm::SmallVector<mlir::Value> getInputs(mlir::Operation *op);
   Address locate(MemoryOpInterface op);
   mlir::Value read(mlir::Value result, const Address &address);
@@ -81,11 +87,14 @@ private:
 /// Evaluates `value` with vectors along `point[along]`, for `acrossCount` steps
 /// of the loop `across`, and returns one vector along `across` per used lane.
 /// This is how to read what is contiguous along another loop than the wanted
-/// one.
+/// one. Lanes past a run-time limit give vectors too.
 Values evaluateTransposed(KernelFrame &frame, NestOp nest,
                           const Variance &variance, mlir::Value value,
                           const Point &point, unsigned along, Lanes lanes,
-                          unsigned across, int64_t acrossCount);
+                          unsigned across, Count acrossCount);
+
+/// `step`, or the last of `count` steps if that comes before it.
+Index clampStep(mlir::ImplicitLocOpBuilder &builder, int64_t step, Count count);
 
 /// Vectors of one type in the thread's scratch, by number.
 class VectorArray {

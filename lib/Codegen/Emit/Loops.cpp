@@ -24,7 +24,7 @@ Index Index::operator+(const Index &other) const {
   return sum;
 }
 
-Index Index::operator*(int64_t factor) const {
+Index Index::operator*(const Size &factor) const {
   if (factor == 0)
     return {};
   Index product = *this;
@@ -34,38 +34,61 @@ Index Index::operator*(int64_t factor) const {
   return product;
 }
 
-AffineExpr Index::getExpr(MLIRContext *context, Values &operands) const {
+/// The position of `value` in `list`, which gains it if need be.
+static unsigned findOrAppend(Values &list, Value value) {
+  unsigned position = llvm::find(list, value) - list.begin();
+  if (position == list.size())
+    list.push_back(value);
+  return position;
+}
+
+static AffineExpr getExpr(const Size &size, MLIRContext *context,
+                          MapOperands &operands) {
   AffineExpr sum = getAffineConstantExpr(0, context);
-  for (auto [value, factor] : terms) {
-    size_t position = llvm::find(operands, value) - operands.begin();
-    if (position == operands.size())
-      operands.push_back(value);
-    sum = sum + getAffineDimExpr(position, context) * factor;
+  for (const Size::Term &term : size.getSymbolicTerms()) {
+    AffineExpr product = getAffineConstantExpr(1, context);
+    for (Value symbol : term.symbols)
+      product = product * getAffineSymbolExpr(
+                              findOrAppend(operands.symbols, symbol), context);
+    sum = sum + product * term.factor;
   }
-  return sum + constant;
+  return sum + size.getConstantTerm();
+}
+
+static Value apply(ImplicitLocOpBuilder &builder, AffineExpr expr,
+                   const MapOperands &operands) {
+  return affine::AffineApplyOp::create(
+      builder, operands.getMap(builder.getContext(), expr), operands.getAll());
+}
+
+AffineExpr Index::getExpr(MLIRContext *context, MapOperands &operands) const {
+  AffineExpr sum = getAffineConstantExpr(0, context);
+  for (const auto &[value, factor] : terms)
+    sum = sum + getAffineDimExpr(findOrAppend(operands.dims, value), context) *
+                    ::getExpr(factor, context, operands);
+  return sum + ::getExpr(constant, context, operands);
 }
 
 Value Index::materialize(ImplicitLocOpBuilder &builder) const {
-  if (terms.empty())
-    return arith::ConstantIndexOp::create(builder, constant);
+  if (terms.empty() && constant.isStatic())
+    return arith::ConstantIndexOp::create(builder, constant.getStatic());
   if (terms.size() == 1 && terms[0].second == 1 && constant == 0)
     return terms[0].first;
-  Values operands;
-  AffineExpr expr = getExpr(builder.getContext(), operands);
-  return affine::AffineApplyOp::create(
-      builder, AffineMap::get(operands.size(), 0, expr), operands);
+  MapOperands operands;
+  return apply(builder, getExpr(builder.getContext(), operands), operands);
 }
 
-Index Index::floorDiv(ImplicitLocOpBuilder &builder, int64_t divisor) const {
-  if (terms.empty())
-    return llvm::divideFloorSigned(constant, divisor);
+Index Index::floorDiv(ImplicitLocOpBuilder &builder,
+                      const Size &divisor) const {
   if (divisor == 1)
     return *this;
-  Values operands;
+  if (terms.empty() && constant.isStatic() && divisor.isStatic())
+    return llvm::divideFloorSigned(constant.getStatic(), divisor.getStatic());
+  MapOperands operands;
+  AffineExpr dividend = getExpr(builder.getContext(), operands);
   AffineExpr quotient =
-      getExpr(builder.getContext(), operands).floorDiv(divisor);
-  return {affine::AffineApplyOp::create(
-      builder, AffineMap::get(operands.size(), 0, quotient), operands)};
+      dividend.floorDiv(::getExpr(divisor, builder.getContext(), operands));
+  return {apply(builder, quotient, operands)};
 }
 
 Index kernel::evaluate(const Access &access, const Point &point) {
@@ -89,24 +112,40 @@ static Values emitLoop(ImplicitLocOpBuilder &builder, const Span &span,
                        ArrayRef<Index> lowers, ArrayRef<Index> uppers,
                        int64_t tile, ValueRange carried, TileBuilder body) {
   MLIRContext *context = builder.getContext();
-  auto getMap = [&](ArrayRef<Index> bounds, Values &operands) {
+  auto getMap = [&](ArrayRef<Index> bounds, MapOperands &operands) {
     SmallVector<AffineExpr> exprs;
     for (const Index &bound : bounds)
       exprs.push_back(bound.getExpr(context, operands));
-    return AffineMap::get(operands.size(), 0, exprs, context);
+    return operands.getMap(context, exprs);
   };
-  Values lowerOperands, upperOperands;
+  MapOperands lowerOperands, upperOperands;
   AffineMap lowerMap = getMap(lowers, lowerOperands);
   AffineMap upperMap = getMap(uppers, upperOperands);
   auto loop = affine::AffineForOp::create(
-      builder, lowerOperands, lowerMap, upperOperands, upperMap, tile, carried,
-      [](OpBuilder &, Location, Value, ValueRange) {});
+      builder, lowerOperands.getAll(), lowerMap, upperOperands.getAll(),
+      upperMap, tile, carried, [](OpBuilder &, Location, Value, ValueRange) {});
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(loop.getBody());
   affine::AffineYieldOp::create(builder,
                                 body(span.begin + Index(loop.getInductionVar()),
                                      tile, loop.getRegionIterArgs()));
   return loop.getResults();
+}
+
+static Index roundDown(ImplicitLocOpBuilder &builder, const Index &position,
+                       int64_t step) {
+  return position.floorDiv(builder, step) * step;
+}
+
+/// Emits the whole tiles of `span`, which is of a dynamic loop, and then has
+/// `finish` emit what they leave from the given offset on.
+static Values
+emitDynamicLoop(ImplicitLocOpBuilder &builder, const Span &span, int64_t tile,
+                ValueRange carried, TileBuilder body,
+                function_ref<Values(const Index &, ValueRange)> finish) {
+  Index end = roundDown(builder, span.extent, tile) - span.begin;
+  return finish(end, emitLoop(builder, span, Index(), {span.size, end}, tile,
+                              carried, body));
 }
 
 Values kernel::forEachTile(ImplicitLocOpBuilder &builder, const Span &span,
@@ -118,30 +157,74 @@ Values kernel::forEachTile(ImplicitLocOpBuilder &builder, const Span &span,
                      Index(span.to) - span.begin},
                     tile, carried, body);
   }
+  // Only the last span can have a remainder. A loop for that runs once there,
+  // and never elsewhere.
+  if (!span.extent.isStatic()) {
+    auto finish = [&](const Index &end, Values values) {
+      Index rest = Index(span.extent) - span.begin - end, from = end;
+      for (auto size =
+               static_cast<int64_t>(llvm::bit_floor<uint64_t>(tile - 1));
+           size != 0; size /= 2) {
+        Index to = end + roundDown(builder, rest, size);
+        values =
+            emitLoop(builder, span, from, {span.size, to}, size, values, body);
+        from = to;
+      }
+      return values;
+    };
+    return emitDynamicLoop(builder, span, tile, carried, body, finish);
+  }
+
+  int64_t size = span.size.getStatic(), extent = span.extent.getStatic();
   Values values = carried;
-  if (span.extent % span.size == 0) {
-    int64_t full = span.size - (span.size % tile);
+  if (extent % size == 0) {
+    int64_t full = size - (size % tile);
     if (full == tile)
       values = body(span.begin, tile, values);
     else if (full != 0)
       values =
           emitLoop(builder, span, Index(), Index(full), tile, values, body);
-    if (full != span.size)
-      values = body(span.begin + full, span.size - full, values);
+    if (full != size)
+      values = body(span.begin + full, size - full, values);
     return values;
   }
 
-  // The last span is shorter, and only it can have a remainder. The loop for
-  // that runs once there, and never elsewhere.
-  assert(span.size % tile == 0 && "a tile would straddle two spans");
-  int64_t remainder = span.extent % tile;
-  Index fullEnd = Index(span.extent - remainder) - span.begin;
-  values = emitLoop(builder, span, Index(), {span.size, fullEnd}, tile, values,
-                    body);
+  assert(size % tile == 0 && "a tile would straddle two spans");
+  int64_t remainder = extent % tile;
+  Index fullEnd = Index(extent - remainder) - span.begin;
+  values =
+      emitLoop(builder, span, Index(), {size, fullEnd}, tile, values, body);
   if (remainder != 0)
-    values = emitLoop(builder, span, fullEnd, {span.size, fullEnd + remainder},
+    values = emitLoop(builder, span, fullEnd, {size, fullEnd + remainder},
                       remainder, values, body);
   return values;
+}
+
+Values kernel::forEachRun(ImplicitLocOpBuilder &builder, const Span &span,
+                          int64_t tile, int64_t width, ValueRange carried,
+                          RunBuilder body) {
+  if (span.extent.isStatic())
+    return forEachTile(builder, span, tile, carried, body);
+  auto emitMasked = [&](const Index &begin, int64_t, ValueRange values) {
+    Value rest = (Index(span.extent) - begin).materialize(builder);
+    return body(begin, {width, rest}, values);
+  };
+  auto finish = [&](const Index &end, ValueRange values) {
+    return emitLoop(builder, span, end,
+                    {span.size, Index(span.extent) - span.begin}, width, values,
+                    emitMasked);
+  };
+  return emitDynamicLoop(builder, span, tile, carried, body, finish);
+}
+
+void kernel::forEachRun(ImplicitLocOpBuilder &builder, const Span &span,
+                        int64_t tile, int64_t width,
+                        function_ref<void(const Index &, Count)> body) {
+  forEachRun(builder, span, tile, width, {},
+             [&](const Index &begin, Count count, ValueRange) {
+               body(begin, count);
+               return Values();
+             });
 }
 
 void kernel::forEachTile(ImplicitLocOpBuilder &builder, const Span &span,
@@ -157,14 +240,14 @@ void kernel::forEachTile(ImplicitLocOpBuilder &builder, const Span &span,
 void kernel::forEachSpan(ImplicitLocOpBuilder &builder, const Span &span,
                          int64_t size, int64_t tile,
                          function_ref<void(const Span &)> body) {
-  if (size >= span.size)
+  if (span.size.isStatic() && size >= span.size.getStatic())
     return body(span);
   if (span.to)
     return forEachTile(builder, span, size, [&](const Index &begin, int64_t) {
       body({begin, 1, 1});
     });
   // Peeling a last part of several tiles would repeat the code of a full tile.
-  if (size == tile || span.extent % size == 0)
+  if (span.extent.isStatic() && (size == tile || span.extent.divide(size)))
     return forEachTile(builder, span, size,
                        [&](const Index &begin, int64_t count) {
                          body({begin, count, count});
@@ -176,14 +259,16 @@ void kernel::forEachSpan(ImplicitLocOpBuilder &builder, const Span &span,
            });
 }
 
-void kernel::forEachVector(ImplicitLocOpBuilder &builder, int64_t count,
+void kernel::forEachVector(ImplicitLocOpBuilder &builder, Count count,
                            int64_t width,
-                           function_ref<void(const Index &, int64_t)> body) {
-  int64_t full = count / width;
+                           function_ref<void(const Index &, Count)> body) {
+  if (count.rest)
+    return body(0, count);
+  int64_t full = count.most / width;
   if (full != 0)
     forEachTile(builder, Span::whole(full), 1,
                 [&](const Index &vector, int64_t) { body(vector, width); });
-  if (int64_t rest = count % width)
+  if (int64_t rest = count.most % width)
     body(full, rest);
 }
 
@@ -210,12 +295,32 @@ void kernel::forEachPoint(ImplicitLocOpBuilder &builder,
   });
 }
 
+static Size countPieces(ImplicitLocOpBuilder &builder, const Size &extent,
+                        int64_t size) {
+  if (extent.isStatic())
+    return llvm::divideCeilSigned(extent.getStatic(), size);
+  Index pieces = Index(extent + size - 1).floorDiv(builder, size);
+  return Size({1, {pieces.materialize(builder)}});
+}
+
+Size kernel::countPieces(ImplicitLocOpBuilder &builder, const Grid &grid,
+                         ArrayRef<Span> spans) {
+  Size pieces = 1;
+  for (unsigned loop : grid.getCutLoops())
+    pieces *= ::countPieces(builder, spans[loop].extent, grid.getSize(loop));
+  return pieces;
+}
+
 void kernel::selectPiece(ImplicitLocOpBuilder &builder, const Grid &grid,
                          const Index &number, MutableArrayRef<Span> spans) {
+  ArrayRef<unsigned> loops = grid.getCutLoops();
+  Sizes periods(loops.size(), 1);
+  for (size_t at = loops.size(); at-- > 1;)
+    periods[at - 1] =
+        periods[at] * ::countPieces(builder, spans[loops[at]].extent,
+                                    grid.getSize(loops[at]));
   Index rest = number;
-  int64_t period = grid.getNumPieces();
-  for (unsigned loop : grid.getCutLoops()) {
-    period /= grid.getNumPieces(loop);
+  for (auto [loop, period] : llvm::zip_equal(loops, periods)) {
     Index piece = rest.floorDiv(builder, period);
     rest = rest - piece * period;
     spans[loop].size = grid.getSize(loop);

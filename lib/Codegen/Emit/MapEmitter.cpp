@@ -46,30 +46,29 @@ public:
 private:
   bool isOrdered(unsigned loop) { return loop >= nest.getNumParallel(); }
 
-  /// Evaluates at `point`, moved on by `skip` along `loop`, with `count` lanes.
-  Evaluator at(std::optional<unsigned> loop, int64_t skip, int64_t count) {
+  /// Evaluates at `point`, moved on along `loop` by `skip` of `count` steps.
+  Evaluator at(std::optional<unsigned> loop, int64_t skip, Count count) {
     if (!loop)
       return {frame, nest, variance, point};
     Point moved = point;
     moved[*loop] = moved[*loop] + skip;
-    return {frame, nest,  variance,
-            moved, *loop, {width, std::min(width, count)}};
+    return {frame, nest, variance, moved, *loop, Lanes::of(width, count, skip)};
   }
 
   /// Emits one step of the ordered loops for `count` elements along the vector
   /// loop. Each vector has its own accumulators in `carried`.
-  Values emitStep(int64_t count, ValueRange carried, bool isGuarded) {
+  Values emitStep(Count count, ValueRange carried, bool isGuarded) {
     Values next = carried;
     Value *accumulator = next.begin();
-    for (int64_t skip = 0; skip < count; skip += width) {
-      Evaluator evaluator = at(vectorLoop, skip, count - skip);
+    for (int64_t skip = 0; skip < count.most; skip += width) {
+      Evaluator evaluator = at(vectorLoop, skip, count);
       if (!isGuarded)
         evaluator.skipGuards();
       for (auto [index, reduce] : llvm::enumerate(reduces))
         evaluator.bind(reduce.getCarry(), accumulator[index]);
       for (ReduceOp reduce : reduces) {
         Value value = evaluator.evaluateLanes(reduce.getNext());
-        if (count - skip < width && isOrdered(*vectorLoop))
+        if (!evaluator.getLanes().isFull() && isOrdered(*vectorLoop))
           value = arith::SelectOp::create(
               builder, createMask(builder, evaluator.getLanes()), value,
               *accumulator);
@@ -108,7 +107,7 @@ private:
     return again.getResults();
   }
 
-  Values emitOrderedLoops(int64_t count, ValueRange totals) {
+  Values emitOrderedLoops(Count count, ValueRange totals) {
     return emitSums([&](bool isGuarded) {
       return forEachPoint(builder, innerLoops, spans, point, totals,
                           [&](ValueRange carried) {
@@ -118,32 +117,34 @@ private:
   }
 
   /// Moves the point over the vector loop, `size` elements at a time.
-  void forEachRun(int64_t size, function_ref<void(int64_t count)> body) {
-    forEachTile(builder, spans[*vectorLoop], size,
-                [&](const Index &begin, int64_t count) {
-                  point[*vectorLoop] = begin;
-                  body(count);
-                });
+  void forEachRun(int64_t size, function_ref<void(Count)> body) {
+    kernel::forEachRun(builder, spans[*vectorLoop], size, width,
+                       [&](const Index &begin, Count count) {
+                         point[*vectorLoop] = begin;
+                         body(count);
+                       });
   }
 
   /// Runs each chunk of the ordered loops for all columns, before the next.
   void emitChunks() {
     SmallVector<VectorArray> sums;
     for (ReduceOp reduce : reduces)
-      sums.emplace_back(frame, reduce.getType(), width,
-                        llvm::divideCeilSigned(spans[*vectorLoop].size, width));
+      sums.emplace_back(
+          frame, reduce.getType(), width,
+          llvm::divideCeilSigned(spans[*vectorLoop].size.getStatic(), width));
     auto getVector = [&] {
       return flatten(*vectorLoop, spans, point).floorDiv(builder, width);
     };
-    forEachRun(width, [&](int64_t count) {
+    forEachRun(width, [&](Count count) {
       for (auto [reduce, sum] : llvm::zip_equal(reduces, sums))
         sum.store(at(vectorLoop, 0, count).evaluateLanes(reduce.getInit()),
                   getVector());
     });
-    auto continueColumns = [&](int64_t count) {
+    auto continueColumns = [&](Count count) {
       Index first = getVector();
       Values totals;
-      for (int64_t vector : llvm::seq(llvm::divideCeilSigned(count, width)))
+      for (int64_t vector :
+           llvm::seq(llvm::divideCeilSigned(count.most, width)))
         for (const VectorArray &sum : sums)
           totals.push_back(sum.load(first + vector));
       for (auto [index, total] :
@@ -152,12 +153,12 @@ private:
             total, first + static_cast<int64_t>(index / sums.size()));
     };
     Grid chunks(nest.getExtents(), nest.getChunksAttr());
-    forEachTile(builder, Span::whole(chunks.getNumPieces()), 1,
+    forEachTile(builder, Span::whole(countPieces(builder, chunks, spans)), 1,
                 [&](const Index &chunk, int64_t) {
                   selectPiece(builder, chunks, chunk, spans);
                   forEachRun(width * unroll, continueColumns);
                 });
-    forEachRun(width, [&](int64_t count) {
+    forEachRun(width, [&](Count count) {
       Evaluator evaluator = at(vectorLoop, 0, count);
       for (auto [reduce, sum] : llvm::zip_equal(reduces, sums))
         evaluator.bind(reduce, sum.load(getVector()));
@@ -166,11 +167,11 @@ private:
   }
 
   /// Emits `count` results along the vector loop, each lane with its own.
-  void emitColumns(int64_t count) {
+  void emitColumns(Count count) {
     SmallVector<Evaluator, 0> vectors;
     Values totals;
-    for (int64_t skip = 0; skip < count; skip += width) {
-      vectors.push_back(at(vectorLoop, skip, count - skip));
+    for (int64_t skip = 0; skip < count.most; skip += width) {
+      vectors.push_back(at(vectorLoop, skip, count));
       for (ReduceOp reduce : reduces)
         totals.push_back(vectors.back().evaluateLanes(reduce.getInit()));
     }
@@ -187,7 +188,7 @@ private:
   void emitAcrossResults() {
     if (nest.getChunks())
       return emitChunks();
-    forEachRun(width * unroll, [&](int64_t count) { emitColumns(count); });
+    forEachRun(width * unroll, [&](Count count) { emitColumns(count); });
   }
 
   /// Takes each step of an update for several rows, before the next step.
@@ -196,7 +197,7 @@ private:
       forEachPoint(builder, innerLoops, spans, point, [&] {
         forEachTile(builder, rows, 1, [&](const Index &row, int64_t) {
           point[*rowLoop] = row;
-          forEachRun(width * unroll, [&](int64_t count) {
+          forEachRun(width * unroll, [&](Count count) {
             emitStep(count, {}, /*isGuarded=*/true);
           });
         });
@@ -218,9 +219,9 @@ private:
     partials = emitSums([&](bool isGuarded) {
       return forEachPoint(
           builder, innerLoops, spans, point, partials, [&](ValueRange carried) {
-            return forEachTile(
-                builder, spans[*vectorLoop], width * unroll, carried,
-                [&](const Index &begin, int64_t count, ValueRange values) {
+            return kernel::forEachRun(
+                builder, spans[*vectorLoop], width * unroll, width, carried,
+                [&](const Index &begin, Count count, ValueRange values) {
                   point[*vectorLoop] = begin;
                   return emitStep(count, values, isGuarded);
                 });
@@ -268,23 +269,27 @@ private:
     SmallVector<VectorArray> tiles;
     for (ReduceOp reduce : reduces)
       tiles.emplace_back(frame, reduce.getType(), width, width);
-    auto emitRows = [&](const Index &firstRow, int64_t rows) {
-      forEachTile(builder, Span::whole(rows), 1,
-                  [&](const Index &row, int64_t) {
-                    point[*rowLoop] = firstRow + row;
-                    for (auto [tile, partial] :
-                         llvm::zip_equal(tiles, emitRow(combiners)))
-                      tile.store(partial, row);
-                  });
+    auto emitRows = [&](const Index &firstRow, Count rows) {
+      Span used = Span::whole(rows.most);
+      if (rows.rest) {
+        used.from = Index().materialize(builder);
+        used.to = rows.rest;
+      }
+      forEachTile(builder, used, 1, [&](const Index &row, int64_t) {
+        point[*rowLoop] = firstRow + row;
+        for (auto [tile, partial] : llvm::zip_equal(tiles, emitRow(combiners)))
+          tile.store(partial, row);
+      });
       point[*rowLoop] = firstRow;
       finish(at(rowLoop, 0, rows), [&](size_t index, Combine combine) {
         Values partials;
         for (int64_t row : llvm::seq(width))
-          partials.push_back(row < rows ? tiles[index].load(row) : partials[0]);
+          partials.push_back(row < rows.most ? tiles[index].load(row)
+                                             : partials[0]);
         return reduceRows(builder, partials, combine);
       });
     };
-    forEachTile(builder, spans[*rowLoop], width, emitRows);
+    kernel::forEachRun(builder, spans[*rowLoop], width, width, emitRows);
   }
 
   KernelFrame &frame;

@@ -18,7 +18,7 @@ static Value loadPairs(ImplicitLocOpBuilder &builder, const Address &rows) {
       amx::TileType::get({kMatrixSide, 2 * kMatrixSide}, builder.getBF16Type());
   return amx::TileLoadOp::create(
       builder, type, rows.buffer, rows.base,
-      arith::ConstantIndexOp::create(builder, rows.stride));
+      arith::ConstantIndexOp::create(builder, rows.stride.getStatic()));
 }
 
 MatrixUnit::MatrixUnit(Cursor &cursor, const PackedRows &a,

@@ -7,12 +7,11 @@
 using namespace mlir;
 using namespace topos::kernel;
 
-Evaluator Cursor::at(const Index &row, const Index &column,
-                     int64_t count) const {
+Evaluator Cursor::at(const Index &row, const Index &column, Lanes lanes) const {
   Point moved = point;
   Index rest = row;
   if (plan.stacksRows()) {
-    int64_t length = spans[plan.rowLoops.back()].size;
+    Size length = spans[plan.rowLoops.back()].size;
     Index &outer = moved[plan.rowLoops.end()[-2]];
     Index runs = row.floorDiv(frame.builder, length);
     outer = outer + runs;
@@ -21,9 +20,7 @@ Evaluator Cursor::at(const Index &row, const Index &column,
   if (!plan.rowLoops.empty())
     moved[plan.rowLoops.back()] = moved[plan.rowLoops.back()] + rest;
   moved[plan.columnLoop] = moved[plan.columnLoop] + column;
-  return {frame,           nest,
-          variance,        moved,
-          plan.columnLoop, {plan.width, std::min(plan.width, count)}};
+  return {frame, nest, variance, moved, plan.columnLoop, lanes};
 }
 
 void Cursor::forEachTile(unsigned loop, int64_t tile,
@@ -33,6 +30,15 @@ void Cursor::forEachTile(unsigned loop, int64_t tile,
                         point[loop] = begin;
                         body(count);
                       });
+}
+
+void Cursor::forEachRun(unsigned loop, int64_t tile,
+                        function_ref<void(Count)> body) {
+  kernel::forEachRun(frame.builder, spans[loop], tile, plan.width,
+                     [&](const Index &begin, Count count) {
+                       point[loop] = begin;
+                       body(count);
+                     });
 }
 
 Values Cursor::forEachRunOfSteps(ValueRange carried, PointBuilder body) {
@@ -65,11 +71,15 @@ PackedColumns::PackedColumns(Cursor &cursor)
              plan.panels * depth * plan.vectors) {}
 
 Index PackedColumns::locate() const {
-  Index panel;
+  ImplicitLocOpBuilder &builder = cursor.frame.builder;
+  Index column = cursor.getOffset(plan.columnLoop), panel, vector;
   if (plan.panels > 1)
-    panel = cursor.getOffset(plan.columnLoop)
-                .floorDiv(cursor.frame.builder, plan.getColumns());
-  return (panel * depth + cursor.getOffset(plan.depthLoops)) * plan.vectors;
+    panel = column.floorDiv(builder, plan.getColumns());
+  // A dynamic loop takes its last panel a vector at a time.
+  if (!cursor.spans[plan.columnLoop].extent.isStatic())
+    vector = column.floorDiv(builder, plan.width) - panel * plan.vectors;
+  return (panel * depth + cursor.getOffset(plan.depthLoops)) * plan.vectors +
+         vector;
 }
 
 Value PackedColumns::load(int64_t vector) const {
@@ -82,27 +92,26 @@ Address PackedColumns::locateSteps(int64_t vector) const {
 
 void PackedColumns::pack() {
   if (plan.transposedLoop)
-    return cursor.forEachTile(plan.columnLoop, plan.getColumns(),
-                              [&](int64_t columns) {
-                                packTransposed(*plan.transposedLoop, columns);
-                              });
+    return cursor.forEachRun(
+        plan.columnLoop, plan.getColumns(),
+        [&](Count columns) { packTransposed(*plan.transposedLoop, columns); });
   // The panels are filled side by side, so that B is read in long runs.
   cursor.forEachPoint(plan.depthLoops, [&] {
-    cursor.forEachTile(
-        plan.columnLoop, plan.getColumns(), [&](int64_t columns) {
-          Index first = locate();
-          for (int64_t column = 0; column < columns; column += plan.width)
-            panels.store(
-                cursor.at(0, column, columns - column).evaluateLanes(plan.b),
-                first + (column / plan.width));
-        });
+    cursor.forEachRun(plan.columnLoop, plan.getColumns(), [&](Count columns) {
+      Index first = locate();
+      for (int64_t column = 0; column < columns.most; column += plan.width)
+        panels.store(
+            cursor.at(0, column, Lanes::of(plan.width, columns, column))
+                .evaluateLanes(plan.b),
+            first + (column / plan.width));
+    });
   });
 }
 
-void PackedColumns::packTransposed(unsigned along, int64_t columns) {
+void PackedColumns::packTransposed(unsigned along, Count columns) {
   SmallVector<unsigned> others = plan.depthLoops;
   llvm::erase(others, along);
-  auto packSquare = [&](const Index &vector, int64_t count, int64_t steps) {
+  auto packSquare = [&](const Index &vector, Count count, Count steps) {
     Point corner = cursor.point;
     Index first = locate() + vector;
     corner[plan.columnLoop] = corner[plan.columnLoop] + vector * plan.width;
@@ -114,15 +123,15 @@ void PackedColumns::packTransposed(unsigned along, int64_t columns) {
                 .drop_front());
     for (Value step : evaluateTransposed(
              cursor.frame, cursor.nest, cursor.variance, plan.b, corner, along,
-             {plan.width, steps}, plan.columnLoop, count)) {
+             Lanes::of(plan.width, steps), plan.columnLoop, count)) {
       panels.store(step, first);
       first = first + stride;
     }
   };
   forEachVector(cursor.frame.builder, columns, plan.width,
-                [&](const Index &vector, int64_t count) {
+                [&](const Index &vector, Count count) {
                   cursor.forEachPoint(others, [&] {
-                    cursor.forEachTile(along, plan.width, [&](int64_t steps) {
+                    cursor.forEachRun(along, plan.width, [&](Count steps) {
                       packSquare(vector, count, steps);
                     });
                   });
@@ -186,8 +195,8 @@ void PackedRows::pack() {
   llvm::append_range(others, plan.depthLoops);
   llvm::erase(others, along);
   cursor.forEachPoint(others, [&] {
-    cursor.forEachTile(along, plan.width, [&](int64_t count) {
-      Lanes lanes{plan.width, count};
+    cursor.forEachRun(along, plan.width, [&](Count count) {
+      Lanes lanes = Lanes::of(plan.width, count);
       Evaluator evaluator(cursor.frame, cursor.nest, cursor.variance,
                           cursor.point, along, lanes);
       storeLanes(cursor.frame.builder, evaluator.evaluateLanes(plan.a),

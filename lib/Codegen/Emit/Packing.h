@@ -10,8 +10,8 @@ namespace topos::kernel {
 
 /// Where the code that is being emitted stands in a contraction.
 struct Cursor {
-  /// Evaluates up to `count` columns, `row` and `column` away from the point.
-  Evaluator at(const Index &row, const Index &column, int64_t count) const;
+  /// Evaluates `lanes` of columns, `row` and `column` away from the point.
+  Evaluator at(const Index &row, const Index &column, Lanes lanes) const;
 
   /// Numbers the point within the spans of `loops`, in row-major order.
   Index getOffset(llvm::ArrayRef<unsigned> loops) const {
@@ -21,6 +21,9 @@ struct Cursor {
   /// Moves the point over the span of `loop`, and gives each tile's size.
   void forEachTile(unsigned loop, int64_t tile,
                    llvm::function_ref<void(int64_t)> body);
+  /// The same for tiles of vectors.
+  void forEachRun(unsigned loop, int64_t tile,
+                  llvm::function_ref<void(Count)> body);
   void forEachPoint(llvm::ArrayRef<unsigned> loops,
                     llvm::function_ref<void()> body) {
     kernel::forEachPoint(frame.builder, loops, spans, point, body);
@@ -52,7 +55,7 @@ public:
   Address locateSteps(int64_t vector) const;
 
 private:
-  void packTransposed(unsigned along, int64_t columns);
+  void packTransposed(unsigned along, Count columns);
   Index locate() const;
 
   Cursor &cursor;

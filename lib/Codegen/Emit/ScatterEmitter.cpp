@@ -25,13 +25,15 @@ public:
         vectorLoop(nest.getTileAttr().getLoop().value_or(0)),
         width(nest.getTileAttr().getWidth()),
         owners(static_cast<int64_t>(nest.getOwners().value_or(1))),
-        spans(llvm::map_to_vector(nest.getExtents(), Span::whole)),
-        point(nest.getNumLoops()) {}
+        spans(frame.getSpans(nest)), point(nest.getNumLoops()) {}
 
   void emit() {
     Span trips = spans.back();
-    owned = frame.allocateScratch(builder.getIndexType(),
-                                  std::min(trips.size, cost::kScatterBatch));
+    owned = frame.allocateScratch(
+        builder.getIndexType(),
+        trips.size.isStatic()
+            ? std::min(trips.size.getStatic(), cost::kScatterBatch)
+            : cost::kScatterBatch);
     frame.forEachTask(owners, [&](const Index &task) {
       Value owner = task.materialize(builder);
       forEachSpan(
@@ -107,12 +109,12 @@ private:
   /// Updates the row of `trip`, and asks the cache for those of `next`.
   void emitRow(Value trip, Value next) {
     auto now = evaluateUniform(trip), later = evaluateUniform(next);
-    auto emitVector = [&](const Index &begin, int64_t count) {
+    auto emitVector = [&](const Index &begin, Count count) {
       point[vectorLoop] = begin;
       auto at = [&](Value number, ArrayRef<std::pair<Value, Value>> uniform) {
         point.back() = number;
         Evaluator evaluator(frame, nest, variance, point, vectorLoop,
-                            {width, count});
+                            Lanes::of(width, count));
         for (auto [value, emitted] : uniform)
           evaluator.bind(value, emitted);
         return evaluator;
@@ -125,7 +127,7 @@ private:
     auto others = llvm::to_vector(llvm::seq(nest.getNumParallel()));
     llvm::erase(others, vectorLoop);
     forEachPoint(builder, others, spans, point, [&] {
-      forEachTile(builder, spans[vectorLoop], width, emitVector);
+      forEachRun(builder, spans[vectorLoop], width, width, emitVector);
     });
   }
 
@@ -135,7 +137,7 @@ private:
   Variance variance;
   unsigned vectorLoop;
   int64_t width, owners;
-  SmallVector<Span> spans;
+  SmallVector<Span, 0> spans;
   Point point;
   /// The trips of the current batch that the task owns.
   Value owned;

@@ -25,7 +25,9 @@ public:
         pitch(tile.getVectors() | 1), point(nest.getNumLoops()) {}
 
   void emit() {
-    int64_t rows = std::min(tile.getRows(), nest.getExtents()[rowLoop]);
+    Size extent = nest.getExtents()[rowLoop];
+    int64_t rows =
+        isLess(extent, tile.getRows()) ? extent.getStatic() : tile.getRows();
     for (auto op : nest.getOps<MemoryOpInterface>())
       if (op.getTransposed())
         (isa<LoadOp>(op) ? loads : stores)
@@ -58,20 +60,19 @@ private:
     });
   }
 
-  /// Moves the point over the span of `loop`, and gives each step's size.
-  void forEachStep(unsigned loop, int64_t size,
-                   function_ref<void(int64_t)> body) {
-    forEachTile(builder, spans[loop], size,
-                [&](const Index &begin, int64_t count) {
-                  point[loop] = begin;
-                  body(count);
-                });
+  /// Moves the point over the span of `loop`, a vector at a time.
+  void forEachStep(unsigned loop, function_ref<void(Count)> body) {
+    forEachRun(builder, spans[loop], width, width,
+               [&](const Index &begin, Count count) {
+                 point[loop] = begin;
+                 body(count);
+               });
   }
 
   /// Visits the squares of the tile in the order of a transposed tensor.
-  void forEachSquare(function_ref<void(int64_t rows, int64_t columns)> body) {
-    forEachStep(columnLoop, width, [&](int64_t columns) {
-      forEachStep(rowLoop, width, [&](int64_t rows) { body(rows, columns); });
+  void forEachSquare(function_ref<void(Count rows, Count columns)> body) {
+    forEachStep(columnLoop, [&](Count columns) {
+      forEachStep(rowLoop, [&](Count rows) { body(rows, columns); });
     });
   }
 
@@ -84,44 +85,47 @@ private:
   /// Evaluates `count` elements down the rows, from `row` and `column` past the
   /// point. Where rows are interleaved, those past the last are the next
   /// column.
-  Evaluator down(int64_t row, int64_t column, int64_t count) {
+  Evaluator down(int64_t row, const Index &column, Count count) {
     Point moved = point;
     moved[rowLoop] = moved[rowLoop] + row;
     moved[columnLoop] = moved[columnLoop] + column;
-    return {frame, nest,    variance,
-            moved, rowLoop, {width, std::min(width, count)}};
+    return {frame, nest, variance, moved, rowLoop, Lanes::of(width, count)};
   }
 
-  Values readSquare(MemoryOpInterface load, int64_t rows, int64_t columns) {
+  Values readSquare(MemoryOpInterface load, Count rows, Count columns) {
     Value value = load->getResult(0);
     if (!isInterleaved(load, columnLoop, rowLoop, width))
       return evaluateTransposed(frame, nest, variance, value, point, rowLoop,
-                                {width, rows}, columnLoop, columns);
+                                Lanes::of(width, rows), columnLoop, columns);
     Values runs;
-    for (int64_t done = 0; done < rows * columns; done += width)
-      runs.push_back(down(done, 0, (rows * columns) - done).evaluate(value));
-    runs.resize(rows, Value(runs.back()));
+    int64_t size = rows.most * columns.most;
+    for (int64_t done = 0; done < size; done += width)
+      runs.push_back(down(done, 0, size - done).evaluate(value));
+    runs.resize(rows.most, Value(runs.back()));
     return deinterleave(builder, runs);
   }
 
-  void writeSquare(StoreOp store, Values rows, int64_t columns) {
-    auto count = static_cast<int64_t>(rows.size());
+  void writeSquare(StoreOp store, Values rows, Count count, Count columns) {
     if (isInterleaved(store, columnLoop, rowLoop, width)) {
       Values runs = interleave(builder, rows);
-      for (int64_t done = 0; done < count * columns; done += width)
-        down(done, 0, (count * columns) - done)
-            .write(store, runs[done / width]);
+      int64_t size = count.most * columns.most;
+      for (int64_t done = 0; done < size; done += width)
+        down(done, 0, size - done).write(store, runs[done / width]);
       return;
     }
     rows.resize(width, Value(rows.back()));
     rows = transpose(builder, rows);
-    for (int64_t column : llvm::seq(columns))
-      down(0, column, count).write(store, rows[column]);
+    // Columns past a run-time end go to the last one, ahead of its own values.
+    for (int64_t step : llvm::seq(columns.most)) {
+      int64_t column = columns.rest ? columns.most - 1 - step : step;
+      down(0, clampStep(builder, column, columns), count)
+          .write(store, rows[column]);
+    }
   }
 
-  void emitVector(int64_t count) {
+  void emitVector(Count count) {
     Evaluator evaluator(frame, nest, variance, point, columnLoop,
-                        {width, count});
+                        Lanes::of(width, count));
     Index place = locate();
     for (auto &[load, staged] : loads)
       evaluator.bind(load->getResult(0), staged.load(place));
@@ -133,21 +137,21 @@ private:
 
   void emitTile() {
     for (Staged &load : loads)
-      forEachSquare([&](int64_t rows, int64_t columns) {
+      forEachSquare([&](Count rows, Count columns) {
         Index place = locate();
         for (Value row : readSquare(load.first, rows, columns))
           load.second.store(row, std::exchange(place, place + pitch));
       });
-    forEachStep(rowLoop, 1, [&](int64_t) {
-      forEachStep(columnLoop, width, [&](int64_t count) { emitVector(count); });
+    forEachPoint(builder, rowLoop, spans, point, [&] {
+      forEachStep(columnLoop, [&](Count count) { emitVector(count); });
     });
     for (Staged &store : stores)
-      forEachSquare([&](int64_t rows, int64_t columns) {
+      forEachSquare([&](Count rows, Count columns) {
         Index place = locate();
         Values vectors;
-        for (int64_t row : llvm::seq(rows))
+        for (int64_t row : llvm::seq(rows.most))
           vectors.push_back(store.second.load(place + (row * pitch)));
-        writeSquare(cast<StoreOp>(*store.first), vectors, columns);
+        writeSquare(cast<StoreOp>(*store.first), vectors, rows, columns);
       });
   }
 

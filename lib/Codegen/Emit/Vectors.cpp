@@ -30,10 +30,14 @@ Value kernel::broadcast(ImplicitLocOpBuilder &builder, Value value,
 }
 
 Value kernel::createRamp(ImplicitLocOpBuilder &builder, Type type,
-                         int64_t width, int64_t stride) {
+                         int64_t width, const Size &stride) {
+  if (!stride.isStatic())
+    return arith::MulIOp::create(
+        builder, createRamp(builder, type, width, 1),
+        broadcast(builder, Index(stride).materialize(builder), width));
   SmallVector<Attribute> values;
   for (int64_t lane : llvm::seq(width))
-    values.push_back(builder.getIntegerAttr(type, lane * stride));
+    values.push_back(builder.getIntegerAttr(type, lane * stride.getStatic()));
   return arith::ConstantOp::create(
       builder, DenseElementsAttr::get(VectorType::get(width, type), values));
 }
@@ -49,6 +53,14 @@ Value kernel::multiplyAdd(ImplicitLocOpBuilder &builder, Value a, Value b,
 }
 
 Value kernel::createMask(ImplicitLocOpBuilder &builder, Lanes lanes) {
+  if (lanes.limit) {
+    // A limit is less than a tile.
+    Type narrow = builder.getI32Type();
+    Value limit = arith::IndexCastOp::create(builder, narrow, lanes.limit);
+    return arith::CmpIOp::create(builder, arith::CmpIPredicate::slt,
+                                 createRamp(builder, narrow, lanes.width, 1),
+                                 broadcast(builder, limit, lanes.width));
+  }
   SmallVector<bool> used(lanes.count, true);
   used.resize(lanes.width, false);
   return arith::ConstantOp::create(builder, builder.getBoolVectorAttr(used));
@@ -61,7 +73,8 @@ Value kernel::createMask(ImplicitLocOpBuilder &builder, Lanes lanes) {
 static Value getLaneOffsets(ImplicitLocOpBuilder &builder,
                             const Address &address, int64_t width) {
   // Narrow offsets let one instruction gather a whole register.
-  bool isNarrow = !address.offsets && llvm::isInt<32>(address.stride * width);
+  bool isNarrow = !address.offsets && address.stride.isStatic() &&
+                  llvm::isInt<32>(address.stride.getStatic() * width);
   Value ramp = createRamp(
       builder, isNarrow ? Type(builder.getI32Type()) : builder.getIndexType(),
       width, address.stride);
@@ -71,15 +84,15 @@ static Value getLaneOffsets(ImplicitLocOpBuilder &builder,
 }
 
 static Value shift(ImplicitLocOpBuilder &builder, Value base,
-                   int64_t distance) {
+                   const Size &distance) {
   return builder.createOrFold<arith::AddIOp>(
-      base, arith::ConstantIndexOp::create(builder, distance));
+      base, Index(distance).materialize(builder));
 }
 
 static Value loadContiguous(ImplicitLocOpBuilder &builder, Value buffer,
                             Value base, Lanes lanes) {
   auto type = VectorType::get(lanes.width, getElementTypeOrSelf(buffer));
-  if (lanes.count == lanes.width)
+  if (lanes.isFull())
     return vector::LoadOp::create(builder, type, buffer, base);
   return vector::MaskedLoadOp::create(
       builder, type, buffer, base, createMask(builder, lanes),
@@ -100,7 +113,8 @@ static SmallVector<int64_t> coverWithVectors(int64_t length, int64_t width) {
 /// lanes.
 static Value loadAndShuffle(ImplicitLocOpBuilder &builder,
                             const Address &address, Lanes lanes) {
-  int64_t reach = (lanes.count - 1) * address.stride;
+  int64_t stride = address.stride.getStatic(),
+          reach = (lanes.count - 1) * stride;
   int64_t lowest = std::min<int64_t>(reach, 0), length = std::abs(reach) + 1;
   Value result;
   for (int64_t begin : coverWithVectors(length, lanes.width)) {
@@ -109,7 +123,7 @@ static Value loadAndShuffle(ImplicitLocOpBuilder &builder,
         {lanes.width, std::min(lanes.width, length - begin)});
     auto mask = llvm::to_vector(llvm::seq(lanes.width));
     for (int64_t lane : llvm::seq(lanes.count)) {
-      int64_t source = (lane * address.stride) - lowest - begin;
+      int64_t source = (lane * stride) - lowest - begin;
       if (source >= 0 && source < lanes.width)
         mask[lane] = lanes.width + source;
     }
@@ -125,7 +139,8 @@ Value kernel::loadLanes(ImplicitLocOpBuilder &builder, const Address &address,
     return memref::LoadOp::create(builder, address.buffer, address.base);
   if (!address.offsets && (address.stride == 1 || lanes.count == 1))
     return loadContiguous(builder, address.buffer, address.base, lanes);
-  if (!address.offsets && std::abs(address.stride) <= cost::kMaxShuffledStride)
+  if (!address.offsets && !lanes.limit &&
+      isAtMost(address.stride.getMagnitude(), cost::kMaxShuffledStride))
     return loadAndShuffle(builder, address, lanes);
   auto type =
       VectorType::get(lanes.width, getElementTypeOrSelf(address.buffer));
@@ -157,7 +172,7 @@ static void storeInPieces(ImplicitLocOpBuilder &builder, Value value,
 static void blendAndStore(ImplicitLocOpBuilder &builder, Value value,
                           const Address &address, int64_t length) {
   auto type = cast<VectorType>(value.getType());
-  int64_t width = type.getNumElements();
+  int64_t width = type.getNumElements(), stride = address.stride.getStatic();
   // All loads come first, since one would wait for a store that it overlaps.
   SmallVector<std::pair<Value, Value>> pieces;
   for (int64_t begin : coverWithVectors(length, width)) {
@@ -165,8 +180,8 @@ static void blendAndStore(ImplicitLocOpBuilder &builder, Value value,
     Value held = vector::LoadOp::create(builder, type, address.buffer, base);
     auto mask = llvm::to_vector(llvm::seq(width));
     for (int64_t &lane : mask)
-      if ((begin + lane) % address.stride == 0)
-        lane = width + ((begin + lane) / address.stride);
+      if ((begin + lane) % stride == 0)
+        lane = width + ((begin + lane) / stride);
     pieces.emplace_back(vector::ShuffleOp::create(builder, held, value, mask),
                         base);
   }
@@ -178,13 +193,13 @@ void kernel::storeLanes(ImplicitLocOpBuilder &builder, Value value,
                         const Address &address, Lanes lanes) {
   if (lanes.width == 1) {
     memref::StoreOp::create(builder, value, address.buffer, address.base);
-  } else if (address.offsets) {
+  } else if (address.offsets || (lanes.limit && address.stride != 1)) {
     vector::ScatterOp::create(builder, Type(), address.buffer, address.base,
                               getLaneOffsets(builder, address, lanes.width),
                               createMask(builder, lanes), value);
-  } else if (int64_t length = ((lanes.count - 1) * address.stride) + 1;
-             address.blends && length >= lanes.width) {
-    blendAndStore(builder, value, address, length);
+  } else if (Size length = ((lanes.count - 1) * address.stride) + 1;
+             address.blends && length.getStatic() >= lanes.width) {
+    blendAndStore(builder, value, address, length.getStatic());
   } else if (address.stride != 1 || lanes.count == 1) {
     // Scatter instructions are no faster than this, where they exist at all.
     // With AVX-512, LLVM 22 stores a single masked lane at the width that it
@@ -193,9 +208,9 @@ void kernel::storeLanes(ImplicitLocOpBuilder &builder, Value value,
       memref::StoreOp::create(
           builder, vector::ExtractOp::create(builder, value, lane),
           address.buffer, shift(builder, address.base, lane * address.stride));
-  } else if (lanes.count == lanes.width) {
+  } else if (lanes.isFull()) {
     vector::StoreOp::create(builder, value, address.buffer, address.base);
-  } else if (lanes.width <= cost::kMaxUnmaskedLanes) {
+  } else if (!lanes.limit && lanes.width <= cost::kMaxUnmaskedLanes) {
     storeInPieces(builder, value, address, lanes.count);
   } else {
     vector::MaskedStoreOp::create(builder, address.buffer, address.base,

@@ -10,10 +10,18 @@ namespace topos::kernel {
 /// A vector of `width` lanes, of which the first `count` are in use. Width 1
 /// stands for a scalar.
 struct Lanes {
+  /// Those of the vector that begins `skip` into a step of `count`.
+  static Lanes of(int64_t width, Count count, int64_t skip = 0) {
+    return {width, std::min(width, count.most - skip), count.rest};
+  }
+
+  bool isFull() const { return count == width && !limit; }
+  mlir::Type getType(mlir::Type element) const;
+
   int64_t width = 1;
   int64_t count = 1;
-
-  mlir::Type getType(mlir::Type element) const;
+  /// If this is given, no more lanes than it says are in use.
+  mlir::Value limit = nullptr;
 };
 
 /// The type that holds `type` in a buffer. A vector of i1 would be packed.
@@ -25,7 +33,7 @@ mlir::Value broadcast(mlir::ImplicitLocOpBuilder &builder, mlir::Value value,
 
 /// The vector of `type` whose lane i is `i · stride`.
 mlir::Value createRamp(mlir::ImplicitLocOpBuilder &builder, mlir::Type type,
-                       int64_t width, int64_t stride);
+                       int64_t width, const Size &stride);
 
 /// `sum + a · b`, where integers are pairs of bf16.
 mlir::Value multiplyAdd(mlir::ImplicitLocOpBuilder &builder, mlir::Value a,
@@ -39,7 +47,7 @@ mlir::Value createMask(mlir::ImplicitLocOpBuilder &builder, Lanes lanes);
 struct Address {
   mlir::Value buffer;
   mlir::Value base;
-  int64_t stride = 1;
+  Size stride = 1;
   mlir::Value offsets = nullptr;
   /// Whether a store is to read what lies between its lanes, and write it back.
   bool blends = false;

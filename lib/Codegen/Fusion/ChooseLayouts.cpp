@@ -31,21 +31,21 @@ using namespace topos::kernel;
 namespace {
 /// The positions `0, stride, …` below `stride · extent` of a tensor.
 struct Axis {
-  int64_t stride;
-  int64_t extent;
+  Size stride;
+  Size extent;
 };
 } // namespace
 
 /// Moves `axis` last but for the `inner` elements, if every access can follow.
-static void makeContiguous(const Temporary &temporary, Axis axis,
-                           int64_t inner = 1) {
-  int64_t outerStride = axis.stride * axis.extent;
-  if (axis.stride == inner || axis.stride % inner != 0 ||
-      temporary.size % outerStride != 0)
+static void makeContiguous(const Temporary &temporary, const Axis &axis,
+                           const Size &inner = 1) {
+  Size outerStride = axis.stride * axis.extent;
+  std::optional<Size> outer = temporary.size.divide(outerStride);
+  std::optional<Size> between = axis.stride.divide(inner);
+  if (!outer || !between || between == 1)
     return;
-  Axes before{
-      {temporary.size / outerStride, axis.extent, axis.stride / inner, inner},
-      {{outerStride, axis.stride, inner, inner != 1}}};
+  Axes before{{*outer, axis.extent, *between, inner},
+              {{outerStride, axis.stride, inner, inner != 1}}};
   Access after{{outerStride, inner, axis.extent * inner, 1}};
 
   // Split loops for all accesses first, since several may share a nest.
@@ -74,7 +74,8 @@ static std::optional<unsigned> findContiguousLoop(NestOp nest,
         (llvm::has_single_bit(loops) && nest.getNumLoops() > 1))
       continue;
     for (auto [loop, stride] : llvm::enumerate(load.getStrides()))
-      if (stride == 1 && nest.getExtents()[loop] >= cost::kMinVectorLoop)
+      if (stride == 1 &&
+          nest.getExtents()[loop].estimate() >= cost::kMinVectorLoop)
         votes[loop] += countPoints(nest.getExtents(), loops);
   }
   const int64_t *best = llvm::max_element(votes);
@@ -84,16 +85,16 @@ static std::optional<unsigned> findContiguousLoop(NestOp nest,
 }
 
 /// The axis of the tensor that `loop` walks in `op`. That may be longer than
-/// the loop, as in padding, so the tensor's type has the last word.
+/// the loop, as in padding, so the tensor's shape has the last word.
 static std::optional<Axis> findAxis(AccessOpInterface op, unsigned loop,
-                                    ShapedType type) {
+                                    ArrayRef<Size> shape) {
   Axis axis{op.getAccess().strides[loop], getNest(op).getExtents()[loop]};
-  if (axis.stride <= 0)
+  if (!isLess(0, axis.stride))
     return std::nullopt;
-  for (auto [stride, extent] : llvm::zip_equal(
-           Access::rowMajor(type.getShape()).strides, type.getShape()))
-    if (stride == axis.stride && extent > axis.extent &&
-        extent % axis.extent != 0)
+  for (auto [stride, extent] :
+       llvm::zip_equal(Access::rowMajor(shape).strides, shape))
+    if (stride == axis.stride && extent.estimate() > axis.extent.estimate() &&
+        !extent.divide(axis.extent))
       axis.extent = extent;
   return axis;
 }
@@ -108,12 +109,13 @@ static std::optional<Axis> findRowsForReader(StoreOp store, LoadOp load,
       reader.getStore(0).getAccess().getLoopsByStride();
   if (reader.getOrdered() != 0 || stored.empty())
     return std::nullopt;
-  int64_t stride = load.getStrides()[wanted.value_or(stored.front())];
+  Size stride = load.getStrides()[wanted.value_or(stored.front())];
   for (LoadOp factor : writer.getOps<LoadOp>())
     for (unsigned loop : llvm::seq(writer.getNumParallel()))
-      if (stride > 1 && store.getStrides()[loop] == stride &&
+      if (isLess(0, stride) && stride != 1 &&
+          store.getStrides()[loop] == stride &&
           factor.getStrides()[loop] == 1 &&
-          writer.getExtents()[loop] >= cost::kMinSwappedRows)
+          writer.getExtents()[loop].estimate() >= cost::kMinSwappedRows)
         return Axis{stride, writer.getExtents()[loop]};
   return std::nullopt;
 }
@@ -125,14 +127,14 @@ static std::optional<Axis> findAxisForReader(StoreOp store, LoadOp load) {
   SmallVector<unsigned> loops = store.getAccess().getLoopsByStride();
   if (loops.empty())
     return std::nullopt;
-  int64_t columns = writer.getExtents()[loops.front()];
+  Size columns = writer.getExtents()[loops.front()];
   NestOp reader = getNest(load);
   if (isContraction(reader))
     return std::nullopt;
 
   auto isWithinColumns = [&](unsigned loop) {
-    int64_t span = load.getStrides()[loop] * reader.getExtents()[loop];
-    return span > 0 && columns % span == 0;
+    Size span = load.getStrides()[loop] * reader.getExtents()[loop];
+    return isLess(0, span) && columns.divide(span);
   };
   std::optional<unsigned> wanted = findContiguousLoop(reader, load.getTensor());
   if (std::optional<Axis> rows = findRowsForReader(store, load, wanted))
@@ -140,8 +142,9 @@ static std::optional<Axis> findAxisForReader(StoreOp store, LoadOp load) {
   if (!wanted && !findContiguousLoop(reader))
     for (unsigned loop : llvm::seq(reader.getNumLoops()))
       if (isWithinColumns(loop) &&
-          reader.getExtents()[loop] >=
-              (wanted ? reader.getExtents()[*wanted] : cost::kMinVectorLoop))
+          reader.getExtents()[loop].estimate() >=
+              (wanted ? reader.getExtents()[*wanted].estimate()
+                      : cost::kMinVectorLoop))
         wanted = loop;
   if (!wanted || !isWithinColumns(*wanted))
     return std::nullopt;
@@ -159,7 +162,7 @@ static void chooseLayout(StoreOp store) {
     int64_t points = countPoints(getNest(part).getExtents());
     if (std::optional<unsigned> loop = findContiguousLoop(getNest(part));
         loop && points > most) {
-      axis = findAxis(part, *loop, part.getType());
+      axis = findAxis(part, *loop, temporary->shape);
       most = points;
     }
   }
@@ -169,7 +172,7 @@ static void chooseLayout(StoreOp store) {
 
 /// Gives an updating contraction its innermost parallel axis as columns.
 static void chooseColumns(const Temporary &temporary, StoreOp store) {
-  ArrayRef<int64_t> shape = store.getType().getShape();
+  ArrayRef<Size> shape = temporary.shape;
   for (unsigned loop : store.getAccess().getLoopsByStride()) {
     if (loop >= getNest(store).getNumParallel())
       continue;
@@ -177,9 +180,9 @@ static void chooseColumns(const Temporary &temporary, StoreOp store) {
     Axis axis{store.getStrides()[loop], getNest(store).getExtents()[loop]};
     for (auto [stride, extent] :
          llvm::zip_equal(Access::rowMajor(shape).strides, shape))
-      if (stride == axis.stride && extent % axis.extent == 0)
+      if (stride == axis.stride && extent.divide(axis.extent))
         axis.extent = extent;
-    if (axis.stride > 0)
+    if (isLess(0, axis.stride))
       makeContiguous(temporary, axis);
     return;
   }
@@ -202,11 +205,11 @@ static bool interleaveGroups(const Temporary &temporary, StoreOp store) {
                  [&](unsigned loop) { return loop >= nest.getNumParallel(); });
   if (loops.size() < 2 || !(variance.of(b) & loopBit(loops.front())))
     return false;
-  ArrayRef<int64_t> strides = store.getStrides();
+  Sizes strides = store.getStrides();
   Axis groups{strides[loops.front()], nest.getExtents()[loops.front()]};
-  int64_t columns = groups.stride;
+  int64_t columns = groups.stride.estimate();
   for (unsigned row : llvm::drop_begin(loops))
-    columns = std::min(columns, strides[row]);
+    columns = std::min(columns, strides[row].estimate());
   if (columns < 1 || columns > cost::kMaxInterleavedColumns)
     return false;
   makeContiguous(temporary, groups, columns);
@@ -224,7 +227,7 @@ static bool chooseForContraction(NestOp nest) {
 
 /// Copies a small operand that vectors along `loop` would gather over and over.
 static void copyIfGathered(LoadOp load, unsigned loop) {
-  if (!isCopyable(load) || std::abs(load.getStrides()[loop]) <= 1 ||
+  if (!isCopyable(load) || std::abs(load.getStrides()[loop].estimate()) <= 1 ||
       countReads(load) < cost::kReadsToCopy)
     return;
   OpBuilder builder(getNest(load));
@@ -267,7 +270,7 @@ static void copyFewColumns(NestOp nest) {
   if (!contraction || isUpdate(nest))
     return;
   auto [a, b] = contraction->factors;
-  ArrayRef<int64_t> extents = nest.getExtents();
+  Sizes extents = nest.getExtents();
   if (countPoints(extents, variance.of(a)) <
       countPoints(extents, variance.of(b)))
     std::swap(a, b);

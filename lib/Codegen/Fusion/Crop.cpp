@@ -25,7 +25,7 @@ struct Box {
 /// The smallest box around all that `loads` read.
 static std::optional<Box> findReadBox(ArrayRef<LoadOp> loads,
                                       const Axes &axes) {
-  SmallVector<int64_t> begins = axes.extents, ends(begins.size());
+  SmallVector<int64_t> begins = getStatic(axes.extents), ends(begins.size());
   for (LoadOp load : loads) {
     std::optional<Composition> place = axes.compose(load);
     if (!place)
@@ -33,8 +33,8 @@ static std::optional<Box> findReadBox(ArrayRef<LoadOp> loads,
     for (auto [index, begin, end] :
          llvm::zip_equal(place->writer.oldLoops, begins, ends)) {
       auto [least, greatest] = index.getBounds(place->writer.extents);
-      begin = std::min(begin, least);
-      end = std::max(end, greatest + 1);
+      begin = std::min(begin, least.getStatic());
+      end = std::max(end, greatest.getStatic() + 1);
     }
   }
   for (auto [begin, end] : llvm::zip_equal(begins, ends))
@@ -51,18 +51,18 @@ static std::optional<LoopMap> clip(NestOp nest, const LoopMap &place,
        llvm::zip_equal(place.oldLoops, box.begins, box.extents)) {
     Access index = steps.apply(whole);
     auto [least, greatest] = index.getBounds(steps.extents);
-    if (least >= begin && greatest < begin + extent)
+    if (isAtMost(begin, least) && isLess(greatest, begin + extent))
       continue;
     if (!llvm::has_single_bit(index.getLoops()) || nest.getNumResults() != 1)
       return std::nullopt;
     unsigned loop = llvm::countr_zero(index.getLoops());
-    int64_t stride = index.strides[loop];
+    int64_t stride = index.strides[loop].getStatic();
     if (stride < 0 || loop >= nest.getNumParallel())
       return std::nullopt;
     auto countStepsBefore = [&](int64_t position) {
       return std::clamp<int64_t>(
-          llvm::divideCeilSigned(position - index.start, stride), 0,
-          steps.extents[loop]);
+          llvm::divideCeilSigned(position - index.start.getStatic(), stride), 0,
+          steps.extents[loop].getStatic());
     };
     int64_t skipped = countStepsBefore(begin);
     int64_t kept = countStepsBefore(begin + extent) - skipped;
@@ -106,7 +106,7 @@ static bool cropTo(const Temporary &temporary, const Axes &axes,
     clips.push_back(std::move(*steps));
   }
 
-  Access layout = Access::rowMajor(box.extents);
+  Access layout = Access::rowMajor(Sizes(ArrayRef(box.extents)));
   for (auto [stride, begin] : llvm::zip_equal(layout.strides, box.begins))
     layout.start -= stride * begin;
   for (auto [op, place] : llvm::zip_equal(accesses, *places))
@@ -130,7 +130,7 @@ static void eraseIfCopy(NestOp nest, Value tensor) {
 }
 
 bool topos::kernel::crop(const Temporary &temporary) {
-  if (temporary.size == 0 || temporary.loads.empty() ||
+  if (!temporary.isStatic() || temporary.size == 0 || temporary.loads.empty() ||
       llvm::any_of(temporary.loads, readsAllOnce))
     return false;
   SmallVector<AccessOpInterface> accesses = temporary.getAccesses();
@@ -138,10 +138,10 @@ bool topos::kernel::crop(const Temporary &temporary) {
   for (AccessOpInterface op : accesses)
     nests.insert(getNest(op));
   StoreOp last = temporary.stores.front();
-  Axes axes = Axes::rowMajor(last.getType().getShape());
+  Axes axes = Axes::rowMajor(temporary.shape);
   std::optional<Box> box = findReadBox(temporary.loads, axes);
-  if (!box || box->extents == axes.extents || llvm::any_of(nests, findRange) ||
-      failed(axes.splitLoops(accesses)))
+  if (!box || Sizes(ArrayRef(box->extents)) == axes.extents ||
+      llvm::any_of(nests, findRange) || failed(axes.splitLoops(accesses)))
     return false;
   bool isCropped = cropTo(temporary, axes, *box);
   llvm::for_each(nests, simplify);

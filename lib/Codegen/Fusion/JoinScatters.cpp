@@ -59,9 +59,10 @@ static NestOp join(NestOp earlier, NestOp later) {
   SmallVector<Value> stores, replaced;
   for (NestOp nest : {earlier, later}) {
     IRMapping mapping;
-    for (Operation &op : nest.getBody()->without_terminator())
-      if (auto reload = dyn_cast<ReloadOp>(builder.clone(op, mapping)))
-        reload.setIndex(reload.getIndex() + stores.size());
+    cloneBody(builder, nest, LoopMap::identity(nest.getExtents()), mapping);
+    for (ReloadOp reload : nest.getOps<ReloadOp>())
+      cast<ReloadOp>(mapping.lookup(reload.getOperation()))
+          .setIndex(reload.getIndex() + stores.size());
     for (StoreOp store : nest.getStores())
       stores.push_back(mapping.lookup(store.getResult()));
     llvm::append_range(replaced, nest.getResults());

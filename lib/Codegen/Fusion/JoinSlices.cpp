@@ -23,7 +23,7 @@ using namespace mlir;
 using namespace topos::kernel;
 
 /// How far each access of a nest moves from one slice to the next.
-using Steps = SmallVector<int64_t>;
+using Steps = Sizes;
 
 static bool writesSlice(NestOp nest) {
   return nest.getNumResults() == 1 && nest.getOrdered() == 0 &&
@@ -60,35 +60,35 @@ static std::optional<Steps> findSteps(NestOp nest, NestOp next) {
     twins.map(a.getResults(), b.getResults());
     if (auto op = dyn_cast<AccessOpInterface>(a)) {
       Access from = op.getAccess(), to = cast<AccessOpInterface>(b).getAccess();
-      if (from.strides != to.strides ||
-          llvm::SubOverflow(to.start, from.start, steps.emplace_back()))
+      if (from.strides != to.strides)
         return std::nullopt;
+      steps.push_back(to.start - from.start);
     }
   }
   return steps;
 }
 
-static int64_t getStoreStep(NestOp nest, NestOp next) {
+static Size getStoreStep(NestOp nest, NestOp next) {
   return next.getStore(0).getAccess().start -
          nest.getStore(0).getAccess().start;
 }
 
 /// Whether `count` slices like that of `nest`, `step` apart, never meet.
-static bool areDisjoint(NestOp nest, int64_t step, size_t count) {
+static bool areDisjoint(NestOp nest, const Size &step, size_t count) {
   Access all = nest.getStore(0).getAccess();
-  SmallVector<int64_t> extents(nest.getExtents());
+  Sizes extents = nest.getExtents();
   all.strides.push_back(step);
   extents.push_back(static_cast<int64_t>(count));
   return all.isInjective(extents);
 }
 
 /// Replaces `slices` with one nest at the last, which reads the same tensors.
-static void join(ArrayRef<NestOp> slices, ArrayRef<int64_t> steps) {
+static void join(ArrayRef<NestOp> slices, ArrayRef<Size> steps) {
   NestOp first = slices.front(), last = slices.back();
   // Stores go upwards, so that slices which abut become one longer loop.
-  int64_t direction = getStoreStep(first, last) < 0 ? -1 : 1;
+  int64_t direction = getStoreStep(first, last).estimate() < 0 ? -1 : 1;
   NestOp lowest = direction < 0 ? last : first;
-  SmallVector<int64_t> extents(first.getExtents());
+  Sizes extents = first.getExtents();
   extents.push_back(static_cast<int64_t>(slices.size()));
   LoopMap map = LoopMap::identity(extents);
   map.oldLoops.pop_back();
@@ -123,7 +123,7 @@ struct JoinSlicesPass : topos::impl::JoinSlicesPassBase<JoinSlicesPass> {
       if (!next || taken.contains(first))
         continue;
       std::optional<Steps> steps = findSteps(first, next);
-      int64_t storeStep = getStoreStep(first, next);
+      Size storeStep = getStoreStep(first, next);
       SmallVector<NestOp> slices = {first};
       for (; steps && next && findSteps(slices.back(), next) == steps &&
              areDisjoint(first, storeStep, slices.size() + 1);

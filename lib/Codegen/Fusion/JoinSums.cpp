@@ -45,13 +45,13 @@ static Value findTerm(NestOp nest) {
 }
 
 /// The parallel loops first, and then the others in the order of memory.
-static SmallVector<unsigned> orderLoops(const Access &target,
-                                        ArrayRef<int64_t> extents,
-                                        unsigned &numOrdered) {
+static SmallVector<unsigned>
+orderLoops(const Access &target, ArrayRef<Size> extents, unsigned &numOrdered) {
   auto order = llvm::to_vector(llvm::seq<unsigned>(extents.size()));
   auto rank = [&](unsigned loop) {
     return std::tuple(target.separates(loop, extents),
-                      std::abs(target.strides[loop]), extents[loop]);
+                      std::abs(target.strides[loop].estimate()),
+                      extents[loop].estimate());
   };
   llvm::stable_sort(order,
                     [&](unsigned a, unsigned b) { return rank(a) > rank(b); });
@@ -88,7 +88,7 @@ static void joinWithProducer(NestOp update) {
   if (!composition)
     return DECLINE(update, "the place of a term is not linear in its loops");
 
-  ArrayRef<int64_t> extents = composition->reader.extents;
+  ArrayRef<Size> extents = composition->reader.extents;
   Access target = composition->writer.apply(store.getAccess());
   unsigned numOrdered = 0;
   LoopMap sorted =
@@ -131,8 +131,8 @@ static void joinReductions(NestOp outer) {
   if (!term || !inner->hasOneUse() || !load->hasOneUse() || load.getOffset() ||
       inner->getBlock() != outer->getBlock() ||
       !isComplete(inner.getStore(0)) ||
-      countPoints(outer.getExtents()) !=
-          countPoints(inner.getExtents(), getParallelLoops(inner)) ||
+      multiply(outer.getExtents()) !=
+          multiply(inner.getExtents(), getParallelLoops(inner)) ||
       !canMoveReads(inner, outer, nullptr))
     return;
   // A start of +0 would turn a sum of -0 into +0, so the outer one has to as
@@ -156,7 +156,8 @@ static void joinReductions(NestOp outer) {
   reindex(outer, reader);
   reader = LoopMap::identity(outer.getExtents());
   for (LoopMap *map : {&reader, &writer}) {
-    llvm::append_range(map->extents, inner.getExtents().take_back(numOrdered));
+    llvm::append_range(map->extents,
+                       ArrayRef(inner.getExtents()).take_back(numOrdered));
     for (Access &loop : map->oldLoops)
       loop.strides.resize(map->extents.size());
   }

@@ -33,9 +33,9 @@ struct Side {
 
 /// A loop of the merged nest, as a piece of one loop of each side.
 struct CommonLoop {
-  int64_t extent;
+  Size extent;
   unsigned loop[2];
-  int64_t scale[2];
+  Size scale[2];
 };
 
 struct Alignment {
@@ -48,22 +48,24 @@ struct Alignment {
 } // namespace
 
 /// Cuts both sides' loops into pieces of equal stride and extent.
-static std::optional<SmallVector<CommonLoop>> refine(Side (&sides)[2]) {
+static std::optional<SmallVector<CommonLoop, 4>> refine(Side (&sides)[2]) {
   SmallVector<unsigned> loops[2] = {sides[0].access.getLoopsByStride(),
                                     sides[1].access.getLoopsByStride()};
   size_t next[2] = {0, 0};
-  int64_t scale[2] = {1, 1};
-  SmallVector<CommonLoop> common;
+  Size scale[2] = {1, 1};
+  SmallVector<CommonLoop, 4> common;
   while (next[0] < loops[0].size() && next[1] < loops[1].size()) {
     unsigned loop[2];
-    int64_t stride[2], left[2];
+    Size stride[2], left[2];
     for (int side : {0, 1}) {
       loop[side] = loops[side][next[side]];
       stride[side] = sides[side].access.strides[loop[side]] * scale[side];
-      left[side] = sides[side].nest.getExtents()[loop[side]] / scale[side];
+      left[side] =
+          sides[side].nest.getExtents()[loop[side]].getQuotient(scale[side]);
     }
-    int64_t extent = std::min(left[0], left[1]);
-    if (stride[0] != stride[1] || std::max(left[0], left[1]) % extent != 0)
+    bool isFirstLonger = left[0].divide(left[1]).has_value();
+    const Size &extent = left[isFirstLonger];
+    if (stride[0] != stride[1] || !(isFirstLonger || left[1].divide(left[0])))
       return std::nullopt;
     common.push_back({extent, {loop[0], loop[1]}, {scale[0], scale[1]}});
     for (int side : {0, 1}) {
@@ -87,7 +89,7 @@ static std::optional<Alignment> align(Side earlier, Side later) {
                       later.nest.getOrdered() != 0)))
     return std::nullopt;
   Side sides[2] = {earlier, later};
-  std::optional<SmallVector<CommonLoop>> common = refine(sides);
+  std::optional<SmallVector<CommonLoop, 4>> common = refine(sides);
   if (!common)
     return std::nullopt;
 
@@ -97,8 +99,9 @@ static std::optional<Alignment> align(Side earlier, Side later) {
   };
   auto orderOf = [&](int side) {
     return [&, side](const CommonLoop &a, const CommonLoop &b) {
-      return isOrdered(b, side) && std::pair(a.loop[side], b.scale[side]) <
-                                       std::pair(b.loop[side], a.scale[side]);
+      return isOrdered(b, side) &&
+             std::pair(a.loop[side], b.scale[side].estimate()) <
+                 std::pair(b.loop[side], a.scale[side].estimate());
     };
   };
   int owner = later.nest.getOrdered() != 0;
@@ -113,13 +116,13 @@ static std::optional<Alignment> align(Side earlier, Side later) {
     return isOrdered(piece, owner);
   });
 
-  SmallVector<int64_t> extents;
+  Sizes extents;
   for (const CommonLoop &piece : *common)
     extents.push_back(piece.extent);
   if (isEpilogue) {
     numOrdered = earlier.nest.getOrdered();
-    llvm::append_range(extents,
-                       earlier.nest.getExtents().take_back(numOrdered));
+    llvm::append_range(
+        extents, ArrayRef(earlier.nest.getExtents()).take_back(numOrdered));
   }
   LoopMap maps[2] = {LoopMap(earlier.nest.getNumLoops(), extents),
                      LoopMap(later.nest.getNumLoops(), extents)};
@@ -183,7 +186,7 @@ static bool transposesResults(NestOp nest) {
 /// Otherwise one of them would become a scatter.
 static bool storesAgree(NestOp earlier, NestOp later,
                         const Alignment &alignment) {
-  ArrayRef<int64_t> extents = alignment.maps.reader.extents;
+  ArrayRef<Size> extents = alignment.maps.reader.extents;
   LoopSet candidates = firstLoops(
       extents.size() - (alignment.isEpilogue ? alignment.numOrdered : 0));
   LoopSet first =
@@ -275,7 +278,9 @@ static bool canHoist(NestOp earlier, NestOp later) {
     if (!isMemoryEffectFree(op))
       return false;
   auto isCrossed = [&](Operation *op) { return isBetween(op, earlier, later); };
-  bool available = true;
+  bool available = llvm::none_of(later.getSymbols(), [&](Value symbol) {
+    return symbol.getDefiningOp() && isCrossed(symbol.getDefiningOp());
+  });
   visitUsedValuesDefinedAbove(later.getRegion(), [&](OpOperand *use) {
     if (isa<StoreOp>(use->getOwner()) && isa<TensorType>(use->get().getType()))
       return;
@@ -325,8 +330,7 @@ static NestOp merge(NestOp earlier, NestOp later, const Alignment &alignment,
       bool isFresh =
           nest == earlier && old.getTensor().getDefiningOp<tensor::EmptyOp>();
       if (!isFresh && isComplete(old))
-        store.getTensorMutable().assign(tensor::EmptyOp::create(
-            builder, loc, store.getType(), ValueRange()));
+        store.getTensorMutable().assign(createEmptyLike(builder, loc, old));
       replaced.push_back(result);
       stores.push_back(store);
     }

@@ -20,7 +20,7 @@ static std::optional<int64_t> findSeamlessPitch(LoadOp load, int64_t pitch) {
   if (nest.getNumParallel() < 2)
     return std::nullopt;
   unsigned columns = nest.getNumParallel() - 1, rows = columns - 1;
-  int64_t length = nest.getExtents()[columns];
+  int64_t length = nest.getExtents()[columns].getStatic();
   for (auto op : nest.getOps<AccessOpInterface>()) {
     Access access = op.getAccess();
     if (op == load
@@ -34,13 +34,14 @@ static std::optional<int64_t> findSeamlessPitch(LoadOp load, int64_t pitch) {
 std::optional<int64_t> kernel::overlapBorders(StoreOp store) {
   std::optional<Temporary> pad = Temporary::find(store);
   SmallVector<unsigned> loops = store.getAccess().getLoopsByStride();
-  if (!pad || pad->stores.size() != 2 || pad->loads.empty() || loops.size() < 2)
+  if (!pad || !pad->isStatic() || pad->stores.size() != 2 ||
+      pad->loads.empty() || loops.size() < 2)
     return std::nullopt;
   LoadOp busiest = *llvm::max_element(pad->loads, [](LoadOp x, LoadOp y) {
     return countPoints(getNest(x).getExtents()) <
            countPoints(getNest(y).getExtents());
   });
-  int64_t pitch = store.getStrides()[loops[1]];
+  int64_t pitch = store.getStrides()[loops[1]].getStatic();
   std::optional<int64_t> wanted = findSeamlessPitch(busiest, pitch);
   if (!wanted || *wanted >= pitch)
     return std::nullopt;
@@ -48,14 +49,14 @@ std::optional<int64_t> kernel::overlapBorders(StoreOp store) {
   // The fill is the same everywhere, and need not follow.
   pad->stores = {store};
   SmallVector<AccessOpInterface> accesses = pad->getAccesses();
-  int64_t rows = pad->size / pitch, shared = pitch - *wanted;
+  int64_t rows = pad->size.getStatic() / pitch, shared = pitch - *wanted;
   std::optional<SmallVector<LoopMap, 0>> places =
       Axes::rowMajor({rows, pitch}).locate(accesses);
   if (!places)
     return std::nullopt;
   const LoopMap &written = places->front();
   auto [first, last] = written.oldLoops.back().getBounds(written.extents);
-  if (first < shared || last >= pitch - shared)
+  if (isLess(first, shared) || isAtMost(pitch - shared, last))
     return std::nullopt;
 
   for (auto [op, place] : llvm::zip_equal(accesses, *places))

@@ -49,7 +49,7 @@ static LoadOp findPairable(Value factor) {
   if (auto widened = factor.getDefiningOp<arith::ExtFOp>())
     factor = widened.getIn();
   auto load = factor.getDefiningOp<LoadOp>();
-  if (!load || load.getOffset() || countBytes(load.getTensor()) == 0 ||
+  if (!load || load.getOffset() || !hasStaticShape(load.getTensor()) ||
       load.getType().isF16() || !holdsBf16(load))
     return nullptr;
   int64_t reads = countPoints(getNest(load).getExtents());
@@ -63,20 +63,22 @@ static LoadOp findPairable(Value factor) {
 /// the half. The copy has its tensor's order, less that axis of two.
 static std::optional<Access> locatePairs(LoadOp load, const LoopMap &halves) {
   Access access = halves.apply(load.getAccess());
-  int64_t apart = access.strides.pop_back_val();
-  ArrayRef<int64_t> extents = ArrayRef(halves.extents).drop_back();
+  int64_t apart = access.strides.pop_back_val().getStatic();
+  ArrayRef<Size> extents = ArrayRef(halves.extents).drop_back();
   if (apart <= 0 || load.getTensor().getType().getNumElements() % (2 * apart))
     return std::nullopt;
   Access within = access, pairs = access;
-  auto divide = [&](int64_t &rest, int64_t &paired) {
-    paired = (rest / (2 * apart) * apart) + (rest % (2 * apart));
-    rest %= 2 * apart;
+  auto divide = [&](Size &rest, Size &paired) {
+    Size whole = rest.getQuotient(2 * apart);
+    rest -= whole * (2 * apart);
+    paired = (whole * apart) + rest;
   };
   divide(within.start, pairs.start);
   for (auto [rest, paired] : llvm::zip_equal(within.strides, pairs.strides))
     divide(rest, paired);
   auto [least, greatest] = within.getBounds(extents);
-  return least >= 0 && greatest < apart ? std::optional(pairs) : std::nullopt;
+  return isAtMost(0, least) && isLess(greatest, apart) ? std::optional(pairs)
+                                                       : std::nullopt;
 }
 
 /// Computes a cheap producer, such as a cast, in `copy`.
@@ -118,7 +120,8 @@ public:
     std::optional<Contraction> contraction =
         Contraction::match(nest, Variance(nest));
     if (!contraction || !contraction->sum.getType().isF32() ||
-        findRange(nest) || isa<LaunchOp>(nest->getParentOp()))
+        !isStatic(nest) || findRange(nest) ||
+        isa<LaunchOp>(nest->getParentOp()))
       return;
     LoadOp loads[] = {findPairable(contraction->factors[0]),
                       findPairable(contraction->factors[1])};
@@ -134,10 +137,11 @@ public:
 private:
   bool pairAlong(NestOp nest, unsigned loop, Operation *product,
                  ArrayRef<LoadOp> loads) {
-    if (nest.getExtents()[loop] % 2 != 0)
+    std::optional<Size> pairs = nest.getExtents()[loop].divide(2);
+    if (!pairs)
       return false;
     LoopMap halved = LoopMap::identity(nest.getExtents());
-    halved.extents[loop] /= 2;
+    halved.extents[loop] = *pairs;
     halved.oldLoops[loop].strides[loop] = 2;
     LoopMap halves = halved;
     halves.extents.push_back(2);
@@ -150,7 +154,7 @@ private:
 
     SmallVector<Value, 2> copied;
     for (LoadOp load : loads) {
-      int64_t apart = load.getStrides()[loop];
+      int64_t apart = load.getStrides()[loop].getStatic();
       Value &copy = copies[{nest->getBlock(), load.getTensor(), apart}];
       if (!copy)
         copy = copyToPairs(nest, load.getTensor(), apart);

@@ -21,10 +21,6 @@ using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
 
-static int64_t countElements(Value tensor) {
-  return cast<ShapedType>(tensor.getType()).getNumElements();
-}
-
 /// Has `readers` read copies of `nests`, which go before the first of them.
 /// Both are in program order.
 static void recompute(ArrayRef<NestOp> nests, ArrayRef<NestOp> readers) {
@@ -83,7 +79,7 @@ private:
         loads, [&](LoadOp load) { return wide.contains(load.getTensor()); });
     if (read == loads.end())
       return false;
-    int64_t size = countElements((*read).getTensor());
+    std::optional<Size> size = countElements((*read).getTensor());
     if (isPointwise(nest) && countElements(nest.getResult(0)) == size)
       wide.insert(nest.getResult(0));
     // A mask for dropout, or a bias, is made from next to nothing.

@@ -32,14 +32,16 @@ static std::optional<Access> getPerTrip(Value index, scf::ForOp loop,
                                         NestOp nest) {
   Access access = Access::zero(1);
   bool isLinear = true;
-  auto addTrip = [&](Value term, int64_t scale) {
-    isLinear &= term == loop.getInductionVar() && llvm::isInt<48>(scale);
+  auto addTrip = [&](Value term, const Size &scale) {
+    isLinear &=
+        term == loop.getInductionVar() && llvm::isInt<48>(scale.getStatic());
     access.strides[0] += isLinear ? scale : 0;
   };
   if (index)
-    addLinear(access, index, 1, nest.getBody(), [&](Value term, int64_t scale) {
-      addLinear(access, term, scale, loop.getBody(), addTrip);
-    });
+    addLinear(access, index, 1, nest.getBody(),
+              [&](Value term, const Size &scale) {
+                addLinear(access, term, scale, loop.getBody(), addTrip);
+              });
   return isLinear ? std::optional(access) : std::nullopt;
 }
 
@@ -53,7 +55,7 @@ struct Sum {
   LoadOp total;
   TypedAttr zero;
   /// The loads of tensors that exist after the loop, and how they move.
-  SmallVector<std::pair<LoadOp, Access>> outerLoads;
+  SmallVector<std::pair<LoadOp, Access>, 0> outerLoads;
   /// The loads of tensors that a trip makes.
   SmallVector<LoadOp> innerLoads;
 };
@@ -64,7 +66,7 @@ public:
       : loop(loop), trips(trips), builder(loop) {}
 
   void run(Numerics numerics) {
-    SmallVector<Sum> sums;
+    SmallVector<Sum, 0> sums;
     for (unsigned position : llvm::seq(loop.getNumResults()))
       if (std::optional<Sum> sum = match(position);
           sum && mayReorderReductions(sum->nest, numerics))
@@ -97,8 +99,9 @@ private:
     Value next = loop.getYieldedValues()[position];
     auto nest = next.getDefiningOp<NestOp>();
     TypedAttr zero = getZeroFill(loop.getInitArgs()[position]);
-    if (!nest || nest->getParentOp() != loop || nest.getNumResults() != 1 ||
-        !next.hasOneUse() || !carried.hasOneUse() || !zero)
+    if (!nest || !isStatic(nest) || nest->getParentOp() != loop ||
+        nest.getNumResults() != 1 || !next.hasOneUse() ||
+        !carried.hasOneUse() || !zero)
       return std::nullopt;
 
     StoreOp store = nest.getStore(0);
@@ -150,7 +153,7 @@ private:
           return false;
         sum.outerLoads.emplace_back(load, *perTrip);
       } else {
-        isAvailable &= !load.getOffset() && countBytes(load.getTensor()) != 0;
+        isAvailable &= !load.getOffset() && hasStaticShape(load.getTensor());
         sum.innerLoads.push_back(load);
       }
     }
@@ -191,7 +194,7 @@ private:
     int64_t size = cast<ShapedType>(tensor.getType()).getNumElements();
     OpBuilder::InsertionGuard guard(builder);
     builder.setInsertionPointAfterValue(tensor);
-    NestOp copy = startNest(builder, loc, size, 0);
+    NestOp copy = startNest(builder, loc, {size}, 0);
     Access flat = Access::loop(0, 1);
     Value slot = arith::MulIOp::create(
         builder, loc, loop.getInductionVar(),
@@ -234,7 +237,7 @@ private:
     NestOp nest = sum.nest;
     Location loc = nest.getLoc();
     unsigned tripLoop = nest.getNumParallel();
-    SmallVector<int64_t> extents(nest.getExtents());
+    Sizes extents = nest.getExtents();
     extents.insert(extents.begin() + tripLoop, trips);
     LoopMap map(nest.getNumLoops(), extents);
     for (unsigned old : llvm::seq(nest.getNumLoops()))

@@ -8,9 +8,10 @@ using namespace mlir;
 using namespace topos::kernel;
 
 std::optional<Temporary> Temporary::find(StoreOp last) {
-  if (!last.getType().hasStaticShape())
+  std::optional<Sizes> shape = findShape(last);
+  if (!shape)
     return std::nullopt;
-  Temporary temporary{last.getType().getNumElements(), {}, {}};
+  Temporary temporary{*shape, multiply(*shape), {}, {}};
   for (StoreOp store = last;;) {
     if (store.getOffset())
       return std::nullopt;
@@ -38,8 +39,15 @@ SmallVector<AccessOpInterface> Temporary::getAccesses() const {
   return accesses;
 }
 
-Axes Axes::rowMajor(ArrayRef<int64_t> extents) {
-  Axes axes{llvm::to_vector(extents), Access::rowMajor(extents)};
+bool Temporary::isStatic() const {
+  return hasStaticShape(stores.front()->getResult(0)) &&
+         llvm::all_of(getAccesses(), [](AccessOpInterface op) {
+           return topos::kernel::isStatic(getNest(op));
+         });
+}
+
+Axes Axes::rowMajor(ArrayRef<Size> extents) {
+  Axes axes{Sizes(extents), Access::rowMajor(extents)};
   // An axis of one element would have its neighbour's stride.
   for (auto [stride, extent] : llvm::zip_equal(axes.layout.strides, extents))
     if (extent == 1)

@@ -15,8 +15,11 @@ struct Temporary {
 
   /// The stores, and then the loads.
   llvm::SmallVector<AccessOpInterface> getAccesses() const;
+  /// Whether its shape is, and all the nests that use it are.
+  bool isStatic() const;
 
-  int64_t size;
+  Sizes shape;
+  Size size;
   /// The last comes first.
   llvm::SmallVector<StoreOp, 2> stores;
   llvm::SmallVector<LoadOp> loads;
@@ -24,7 +27,7 @@ struct Temporary {
 
 /// Axes that a tensor's positions may be seen as.
 struct Axes {
-  static Axes rowMajor(llvm::ArrayRef<int64_t> extents);
+  static Axes rowMajor(llvm::ArrayRef<Size> extents);
 
   std::optional<Composition> compose(AccessOpInterface op) const;
   /// Splits the loops around `ops` until none crosses from one axis into
@@ -34,7 +37,7 @@ struct Axes {
   std::optional<llvm::SmallVector<LoopMap, 0>>
   locate(llvm::ArrayRef<AccessOpInterface> ops) const;
 
-  llvm::SmallVector<int64_t> extents;
+  Sizes extents;
   Access layout;
 };
 

@@ -23,7 +23,7 @@ using namespace topos::kernel;
 namespace {
 /// The positions that `access` reaches over `extents`.
 struct Box {
-  SmallVector<int64_t> extents;
+  Sizes extents;
   Access access;
 };
 } // namespace
@@ -31,18 +31,18 @@ struct Box {
 /// What `store` leaves of `size` positions: the runs before its first element
 /// and behind its last, and for each loop those between two steps. Fails unless
 /// it writes long rows, in order.
-static FailureOr<SmallVector<Box>> findGaps(StoreOp store, int64_t size) {
-  ArrayRef<int64_t> extents = getNest(store).getExtents();
+static FailureOr<SmallVector<Box, 0>> findGaps(StoreOp store, int64_t size) {
+  SmallVector<int64_t> extents = getStatic(getNest(store).getExtents());
   Access access = store.getAccess();
   SmallVector<unsigned> loops = access.getLoopsByStride();
   if (loops.empty() || access.strides[loops.front()] != 1 ||
       extents[loops.front()] < cost::kMinTrimmedRow)
     return failure();
 
-  SmallVector<Box> gaps = {{{access.start}, {{1}}}};
+  SmallVector<Box, 0> gaps = {{{access.start}, {{1}}}};
   int64_t span = extents[loops.front()];
   for (size_t level = 1; level < loops.size(); ++level) {
-    int64_t stride = access.strides[loops[level]];
+    int64_t stride = access.strides[loops[level]].getStatic();
     if (stride < span)
       return failure();
     Box between{{stride - span}, {{1}, access.start + span}};
@@ -53,7 +53,7 @@ static FailureOr<SmallVector<Box>> findGaps(StoreOp store, int64_t size) {
     gaps.push_back(between);
     span += stride * (extents[loops[level]] - 1);
   }
-  int64_t end = access.start + span;
+  Size end = access.start + span;
   gaps.push_back({{size - end}, {{1}, end}});
   llvm::erase_if(gaps,
                  [](Box &gap) { return llvm::is_contained(gap.extents, 0); });
@@ -69,7 +69,8 @@ static void trim(NestOp fill, const Target &target) {
       getNest(store)->getBlock() != fill->getBlock())
     return;
   NestOp writer = getNest(store);
-  if (findRange(writer) || !writer.getOps<ReloadOp>().empty())
+  if (!isStatic(fill) || !isStatic(writer) || findRange(writer) ||
+      !writer.getOps<ReloadOp>().empty())
     return;
   int64_t size = store.getType().getNumElements();
   if (std::optional<int64_t> used = overlapBorders(store)) {
@@ -77,7 +78,7 @@ static void trim(NestOp fill, const Target &target) {
     ++numOverlapped;
     size = *used;
   }
-  FailureOr<SmallVector<Box>> gaps = findGaps(store, size);
+  FailureOr<SmallVector<Box, 0>> gaps = findGaps(store, size);
   if (failed(gaps) ||
       2 * countPoints(writer.getExtents(), store.getAccess().getLoops()) < size)
     return DECLINE(fill, "too little is overwritten, or in too short rows");

@@ -3,6 +3,8 @@
 #ifndef TOPOS_LIB_CODEGEN_IR_ACCESS_H
 #define TOPOS_LIB_CODEGEN_IR_ACCESS_H
 
+#include "Codegen/IR/Size.h"
+
 #include "mlir/Support/LLVM.h"
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/SmallVector.h"
@@ -20,31 +22,32 @@ inline LoopSet firstLoops(unsigned count) { return loopBit(count) - 1; }
 
 /// `start + Σ strides[i] · loop i`.
 struct Access {
-  llvm::SmallVector<int64_t, 6> strides;
-  int64_t start = 0;
+  Sizes strides;
+  Size start = 0;
 
   static Access zero(unsigned numLoops);
   static Access loop(unsigned loop, unsigned numLoops);
-  static Access rowMajor(llvm::ArrayRef<int64_t> extents);
+  static Access rowMajor(llvm::ArrayRef<Size> extents);
 
   /// Adds `scale · other`.
-  void add(const Access &other, int64_t scale = 1);
+  void add(const Access &other, const Size &scale = 1);
   /// The loops with a stride.
   LoopSet getLoops() const;
   /// Those loops, from the smallest stride to the largest.
   llvm::SmallVector<unsigned> getLoopsByStride() const;
-  /// The least and the greatest value over `extents`.
-  std::pair<int64_t, int64_t> getBounds(llvm::ArrayRef<int64_t> extents) const;
+  /// The least and the greatest value over `extents`. They may be too wide
+  /// where a stride has terms of both signs.
+  std::pair<Size, Size> getBounds(llvm::ArrayRef<Size> extents) const;
   /// How many positions this reaches, if they are 0, 1, 2 and so on with none
   /// reached along two loops.
-  std::optional<int64_t> getDenseSize(llvm::ArrayRef<int64_t> extents) const;
+  std::optional<Size> getDenseSize(llvm::ArrayRef<Size> extents) const;
 
   /// Whether no two points reach the same position. May miss some that do not.
-  bool isInjective(llvm::ArrayRef<int64_t> extents) const;
+  bool isInjective(llvm::ArrayRef<Size> extents) const;
 
   /// Whether points that differ in `loop` always reach different positions.
   /// It may say no where they do.
-  bool separates(unsigned loop, llvm::ArrayRef<int64_t> extents) const;
+  bool separates(unsigned loop, llvm::ArrayRef<Size> extents) const;
 
   bool operator==(const Access &other) const {
     return start == other.start && strides == other.strides;
@@ -55,18 +58,18 @@ struct Access {
 /// A change of variables: each old loop as a function of the new ones.
 struct LoopMap {
   /// Maps `numOld` loops to zero, in a space of `extents`.
-  LoopMap(unsigned numOld, llvm::ArrayRef<int64_t> extents);
-  static LoopMap identity(llvm::ArrayRef<int64_t> extents);
+  LoopMap(unsigned numOld, llvm::ArrayRef<Size> extents);
+  static LoopMap identity(llvm::ArrayRef<Size> extents);
   /// New loop i is old loop `order[i]`. Loops that are left out stay at zero.
-  static LoopMap select(llvm::ArrayRef<int64_t> extents,
+  static LoopMap select(llvm::ArrayRef<Size> extents,
                         llvm::ArrayRef<unsigned> order);
 
   Access apply(const Access &access) const;
   /// Splits new loop `loop` in two, with the inner one at `loop + 1`.
-  void split(unsigned loop, int64_t innerExtent);
+  void split(unsigned loop, const Size &innerExtent);
 
-  llvm::SmallVector<Access> oldLoops;
-  llvm::SmallVector<int64_t> extents;
+  llvm::SmallVector<Access, 4> oldLoops;
+  Sizes extents;
 };
 
 /// Says which iteration of a writer made each element that a reader reads.
@@ -80,13 +83,18 @@ struct Composition {
 /// Composes `read` with the inverse of the dense `write`. Fails where that is
 /// not linear, as for a window that straddles two rows.
 std::optional<Composition> compose(const Access &read,
-                                   llvm::ArrayRef<int64_t> readerExtents,
+                                   llvm::ArrayRef<Size> readerExtents,
                                    const Access &write,
-                                   llvm::ArrayRef<int64_t> writerExtents);
+                                   llvm::ArrayRef<Size> writerExtents);
 
 /// The number of points in the given loops.
-int64_t countPoints(llvm::ArrayRef<int64_t> extents,
-                    LoopSet loops = ~LoopSet{});
+Size multiply(llvm::ArrayRef<Size> extents, LoopSet loops = ~LoopSet{});
+
+/// An estimate of that, which is exact if it is static and does not overflow.
+int64_t countPoints(llvm::ArrayRef<Size> extents, LoopSet loops = ~LoopSet{});
+
+/// The loops whose extents are not static.
+LoopSet getDynamicLoops(llvm::ArrayRef<Size> extents);
 
 } // namespace topos::kernel
 

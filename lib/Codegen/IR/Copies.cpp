@@ -21,8 +21,16 @@ int64_t kernel::countReadBytes(LoadOp load) {
 }
 
 bool kernel::isCopyable(LoadOp load) {
-  return load && !load.getOffset() &&
-         countReadBytes(load) <= countBytes(load.getTensor());
+  if (!load || load.getOffset() ||
+      countReadBytes(load) > countBytes(load.getTensor()))
+    return false;
+  // No check bounds a load whose nest is empty, and the copy may not be empty.
+  Sizes extents = getNest(load).getExtents();
+  if (!(getDynamicLoops(extents) & ~load.getAccess().getLoops()))
+    return true;
+  auto [least, greatest] = load.getAccess().getBounds(extents);
+  std::optional<Size> size = countElements(load.getTensor());
+  return size && isAtMost(0, least) && isLess(greatest, *size);
 }
 
 SmallVector<unsigned> kernel::orderWithLast(const Access &access,
@@ -36,22 +44,21 @@ SmallVector<unsigned> kernel::orderWithLast(const Access &access,
 /// The access of `nest` to a tensor that is row-major in the loops of `order`.
 static Access getDenseAccess(NestOp nest, ArrayRef<unsigned> order) {
   Access access = Access::zero(nest.getNumLoops());
-  int64_t stride = 1;
+  Size stride = 1;
   for (unsigned loop : llvm::reverse(order))
     access.strides[loop] =
         std::exchange(stride, stride * nest.getExtents()[loop]);
   return access;
 }
 
-/// Copies `source` to a new tensor of `shape`. `from` and `to` are accesses of
-/// `user`, whose `loops` the copy has.
+/// Copies `source` to a new tensor of `type` and `shape`. `from` and `to` are
+/// accesses of `user`, whose `loops` the copy has.
 static Value createCopy(OpBuilder &builder, NestOp user, const LoopMap &loops,
                         Value source, const Access &from, const Access &to,
-                        ArrayRef<int64_t> shape) {
+                        Type type, ArrayRef<Size> shape) {
   OpBuilder::InsertionGuard guard(builder);
   Location loc = user.getLoc();
-  Value empty = tensor::EmptyOp::create(builder, loc, shape,
-                                        getElementTypeOrSelf(source));
+  Value empty = createEmpty(builder, loc, type, shape);
   NestOp nest = startNest(builder, loc, loops.extents, 0);
   Value element = createLoad(builder, loc, source, loops.apply(from));
   return finishNest(nest,
@@ -64,8 +71,9 @@ Value kernel::readFromCopy(OpBuilder &builder, LoadOp load, Value source,
   NestOp reader = getNest(load);
   LoopMap loops = LoopMap::select(reader.getExtents(), order);
   Access dense = getDenseAccess(reader, order);
-  Value copy = createCopy(builder, reader, loops, source, load.getAccess(),
-                          dense, loops.extents);
+  Value copy =
+      createCopy(builder, reader, loops, source, load.getAccess(), dense,
+                 getTensorType(loops.extents, load.getType()), loops.extents);
   load.getTensorMutable().assign(copy);
   load.setAccess(dense);
   return copy;
@@ -77,9 +85,9 @@ void kernel::writeThroughCopy(StoreOp store, ArrayRef<unsigned> order) {
   auto uses = llvm::to_vector(llvm::make_pointer_range(result.getUses()));
   Access dense = getDenseAccess(writer, order);
   OpBuilder builder(writer->getNextNode());
-  Value copy =
-      createCopy(builder, writer, LoopMap::select(writer.getExtents(), order),
-                 result, dense, store.getAccess(), store.getType().getShape());
+  Value copy = createCopy(
+      builder, writer, LoopMap::select(writer.getExtents(), order), result,
+      dense, store.getAccess(), store.getType(), findShape(store).value());
   store.setAccess(dense);
   for (OpOperand *use : uses)
     use->set(copy);
@@ -99,9 +107,12 @@ std::optional<Repetition> Repetition::find(Value value) {
     repeater = launch;
     parent = launch->getParentOp();
   }
-  for (; isa<scf::ForOp>(parent) &&
-         cast<scf::ForOp>(parent).isDefinedOutsideOfLoop(tensor);
-       parent = parent->getParentOp())
+  auto repeats = [&](scf::ForOp loop) {
+    auto isOutside = [&](Value x) { return loop.isDefinedOutsideOfLoop(x); };
+    return loop && isOutside(tensor) &&
+           llvm::all_of(getNest(load).getSymbols(), isOutside);
+  };
+  for (; repeats(dyn_cast<scf::ForOp>(parent)); parent = parent->getParentOp())
     repeater = parent;
   if (!repeater)
     return std::nullopt;

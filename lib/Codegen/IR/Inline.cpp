@@ -134,14 +134,14 @@ bool kernel::canMoveReads(NestOp source, NestOp target,
 static bool isShiftable(NestOp producer) {
   return producer.getNumLoops() <= 1 && producer.getOps<IndexOp>().empty() &&
          llvm::all_of(producer.getOps<LoadOp>(), [](LoadOp load) {
-           return llvm::all_of(load.getStrides(), [](int64_t stride) {
+           return llvm::all_of(load.getStrides(), [](const Size &stride) {
              return stride == 0 || stride == 1;
            });
          });
 }
 
 static std::optional<Composition> composeWith(NestOp producer, LoadOp load) {
-  ArrayRef<int64_t> extents = getNest(load).getExtents();
+  Sizes extents = getNest(load).getExtents();
   if (!load.getOffset())
     return compose(load.getAccess(), extents, producer.getStore(0).getAccess(),
                    producer.getExtents());
@@ -186,15 +186,14 @@ void kernel::inlineProducer(NestOp producer, LoadOp load) {
 
 SmallVector<LoadOp> kernel::getDistinctLoads(Value tensor) {
   SmallVector<LoadOp> loads;
-  llvm::DenseMap<std::tuple<Block *, Attribute, Attribute, Value>, size_t> seen;
+  llvm::DenseMap<std::tuple<Block *, Attribute, Value>, size_t> seen;
   for (Operation *user : llvm::to_vector(tensor.getUsers())) {
     auto load = dyn_cast<LoadOp>(user);
     if (!load)
       continue;
-    auto [entry, isNew] =
-        seen.try_emplace({load->getBlock(), load.getStridesAttr(),
-                          load.getStartAttr(), load.getOffset()},
-                         loads.size());
+    auto [entry, isNew] = seen.try_emplace(
+        {load->getBlock(), load.getCoefficients(), load.getOffset()},
+        loads.size());
     if (isNew) {
       loads.push_back(load);
       continue;

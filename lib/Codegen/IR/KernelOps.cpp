@@ -63,10 +63,32 @@ int64_t kernel::getStorageBytes(Type elementType) {
 
 LogicalResult kernel::verifyAccess(Operation *op) {
   auto nest = dyn_cast_or_null<NestOp>(op->getParentOp());
-  if (nest && cast<AccessOpInterface>(op).getAccess().strides.size() !=
-                  nest.getNumLoops())
+  SizesAttr coefficients = cast<AccessOpInterface>(op).getCoefficients();
+  if (nest && coefficients.getConstants().size() != nest.getNumLoops() + 1)
     return op->emitOpError("needs one stride per loop");
+  if (nest && coefficients.countSymbols() > nest.getSymbols().size())
+    return op->emitOpError("has a symbol that its nest lacks");
   return success();
+}
+
+Access kernel::readAccess(Operation *nest, SizesAttr coefficients) {
+  Access access{coefficients.decode(cast<NestOp>(nest).getSymbols())};
+  access.start = access.strides.pop_back_val();
+  return access;
+}
+
+SizesAttr kernel::writeAccess(Operation *nest, const Access &access) {
+  Sizes coefficients = access.strides;
+  coefficients.push_back(access.start);
+  return cast<NestOp>(nest).encode(coefficients);
+}
+
+SizesAttr NestOp::encode(ArrayRef<Size> sizes) {
+  SmallVector<Value> symbols(getSymbols());
+  SizesAttr encoded = SizesAttr::encode(getContext(), sizes, symbols);
+  if (symbols.size() != getSymbols().size())
+    getSymbolsMutable().assign(symbols);
+  return encoded;
 }
 
 StoreOp NestOp::getStore(unsigned index) {
@@ -81,8 +103,12 @@ SmallVector<StoreOp, 4> NestOp::getStores() {
 }
 
 LogicalResult NestOp::verifyRegions() {
+  auto isExtent = [](const Size &size) {
+    return size != 0 && size == size.getPositivePart();
+  };
   if (getOrdered() > getNumLoops() || getNumLoops() >= 64 ||
-      llvm::any_of(getExtents(), [](int64_t extent) { return extent < 1; }))
+      getSpace().countSymbols() > getSymbols().size() ||
+      !llvm::all_of(getExtents(), isExtent))
     return emitOpError("has an invalid loop space");
   auto yield = dyn_cast<YieldOp>(getBody()->back());
   if (!yield || !llvm::equal(yield.getOperandTypes(), getResultTypes()) ||

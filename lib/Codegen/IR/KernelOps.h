@@ -4,6 +4,7 @@
 #define TOPOS_LIB_CODEGEN_IR_KERNELOPS_H
 
 #include "Codegen/IR/Access.h"
+#include "Codegen/IR/SizesAttr.h"
 #include "topos/Support/AttributeNames.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
@@ -18,7 +19,11 @@
 
 namespace topos::kernel {
 
+/// Convert between an access and the coefficients of an op in `nest`.
+Access readAccess(mlir::Operation *nest, SizesAttr coefficients);
+SizesAttr writeAccess(mlir::Operation *nest, const Access &access);
 mlir::LogicalResult verifyAccess(mlir::Operation *op);
+
 void registerBufferizationModels(mlir::DialectRegistry &registry);
 
 /// On an op that did not become a nest: why not.

@@ -23,6 +23,13 @@ def Kernel_Dialect : Dialect {
 
 include "Schedules.td"
 
+def Kernel_SizesAttr
+    : Attr<CPred<"::llvm::isa<::topos::kernel::SizesAttr>($_self)">, "sizes"> {
+  let storageType = "::topos::kernel::SizesAttr";
+  let returnType = storageType;
+  let convertFromStorage = "$_self";
+}
+
 class Kernel_Op<string mnemonic, list<Trait> traits = []>
     : Op<Kernel_Dialect, mnemonic, traits>;
 
@@ -30,16 +37,22 @@ def Kernel_AccessOpInterface : OpInterface<"AccessOpInterface"> {
   let cppNamespace = "::topos::kernel";
   let description = "An op that holds a linear function of its nest's loops.";
   let methods = [
-    InterfaceMethod<"", "::topos::kernel::Access", "getAccess", (ins), "", [{
-      return {::llvm::to_vector<6>($_op.getStrides()),
-              static_cast<int64_t>($_op.getStart())};
-    }]>,
-    InterfaceMethod<"", "void", "setAccess",
-                    (ins "const ::topos::kernel::Access &":$access), "", [{
-      $_op.setStrides(access.strides);
-      $_op.setStart(access.start);
-    }]>,
+    InterfaceMethod<"The strides, and then the start.",
+                    "::topos::kernel::SizesAttr", "getCoefficients">,
+    InterfaceMethod<"", "void", "setCoefficientsAttr",
+                    (ins "::topos::kernel::SizesAttr":$coefficients)>,
   ];
+  let extraSharedClassDeclaration = [{
+    ::topos::kernel::Access getAccess() {
+      return ::topos::kernel::readAccess($_op->getParentOp(),
+                                         $_op.getCoefficients());
+    }
+    void setAccess(const ::topos::kernel::Access &access) {
+      $_op.setCoefficientsAttr(
+          ::topos::kernel::writeAccess($_op->getParentOp(), access));
+    }
+    ::topos::kernel::Sizes getStrides() { return getAccess().strides; }
+  }];
   let verify = [{ return ::topos::kernel::verifyAccess($_op); }];
 }
 
@@ -61,10 +74,9 @@ def Kernel_MemoryOpInterface
 class Kernel_AccessOp<string mnemonic, list<Trait> traits = []>
     : Kernel_Op<mnemonic,
                 traits # [HasParent<"NestOp">, Kernel_AccessOpInterface]> {
-  dag access = (ins DenseI64ArrayAttr:$strides,
-                    DefaultValuedAttr<I64Attr, "0">:$start);
+  dag access = (ins Kernel_SizesAttr:$coefficients);
   dag marks = (ins UnitAttr:$prefetched, UnitAttr:$transposed);
-  string position = "$strides (`+` $start^)? (`at` $offset^)? "
+  string position = "custom<Access>($coefficients) (`at` $offset^)? "
                     "(`prefetched` $prefetched^)? (`transposed` $transposed^)?";
 }
 
@@ -77,7 +89,7 @@ class ElementOf<string tensor, string element>
 //===----------------------------------------------------------------------===//
 
 def Kernel_NestOp : Kernel_Op<"nest", [Pure, NoRegionArguments, SingleBlock]> {
-  let summary = "Runs scalar code at every point of a static loop space";
+  let summary = "Runs scalar code at every point of a loop space";
   let description = [{
     The last `ordered` loops run in lexicographic order. The others are
     parallel: their iterations touch different elements of every result. The
@@ -94,12 +106,16 @@ def Kernel_NestOp : Kernel_Op<"nest", [Pure, NoRegionArguments, SingleBlock]> {
     } : tensor<4xf32>
     ```
 
+    Extents, strides and starts may hold the nest's `symbols`, as in
+    `nest [s0, 4 * s1](%m, %n)`. None is negative, and an extent may be 0.
+
     Its schedule says how it is to run: a `tile`, its `tasks`, the `chunks` of
     its ordered loops, and for a contraction its `products`. A scatter's tasks
     are the `owners` of its rows. An `unguarded` sum first runs without its
     guards.
   }];
-  let arguments = (ins DenseI64ArrayAttr:$extents,
+  let arguments = (ins Kernel_SizesAttr:$space,
+                       Variadic<Index>:$symbols,
                        DefaultValuedAttr<I64Attr, "0">:$ordered,
                        OptionalAttr<Kernel_TileAttr>:$tile,
                        OptionalAttr<Kernel_GridAttr>:$tasks,
@@ -110,13 +126,20 @@ def Kernel_NestOp : Kernel_Op<"nest", [Pure, NoRegionArguments, SingleBlock]> {
   let results = (outs Variadic<AnyRankedTensor>:$results);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    $extents (`ordered` $ordered^)? (`tile` `` $tile^)? (`tasks` `` $tasks^)?
-    (`chunks` `` $chunks^)? (`products` `` $products^)? (`owners` $owners^)?
-    (`unguarded` $unguarded^)? $region attr-dict `:` type($results)
+    custom<Sizes>($space) (`` `(` $symbols^ `)`)? (`ordered` $ordered^)?
+    (`tile` `` $tile^)? (`tasks` `` $tasks^)? (`chunks` `` $chunks^)?
+    (`products` `` $products^)? (`owners` $owners^)? (`unguarded` $unguarded^)?
+    $region attr-dict `:` type($results)
   }];
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
-    unsigned getNumLoops() { return getExtents().size(); }
+    Sizes getExtents() { return getSpace().decode(getSymbols()); }
+    void setExtents(::llvm::ArrayRef<Size> extents) {
+      setSpaceAttr(encode(extents));
+    }
+    /// Adds the symbols of `sizes` that the nest lacks.
+    SizesAttr encode(::llvm::ArrayRef<Size> sizes);
+    unsigned getNumLoops() { return getSpace().getConstants().size(); }
     unsigned getNumParallel() { return getNumLoops() - getOrdered(); }
     bool isScheduled() { return getTasks().has_value(); }
     /// The store that gives result `index`.
@@ -129,7 +152,7 @@ def Kernel_IndexOp : Kernel_AccessOp<"index", [Pure]> {
   let summary = "A linear function of the loops";
   let arguments = access;
   let results = (outs Index:$result);
-  let assemblyFormat = "$strides (`+` $start^)? attr-dict";
+  let assemblyFormat = "custom<Access>($coefficients) attr-dict";
 }
 
 def Kernel_LoadOp : Kernel_AccessOp<"load", [
@@ -173,7 +196,8 @@ def Kernel_RangeOp : Kernel_AccessOp<"range"> {
     the nest, which has at most one range, and its tile along other loops.
   }];
   let arguments = !con((ins Index:$from, Index:$to), access);
-  let assemblyFormat = "$strides `from` $from `to` $to attr-dict";
+  let assemblyFormat =
+      "custom<Access>($coefficients) `from` $from `to` $to attr-dict";
   let hasVerifier = 1;
   let extraClassDeclaration = [{
     unsigned getLoop() { return ::llvm::countr_zero(getAccess().getLoops()); }
@@ -282,16 +306,30 @@ def Kernel_LaunchOp : Kernel_Op<"launch", [
 }
 
 def Kernel_CallOp : Kernel_Op<"call", [
-    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+    AttrSizedOperandSegments, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Runs each task of an emitted kernel, on any threads";
   let description = [{
     The callee takes the task's number, its thread's scratch, and then the
-    operands, with each buffer flattened.
+    operands, with each buffer flattened. A `factor` multiplies the number of
+    `tasks`, and may be 0.
   }];
   let arguments = (ins FlatSymbolRefAttr:$callee, I64Attr:$tasks,
+                       Optional<Index>:$factor,
                        Arg<Variadic<AnyType>, "", [MemRead, MemWrite]>:$inputs,
                        StrAttr:$description, I64Attr:$flops);
   let assemblyFormat = [{
-    $callee `tasks` $tasks `(` $inputs `)` attr-dict `:` type($inputs)
+    $callee `tasks` $tasks (`*` $factor^)? `(` $inputs `)` attr-dict
+    `:` type($inputs)
   }];
+}
+
+def Kernel_ReserveOp : Kernel_Op<"reserve", [MemoryEffects<[MemWrite]>]> {
+  let summary = "The part of the workspace whose size is known only at run time";
+  let description = [{
+    It runs at most once in a call, and its memory lasts as long as the call. The
+    call fails if `bytes` is negative or cannot be had.
+  }];
+  let arguments = (ins Index:$bytes);
+  let results = (outs MemRefRankOf<[I8], [1]>:$result);
+  let assemblyFormat = "$bytes attr-dict `:` type($result)";
 }

@@ -65,31 +65,29 @@ StoreOp kernel::getStore(Value result) {
       cast<OpResult>(result).getResultNumber());
 }
 
-int64_t kernel::countBytes(Value tensor) {
-  auto type = cast<ShapedType>(tensor.getType());
-  if (!type.hasStaticShape())
-    return 0;
-  // Sums and small multiples of such sizes must not overflow either.
-  return std::min(countPoints(type.getShape()), int64_t{1} << 48) *
-         getStorageBytes(type.getElementType());
+bool kernel::isStatic(NestOp nest) {
+  return nest.getSymbols().empty() &&
+         llvm::all_of(nest.getStores(), [](StoreOp store) {
+           return hasStaticShape(store) || !isComplete(store);
+         });
+}
+
+/// Whether `op` reaches each element of its tensor at one point of its loops.
+static bool isDense(MemoryOpInterface op) {
+  std::optional<Size> size = countElements(op.getTensor());
+  return size && !op.getOffset() &&
+         op.getAccess().getDenseSize(getNest(op).getExtents()) == size;
 }
 
 bool kernel::isComplete(StoreOp store) {
-  RankedTensorType type = store.getTensor().getType();
   NestOp nest = getNest(store);
-  return !store.getOffset() && type.hasStaticShape() &&
-         store.getAccess().getDenseSize(nest.getExtents()) ==
-             type.getNumElements() &&
-         !isUpdate(nest) &&
+  return isDense(store) && !isUpdate(nest) &&
          !(store.getAccess().getLoops() & getRangedLoops(nest));
 }
 
 bool kernel::readsAllOnce(LoadOp load) {
-  RankedTensorType type = load.getTensor().getType();
-  ArrayRef<int64_t> extents = getNest(load).getExtents();
-  return !load.getOffset() && type.hasStaticShape() &&
-         load.getAccess().getDenseSize(extents) == type.getNumElements() &&
-         countPoints(extents) == type.getNumElements();
+  return isDense(load) && multiply(getNest(load).getExtents(),
+                                   ~load.getAccess().getLoops()) == 1;
 }
 
 bool kernel::isUpdate(NestOp nest) {
@@ -148,28 +146,25 @@ bool kernel::isSamePosition(LoadOp load, StoreOp store) {
          !isUpdate(getNest(store));
 }
 
-void kernel::addLinear(Access &access, Value index, int64_t scale, Block *block,
-                       function_ref<void(Value, int64_t)> addTerm,
+void kernel::addLinear(Access &access, Value index, const Size &scale,
+                       Block *block,
+                       function_ref<void(Value, const Size &)> addTerm,
                        unsigned depth) {
-  // Like the ops themselves, this wraps around.
-  auto times = [&](uint64_t factor) {
-    return static_cast<int64_t>(factor * scale);
-  };
   if (std::optional<int64_t> constant = getConstantIntValue(index)) {
-    llvm::AddOverflow(access.start, times(*constant), access.start);
+    access.start += scale * *constant;
     return;
   }
   Operation *op = depth == 0 ? nullptr : findDefinition(index, block);
   if (isa_and_present<arith::AddIOp, arith::SubIOp>(op)) {
     addLinear(access, op->getOperand(0), scale, block, addTerm, depth / 2);
     return addLinear(access, op->getOperand(1),
-                     times(isa<arith::SubIOp>(op) ? -1 : 1), block, addTerm,
+                     isa<arith::SubIOp>(op) ? -scale : scale, block, addTerm,
                      depth / 2);
   }
   if (isa_and_present<arith::MulIOp>(op))
     for (unsigned side : {0, 1})
       if (auto factor = getConstantIntValue(op->getOperand(side)))
-        return addLinear(access, op->getOperand(1 - side), times(*factor),
+        return addLinear(access, op->getOperand(1 - side), scale * *factor,
                          block, addTerm, depth - 1);
   addTerm(index, scale);
 }
@@ -203,15 +198,19 @@ Variance::Variance(NestOp nest) {
 }
 
 static NestOp createNest(OpBuilder &builder, Location loc, TypeRange types,
-                         ArrayRef<int64_t> extents, unsigned numOrdered) {
-  return NestOp::create(builder, loc, types, extents, numOrdered, /*tile=*/{},
+                         SizesAttr space, ValueRange symbols,
+                         unsigned numOrdered) {
+  return NestOp::create(builder, loc, types, space, symbols, numOrdered,
+                        /*tile=*/{},
                         /*tasks=*/{}, /*chunks=*/{}, /*products=*/{},
                         /*owners=*/{});
 }
 
 NestOp kernel::startNest(OpBuilder &builder, Location loc,
-                         ArrayRef<int64_t> extents, unsigned numOrdered) {
-  NestOp nest = createNest(builder, loc, {}, extents, numOrdered);
+                         ArrayRef<Size> extents, unsigned numOrdered) {
+  SmallVector<Value> symbols;
+  SizesAttr space = SizesAttr::encode(builder.getContext(), extents, symbols);
+  NestOp nest = createNest(builder, loc, {}, space, symbols, numOrdered);
   builder.createBlock(&nest.getRegion());
   return nest;
 }
@@ -223,24 +222,34 @@ NestOp kernel::finishNest(NestOp nest, ValueRange stores) {
   OpBuilder builder = OpBuilder::atBlockEnd(body);
   YieldOp::create(builder, nest.getLoc(), stores);
   builder.setInsertionPoint(nest);
-  NestOp finished = createNest(builder, nest.getLoc(), stores.getTypes(),
-                               nest.getExtents(), nest.getOrdered());
+  NestOp finished =
+      createNest(builder, nest.getLoc(), stores.getTypes(), nest.getSpace(),
+                 nest.getSymbols(), nest.getOrdered());
   finished.getRegion().takeBody(nest.getRegion());
   nest.erase();
   simplify(finished);
   return finished;
 }
 
+/// The coefficients of `access`, for the nest that `builder` is in.
+static SizesAttr encode(OpBuilder &builder, const Access &access) {
+  return writeAccess(builder.getBlock()->getParentOp(), access);
+}
+
+Value kernel::createIndex(OpBuilder &builder, Location loc,
+                          const Access &access) {
+  return IndexOp::create(builder, loc, encode(builder, access));
+}
+
 Value kernel::createLoad(OpBuilder &builder, Location loc, Value tensor,
                          const Access &access, Value offset) {
-  return LoadOp::create(builder, loc, tensor, offset, access.strides,
-                        access.start);
+  return LoadOp::create(builder, loc, tensor, offset, encode(builder, access));
 }
 
 Value kernel::createStore(OpBuilder &builder, Location loc, Value value,
                           Value tensor, const Access &access, Value offset) {
-  return StoreOp::create(builder, loc, value, tensor, offset, access.strides,
-                         access.start);
+  return StoreOp::create(builder, loc, value, tensor, offset,
+                         encode(builder, access));
 }
 
 void kernel::addOffset(AccessOpInterface op, Value offset) {
@@ -257,12 +266,13 @@ void kernel::addOffset(AccessOpInterface op, Value offset) {
   operand.assign(offset);
 }
 
-void Position::add(ImplicitLocOpBuilder &builder, Value index, int64_t scale) {
-  auto addTerm = [&](Value term, int64_t factor) {
+void Position::add(ImplicitLocOpBuilder &builder, Value index,
+                   const Size &scale) {
+  auto addTerm = [&](Value term, const Size &factor) {
     if (auto linear = term.getDefiningOp<IndexOp>())
       return access.add(linear.getAccess(), factor);
     term = builder.createOrFold<arith::MulIOp>(
-        term, arith::ConstantIndexOp::create(builder, factor));
+        term, factor.materialize(builder, builder.getLoc()));
     offset = offset ? arith::AddIOp::create(builder, offset, term) : term;
   };
   addLinear(access, index, scale, builder.getBlock(), addTerm);
@@ -271,8 +281,8 @@ void Position::add(ImplicitLocOpBuilder &builder, Value index, int64_t scale) {
 void kernel::cloneBody(OpBuilder &builder, NestOp nest, const LoopMap &map,
                        IRMapping &mapping) {
   for (Operation &op : nest.getBody()->without_terminator())
-    if (auto access = dyn_cast<AccessOpInterface>(builder.clone(op, mapping)))
-      access.setAccess(map.apply(access.getAccess()));
+    if (auto clone = dyn_cast<AccessOpInterface>(builder.clone(op, mapping)))
+      clone.setAccess(map.apply(cast<AccessOpInterface>(op).getAccess()));
 }
 
 void kernel::reindex(NestOp nest, const LoopMap &map) {
@@ -327,14 +337,14 @@ static void eraseTrivialReductions(NestOp nest) {
 /// Drops loops of extent 1, sorts the parallel loops like the first result, and
 /// merges neighbours that are one longer loop in every access.
 static void coalesceLoops(NestOp nest) {
-  SmallVector<Access> accesses;
+  SmallVector<Access, 0> accesses;
   for (auto op : nest.getOps<AccessOpInterface>())
     accesses.push_back(op.getAccess());
-  SmallVector<int64_t> extents(nest.getExtents());
+  Sizes extents = nest.getExtents();
   unsigned numParallel = nest.getNumParallel();
 
   auto order = llvm::to_vector(llvm::seq(nest.getNumLoops()));
-  ArrayRef<int64_t> strides = nest.getStore(0).getStrides();
+  SmallVector<int64_t> strides = estimate(nest.getStore(0).getStrides());
   std::stable_sort(
       order.begin(), order.begin() + numParallel,
       [&](unsigned a, unsigned b) { return strides[a] > strides[b]; });
@@ -356,6 +366,19 @@ static void coalesceLoops(NestOp nest) {
     reindex(nest, LoopMap::select(extents, kept));
 }
 
+static void dropUnusedSymbols(NestOp nest) {
+  if (nest.getSymbols().empty())
+    return;
+  auto ops = llvm::to_vector(nest.getOps<AccessOpInterface>());
+  auto accesses = llvm::map_to_vector<0>(
+      ops, [](AccessOpInterface op) { return op.getAccess(); });
+  Sizes extents = nest.getExtents();
+  nest.getSymbolsMutable().clear();
+  nest.setExtents(extents);
+  for (auto [op, access] : llvm::zip_equal(ops, accesses))
+    op.setAccess(access);
+}
+
 void kernel::simplify(NestOp nest) {
   eraseDeadOps(nest);
   // Windows that do not overlap update nothing twice.
@@ -370,14 +393,15 @@ void kernel::simplify(NestOp nest) {
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, nest);
   eraseDeadOps(nest);
+  dropUnusedSymbols(nest);
 }
 
 void kernel::dropOverwritten(NestOp nest) {
   OpBuilder builder(nest);
   for (StoreOp store : nest.getStores())
     if (isComplete(store))
-      store.getTensorMutable().assign(tensor::EmptyOp::create(
-          builder, nest.getLoc(), store.getType(), ValueRange()));
+      store.getTensorMutable().assign(
+          createEmptyLike(builder, nest.getLoc(), store));
 }
 
 void kernel::eraseNest(NestOp nest) {

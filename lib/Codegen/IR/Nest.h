@@ -4,6 +4,7 @@
 #define TOPOS_LIB_CODEGEN_IR_NEST_H
 
 #include "Codegen/IR/KernelOps.h"
+#include "Codegen/IR/Shapes.h"
 #include "Codegen/IR/Slice.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -56,8 +57,8 @@ mlir::OpResult getStoredResult(StoreOp store);
 /// The store that gives `result`, which is a result of a nest.
 StoreOp getStore(mlir::Value result);
 
-/// The size of `tensor`, or 0 if that is not static.
-int64_t countBytes(mlir::Value tensor);
+/// Whether `nest` has no symbol, and each tensor that it fills a static shape.
+bool isStatic(NestOp nest);
 
 /// Whether `store` writes every element of its destination exactly once.
 bool isComplete(StoreOp store);
@@ -83,9 +84,10 @@ bool isSamePosition(LoadOp load, StoreOp store);
 
 /// Adds `index · scale` to `access`, through a few sums and constant
 /// multiples in `block`. `addTerm` gets each term that is no constant.
-void addLinear(Access &access, mlir::Value index, int64_t scale,
+void addLinear(Access &access, mlir::Value index, const Size &scale,
+
                mlir::Block *block,
-               llvm::function_ref<void(mlir::Value, int64_t scale)> addTerm,
+               llvm::function_ref<void(mlir::Value, const Size &scale)> addTerm,
                unsigned depth = 32);
 
 /// Which loops each value in a body depends on.
@@ -108,12 +110,14 @@ private:
 
 /// Creates a nest with an empty body and no results, for `finishNest` to end.
 NestOp startNest(mlir::OpBuilder &builder, mlir::Location loc,
-                 llvm::ArrayRef<int64_t> extents, unsigned numOrdered);
+                 llvm::ArrayRef<Size> extents, unsigned numOrdered);
 
 /// Replaces `nest` with one that yields `stores`, and simplifies it. Nothing
 /// may use the old results.
 NestOp finishNest(NestOp nest, mlir::ValueRange stores);
 
+mlir::Value createIndex(mlir::OpBuilder &builder, mlir::Location loc,
+                        const Access &access);
 mlir::Value createLoad(mlir::OpBuilder &builder, mlir::Location loc,
                        mlir::Value tensor, const Access &access,
                        mlir::Value offset = {});
@@ -126,7 +130,7 @@ struct Position {
   /// Adds `index · scale`, with as much of it as possible in the linear part.
   /// `builder` is in the body of the nest.
   void add(mlir::ImplicitLocOpBuilder &builder, mlir::Value index,
-           int64_t scale = 1);
+           const Size &scale = 1);
 
   Access access;
   mlir::Value offset = nullptr;

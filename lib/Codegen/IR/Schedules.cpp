@@ -11,8 +11,9 @@ using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
 
-Grid::Grid(ArrayRef<int64_t> extents, GridAttr cuts)
-    : extents(extents), sizes(extents) {
+Grid::Grid(ArrayRef<Size> extents, GridAttr cuts)
+    : extents(estimate(extents)), sizes(this->extents),
+      dynamic(getDynamicLoops(extents)) {
   if (!cuts)
     return;
   order.assign(cuts.getLoops());
@@ -38,13 +39,40 @@ void Grid::cut(unsigned loop, int64_t wanted, int64_t granule) {
 
 void Grid::limit(ArrayRef<unsigned> loops, int64_t limit, int64_t granule) {
   for (auto [position, loop] : llvm::enumerate(loops)) {
-    int64_t fitting = limit / getNumPoints(loops.drop_front(position + 1));
+    ArrayRef<unsigned> inner = loops.drop_front(position + 1);
+    bool hasDynamicInner = llvm::any_of(
+        inner, [&](unsigned each) { return dynamic & loopBit(each); });
+    int64_t fitting = hasDynamicInner ? 0 : limit / getNumPoints(inner);
+    int64_t step = inner.empty() ? granule : 1;
+    bound(loop, step, std::max<int64_t>(fitting / sizes[loop], 1));
     cut(loop,
         llvm::divideCeilSigned(sizes[loop], std::max<int64_t>(fitting, 1)),
-        loop == loops.back() ? granule : 1);
+        step);
     if (fitting != 0)
       return;
   }
+}
+
+void Grid::bound(unsigned loop, int64_t granule, int64_t stretch) {
+  if (isBounded(loop))
+    return;
+  sizes[loop] =
+      static_cast<int64_t>(llvm::alignTo(sizes[loop] * stretch, granule));
+  order.push_back(loop);
+}
+
+bool Grid::isBounded(ArrayRef<unsigned> loops) const {
+  return llvm::all_of(loops, [&](unsigned loop) {
+    return !(dynamic & loopBit(loop)) || llvm::is_contained(order, loop);
+  });
+}
+
+bool Grid::isCut(unsigned loop) const {
+  return (dynamic & loopBit(loop)) ? isBounded(loop) : getNumPieces(loop) > 1;
+}
+
+bool Grid::isCut() const {
+  return llvm::any_of(order, [&](unsigned loop) { return isCut(loop); });
 }
 
 int64_t Grid::getNumPoints(ArrayRef<unsigned> loops) const {
@@ -82,15 +110,17 @@ bool kernel::isScatter(NestOp nest, const Variance &variance) {
 bool kernel::isInterleaved(MemoryOpInterface op, unsigned loop,
                            unsigned rowLoop, int64_t width) {
   Access access = op.getAccess();
-  int64_t rows = getNest(op).getExtents()[rowLoop];
-  return rows < width && access.strides[rowLoop] == 1 &&
+  Sizes extents = getNest(op).getExtents();
+  const Size &rows = extents[rowLoop];
+  return rows.isStatic() && rows.getStatic() < width &&
+         extents[loop].isStatic() && access.strides[rowLoop] == 1 &&
          access.strides[loop] == rows;
 }
 
 bool kernel::ownsGaps(StoreOp store, unsigned loop) {
   // The store as it would be if it wrote the gaps too.
   Access filled = store.getAccess();
-  SmallVector<int64_t> extents(getNest(store).getExtents());
+  Sizes extents = getNest(store).getExtents();
   extents[loop] =
       ((extents[loop] - 1) * std::exchange(filled.strides[loop], 1)) + 1;
   for (auto [extent, stride] : llvm::zip_equal(extents, filled.strides))
@@ -105,7 +135,7 @@ bool kernel::ownsGaps(StoreOp store, unsigned loop) {
   auto multiple = store.getOffset().getDefiningOp<arith::MulIOp>();
   APInt step;
   return multiple && matchPattern(multiple.getRhs(), m_ConstantInt(&step)) &&
-         step.sgt(greatest - least);
+         isLess(greatest - least, step.getSExtValue());
 }
 
 bool kernel::canVectorize(NestOp nest, const Variance &variance, unsigned loop,
@@ -231,9 +261,10 @@ static bool cutsOnly(GridAttr grid, NestOp nest, LoopSet loops) {
     return true;
   if (grid.getLoops().size() != grid.getSizes().size())
     return false;
+  Sizes extents = nest.getExtents();
   for (auto [loop, size] : llvm::zip(grid.getLoops(), grid.getSizes())) {
     if (loop >= nest.getNumLoops() || !(loops & loopBit(loop)) || size < 1 ||
-        size > nest.getExtents()[loop])
+        (extents[loop].isStatic() && size > extents[loop].getStatic()))
       return false;
     loops &= ~loopBit(loop);
   }
@@ -260,6 +291,11 @@ static bool fitsContraction(NestOp nest, const Variance &variance) {
       !plan->tasks.isAligned(plan->columnLoop,
                              plan->panels * plan->getColumns()))
     return false;
+  // Scratch has a static size.
+  if (((plan->packsB || plan->packedLoopOfA) &&
+       !plan->chunks.isBounded(plan->depthLoops)) ||
+      (plan->isChunked() && !plan->tasks.isBounded(plan->rowLoops)))
+    return false;
   if (std::optional<unsigned> loop = plan->transposedLoop;
       loop && !(llvm::is_contained(plan->depthLoops, *loop) &&
                 plan->chunks.isAligned(*loop, plan->width)))
@@ -268,7 +304,7 @@ static bool fitsContraction(NestOp nest, const Variance &variance) {
   if (int64_t steps = plan->getStepsAtOnce();
       steps > 1 && (!plan->a.getType().isInteger() || findRange(nest) ||
                     (variance.of(plan->a) & loopBit(plan->columnLoop)) ||
-                    nest.getExtents()[step] % steps != 0 ||
+                    !isStatic(nest) || !nest.getExtents()[step].divide(steps) ||
                     !plan->chunks.isAligned(step, steps)))
     return false;
   if (plan->usesSquares && (plan->width != 4 || plan->packedLoopOfA))
@@ -282,7 +318,8 @@ static bool fitsContraction(NestOp nest, const Variance &variance) {
     return plan->rows == 1 && !plan->packedLoopOfA;
   if (ArrayRef<unsigned> stack = ArrayRef(plan->rowLoops).take_back(2);
       plan->stacksRows() &&
-      (plan->chunks.getNumPoints(stack) != plan->rows ||
+      (!plan->chunks.isBounded(stack) ||
+       plan->chunks.getNumPoints(stack) != plan->rows ||
        plan->tasks.getNumPoints(stack) != plan->rows || plan->packedLoopOfA ||
        plan->usesSquares || findRange(nest)))
     return false;
@@ -313,8 +350,9 @@ static bool fitsInnerProducts(NestOp nest, const Variance &variance) {
          products ==
              getPlainProducts(nest.getContext(), depth, products.getFma()) &&
          tile.getLoop() == depth.back() &&
-         tile.getWidth() <= nest.getExtents()[depth.back()] &&
-         tile.getVectors() > 1 && tile.getVectors() <= tile.getWidth() &&
+         isAtMost(tile.getWidth(), nest.getExtents()[depth.back()]) &&
+         nest.getExtents()[depth.back()].isStatic() && tile.getVectors() > 1 &&
+         tile.getVectors() <= tile.getWidth() &&
          tasks.isAligned(*row, tile.getRows()) &&
          tasks.isAligned(*column, tile.getVectors()) &&
          llvm::none_of(nest.getOps<MemoryOpInterface>(),
@@ -331,6 +369,8 @@ static bool fitsMap(NestOp nest, const Variance &variance) {
       return false;
   if ((nest.getChunks() || nest.getOwners()) &&
       (!loop || *loop >= nest.getNumParallel() || rowLoop))
+    return false;
+  if (loop && nest.getChunks() && !tasks.isBounded(*loop))
     return false;
   if (!loop)
     return tile == TileAttr::get(nest.getContext(), {}, 1, 1, {}, 1, {});

@@ -7,11 +7,13 @@
 
 namespace topos::kernel {
 
-/// The tasks of a kernel, or the chunks of a contraction's depth.
+/// The tasks of a kernel, or the chunks of a contraction's depth. Pieces have
+/// static sizes, so a dynamic loop has as many as it needs. Its estimate stands
+/// for it in every count.
 class Grid {
 public:
   /// With no `cuts`, the whole space is one piece.
-  explicit Grid(llvm::ArrayRef<int64_t> extents, GridAttr cuts = {});
+  explicit Grid(llvm::ArrayRef<Size> extents, GridAttr cuts = {});
   GridAttr getAttr(mlir::MLIRContext *context) const;
 
   /// Cuts the pieces of `loop` into about `wanted` each, at multiples of
@@ -24,10 +26,19 @@ public:
   /// Cuts `loops`, outermost first, until a piece has at most `limit` of their
   /// points, or the least that `granule` allows on the last. A loop is cut only
   /// once those outside it are down to single steps, so the pieces keep their
-  /// order.
+  /// order. No dynamic loop stays whole.
   void limit(llvm::ArrayRef<unsigned> loops, int64_t limit,
              int64_t granule = 1);
 
+  /// Cuts `loop` if it is dynamic and still whole, at `stretch` times its
+  /// estimate.
+  void bound(unsigned loop, int64_t granule = 1, int64_t stretch = 1);
+
+  /// Whether a piece has a static size along each of `loops`.
+  bool isBounded(llvm::ArrayRef<unsigned> loops) const;
+  /// Whether there may be several pieces.
+  bool isCut() const;
+  bool isCut(unsigned loop) const;
   llvm::ArrayRef<unsigned> getCutLoops() const { return order; }
   int64_t getSize(unsigned loop) const { return sizes[loop]; }
   int64_t getNumPoints(llvm::ArrayRef<unsigned> loops) const;
@@ -37,13 +48,14 @@ public:
   }
   /// Whether no step of `granule` along `loop` straddles two pieces.
   bool isAligned(unsigned loop, int64_t granule) const {
-    return getNumPieces(loop) == 1 || sizes[loop] % granule == 0;
+    return !isCut(loop) || sizes[loop] % granule == 0;
   }
 
 private:
   llvm::SmallVector<int64_t> extents;
   llvm::SmallVector<int64_t> sizes;
   llvm::SmallVector<unsigned> order;
+  LoopSet dynamic;
 };
 
 /// Whether an op of `nest` can trap on the zeros that unused lanes hold.
@@ -98,7 +110,7 @@ struct ContractionSchedule {
   TileAttr getTile() const;
 
   int64_t getColumns() const { return vectors * width; }
-  bool isChunked() const { return chunks.getNumPieces() > 1; }
+  bool isChunked() const { return chunks.isCut(); }
   /// Whether a tile takes the last two row loops, both whole.
   bool stacksRows() const {
     return rowLoops.size() > 1 && rows > chunks.getSize(rowLoops.back());

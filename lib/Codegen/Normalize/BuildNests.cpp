@@ -2,7 +2,9 @@
 
 #include "Codegen/Normalize/Rewrites.h"
 
+#include "Codegen/CostModel.h"
 #include "Codegen/IR/Nest.h"
+#include "Codegen/Normalize/Symbols.h"
 #include "topos/Support/AttributeNames.h"
 
 #include "mlir/Analysis/SliceWalk.h"
@@ -30,25 +32,28 @@ static bool isSupportedScalar(Type type) {
       type);
 }
 
-/// Whether a nest can address `value`, which takes static strides.
-static bool hasStaticStrides(Value value) {
+/// Whether a nest can address `value`.
+static bool isAddressable(Value value) {
   auto type = dyn_cast<RankedTensorType>(value.getType());
-  if (!type || !isSupportedScalar(type.getElementType()))
-    return false;
-  ArrayRef<int64_t> shape = type.getShape();
-  if (!shape.empty() && type.isDynamicDim(0))
-    shape = shape.drop_front();
-  return llvm::all_of(shape, [](int64_t extent) { return extent > 0; });
+  return type && isSupportedScalar(type.getElementType()) &&
+         !llvm::is_contained(type.getShape(), 0);
 }
 
 static bool isStatic(Value value) {
-  return hasStaticStrides(value) &&
-         cast<ShapedType>(value.getType()).hasStaticShape();
+  return isAddressable(value) && hasStaticShape(value);
+}
+
+/// Whether a nest can have these loops.
+static bool isLoopSpace(ArrayRef<Size> extents) {
+  return llvm::all_of(extents,
+                      [](const Size &size) { return isLess(0, size); }) &&
+         (areStatic(extents) ||
+          countPoints(extents) <= cost::kMaxEstimatedPoints);
 }
 
 bool topos::kernel::isSupportedInBody(Operation &op) {
   if (auto extract = dyn_cast<tensor::ExtractOp>(op))
-    return hasStaticStrides(extract.getTensor());
+    return isAddressable(extract.getTensor());
   if (!llvm::all_of(op.getOperandTypes(), isSupportedScalar) ||
       !llvm::all_of(op.getResultTypes(), isSupportedScalar))
     return false;
@@ -63,13 +68,13 @@ namespace {
 /// Builds the nest that replaces one op.
 class NestBuilder : public ImplicitLocOpBuilder {
 public:
-  NestBuilder(Operation *op, ArrayRef<int64_t> extents, unsigned numOrdered = 0)
-      : ImplicitLocOpBuilder(op->getLoc(), op), op(op),
+  NestBuilder(Operation *op, Symbols &symbols, ArrayRef<Size> extents,
+              unsigned numOrdered = 0)
+      : ImplicitLocOpBuilder(op->getLoc(), op), op(op), symbols(symbols),
         nest(startNest(*this, op->getLoc(), extents, numOrdered)) {}
 
   Value getLoop(unsigned loop) {
-    return IndexOp::create(*this,
-                           Access::loop(loop, nest.getNumLoops()).strides, 0);
+    return createIndex(*this, getLoc(), Access::loop(loop, nest.getNumLoops()));
   }
 
   Position getOrigin() { return {Access::zero(nest.getNumLoops()), {}}; }
@@ -77,7 +82,8 @@ public:
   /// The position of `tensor[indices]`.
   Position locate(Value tensor, ValueRange indices) {
     Position position = getOrigin();
-    for (auto [index, stride] : llvm::zip_equal(indices, getStrides(tensor)))
+    for (auto [index, stride] :
+         llvm::zip_equal(indices, Access::rowMajor(getShape(tensor)).strides))
       position.add(*this, index, stride);
     return position;
   }
@@ -108,20 +114,29 @@ public:
 
   /// Adds a result that has `value` at each point of the nest.
   void storeAll(Value value) {
-    store(value, createEmpty(op->getResult(0).getType()), getRowMajor());
+    store(value, createEmptyLike(op->getResult(0)), getRowMajor());
   }
 
   void finish() {
     nest = finishNest(nest, stores);
-    dropOverwritten(nest);
+    // What is overwritten whole need not be computed first.
+    for (StoreOp store : nest.getStores())
+      if (fillsTensor(store))
+        store.getTensorMutable().assign(createEmptyLike(store.getTensor()));
+    symbols.replace(op, nest);
     op->replaceAllUsesWith(nest);
     op->erase();
   }
 
 private:
-  static SmallVector<int64_t, 6> getStrides(Value tensor) {
-    return Access::rowMajor(cast<ShapedType>(tensor.getType()).getShape())
-        .strides;
+  Sizes getShape(Value tensor) {
+    return symbols.getShape(tensor, op->getBlock());
+  }
+
+  bool fillsTensor(StoreOp store) {
+    return !store.getOffset() && !isUpdate(nest) &&
+           store.getAccess().getDenseSize(nest.getExtents()) ==
+               multiply(getShape(store.getTensor()));
   }
 
   Value materialize(OpFoldResult index) {
@@ -130,12 +145,16 @@ private:
     return cast<Value>(index);
   }
 
-  Value createEmpty(Type type) {
+  Value createEmptyLike(Value tensor) {
     OpBuilder outside(nest);
-    return tensor::EmptyOp::create(outside, getLoc(), type, ValueRange());
+    Sizes shape = getShape(tensor);
+    Value empty = createEmpty(outside, getLoc(), tensor.getType(), shape);
+    symbols.setShape(empty, shape);
+    return empty;
   }
 
   Operation *op;
+  Symbols &symbols;
   NestOp nest;
   SmallVector<Value> stores;
 };
@@ -177,9 +196,8 @@ static std::string findObstacle(linalg::GenericOp op) {
     if (Type element = getElementTypeOrSelf(operand);
         !isSupportedScalar(element))
       return llvm::formatv("no vector holds elements of {0}", element);
-    else if (isa<ShapedType>(operand.getType()) && !isStatic(operand))
-      return llvm::formatv("{0} has a dynamic or empty extent",
-                           operand.getType());
+    else if (isa<ShapedType>(operand.getType()) && !isAddressable(operand))
+      return llvm::formatv("{0} has an empty extent", operand.getType());
   for (Operation &scalar : *op.getBody())
     if (!isSupportedInBody(scalar))
       return llvm::formatv("its {0} cannot run on vectors", scalar.getName());
@@ -222,8 +240,32 @@ static void cloneScalarBody(linalg::GenericOp op, ValueRange loops,
   }
 }
 
-static void buildFromGeneric(linalg::GenericOp op) {
-  if (std::string reason = findObstacle(op); !reason.empty())
+/// The extent of each loop, from an axis that it alone indexes.
+static Sizes getLoopExtents(linalg::GenericOp op, const Symbols &symbols) {
+  Sizes extents(op.getNumLoops());
+  LoopSet known = 0;
+  // The outputs have the first word, so that they are seen to be filled.
+  for (OpOperand &operand : llvm::reverse(op->getOpOperands())) {
+    if (op.isScalar(&operand))
+      continue;
+    for (auto [index, extent] :
+         llvm::zip_equal(op.getMatchingIndexingMap(&operand).getResults(),
+                         symbols.getShape(operand.get(), op->getBlock())))
+      if (auto loop = dyn_cast<AffineDimExpr>(index);
+          loop && !(known & loopBit(loop.getPosition()))) {
+        known |= loopBit(loop.getPosition());
+        extents[loop.getPosition()] = extent;
+      }
+  }
+  return extents;
+}
+
+static void buildFromGeneric(linalg::GenericOp op, Symbols &symbols) {
+  std::string reason = findObstacle(op);
+  Sizes extents = reason.empty() ? getLoopExtents(op, symbols) : Sizes();
+  if (!isLoopSpace(extents))
+    reason = "it is empty, or has too many dynamic extents";
+  if (!reason.empty())
     return op->setAttr(kUnfitAttr, StringAttr::get(op.getContext(), reason));
   LoopSet independent = getIndependentLoops(op);
   auto order = llvm::to_vector(llvm::seq(op.getNumLoops()));
@@ -231,8 +273,7 @@ static void buildFromGeneric(linalg::GenericOp op) {
     return independent & loopBit(loop);
   });
   unsigned numParallel = llvm::popcount(independent);
-  NestBuilder builder(op,
-                      LoopMap::select(op.getStaticLoopRanges(), order).extents,
+  NestBuilder builder(op, symbols, LoopMap::select(extents, order).extents,
                       op.getNumLoops() - numParallel);
   SmallVector<Value> loops(order.size());
   for (auto [position, loop] : llvm::enumerate(order))
@@ -326,22 +367,56 @@ static void skipTrimming(tensor::ExtractSliceOp op) {
     op.getSourceMutable().assign(rows.getSource());
 }
 
-static void buildFromExtractSlice(tensor::ExtractSliceOp op) {
+/// Whether nests will be all that read `view`. Any other op would need a copy,
+/// where it now has a view of the buffer, and might ask for one on every trip.
+static bool feedsOnlyNests(Operation *view) {
+  return llvm::all_of(view->getUses(), [](OpOperand &use) {
+    Operation *user = use.getOwner();
+    if (auto generic = dyn_cast<linalg::GenericOp>(user))
+      return findObstacle(generic).empty();
+    if (isa<tensor::InsertSliceOp>(user))
+      return use.getOperandNumber() == 0;
+    return isa<tensor::CastOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp,
+               tensor::ExtractSliceOp>(user) &&
+           !isStatic(user->getResult(0)) && feedsOnlyNests(user);
+  });
+}
+
+/// The loops of a nest that copies `slice` of `whole`, if one can.
+static std::optional<Sizes> findSliceLoops(OffsetSizeAndStrideOpInterface slice,
+                                           Value whole,
+                                           const Symbols &symbols) {
+  auto extents =
+      llvm::map_to_vector<6>(slice.getMixedSizes(), [&](OpFoldResult size) {
+        return symbols.getSize(size, slice->getBlock());
+      });
+  // A stride that wraps around would mislead what is proved about symbols.
+  auto isModest = [](OpFoldResult step) {
+    return llvm::isInt<32>(getConstantIntValue(step).value_or(1));
+  };
+  if (!isAddressable(whole) || !isLoopSpace(extents) ||
+      mayBeDynamicView(whole) ||
+      (!areStatic(extents) && !llvm::all_of(slice.getMixedStrides(), isModest)))
+    return std::nullopt;
+  return extents;
+}
+
+static void buildFromExtractSlice(tensor::ExtractSliceOp op, Symbols &symbols) {
   skipTrimming(op);
-  if (!isStatic(op.getResult()) || !hasStaticStrides(op.getSource()) ||
-      !op.getSizes().empty() || mayBeDynamicView(op.getSource()))
+  std::optional<Sizes> extents = findSliceLoops(op, op.getSource(), symbols);
+  if (!extents || !(isStatic(op.getResult()) || feedsOnlyNests(op)))
     return;
-  NestBuilder builder(op, op.getStaticSizes());
+  NestBuilder builder(op, symbols, *extents);
   builder.storeAll(
       builder.load(op.getSource(), builder.locate(op.getSource(), op)));
   builder.finish();
 }
 
-static void buildFromInsertSlice(tensor::InsertSliceOp op) {
-  if (!isStatic(op.getSource()) || !hasStaticStrides(op.getDest()) ||
-      !op.getSizes().empty() || mayBeDynamicView(op.getDest()))
+static void buildFromInsertSlice(tensor::InsertSliceOp op, Symbols &symbols) {
+  std::optional<Sizes> extents = findSliceLoops(op, op.getDest(), symbols);
+  if (!extents || mayBeDynamicView(op.getSource()))
     return;
-  NestBuilder builder(op, op.getStaticSizes());
+  NestBuilder builder(op, symbols, *extents);
   builder.store(builder.load(op.getSource(), builder.getRowMajor()),
                 op.getDest(), builder.locate(op.getDest(), op));
   builder.finish();
@@ -370,14 +445,22 @@ static bool staysView(Operation *reshape) {
 }
 
 /// Handles the ops that keep every element's bits and row-major position.
-static void buildFromReshape(Operation *op) {
+static void buildFromReshape(Operation *op, Symbols &symbols) {
   if (staysView(op))
     return;
-  Value source = op->getOperand(0);
-  if (!isStatic(op->getResult(0)) || !isStatic(source))
+  Value source = op->getOperand(0), result = op->getResult(0);
+  if (!isAddressable(source) || !isAddressable(result))
     return;
-  auto type = cast<ShapedType>(op->getResult(0).getType());
-  NestBuilder builder(op, type.getNumElements());
+  // The extents of a `tensor.reshape` are known only from its result.
+  if ((!isStatic(source) || !isStatic(result)) &&
+      (isa<tensor::ReshapeOp>(op) || mayBeDynamicView(source) ||
+       !(source.getDefiningOp<NestOp>() || feedsOnlyNests(op))))
+    return;
+  Size size = multiply(symbols.getShape(result, op->getBlock()));
+  if (!isLoopSpace(size))
+    return;
+  auto type = cast<ShapedType>(result.getType());
+  NestBuilder builder(op, symbols, size);
   Value element = builder.load(source, builder.getRowMajor());
   if (element.getType() != type.getElementType())
     element = arith::BitcastOp::create(builder, type.getElementType(), element);
@@ -385,25 +468,26 @@ static void buildFromReshape(Operation *op) {
   builder.finish();
 }
 
-static void buildFromConstant(arith::ConstantOp op) {
+static void buildFromConstant(arith::ConstantOp op, Symbols &symbols) {
   auto splat = dyn_cast<SplatElementsAttr>(op.getValue());
   if (!splat || !isStatic(op))
     return;
-  NestBuilder builder(op, splat.getNumElements());
+  NestBuilder builder(op, symbols, Size(splat.getNumElements()));
   builder.storeAll(
       arith::ConstantOp::create(builder, splat.getSplatValue<TypedAttr>()));
   builder.finish();
 }
 
-static void buildFromElements(tensor::FromElementsOp op) {
+static void buildFromElements(tensor::FromElementsOp op, Symbols &symbols) {
   if (!isStatic(op) || !llvm::all_equal(op.getElements()))
     return;
-  NestBuilder builder(op, op.getType().getNumElements());
+  NestBuilder builder(op, symbols, Size(op.getType().getNumElements()));
   builder.storeAll(op.getElements().front());
   builder.finish();
 }
 
 void topos::kernel::buildNests(Operation *root) {
+  Symbols symbols(root);
   SmallVector<Operation *> ops;
   root->walk<WalkOrder::PreOrder>([&](Operation *op) {
     ops.push_back(op);
@@ -415,11 +499,17 @@ void topos::kernel::buildNests(Operation *root) {
   });
   for (Operation *op : ops)
     llvm::TypeSwitch<Operation *>(op)
-        .Case(buildFromGeneric)
-        .Case(buildFromExtractSlice)
-        .Case(buildFromInsertSlice)
-        .Case(buildFromConstant)
-        .Case(buildFromElements)
+        .Case([&](linalg::GenericOp op) { buildFromGeneric(op, symbols); })
+        .Case([&](tensor::ExtractSliceOp op) {
+          buildFromExtractSlice(op, symbols);
+        })
+        .Case([&](tensor::InsertSliceOp op) {
+          buildFromInsertSlice(op, symbols);
+        })
+        .Case([&](arith::ConstantOp op) { buildFromConstant(op, symbols); })
+        .Case(
+            [&](tensor::FromElementsOp op) { buildFromElements(op, symbols); })
         .Case<tensor::BitcastOp, tensor::CastOp, tensor::CollapseShapeOp,
-              tensor::ExpandShapeOp, tensor::ReshapeOp>(buildFromReshape);
+              tensor::ExpandShapeOp, tensor::ReshapeOp>(
+            [&](Operation *op) { buildFromReshape(op, symbols); });
 }

@@ -36,7 +36,7 @@ llvm::StringRef rollIntoNest(mlir::scf::ForOp loop);
 bool buildInPlace(NestOp copy);
 
 /// Replaces with a nest each generic, slice, reshape and splat under `root`
-/// that has a static size and a body that can be vectorized. Each other generic
+/// that is not empty and has a body that can be vectorized. Each other generic
 /// gets a `kUnfitAttr`.
 void buildNests(mlir::Operation *root);
 

@@ -7,6 +7,7 @@
 
 #include "Codegen/Normalize/Rewrites.h"
 
+#include "Codegen/Checks/Ranges.h"
 #include "Codegen/IR/Inline.h"
 #include "Codegen/IR/Nest.h"
 
@@ -20,13 +21,20 @@ using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
 
+static bool hasStaticStrides(RankedTensorType type) {
+  return type.getRank() == 0 ||
+         ShapedType::isStaticShape(type.getShape().drop_front());
+}
+
 /// Whether `op`, in the body of `loop`, is a map or could be scalar code in
 /// one.
 static bool canJoin(Operation &op, scf::ForOp loop) {
   if (auto nest = dyn_cast<NestOp>(op))
-    return nest.getOrdered() == 0 && nest.getNumResults() == 1;
+    return nest.getSymbols().empty() && nest.getOrdered() == 0 &&
+           nest.getNumResults() == 1;
   if (auto extract = dyn_cast<tensor::ExtractOp>(op);
-      extract && !loop.isDefinedOutsideOfLoop(extract.getTensor()))
+      extract && (!loop.isDefinedOutsideOfLoop(extract.getTensor()) ||
+                  !hasStaticStrides(extract.getTensor().getType())))
     return false;
   return isa<tensor::EmptyOp>(op) ||
          (isSupportedInBody(op) && !isa<affine::AffineApplyOp>(op));
@@ -67,10 +75,12 @@ static LoopSet findParallelLoops(NestOp trip) {
   Access access = store.getAccess();
   int64_t step = 0;
   addLinear(access, store.getOffset(), 1, trip.getBody(),
-            [&](Value, int64_t scale) { step = std::gcd(step, scale); });
+            [&](Value, const Size &scale) {
+              step = std::gcd(step, scale.getStatic());
+            });
   if (step == 0)
     return 0;
-  SmallVector<int64_t> extents(trip.getExtents());
+  Sizes extents = trip.getExtents();
   access.strides.push_back(step);
   extents.push_back((store.getType().getNumElements() / step) + 1);
   LoopSet parallel = 0;
@@ -97,15 +107,16 @@ static void cloneScalars(ImplicitLocOpBuilder &builder, scf::ForOp loop,
     builder.setInsertionPoint(load);
     for (auto [index, stride] : llvm::zip_equal(
              extract.getIndices(),
-             Access::rowMajor(load.getTensor().getType().getShape()).strides))
+             Access::rowMajor(Sizes(load.getTensor().getType().getShape()))
+                 .strides))
       addOffset(load, arith::MulIOp::create(
                           builder, mapping.lookupOrDefault(index),
-                          arith::ConstantIndexOp::create(builder, stride)));
+                          stride.materialize(builder, op.getLoc())));
     mapping.map(extract.getResult(), load);
   }
 }
 
-static void roll(scf::ForOp loop, int64_t trips, NestOp trip) {
+static void roll(scf::ForOp loop, const Size &trips, NestOp trip) {
   // The loops are the parallel ones, the trips, and then the others.
   LoopSet parallel = findParallelLoops(trip);
   unsigned tripLoop = llvm::popcount(parallel);
@@ -125,7 +136,7 @@ static void roll(scf::ForOp loop, int64_t trips, NestOp trip) {
   IRMapping mapping;
   mapping.map(
       loop.getInductionVar(),
-      IndexOp::create(builder, Access::loop(tripLoop, numLoops).strides, 0));
+      createIndex(builder, trip.getLoc(), Access::loop(tripLoop, numLoops)));
   cloneScalars(builder, loop, numLoops, mapping);
   cloneBody(builder, trip, map, mapping);
 
@@ -152,13 +163,15 @@ static void roll(scf::ForOp loop, int64_t trips, NestOp trip) {
 }
 
 StringRef kernel::rollIntoNest(scf::ForOp loop) {
-  std::optional<int64_t> trips = getConstantIntValue(loop.getUpperBound());
-  if (trips < 1 || !loop.getInductionVar().getType().isIndex() ||
+  Size trips = Size::of(loop.getUpperBound());
+  if (!loop.getInductionVar().getType().isIndex() || trips == 0 ||
+      Ranges().get(loop.getUpperBound()).min < 0 ||
       !isZeroInteger(loop.getLowerBound()) || !isOneInteger(loop.getStep()))
-    return "it does not count from 0 to a constant";
+    return "it does not count from 0 to an extent";
   auto trip = loop.getYieldedValues().front().getDefiningOp<NestOp>();
   Value carried = loop.getRegionIterArg(0);
-  if (loop.getNumResults() != 1 || !trip || countBytes(carried) == 0 ||
+  if (loop.getNumResults() != 1 || !trip ||
+      !isa<TensorType>(carried.getType()) || !hasStaticShape(carried) ||
       trip.getStore(0).getTensor() != carried ||
       !trip.getStore(0).getOffset() ||
       !llvm::all_of(loop.getBody()->without_terminator(),
@@ -181,6 +194,6 @@ StringRef kernel::rollIntoNest(scf::ForOp loop) {
   }
   if (!reloads)
     return "a trip does not read what it replaces";
-  roll(loop, *trips, trip);
+  roll(loop, trips, trip);
   return {};
 }

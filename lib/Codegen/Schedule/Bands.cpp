@@ -17,14 +17,14 @@ using namespace topos::kernel;
 SmallVector<unsigned> Band::Member::getRowLoops() const {
   Access access = MemoryOpInterface(anchor).getAccess();
   return llvm::filter_to_vector(access.getLoopsByStride(), [&](unsigned loop) {
-    return access.strides[loop] >= width;
+    return access.strides[loop].getStatic() >= width;
   });
 }
 
 SmallVector<unsigned> Band::Member::getColumnLoops() const {
   Access access = MemoryOpInterface(anchor).getAccess();
   return llvm::filter_to_vector(access.getLoopsByStride(), [&](unsigned loop) {
-    return touchesWide && access.strides[loop] < width;
+    return touchesWide && access.strides[loop].getStatic() < width;
   });
 }
 
@@ -49,7 +49,7 @@ bool Band::escapes(Value tensor) const {
 /// Splits loops until none crosses from one of `digits` to the next, as `op`
 /// walks a row-major tensor of that shape. Returns the digits' values.
 static std::optional<LoopMap> splitAlong(MemoryOpInterface op,
-                                         ArrayRef<int64_t> digits) {
+                                         ArrayRef<Size> digits) {
   NestOp nest = getNest(op);
   Access rowMajor = Access::rowMajor(digits);
   for (auto [stride, extent] : llvm::zip_equal(rowMajor.strides, digits))
@@ -102,7 +102,8 @@ private:
   /// Whether `nest` makes a wide tensor out of smaller ones.
   bool isSource(NestOp nest) const {
     std::optional<cost::Product> product = cost::Product::match(nest);
-    return (product ? product->columns == band.columns && product->isWide()
+    return isStatic(nest) &&
+           (product ? product->columns == band.columns && product->isWide()
                     : isGenerator(nest)) &&
            getWidth(nest.getResult(0)) == band.columns;
   }
@@ -188,7 +189,7 @@ private:
 
   bool tryAdd(NestOp nest) {
     StoreOp store = nest.getStore(0);
-    if (nest.getNumResults() != 1 || !isComplete(store))
+    if (nest.getNumResults() != 1 || !isStatic(nest) || !isComplete(store))
       return false;
     // A band's outputs are fresh, so this one would have to be copied.
     if (getWidth(store) == band.columns && !getReplacedTensors(nest).empty())
@@ -299,14 +300,15 @@ private:
     std::set<int64_t> places = {band.rows};
     for (Band::Member &member : band.members)
       for (unsigned loop : member.getRowLoops())
-        places.insert(member.anchor.getAccess().strides[loop] / member.width);
+        places.insert(member.anchor.getAccess().strides[loop].getStatic() /
+                      member.width);
     for (auto [low, high] : llvm::zip(places, llvm::drop_begin(places))) {
       if (high % low != 0)
         return false;
       band.digits.push_back(high / low);
     }
     return llvm::all_of(band.members, [&](Band::Member &member) {
-      auto shape = llvm::to_vector(llvm::reverse(band.digits));
+      Sizes shape(llvm::reverse(band.digits));
       shape.push_back(member.width);
       return splitAlong(member.anchor, shape).has_value();
     });

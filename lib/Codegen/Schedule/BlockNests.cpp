@@ -61,8 +61,8 @@ private:
   void splitReductions() {
     for (auto [nest, loop] : llvm::zip_equal(chain.nests, chain.loops)) {
       if (loop >= nest.getNumParallel()) {
-        SplitReduction split =
-            splitReduction(nest, loop, nest.getExtents()[loop] / chain.blocks);
+        SplitReduction split = splitReduction(
+            nest, loop, nest.getExtents()[loop].getStatic() / chain.blocks);
         nest = split.segments;
         totals.push_back(split.total);
         // The partial results come first, and their outermost axis is the
@@ -99,10 +99,10 @@ private:
   }
 
   void narrow(NestOp nest, unsigned blockLoop, unsigned partLoop, Value task) {
-    SmallVector<int64_t> extents(nest.getExtents());
+    SmallVector<int64_t> extents = getStatic(nest.getExtents());
     int64_t blockSteps = extents[blockLoop] /= chain.blocks;
     int64_t partSteps = extents[partLoop] /= parts.count;
-    nest.setExtents(extents);
+    nest.setExtents(Sizes(ArrayRef(extents)));
     for (auto op : llvm::to_vector(nest.getOps<AccessOpInterface>())) {
       if (isInScratch(op))
         continue;
@@ -115,8 +115,8 @@ private:
           addOffset(op,
                     arith::MulIOp::create(builder, number, constant(stride)));
       };
-      int64_t perPart = op.getAccess().strides[partLoop] * partSteps;
-      int64_t perBlock = op.getAccess().strides[blockLoop] * blockSteps;
+      int64_t perPart = op.getStrides()[partLoop].getStatic() * partSteps;
+      int64_t perBlock = op.getStrides()[blockLoop].getStatic() * blockSteps;
       advance(task, perPart);
       // The next block need not begin where the last part ends.
       if (int64_t jump = perBlock - (perPart * parts.count))

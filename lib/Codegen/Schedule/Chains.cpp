@@ -18,11 +18,12 @@ using namespace topos::kernel;
 using namespace topos::kernel::cost;
 
 /// Whether iteration i of `loop` stays within the ith part of `size` positions.
-static bool isOutermost(Access access, ArrayRef<int64_t> extents, unsigned loop,
-                        int64_t size) {
-  int64_t stride = std::exchange(access.strides[loop], 0);
+static bool isOutermost(Access access, ArrayRef<Size> extents, unsigned loop,
+                        const Size &size) {
+  Size stride = std::exchange(access.strides[loop], 0);
   auto [least, greatest] = access.getBounds(extents);
-  return least >= 0 && greatest < stride && stride * extents[loop] == size;
+  return isAtMost(0, least) && isLess(greatest, stride) &&
+         stride * extents[loop] == size;
 }
 
 /// The same for all of the tensor.
@@ -146,8 +147,8 @@ public:
 private:
   /// Narrows `range` to the counts that suit cutting `nest` along `loop`.
   void constrain(BlockRange &range, NestOp nest, unsigned loop) {
-    ArrayRef<int64_t> extents = nest.getExtents();
-    range.multiple = std::gcd(range.multiple, extents[loop]);
+    Sizes extents = nest.getExtents();
+    range.multiple = std::gcd(range.multiple, extents[loop].getStatic());
     for (LoadOp load : nest.getOps<LoadOp>()) {
       int64_t bytes = countBytes(load.getTensor());
       if (shared.contains(load.getTensor())) {
@@ -235,7 +236,7 @@ private:
   bool tryAdd(NestOp nest, std::optional<unsigned> loop) {
     bool reduces = loop >= nest.getNumParallel();
     // Blocks would keep a nest from overwriting what it reads.
-    if (!loop || findRange(nest) ||
+    if (!loop || !isStatic(nest) || findRange(nest) ||
         !(reduces ? mayReorderReductions(nest, numerics)
                   : getReplacedTensors(nest).empty()))
       return false;
@@ -331,7 +332,7 @@ static bool cutsBlock(const Chain &chain, NestOp nest, unsigned blockLoop,
     auto writer = op.getTensor().template getDefiningOp<NestOp>();
     if (isa<LoadOp>(op) && !llvm::is_contained(chain.nests, writer))
       return access.strides[loop] != 0 || !access.getLoops();
-    int64_t size = std::exchange(access.strides[blockLoop], 0);
+    Size size = std::exchange(access.strides[blockLoop], 0);
     return loop == blockLoop ||
            isOutermost(access, nest.getExtents(), loop, size);
   });
@@ -343,7 +344,7 @@ Parts kernel::findParts(const Chain &chain, const Target &target) {
   for (auto [member, blockLoop] : llvm::zip_equal(chain.nests, chain.loops)) {
     NestOp nest = member;
     // Only a block of one step has a second loop outermost.
-    int64_t steps = nest.getExtents()[blockLoop] / chain.blocks;
+    int64_t steps = nest.getExtents()[blockLoop].getStatic() / chain.blocks;
     auto loops = llvm::seq(nest.getNumParallel());
     auto loop = llvm::find_if(loops, [&, blockLoop = blockLoop](unsigned loop) {
       return (loop == blockLoop) == (steps > 1) &&
@@ -352,7 +353,8 @@ Parts kernel::findParts(const Chain &chain, const Target &target) {
     if (loop == loops.end())
       return whole;
     parts.loops.push_back(*loop);
-    multiple = std::gcd(multiple, steps > 1 ? steps : nest.getExtents()[*loop]);
+    multiple = std::gcd(
+        multiple, steps > 1 ? steps : nest.getExtents()[*loop].getStatic());
   }
   int64_t wanted =
       kBlocksPerCache * chain.largestBytes / chain.blocks / target.l2CacheBytes;

@@ -27,7 +27,7 @@ public:
   Planner(const PlanContext &context, NestOp nest, const Variance &variance,
           const ContractionSchedule &start, bool keepsTile)
       : context(context), target(context.target), nest(nest),
-        variance(variance), extents(nest.getExtents()), plan(start),
+        variance(variance), extents(estimate(nest.getExtents())), plan(start),
         keepsTile(keepsTile), loadsOfA(findLoads(nest, plan.a)),
         loadsOfB(findLoads(nest, plan.b)),
         hasVectorsOfA(variance.of(plan.a) & loopBit(plan.columnLoop)) {
@@ -88,8 +88,7 @@ public:
       chunkVectorsOfA();
     // A chunk that is cut across the transposed loop must hold whole tiles.
     if (plan.transposedLoop && plan.transposedLoop != plan.depthLoops.back() &&
-        plan.chunks.getSize(*plan.transposedLoop) !=
-            extents[*plan.transposedLoop])
+        plan.chunks.isCut(*plan.transposedLoop))
       plan.transposedLoop = std::nullopt;
     int64_t epilogue = 0;
     for (Operation &op : *nest.getBody())
@@ -105,7 +104,7 @@ private:
   bool isContiguous(ArrayRef<LoadOp> loads, unsigned loop,
                     bool eitherWay = false) const {
     return llvm::all_of(loads, [&](LoadOp load) {
-      int64_t stride = load.getStrides()[loop];
+      Size stride = load.getStrides()[loop];
       return (stride == 0 || stride == 1 || (eitherWay && stride == -1)) &&
              !(variance.of(load.getOffset()) & loopBit(loop));
     });
@@ -126,7 +125,10 @@ private:
       return 0;
     int64_t alignment = 0;
     for (LoadOp load : loadsOfA) {
-      int64_t stride = std::abs(load.getStrides()[plan.depthLoops.back()]);
+      Size step = load.getStrides()[plan.depthLoops.back()];
+      // Extents are often powers of two.
+      int64_t stride =
+          step.isStatic() ? std::abs(step.getStatic()) : kPageBytes;
       alignment = std::max(alignment, (stride & -stride) *
                                           getStorageBytes(load.getType()));
     }
@@ -175,10 +177,10 @@ private:
         }))
       llvm::append_range(loads, loadsOfB);
     if (context.numerics == Numerics::Fast && !loads.empty()) {
-      ArrayRef<int64_t> strides =
+      SmallVector<int64_t> strides = estimate(
           llvm::max_element(loads, [](LoadOp x, LoadOp y) {
             return countBytes(x.getTensor()) < countBytes(y.getTensor());
-          })->getStrides();
+          })->getStrides());
       llvm::stable_sort(plan.depthLoops, [&](unsigned x, unsigned y) {
         return std::abs(strides[x]) > std::abs(strides[y]);
       });
@@ -187,8 +189,8 @@ private:
 
   /// Whether whole runs of `steps` dots could be taken for several rows.
   bool hasRunsOfDots(int64_t steps) {
-    return plan.a.getType().isInteger() && !hasVectorsOfA && !findRange(nest) &&
-           !plan.rowLoops.empty() &&
+    return plan.a.getType().isInteger() && isStatic(nest) && !hasVectorsOfA &&
+           !findRange(nest) && !plan.rowLoops.empty() &&
            extents[plan.depthLoops.back()] % steps == 0;
   }
 
@@ -289,6 +291,10 @@ private:
   }
 
   void choosePackingOfB() {
+    // An update has no chunks, and a panel of all its depth would fit no
+    // scratch.
+    if (isUpdate(nest) && !plan.chunks.isBounded(plan.depthLoops))
+      return;
     int64_t reuse = plan.tasks.getNumPoints(plan.rowLoops);
     if (!isContiguous(loadsOfB, plan.columnLoop)) {
       plan.packsB = true;
@@ -301,10 +307,10 @@ private:
     }
     // A panel that is dense already, or that fits L1 as it lies, stays there.
     auto load = plan.b.getDefiningOp<LoadOp>();
-    bool isDense =
-        load && plan.getColumns() >= extents[plan.columnLoop] &&
-        load.getStrides()[plan.depthLoops.back()] <= plan.getColumns() &&
-        plan.tasks.getNumPoints(plan.depthLoops) <= getPanelDepth();
+    bool isDense = load && plan.getColumns() >= extents[plan.columnLoop] &&
+                   load.getStrides()[plan.depthLoops.back()].estimate() <=
+                       plan.getColumns() &&
+                   plan.tasks.getNumPoints(plan.depthLoops) <= getPanelDepth();
     // Chunks keep it there with A, where both are read along a long depth.
     bool waitsForChunks = load && hasVectorsOfA && !isUpdate(nest) &&
                           plan.tasks.getNumPoints(plan.depthLoops) > 2 * reuse;
@@ -438,6 +444,13 @@ private:
     tasks.cutTowards(plan.columnLoop, wanted, plan.panels * plan.getColumns());
     // However few the rows, the cores get about equal shares.
     cutRows(target.cores * (tasks.getNumPieces() % target.cores == 0 ? 1 : 2));
+    boundTasks(nest, tasks, cycles, [&](unsigned loop) {
+      if (loop == plan.columnLoop)
+        return plan.panels * plan.getColumns();
+      return llvm::is_contained(ArrayRef(plan.rowLoops).take_back(), loop)
+                 ? plan.band
+                 : 1;
+    });
   }
 
   double count(ArrayRef<unsigned> loops) const {
@@ -480,7 +493,8 @@ private:
   const Target &target;
   NestOp nest;
   const Variance &variance;
-  ArrayRef<int64_t> extents;
+  /// Estimates, where they are dynamic.
+  SmallVector<int64_t> extents;
   ContractionSchedule plan;
   bool keepsTile;
   SmallVector<LoadOp> loadsOfA, loadsOfB;

@@ -27,12 +27,13 @@ public:
 
   /// Takes the columns to be the loop that `nest` stores along.
   void visit(NestOp nest) {
-    ArrayRef<int64_t> strides = nest.getStore(0).getStrides();
+    Sizes strides = nest.getStore(0).getStrides();
     std::optional<ContractionSchedule> plan;
-    if (const int64_t *unit = llvm::find(strides, 1); unit != strides.end())
+    if (const Size *unit = llvm::find(strides, 1); unit != strides.end())
       plan = ContractionSchedule::get(nest, Variance(nest),
                                       unit - strides.begin());
-    if (!plan || nest.getExtents()[plan->columnLoop] < cost::kMinVectorLoop)
+    if (!plan ||
+        nest.getExtents()[plan->columnLoop].estimate() < cost::kMinVectorLoop)
       return;
     if (auto a = plan->a.getDefiningOp<LoadOp>(); isCopyable(a))
       transposeA(a, *plan);
@@ -44,7 +45,7 @@ private:
   /// In a weight's gradient A lies along the rows. Each step in depth would
   /// fetch a cache line for a few elements, in every panel.
   void transposeA(LoadOp load, const ContractionSchedule &plan) {
-    ArrayRef<int64_t> strides = load.getStrides();
+    Sizes strides = load.getStrides();
     if (strides[plan.columnLoop] != 0 ||
         llvm::none_of(plan.rowLoops,
                       [&](unsigned loop) { return strides[loop] == 1; }))
@@ -64,7 +65,8 @@ private:
   void transposeB(LoadOp load, const ContractionSchedule &plan) {
     unsigned innermost = load.getAccess().getLoopsByStride().front();
     if (innermost == plan.columnLoop ||
-        getNest(load).getExtents()[innermost] >= cost::kMinVectorLoop ||
+        getNest(load).getExtents()[innermost].estimate() >=
+            cost::kMinVectorLoop ||
         countReads(load) < cost::kRowsToPack ||
         cost::staysInCache(target, countReadBytes(load)))
       return;

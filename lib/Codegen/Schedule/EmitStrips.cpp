@@ -187,17 +187,19 @@ private:
       map.oldLoops[loop].strides[numParallel - 1] = piece.size;
       map.oldLoops[loop].start = piece.first;
     }
-    ArrayRef<int64_t> shape = ArrayRef(map.extents).take_front(numParallel);
+    ArrayRef<Size> shape = ArrayRef(map.extents).take_front(numParallel);
     Access position = Access::rowMajor(shape);
 
     LiveTiles live;
     size_t next = numParallel;
     for (unsigned loop : ArrayRef(rowLoops).drop_front(cut.digit))
-      live.strides.push_back(varies(loop) ? position.strides[--next] : 0);
+      live.strides.push_back(varies(loop) ? position.strides[--next].getStatic()
+                                          : 0);
     auto type = RankedTensorType::get(countPoints(shape), b.getI32Type());
     Values empties = {createEmpty(type), createEmpty(type)};
     position.strides.resize(order.size());
-    auto numTiles = static_cast<int32_t>(nest.getExtents()[columnLoops.back()]);
+    auto numTiles =
+        static_cast<int32_t>(nest.getExtents()[columnLoops.back()].getStatic());
     auto bound = [&](IRMapping &mapping) -> Values {
       auto constant = [&](int32_t value) -> Value {
         return arith::ConstantIntOp::create(b, value, /*width=*/32);
@@ -207,7 +209,7 @@ private:
         Value isLive = mask.buildIsLive(b, mapping.lookup(mask.value));
         Value tile = arith::IndexCastOp::create(
             b, b.getI32Type(),
-            IndexOp::create(b, map.oldLoops[columnLoops.back()].strides, 0));
+            createIndex(b, b.getLoc(), map.oldLoops[columnLoops.back()]));
         Value end = arith::AddIOp::create(b, tile, constant(1));
         Value first = arith::SelectOp::create(b, isLive, tile, to);
         Value last = arith::SelectOp::create(b, isLive, end, from);
@@ -276,7 +278,7 @@ private:
         ArrayRef(extents).take_front(cut.firstParallel - cut.digit);
     ArrayRef<int64_t> sideBySide = ArrayRef(extents).drop_front(inTurn.size());
     auto emitRound = [&](Value round, ValueRange held) {
-      return emitBlocks(countPoints(sideBySide), held,
+      return emitBlocks(llvm::product_of(sideBySide), held,
                         [&](Value block, ValueRange outs) {
                           Values counters;
                           delinearize(round, inTurn, counters);
@@ -284,9 +286,9 @@ private:
                           return emitStrip(piece, counters, live, outs);
                         });
     };
-    if (countPoints(inTurn) == 1)
+    if (llvm::product_of(inTurn) == 1)
       return emitRound(index(0), tensors);
-    return emitLoop(index(countPoints(inTurn)), tensors, emitRound);
+    return emitLoop(index(llvm::product_of(inTurn)), tensors, emitRound);
   }
 
   Values emitBlocks(int64_t blocks, ValueRange tensors, Body emit) {
@@ -357,7 +359,8 @@ private:
             createEmpty(
                 cast<ShapedType>(result.getType())
                     .clone(getScratchWidth(result) * piece.size *
-                           countPoints(band.digits, firstLoops(cut.digit)))));
+                           llvm::product_of(
+                               ArrayRef(band.digits).take_front(cut.digit)))));
       tensors.map(result, emitMember(member, piece, counters, range, tensors));
     }
     return llvm::map_to_vector(
@@ -393,7 +396,7 @@ private:
     }
     SmallVector<int64_t> strides;
     for (unsigned loop : ArrayRef(rowLoops).drop_front(cut.digit))
-      strides.push_back(access.strides[loop]);
+      strides.push_back(access.strides[loop].getStatic());
     strides.front() *= piece.size;
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPoint(op->getParentOp());
@@ -422,11 +425,10 @@ private:
               cast<AccessOpInterface>(mapping.lookup(op.getOperation())), piece,
               counters);
       if (!range.empty() && member.touchesWide)
-        RangeOp::create(
-            b, range[0], range[1],
-            Access::loop(member.getColumnLoops().back(), nest.getNumLoops())
-                .strides,
-            0);
+        RangeOp::create(b, range[0], range[1],
+                        writeAccess(getNest(store),
+                                    Access::loop(member.getColumnLoops().back(),
+                                                 nest.getNumLoops())));
       if (member.accumulates())
         continueSum(store);
       else if (!range.empty() && member.touchesWide &&

@@ -59,7 +59,13 @@ static void printTile(TileAttr tile, raw_ostream &os) {
 
 static void printGrid(StringRef title, NestOp nest, GridAttr cuts,
                       raw_ostream &os) {
-  os << "  " << title << ": " << Grid(nest.getExtents(), cuts).getNumPieces();
+  Sizes extents = nest.getExtents();
+  os << "  " << title << ": ";
+  if (llvm::all_of(cuts.getLoops(),
+                   [&](unsigned loop) { return extents[loop].isStatic(); }))
+    os << Grid(extents, cuts).getNumPieces();
+  else
+    os << "as many as the extents need";
   for (auto [loop, size] : llvm::zip_equal(cuts.getLoops(), cuts.getSizes()))
     os << formatv(", loop {0} by {1}", loop, size);
   os << '\n';
@@ -106,7 +112,7 @@ static StringRef explainSlowness(NestOp nest) {
   for (auto op : nest.getOps<MemoryOpInterface>()) {
     if (op.getTransposed())
       continue;
-    int64_t stride = op.getAccess().strides[*loop];
+    int64_t stride = op.getStrides()[*loop].estimate();
     bool isIndexed = variance.of(op.getOffset()) & loopBit(*loop);
     auto load = dyn_cast<LoadOp>(*op);
     if (!load && (isIndexed || (stride != 0 && stride != 1 &&

@@ -21,8 +21,9 @@ using namespace topos::kernel;
 
 /// Whether no panel is left half full, to be packed again where it is used.
 static bool fillsPanels(NestOp nest, const ContractionSchedule &plan) {
-  int64_t columns = nest.getExtents()[plan.columnLoop];
-  return columns < plan.getColumns() || columns % plan.getColumns() == 0;
+  Size columns = nest.getExtents()[plan.columnLoop];
+  return isLess(columns, plan.getColumns()) ||
+         columns.divide(plan.getColumns());
 }
 
 static void hoistPacking(NestOp nest, ContractionSchedule plan,
@@ -31,6 +32,8 @@ static void hoistPacking(NestOp nest, ContractionSchedule plan,
   if (!repetition)
     return DECLINE(nest, "what it packs changes from one run to the next");
   auto [load, repeater, source] = *repetition;
+  if (!nest.getSymbols().empty() && !isCopyable(load))
+    return DECLINE(nest, "a copy might read outside of its tensor");
   if (cost::streams(target, countBytes(source)) &&
       plan.chunks.getNumPoints(plan.rowLoops) >= cost::kRowsToAmortize)
     return DECLINE(nest, "its rows repay packing, and the copy would be large");
@@ -38,8 +41,9 @@ static void hoistPacking(NestOp nest, ContractionSchedule plan,
   if (load.getStrides()[plan.columnLoop] == 1 &&
       (Variance(nest).of(plan.a) & loopBit(plan.columnLoop)))
     return DECLINE(nest, "the other factor lies along all its columns too");
-  bool hasPanels = fillsPanels(nest, plan) &&
-                   nest.getExtents()[plan.columnLoop] > plan.getColumns();
+  bool hasPanels =
+      fillsPanels(nest, plan) &&
+      isLess(plan.getColumns(), nest.getExtents()[plan.columnLoop]);
   // Columns that are contiguous gain nothing if they are copied again anyway.
   if (load.getStrides()[plan.columnLoop] == 1 &&
       (!hasPanels || plan.isChunked() || plan.usesMatrices))

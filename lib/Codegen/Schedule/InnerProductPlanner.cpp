@@ -31,8 +31,8 @@ struct Tile {
 class Planner {
 public:
   Planner(NestOp nest, const PlanContext &context)
-      : nest(nest), context(context), variance(nest),
-        extents(nest.getExtents()) {
+      : nest(nest), context(context), variance(nest), space(nest.getExtents()),
+        extents(estimate(space)) {
     int64_t widest = context.getVectorWidth(nest);
     std::optional<Contraction> contraction = Contraction::match(nest, variance);
     if (!contraction || !canTakeInnerProducts(nest, *contraction) ||
@@ -49,11 +49,13 @@ public:
          llvm::seq(nest.getNumParallel(), nest.getNumLoops())) {
       auto width =
           std::min<int64_t>(widest, llvm::bit_floor<uint64_t>(extents[lanes]));
-      if (width < std::min(widest, kMinVectorLoop))
+      // A last vector steps back, and so needs a whole one before it.
+      if (width < std::min(widest, kMinVectorLoop) || !space[lanes].isStatic())
         continue;
       for (unsigned row : llvm::seq(nest.getNumParallel()))
         for (unsigned column : llvm::seq(nest.getNumParallel()))
           if (row != column && ((a ^ b) & loopBit(column)) &&
+              space[column].isStatic() &&
               (hasWindows || extents[column] <= kMaxFewColumns))
             tryTiles({lanes, row, column, width});
     }
@@ -73,12 +75,15 @@ public:
     nest.setProductsAttr(
         getPlainProducts(attributes, depth, context.target.hasFma));
 
-    Grid tasks(extents);
+    Grid tasks(space);
     int64_t wanted = context.countTasks(nest, cycles);
     for (unsigned loop : llvm::seq(nest.getNumParallel()))
       if (loop != best.columnLoop)
         tasks.cutTowards(loop, wanted, loop == best.rowLoop ? best.rows : 1);
     tasks.cutTowards(best.columnLoop, wanted, best.columns);
+    boundTasks(nest, tasks, cycles, [&](unsigned loop) {
+      return loop == best.rowLoop ? best.rows : 1;
+    });
     nest.setTasksAttr(tasks.getAttr(attributes));
   }
 
@@ -96,8 +101,8 @@ private:
            tile.count(a | b) + std::min(tile.count(a), tile.count(b)) <=
                registers;
            ++tile.rows) {
-        if (double estimate = estimateNest(tile); estimate <= cycles) {
-          cycles = estimate;
+        if (double taken = estimateNest(tile); taken <= cycles) {
+          cycles = taken;
           best = tile;
         }
       }
@@ -116,10 +121,9 @@ private:
           total += static_cast<double>(down * across) *
                    estimateTile({tile.lanes, tile.rowLoop, tile.columnLoop,
                                  tile.width, rows, columns});
-    return total * static_cast<double>(
-                       countPoints(extents, getParallelLoops(nest) &
-                                                ~loopBit(tile.rowLoop) &
-                                                ~loopBit(tile.columnLoop)));
+    return total * static_cast<double>(countPoints(
+                       space, getParallelLoops(nest) & ~loopBit(tile.rowLoop) &
+                                  ~loopBit(tile.columnLoop)));
   }
 
   double estimateTile(const Tile &tile) {
@@ -140,7 +144,7 @@ private:
           others += copies * instructions;
         else if (variance.of(load.getOffset()) & loopBit(tile.lanes))
           loads += copies * kGatherCycles * static_cast<double>(tile.width);
-        else if (int64_t stride = load.getStrides()[tile.lanes];
+        else if (Size stride = load.getStrides()[tile.lanes];
                  stride == 0 || stride == 1)
           loads += copies;
         else // Its shuffles keep the vector units from the products.
@@ -151,7 +155,7 @@ private:
         std::max(kInstructionCycles * std::max(loads, others), kFmaLatency) +
         (kLoadCycles * loads);
     auto steps = static_cast<double>(
-        countPoints(extents, getOrderedLoops(nest) & ~loopBit(tile.lanes)) *
+        countPoints(space, getOrderedLoops(nest) & ~loopBit(tile.lanes)) *
         llvm::divideCeilSigned(extents[tile.lanes], tile.width));
     return (steps * step) + (sums * kCollapseCycles) +
            (static_cast<double>(tile.rows) * epilogue);
@@ -160,7 +164,9 @@ private:
   NestOp nest;
   const PlanContext &context;
   Variance variance;
-  ArrayRef<int64_t> extents;
+  Sizes space;
+  /// The estimates of those.
+  SmallVector<int64_t> extents;
   /// The loops that the factors vary with.
   LoopSet a = 0, b = 0;
   Tile best = {};

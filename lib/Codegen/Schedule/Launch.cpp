@@ -47,6 +47,10 @@ LaunchOp topos::kernel::createLaunch(ArrayRef<NestOp> nests, ValueRange outputs,
   SetVector<Value> inputs;
   SmallVector<OpOperand *> reads, scratchStores;
   for (NestOp nest : nests) {
+    for (OpOperand &symbol : nest.getSymbolsMutable()) {
+      inputs.insert(symbol.get());
+      reads.push_back(&symbol);
+    }
     visitUsedValuesDefinedAbove(nest.getRegion(), [&](OpOperand *use) {
       Value value = use->get();
       if (value == blockNumber || isInside(value) ||

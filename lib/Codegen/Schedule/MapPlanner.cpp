@@ -13,8 +13,8 @@ namespace {
 class MapPlanner {
 public:
   MapPlanner(NestOp nest, const PlanContext &context)
-      : nest(nest), context(context), variance(nest),
-        extents(nest.getExtents()), width(context.getVectorWidth(nest)),
+      : nest(nest), context(context), variance(nest), space(nest.getExtents()),
+        extents(kernel::estimate(space)), width(context.getVectorWidth(nest)),
         numReductions(llvm::range_size(nest.getOps<ReduceOp>())) {}
 
   void run() {
@@ -32,7 +32,7 @@ public:
     nest.setTileAttr(TileAttr::get(nest.getContext(), vectorLoop, width,
                                    vectors, rowLoop, rows, /*column_loop=*/{}));
 
-    Grid tasks(extents);
+    Grid tasks(space);
     if (vectorLoop && !isOrdered(*vectorLoop) && nest.getOrdered() != 0) {
       if (isScatter(nest, variance))
         chooseOwners(std::exchange(wanted, 1), cycles);
@@ -49,6 +49,12 @@ public:
       wanted = std::min(wanted, cost::kTasksPerCore * context.target.cores);
     if (vectorLoop && !isOrdered(*vectorLoop))
       tasks.cutTowards(*vectorLoop, wanted, width * vectors);
+    if (!nest.getOwners())
+      cost::boundTasks(nest, tasks, cycles, [&](unsigned loop) {
+        if (loop == vectorLoop)
+          return width * vectors;
+        return loop == rowLoop ? rows : 1;
+      });
     nest.setTasksAttr(tasks.getAttr(nest.getContext()));
   }
 
@@ -65,9 +71,9 @@ private:
     if (isInterleaved(op, loop, across, width))
       return true;
     Access access = op.getAccess();
-    int64_t apart = std::abs(access.strides[loop]);
+    int64_t apart = std::abs(access.strides[loop].estimate());
     return cost::repaysTransposing(extents[across], width) &&
-           (isa<LoadOp>(op) ? std::abs(access.strides[across]) == 1 &&
+           (isa<LoadOp>(op) ? access.strides[across].getMagnitude() == 1 &&
                                   apart > cost::kMaxShuffledStride
                             : access.strides[across] == 1 && apart > 1);
   }
@@ -112,7 +118,7 @@ private:
 
   double estimateCycles(unsigned loop) {
     auto countVectors = [&](LoopSet loops) {
-      return static_cast<double>(countPoints(extents, loops & ~loopBit(loop))) *
+      return static_cast<double>(countPoints(space, loops & ~loopBit(loop))) *
              static_cast<double>(
                  (loops & loopBit(loop))
                      ? llvm::divideCeilSigned(extents[loop], width)
@@ -152,7 +158,7 @@ private:
   double chooseVectorLoop() {
     // Scalar code wins only where vectors would be nearly empty, or all
     // gathers.
-    double best = static_cast<double>(countPoints(extents)) *
+    double best = static_cast<double>(countPoints(space)) *
                   static_cast<double>(countInstructions());
     for (unsigned loop : llvm::seq(nest.getNumLoops())) {
       if (width == 1 || !canVectorize(nest, variance, loop, context.numerics))
@@ -173,8 +179,7 @@ private:
                  std::min(context.target.cores,
                           static_cast<int64_t>(perRow / cost::kLookCycles)));
     // Owners take turns by pages.
-    if (int64_t bytes = countBytes(nest.getResult(0)))
-      cheap = std::min(cheap, bytes / cost::kPageBytes);
+    cheap = std::min(cheap, countBytes(nest.getResult(0)) / cost::kPageBytes);
     nest.setOwners(llvm::bit_floor(
         static_cast<uint64_t>(std::clamp<int64_t>(cheap, 1, wanted))));
     // The hardware cannot foresee rows that an index or an owner picks.
@@ -197,7 +202,7 @@ private:
     if (numReductions != 0 || extents[*vectorLoop] <= width * vectors ||
         findRange(nest) || llvm::none_of(nest.getStores(), isPicked))
       return false;
-    Grid chunks(extents);
+    Grid chunks(space);
     chunks.limit(
         llvm::to_vector(llvm::seq(nest.getNumParallel(), nest.getNumLoops())),
         1);
@@ -217,16 +222,16 @@ private:
     if (rowBytes == 0 || extents[*vectorLoop] <= width * vectors ||
         findRange(nest))
       return;
-    Grid chunks(extents);
+    Grid chunks(space);
     int64_t steps = std::max(cost::kMinChunkRows, cost::kChunkBytes / rowBytes);
     // The steps of a window come back to the same rows.
     if (isUpdate(nest))
-      steps = std::max(steps, countPoints(extents, getOrderedLoops(nest)) /
+      steps = std::max(steps, countPoints(space, getOrderedLoops(nest)) /
                                   extents[nest.getNumParallel()]);
     chunks.limit(
         llvm::to_vector(llvm::seq(nest.getNumParallel(), nest.getNumLoops())),
         steps);
-    if (chunks.getNumPieces() > 1)
+    if (chunks.isCut())
       nest.setChunksAttr(chunks.getAttr(nest.getContext()));
   }
 
@@ -265,7 +270,7 @@ private:
     int64_t squares = countVectors(extents[*rowLoop], cost::kTransposedRows);
     vectors = countVectors(extents[loop], cost::kTransposedColumns);
     auto countTiles = [&] {
-      return countPoints(extents, ~loopBit(loop) & ~loopBit(*rowLoop)) *
+      return countPoints(space, ~loopBit(loop) & ~loopBit(*rowLoop)) *
              llvm::divideCeilSigned(extents[*rowLoop], squares * width) *
              llvm::divideCeilSigned(extents[loop], vectors * width);
     };
@@ -279,7 +284,9 @@ private:
   NestOp nest;
   const PlanContext &context;
   Variance variance;
-  ArrayRef<int64_t> extents;
+  Sizes space;
+  /// The estimates of those.
+  SmallVector<int64_t> extents;
   int64_t width;
   size_t numReductions;
   std::optional<unsigned> vectorLoop, rowLoop;

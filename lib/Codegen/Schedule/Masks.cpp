@@ -106,11 +106,11 @@ static const Band::Member *findOwner(const Band &band, Value value) {
 
 /// The strides of `op` along the digits of the rows and the columns, and its
 /// start. There are none if it moves along another loop too.
-static std::optional<SmallVector<int64_t>>
-getStridesInBand(const Band &band, AccessOpInterface op) {
+static std::optional<Sizes> getStridesInBand(const Band &band,
+                                             AccessOpInterface op) {
   const Band::Member *member = band.findMember(op->getParentOp());
   Access access = op.getAccess();
-  SmallVector<int64_t> strides = {access.start};
+  Sizes strides = {access.start};
   for (const auto &loops : {member->getRowLoops(), member->getColumnLoops()})
     for (unsigned loop : loops)
       strides.push_back(std::exchange(access.strides[loop], 0));

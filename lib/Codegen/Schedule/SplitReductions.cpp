@@ -35,32 +35,53 @@ public:
         segmentSize(segmentSize), extents(nest.getExtents()) {}
 
   SplitReduction run() {
-    int64_t extent = extents[cutLoop];
-    SmallVector<int64_t> shape(
-        extents.slice(numParallel, cutLoop - numParallel));
-    shape.push_back(llvm::divideCeilSigned(extent, segmentSize));
-    int64_t numSegments = countPoints(shape);
-    llvm::append_range(shape, extents.take_front(numParallel));
+    auto [whole, rest, all] = countSegments();
+    Sizes shape(ArrayRef(extents).slice(numParallel, cutLoop - numParallel));
+    shape.push_back(all);
+    Size numSegments = multiply(shape);
+    llvm::append_range(shape, ArrayRef(extents).take_front(numParallel));
     partialLayout = Access::rowMajor(shape);
 
     for (ReduceOp reduce : nest.getOps<ReduceOp>())
-      destinations.push_back(tensor::EmptyOp::create(builder, nest.getLoc(),
-                                                     shape, reduce.getType()));
+      destinations.push_back(createEmpty(builder, nest.getLoc(),
+                                         getTensorType(shape, reduce.getType()),
+                                         shape));
     for (StoreOp store : nest.getStores())
       if (variance.isInner(store))
         destinations.push_back(store.getTensor());
 
-    NestOp segments = reduceSegments(0, extent / segmentSize, segmentSize);
-    if (extent % segmentSize != 0)
-      reduceSegments(extent / segmentSize, 1, extent % segmentSize);
+    NestOp segments = reduceSegments(0, whole, segmentSize);
+    if (rest != 0)
+      reduceSegments(whole, 1, rest);
     return {segments, combineSegments(numSegments)};
   }
 
 private:
+  /// The whole segments, the terms that they leave, and all segments. Where
+  /// that depends on a symbol, there is always a last one, which may be empty.
+  std::tuple<Size, Size, Size> countSegments() {
+    const Size &extent = extents[cutLoop];
+    if (std::optional<Size> whole = extent.divide(segmentSize))
+      return {*whole, 0, *whole};
+    if (extent.isStatic()) {
+      auto [whole, rest] = std::div(extent.getStatic(), segmentSize);
+      return {whole, rest, whole + 1};
+    }
+    ImplicitLocOpBuilder b(nest.getLoc(), builder);
+    Value terms = extent.materialize(b, b.getLoc());
+    Value size = arith::ConstantIndexOp::create(b, segmentSize);
+    Value whole = arith::DivUIOp::create(b, terms, size);
+    Value rest = arith::RemUIOp::create(b, terms, size);
+    Value all =
+        arith::AddIOp::create(b, whole, arith::ConstantIndexOp::create(b, 1));
+    return {Size::of(whole), Size::of(rest), Size::of(all)};
+  }
+
   /// Reduces `count` segments of `size` along the cut loop, from segment
   /// `first`. The loops are: those before the cut, the segment, the parallel
   /// ones, the rest.
-  NestOp reduceSegments(int64_t first, int64_t count, int64_t size) {
+  NestOp reduceSegments(const Size &first, const Size &count,
+                        const Size &size) {
     auto order = llvm::to_vector(llvm::seq(numParallel, cutLoop + 1));
     unsigned segmentLoop = order.size() - 1;
     llvm::append_range(order, llvm::seq(numParallel));
@@ -70,11 +91,13 @@ private:
     map.extents[segmentLoop] = count;
     map.extents[insideLoop] = size;
     map.oldLoops[cutLoop].strides[segmentLoop] = segmentSize;
-    map.oldLoops[cutLoop].start = first * segmentSize;
+    // A start must not hold a symbol that is 0 while the nest runs.
+    Size start = first.isStatic() ? first : 0, offset = first - start;
+    map.oldLoops[cutLoop].start = start * segmentSize;
 
     Access partial = partialLayout;
     partial.strides.resize(order.size());
-    partial.start = first * partial.strides[segmentLoop];
+    partial.start = start * partial.strides[segmentLoop];
 
     NestOp segments = startNest(builder, nest.getLoc(), map.extents,
                                 order.size() - insideLoop);
@@ -97,16 +120,27 @@ private:
       clone.getTensorMutable().assign(destinations[stores.size()]);
       stores.push_back(clone);
     }
+    if (offset != 0)
+      advance(segments, segmentLoop, offset);
     segments = finishNest(segments, stores);
     destinations = segments.getResults();
     builder.setInsertionPoint(nest);
     return segments;
   }
 
-  NestOp combineSegments(int64_t numSegments) {
-    SmallVector<int64_t> space(extents.take_front(numParallel));
+  /// Has `loop` of `segments` begin at `first`.
+  static void advance(NestOp segments, unsigned loop, const Size &first) {
+    for (auto op : llvm::to_vector(segments.getOps<AccessOpInterface>())) {
+      OpBuilder before(op);
+      if (Size distance = first * op.getStrides()[loop]; distance != 0)
+        addOffset(op, distance.materialize(before, op.getLoc()));
+    }
+  }
+
+  NestOp combineSegments(const Size &numSegments) {
+    Sizes space(ArrayRef(extents).take_front(numParallel));
     Access partial = Access::rowMajor(space);
-    partial.strides.push_back(countPoints(space));
+    partial.strides.push_back(multiply(space));
     space.push_back(numSegments);
     LoopMap map(nest.getNumLoops(), space);
     for (unsigned loop : llvm::seq(numParallel))
@@ -156,7 +190,7 @@ private:
   unsigned numParallel;
   unsigned cutLoop;
   int64_t segmentSize;
-  ArrayRef<int64_t> extents;
+  Sizes extents;
   Access partialLayout;
   /// The partial results, then the results that are stored at every point.
   SmallVector<Value> destinations;
@@ -170,7 +204,7 @@ SplitReduction topos::kernel::splitReduction(NestOp nest, unsigned cutLoop,
 
 /// The most terms that a segment of `nest` should have.
 static int64_t getSegmentLimit(NestOp nest) {
-  ArrayRef<int64_t> extents = nest.getExtents();
+  Sizes extents = nest.getExtents();
   int64_t terms = countPoints(extents, getOrderedLoops(nest));
   if (isContraction(nest)) {
     int64_t results = countPoints(extents, getParallelLoops(nest));
@@ -188,7 +222,7 @@ static int64_t getSegmentLimit(NestOp nest) {
            llvm::any_of(llvm::seq(nest.getNumParallel(), nest.getNumLoops()),
                         [&](unsigned loop) {
                           return load.getStrides()[loop] == 1 &&
-                                 extents[loop] >= kRowAccumulators;
+                                 extents[loop].estimate() >= kRowAccumulators;
                         });
   });
   return isRow ? kMaxTerms * kRowAccumulators : kMaxTerms;
@@ -197,15 +231,27 @@ static int64_t getSegmentLimit(NestOp nest) {
 /// Splits `nest` into segments of at most `limit` terms, and returns the nest
 /// that combines them.
 static NestOp split(NestOp nest, int64_t limit) {
-  ArrayRef<int64_t> extents = nest.getExtents();
+  Sizes extents = nest.getExtents();
   unsigned loop = nest.getNumLoops() - 1;
-  for (; extents[loop] <= limit; --loop)
-    limit /= extents[loop];
+  for (; extents[loop].isStatic() && extents[loop].getStatic() <= limit; --loop)
+    limit /= extents[loop].getStatic();
   // A size that divides the loop saves the nest for the remainder.
   for (int64_t size = limit; 2 * size > limit; --size)
-    if (extents[loop] % size == 0)
+    if (extents[loop].divide(size))
       return splitReduction(nest, loop, size).total;
   return splitReduction(nest, loop, limit).total;
+}
+
+/// Whether the sums of `nest` are to be taken for longer than `limit`, after
+/// `level` splits. A few sums of any length need segments to have tasks.
+static bool isLonger(NestOp nest, int64_t limit, int level) {
+  Sizes extents = nest.getExtents();
+  LoopSet dynamic = getDynamicLoops(extents);
+  bool exceeds = countPoints(extents, getOrderedLoops(nest)) > limit;
+  if (!(dynamic & getOrderedLoops(nest)))
+    return exceeds;
+  return level == 0 && (exceeds || (!(dynamic & getParallelLoops(nest)) &&
+                                    !isContraction(nest)));
 }
 
 namespace {
@@ -215,9 +261,9 @@ struct SplitReductionsPass
 
   void runOnOperation() override {
     for (NestOp nest : collectNests(getOperation())) {
-      while (mayReorderReductions(nest, numerics)) {
+      for (int level = 0; mayReorderReductions(nest, numerics); ++level) {
         int64_t limit = getSegmentLimit(nest);
-        if (countPoints(nest.getExtents(), getOrderedLoops(nest)) <= limit)
+        if (!isLonger(nest, limit, level))
           break;
         LoopSet ranged = getRangedLoops(nest) & getOrderedLoops(nest);
         if (ranged &&

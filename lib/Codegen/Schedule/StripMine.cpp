@@ -87,7 +87,7 @@ static void copyRereadFactors(const Band &band, const Cut &cut) {
         continue;
       auto rank = [&](unsigned loop) {
         return std::tuple(loop == last, !llvm::is_contained(rowLoops, loop),
-                          -member.anchor.getAccess().strides[loop]);
+                          -member.anchor.getStrides()[loop].getStatic());
       };
       SmallVector<unsigned> order = access.getLoopsByStride();
       llvm::stable_sort(

@@ -52,7 +52,7 @@ public:
   Closure(RuntimeBuilder &builder, func::FuncOp function) {
     int64_t count = 0;
     function.walk([&](CallOp call) {
-      count = std::max<int64_t>(count, call->getNumOperands());
+      count = std::max<int64_t>(count, llvm::range_size(call.getInputs()));
     });
     if (count == 0)
       return;
@@ -137,8 +137,8 @@ public:
     std::string name = function.getSymName().str();
     SmallVector<Operation *> ops;
     function.walk([&](Operation *op) {
-      if (isa<CallOp, cf::AssertOp, memref::AllocOp, memref::DeallocOp,
-              func::ReturnOp>(op) ||
+      if (isa<CallOp, ReserveOp, cf::AssertOp, memref::AllocOp,
+              memref::DeallocOp, func::ReturnOp>(op) ||
           isSpend(op))
         ops.push_back(op);
     });
@@ -160,8 +160,8 @@ public:
       builder.setLoc(op->getLoc());
       builder.setInsertionPoint(op);
       llvm::TypeSwitch<Operation *>(op)
-          .Case<CallOp, cf::AssertOp, memref::AllocOp, memref::DeallocOp,
-                func::CallOp, func::ReturnOp>(
+          .Case<CallOp, ReserveOp, cf::AssertOp, memref::AllocOp,
+                memref::DeallocOp, func::CallOp, func::ReturnOp>(
               [&](auto known) { lower(known); });
       op->erase();
     }
@@ -274,14 +274,18 @@ private:
         builder.callRuntime(event, {getCall(), builder.getInteger(number)});
     };
     auto describeTasks = [&]() -> SmallVector<Value> {
+      Value count = builder.getInteger(static_cast<int64_t>(call.getTasks()));
+      if (Value factor = call.getFactor())
+        count = arith::MulIOp::create(builder, count, toInteger(factor));
       return {getCall(), builder.getAddress(kernel), closure.getAddress(),
-              builder.getInteger(static_cast<int64_t>(call.getTasks()))};
+              count};
     };
     LOG_AT(call) << "@" << call.getCallee() << " has " << call.getTasks()
                  << " tasks";
-    numForks += call.getTasks() != 1;
+    bool forks = call.getTasks() != 1 || call.getFactor();
+    numForks += forks;
     mark("kernel_begin");
-    if (call.getTasks() == 1)
+    if (!forks)
       func::CallOp::create(builder, kernel,
                            ValueRange{closure.getAddress(),
                                       builder.getInteger(0), getScratch()});
@@ -338,13 +342,25 @@ private:
                               zero),
         bytes, builder.getInteger(-1));
 
+    alloc.replaceAllUsesWith(
+        builder.createBuffer(alloc.getType(), obtainMemory("allocate", bytes),
+                             alloc.getDynamicSizes()));
+  }
+
+  void lower(ReserveOp op) {
+    Value data = obtainMemory("reserve", toInteger(op.getBytes()));
+    op.replaceAllUsesWith(
+        builder.createBuffer(op.getType(), data, op.getBytes()));
+  }
+
+  /// Calls a service of the runtime, and returns if that gives null.
+  Value obtainMemory(StringRef name, Value bytes) {
     Type pointer = builder.getPointerType();
-    Value data = builder.callRuntime("allocate", {getCall(), bytes}, pointer);
+    Value data = builder.callRuntime(name, {getCall(), bytes}, pointer);
     returnUnless(LLVM::ICmpOp::create(builder, LLVM::ICmpPredicate::ne, data,
                                       LLVM::ZeroOp::create(builder, pointer)),
                  [] {});
-    alloc.replaceAllUsesWith(
-        builder.createBuffer(alloc.getType(), data, alloc.getDynamicSizes()));
+    return data;
   }
 
   void lower(memref::DeallocOp dealloc) {
@@ -392,7 +408,8 @@ static LogicalResult checkBindable(func::FuncOp function) {
     auto alloc = dyn_cast<memref::AllocOp>(op);
     if (alloc && !alloc.getType().getLayout().isIdentity())
       return WalkResult(op->emitOpError("must allocate a row-major buffer"));
-    if ((alloc || isa<cf::AssertOp>(op)) && op->getParentOp() != function)
+    if ((alloc || isa<ReserveOp, cf::AssertOp>(op)) &&
+        op->getParentOp() != function)
       return WalkResult(
           op->emitOpError("cannot leave the function from within ")
           << op->getParentOp()->getName());

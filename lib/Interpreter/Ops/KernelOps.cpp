@@ -20,9 +20,21 @@ static int64_t getNumber(Operation *op, StringRef name, int64_t absent = 0) {
   return number ? number.getInt() : absent;
 }
 
-static ArrayRef<int64_t> getNumbers(Operation *op, StringRef name) {
-  auto numbers = op->getAttrOfType<DenseI64ArrayAttr>(name);
-  return numbers ? numbers.asArrayRef() : ArrayRef<int64_t>();
+/// The values of polynomials in the symbols of `nest`, as IR/SizesAttr.h packs
+/// them.
+static SmallVector<int64_t> evaluate(Machine &machine, Operation *nest,
+                                     Attribute sizes) {
+  ArrayRef<int64_t> packed = cast<DenseI64ArrayAttr>(sizes).asArrayRef();
+  SmallVector<int64_t> values(packed.slice(1, packed[0]));
+  for (ArrayRef<int64_t> term = packed.drop_front(1 + packed[0]); !term.empty();
+       term = term.drop_front(3 + term[2])) {
+    int64_t product = term[1];
+    for (int64_t symbol : term.slice(3, term[2]))
+      product =
+          advance(0, product, machine[nest->getOperand(symbol)].getInteger());
+    values[term[0]] = advance(values[term[0]], 1, product);
+  }
+  return values;
 }
 
 namespace {
@@ -64,7 +76,7 @@ struct Action {
   Step step;
   /// The position of an op that has one: `start + strides · loops + offset`.
   int64_t start = 0;
-  ArrayRef<int64_t> strides;
+  SmallVector<int64_t> strides = {};
   const Datum *offset = nullptr;
   /// The tensor that it reads or writes.
   const Array *tensor = nullptr;
@@ -95,14 +107,15 @@ public:
                    [](Action &each) { return each.kind == Kind::Carry; });
     for (Operation &scalar : body.without_terminator())
       if (scalar.getName().stripDialect() == "range")
-        range = &scalar;
+        setRange(&scalar);
       else if (getKind(&scalar) != Kind::Store)
         schedule(&scalar);
     // No iteration reloads what it stores itself.
     for (auto [result, store] : llvm::zip_equal(results, stores))
       append(store, store, &result);
 
-    ArrayRef<int64_t> extents = getNumbers(op, "extents");
+    SmallVector<int64_t> space = evaluate(machine, op, op->getAttr("space"));
+    ArrayRef<int64_t> extents = space;
     size_t numOrdered = getNumber(op, "ordered");
     SmallVector<int64_t> point(extents.size());
     for (Odometer outer(extents.drop_back(numOrdered)); outer; ++outer) {
@@ -114,10 +127,21 @@ public:
   }
 
 private:
+  /// The strides of `access`, and then its start.
+  SmallVector<int64_t> getCoefficients(Operation *access) {
+    return evaluate(machine, op, access->getAttr("coefficients"));
+  }
+
+  void setRange(Operation *scalar) {
+    range = scalar;
+    rangeStrides = getCoefficients(range);
+    rangeStrides.pop_back();
+  }
+
   bool isInRange(ArrayRef<int64_t> point) {
     if (!range)
       return true;
-    int64_t step = advance(0, getNumbers(range, "strides"), point);
+    int64_t step = advance(0, rangeStrides, point);
     return step >= machine[range->getOperand(0)].getInteger() &&
            step < machine[range->getOperand(1)].getInteger();
   }
@@ -126,8 +150,8 @@ private:
   Error reduce(MutableArrayRef<int64_t> point, ArrayRef<int64_t> ordered) {
     // A range of a parallel loop leaves out whole results.
     if (range && !isInRange(point) &&
-        !llvm::is_contained(
-            getNumbers(range, "strides").take_back(ordered.size()), 1))
+        !llvm::is_contained(ArrayRef(rangeStrides).take_back(ordered.size()),
+                            1))
       return Error::success();
     if (Error error = perform(before, point))
       return error;
@@ -165,8 +189,11 @@ private:
   /// Appends `scalar`, which has the position of `access`, and works on
   /// `result` if that is given.
   void append(Operation *scalar, Operation *access, const Datum *result) {
-    Action action{getKind(scalar), machine.prepare(scalar),
-                  getNumber(access, "start"), getNumbers(access, "strides")};
+    Action action{getKind(scalar), machine.prepare(scalar)};
+    if (result || action.kind == Kind::Load || action.kind == Kind::Index) {
+      action.strides = getCoefficients(access);
+      action.start = action.strides.pop_back_val();
+    }
     if (result || action.kind == Kind::Load) {
       action.tensor =
           &(result ? result : action.step.operands.front())->getArray();
@@ -238,6 +265,7 @@ private:
   std::vector<Action> before, inside, after;
   /// Its bounds are values from outside the nest.
   Operation *range = nullptr;
+  SmallVector<int64_t> rangeStrides;
   /// The ops that depend on a `topos_kernel.reduce`.
   DenseSet<Operation *> late;
   DenseSet<Operation *> scheduled;

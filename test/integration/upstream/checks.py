@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from numerics.differential import CPUS, compare_bits
-from support import ToolError
+from support import BUILD, ToolError
 from upstream.differences import Differences
 from upstream.engines import INTERPRETER, Call, Engine, Results, link
 from upstream.generator import PURPOSES, Program, Purpose
@@ -27,9 +27,12 @@ class Failure:
 
 
 def compiler(numerics: str, seed: int, tools: Path) -> Engine:
-    """The batches take turns with the CPUs."""
-    cpu = CPUS[seed // BATCH_SIZE % len(CPUS)]
-    return Engine(numerics, (f"--numerics={numerics}", f"--cpu={cpu}"), tools)
+    """The batches take turns with the CPUs, and every other one keeps each `?` of its arguments."""
+    batch = seed // BATCH_SIZE
+    flags = (f"--numerics={numerics}", f"--cpu={CPUS[batch % len(CPUS)]}")
+    # The tools of an earlier release lack the flag.
+    keeps = batch // len(CPUS) % 2 == 1 and tools == (BUILD / "bin").resolve()
+    return Engine(numerics, (*flags, "--dynamic") if keeps else flags, tools)
 
 
 def numerics_of_derivatives(program: Program) -> str:

@@ -35,12 +35,31 @@ func.func @lives_through_a_loop(%x: memref<16xf32>, %n: index) {
   return
 }
 
-// CHECK-LABEL: @sized_at_run_time
+// Two buffers of 4 n bytes that are never live together take 4 n in all, with n
+// rounded up to a multiple of 64.
+// CHECK-LABEL: @sized_on_entry
 // CHECK-NOT: topos_kernel.workspace
+// CHECK: %[[LINES:.+]] = arith.divui %{{.+}}, %c64
+// CHECK: arith.muli %[[LINES]], %c256
+// CHECK: %[[ALL:.+]] = topos_kernel.reserve
+// CHECK-COUNT-2: memref.view %[[ALL]][%c0][%arg1]
+// FREE-LABEL: @sized_on_entry
+// FREE-NOT: memref.dealloc
+func.func @sized_on_entry(%x: memref<?xf32>, %n: index) {
+  %a = memref.alloc(%n) : memref<?xf32>
+  memref.copy %a, %x : memref<?xf32> to memref<?xf32>
+  %b = memref.alloc(%n) : memref<?xf32>
+  memref.copy %b, %x : memref<?xf32> to memref<?xf32>
+  return
+}
+
+// CHECK-LABEL: @sized_at_run_time
+// CHECK-NOT: topos_kernel
 // FREE-LABEL: @sized_at_run_time
 // FREE: %[[A:.+]] = memref.alloc
 // FREE: memref.dealloc %[[A]]
-func.func @sized_at_run_time(%x: memref<?xf32>, %n: index) {
+func.func @sized_at_run_time(%x: memref<?xf32>, %size: memref<index>) {
+  %n = memref.load %size[] : memref<index>
   %a = memref.alloc(%n) : memref<?xf32>
   memref.copy %a, %x : memref<?xf32> to memref<?xf32>
   return

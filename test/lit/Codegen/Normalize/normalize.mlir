@@ -139,8 +139,8 @@ func.func @slice_of_what_is_updated(%arg0: tensor<9x8xf32>, %arg1: tensor<8xf32>
 }
 
 // CHECK-LABEL: @dynamic_extent
-// CHECK: linalg.generic
-// CHECK-NOT: topos_kernel.nest
+// CHECK: %[[N:.*]] = tensor.dim %arg0
+// CHECK: topos_kernel.nest [s0](%[[N]])
 func.func @dynamic_extent(%arg0: tensor<?xf32>) -> tensor<?xf32> {
   %0 = linalg.generic {indexing_maps = [affine_map<(d0) -> (d0)>, affine_map<(d0) -> (d0)>], iterator_types = ["parallel"]} ins(%arg0 : tensor<?xf32>) outs(%arg0 : tensor<?xf32>) {
   ^bb0(%in: f32, %out: f32):

@@ -63,7 +63,9 @@ func.func @integer_division(%a: tensor<9xi32>, %b: tensor<9xi32>) -> tensor<9xi3
 
 // CHECK-LABEL: @dynamic_extent
 // CHECK: affine.for
-// CHECK: math.exp {{.*}} : f32
+// CHECK: math.exp {{.*}} : vector<
+// CHECK: vector.maskedload
+// CHECK: vector.maskedstore
 func.func @dynamic_extent(%x: tensor<?xf32>) -> tensor<?xf32> {
   %0 = math.exp %x : tensor<?xf32>
   return %0 : tensor<?xf32>

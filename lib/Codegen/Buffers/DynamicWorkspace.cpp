@@ -1,0 +1,132 @@
+//===- DynamicWorkspace.cpp - Temporaries of run-time sizes ---------------===//
+
+#include "Codegen/Buffers/DynamicWorkspace.h"
+
+#include "Codegen/IR/KernelOps.h"
+#include "Codegen/IR/Slice.h"
+
+#include "mlir/Analysis/TopologicalSortUtils.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+using namespace topos;
+using namespace topos::kernel;
+
+/// Sums of such sizes do not overflow, and no machine has this much.
+constexpr int64_t kMaxFactor = int64_t{1} << 32;
+constexpr double kMaxBytes = 0x1p56;
+
+/// Adds the ops that give `symbol` to `slice`, if they could run on entry. Code
+/// that may never run has not had its sizes checked there, so for that code
+/// they have to come from extents.
+static bool isKnownOnEntry(Value symbol, bool isSureToRun,
+                           SetVector<Operation *> &slice) {
+  bool isKnown = true;
+  auto follow = [&](Value value) -> Operation * {
+    Operation *op = value.getDefiningOp();
+    if (op)
+      isKnown &= isPure(op) && op->getNumRegions() == 0 &&
+                 (isSureToRun || !isa<arith::SubIOp>(op));
+    else
+      isKnown &= isa<func::FuncOp>(value.getParentBlock()->getParentOp()) &&
+                 (isSureToRun || isa<MemRefType>(value.getType()));
+    return isKnown ? op : nullptr;
+  };
+  if (Operation *root = follow(symbol))
+    slice.insert_range(
+        getSlice(root, [&](OpOperand &use) { return follow(use.get()); }));
+  return isKnown;
+}
+
+bool DynamicWorkspace::add(memref::AllocOp alloc, int64_t first, int64_t last) {
+  Size unit = 1;
+  uint64_t factor = getStorageBytes(alloc.getType().getElementType());
+  for (Size extent : llvm::map_range(alloc.getMixedSizes(), Size::of)) {
+    int64_t constant = extent.isStatic() ? extent.getStatic()
+                                         : extent.getSymbolicTerms()[0].factor;
+    if (constant < 1)
+      return false;
+    factor = llvm::SaturatingMultiply<uint64_t>(factor, constant);
+    unit *= extent.getQuotient(constant);
+  }
+  SetVector<Operation *> slice;
+  bool isSureToRun = alloc->getParentOp() == function;
+  if (factor > kMaxFactor ||
+      !llvm::all_of(unit.getSymbolicTerms(), [&](const Size::Term &term) {
+        return llvm::all_of(term.symbols, [&](Value symbol) {
+          return isKnownOnEntry(symbol, isSureToRun, slice);
+        });
+      }))
+    return false;
+  definitions.insert_range(slice);
+  Operation *user = function.front().findAncestorOpInBlock(*alloc);
+  if (!firstUser || user->isBeforeInBlock(firstUser))
+    firstUser = user;
+
+  Group *group = llvm::find_if(
+      groups, [&](const Group &known) { return known.unit == unit; });
+  if (group == groups.end())
+    group = &groups.emplace_back(Group{unit});
+  // The arena holds this many units, so that its offsets stay aligned.
+  auto bytes = static_cast<int64_t>(factor) * kBufferAlignment;
+  group->allocs.push_back(alloc);
+  group->places.push_back(
+      {bytes, first, last, group->arena.allocate(bytes, first, last)});
+  return true;
+}
+
+void DynamicWorkspace::place() {
+  if (groups.empty())
+    return;
+  ImplicitLocOpBuilder b(firstUser->getLoc(), firstUser);
+  IRMapping copies;
+  for (Operation *op : topologicalSort(definitions))
+    b.clone(*op, copies);
+  auto index = [&](int64_t value) -> Value {
+    return arith::ConstantIndexOp::create(b, value);
+  };
+  auto real = [&](double value) -> Value {
+    return arith::ConstantOp::create(b, b.getF64FloatAttr(value));
+  };
+
+  // The same sum in floats tells whether that in integers has wrapped around.
+  Value total = index(0), roughly = real(0);
+  SmallVector<std::pair<memref::AllocOp, Value>> offsets;
+  for (Group &group : groups) {
+    int64_t bytes = tighten(group.places, group.arena.getSize());
+    Value units = index(1), product = real(static_cast<double>(bytes));
+    for (const Size::Term &term : group.unit.getSymbolicTerms()) {
+      for (Value symbol : term.symbols) {
+        symbol = copies.lookupOrDefault(symbol);
+        units = arith::MulIOp::create(b, units, symbol);
+        Value integer = arith::IndexCastOp::create(b, b.getI64Type(), symbol);
+        product = arith::MulFOp::create(
+            b, product, arith::UIToFPOp::create(b, b.getF64Type(), integer));
+      }
+    }
+    units = arith::AddIOp::create(b, units, index(kBufferAlignment - 1));
+    Value scale = arith::DivUIOp::create(b, units, index(kBufferAlignment));
+    auto advance = [&](int64_t distance) -> Value {
+      return arith::AddIOp::create(
+          b, total, arith::MulIOp::create(b, scale, index(distance)));
+    };
+    for (auto [alloc, place] : llvm::zip_equal(group.allocs, group.places))
+      offsets.emplace_back(alloc, advance(place.offset));
+    total = advance(bytes);
+    roughly = arith::AddFOp::create(b, roughly, product);
+  }
+  Value fits = arith::CmpFOp::create(b, arith::CmpFPredicate::OLT, roughly,
+                                     real(kMaxBytes));
+  Value memory =
+      ReserveOp::create(b, MemRefType::get(ShapedType::kDynamic, b.getI8Type()),
+                        arith::SelectOp::create(b, fits, total, index(-1)));
+
+  for (auto [alloc, offset] : offsets) {
+    b.setInsertionPoint(alloc);
+    alloc->replaceAllUsesWith(
+        memref::ViewOp::create(b, alloc.getLoc(), alloc.getType(), memory,
+                               offset, alloc.getDynamicSizes()));
+    alloc.erase();
+  }
+}
