@@ -5,7 +5,7 @@ import importlib
 import itertools
 import re
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -123,6 +123,33 @@ def mlp_gradient(engine: str) -> Timed:
 
     gradient = topos.jit(topos.value_and_grad(loss))
     return lambda: float(gradient(arguments[:-2], *arguments[-2:])[0])
+
+
+def linalg_case(file: str, draw: Callable[[], Sequence[Array]]) -> Case:
+    """A function compiled for any extents, beside the same one compiled for its arguments."""
+
+    def make(engine: str) -> Timed:
+        import topos
+
+        text = (Path(__file__).parent / file).read_text()
+        compiled = topos.load(text, dynamic=engine == "topos")
+        arguments = [topos.asarray(x) for x in draw()]
+        return lambda: compiled(*arguments)
+
+    return Case(make, ("topos/static",))
+
+
+def dynamic_matmul_case(m: int, k: int, n: int) -> Case:
+    values = workloads.Values()
+    return linalg_case("matmul_linalg.mlir", lambda: (values.normal(m, k), values.normal(k, n)))
+
+
+def dynamic_mlp_case(batch: int) -> Case:
+    def draw() -> Sequence[Array]:
+        workload = workloads.mlp(batch)
+        return (*workload.parameters.values(), *workload.batch)
+
+    return linalg_case("mlp_linalg.mlir", draw)
 
 
 def tape_gradient(engine: str) -> Timed:
@@ -246,6 +273,10 @@ GROUPS: dict[str, dict[str, Case]] = {
         },
         "1024x1024x1024 f64": matmul_case(1024, 1024, 1024, dtype="f64"),
         "1024x1024x1024 bf16": matmul_case(1024, 1024, 1024, dtype="bf16"),
+    },
+    "dynamic": {
+        **{f"{m}x{k}x{n} dynamic": dynamic_matmul_case(m, k, n) for m, k, n in MATMUL_SIZES},
+        **{f"mlp gradient of {batch}": dynamic_mlp_case(batch) for batch in (37, 128, 1000)},
     },
     "arrays": {
         **{

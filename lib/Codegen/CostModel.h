@@ -241,6 +241,9 @@ inline constexpr int64_t kRowAccumulators = 16;
 /// A contraction's partial results are large, so it gets few segments, unless
 /// they would be so long that their results cost nothing beside them.
 inline constexpr int64_t kContractionSegments = 8, kMaxContractionTerms = 8192;
+/// With a dynamic depth they are this long, so that a short one has several
+/// too.
+inline constexpr int64_t kDynamicSegmentTerms = 2 * kMaxTerms;
 /// More results than this make enough tasks by themselves.
 inline constexpr int64_t kMaxDeepResults = 1 << 16;
 /// Whether a contraction has many terms, and too few results to share.

@@ -37,6 +37,7 @@ static Error defineRuntime(LLJIT &jit) {
   define("topos_rt_parallel_for_polling", topos_rt_parallel_for_polling);
   define("topos_rt_poll", topos_rt_poll);
   define("topos_rt_fail", topos_rt_fail);
+  define("topos_rt_fail_unequal", topos_rt_fail_unequal);
   define("topos_rt_request_matrices", topos_rt_request_matrices);
   define("topos_rt_allocate", topos_rt_allocate);
   define("topos_rt_release", topos_rt_release);

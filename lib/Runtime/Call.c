@@ -76,6 +76,16 @@ void topos_rt_fail(topos_call *call, const char *message, int64_t value) {
   fail(call, TOPOS_ERROR_CHECK, message, value);
 }
 
+void topos_rt_fail_unequal(topos_call *call, const char *message, int64_t value,
+                           int64_t other) {
+  size_t size = snprintf(NULL, 0, "%s%lld", message, (long long)other) + 1;
+  char *whole = malloc(size);
+  if (whole)
+    snprintf(whole, size, "%s%lld", message, (long long)other);
+  topos_rt_fail(call, whole ? whole : message, value);
+  free(whole);
+}
+
 int topos_rt_request_matrices(topos_call *call) {
   // The permission is that of the whole process, and lasts through a fork.
   static atomic_bool isGranted;

@@ -327,7 +327,7 @@ static Expected<std::string> checkPassesIfAsked(const Flags &flags,
   if (!runner)
     return runner.takeError();
   return checkPipeline(passesBuffers(entry) ? runner->prepared.function : entry,
-                       arguments, getOptions(flags, entry, {}));
+                       arguments, getOptions(flags, entry, arguments));
 }
 
 static void printResults(const Flags &flags, ArrayRef<Tensor> results) {

@@ -77,6 +77,9 @@ int topos_rt_parallel_for_polling(topos_call *call, topos_task task,
 /// Fails the call because a run-time check did not hold. "{}" in `message`
 /// stands for `value`.
 void topos_rt_fail(topos_call *call, const char *message, int64_t value);
+/// The same, with `other` at the end of the message.
+void topos_rt_fail_unequal(topos_call *call, const char *message, int64_t value,
+                           int64_t other);
 
 /// Asks Linux to let this process use the matrix registers of AMX. Returns
 /// nonzero, having failed the call, if it may not.

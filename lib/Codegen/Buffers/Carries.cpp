@@ -4,6 +4,7 @@
 
 #include "Codegen/Buffers/Destinations.h"
 #include "Codegen/IR/KernelOps.h"
+#include "Codegen/IR/Shapes.h"
 #include "Support/ParallelLoops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -38,11 +39,17 @@ static void separateInits(LoopLikeOpInterface loop) {
   }
 }
 
-/// Computes each static tensor of `next` in the carry at its position.
+/// Whether one buffer would fit `carry` on every trip.
+static bool hasOneShape(Value carry) {
+  auto loop = dyn_cast<scf::ForOp>(carry.getParentBlock()->getParentOp());
+  return hasStaticShape(carry) ||
+         (loop && keepsShape(loop, cast<BlockArgument>(carry)));
+}
+
+/// Computes each such tensor of `next` in the carry at its position.
 static void computeInCarries(ValueRange next, ValueRange carries) {
   for (auto [value, carry] : llvm::zip(next, carries))
-    if (auto type = dyn_cast<RankedTensorType>(carry.getType());
-        type && type.hasStaticShape())
+    if (isa<RankedTensorType>(carry.getType()) && hasOneShape(carry))
       computeInto(value, carry);
 }
 
@@ -116,11 +123,8 @@ static void forwardCommonResults(scf::IfOp branch) {
 static void pinCarries(scf::ForOp loop) {
   SmallVector<BufferCopy> copies;
   SmallVector<unsigned> pinned;
-  for (auto [index, init, carried, yielded] :
-       llvm::enumerate(loop.getInitArgs(), loop.getRegionIterArgs(),
-                       loop.getYieldedValues())) {
-    auto type = dyn_cast<MemRefType>(carried.getType());
-    if (type && (type.hasStaticShape() || yielded == carried))
+  for (auto [index, carried] : llvm::enumerate(loop.getRegionIterArgs())) {
+    if (isa<MemRefType>(carried.getType()) && hasOneShape(carried))
       pinned.push_back(index);
   }
   for (unsigned index : pinned) {

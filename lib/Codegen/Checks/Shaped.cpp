@@ -6,6 +6,7 @@
 
 #include "Codegen/Checks/CheckBuilder.h"
 #include "Codegen/IR/KernelOps.h"
+#include "Simplify/Extents.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -48,6 +49,9 @@ static void checkSlice(CheckBuilder &b, OffsetSizeAndStrideOpInterface op,
   b.unlessEmpty(sizes, [&] {
     for (auto [axis, first, size, stride] :
          llvm::enumerate(op.getMixedOffsets(), sizes, op.getMixedStrides())) {
+      if (isZeroInteger(first) && isOneInteger(stride) &&
+          Extent::of(size) == Extent::of(whole, static_cast<int64_t>(axis)))
+        continue;
       b.requireIndex(first, whole, static_cast<int64_t>(axis));
       // `first` is not negative, so a sum that wraps around is.
       Number span = b.multiply(b.subtract(size, b.number(1)), stride);

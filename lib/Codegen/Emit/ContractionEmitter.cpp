@@ -7,7 +7,9 @@
 #include "Codegen/CostModel.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace topos;
@@ -47,12 +49,7 @@ public:
       cursor.spans = piece;
       cursor.forEachPoint(plan.batchLoops, [&] {
         cursor.forEachPart(plan.columnLoop, plan.panels * plan.getColumns(),
-                           plan.getColumns(), [&] {
-                             if (plan.isChunked())
-                               return emitChunks();
-                             forEachRegisterTile(
-                                 [&](Tile tile) { emitTile(tile); });
-                           });
+                           plan.getColumns(), [&] { emitPanels(); });
       });
     });
   }
@@ -282,8 +279,35 @@ private:
     });
   }
 
+  /// Emits the current spans. A dynamic depth is seldom longer than one chunk,
+  /// and its sums then need not pass through scratch.
+  void emitPanels() {
+    auto emitWhole = [&] {
+      forEachRegisterTile([&](Tile tile) { emitTile(tile); });
+    };
+    if (!plan.isChunked())
+      return emitWhole();
+    // Chunks narrow the spans of the depth.
+    SmallVector<Span, 0> spans(cursor.spans);
+    llvm::SaveAndRestore narrowed(cursor.spans, MutableArrayRef(spans));
+    Size chunks = countPieces(builder, plan.chunks, cursor.spans);
+    if (!chunks.getAsSymbol())
+      return emitChunks(chunks);
+    Value isShort = arith::CmpIOp::create(builder, arith::CmpIPredicate::ule,
+                                          chunks.getAsSymbol(),
+                                          Index(1).materialize(builder));
+    auto branch = scf::IfOp::create(builder, isShort, /*withElseRegion=*/true);
+    OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPointToStart(branch.thenBlock());
+    for (unsigned loop : plan.chunks.getCutLoops())
+      cursor.spans[loop].size = plan.chunks.getSize(loop);
+    emitWhole();
+    builder.setInsertionPointToStart(branch.elseBlock());
+    emitChunks(chunks);
+  }
+
   /// Emits the current spans one chunk of the depth after another.
-  void emitChunks() {
+  void emitChunks(const Size &count) {
     // The spans of the rows narrow to a band while its tiles run.
     SmallVector<Span, 0> whole(cursor.spans);
     auto locateSum = [&](int64_t row) {
@@ -313,8 +337,8 @@ private:
     forEachSum([&](Evaluator evaluator) {
       sums.store(start(std::move(evaluator)), locateSum(0));
     });
-    forEachTile(builder, Span::whole(countPieces(builder, plan.chunks, whole)),
-                1, [&](const Index &chunk, int64_t) {
+    forEachTile(builder, Span::whole(count), 1,
+                [&](const Index &chunk, int64_t) {
                   selectPiece(builder, plan.chunks, chunk, cursor.spans);
                   forEachRegisterTile(continueTile);
                 });

@@ -66,10 +66,11 @@ static void makeContiguous(const Temporary &temporary, const Axis &axis,
 static std::optional<unsigned> findContiguousLoop(NestOp nest,
                                                   Value ignored = {}) {
   SmallVector<int64_t> votes(nest.getNumLoops());
+  Variance variance(nest);
   for (LoadOp load : nest.getOps<LoadOp>()) {
     // A vector that is broadcast suits either order: it is a scalar in the
     // other.
-    LoopSet loops = load.getAccess().getLoops();
+    LoopSet loops = variance.of(load);
     if (load.getTensor() == ignored ||
         (llvm::has_single_bit(loops) && nest.getNumLoops() > 1))
       continue;

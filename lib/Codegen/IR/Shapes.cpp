@@ -4,6 +4,7 @@
 
 #include "Codegen/CostModel.h"
 #include "Codegen/IR/Nest.h"
+#include "Simplify/Extents.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -38,6 +39,19 @@ std::optional<Size> kernel::countElements(Value tensor) {
     return cast<ShapedType>(tensor.getType()).getNumElements();
   std::optional<Sizes> shape = findShape(tensor);
   return shape ? std::optional(multiply(*shape)) : std::nullopt;
+}
+
+bool kernel::keepsShape(scf::ForOp loop, BlockArgument carried) {
+  Value init = loop.getTiedLoopInit(carried)->get();
+  Value next = loop.getTiedLoopYieldedValue(carried)->get();
+  auto isSteady = [&](int64_t axis) {
+    Extent before = Extent::of(init, axis), after = Extent::of(next, axis);
+    return after == before || after == Extent::of(carried, axis) ||
+           (before.size && after.size &&
+            Size::of(before.size) == Size::of(after.size));
+  };
+  int64_t rank = cast<ShapedType>(init.getType()).getRank();
+  return llvm::all_of(llvm::seq(rank), isSteady);
 }
 
 int64_t kernel::countBytes(Value tensor) {

@@ -5,6 +5,8 @@
 
 #include "Codegen/IR/Size.h"
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
 namespace topos::kernel {
 
 /// The extents of `tensor`, if they are static or if nests have built it from a
@@ -15,6 +17,10 @@ std::optional<Sizes> findShape(mlir::Value tensor);
 std::optional<Size> countElements(mlir::Value tensor);
 
 bool hasStaticShape(mlir::Value shaped);
+
+/// Whether `carried`, a tensor or a buffer of `loop`, has the same shape on
+/// every trip.
+bool keepsShape(mlir::scf::ForOp loop, mlir::BlockArgument carried);
 
 /// The size of `tensor`, which is an estimate unless that is static.
 int64_t countBytes(mlir::Value tensor);

@@ -2,11 +2,14 @@
 
 #include "Codegen/Normalize/Rewrites.h"
 
+#include "Simplify/Extents.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
+using namespace topos;
 
 using Slices = SmallVector<tensor::InsertSliceOp>;
 
@@ -38,15 +41,46 @@ static bool isSum(linalg::GenericOp op) {
   return add && llvm::equal(add->getOperands(), op.getRegionInputArgs());
 }
 
+/// Whether `slice` is a box at a static place, that takes each dynamic axis
+/// whole.
+static bool isFixedBox(tensor::InsertSliceOp slice) {
+  if (!slice.getOffsets().empty() || !slice.hasUnitStride())
+    return false;
+  for (auto [axis, size] : llvm::enumerate(slice.getMixedSizes())) {
+    bool isWhole = isa<Value>(size) && slice.getStaticOffset(axis) == 0 &&
+                   Extent::of(size) ==
+                       Extent::of(slice.getDest(), static_cast<int64_t>(axis));
+    if (slice.getType().isDynamicDim(axis) ? !isWhole : isa<Value>(size))
+      return false;
+  }
+  return true;
+}
+
+/// The elements of `type` for each index of its dynamic axes.
+static int64_t countStaticElements(RankedTensorType type) {
+  return llvm::product_of(
+      llvm::make_filter_range(type.getShape(), ShapedType::isStatic));
+}
+
 static bool areDisjoint(tensor::InsertSliceOp a, tensor::InsertSliceOp b) {
   auto getEnd = [](tensor::InsertSliceOp slice, unsigned axis) {
     return slice.getStaticOffset(axis) + slice.getStaticSize(axis);
   };
   return llvm::any_of(llvm::seq<unsigned>(a.getType().getRank()),
                       [&](unsigned axis) {
-                        return getEnd(a, axis) <= b.getStaticOffset(axis) ||
-                               getEnd(b, axis) <= a.getStaticOffset(axis);
+                        return !a.isDynamicSize(axis) &&
+                               (getEnd(a, axis) <= b.getStaticOffset(axis) ||
+                                getEnd(b, axis) <= a.getStaticOffset(axis));
                       });
+}
+
+static Value createZeros(ImplicitLocOpBuilder &builder, RankedTensorType type,
+                         ValueRange sizes) {
+  if (sizes.empty())
+    return arith::ConstantOp::create(builder, builder.getZeroAttr(type));
+  Value zero = arith::ConstantOp::create(
+      builder, builder.getZeroAttr(type.getElementType()));
+  return tensor::SplatOp::create(builder, zero, type, sizes);
 }
 
 namespace {
@@ -104,30 +138,29 @@ private:
     auto slice = tensor.getDefiningOp<tensor::InsertSliceOp>();
     if (!slice)
       return sums.lookup(tensor);
-    bool isStatic = slice->getNumOperands() == 2 && slice.hasUnitStride() &&
-                    slice.getType().hasStaticShape();
-    return isStatic && isZeros(slice.getDest()) ? PadSum{{slice}} : PadSum();
+    return isFixedBox(slice) && isZeros(slice.getDest()) ? PadSum{{slice}}
+                                                         : PadSum();
   }
 
   static void rewrite(Value result, const PadSum &sum) {
     ImplicitLocOpBuilder builder(result.getLoc(), result.getDefiningOp());
     auto type = cast<RankedTensorType>(result.getType());
-    int64_t uncovered = type.getNumElements();
+    int64_t uncovered = countStaticElements(type);
     for (tensor::InsertSliceOp slice : sum.slices)
-      uncovered -= slice.getSourceType().getNumElements();
+      uncovered -= countStaticElements(slice.getSourceType());
+    tensor::InsertSliceOp first = sum.slices.front();
     Value joined =
         uncovered == 0 && !sum.overlaps
-            ? Value(tensor::EmptyOp::create(builder, type, ValueRange()))
-            : tensor::InsertSliceOp(sum.slices.front()).getDest();
+            ? Value(tensor::EmptyOp::create(builder, type, first.getSizes()))
+            : first.getDest();
     for (tensor::InsertSliceOp slice : sum.slices) {
       RankedTensorType part = slice.getSourceType();
       // Adding +0 turns -0 into +0, as the whole sum did.
-      Value held =
-          sum.overlaps
-              ? Value(tensor::ExtractSliceOp::create(
-                    builder, part, joined, slice.getMixedOffsets(),
-                    slice.getMixedSizes(), slice.getMixedStrides()))
-              : arith::ConstantOp::create(builder, builder.getZeroAttr(part));
+      Value held = sum.overlaps
+                       ? Value(tensor::ExtractSliceOp::create(
+                             builder, part, joined, slice.getMixedOffsets(),
+                             slice.getMixedSizes(), slice.getMixedStrides()))
+                       : createZeros(builder, part, slice.getSizes());
       joined = tensor::InsertSliceOp::create(
           builder, arith::AddFOp::create(builder, slice.getSource(), held),
           joined, slice.getMixedOffsets(), slice.getMixedSizes(),

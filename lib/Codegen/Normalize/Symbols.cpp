@@ -3,7 +3,6 @@
 #include "Codegen/Normalize/Symbols.h"
 
 #include "Codegen/IR/Nest.h"
-#include "Simplify/Extents.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -70,15 +69,8 @@ void Symbols::visit(Operation &op) {
 
 /// The tensor that `loop` starts `carried` from, if no trip changes its shape.
 static Value findSteadyInit(scf::ForOp loop, BlockArgument carried) {
-  Value init = loop.getTiedLoopInit(carried)->get();
-  Value next = loop.getTiedLoopYieldedValue(carried)->get();
-  auto isSteady = [&](int64_t axis) {
-    return llvm::is_contained(
-        {Extent::of(carried, axis), Extent::of(init, axis)},
-        Extent::of(next, axis));
-  };
-  int64_t rank = cast<ShapedType>(init.getType()).getRank();
-  return llvm::all_of(llvm::seq(rank), isSteady) ? init : nullptr;
+  return keepsShape(loop, carried) ? loop.getTiedLoopInit(carried)->get()
+                                   : nullptr;
 }
 
 std::optional<Sizes> Symbols::inferShape(Value tensor) const {

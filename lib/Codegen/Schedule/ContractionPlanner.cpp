@@ -209,6 +209,11 @@ private:
            findLoopOfA();
   }
 
+  /// No height of a tile divides such rows better than another.
+  bool hasDynamicRows() const {
+    return !plan.chunks.isBounded(ArrayRef(plan.rowLoops).take_back());
+  }
+
   /// The cycles of one step in depth, for all tiles of one row loop.
   double estimateStep(int64_t rows, int64_t vectors, double loadCycles) const {
     auto forTile = [&](int64_t r, int64_t v) {
@@ -228,6 +233,8 @@ private:
     // A tile of two row loops takes several runs of the last.
     int64_t allRows =
         plan.rowLoops.size() > 1 ? std::max(length, rows) : length;
+    if (hasDynamicRows())
+      allRows = static_cast<int64_t>(llvm::alignTo(allRows, rows));
     int64_t allVectors = countColumnVectors();
     auto forPanel = [&](int64_t v) {
       int64_t fullTiles = allRows / rows;
@@ -278,9 +285,10 @@ private:
       for (int64_t vectors = 1;
            vectors <= allVectors && (rows + side) * vectors <= registers;
            ++vectors) {
-        double step = estimateStep(rows, vectors, loadCycles) *
-                      (allRows % rows == 0 ? 1 : kRowRemainder) *
-                      (allVectors % vectors == 0 ? 1 : kColumnRemainder);
+        double step =
+            estimateStep(rows, vectors, loadCycles) *
+            (allRows % rows == 0 || hasDynamicRows() ? 1 : kRowRemainder) *
+            (allVectors % vectors == 0 ? 1 : kColumnRemainder);
         if (step < best) {
           best = step;
           plan.rows = rows;

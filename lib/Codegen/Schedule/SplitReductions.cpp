@@ -208,10 +208,13 @@ static int64_t getSegmentLimit(NestOp nest) {
   int64_t terms = countPoints(extents, getOrderedLoops(nest));
   if (isContraction(nest)) {
     int64_t results = countPoints(extents, getParallelLoops(nest));
-    return !isa<LaunchOp>(nest->getParentOp()) && isDeep(results, terms)
-               ? std::clamp(llvm::divideCeilSigned(terms, kContractionSegments),
-                            kMaxTerms, kMaxContractionTerms)
-               : terms;
+    if (isa<LaunchOp>(nest->getParentOp()) || !isDeep(results, terms))
+      return terms;
+    if ((getDynamicLoops(extents) & getOrderedLoops(nest)) &&
+        results <= kMaxDeepResults)
+      return kDynamicSegmentTerms;
+    return std::clamp(llvm::divideCeilSigned(terms, kContractionSegments),
+                      kMaxTerms, kMaxContractionTerms);
   }
   // A row of a smaller operand, such as a scale for each step, makes no lanes.
   int64_t most = 0;

@@ -316,8 +316,13 @@ private:
       // The message may show the left side of the comparison that failed.
       auto comparison = check.getArg().getDefiningOp<arith::CmpIOp>();
       Value shown = comparison ? comparison.getLhs() : builder.getInteger(0);
-      builder.callRuntime("fail", {getCall(), builder.getString(check.getMsg()),
-                                   toInteger(shown)});
+      StringRef message = check.getMsg();
+      bool showsBoth = comparison && message.consume_back(kRightSide);
+      SmallVector<Value> arguments = {getCall(), builder.getString(message),
+                                      toInteger(shown)};
+      if (showsBoth)
+        arguments.push_back(toInteger(comparison.getRhs()));
+      builder.callRuntime(showsBoth ? "fail_unequal" : "fail", arguments);
     });
   }
 

@@ -397,6 +397,32 @@ def draw_pad(p, x):
     return pad(p, x, p.random.randrange(len(x.axes))) if x.axes else None
 
 
+def draw_joined_pads(p, x):
+    """Adds tensors that have `x` in different places among zeros, as the gradient of a split does."""
+    if not (fixed := [at for at, axis in enumerate(x.axes) if not is_dynamic(axis)]):
+        return None
+    at, rank = p.random.choice(fixed), len(x.axes)
+    extent, places = math.prod(x.axes[at]), p.pick([0, 1], [2, 0], [1, 0, 1])
+    axes, sizes = replaced(x.axes, at, ((max(places) + 1) * extent,)), [*map(p.size, x.axes)]
+    empty = p.define(
+        axes, lambda t: f"tensor.empty({join(n for n in sizes if isinstance(n, str))}) : {t}"
+    )
+    zero = p.emit(f"arith.constant 0.0 : {x.element}")
+    zeros = p.emit(
+        f"linalg.fill ins({zero} : {x.element}) outs({empty.name} : {empty.type}) -> {empty.type}"
+    )
+    total = None
+    for place in places:
+        window = f"{replaced([0] * rank, at, place * extent)} [{join(sizes)}] {[1] * rank}"
+        part = p.emit(
+            f"tensor.insert_slice {x.name} into {zeros}{window} : {x.type} into {empty.type}"
+        )
+        total = p.emit(f"arith.addf {total}, {part} : {empty.type}") if total else part
+    counts = [places.count(place) for place in range(max(places) + 1)]
+    p.steps.append((total, lambda v: np.concatenate([v[x.name] * n for n in counts], at)))
+    return p.squash(Tensor(total, tuple(axes), x.element))
+
+
 def draw_convolution(p, x):
     """Along one axis, of three taps, that reads windows or adds to them. It may mix the last axis."""
     if not x.axes:
@@ -447,16 +473,21 @@ def draw_scatter(p, x):
     """Adds rows to a table, in a loop."""
     if len(x.axes) != 2:
         return None
-    count = p.pick(3, 50, 700)
+    count = p.pick(4, 64, 1024)
     rows, table = p.indices(x.axes[0], count), p.fill([(count,), x.axes[1]], 0)
+    # So would one that does not know how many there are.
+    same = p.emit(f"tensor.empty({p.dim(x, 0) * is_dynamic(x.axes[0])}) : {rows.type}")
+    listed = p.emit(
+        f"linalg.copy ins({rows.name} : {rows.type}) outs({same} : {rows.type}) -> {rows.type}"
+    )
     bounds, width = [p.index(0), p.dim(x, 0), p.index(1)], p.size(x.axes[1])
     row = Tensor("", ((1,), x.axes[1]), x.element).type
     window = f", 0] [1, {width}] [1, 1]"
     body = [
-        f"%picked = tensor.extract {rows.name}[%trip] : {rows.type}",
+        f"%picked = tensor.extract {listed}[%trip] : {rows.type}",
         "%wide = arith.index_cast %picked : i32 to index",
         # A loop that has to check its rows would not become one kernel.
-        f"%row = arith.remui %wide, {p.index(count)} : index",
+        f"%row = arith.andi %wide, {p.index(count - 1)} : index",
         f"%term = tensor.extract_slice {x.name}[%trip{window} : {x.type} to {row}",
         f"%old = tensor.extract_slice %table[%row{window} : {table.type} to {row}",
         f"%new = arith.addf %old, %term : {row}",
@@ -518,6 +549,7 @@ DRAWS = (
     draw_heads,
     draw_slice,
     draw_pad,
+    draw_joined_pads,
     draw_convolution,
     draw_gather,
     draw_scatter,

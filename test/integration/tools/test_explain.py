@@ -58,7 +58,11 @@ EXP = function(["tensor<?xf32>"], "%r = math.exp %x : tensor<?xf32>")
 @pytest.mark.parametrize(
     ("module", "flags", "reason"),
     [
-        (EXP, [], "tensor<?xf32> has a dynamic or empty extent"),
+        (
+            function(["tensor<0xf32>"], "%r = math.exp %x : tensor<0xf32>"),
+            [],
+            "tensor<0xf32> has an empty extent",
+        ),
         (
             function(["tensor<64xi32>"] * 2, "%r = arith.divsi %x, %y : tensor<64xi32>"),
             [],

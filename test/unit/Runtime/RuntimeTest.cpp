@@ -20,6 +20,7 @@
 #include <sys/wait.h>
 #include <thread>
 #include <unistd.h>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -351,6 +352,31 @@ TEST(Workspace, IsAlignedWithinWhateverTheHostGives) {
     });
     EXPECT_EQ(status, TOPOS_OK);
   }
+}
+
+TEST(Workspace, HoldsWhatIsReservedIfItHasRoom) {
+  constexpr size_t kBytes = 1000;
+  size_t reserved = 0, least = topos_workspace_size(&kProgram, 2);
+  topos_observer observer = {};
+  observer.reserved = &reserved;
+  std::vector<char> storage(least + kBytes + 64);
+  topos_context context = withThreads(2);
+  context.workspace = storage.data();
+  for (size_t size : {least, storage.size()}) {
+    context.workspace_size = size;
+    Body body = [&](topos_call *call, void *workspace) {
+      auto offset =
+          reinterpret_cast<uintptr_t>(topos_rt_reserve(call, kBytes)) -
+          reinterpret_cast<uintptr_t>(workspace);
+      EXPECT_EQ(offset == kWorkspaceBytes + (2 * kScratchBytes), size > least);
+      EXPECT_EQ(offset % 64, 0U);
+    };
+    EXPECT_EQ(invoke(context, body, &observer), TOPOS_OK);
+    EXPECT_EQ(std::exchange(reserved, 0), kBytes);
+  }
+  EXPECT_EQ(invoke(context, [](topos_call *call,
+                               void *) { topos_rt_reserve(call, -1); }),
+            TOPOS_ERROR_OUT_OF_MEMORY);
 }
 
 TEST(Allocations, LiveUntilTheResultsAreRead) {

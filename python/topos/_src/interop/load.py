@@ -20,8 +20,9 @@ from topos._src.transforms.jit import CACHE_SIZE, Engine, Numerics
 class Loaded:
     """What `load` returns."""
 
-    def __init__(self, source: bytes, entry: str, engine: Engine) -> None:
+    def __init__(self, source: bytes, entry: str, engine: Engine, is_dynamic: bool) -> None:
         self._source, self._entry, self._engine = source, entry, engine
+        self._is_dynamic = is_dynamic
         self._program = _core.Program.parse(source, entry)
         self._dtypes = self._program.argument_dtypes()
         self._cache: Cache[bytes | None, _core.Executable] = Cache(CACHE_SIZE)
@@ -34,11 +35,13 @@ class Loaded:
             results = self._record(*args)
         else:
             arrays = [_to_array(*pair) for pair in zip(args, self._dtypes, strict=True)]
-            executable = self._cache.get(
-                _core.signature(arrays), lambda: self._program.compile(*self._engine, arrays)
-            )
-            results = executable(arrays)
+            results = self._find_executable([] if self._is_dynamic else arrays)(arrays)
         return results[0] if len(results) == 1 else tuple(results)
+
+    def _find_executable(self, examples: list[HostArray]) -> _core.Executable:
+        return self._cache.get(
+            _core.signature(examples), lambda: self._program.compile(*self._engine, examples)
+        )
 
     @operation
     def _record(self, *args: ArrayLike) -> list[Tracer]:
@@ -60,7 +63,7 @@ class Loaded:
         return [trace.wrap(node, varied=varied) for node in nodes]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        options = self._engine.to_options()
+        options = {**self._engine.to_options(), "dynamic": self._is_dynamic}
         return functools.partial(load, entry=self._entry, **options), (self._source,)
 
 
@@ -82,14 +85,15 @@ def load(
     numerics: Numerics = "fast",
     threads: int | None = None,
     cpu: str = "native",
+    dynamic: bool = False,
 ) -> Loaded:
     """Makes a function of MLIR text or bytecode, which is compiled for the shapes that it gets.
 
     `entry` defaults to `main`, or the only public function. It takes an array per argument, and
     returns an array, or a tuple of them. Transforms can trace through it if its signature holds
-    only tensors.
+    only tensors. With `dynamic`, it is compiled once, for any value of each `?` in its signature.
     """
     if isinstance(mlir_text, os.PathLike):
         raise TypeError("load takes MLIR itself, not a path; pass `path.read_bytes()`")
     source = mlir_text.encode() if isinstance(mlir_text, str) else bytes(memoryview(mlir_text))
-    return Loaded(source, entry or "", Engine.of(numerics, threads, cpu))
+    return Loaded(source, entry or "", Engine.of(numerics, threads, cpu), dynamic)

@@ -346,3 +346,35 @@ func.func @inner_products_without_a_product(%x: tensor<4x3x16xf32>, %y: tensor<4
   } : tensor<4x3xf32>
   return %0 : tensor<4x3xf32>
 }
+
+// -----
+
+func.func @missing_symbol(%x: tensor<?xf32>, %n: index) -> tensor<?xf32> {
+  %0 = topos_kernel.nest [s0](%n) {
+    // expected-error @below {{has a symbol that its nest lacks}}
+    %a = topos_kernel.load %x[s1] : tensor<?xf32>
+    %stored = topos_kernel.store %a, %x[1] : tensor<?xf32>
+    topos_kernel.yield %stored : tensor<?xf32>
+  } : tensor<?xf32>
+  return %0 : tensor<?xf32>
+}
+
+// -----
+
+// A panel of any depth would fit no scratch.
+func.func @unbounded_panel(%a: tensor<?xf32>, %c: tensor<8x8xf32>, %k: index) -> tensor<8x8xf32> {
+  // expected-error @below {{needs a tile that fits its loops and its tasks}}
+  %0 = topos_kernel.nest [8, 8, s0](%k) ordered 1 tile<loop = 1, width = 8, row_loop = 0> tasks<>
+      products<depth_loops = [2], packs_b = true> {
+    %x = topos_kernel.load %a[s0, 0, 1] : tensor<?xf32>
+    %y = topos_kernel.load %a[0, 1, 8] : tensor<?xf32>
+    %zero = arith.constant 0.0 : f32
+    %carry = topos_kernel.carry %zero : f32
+    %product = arith.mulf %x, %y : f32
+    %next = arith.addf %carry, %product : f32
+    %sum = topos_kernel.reduce %carry, %next : f32
+    %stored = topos_kernel.store %sum, %c[8, 1, 0] : tensor<8x8xf32>
+    topos_kernel.yield %stored : tensor<8x8xf32>
+  } : tensor<8x8xf32>
+  return %0 : tensor<8x8xf32>
+}

@@ -1,0 +1,67 @@
+"""`topos.load(..., dynamic=True)`, which compiles a function once for all extents."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import topos
+from support import SOURCE, ToolError, tool
+
+MATMUL = (SOURCE / "benchmarks" / "matmul_linalg.mlir").read_text()
+MLP = (SOURCE / "benchmarks" / "mlp_linalg.mlir").read_text()
+SUM = """
+func.func @main(%x: tensor<?xf32>) -> tensor<f32> {
+  %zero = arith.constant dense<0.0> : tensor<f32>
+  %sum = linalg.reduce {arith.addf} ins(%x : tensor<?xf32>) outs(%zero : tensor<f32>) dimensions = [0]
+  return %sum : tensor<f32>
+}"""
+
+
+def test_one_compilation_serves_every_shape():
+    generator = np.random.default_rng(0)
+    multiply = pickle.loads(pickle.dumps(topos.load(MATMUL, dynamic=True)))
+    for m, k, n in [(37, 101, 250), (1, 1, 1), (0, 3, 2), (2, 0, 3), (3, 2, 0), (530, 2100, 70)]:
+        a, b = (generator.integers(-3, 4, shape).astype(np.float32) for shape in ((m, k), (k, n)))
+        np.testing.assert_array_equal(multiply(a, b), a @ b, strict=True)
+    assert len(multiply._cache) == 1
+
+
+def test_unequal_extents_name_both_arguments():
+    multiply = topos.load(MATMUL, dynamic=True)
+    message = "extent 5 .* axis 0 of argument 1, and axis 1 of argument 0 has 4$"
+    with pytest.raises(RuntimeError, match=message):
+        multiply(np.ones((3, 4), np.float32), np.ones((5, 2), np.float32))
+
+
+@pytest.mark.parametrize("batch", [1, 37, 300])
+def test_a_gradient_follows_the_formula(batch):
+    generator = np.random.default_rng(batch)
+    shapes = [(784, 512), (512,), (512, 256), (256,), (256, 10), (10,)]
+    parameters = [generator.normal(size=shape) / shape[0] ** 0.5 for shape in shapes]
+    layers, labels = [generator.normal(size=(batch, 784))], generator.integers(10, size=batch)
+    arguments = [x.astype(np.float32) for x in (*parameters, layers[0])]
+    _, *gradients = topos.load(MLP, dynamic=True)(*arguments, labels.astype(np.int32))
+
+    for w, b in zip(parameters[::2], parameters[1::2], strict=True):
+        layers.append(np.maximum(logits := layers[-1] @ w + b, 0))
+    slope = (np.exp(logits) / np.exp(logits).sum(1, keepdims=True) - np.eye(10)[labels]) / batch
+    for at in (2, 1, 0):
+        np.testing.assert_allclose(gradients[2 * at], layers[at].T @ slope, atol=1e-5)
+        np.testing.assert_allclose(gradients[2 * at + 1], slope.sum(0), atol=1e-5)
+        slope = (slope @ parameters[2 * at].T) * (layers[at] > 0)
+
+
+def test_a_long_sum_is_taken_in_segments():
+    total = topos.load(SUM, dynamic=True)
+    for count in (1_000_000, 30_000_001):
+        assert float(total(np.full(count, 0.1, np.float32))) == pytest.approx(count / 10, rel=1e-5)
+
+
+def test_a_topos_op_says_that_it_needs_shapes():
+    text = """func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {
+      %y = topos.mul %x, %x : tensor<?xf32>
+      return %y : tensor<?xf32>
+    }"""
+    with pytest.raises(ToolError, match="'topos.mul' op needs static shapes"):
+        tool("topos-run", "-", "--dynamic", "--input=3xf32=1", stdin=text)
