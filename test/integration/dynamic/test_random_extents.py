@@ -13,7 +13,7 @@ from dynamic.generator import DRAWS, Program
 from support import cpu_features, tool
 from support.seeds import parametrize_seeds
 
-QUICK_COUNT = 120
+QUICK_COUNT, SOAK_COUNT = 120, 2000
 BATCH = 10
 CPUS = ["native", *(["haswell", "x86-64-v2"] if "avx2" in cpu_features() else [])]
 # The interpreter takes a microsecond for each.
@@ -35,7 +35,7 @@ def list_batches(first, count):
 
 
 def pytest_generate_tests(metafunc):
-    parametrize_seeds(metafunc, QUICK_COUNT, list_batches)
+    parametrize_seeds(metafunc, QUICK_COUNT, list_batches, SOAK_COUNT)
 
 
 def run(program, inputs, folder, *flags):
