@@ -54,7 +54,6 @@ topos_add_library(Codegen
     Fusion/SinkSums.cpp
     Fusion/Temporaries.cpp
     Fusion/TrimFills.cpp
-    IR/Access.cpp
     IR/Copies.cpp
     IR/Guards.cpp
     IR/Inline.cpp
@@ -63,13 +62,13 @@ topos_add_library(Codegen
     IR/Reduction.cpp
     IR/Schedules.cpp
     IR/Shapes.cpp
-    IR/Size.cpp
-    IR/SizesAttr.cpp
     Normalize/BuildInPlace.cpp
     Normalize/BuildNests.cpp
+    Normalize/BuildViews.cpp
     Normalize/Decompose.cpp
     Normalize/JoinPads.cpp
     Normalize/Lookups.cpp
+    Normalize/NestBuilder.cpp
     Normalize/Normalize.cpp
     Normalize/RollLoops.cpp
     Normalize/SliceRanks.cpp
@@ -92,6 +91,9 @@ topos_add_library(Codegen
     Schedule/Schedule.cpp
     Schedule/SplitReductions.cpp
     Schedule/StripMine.cpp
+    Sizes/Access.cpp
+    Sizes/Size.cpp
+    Sizes/SizesAttr.cpp
     Stages.cpp
     Target.cpp
     ToLLVM/BindRuntime.cpp

@@ -4,7 +4,7 @@
 #define TOPOS_LIB_CODEGEN_BUFFERS_DYNAMICWORKSPACE_H
 
 #include "Codegen/Buffers/Arena.h"
-#include "Codegen/IR/Size.h"
+#include "Codegen/Sizes/Size.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"

@@ -3,8 +3,8 @@
 #ifndef TOPOS_LIB_CODEGEN_IR_KERNELOPS_H
 #define TOPOS_LIB_CODEGEN_IR_KERNELOPS_H
 
-#include "Codegen/IR/Access.h"
-#include "Codegen/IR/SizesAttr.h"
+#include "Codegen/Sizes/Access.h"
+#include "Codegen/Sizes/SizesAttr.h"
 #include "topos/Support/AttributeNames.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"

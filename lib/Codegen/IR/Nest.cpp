@@ -72,22 +72,28 @@ bool kernel::isStatic(NestOp nest) {
          });
 }
 
-/// Whether `op` reaches each element of its tensor at one point of its loops.
-static bool isDense(MemoryOpInterface op) {
-  std::optional<Size> size = countElements(op.getTensor());
-  return size && !op.getOffset() &&
-         op.getAccess().getDenseSize(getNest(op).getExtents()) == size;
+bool kernel::writesEachOnce(StoreOp store, const Size &size) {
+  NestOp nest = getNest(store);
+  Access access = store.getAccess();
+  Sizes extents = nest.getExtents();
+  // A parallel loop that it does not move with might be empty.
+  LoopSet unused = getParallelLoops(nest) & ~access.getLoops();
+  return !store.getOffset() && access.getDenseSize(extents) == size &&
+         !(unused & getDynamicLoops(extents)) && !isUpdate(nest) &&
+         !(access.getLoops() & getRangedLoops(nest));
 }
 
 bool kernel::isComplete(StoreOp store) {
-  NestOp nest = getNest(store);
-  return isDense(store) && !isUpdate(nest) &&
-         !(store.getAccess().getLoops() & getRangedLoops(nest));
+  std::optional<Size> size = countElements(store.getTensor());
+  return size && writesEachOnce(store, *size);
 }
 
 bool kernel::readsAllOnce(LoadOp load) {
-  return isDense(load) && multiply(getNest(load).getExtents(),
-                                   ~load.getAccess().getLoops()) == 1;
+  std::optional<Size> size = countElements(load.getTensor());
+  Sizes extents = getNest(load).getExtents();
+  return size && !load.getOffset() &&
+         load.getAccess().getDenseSize(extents) == size &&
+         multiply(extents) == size;
 }
 
 bool kernel::isUpdate(NestOp nest) {

@@ -60,6 +60,10 @@ StoreOp getStore(mlir::Value result);
 /// Whether `nest` has no symbol, and each tensor that it fills a static shape.
 bool isStatic(NestOp nest);
 
+/// Whether `store` writes each position below `size` exactly once, and no
+/// other.
+bool writesEachOnce(StoreOp store, const Size &size);
+
 /// Whether `store` writes every element of its destination exactly once.
 bool isComplete(StoreOp store);
 

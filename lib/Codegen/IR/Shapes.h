@@ -3,7 +3,7 @@
 #ifndef TOPOS_LIB_CODEGEN_IR_SHAPES_H
 #define TOPOS_LIB_CODEGEN_IR_SHAPES_H
 
-#include "Codegen/IR/Size.h"
+#include "Codegen/Sizes/Size.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 

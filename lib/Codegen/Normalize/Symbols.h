@@ -3,7 +3,7 @@
 #ifndef TOPOS_LIB_CODEGEN_NORMALIZE_SYMBOLS_H
 #define TOPOS_LIB_CODEGEN_NORMALIZE_SYMBOLS_H
 
-#include "Codegen/IR/Size.h"
+#include "Codegen/Sizes/Size.h"
 
 #include "mlir/IR/OpDefinition.h"
 

@@ -20,8 +20,8 @@ static int64_t getNumber(Operation *op, StringRef name, int64_t absent = 0) {
   return number ? number.getInt() : absent;
 }
 
-/// The values of polynomials in the symbols of `nest`, as IR/SizesAttr.h packs
-/// them.
+/// The values of polynomials in the symbols of `nest`, as Sizes/SizesAttr.h
+/// packs them.
 static SmallVector<int64_t> evaluate(Machine &machine, Operation *nest,
                                      Attribute sizes) {
   ArrayRef<int64_t> packed = cast<DenseI64ArrayAttr>(sizes).asArrayRef();

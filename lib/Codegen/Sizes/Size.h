@@ -1,7 +1,7 @@
 //===- Size.h - Extents and strides that hold run-time values ---*- C++ -*-===//
 
-#ifndef TOPOS_LIB_CODEGEN_IR_SIZE_H
-#define TOPOS_LIB_CODEGEN_IR_SIZE_H
+#ifndef TOPOS_LIB_CODEGEN_SIZES_SIZE_H
+#define TOPOS_LIB_CODEGEN_SIZES_SIZE_H
 
 #include "mlir/IR/Value.h"
 #include "llvm/ADT/SmallVector.h"
@@ -99,4 +99,4 @@ llvm::raw_ostream &operator<<(llvm::raw_ostream &os, const Size &size);
 
 } // namespace topos::kernel
 
-#endif // TOPOS_LIB_CODEGEN_IR_SIZE_H
+#endif // TOPOS_LIB_CODEGEN_SIZES_SIZE_H

@@ -1,6 +1,6 @@
 //===- SizesAttr.cpp - Sizes as the IR holds and prints them --------------===//
 
-#include "Codegen/IR/SizesAttr.h"
+#include "Codegen/Sizes/SizesAttr.h"
 
 #include "llvm/Support/InterleavedRange.h"
 

@@ -1,9 +1,9 @@
 //===- Access.h - Linear functions of a nest's loops ------------*- C++ -*-===//
 
-#ifndef TOPOS_LIB_CODEGEN_IR_ACCESS_H
-#define TOPOS_LIB_CODEGEN_IR_ACCESS_H
+#ifndef TOPOS_LIB_CODEGEN_SIZES_ACCESS_H
+#define TOPOS_LIB_CODEGEN_SIZES_ACCESS_H
 
-#include "Codegen/IR/Size.h"
+#include "Codegen/Sizes/Size.h"
 
 #include "mlir/Support/LLVM.h"
 #include "llvm/ADT/ArrayRef.h"
@@ -98,4 +98,4 @@ LoopSet getDynamicLoops(llvm::ArrayRef<Size> extents);
 
 } // namespace topos::kernel
 
-#endif // TOPOS_LIB_CODEGEN_IR_ACCESS_H
+#endif // TOPOS_LIB_CODEGEN_SIZES_ACCESS_H

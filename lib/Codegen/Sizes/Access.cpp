@@ -1,6 +1,6 @@
 //===- Access.cpp - Linear functions of a nest's loops --------------------===//
 
-#include "Codegen/IR/Access.h"
+#include "Codegen/Sizes/Access.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/Sequence.h"

@@ -1,6 +1,6 @@
 //===- Size.cpp - Extents and strides that hold run-time values -----------===//
 
-#include "Codegen/IR/Size.h"
+#include "Codegen/Sizes/Size.h"
 
 #include "Codegen/CostModel.h"
 

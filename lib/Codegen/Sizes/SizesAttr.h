@@ -1,9 +1,9 @@
 //===- SizesAttr.h - Sizes as the IR holds and prints them ------*- C++ -*-===//
 
-#ifndef TOPOS_LIB_CODEGEN_IR_SIZESATTR_H
-#define TOPOS_LIB_CODEGEN_IR_SIZESATTR_H
+#ifndef TOPOS_LIB_CODEGEN_SIZES_SIZESATTR_H
+#define TOPOS_LIB_CODEGEN_SIZES_SIZESATTR_H
 
-#include "Codegen/IR/Size.h"
+#include "Codegen/Sizes/Size.h"
 
 #include "mlir/IR/OpImplementation.h"
 
@@ -46,4 +46,4 @@ void printAccess(mlir::AsmPrinter &printer, mlir::Operation *,
 
 } // namespace topos::kernel
 
-#endif // TOPOS_LIB_CODEGEN_IR_SIZESATTR_H
+#endif // TOPOS_LIB_CODEGEN_SIZES_SIZESATTR_H
