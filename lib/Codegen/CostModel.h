@@ -271,6 +271,8 @@ inline constexpr int64_t kMaxUnrolledInstructions = 24;
 /// A sum down the columns takes about this many bytes of rows at a time, and at
 /// least this many rows, to repay storing its accumulators in between.
 inline constexpr int64_t kChunkBytes = 8 << 10, kMinChunkRows = 8;
+/// A task of such a sum takes this many columns, where their number is dynamic.
+inline constexpr int64_t kMaxDynamicColumns = 1024;
 /// An epilogue up to this long is repeated for each accumulator. A longer one
 /// runs in a loop, which keeps the code small.
 inline constexpr int64_t kMaxUnrolledEpilogue = 3;

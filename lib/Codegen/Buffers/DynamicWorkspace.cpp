@@ -2,11 +2,13 @@
 
 #include "Codegen/Buffers/DynamicWorkspace.h"
 
+#include "Codegen/Checks/Ranges.h"
 #include "Codegen/IR/KernelOps.h"
 #include "Codegen/IR/Slice.h"
 
 #include "mlir/Analysis/TopologicalSortUtils.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
@@ -17,20 +19,17 @@ using namespace topos::kernel;
 constexpr int64_t kMaxFactor = int64_t{1} << 32;
 constexpr double kMaxBytes = 0x1p56;
 
-/// Adds the ops that give `symbol` to `slice`, if they could run on entry. Code
-/// that may never run has not had its sizes checked there, so for that code
-/// they have to come from extents.
-static bool isKnownOnEntry(Value symbol, bool isSureToRun,
-                           SetVector<Operation *> &slice) {
+/// Offsets must be whole cache lines. From this factor on, it is rounded up for
+/// that, and below it the number of units is.
+constexpr int64_t kMinRoundedFactor = 16 * kBufferAlignment;
+
+/// Adds the ops that give `symbol` to `slice`, if they could run on entry.
+static bool isKnownOnEntry(Value symbol, SetVector<Operation *> &slice) {
   bool isKnown = true;
   auto follow = [&](Value value) -> Operation * {
     Operation *op = value.getDefiningOp();
-    if (op)
-      isKnown &= isPure(op) && op->getNumRegions() == 0 &&
-                 (isSureToRun || !isa<arith::SubIOp>(op));
-    else
-      isKnown &= isa<func::FuncOp>(value.getParentBlock()->getParentOp()) &&
-                 (isSureToRun || isa<MemRefType>(value.getType()));
+    isKnown &= op ? isPure(op) && op->getNumRegions() == 0
+                  : isa<func::FuncOp>(value.getParentBlock()->getParentOp());
     return isKnown ? op : nullptr;
   };
   if (Operation *root = follow(symbol))
@@ -39,10 +38,21 @@ static bool isKnownOnEntry(Value symbol, bool isSureToRun,
   return isKnown;
 }
 
+/// Whether `symbol` is a valid extent on entry too. The condition of a branch
+/// may be what bounds it, and a loop checks it only if it has a trip.
+static bool isValidOnEntry(Value symbol, memref::AllocOp alloc) {
+  Operation *parent = alloc->getParentOp();
+  if (isa<scf::ForOp>(parent) && Ranges().get(symbol).min >= 0)
+    while (isa<scf::ForOp>(parent))
+      parent = parent->getParentOp();
+  return isa<func::FuncOp>(parent);
+}
+
 bool DynamicWorkspace::add(memref::AllocOp alloc, int64_t first, int64_t last) {
   Size unit = 1;
   uint64_t factor = getStorageBytes(alloc.getType().getElementType());
-  for (Size extent : llvm::map_range(alloc.getMixedSizes(), Size::of)) {
+  for (OpFoldResult size : alloc.getMixedSizes()) {
+    Size extent = Size::of(size);
     int64_t constant = extent.isStatic() ? extent.getStatic()
                                          : extent.getSymbolicTerms()[0].factor;
     if (constant < 1)
@@ -51,11 +61,11 @@ bool DynamicWorkspace::add(memref::AllocOp alloc, int64_t first, int64_t last) {
     unit *= extent.getQuotient(constant);
   }
   SetVector<Operation *> slice;
-  bool isSureToRun = alloc->getParentOp() == function;
+
   if (factor > kMaxFactor ||
       !llvm::all_of(unit.getSymbolicTerms(), [&](const Size::Term &term) {
         return llvm::all_of(term.symbols, [&](Value symbol) {
-          return isKnownOnEntry(symbol, isSureToRun, slice);
+          return isValidOnEntry(symbol, alloc) && isKnownOnEntry(symbol, slice);
         });
       }))
     return false;
@@ -64,12 +74,15 @@ bool DynamicWorkspace::add(memref::AllocOp alloc, int64_t first, int64_t last) {
   if (!firstUser || user->isBeforeInBlock(firstUser))
     firstUser = user;
 
-  Group *group = llvm::find_if(
-      groups, [&](const Group &known) { return known.unit == unit; });
+  bool isFine = factor % kBufferAlignment != 0 && factor < kMinRoundedFactor;
+  int64_t granule = isFine ? kBufferAlignment : 1;
+  Group *group = llvm::find_if(groups, [&](const Group &known) {
+    return known.unit == unit && known.granule == granule;
+  });
   if (group == groups.end())
-    group = &groups.emplace_back(Group{unit});
-  // The arena holds this many units, so that its offsets stay aligned.
-  auto bytes = static_cast<int64_t>(factor) * kBufferAlignment;
+    group = &groups.emplace_back(Group{unit, granule});
+  auto bytes =
+      static_cast<int64_t>(llvm::alignTo(factor * granule, kBufferAlignment));
   group->allocs.push_back(alloc);
   group->places.push_back(
       {bytes, first, last, group->arena.allocate(bytes, first, last)});
@@ -105,8 +118,8 @@ void DynamicWorkspace::place() {
             b, product, arith::UIToFPOp::create(b, b.getF64Type(), integer));
       }
     }
-    units = arith::AddIOp::create(b, units, index(kBufferAlignment - 1));
-    Value scale = arith::DivUIOp::create(b, units, index(kBufferAlignment));
+    units = arith::AddIOp::create(b, units, index(group.granule - 1));
+    Value scale = arith::DivUIOp::create(b, units, index(group.granule));
     auto advance = [&](int64_t distance) -> Value {
       return arith::AddIOp::create(
           b, total, arith::MulIOp::create(b, scale, index(distance)));

@@ -28,6 +28,8 @@ public:
 private:
   struct Group {
     Size unit;
+    /// The units that the arena holds.
+    int64_t granule;
     Arena arena = {};
     llvm::SmallVector<mlir::memref::AllocOp> allocs = {};
     llvm::SmallVector<Placement, 0> places = {};

@@ -102,7 +102,8 @@ std::optional<Sizes> Symbols::inferShape(Value tensor) const {
       })
       .Case([&](tensor::ExtractSliceOp op) {
         Sizes all = from(op.getMixedSizes()), kept;
-        for (unsigned axis : (~op.getDroppedDims()).set_bits())
+        llvm::SmallBitVector isKept = ~op.getDroppedDims();
+        for (unsigned axis : isKept.set_bits())
           kept.push_back(all[axis]);
         return kept;
       })

@@ -49,6 +49,9 @@ public:
       wanted = std::min(wanted, cost::kTasksPerCore * context.target.cores);
     if (vectorLoop && !isOrdered(*vectorLoop))
       tasks.cutTowards(*vectorLoop, wanted, width * vectors);
+    // The sums of a task wait in scratch, which must not follow an estimate.
+    if (nest.getChunks() && !space[*vectorLoop].isStatic())
+      tasks.limit(*vectorLoop, cost::kMaxDynamicColumns, width * vectors);
     if (!nest.getOwners())
       cost::boundTasks(nest, tasks, cycles, [&](unsigned loop) {
         if (loop == vectorLoop)

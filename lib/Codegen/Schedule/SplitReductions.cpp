@@ -246,15 +246,17 @@ static NestOp split(NestOp nest, int64_t limit) {
 }
 
 /// Whether the sums of `nest` are to be taken for longer than `limit`, after
-/// `level` splits. A few sums of any length need segments to have tasks.
+/// `level` splits. A few sums of any length need segments to have tasks, and
+/// those with one accumulator need them to stay accurate.
 static bool isLonger(NestOp nest, int64_t limit, int level) {
   Sizes extents = nest.getExtents();
   LoopSet dynamic = getDynamicLoops(extents);
   bool exceeds = countPoints(extents, getOrderedLoops(nest)) > limit;
   if (!(dynamic & getOrderedLoops(nest)))
     return exceeds;
-  return level == 0 && (exceeds || (!(dynamic & getParallelLoops(nest)) &&
-                                    !isContraction(nest)));
+  bool needsSegments =
+      !(dynamic & getParallelLoops(nest)) || limit == kMaxTerms;
+  return level == 0 && (exceeds || (needsSegments && !isContraction(nest)));
 }
 
 namespace {

@@ -339,7 +339,12 @@ private:
               : builder.getInteger(
                     cast<IntegerAttr>(cast<Attribute>(extent)).getInt()));
       bytes = product.getLow();
-      overflow = arith::OrIOp::create(builder, overflow, product.getHigh());
+      // An empty buffer may have any other extents.
+      overflow = arith::SelectOp::create(
+          builder,
+          arith::CmpIOp::create(builder, arith::CmpIPredicate::eq,
+                                product.getRhs(), zero),
+          zero, arith::OrIOp::create(builder, overflow, product.getHigh()));
     }
     bytes = arith::SelectOp::create(
         builder,

@@ -58,6 +58,47 @@ def test_a_long_sum_is_taken_in_segments():
         assert float(total(np.full(count, 0.1, np.float32))) == pytest.approx(count / 10, rel=1e-5)
 
 
+def test_a_long_sum_down_the_columns_is_too():
+    text = """func.func @main(%x: tensor<?x?xf32>, %start: tensor<?xf32>) -> tensor<?xf32> {
+      %sum = linalg.reduce {arith.addf} ins(%x : tensor<?x?xf32>) outs(%start : tensor<?xf32>)
+          dimensions = [0]
+      return %sum : tensor<?xf32>
+    }"""
+    x, start = np.full((1_000_000, 2), 0.1, np.float32), np.zeros(2, np.float32)
+    np.testing.assert_allclose(topos.load(text, dynamic=True)(x, start), 1e5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("layout", ["nhwc_hwcf", "nchw_fchw"])
+def test_a_convolution_may_have_no_static_extent(layout):
+    any_ = "tensor<?x?x?x?xf32>"
+    text = f"""func.func @main(%x: {any_}, %w: {any_}, %start: {any_}) -> {any_} {{
+      %y = linalg.conv_2d_{layout} ins(%x, %w : {any_}, {any_}) outs(%start : {any_}) -> {any_}
+      return %y : {any_}
+    }}"""
+    images, filters = layout.split("_")
+    generator = np.random.default_rng(0)
+    x, w = (generator.integers(-3, 4, shape) for shape in ((2, 3, 9, 21), (17, 3, 2, 3)))
+    windows = np.lib.stride_tricks.sliding_window_view(x, w.shape[2:], (2, 3))
+    y = np.einsum("nchwij,fcij->nfhw", windows, w)
+    orders = [f"nchw->{images}", f"fchw->{filters}", f"nchw->{images}"]
+    x, w, y = (np.einsum(*pair).astype(np.float32) for pair in zip(orders, (x, w, y), strict=True))
+    np.testing.assert_array_equal(topos.load(text, dynamic=True)(x, w, np.zeros_like(y)), y)
+    # Scratch must not grow with the guess at the product of four extents.
+    inputs = [f"--input={'x'.join(map(str, a.shape))}xf32=1" for a in (x, w, y)]
+    report = tool("topos-run", "-", "--dynamic", "--bench", "--threads=1", *inputs, stdin=text)
+    assert int(report.split("workspace_bytes:")[1]) < 8 << 20
+
+
+def test_an_empty_result_may_have_a_huge_extent():
+    text = """func.func @main(%m: index, %n: index) -> tensor<?x?xf32> {
+      %one = arith.constant 1.0 : f32
+      %ones = tensor.splat %one[%m, %n] : tensor<?x?xf32>
+      return %ones : tensor<?x?xf32>
+    }"""
+    flags = [f"--input=index={2**62}", "--input=index=0"]
+    assert tool("topos-run", "-", *flags, stdin=text).startswith(f"{2**62}x0xf32")
+
+
 def test_a_topos_op_says_that_it_needs_shapes():
     text = """func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {
       %y = topos.mul %x, %x : tensor<?xf32>

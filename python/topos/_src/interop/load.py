@@ -20,7 +20,7 @@ from topos._src.transforms.jit import CACHE_SIZE, Engine, Numerics
 class Loaded:
     """What `load` returns."""
 
-    def __init__(self, source: bytes, entry: str, engine: Engine, is_dynamic: bool) -> None:
+    def __init__(self, source: bytes, entry: str, engine: Engine, is_dynamic: bool = False) -> None:
         self._source, self._entry, self._engine = source, entry, engine
         self._is_dynamic = is_dynamic
         self._program = _core.Program.parse(source, entry)

@@ -412,7 +412,7 @@ def test_custom_rules_are_kept():
 
 @pytest.mark.parametrize(
     ("make_key", "is_partitionable"),
-    itertools.product([jax.random.key, jax.random.PRNGKey], [True, False]),
+    list(itertools.product([jax.random.key, jax.random.PRNGKey], [True, False])),
 )
 def test_random_numbers_are_jaxs_own(make_key, is_partitionable):
     random, outer = jax.random, make_key(3)

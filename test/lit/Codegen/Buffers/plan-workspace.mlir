@@ -53,6 +53,29 @@ func.func @sized_on_entry(%x: memref<?xf32>, %n: index) {
   return
 }
 
+// The condition may be what keeps the size small.
+// CHECK-LABEL: @sized_in_a_branch
+// CHECK-NOT: topos_kernel
+// FREE-LABEL: @sized_in_a_branch
+func.func @sized_in_a_branch(%x: memref<?xf32>, %n: index, %is_small: i1) {
+  scf.if %is_small {
+    %a = memref.alloc(%n) : memref<?xf32>
+    memref.copy %a, %x : memref<?xf32> to memref<?xf32>
+  }
+  return
+}
+
+// Rows of whole cache lines need no rounding, whatever the rank.
+// CHECK-LABEL: @large_rows
+// CHECK-NOT: arith.divui
+// CHECK: arith.muli %{{.+}}, %c4096 : index
+// CHECK: topos_kernel.reserve
+func.func @large_rows(%value: f32, %n: index) {
+  %a = memref.alloc(%n) : memref<?x2x2x2x2x2x2x16xf32>
+  linalg.fill ins(%value : f32) outs(%a : memref<?x2x2x2x2x2x2x16xf32>)
+  return
+}
+
 // CHECK-LABEL: @sized_at_run_time
 // CHECK-NOT: topos_kernel
 // FREE-LABEL: @sized_at_run_time
