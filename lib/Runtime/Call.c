@@ -272,7 +272,8 @@ size_t topos_workspace_size(const topos_program *program, int threads) {
 static void run(topos_call *call, const topos_program *program,
                 void *const *buffers, char *workspace, size_t size) {
   size_t skipped = -(uintptr_t)workspace % kCacheLine;
-  size_t used = skipped + program->workspace_bytes + (program->scratch_bytes * call->threads);
+  size_t used = skipped + program->workspace_bytes +
+                (program->scratch_bytes * call->threads);
   call->spareBytes = size > used ? size - used : 0;
   call->spare = size > used ? workspace + used : NULL;
   if (workspace)

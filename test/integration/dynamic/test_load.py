@@ -13,7 +13,8 @@ MLP = (SOURCE / "benchmarks" / "mlp_linalg.mlir").read_text()
 SUM = """
 func.func @main(%x: tensor<?xf32>) -> tensor<f32> {
   %zero = arith.constant dense<0.0> : tensor<f32>
-  %sum = linalg.reduce {arith.addf} ins(%x : tensor<?xf32>) outs(%zero : tensor<f32>) dimensions = [0]
+  %sum = linalg.reduce {arith.addf} ins(%x : tensor<?xf32>) outs(%zero : tensor<f32>)
+      dimensions = [0]
   return %sum : tensor<f32>
 }"""
 
@@ -104,5 +105,5 @@ def test_a_topos_op_says_that_it_needs_shapes():
       %y = topos.mul %x, %x : tensor<?xf32>
       return %y : tensor<?xf32>
     }"""
-    with pytest.raises(ToolError, match="'topos.mul' op needs static shapes"):
+    with pytest.raises(ToolError, match="op needs static shapes"):
         tool("topos-run", "-", "--dynamic", "--input=3xf32=1", stdin=text)

@@ -9,7 +9,7 @@ import re
 import numpy as np
 import pytest
 
-from dynamic.generator import DRAWS, Program
+from dynamic.generator import DRAWS, generate
 from support import cpu_features, tool
 from support.seeds import parametrize_seeds
 
@@ -76,13 +76,13 @@ def check(program, folder):
 def test_one_compilation_serves_all_extents(seeds, tmp_path):
     for seed in seeds:
         try:
-            check(Program(seed), tmp_path)
+            check(generate(seed), tmp_path)
         except Exception as error:
             pytest.fail(f"{tmp_path}/{seed}.mlir: {error}", pytrace=False)
 
 
 def test_the_quick_run_reaches_every_schedule_and_leaves_no_plain_loop():
-    programs = [Program(seed) for seed in range(QUICK_COUNT)]
+    programs = [generate(seed) for seed in range(QUICK_COUNT)]
     assert set().union(*(p.drawn for p in programs)) == {draw.__name__ for draw in DRAWS}
     plans = "".join(tool("topos-run", "-", "--explain", stdin=p.text) for p in programs)
     assert [name for name, pattern in FEATURES.items() if not re.search(pattern, plans)] == []
