@@ -59,6 +59,12 @@ def test_reverse_mode(subject: Subject, engine: str) -> None:
     assert_close(results, [subject.result, *subject.cotangents])
 
 
+def test_reverse_mode_compiled_for_all_extents(subject: Subject) -> None:
+    inputs = [*subject.arguments, subject.seed]
+    results = run(subject.differentiate("vjp"), *inputs, entry="main_vjp", dynamic=True)
+    assert_close(results, [subject.result, *subject.cotangents])
+
+
 def test_forward_mode(subject: Subject) -> None:
     if subject.name == "custom_rule_in_a_scan":
         with pytest.raises(ToolError, match="linear"):

@@ -111,10 +111,11 @@ def run(
     threads: int | None = None,
     cpu: str | None = None,
     entry: str | None = None,
+    dynamic: bool | None = None,
 ) -> list[NDArray[Any]]:
     """The results of one function under `topos-run`."""
     settings = {"engine": engine, "numerics": numerics, "threads": threads}
-    settings |= {"cpu": cpu, "entry": entry}
+    settings |= {"cpu": cpu, "entry": entry, "dynamic": dynamic}
     flags = [f"--{name}={value}" for name, value in settings.items() if value is not None]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
