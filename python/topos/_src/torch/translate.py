@@ -145,9 +145,10 @@ def _apply(node: fx.Node, args: Any, kwargs: dict[str, Any]) -> Any:
         return op(*args)
 
     results = [Meta.of(leaf) for leaf in tree_leaves(model) if leaf is not None]
-    # PyTorch only guesses at the types of results whose shapes depend on the data.
-    is_guess = torch.Tag.dynamic_output_shape in getattr(op, "tags", ()) and not find_rule(op)
-    if results and not is_guess and not any(result.size for result in results):
+    if results and not any(result.size for result in results):
+        # PyTorch only guesses at the types of such results.
+        if torch.Tag.dynamic_output_shape in getattr(op, "tags", ()) and not find_rule(op):
+            raise NotImplementedError("a shape depends on the data")
         return _conform(model, model)
     models = fx.map_arg((node.args, node.kwargs), lambda operand: operand.meta["val"])
     if (rule := find_rule(op)) is None:
