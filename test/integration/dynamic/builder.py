@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from upstream.values import join
+
 # A product of numbers and of symbols' names.
 Axis = tuple[int | str, ...]
 STATIC_EXTENTS = (1, 2, 3, 4, 10, 16, 24, 33, 64, 130)
@@ -33,10 +35,6 @@ def is_dynamic(axis):
 
 def measure(axes, values):
     return [math.prod(values.get(factor, factor) for factor in axis) for axis in axes]
-
-
-def join(items):
-    return ", ".join(map(str, items))
 
 
 def squash(x):

@@ -9,7 +9,8 @@ import string
 
 import numpy as np
 
-from dynamic.builder import Program, Tensor, is_dynamic, join, measure, squash
+from dynamic.builder import Program, Tensor, is_dynamic, measure, squash
+from upstream.values import join
 
 
 def einsum(operands, output):
