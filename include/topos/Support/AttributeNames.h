@@ -14,6 +14,7 @@ namespace topos::attr {
 inline constexpr llvm::StringLiteral kParameter = "topos.parameter";
 inline constexpr llvm::StringLiteral kFrozen = "topos.frozen";
 inline constexpr llvm::StringLiteral kState = "topos.state";
+inline constexpr llvm::StringLiteral kExtents = "topos.extents";
 inline constexpr llvm::StringLiteral kInPlace = "topos.in_place";
 inline constexpr llvm::StringLiteral kUnreached = "topos.unreached";
 inline constexpr llvm::StringLiteral kTripCycles = "topos.trip_cycles";

@@ -18,7 +18,8 @@ using namespace topos;
 static LogicalResult refuseMisplaced(Operation *op, StringAttr name) {
   StringRef home =
       llvm::StringSwitch<StringRef>(name)
-          .Cases({attr::kParameter, attr::kState}, "a function argument")
+          .Cases({attr::kParameter, attr::kState, attr::kExtents},
+                 "a function argument")
           .Case(attr::kFrozen, "a parameter")
           .Cases({attr::kInPlace, attr::kUnreached}, "a function result")
           .Case(attr::kCheckpoint, "a call, an scf.for or an scf.while")
@@ -104,6 +105,21 @@ static LogicalResult verifyName(FunctionOpInterface function, unsigned argument,
   return success();
 }
 
+/// A static axis may have a name, since passes make the types of arguments more
+/// precise and keep their attributes.
+static LogicalResult verifyExtents(FunctionOpInterface function,
+                                   unsigned argument, Attribute value) {
+  auto names = dyn_cast<ArrayAttr>(value);
+  auto type = dyn_cast<ShapedType>(function.getArgumentTypes()[argument]);
+  if (names && llvm::all_of(names, llvm::IsaPred<StringAttr>) && type &&
+      (!type.hasRank() || type.getRank() == int64_t(names.size())))
+    return success();
+  return function.emitError()
+         << attr::kExtents << " of argument " << argument
+         << " must be a list with a string for each axis of "
+         << function.getArgumentTypes()[argument];
+}
+
 static LogicalResult verifyInPlace(FunctionOpInterface function,
                                    unsigned result, NamedAttribute attribute) {
   auto position = dyn_cast<IntegerAttr>(attribute.getValue());
@@ -161,6 +177,8 @@ LogicalResult ToposDialect::verifyRegionArgAttribute(Operation *op, unsigned,
     return refuseMisplaced(op, attribute.getName());
   if (attribute.getName() == attr::kParameter)
     return verifyName(function, argIndex, attribute, "parameters");
+  if (attribute.getName() == attr::kExtents)
+    return verifyExtents(function, argIndex, attribute.getValue());
   bool isParameter = !!function.getArgAttr(argIndex, attr::kParameter);
   if (attribute.getName() == attr::kFrozen && isParameter)
     return verifyUnit(op, attribute);
