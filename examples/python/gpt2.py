@@ -24,7 +24,8 @@ class Gpt2:
         self.config = json.loads((folder / "config.json").read_text())
         self.weights = topos.restore(folder)
         # The weights are closed over, and the cache is updated in place.
-        self.advance = topos.jit(self._advance, donate=0)
+        sizes = {"cache": (None, "positions"), "tokens": ("count",)}
+        self.advance = topos.jit(self._advance, donate=0, dynamic=sizes)
 
     def empty_cache(self, positions: int) -> Cache:
         if positions > self.config["n_positions"]:
@@ -42,14 +43,15 @@ class Gpt2:
 
     def _advance(self, cache: Cache, tokens: Array, start: int) -> tuple[Cache, Array]:
         """Takes the `tokens` from position `start`, which is traced, and gives their logits."""
-        positions = start + topos.arange(len(tokens))
+        count = tokens.shape[0]
+        positions = start + topos.arange(count)
         x = topos.gather(self.weights["wte.weight"], tokens)
         x = x + topos.gather(self.weights["wpe.weight"], positions)
         updated = []
         for layer, (keys, values) in enumerate(cache):
             heads, length, depth = keys.shape
             qkv = self._linear(f"h.{layer}.attn.c_attn", self._norm(f"h.{layer}.ln_1", x))
-            q, k, v = qkv.reshape(len(x), 3, heads, depth).transpose(1, 2, 0, 3)
+            q, k, v = qkv.reshape(count, 3, heads, depth).transpose(1, 2, 0, 3)
             keys = topos.dynamic_update_slice(keys, k, (0, start, 0))
             values = topos.dynamic_update_slice(values, v, (0, start, 0))
             updated.append((keys, values))
@@ -62,7 +64,7 @@ class Gpt2:
     def generate(
         self, prompt: Sequence[int], count: int, temperature: float = 0, seed: int = 0
     ) -> Iterator[int]:
-        """Compiles twice: for the prompt, and for one token at any position."""
+        """One compilation serves any prompt, each further token, and a cache of any length."""
         cache, tokens, start = self.empty_cache(len(prompt) + count), list(prompt), 0
         rng = np.random.default_rng(seed)
         for _ in range(count):

@@ -10,6 +10,7 @@ topos_add_library(NN
     Functions/Norms.cpp
     Functions/Pools.cpp
     Functions/Random.cpp
+    Functions/Size.cpp
     Functions/Windows.cpp
     Layers.cpp
     Module.cpp

@@ -83,7 +83,7 @@ TapeValue Conv2d::express(const TapeValue &input) const {
 }
 
 TapeValue Flatten::express(const TapeValue &input) const {
-  return input.reshape({nn::extent(input, 0), -1}, site);
+  return input.reshape({nn::extent(input, 0).getCode(), -1}, site);
 }
 
 TapeValue Dropout::express(const TapeValue &input) const {

@@ -1,2 +1,3 @@
 topos_add_library(
-    Recorder SOURCES ControlFlow.cpp Division.cpp Recorder.cpp LINK ToposExecution)
+    Recorder SOURCES ControlFlow.cpp Division.cpp Indices.cpp Recorder.cpp
+    LINK ToposExecution)

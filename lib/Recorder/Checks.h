@@ -14,7 +14,18 @@ inline llvm::Error checkSpec(const TensorSpec &spec) {
   if (llvm::is_contained(spec.shape, 0))
     return llvm::createStringError("a tensor may not be empty, but this is " +
                                    spec.str());
-  return spec.computeByteSize().takeError();
+  TensorSpec least = spec;
+  llvm::replace(least.shape, TensorSpec::kDynamic, int64_t{1});
+  return least.computeByteSize().takeError();
+}
+
+inline llvm::Error checkIndices(mlir::ValueRange values, size_t count) {
+  if (values.size() == count &&
+      llvm::all_of(values.getTypes(), llvm::IsaPred<mlir::IndexType>))
+    return llvm::Error::success();
+  return llvm::createStringError(
+      llvm::formatv("expected {0} values of type index, not ({1})", count,
+                    llvm::interleaved(values.getTypes())));
 }
 
 /// Fails unless `values`, which are the `role` of `callee`, have `types`.

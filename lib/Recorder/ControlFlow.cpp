@@ -81,10 +81,22 @@ static RankedTensorType getSequenceType(int64_t length, Type row) {
       .insertDim(length, 0);
 }
 
+/// The types of the rows of a scan's sequences, and then of its outputs.
+static SmallVector<RankedTensorType> getRowTypes(const Recorder::Scan &scan) {
+  func::FuncOp body = scan.body;
+  size_t carryCount = scan.carries.size();
+  return llvm::map_to_vector(
+      llvm::concat<const Type>(
+          body.getArgumentTypes().slice(carryCount, scan.sequences.size()),
+          body.getResultTypes().drop_front(carryCount)),
+      llvm::CastTo<RankedTensorType>);
+}
+
 static Error checkScan(const Recorder::Scan &scan) {
   func::FuncOp body = scan.body;
   size_t carryCount = scan.carries.size();
-  if (scan.length < 1 || body.getNumResults() < carryCount ||
+  bool isDynamic = ShapedType::isDynamic(scan.length);
+  if ((scan.length < 1 && !isDynamic) || body.getNumResults() < carryCount ||
       body.getNumArguments() < carryCount + scan.sequences.size())
     return llvm::createStringError(
         "a scan needs a positive length, and a body that takes each carry and "
@@ -93,6 +105,11 @@ static Error checkScan(const Recorder::Scan &scan) {
     if (Error error =
             checkSpec(*toTensorSpec(getSequenceType(scan.length, row))))
       return error;
+  size_t sizeCount = isDynamic;
+  for (RankedTensorType row : getRowTypes(scan))
+    sizeCount += row.getNumDynamicDims();
+  if (Error error = checkIndices(scan.sizes, sizeCount))
+    return error;
 
   SmallVector<Type> given(scan.carries.getTypes());
   llvm::append_range(given, scan.sequences.getTypes());
@@ -108,33 +125,61 @@ static Error checkScan(const Recorder::Scan &scan) {
                     scan.carries.getTypes());
 }
 
+namespace {
+/// A row of a sequence or of an output.
+struct Row {
+  RankedTensorType type;
+  /// Its dynamic extents.
+  ValueRange sizes;
+};
+} // namespace
+
+static SmallVector<Row> getRows(const Recorder::Scan &scan) {
+  SmallVector<Row> rows;
+  ValueRange sizes = scan.sizes.drop_front(ShapedType::isDynamic(scan.length));
+  for (RankedTensorType type : getRowTypes(scan)) {
+    rows.push_back({type, sizes.take_front(type.getNumDynamicDims())});
+    sizes = sizes.drop_front(type.getNumDynamicDims());
+  }
+  return rows;
+}
+
 /// Builds one iteration, and returns the next carries and outputs.
 static scf::ValueVector buildScanStep(OpBuilder &builder, Location location,
-                                      const Recorder::Scan &scan, Value row,
+                                      const Recorder::Scan &scan, Value trip,
                                       ValueRange held) {
-  auto shapeOf = [](Value value) {
-    return cast<RankedTensorType>(value.getType()).getShape();
-  };
   size_t carryCount = scan.carries.size();
+  SmallVector<Row> rows = getRows(scan);
   SmallVector<Value> arguments(held.take_front(carryCount));
-  for (Value sequence : scan.sequences) {
-    Value window = NarrowAtOp::create(builder, location, sequence, row,
+  for (auto [sequence, row] : llvm::zip_first(scan.sequences, rows)) {
+    Value window = NarrowAtOp::create(builder, location, sequence, trip,
                                       /*axis=*/0, /*len=*/1);
     arguments.push_back(ReshapeOp::create(builder, location, window,
-                                          shapeOf(sequence).drop_front()));
+                                          row.type.getShape(), row.sizes));
   }
   llvm::append_range(arguments, scan.invariants);
 
   auto call = func::CallOp::create(builder, location, scan.body, arguments);
   scf::ValueVector next(call.getResults());
   for (size_t i = carryCount; i < next.size(); ++i) {
+    Row row = rows[scan.sequences.size() + i - carryCount];
     Value window =
         ReshapeOp::create(builder, location, next[i],
-                          getSequenceType(1, next[i].getType()).getShape());
-    next[i] =
-        UpdateAtOp::create(builder, location, held[i], window, row, /*axis=*/0);
+                          getSequenceType(1, row.type).getShape(), row.sizes);
+    next[i] = UpdateAtOp::create(builder, location, held[i], window, trip,
+                                 /*axis=*/0);
   }
   return next;
+}
+
+static Value buildZeros(OpBuilder &builder, Location location,
+                        RankedTensorType type, ValueRange sizes) {
+  Type own = sizes.empty() ? type : type.clone(ArrayRef<int64_t>());
+  Value zeros = LeafOp::create(builder, location,
+                               cast<ElementsAttr>(builder.getZeroAttr(own)));
+  if (sizes.empty())
+    return zeros;
+  return BroadcastOp::create(builder, location, zeros, type.getShape(), sizes);
 }
 
 Expected<Operation *> Recorder::recordScan(const Scan &scan,
@@ -143,21 +188,24 @@ Expected<Operation *> Recorder::recordScan(const Scan &scan,
     return error;
 
   OpBuilder builder = getBuilder();
-  func::FuncOp body = scan.body;
+  bool isDynamic = ShapedType::isDynamic(scan.length);
   SmallVector<Value> initial(scan.carries);
-  for (Type row : body.getResultTypes().drop_front(initial.size())) {
-    TypedAttr zeros = builder.getZeroAttr(getSequenceType(scan.length, row));
-    initial.push_back(
-        LeafOp::create(builder, location, cast<ElementsAttr>(zeros)));
+  SmallVector<Row> rows = getRows(scan);
+  for (Row row : llvm::drop_begin(rows, scan.sequences.size())) {
+    SmallVector<Value> sizes(scan.sizes.take_front(isDynamic));
+    llvm::append_range(sizes, row.sizes);
+    initial.push_back(buildZeros(
+        builder, location, getSequenceType(scan.length, row.type), sizes));
   }
 
-  auto index = [&](int64_t value) -> Value {
-    return arith::ConstantIndexOp::create(builder, location, value);
-  };
-  Value first = index(0);
-  Value end = index(scan.length);
-  Value one = index(1);
-  Value last = scan.reverse ? index(scan.length - 1) : Value();
+  Value first = recordIndex(0, location);
+  Value end =
+      isDynamic ? scan.sizes.front() : recordIndex(scan.length, location);
+  Value one = recordIndex(1, location);
+  Value last;
+  if (scan.reverse)
+    last = isDynamic ? arith::SubIOp::create(builder, location, end, one)
+                     : recordIndex(scan.length - 1, location);
   return scf::ForOp::create(
       builder, location, first, end, one, initial,
       [&](OpBuilder &inner, Location, Value row, ValueRange held) {

@@ -5,6 +5,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tensor/Utils/Utils.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/InterleavedRange.h"
@@ -26,7 +27,12 @@ struct Divider {
         isa<FloatType>(element)
             ? Attribute(FloatAttr::get(element, number))
             : IntegerAttr::get(element, static_cast<int64_t>(number));
-    return create<LeafOp>(ElementsAttr(DenseElementsAttr::get(type, entry)));
+    RankedTensorType own =
+        sizes.empty() ? type : type.clone(ArrayRef<int64_t>());
+    Value leaf =
+        create<LeafOp>(ElementsAttr(DenseElementsAttr::get(own, entry)));
+    return sizes.empty() ? leaf
+                         : create<BroadcastOp>(leaf, type.getShape(), sizes);
   }
 
   Value compare(Value x, Predicate predicate, double number) {
@@ -38,6 +44,8 @@ struct Divider {
 
   ImplicitLocOpBuilder &builder;
   RankedTensorType type;
+  /// Its dynamic extents.
+  ValueRange sizes;
   bool wantsRemainder;
 };
 } // namespace
@@ -112,7 +120,9 @@ llvm::Expected<Value> Recorder::recordDivision(ValueRange operands,
   };
   Value a = convert(operands[0], wide);
   Value b = convert(operands[1], wide);
-  Divider divider{builder, type.clone(wide), wantsRemainder};
+  SmallVector<Value> sizes =
+      tensor::createDynamicDimValues(builder, location, a);
+  Divider divider{builder, type.clone(wide), sizes, wantsRemainder};
   return convert(element.isInteger()
                      ? divider.divideIntegers(a, b, element.isUnsignedInteger())
                      : divider.divideFloats(a, b),

@@ -272,11 +272,10 @@ Expected<func::FuncOp> Recorder::include(func::FuncOp entry,
   if (!llvm::all_of(
           llvm::concat<const Type>(type.getInputs(), type.getResults()),
           [](Type part) {
-            return isa<TensorType>(part) && isStaticType(part) &&
-                   toTensorSpec(part);
+            return isa<RankedTensorType>(part) && toTensorSpec(part);
           }))
     return llvm::createStringError(llvm::formatv(
-        "only a function of static tensors can be recorded, and '{0}' is {1}",
+        "only a function of ranked tensors can be recorded, and '{0}' is {1}",
         entry.getName(), type));
   // Recorded values are immutable, so nothing is written in place.
   copy->function.removeResAttrsAttr();

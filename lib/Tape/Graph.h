@@ -38,6 +38,26 @@ struct CustomFunction {
       pullBack;
 };
 
+/// In the shapes and attributes of a graph that has dynamic extents, each is a
+/// code of at most this. Those that are known to be equal have one code.
+inline constexpr int64_t kFirstSymbol = -(int64_t{1} << 62);
+inline bool isSymbol(int64_t extent) { return extent <= kFirstSymbol; }
+
+/// The dynamic extents of a graph. Each argument is a code or a number.
+class Symbols {
+public:
+  virtual ~Symbols() = default;
+
+  /// `step` is "+", "-", "*", "/", "min" or "max".
+  virtual int64_t compute(llvm::StringRef step, int64_t lhs, int64_t rhs) = 0;
+  /// Records an i64 of rank 0.
+  virtual TapeValue recordValue(int64_t extent) = 0;
+  /// Makes the function fail with `message` if `lhs` is above `rhs`.
+  virtual void requireAtMost(int64_t lhs, int64_t rhs,
+                             llvm::StringRef message) = 0;
+  virtual std::string format(int64_t extent) = 0;
+};
+
 class Graph : public std::enable_shared_from_this<Graph> {
 public:
   virtual ~Graph() = default;
@@ -50,6 +70,9 @@ public:
     return value ? value.node->graph.get() : nullptr;
   }
   virtual TapeState *asTape() { return nullptr; }
+  /// Null if all extents are static. A graph that has symbols also records
+  /// "numpy.broadcast_to", since only it knows which of them may be 1.
+  virtual Symbols *getSymbols() { return nullptr; }
 
   /// `record`, where an axis may be negative, and one extent of a reshape -1.
   TapeValue apply(llvm::StringRef op, llvm::ArrayRef<TapeOperand> operands,

@@ -162,6 +162,9 @@ TapeValue TapeValue::broadcastAlongLike(int64_t axis, const TapeValue &like,
 TapeValue TapeValue::broadcastTo(ArrayRef<int64_t> shape, CallSite site) const {
   if (!node || getShape() == shape)
     return *this;
+  if (node->graph->getSymbols() &&
+      (llvm::any_of(getShape(), isSymbol) || llvm::any_of(shape, isSymbol)))
+    return unary("numpy.broadcast_to", {{"shape", shape}}, site);
   auto fits = [](auto extents) {
     auto [from, to] = extents;
     return from == 1 || from == to;

@@ -151,7 +151,10 @@ bool Array::isWritable() const { return PyArray_ISWRITEABLE(asArray(object)); }
 bool Array::matches(const TensorSpec &spec) const {
   return getTypeNumber(PyArray_DESCR(asArray(object))) ==
              getTypeNumber(spec.elementType) &&
-         getShape(asArray(object)) == llvm::ArrayRef(spec.shape);
+         llvm::equal(getShape(asArray(object)), spec.shape,
+                     [](int64_t own, int64_t wanted) {
+                       return own == wanted || wanted == TensorSpec::kDynamic;
+                     });
 }
 
 TensorSpec Array::getSpec() const {
@@ -177,9 +180,17 @@ std::pair<uintptr_t, uintptr_t> python::getAddresses(nb::handle object) {
 }
 
 nb::object python::computeSignature(const nb::list &leaves) {
+  return computeDynamicSignature(leaves, {});
+}
+
+nb::object python::computeDynamicSignature(const nb::list &leaves,
+                                           const std::vector<NamedAxis> &axes) {
   // A scalar is told from an array of rank 0 by a rank that no array has.
   constexpr int64_t scalarRank = -1;
   llvm::SmallVector<int64_t, 256> words;
+  llvm::SmallVector<int64_t> sizes;
+  auto next = axes.begin();
+  size_t position = 0;
   for (nb::handle leaf : leaves) {
     PyObject *object = leaf.ptr();
     if (PyArray_CheckExact(object)) {
@@ -187,6 +198,15 @@ nb::object python::computeSignature(const nb::list &leaves) {
       words.append({getTypeNumber(PyArray_DESCR(asArray(leaf))),
                     static_cast<int64_t>(shape.size())});
       words.append(shape.begin(), shape.end());
+      for (; next != axes.end() && std::get<0>(*next) == position; ++next) {
+        auto [_, axis, name] = *next;
+        if (axis < shape.size() && name == sizes.size())
+          sizes.push_back(shape[axis]);
+        if (axis >= shape.size() || name >= sizes.size() ||
+            sizes[name] != shape[axis])
+          return nb::none();
+        words[words.size() - shape.size() + axis] = TensorSpec::kDynamic;
+      }
     } else if (PyFloat_Check(object)) {
       words.append({NPY_FLOAT64, scalarRank});
     } else if (PyLong_Check(object)) {
@@ -196,6 +216,9 @@ nb::object python::computeSignature(const nb::list &leaves) {
     } else {
       return nb::none();
     }
+    ++position;
   }
+  if (next != axes.end())
+    return nb::none();
   return nb::bytes(words.data(), words.size_in_bytes());
 }

@@ -11,6 +11,9 @@
 #include "Errors.h"
 #include "topos/Tensor/Tensor.h"
 
+#include <tuple>
+#include <vector>
+
 namespace topos::python {
 
 void importNumpy();
@@ -34,6 +37,7 @@ public:
   char *getData() const;
   size_t getByteSize() const;
   bool isWritable() const;
+  /// A dynamic extent of `spec` matches any.
   bool matches(const TensorSpec &spec) const;
   TensorSpec getSpec() const;
   /// Must not outlive the array.
@@ -53,6 +57,15 @@ std::pair<uintptr_t, uintptr_t> getAddresses(nb::handle object);
 /// Bytes that are equal for two lists just if their entries have equal types
 /// and shapes, or None if an entry is neither a plain array nor a scalar.
 nb::object computeSignature(const nb::list &leaves);
+
+/// The position of an entry, one of its axes, and the number of that axis's
+/// name. Names are numbered in the order of their first use.
+using NamedAxis = std::tuple<size_t, size_t, size_t>;
+
+/// `computeSignature` without the extents of `axes`, which are in order. It is
+/// also None if an entry lacks such an axis, or two of one name differ.
+nb::object computeDynamicSignature(const nb::list &leaves,
+                                   const std::vector<NamedAxis> &axes);
 
 } // namespace topos::python
 

@@ -8,6 +8,9 @@
 #include "Tape/Runner.h"
 #include "topos/Conversion/Passes.h"
 
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
 namespace nb = nanobind;
 
 static void appendKeys(nb::handle tree, nb::list &keys) {
@@ -42,7 +45,9 @@ NB_MODULE(_core, module) {
   module.attr("most_plain_terms") = topos::kMostPlainTerms;
   module.attr("worth_compiling") =
       static_cast<int64_t>(topos::detail::kWorthCompiling);
+  module.attr("dynamic") = topos::TensorSpec::kDynamic;
   module.def("signature", &computeSignature);
+  module.def("dynamic_signature", &computeDynamicSignature);
   module.def("list_keys", &listKeys);
   module.def("view_dlpack", &viewDLPack);
   bindCheckpoints(module);

@@ -96,6 +96,33 @@ public:
         open().addArgument({python::toElementType(dtype), shape}, location)));
   }
 
+  Node addIndexArgument(const Site &site) {
+    return number(open().addIndexArgument(locate(site)));
+  }
+
+  Node recordIndex(int64_t value, const Site &site) {
+    return number(open().recordIndex(value, locate(site)));
+  }
+
+  Node recordExtent(Node value, int64_t axis, const Site &site) {
+    return number(take(open().recordExtent(lookup(value), axis, locate(site))));
+  }
+
+  Node recordTensorOf(Node index, const Site &site) {
+    return number(take(open().recordTensorOf(lookup(index), locate(site))));
+  }
+
+  void recordAtMost(Node lhs, Node rhs, const std::string &message,
+                    const Site &site) {
+    check(open().recordAtMost(lookup(lhs), lookup(rhs), message, locate(site)));
+  }
+
+  Node recordExpect(Node value, const std::vector<int64_t> &shape,
+                    const Nodes &sizes, const Site &site) {
+    return number(take(open().recordExpect(lookup(value), shape, lookup(sizes),
+                                           locate(site))));
+  }
+
   virtual Node recordLeaf(nb::handle array, const Site &site) {
     return number(take(open().recordLeaf(Array(array).borrow(), locate(site))));
   }
@@ -164,11 +191,11 @@ public:
 
   Nodes recordScan(const Function &body, const Nodes &carries,
                    const Nodes &sequences, const Nodes &invariants,
-                   int64_t length, bool reverse, bool isCheckpoint,
-                   const Site &site) {
+                   int64_t length, const Nodes &sizes, bool reverse,
+                   bool isCheckpoint, const Site &site) {
     return number(take(open().recordScan({resolve(body), lookup(carries),
                                           lookup(sequences), lookup(invariants),
-                                          length, reverse},
+                                          length, reverse, lookup(sizes)},
                                          locate(site))),
                   isCheckpoint);
   }
@@ -287,11 +314,13 @@ private:
 };
 } // namespace
 
-/// Marks the parameters, by their positions, and the results that are written
-/// over an argument.
-static Program toProgram(const Function &function,
-                         const std::map<unsigned, std::string> &parameters,
-                         const std::map<unsigned, unsigned> &inPlace) {
+/// Marks, by their positions, the parameters, the results that are written over
+/// an argument, and the arguments whose axes have names.
+static Program
+toProgram(const Function &function,
+          const std::map<unsigned, std::string> &parameters,
+          const std::map<unsigned, unsigned> &inPlace,
+          const std::map<unsigned, std::vector<std::string>> &extents) {
   FuncOp op = function.op;
   mlir::Builder builder(op);
   std::vector<mlir::DictionaryAttr> arguments(op.getNumArguments());
@@ -299,6 +328,12 @@ static Program toProgram(const Function &function,
   for (const auto &[argument, name] : parameters)
     arguments.at(argument) = builder.getDictionaryAttr(
         {{attr::kParameter, builder.getStringAttr(name)}});
+  for (const auto &[argument, names] : extents) {
+    mlir::NamedAttrList marks(arguments.at(argument));
+    marks.set(attr::kExtents, builder.getStrArrayAttr(
+                                  llvm::to_vector_of<llvm::StringRef>(names)));
+    arguments[argument] = marks.getDictionary(builder.getContext());
+  }
   for (auto [result, argument] : inPlace)
     results.at(result) = builder.getDictionaryAttr(
         {{attr::kInPlace, builder.getI64IntegerAttr(argument)}});
@@ -355,7 +390,7 @@ void python::bindGraph(nb::module_ &module) {
                               mlir::FlatSymbolRefAttr::get(self.op.getContext(),
                                                            rule.op.getName()));
            })
-      .def("program", &toProgram);
+      .def("program", &toProgram, nb::arg(), nb::arg(), nb::arg() = nb::dict());
 
   nb::class_<Graph>(module, "Graph")
       .def("__init__",
@@ -368,6 +403,12 @@ void python::bindGraph(nb::module_ &module) {
            })
       .def("spec", &Graph::getSpec)
       .def("argument", &Graph::addArgument)
+      .def("index_argument", &Graph::addIndexArgument)
+      .def("index", &Graph::recordIndex)
+      .def("extent", &Graph::recordExtent)
+      .def("tensor_of", &Graph::recordTensorOf)
+      .def("require", &Graph::recordAtMost)
+      .def("expect", &Graph::recordExpect)
       .def("leaf", &Graph::recordLeaf)
       .def("record", &Graph::record)
       .def("check", &Graph::recordCheck)

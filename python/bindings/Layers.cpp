@@ -67,8 +67,8 @@ static void bindActivations(nb::module_ &module) {
 
 static void bindAlgorithms(nb::module_ &module) {
   module.def("sort",
-             [](Value x, int64_t axis, int64_t count, bool isDescending) {
-               return nn::sort(x, axis, count, isDescending);
+             [](Value x, int64_t axis, nb::handle count, bool isDescending) {
+               return nn::sort(x, axis, fromSize(count), isDescending);
              });
   module.def("searchsorted", [](Value sorted, Value values, bool isRight) {
     return searchSorted(sorted, values, isRight);
@@ -168,12 +168,12 @@ static void bindRandom(nb::module_ &module) {
   module.def("make_key", [](Value seed) { return makeKey(seed); });
   module.def("fold_in",
              [](Value key, Value data) { return foldIn(key, data); });
-  module.def("uniform", [](Value key, Integers shape, nb::handle dtype,
+  module.def("uniform", [](Value key, nb::handle shape, nb::handle dtype,
                            Value low, Value high) {
-    return uniform(key, {toElementType(dtype), shape}, low, high);
+    return uniform(key, {toElementType(dtype), fromSizes(shape)}, low, high);
   });
-  module.def("normal", [](Value key, Integers shape, nb::handle dtype) {
-    return normal(key, {toElementType(dtype), shape});
+  module.def("normal", [](Value key, nb::handle shape, nb::handle dtype) {
+    return normal(key, {toElementType(dtype), fromSizes(shape)});
   });
   nb::enum_<Init>(module, "Init")
       .value("DEFAULT", Init::Default)

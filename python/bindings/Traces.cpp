@@ -13,16 +13,26 @@
 
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
-#include <nanobind/stl/vector.h>
 
 using namespace topos;
 using namespace topos::python;
 using topos::detail::CustomFunction;
+using topos::detail::kFirstSymbol;
 using topos::detail::Node;
 
-static nb::object toPython(int64_t integer) { return nb::int_(integer); }
-static nb::object toPython(llvm::ArrayRef<int64_t> integers) {
-  return nb::tuple(nb::cast(integers.vec()));
+/// The function of Python that is called `name`.
+static nb::object getHook(const char *name);
+
+static nb::object toPython(int64_t code) {
+  if (topos::detail::isSymbol(code))
+    return getHook("extent of number")(kFirstSymbol - code);
+  return nb::int_(code);
+}
+static nb::object toPython(llvm::ArrayRef<int64_t> codes) {
+  nb::list sizes;
+  for (int64_t code : codes)
+    sizes.append(toPython(code));
+  return nb::tuple(sizes);
 }
 static nb::object toPython(Flag flag) { return nb::bool_(flag.isSet); }
 static nb::object toPython(ElementType type) { return toDtype(type); }
@@ -38,6 +48,27 @@ struct TracerNode : Node {
   nb::object tracer;
 };
 
+/// Those of whichever trace is current.
+class TraceSymbols : public topos::detail::Symbols {
+  int64_t compute(llvm::StringRef step, int64_t lhs, int64_t rhs) override {
+    return fromSize(getHook("arithmetic")(std::string_view(step), toPython(lhs),
+                                          toPython(rhs)));
+  }
+
+  TapeValue recordValue(int64_t extent) override {
+    return fromTracer(getHook("lift")(toPython(extent)));
+  }
+
+  void requireAtMost(int64_t lhs, int64_t rhs,
+                     llvm::StringRef message) override {
+    getHook("require")(toPython(lhs), toPython(rhs), std::string_view(message));
+  }
+
+  std::string format(int64_t extent) override {
+    return nb::repr(toPython(extent)).c_str();
+  }
+};
+
 /// Whichever trace is current.
 class TraceGraph : public topos::detail::Graph {
 public:
@@ -49,10 +80,12 @@ public:
 
   TapeValue wrap(nb::handle tracer) {
     TensorSpec spec(toElementType(tracer.attr("dtype")),
-                    nb::cast<std::vector<int64_t>>(tracer.attr("shape")));
+                    fromSizes(tracer.attr("shape")));
     return toValue(std::make_shared<TracerNode>(
         TracerNode{{shared_from_this(), spec}, nb::borrow(tracer)}));
   }
+
+  topos::detail::Symbols *getSymbols() override { return &symbols; }
 
   TapeValue recordScalar(ElementType type, double number, CallSite) override {
     return wrap(hooks["scalar"](number, toDtype(type)));
@@ -98,8 +131,32 @@ protected:
     op.consume_front("topos.");
     return wrap(hooks["op"](std::string_view(op), values, named));
   }
+
+private:
+  TraceSymbols symbols;
 };
 } // namespace
+
+static nb::object getHook(const char *name) {
+  return TraceGraph::get().hooks[name];
+}
+
+int64_t python::fromSize(nb::handle size) {
+  if (!nb::isinstance<nb::int_>(size) && nb::hasattr(size, "polynomial"))
+    return kFirstSymbol - nb::cast<int64_t>(getHook("number of extent")(size));
+  int64_t number = 0;
+  if (!nb::try_cast(size, number) || topos::detail::isSymbol(number))
+    raise(PyExc_TypeError,
+          llvm::Twine("no axis has the size ") + nb::repr(size).c_str());
+  return number;
+}
+
+llvm::SmallVector<int64_t> python::fromSizes(nb::handle sizes) {
+  llvm::SmallVector<int64_t> codes;
+  for (nb::handle size : sizes)
+    codes.push_back(fromSize(size));
+  return codes;
+}
 
 TapeValue python::fromTracer(nb::handle tracer) {
   return TraceGraph::get().wrap(tracer);

@@ -2,7 +2,8 @@
 //
 // The layers of topos/NN run on these. Each op that one records goes back to
 // the trace that is current in Python, which knows what the dialect does not:
-// empty arrays, scalars that take the type they meet, and the work so far.
+// empty arrays, which dynamic extents are equal, scalars that take the type
+// they meet, and the work so far.
 //
 //===----------------------------------------------------------------------===//
 
@@ -18,6 +19,10 @@ namespace topos::python {
 TapeValue fromTracer(nb::handle tracer);
 /// Raises the error of an invalid value.
 nb::object toTracer(const TapeValue &value);
+
+/// An integer or a `topos.Extent`, or a sequence of them, as a shape holds it.
+int64_t fromSize(nb::handle size);
+llvm::SmallVector<int64_t> fromSizes(nb::handle sizes);
 
 } // namespace topos::python
 

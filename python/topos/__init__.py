@@ -3,6 +3,7 @@
 from types import ModuleType as _ModuleType
 
 from topos import _core, linalg as linalg, nn as nn, optim as optim, random as random, tree as tree
+from topos._src.core.extents import Extent as Extent
 from topos._src.core.host import bfloat16 as bfloat16
 from topos._src.core.names import publish as _publish
 from topos._src.core.tracer import Array as Array, ArrayLike as ArrayLike, Tracer as Tracer

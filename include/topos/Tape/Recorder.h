@@ -26,7 +26,7 @@ namespace topos {
 mlir::ElementsAttr toElementsAttr(const Tensor &tensor,
                                   mlir::MLIRContext *context);
 
-/// Appends ops with static shapes to one function. What returns an error has
+/// Appends ops to one function. What returns an error has
 /// appended nothing. Operands must be values of that function, and callees must
 /// be finished functions of the same module.
 class Recorder {
@@ -58,7 +58,8 @@ public:
 
   /// Records a plain op, such as "topos.add" or "math.floor", or the plain ops
   /// that "numpy.floor_divide" or "numpy.remainder" stands for. Returns its
-  /// first result. "arith.bitcast" takes the attribute `element_type`.
+  /// first result. "arith.bitcast" takes the attribute `element_type`. Each
+  /// dynamic entry of an attribute takes an index, after the other operands.
   llvm::Expected<mlir::Value>
   record(llvm::StringRef name, mlir::ValueRange operands,
          llvm::ArrayRef<mlir::NamedAttribute> attributes,
@@ -70,6 +71,24 @@ public:
                                           mlir::Value condition,
                                           llvm::StringRef message,
                                           mlir::Location location);
+
+  // Dynamic extents are values of type `index`, which `record` computes with.
+
+  mlir::Value addIndexArgument(mlir::Location location);
+  mlir::Value recordIndex(int64_t number, mlir::Location location);
+  llvm::Expected<mlir::Value> recordExtent(mlir::Value value, int64_t axis,
+                                           mlir::Location location);
+  /// `index` as an i64 tensor of rank 0.
+  llvm::Expected<mlir::Value> recordTensorOf(mlir::Value index,
+                                             mlir::Location location);
+  /// Fails at run time with `message` if the index `lhs` is above `rhs`.
+  llvm::Error recordAtMost(mlir::Value lhs, mlir::Value rhs,
+                           llvm::StringRef message, mlir::Location location);
+  /// Records a `topos.expect`. The result's type has just that `shape`.
+  llvm::Expected<mlir::Value> recordExpect(mlir::Value value,
+                                           llvm::ArrayRef<int64_t> shape,
+                                           mlir::ValueRange sizes,
+                                           mlir::Location location);
 
   llvm::Expected<mlir::Operation *> recordCall(mlir::func::FuncOp callee,
                                                mlir::ValueRange arguments,
@@ -118,6 +137,9 @@ public:
     int64_t length = 0;
     /// Whether to go from the last row to the first.
     bool reverse = false;
+    /// An index for each dynamic extent: of `length`, then of the row of each
+    /// sequence, and then of the row of each output.
+    mlir::ValueRange sizes = {};
   };
 
   /// Records an `scf.for` that gives the last carries, then the outputs.

@@ -36,20 +36,23 @@ Two nn::sort(const TapeValue &x, int64_t axis, int64_t count, bool isDescending,
     if (Error error = checkAxis(x, axis))
       return {{}, TapeValue(std::move(error))};
     TapeValue lines = swapped(x, axis, -1);
+    if (!lines)
+      return {lines, lines};
     TapeValue order = apply("topos.argsort", {lines},
                             {{"axis", x.getRank() - 1},
                              {"count", count},
                              {"descending", Flag{isDescending}}});
-    int64_t length = extent(x, axis), total = volume(x),
-            rows = length ? total / length : 0;
-    ElementType type =
-        llvm::isInt<32>(total) ? ElementType::I32 : ElementType::I64;
-    TapeValue starts = cast(iota(rows, x), type) * static_cast<double>(length);
-    TapeValue places = cast(reshaped(order, {rows, count}), type) +
-                       starts.broadcastAlong(1, count);
+    Size length = extent(x, axis), total = volume(x), kept(count, x);
+    Size rows = length == 0 ? 0 : productOf(lines.getShape().drop_back(), x);
+    ElementType type = !total.isDynamic() && llvm::isInt<32>(total.getCode())
+                           ? ElementType::I32
+                           : ElementType::I64;
+    TapeValue numbers = cast(iota(rows, x), type);
+    TapeValue starts = numbers * asTerm(length, numbers);
+    TapeValue places = cast(reshaped(order, toShape({rows, kept})), type) +
+                       repeated(starts, 1, kept);
     TapeValue values =
-        reshaped(lines, total)
-            .gather(reshaped(places, rows * count).selection(total));
+        flattened(lines).gather(flattened(places).selection(total.getCode()));
     return {order ? swapped(reshaped(values, order.getShape()), axis, -1)
                   : order,
             swapped(order, axis, -1)};
@@ -66,18 +69,25 @@ static TapeValue isBefore(const TapeValue &a, const TapeValue &b) {
 TapeValue nn::searchSorted(const TapeValue &sorted, const TapeValue &values,
                            bool isRight, CallSite site) {
   return compose({sorted, values}, site, [&] {
-    int64_t length = volume(sorted);
-    if (sorted.getRank() != 1 || !llvm::isInt<32>(length))
-      return refuse(
-          "can search only a vector of fewer than 2^31 entries, not {0}",
-          shapeOf(sorted));
-    TapeValue keys = reshaped(values, volume(values)),
+    constexpr llvm::StringLiteral kLimit =
+        "can search only a vector of fewer than 2^31 entries";
+    Size length = volume(sorted);
+    if (sorted.getRank() != 1 || !length.requireAtMost(INT32_MAX, kLimit))
+      return refuse("{0}, not {1}", kLimit, shapeOf(sorted));
+    TapeValue keys = flattened(values),
               count = iota(volume(values), values) * 0;
+    // A dynamic length takes the steps of the longest. Those left over are 0,
+    // and may read an entry ahead of the first.
+    int64_t ahead = length.isDynamic();
+    int64_t size = (length + ahead).getCode();
+    TapeValue table = ahead ? sorted.pad(0, ahead, size) : sorted;
     // The answer lies in [count, count + left].
-    for (int64_t left = length; left > 0; left /= 2) {
-      int64_t step = left - left / 2;
-      TapeValue further = count + static_cast<double>(step);
-      TapeValue entries = sorted.gather((further - 1).selection(length));
+    Size left = length;
+    for (int64_t most = length.getNumber().value_or(INT32_MAX); most > 0;
+         most /= 2, left = left / 2) {
+      TapeValue further = count + asTerm(left - left / 2, count);
+      TapeValue entries =
+          table.gather((ahead ? further : further - 1).selection(size));
       count = isRight ? isBefore(keys, entries).where(count, further)
                       : isBefore(entries, keys).where(further, count);
     }
@@ -100,11 +110,22 @@ TapeValue nn::cumprod(const TapeValue &x, int64_t axis, CallSite site) {
   });
 }
 
+/// The last of the `running` products along `axis`, or 1 if there is none.
+static TapeValue getLastProduct(const TapeValue &running, int64_t axis) {
+  Size length = extent(running, axis);
+  if (!length.isDynamic())
+    return take(running, axis, length - 1);
+  Extents shape(running.getShape());
+  shape[(axis + running.getRank()) % running.getRank()] = 1;
+  TapeValue ones =
+      toValue(1, running.getElementType(), running).broadcast(shape);
+  return take(ones.concat(running, axis), axis, length);
+}
+
 TapeValue nn::prod(const TapeValue &x, int64_t axis, CallSite site) {
   return compose(x, site, [&] {
-    int64_t length = extent(x, axis);
-    return length == 0 ? x.sumAlong(axis) + 1
-                       : take(cumprod(x, axis), axis, length - 1);
+    return extent(x, axis) == 0 ? x.sumAlong(axis) + 1
+                                : getLastProduct(cumprod(x, axis), axis);
   });
 }
 
@@ -138,7 +159,7 @@ static Two findPivots(const TapeValue &a) {
   TapeValue factors = apply("topos.lu", {a});
   if (!factors)
     return {factors, factors};
-  TapeValue later = factors.getResult(1).broadcastAlong(-2, extent(a, -1));
+  TapeValue later = repeated(factors.getResult(1), -2, extent(a, -1));
   TapeValue isInverted = later.compare(Predicate::Lt, swapped(later, -1, -2));
   TapeValue inversions = isWhere(Predicate::Lt, a)
                              .where(cast(isInverted, ElementType::I32), 0)
@@ -161,8 +182,8 @@ static TapeValue multiplyInRange(const TapeValue &x) {
   TapeValue running = cumprod(sizes, -1);
   TapeValue isLost =
       running.compare(Predicate::Lt, least).where(1, running.step(HUGE_VAL));
-  TapeValue size = isLost.maxAlong(-1).where(
-      sizes.ln().sumAlong(-1).exp(), take(running, -1, extent(x, -1) - 1));
+  TapeValue size = isLost.maxAlong(-1).where(sizes.ln().sumAlong(-1).exp(),
+                                             getLastProduct(running, -1));
   TapeValue unit = prod(x / sizes, -1);
   return unit *
          unit.compare(Predicate::Eq, 0).where(-(-size).maximum(-most), size);

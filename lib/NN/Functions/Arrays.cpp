@@ -2,6 +2,8 @@
 
 #include "NN/Functions/Arrays.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 using namespace topos;
 using namespace topos::nn;
 
@@ -19,6 +21,13 @@ TapeValue nn::compose(ArrayRef<Given> arguments, CallSite site,
   Error error =
       composeAll(arguments, site, [&] { return (result = steps()).check(); });
   return error ? TapeValue(std::move(error)) : result;
+}
+
+std::string nn::shapeOf(const TapeValue &x) {
+  auto format = [&](int64_t code) { return Size(code, x).str(); };
+  return llvm::formatv("({0}{1})",
+                       llvm::join(llvm::map_range(x.getShape(), format), ", "),
+                       x.getRank() == 1 ? "," : "");
 }
 
 Error nn::checkFloats(llvm::StringRef layer, ArrayRef<Given> values) {
@@ -67,9 +76,26 @@ static int64_t fromFirst(const TapeValue &x, int64_t axis) {
   return axis < 0 ? axis + x.getRank() : axis;
 }
 
-int64_t nn::extent(const TapeValue &x, int64_t axis) {
+Size nn::extent(const TapeValue &x, int64_t axis) {
   auto position = static_cast<size_t>(fromFirst(x, axis));
-  return position < x.getShape().size() ? x.getShape()[position] : 1;
+  return {position < x.getShape().size() ? x.getShape()[position] : 1, x};
+}
+
+Size nn::productOf(ArrayRef<int64_t> extents, const TapeValue &like) {
+  Size product = 1;
+  for (int64_t code : extents)
+    product = product * Size(code, like);
+  return product;
+}
+
+Extents nn::toShape(ArrayRef<Size> extents) {
+  return llvm::map_to_vector<8>(extents, std::mem_fn(&Size::getCode));
+}
+
+bool nn::mayMatch(ArrayRef<int64_t> a, ArrayRef<int64_t> b) {
+  return llvm::equal(a, b, [](int64_t lhs, int64_t rhs) {
+    return lhs == rhs || !isStatic({lhs, rhs});
+  });
 }
 
 Extents nn::join(ArrayRef<int64_t> head, ArrayRef<int64_t> tail) {
@@ -90,6 +116,11 @@ TapeValue nn::reshaped(const TapeValue &x, ArrayRef<int64_t> shape) {
   return x.getShape() == shape ? x : x.reshape(shape);
 }
 
+TapeValue nn::expected(const TapeValue &x, ArrayRef<int64_t> shape) {
+  return x.getShape() == shape ? x
+                               : apply("topos.expect", {x}, {{"shape", shape}});
+}
+
 TapeValue nn::swapped(const TapeValue &x, int64_t axis, int64_t other) {
   if (!x)
     return x;
@@ -98,8 +129,8 @@ TapeValue nn::swapped(const TapeValue &x, int64_t axis, int64_t other) {
   return x.permute(order);
 }
 
-TapeValue nn::take(const TapeValue &x, int64_t axis, int64_t index) {
-  TapeValue slice = x.narrow(axis, index, 1);
+TapeValue nn::take(const TapeValue &x, int64_t axis, Size index) {
+  TapeValue slice = x.narrow(axis, index.getCode(), 1);
   if (!slice)
     return slice;
   Extents shape(x.getShape());
@@ -107,12 +138,12 @@ TapeValue nn::take(const TapeValue &x, int64_t axis, int64_t index) {
   return slice.reshape(shape);
 }
 
-TapeValue nn::iota(int64_t count, const TapeValue &like) {
+TapeValue nn::iota(Size count, const TapeValue &like) {
   if (!like)
     return like;
   return Graph::of(like)->apply(
-      "topos.iota", {}, {{"extent", count}, {"element_type", ElementType::I32}},
-      {});
+      "topos.iota", {},
+      {{"extent", count.getCode()}, {"element_type", ElementType::I32}}, {});
 }
 
 /// The shape of `x` with an extent of 1 for each of `axes`.
@@ -123,9 +154,11 @@ static Extents collapse(const TapeValue &x, ArrayRef<int64_t> axes) {
   return shape;
 }
 
-static int64_t countOver(const TapeValue &x, ArrayRef<int64_t> axes) {
-  return llvm::product_of(
-      llvm::map_range(axes, [&](int64_t axis) { return extent(x, axis); }));
+static Size countOver(const TapeValue &x, ArrayRef<int64_t> axes) {
+  Size count = 1;
+  for (int64_t axis : axes)
+    count = count * extent(x, axis);
+  return count;
 }
 
 TapeValue nn::sumOver(const TapeValue &x, ArrayRef<int64_t> axes) {
@@ -140,7 +173,8 @@ TapeValue nn::sumOver(const TapeValue &x, ArrayRef<int64_t> axes) {
 }
 
 TapeValue nn::meanOver(const TapeValue &x, ArrayRef<int64_t> axes) {
-  return sumOver(x, axes) / countOver(x, axes);
+  TapeValue total = sumOver(x, axes);
+  return total / asTerm(countOver(x, axes), total);
 }
 
 TapeValue nn::maxOver(const TapeValue &x, ArrayRef<int64_t> axes) {
@@ -160,7 +194,7 @@ TapeValue nn::maxOver(const TapeValue &x, ArrayRef<int64_t> axes) {
     merged.push_back(size);
   }
   llvm::append_range(order, last);
-  merged.push_back(countOver(x, axes));
+  merged.push_back(countOver(x, axes).getCode());
   TapeValue rows =
       reshaped(llvm::is_sorted(order) ? x : x.permute(order), merged);
   return reshaped(rows.maxAlong(-1), collapse(x, axes));
@@ -173,7 +207,7 @@ TapeValue nn::multiply(const TapeValue &a, const TapeValue &b) {
   if (right.size() == 2) {
     // One tall product, so that the gradient of `b` is one product too.
     TapeValue rows =
-        reshaped(a, {llvm::product_of(left.drop_back()), left.back()});
+        reshaped(a, {productOf(left.drop_back(), a).getCode(), left.back()});
     return reshaped(rows.matmul(b), join(left.drop_back(), right.back()));
   }
   Extents batch = broadcastShapes(left.drop_back(2), right.drop_back(2));

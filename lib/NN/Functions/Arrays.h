@@ -1,14 +1,15 @@
 //===- Arrays.h - What the layers are written with --------------*- C++ -*-===//
 //
-// A layer may run on Python's values, which have no tape and may be empty. Any
-// value within it may be invalid, so only those that it was given, and has
-// checked, may be taken to have a rank.
+// A layer may run on Python's values, which have no tape, and may be empty or
+// have symbols in their shapes. Any value within it may be invalid, so only
+// those that it was given, and has checked, may be taken to have a rank.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef TOPOS_LIB_NN_FUNCTIONS_ARRAYS_H
 #define TOPOS_LIB_NN_FUNCTIONS_ARRAYS_H
 
+#include "NN/Functions/Size.h"
 #include "Tape/Graph.h"
 #include "topos/NN/Functions.h"
 
@@ -44,9 +45,7 @@ inline TapeValue compose(const TapeValue &argument, CallSite site,
   return compose(ArrayRef<Given>(Given(argument)), site, steps);
 }
 
-inline std::string shapeOf(const TapeValue &x) {
-  return detail::formatShape(x.getShape());
-}
+std::string shapeOf(const TapeValue &x);
 
 template <typename... Parts>
 Error refusal(const char *format, Parts &&...parts) {
@@ -88,16 +87,25 @@ TapeValue toValue(const TapeOperand &operand, ElementType type,
                   const TapeValue &like);
 /// `operand`, ready for an elementwise op with `like`.
 TapeOperand fitted(const TapeOperand &operand, const TapeValue &like);
+inline TapeOperand asTerm(Size size, const TapeValue &like) {
+  return fitted(size.toOperand(like.getElementType()), like);
+}
 
 //===----------------------------------------------------------------------===//
 // Shapes, in which an axis may be negative
 //===----------------------------------------------------------------------===//
 
 /// It is 1 if there is no such axis.
-int64_t extent(const TapeValue &x, int64_t axis);
-inline int64_t volume(const TapeValue &x) {
-  return llvm::product_of(x.getShape());
+Size extent(const TapeValue &x, int64_t axis);
+/// The product of `extents`, which are of the graph of `like`.
+Size productOf(ArrayRef<int64_t> extents, const TapeValue &like);
+inline Size volume(const TapeValue &x) { return productOf(x.getShape(), x); }
+Extents toShape(ArrayRef<Size> extents);
+inline bool isStatic(ArrayRef<int64_t> shape) {
+  return llvm::none_of(shape, detail::isSymbol);
 }
+/// Whether two shapes may turn out equal.
+bool mayMatch(ArrayRef<int64_t> a, ArrayRef<int64_t> b);
 inline Extents axesFrom(int64_t first, int64_t rank) {
   return llvm::to_vector<8>(llvm::seq(first, rank));
 }
@@ -109,14 +117,22 @@ Extents broadcastShapes(ArrayRef<int64_t> a, ArrayRef<int64_t> b);
 /// These record nothing if nothing would change.
 TapeValue reshaped(const TapeValue &x, ArrayRef<int64_t> shape);
 TapeValue swapped(const TapeValue &x, int64_t axis, int64_t other);
+/// `x`, which fails when the function runs unless it is of `shape`.
+TapeValue expected(const TapeValue &x, ArrayRef<int64_t> shape);
+inline TapeValue flattened(const TapeValue &x) {
+  return reshaped(x, volume(x).getCode());
+}
 inline TapeValue spread(const TapeValue &x, const TapeValue &like) {
   return like ? x.broadcastTo(like.getShape()) : like;
 }
 /// The entries at `index` of `axis`, without that axis.
-TapeValue take(const TapeValue &x, int64_t axis, int64_t index);
+TapeValue take(const TapeValue &x, int64_t axis, Size index);
+inline TapeValue repeated(const TapeValue &x, int64_t axis, Size count) {
+  return x.broadcastAlong(axis, count.getCode());
+}
 
 /// 0, 1, ... as i32, in the graph of `like`.
-TapeValue iota(int64_t count, const TapeValue &like);
+TapeValue iota(Size count, const TapeValue &like);
 
 //===----------------------------------------------------------------------===//
 // Reductions, which leave an extent of 1 for each of the ascending `axes`

@@ -11,7 +11,7 @@ TapeValue nn::linear(const TapeValue &x, const TapeValue &weight,
     if (Error error = checkFloats("linear", {x, weight, bias}))
       return TapeValue(std::move(error));
     if (x.getRank() == 0 || weight.getRank() != 2 ||
-        extent(x, -1) != extent(weight, 0))
+        !mayEqual(extent(x, -1), extent(weight, 0)))
       return refuse("linear: cannot multiply {0} by {1}", shapeOf(x),
                     shapeOf(weight));
     if (!bias)
@@ -27,8 +27,8 @@ TapeValue nn::embedding(const TapeValue &table, const TapeValue &indices,
   return compose({table, indices}, site, [&] {
     if (table.getRank() == 0)
       return refuse("embedding: a table of rank 0 has no rows");
-    TapeValue rows = table.gather(reshaped(toIndices(indices), volume(indices))
-                                      .selection(extent(table, 0)));
+    TapeValue rows = table.gather(
+        flattened(toIndices(indices)).selection(table.getShape().front()));
     return reshaped(rows,
                     join(indices.getShape(), table.getShape().drop_front()));
   });

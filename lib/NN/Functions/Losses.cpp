@@ -15,13 +15,19 @@ static TapeValue reduce(const TapeValue &losses, Reduction reduction,
   TapeValue total = losses.sum();
   if (reduction == Reduction::Sum)
     return total;
-  return total / (count ? fitted(*count, total) : TapeOperand(volume(losses)));
+  return total /
+         (count ? fitted(*count, total) : asTerm(volume(losses), total));
 }
 
 static TapeValue ofProbabilities(const CrossEntropy &options,
                                  const TapeValue &logits, TapeValue targets) {
-  if (double share = options.labelSmoothing; share != 0)
-    targets = (1 - share) * targets + share / extent(logits, -1);
+  if (double share = options.labelSmoothing; share != 0) {
+    TapeOperand classes = extent(logits, -1).toOperand(ElementType::F64);
+    TapeOperand each = classes.number ? TapeOperand(share / *classes.number)
+                                      : TapeOperand(share / classes.value);
+    targets = (1 - share) * targets;
+    targets = targets + fitted(each, targets);
+  }
   if (options.weight)
     targets = targets * fitted(*options.weight, targets);
   TapeValue losses = -logits.logSoftmax(-1);
@@ -34,8 +40,8 @@ static TapeValue ofProbabilities(const CrossEntropy &options,
 
 static TapeValue ofLabels(const CrossEntropy &options, const TapeValue &logits,
                           const TapeValue &labels) {
-  TapeValue isLabel = reshaped(reshaped(labels, volume(labels))
-                                   .selection(extent(logits, -1))
+  TapeValue isLabel = reshaped(flattened(labels)
+                                   .selection(extent(logits, -1).getCode())
                                    .oneHot(ElementType::I1),
                                logits.getShape());
   if (options.labelSmoothing != 0 || options.weight)
@@ -51,7 +57,7 @@ static TapeValue reduceOverLabels(const CrossEntropy &options, TapeValue logits,
     TapeValue wide = cast(labels, ElementType::I64);
     isCounted = wide.compare(Predicate::Ne, fitted(*options.ignoreIndex, wide));
     // Whatever an ignored row holds, even NaN, must not reach the gradient.
-    logits = isCounted->broadcastAlong(-1, extent(logits, -1)).where(logits, 0);
+    logits = repeated(*isCounted, -1, extent(logits, -1)).where(logits, 0);
     labels = isCounted->where(labels, 0);
   }
   auto ifCounted = [&](const TapeValue &terms) {
@@ -77,11 +83,12 @@ TapeValue CrossEntropy::operator()(const TapeValue &logits,
       return refuse("label smoothing must be between 0 and 1, not {0}",
                     labelSmoothing);
     ArrayRef<int64_t> shape = logits.getShape();
-    if (weight && weight->getShape() != shape.take_back())
+    if (weight && !mayMatch(weight->getShape(), shape.take_back()))
       return refuse("cross entropy: weights of {0} do not fit logits of {1}",
                     shapeOf(*weight), shapeOf(logits));
     bool isSoft = isFloat(labels.getElementType());
-    if (shape.empty() || labels.getShape() != shape.drop_back(isSoft ? 0 : 1))
+    if (shape.empty() ||
+        !mayMatch(labels.getShape(), shape.drop_back(isSoft ? 0 : 1)))
       return refuse("cross entropy: {0} of {1} do not fit logits of {2}",
                     isSoft ? "probabilities" : "labels", shapeOf(labels),
                     shapeOf(logits));
@@ -89,12 +96,13 @@ TapeValue CrossEntropy::operator()(const TapeValue &logits,
       return refuse("cross entropy: ignore_index needs integer labels, "
                     "not probabilities");
 
+    TapeValue targets = expected(labels, shape.drop_back(isSoft ? 0 : 1));
     TapeValue wide = widen(logits);
     TapeValue loss =
         isSoft ? reduce(ofProbabilities(*this, wide,
-                                        cast(labels, wide.getElementType())),
+                                        cast(targets, wide.getElementType())),
                         reduction)
-               : reduceOverLabels(*this, wide, toIndices(labels));
+               : reduceOverLabels(*this, wide, toIndices(targets));
     return cast(loss, logits.getElementType());
   });
 }
@@ -105,12 +113,16 @@ TapeValue SquaredError::operator()(const TapeValue &predictions,
   return compose({predictions, targets}, site, [&] {
     if (Error error = checkFloats("squared error", {predictions, targets}))
       return TapeValue(std::move(error));
-    if (targets.getRank() != 0 && targets.getShape() != predictions.getShape())
+    if (targets.getRank() != 0 &&
+        !mayMatch(targets.getShape(), predictions.getShape()))
       return refuse(
           "squared error: targets of {0} do not fit predictions of {1}",
           shapeOf(targets), shapeOf(predictions));
     TapeValue wide = widen(predictions);
-    TapeValue error = wide - fitted(targets, wide);
+    TapeValue wanted = targets.getRank() == 0
+                           ? targets
+                           : expected(targets, predictions.getShape());
+    TapeValue error = wide - fitted(wanted, wide);
     return cast(reduce(error * error, reduction), predictions.getElementType());
   });
 }

@@ -40,8 +40,12 @@ static Normalized standardize(const TapeValue &x, ArrayRef<int64_t> axes,
   // The mean of equal numbers need not round back to them, but that of their
   // differences from the first does.
   TapeValue first = x;
-  for (int64_t axis : axes)
-    first = first.narrow(axis, 0, std::min<int64_t>(extent(x, axis), 1));
+  for (int64_t axis : axes) {
+    Size count = extent(x, axis).atMost(1);
+    first = first.narrow(axis, 0, count.getCode());
+    if (count.isDynamic())
+      first = sumOver(first, axis);
+  }
   first = first.detach();
   TapeValue shifted = x - spread(first, x);
   TapeValue offset = meanOver(shifted, axes);
@@ -82,7 +86,8 @@ static TapeValue normalizeFeatures(
     for (const OptionalValue &parameter : {affine.scale, affine.shift}) {
       if (!parameter)
         continue;
-      if (parameter->getShape() != x.getShape().take_back(parameter->getRank()))
+      if (!mayMatch(parameter->getShape(),
+                    x.getShape().take_back(parameter->getRank())))
         return refuse(
             "a scale or shift of {0} does not fit the last axes of {1}",
             shapeOf(*parameter), shapeOf(x));
@@ -114,7 +119,7 @@ static Error checkChannels(llvm::StringRef layer, const TapeValue &x,
     return refusal("{0} takes [batch, channels, ...], not {1}", layer,
                    shapeOf(x));
   for (auto [value] : values)
-    if (value && value->getShape() != x.getShape().slice(1, 1))
+    if (value && !mayMatch(value->getShape(), x.getShape().slice(1, 1)))
       return refusal("{0} of {1} channels does not fit {2}", layer,
                      shapeOf(*value), shapeOf(x));
   return Error::success();
@@ -127,11 +132,13 @@ TapeValue nn::groupNorm(const TapeValue &x, int64_t groups,
     if (Error error =
             checkChannels("a group norm", x, {affine.scale, affine.shift}))
       return TapeValue(std::move(error));
-    int64_t channels = extent(x, 1);
-    if (groups < 1 || channels % groups != 0)
-      return refuse("{0} channels do not make {1} groups", channels, groups);
-    TapeValue grouped = widen(x).reshape(join(
-        {extent(x, 0), groups, channels / groups}, x.getShape().drop_front(2)));
+    Size channels = extent(x, 1);
+    if (groups < 1 || !mayEqual(channels % groups, 0))
+      return refuse("{0} channels do not make {1} groups", channels.str(),
+                    groups);
+    TapeValue grouped = widen(x).reshape(
+        join(toShape({extent(x, 0), groups, channels / groups}),
+             x.getShape().drop_front(2)));
     Extents axes = axesFrom(2, x.getRank() + 1);
     return finish(standardize(grouped, axes, eps).value.reshape(x.getShape()),
                   x, affine, x.getRank() - 2);
@@ -157,7 +164,7 @@ TapeValue nn::batchNorm(const TapeValue &x, const Statistics &running,
                         const Affine &affine, const TapeOperand &eps,
                         CallSite site) {
   return composeBatchNorm(x, running, affine, eps, site, [&] {
-    Extents shape = join(extent(x, 1), Extents(x.getRank() - 2, 1));
+    Extents shape = join(x.getShape()[1], Extents(x.getRank() - 2, 1));
     TapeValue mean = widen(reshaped(running.mean, shape));
     TapeValue variance = widen(reshaped(running.variance, shape));
     TapeValue centred = widen(x) - spread(mean, x);
@@ -175,21 +182,29 @@ static TapeValue blend(const TapeValue &running, const TapeValue &batch,
   return cast(kept + added, running.getElementType()).detach();
 }
 
+/// The estimate, from the `variance` of `count` samples, of that of all.
+static TapeValue removeBias(const TapeValue &variance, Size count) {
+  TapeOperand n = count.toOperand(ElementType::F64);
+  if (n.number)
+    return variance * (*n.number / (*n.number - 1));
+  return variance * fitted(n.value / (n.value - 1), variance);
+}
+
 TapeValue nn::trainBatchNorm(const TapeValue &x, Statistics &running,
                              const TapeOperand &momentum, const Affine &affine,
                              const TapeOperand &eps, CallSite site) {
   Statistics moved;
   TapeValue y = composeBatchNorm(x, running, affine, eps, site, [&] {
-    double count = extent(x, 0) * llvm::product_of(x.getShape().drop_front(2));
-    if (count < 2)
-      return refuse("a batch norm cannot train on one value per channel or "
-                    "none, as in {0}",
-                    shapeOf(x));
+    constexpr llvm::StringLiteral kTooFew =
+        "a batch norm cannot train on one value per channel or none";
+    Size count = extent(x, 0) * productOf(x.getShape().drop_front(2), x);
+    if (!Size(2).requireAtMost(count, kTooFew))
+      return refuse("{0}, as in {1}", kTooFew, shapeOf(x));
     Extents axes = join(int64_t{0}, axesFrom(2, x.getRank()));
     auto [value, batch] = standardize(widen(x), axes, eps);
     moved.mean = blend(running.mean, batch.mean, momentum);
-    moved.variance = blend(running.variance,
-                           batch.variance * (count / (count - 1)), momentum);
+    moved.variance =
+        blend(running.variance, removeBias(batch.variance, count), momentum);
     for (const TapeValue &statistic : {moved.mean, moved.variance})
       if (!statistic)
         return statistic;

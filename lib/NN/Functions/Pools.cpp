@@ -54,9 +54,10 @@ static TapeValue reduce(llvm::StringRef op, const Windows &pool,
 }
 
 /// Unlike `maxAlong`, this gives a tie's whole gradient to its first entry.
+/// The `axis` must be static.
 static TapeValue chainMaximum(const TapeValue &x, int64_t axis) {
   llvm::SmallVector<TapeValue> entries;
-  for (int64_t index = 0; index < extent(x, axis); ++index)
+  for (int64_t index = 0; extent(x, axis) != index; ++index)
     entries.push_back(take(x, axis, index));
   TapeValue largest = entries.front();
   for (const TapeValue &entry : llvm::drop_begin(entries))
@@ -70,7 +71,8 @@ static TapeValue chainMaximum(const TapeValue &x, int64_t axis) {
 static TapeValue perWindow(const TapeValue &x) {
   if (!x)
     return x;
-  return x.reshape(join(x.getShape().drop_back(), {1, extent(x, -1), 1}));
+  return x.reshape(
+      join(x.getShape().drop_back(), toShape({1, extent(x, -1), 1})));
 }
 
 /// The cotangent of `x` that chains along each row, and then down, would give.
@@ -98,8 +100,8 @@ static TapeValue sendToEarliest(const Windows &pool, const TapeValue &x,
   TapeValue isEarliest =
       positions.compare(Predicate::Eq, spread(earliest, windows));
   return isEarliest.where(spread(perWindow(seed), windows), 0)
-      .fold(-1, width, pool.stride.width, 1, extent(x, -1))
-      .fold(-2, height, pool.stride.height, 1, extent(x, -2));
+      .fold(-1, width, pool.stride.width, 1, extent(x, -1).getCode())
+      .fold(-2, height, pool.stride.height, 1, extent(x, -2).getCode());
 }
 
 static TapeValue pullBackMaximum(const Windows &pool, const TapeValue &x,

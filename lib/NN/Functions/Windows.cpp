@@ -16,15 +16,16 @@ static Error checkRange(llvm::StringRef name, Pair pair, int64_t least) {
                  kLargest, format(pair));
 }
 
-static TapeValue padAlong(const TapeValue &x, int64_t axis, int64_t before,
-                          int64_t after, double fill) {
+static TapeValue padAlong(const TapeValue &x, int64_t axis, Size before,
+                          Size after, double fill) {
   if (!x || before + after == 0)
     return x;
   if (fill == 0)
-    return x.pad(axis, before, before + extent(x, axis) + after);
-  auto margin = [&](int64_t width) {
+    return x.pad(axis, before.getCode(),
+                 (before + extent(x, axis) + after).getCode());
+  auto margin = [&](Size width) {
     Extents shape(x.getShape());
-    shape.end()[axis] = width;
+    shape.end()[axis] = width.getCode();
     return toValue(fill, x.getElementType(), x).broadcast(shape);
   };
   // "Same" puts an odd entry last, so only the first margin can be empty.
@@ -45,12 +46,15 @@ TapeValue Windows::pad(const TapeValue &x, const Padding &padding,
 
   TapeValue padded = x;
   for (auto [axis, part] : {std::pair(-2, &Pair::height), {-1, &Pair::width}}) {
-    int64_t length = extent(x, axis), step = stride.*part;
+    Size length = extent(x, axis);
+    int64_t step = stride.*part;
     int64_t span = dilation.*part * (size.*part - 1) + 1;
-    int64_t total = 2 * (padding.amounts.*part);
+    Size total = 2 * (padding.amounts.*part);
     if (padding.isSame)
-      total = std::max<int64_t>((length - 1) / step * step + span - length, 0);
-    if (x && (x.getRank() < 2 || span > length + total))
+      total = ((length - 1) / step * step + span - length).atLeast(0);
+    // The op that unfolds checks a dynamic length.
+    if (x &&
+        (x.getRank() < 2 || span > (length + total).getNumber().value_or(span)))
       return refuse(
           "a window of {0} with dilation {1} does not fit {2} with padding {3}",
           format(size), format(dilation), shapeOf(x),

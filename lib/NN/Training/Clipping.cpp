@@ -14,7 +14,7 @@ static constexpr ElementType kWide = ElementType::F64;
 static TapeValue findUnit(ArrayRef<TapeValue> arrays) {
   TapeValue top;
   for (const TapeValue &x : arrays) {
-    TapeValue own = reshaped(magnitude(x), volume(x)).maxAlong(0);
+    TapeValue own = flattened(magnitude(x)).maxAlong(0);
     top = &x == arrays.begin() ? own : top.maximum(own);
   }
   top = top.detach();

@@ -142,10 +142,11 @@ def test_gpt2s_cache_gives_the_logits_of_one_pass(tmp_path, monkeypatch):
     model = runpy.run_path(EXAMPLES / "gpt2.py")["Gpt2"](tmp_path)
 
     tokens = np.array([3, 1, 4, *model.generate([3, 1, 4], 6, temperature=5)])
-    assert model.advance.cache_size() == 2
     cache = model.empty_cache(9)
     stepwise = [model.advance(cache, tokens[[position]], position)[1] for position in range(9)]
     assert_close(np.concatenate(stepwise), model.advance(model.empty_cache(9), tokens, 0)[1], 1e-3)
+    assert list(model.generate([3, 1, 4, 1, 5], 2)) == [*model.generate([3, 1, 4, 1, 5], 4)][:2]
+    assert model.advance.cache_size() == 1
 
     words = {"type": "WordLevel", "vocab": {f"w{i}": i for i in range(11)}, "unk_token": "w0"}
     tokenizer = {"version": "1.0", "model": words, "pre_tokenizer": {"type": "WhitespaceSplit"}}

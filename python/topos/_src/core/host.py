@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from topos import _core
 
 DType: TypeAlias = np.dtype[Any]
+# Under `jit(f, dynamic=...)`, an entry may be an `Extent`.
 Shape: TypeAlias = tuple[int, ...]
 HostArray: TypeAlias = NDArray[Any]
 Scalar: TypeAlias = bool | int | float | np.generic

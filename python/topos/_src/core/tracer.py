@@ -9,9 +9,10 @@ from typing import Any, NamedTuple, NoReturn, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from topos._src.core.axes import Axes
+from topos._src.core.axes import Axes, to_axes
 from topos._src.core.dispatch import call_for_numpy
-from topos._src.core.host import DType, HostArray, Scalar, Shape, describe
+from topos._src.core.extents import branch_error, is_dynamic
+from topos._src.core.host import I64, DType, HostArray, Scalar, Shape, describe
 from topos._src.core.names import array_functions
 
 
@@ -50,7 +51,7 @@ class Owner(Protocol):
 class Tracer:
     """Stands for an array while a function is recorded. It has a shape and a type, but no data."""
 
-    __slots__ = ("adaptation", "dtype", "node", "shape", "trace", "varied", "weak")
+    __slots__ = ("adaptation", "dtype", "node", "question", "shape", "trace", "varied", "weak")
 
     def __init__(
         self, trace: Owner, node: int, dtype: DType, shape: Shape, weak: bool, varied: bool
@@ -64,6 +65,8 @@ class Tracer:
         # Whether it depends on a value that is being differentiated by.
         self.varied = varied
         self.adaptation: Adaptation | None = None
+        # If it is a comparison with a dynamic extent, the text of that.
+        self.question: str | None = None
 
     @property
     def ndim(self) -> int:
@@ -187,6 +190,11 @@ class Tracer:
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("a value of rank 0 has no length")
+        if is_dynamic(self.shape[0]):
+            raise TypeError(
+                f"the length of {self!r} is the dynamic extent {self.shape[0]}, so it has no `len` "
+                "and Python cannot iterate over it. Write `x.shape[0]`, and loop with topos.scan"
+            )
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Tracer]:
@@ -259,12 +267,17 @@ class Tracer:
         return call_for_numpy(ufunc.__name__, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if function in (np.shape, np.ndim, np.size):
-            return function(np.broadcast_to(0, self.shape), *args[1:], **kwargs)
+        if function is np.size:
+            axes = to_axes(args[1] if args[1:] else kwargs.get("axis"), self.ndim)
+            return math.prod(self.shape[axis] for axis in axes)
+        if function in (np.shape, np.ndim):
+            return getattr(self, function.__name__)
         name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
         return call_for_numpy(name, args, kwargs)
 
     def __bool__(self) -> NoReturn:
+        if self.question:
+            raise branch_error(self.question)
         raise TypeError(
             f"cannot branch on {self!r}, which has no value until the function runs. "
             "Choose with topos.where(condition, a, b) or topos.cond, "
@@ -284,6 +297,16 @@ class Tracer:
         return self._refuse_conversion() if specification else repr(self)
 
     __array__ = __float__ = __index__ = __int__ = item = tolist = _refuse_conversion
+
+
+class Index(Tracer):
+    """A size as an `index` of one function, which is how ops and nested functions take it."""
+
+    __slots__ = ("extent",)
+
+    def __init__(self, trace: Owner, node: int, extent: int) -> None:
+        super().__init__(trace, node, I64, (), weak=True, varied=False)
+        self.extent = extent
 
 
 Array: TypeAlias = Tracer | HostArray

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from types import FrameType
@@ -15,8 +16,19 @@ from typing import Any, ClassVar
 import numpy as np
 
 from topos import _core
-from topos._src.core import empty, trees
+from topos._src.core import empty, polynomials, trees
 from topos._src.core.adaptable import AdaptableArray
+from topos._src.core.extents import (
+    Extent,
+    estimate,
+    identify,
+    is_at_most,
+    is_dynamic,
+    is_empty,
+    last_step,
+    named,
+    same_shape,
+)
 from topos._src.core.host import (
     BOOL,
     F64,
@@ -31,12 +43,30 @@ from topos._src.core.host import (
 )
 from topos._src.core.identity import package_of
 from topos._src.core.readings import Reading, Readings
-from topos._src.core.tracer import Adaptation, ArrayLike, Tracer
+from topos._src.core.results import (
+    EXTENT_ATTRIBUTES,
+    list_extents,
+    operand_shapes,
+    result_shape,
+    second_shape,
+)
+from topos._src.core.tracer import Adaptation, ArrayLike, Index, Tracer
 from topos._src.core.trees import Structure, Tree
 
 _LIBRARY_PACKAGES = {"topos", "optree"}
 # Roughly the operations that an op on matrices takes for each entry and column.
 _CUBIC_OPS = {"cholesky": 1, "lu": 1, "solve": 1, "solve_lower": 1, "qr": 4, "eigh": 50}
+# The op of each step of `last_step`.
+_INDEX_OPS = {
+    "add": "arith.addi",
+    "sub": "arith.subi",
+    "mul": "arith.muli",
+    "floordiv": "arith.floordivsi",
+    "min": "arith.minsi",
+    "max": "arith.maxsi",
+}
+
+_serials = itertools.count()
 
 active: ContextVar[Trace | None] = ContextVar("topos.trace", default=None)
 _site: ContextVar[tuple[str, int] | None] = ContextVar("topos.site", default=None)
@@ -90,6 +120,11 @@ def _has_long_sum(op: str, operands: Sequence[Tracer], attributes: Mapping[str, 
     return terms > _core.most_plain_terms and is_float(x.dtype)
 
 
+def _to_type(shape: Sequence[int]) -> Shape:
+    """`shape` as a type or an attribute holds it."""
+    return tuple(_core.dynamic if is_dynamic(extent) else extent for extent in shape)
+
+
 class Trace:
     """A function under recording. What it uses from outside becomes its last arguments."""
 
@@ -110,6 +145,14 @@ class Trace:
         self.widens_long_sums: bool = parent.widens_long_sums if parent else False
         # Holds each original too, so that its `id` is not reused.
         self._imported: dict[int, tuple[object, Tracer]] = {}
+        # Whether it is transformed before it is inlined, and so must restate what its caller knows.
+        self.restates_extents = False
+        # Each size is one value of the function, so that the compiler sees which are equal.
+        self._indices: dict[Hashable, Index] = {}
+        self._requirements: set[Hashable] = set()
+        # The dynamic extents that the layers of C++ have met, which know them by their positions.
+        self.known_extents: list[int] = parent.known_extents if parent else []
+        self._serial = next(_serials)
 
     @contextlib.contextmanager
     def activated(self) -> Iterator[None]:
@@ -139,7 +182,7 @@ class Trace:
     def wrap(
         self, node: int, weak: bool = False, shape: Shape | None = None, varied: bool = False
     ) -> Tracer:
-        """An empty value needs its `shape`, which is not that of its node."""
+        """An empty or dynamic value needs its `shape`, which is not that of its node."""
         dtype, own = self.graph.spec(node)
         shape = own if shape is None else shape
         varied = varied and is_float(dtype)
@@ -156,7 +199,7 @@ class Trace:
     def argument(
         self, dtype: DType, shape: Shape, weak: bool = False, varied: bool = False, name: str = ""
     ) -> Tracer:
-        node = self.graph.argument(dtype, empty.stand_in_shape(shape), name, call_site())
+        node = self.graph.argument(dtype, _to_type(empty.stand_in_shape(shape)), name, call_site())
         return self.wrap(node, weak, shape, varied)
 
     def argument_like(self, value: Tracer, varied: bool = False) -> Tracer:
@@ -165,6 +208,70 @@ class Trace:
     def argument_for(self, leaf: object, name: str = "") -> Tracer:
         array = to_host(leaf)
         return self.argument(array.dtype, array.shape, isinstance(leaf, Scalar), name=name)
+
+    def dynamic_argument(self, array: HostArray, axes: Sequence[str | None], name: str) -> Tracer:
+        """An argument of the root whose leading `axes` have names. The first use defines each."""
+        pairs = itertools.zip_longest(axes, array.shape)
+        shape = tuple(named(own, self._serial) if own else extent for own, extent in pairs)
+        argument = self.argument(array.dtype, shape, name=name)
+        for axis, extent in enumerate(shape):
+            if is_dynamic(extent) and identify(extent) not in self._indices:
+                node = self.graph.extent(argument.node, axis, call_site())
+                self._indices[identify(extent)] = Index(self, node, extent)
+        return self.restate(argument)
+
+    def index(self, size: Any) -> Index:
+        if (found := self._indices.get(identify(size))) is None:
+            found = self._indices[identify(size)] = Index(self, self._record_index(size), size)
+        return found
+
+    def _record_index(self, size: Any) -> int:
+        if not isinstance(size, Extent):
+            return self.graph.index(size, call_site())
+        # The root computes all that cannot fail, even what only a branch needs.
+        if self.parent and not polynomials.may_divide_by_zero(size.polynomial):
+            self.captured.append(self.parent.index(size))
+            return self.graph.index_argument(call_site())
+        step, a, b = last_step(size)
+        if step == "name":
+            raise RuntimeError(f"the dynamic extent {a} escaped from the function that named it")
+        operands = nodes_of([self.index(a), self.index(b)])
+        return self.graph.record(_INDEX_OPS[step], operands, {}, call_site())
+
+    def nodes_of_extents(self, sizes: Sequence[int]) -> list[int]:
+        """The operands that stand for the dynamic ones of `sizes`."""
+        return [self.index(size).node for size in sizes if is_dynamic(size)]
+
+    def require(self, least: int, size: int, message: str) -> None:
+        """Makes the call fail with `message` unless `least <= size`."""
+        key = identify(least), identify(size)
+        if not is_at_most(least, size) and key not in self._requirements:
+            self._requirements.add(key)
+            self.graph.require(self.index(least).node, self.index(size).node, message, call_site())
+
+    def fit(self, value: Tracer, shape: Shape) -> Tracer:
+        """`value` as one of `shape`, which may match its own. The call fails unless it does."""
+        if same_shape(value.shape, shape):
+            return value
+        if not is_empty(value.shape + shape):
+            return self._expect(value, shape)
+        for a, b in zip(value.shape + shape, shape + value.shape, strict=True):
+            self.require(a, b, f"the shapes {value.shape} and {shape} must be equal")
+        return self.full(value.dtype, shape, 0)
+
+    def restate(self, value: Tracer) -> Tracer:
+        """Tells the compiler which index each dynamic extent of `value` is."""
+        return self._expect(value, value.shape) if is_dynamic(*value.shape) else value
+
+    def _expect(self, value: Tracer, shape: Shape) -> Tracer:
+        stored, sizes = _to_type(empty.stand_in_shape(shape)), self.nodes_of_extents(shape)
+        node = self.graph.expect(value.node, stored, sizes, call_site())
+        result = self.wrap(node, shape=shape, varied=value.varied)
+        if origin := value.adaptation:
+            result.adaptation = origin._replace(
+                convert=lambda dtype: self.fit(self.lift(origin.convert(dtype)), shape)
+            )
+        return result
 
     def constant(self, array: HostArray, weak: bool = False) -> Tracer:
         if not array.size:
@@ -179,8 +286,9 @@ class Trace:
 
     def full(self, dtype: DType, shape: Shape, value: float) -> Tracer:
         element = self.constant(np.full((), value, dtype))
-        extents: dict[str, object] = {"shape": empty.stand_in_shape(shape)}
-        node = self.graph.record("broadcast", [element.node], extents, call_site())
+        extents: dict[str, object] = {"shape": _to_type(empty.stand_in_shape(shape))}
+        operands = [element.node, *self.nodes_of_extents(shape)]
+        node = self.graph.record("broadcast", operands, extents, call_site())
         return self.wrap(node, shape=shape)
 
     def lift(self, value: ArrayLike) -> Tracer:
@@ -189,7 +297,13 @@ class Trace:
             return self._import(value)
         if isinstance(value, Scalar):
             return self.scalar(value, to_host(value).dtype)
+        if isinstance(value, Extent):
+            return self.wrap(self.graph.tensor_of(self.index(value).node, call_site()), weak=True)
         if isinstance(value, list | tuple):
+            if is_dynamic(*value):
+                raise TypeError(
+                    f"{value} holds dynamic extents; make it an array with topos.asarray"
+                )
             return self.lift_fixed(to_host(value))
         lifted = self._import(self.readings.take(value))
         if isinstance(value, AdaptableArray) and is_float(lifted.dtype):
@@ -204,6 +318,8 @@ class Trace:
     def _import(self, outer: Tracer | Reading) -> Tracer:
         if isinstance(outer, Tracer) and outer.trace is self:
             return outer
+        if isinstance(outer, Index):
+            return self.index(outer.extent)
         if id(outer) not in self._imported:
             self._imported[id(outer)] = (outer, self._capture(outer))
         return self._imported[id(outer)][1]
@@ -216,7 +332,7 @@ class Trace:
             self.captured.append(value)
             argument = self.argument_like(value)
             argument.adaptation = value.adaptation
-            return argument
+            return self.restate(argument) if self.restates_extents else argument
         if isinstance(outer, Tracer):
             raise outer.trace.misuse_error()
         return self._admit(outer)
@@ -248,10 +364,15 @@ class Trace:
     def record(self, op: str, *operands: ArrayLike, **attributes: object) -> Tracer:
         """A selection is given the type of the one-hot array that it stands for."""
         values = [self.lift(operand) for operand in operands]
+        shapes = [value.shape for value in values]
+        is_static = not is_dynamic(*itertools.chain(*shapes), *list_extents(attributes))
+        record_op = self._record_op if is_static else self._record_dynamic
         try:
+            if not is_static:
+                values = list(map(self.fit, values, operand_shapes(op, shapes, attributes)))
             if empty.is_involved(values, attributes):
                 return self._record_on_empty(op, values, attributes)
-            result = self._record_op(op, values, attributes)
+            result = record_op(op, values, attributes)
         except ValueError as error:
             given = " and ".join(describe(value) for value in values)
             raise ValueError(f"{error}; it was given {given}") from None
@@ -259,9 +380,9 @@ class Trace:
         def record_as(dtype: DType) -> Tracer:
             with self.activated():
                 typed = [x.astype(dtype) if is_float(x.dtype) else x for x in values]
-                return self._record_op(op, typed, attributes)
+                return record_op(op, typed, attributes)
 
-        if _has_long_sum(op, values, attributes):
+        if is_static and _has_long_sum(op, values, attributes):
             self.work += _core.worth_compiling
             if self.widens_long_sums:
                 return record_as(F64).astype(result.dtype)
@@ -285,21 +406,40 @@ class Trace:
         self.work += result.size * values[0].shape[-1] if op == "matmul" else size
         return result
 
+    def _record_dynamic(self, op: str, values: list[Tracer], given: dict[str, Any]) -> Tracer:
+        """This counts no work, since what has dynamic extents is always compiled."""
+        shape = result_shape(op, [value.shape for value in values], given)
+        attributes = given | {
+            name: _to_type(given[name]) if name == "shape" else _to_type([given[name]])[0]
+            for name in EXTENT_ATTRIBUTES
+            if name in given
+        }
+        operands = nodes_of(values) + self.nodes_of_extents(list_extents(given))
+        node = self.graph.record(op, operands, attributes, call_site())
+        if op == "selection":
+            return self.tracer_type(self, node, BOOL, shape, False, False)
+        varied = op != "detach" and any(value.varied for value in values)
+        result = self.wrap(node, shape=shape, varied=varied)
+        return self._expect(result, shape) if op in ("concat", "unfold") else result
+
     def sibling(self, first: Tracer, position: int) -> Tracer:
         """Another result of the op that gave `first`."""
-        return self.wrap(self.graph.result(first.node, position), varied=first.varied)
+        second = self.wrap(self.graph.result(first.node, position), varied=first.varied)
+        second.shape = second_shape(first.shape, second.ndim)
+        return second
 
     def _record_on_empty(self, op: str, values: list[Tracer], given: dict[str, object]) -> Tracer:
         dtype, shape, element = empty.describe_result(op, values, given)
         if op == "update_at":
             return values[0]
-        if op == "concat" and 0 not in shape:
-            return self.record(op, *(value for value in values if value.size), **given)
+        if op == "concat" and not is_empty(shape):
+            return self.record(op, *(x for x in values if not is_empty(x.shape)), **given)
         return self.full(dtype, shape, element)
 
     def finish(self, results: Sequence[Tracer]) -> _core.Function:
         # This reference cycle would keep the MLIR context until the next full collection.
         self._imported.clear()
+        self._indices.clear()
         return self.graph.finish(nodes_of(results))
 
 
@@ -323,6 +463,14 @@ def lift_fixed(array: HostArray) -> Tracer:
 
 def record(op: str, *operands: ArrayLike, **attributes: object) -> Tracer:
     return current().record(op, *operands, **attributes)
+
+
+def fit(value: Tracer, shape: Sequence[int]) -> Tracer:
+    return current().fit(lift(value), tuple(shape))
+
+
+def require(least: int, size: int, message: str) -> None:
+    current().require(least, size, message)
 
 
 def checked(value: Tracer, condition: Tracer, message: str) -> Tracer:
@@ -384,7 +532,7 @@ def close(trace: Trace, body: Callable[[], Tree]) -> Closure:
         result = body()
         leaves, structure = trees.flatten(result)
         for position, leaf in enumerate(leaves):
-            if not isinstance(leaf, Tracer) and not is_data(leaf):
+            if not isinstance(leaf, Tracer | Extent) and not is_data(leaf):
                 name = trees.leaf_names(result)[position]
                 raise TypeError(
                     f"{f'entry {name!r} of ' if name else ''}the function's result is of type "
@@ -393,7 +541,7 @@ def close(trace: Trace, body: Callable[[], Tree]) -> Closure:
                 )
         results = [trace.lift(leaf) for leaf in leaves]
     function = trace.finish(results)
-    work = trace.work + sum(result.size for result in results)
+    work = trace.work + sum(estimate(*result.shape) for result in results)
     return Closure(function, trace.captured, results, structure, work)
 
 
@@ -407,4 +555,6 @@ def trace_closure(
     trace = current().nest(name)
     trace.order += differentiates
     arguments = [trace.argument_like(value, differentiates) for value in like]
+    if differentiates:
+        trace.restates_extents, arguments = True, list(map(trace.restate, arguments))
     return close(trace, functools.partial(body, arguments))

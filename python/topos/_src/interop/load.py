@@ -10,7 +10,8 @@ import numpy as np
 from topos import _core
 from topos._src.core.cache import Cache
 from topos._src.core.eager import operation
-from topos._src.core.host import DType, HostArray, Scalar, is_float, to_host
+from topos._src.core.extents import is_empty
+from topos._src.core.host import DType, HostArray, Scalar, describe, is_float, to_host
 from topos._src.core.tracer import ArrayLike, Tracer
 from topos._src.core.tracing import active, call_site, current, lift, nodes_of
 from topos._src.numpy.promotion import adopt
@@ -51,7 +52,7 @@ class Loaded:
             for value, dtype in zip(map(lift, args), self._dtypes, strict=True)
             if dtype is not None
         ]
-        if any(not value.size for value in values):
+        if any(is_empty(value.shape) for value in values):
             raise ValueError("a loaded function can be traced only on arrays that have elements")
         arguments = nodes_of(values)
         callee = trace.graph.include(self._source, self._entry, arguments)
@@ -60,7 +61,14 @@ class Loaded:
         trace.root().is_exact |= self._engine.exact
         varied = any(value.varied for value in values)
         nodes = trace.graph.call(callee, arguments, False, call_site())
-        return [trace.wrap(node, varied=varied) for node in nodes]
+        results = [trace.wrap(node, varied=varied) for node in nodes]
+        if any(_core.dynamic in result.shape for result in results):
+            given = " and ".join(map(describe, values))
+            raise ValueError(
+                f"a loaded function can be traced only if its results are static, and for {given} "
+                "they are not"
+            )
+        return results
 
     def __reduce__(self) -> tuple[Any, ...]:
         options = {**self._engine.to_options(), "dynamic": self._is_dynamic}

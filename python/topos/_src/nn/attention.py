@@ -1,5 +1,7 @@
 """Attention, and rotary embeddings. They compute 16-bit floats in float32."""
 
+import operator
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -14,8 +16,8 @@ from topos._src.numpy import random
 from topos._src.numpy.elementwise import cos, sin
 from topos._src.numpy.native import lift_optional, to_number
 from topos._src.numpy.promotion import (
-    broadcast_shapes,
     cast,
+    may_broadcast,
     to_float,
 )
 from topos._src.numpy.shapes import arange, concatenate, stack
@@ -103,11 +105,11 @@ def rotary(
     half, as in transformers' Llama, or else two neighbours.
     """
     x, dtype = to_wide(x)
-    if x.ndim < 2 or x.shape[-1] % 2:
+    if x.ndim < 2 or operator.index(x.shape[-1]) % 2:
         raise ValueError(f"rotary takes [..., time, depth] with an even depth, not {x.shape}")
     half = x.shape[-1] // 2
     places = lift(arange(x.shape[-2]) if positions is None else positions)
-    if broadcast_shapes("rotary", places.shape, x.shape[:-1]) != x.shape[:-1]:
+    if not may_broadcast("rotary", places.shape, x.shape[:-1]):
         raise ValueError(f"rotary: positions of {places.shape} do not fit {x.shape}")
     # In float32, the angle at position 100,000 would be off by a hundredth.
     angles = cast(places, F64)[..., None] * base ** -np.linspace(0, 1, half, endpoint=False)

@@ -5,8 +5,9 @@ import math
 from topos import _core
 from topos._src.core.axes import ShapeLike
 from topos._src.core.eager import operation
+from topos._src.core.extents import is_less, may_equal, may_match
 from topos._src.core.tracer import Array, ArrayLike, Tracer
-from topos._src.core.tracing import lift
+from topos._src.core.tracing import fit, lift
 from topos._src.nn.functions import unify
 from topos._src.nn.windows import (
     Padding,
@@ -56,7 +57,7 @@ def conv_transpose2d(
     if (
         x.ndim not in (3, 4)
         or w.ndim != 4
-        or x.shape[-3] != len(w)
+        or not may_equal(x.shape[-3], len(w))
         or groups < 1
         or len(w) % groups
     ):
@@ -64,7 +65,7 @@ def conv_transpose2d(
             f"conv_transpose2d: weights of {w.shape} in {groups} groups do not fit {x.shape}"
         )
     outputs = groups * w.shape[1]
-    if b is not None and lift(b).shape != (outputs,):
+    if b is not None and not may_match(lift(b).shape, (outputs,)):
         raise ValueError(
             f"conv_transpose2d: a bias of {lift(b).shape} does not fit {outputs} outputs"
         )
@@ -74,10 +75,11 @@ def conv_transpose2d(
     cuts, extras = to_pair("padding", padding, 0), to_pair("output_padding", output_padding, 0)
     spans = [(x.shape[i] - 1) * steps[i] + (w.shape[i] - 1) * gaps[i] + 1 for i in (-2, -1)]
     sizes = [spans[i] - 2 * cuts[i] + extras[i] for i in (0, 1)]
-    if min(*sizes, *x.shape[2:], *w.shape[2:]) < 1:
+    if any(is_less(n, 1) for n in (*sizes, *x.shape[2:], *w.shape[2:])):
         raise ValueError(f"conv_transpose2d: a padding of {cuts} leaves nothing of {x.shape}")
 
     dtype = common_dtype("conv_transpose2d", [x, w] if b is None else [x, w, lift(b)])
+    x = fit(x, (x.shape[0], len(w), *x.shape[2:]))
     (batch, channels, rows, columns), (height, width) = x.shape, w.shape[2:]
     depth = channels // groups
     pixels = widen(cast(x, dtype)).reshape(batch, groups, depth, rows * columns)
@@ -95,7 +97,7 @@ def _as_images(
 ) -> tuple[Tracer, Tracer]:
     """A sequence is an image of one row. Its channels are `groups` times that `axis` of `w`."""
     x, w = lift(x), lift(w)
-    if x.ndim not in (2, 3) or w.ndim != 3 or x.shape[-2] != groups * w.shape[axis]:
+    if x.ndim not in (2, 3) or w.ndim != 3 or not may_equal(x.shape[-2], groups * w.shape[axis]):
         raise ValueError(f"{name}: weights of {w.shape} do not fit {x.shape}")
     return x[..., None, :], w[..., None, :]
 

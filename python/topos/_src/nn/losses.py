@@ -5,12 +5,13 @@ from typing import Literal, get_args
 
 from topos import _core
 from topos._src.core.eager import operation
+from topos._src.core.extents import may_match
 from topos._src.core.host import is_float
 from topos._src.core.tracer import Array, ArrayLike, Tracer
-from topos._src.core.tracing import lift
+from topos._src.core.tracing import fit, lift
 from topos._src.nn.functions import softplus, to_wide, unify
 from topos._src.numpy.elementwise import where
-from topos._src.numpy.promotion import broadcast_shapes, cast, to_float, to_indices
+from topos._src.numpy.promotion import cast, may_broadcast, to_float, to_indices
 
 __all__ = ["binary_cross_entropy_with_logits", "cross_entropy", "mse"]
 
@@ -46,7 +47,7 @@ def cross_entropy(
     integer labels is then over their weights.
     """
     logits, labels = to_float(logits), lift(labels)
-    if not (logits.ndim and labels.shape == logits.shape and is_float(labels.dtype)):
+    if not (logits.ndim and may_match(labels.shape, logits.shape) and is_float(labels.dtype)):
         labels = to_indices(labels)
     if isinstance(ignore_index, float) and not ignore_index.is_integer():
         raise ValueError(f"ignore_index must be an integer, not {ignore_index}")
@@ -74,10 +75,11 @@ def binary_cross_entropy_with_logits(
     """
     logits, dtype = to_wide(logits)
     targets, factor = (cast(lift(x), logits.dtype) for x in (targets, pos_weight))
-    if targets.shape != logits.shape:
+    if not may_match(targets.shape, logits.shape):
         raise ValueError(f"targets of {targets.shape} do not fit logits of {logits.shape}")
-    if broadcast_shapes("pos_weight", factor.shape, logits.shape) != logits.shape:
+    if not may_broadcast("pos_weight", factor.shape, logits.shape):
         raise ValueError(f"a pos_weight of {factor.shape} does not fit logits of {logits.shape}")
+    targets = fit(targets, logits.shape)
     losses = _weigh(factor * targets, softplus(-logits)) + _weigh(1 - targets, softplus(logits))
     if _to_reduction(reduction) != _core.Reduction.NONE:
         losses = losses.sum() if reduction == "sum" else losses.mean()

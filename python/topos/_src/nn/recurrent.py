@@ -7,9 +7,10 @@ from numpy.typing import DTypeLike
 
 from topos._src.core import trees
 from topos._src.core.eager import operation
+from topos._src.core.extents import may_equal, may_match
 from topos._src.core.host import BOOL, describe
 from topos._src.core.tracer import Array, ArrayLike, Tracer
-from topos._src.core.tracing import lift
+from topos._src.core.tracing import fit, lift
 from topos._src.core.trees import Tree
 from topos._src.nn.functions import sigmoid
 from topos._src.nn.layers import Seed, to_key
@@ -61,7 +62,7 @@ class _Recurrent(Module):
         Where a `mask` of [..., time] is false, the state stays as it is and the output is 0.
         """
         x, weight_ih, weight_hh = to_float(x), lift(self.weight_ih), lift(self.weight_hh)
-        if x.ndim < 2 or x.shape[-1] != len(weight_ih):
+        if x.ndim < 2 or not may_equal(x.shape[-1], len(weight_ih)):
             raise ValueError(f"expected [..., time, {len(weight_ih)}], not {x.shape}")
         dtype = common_dtype(type(self).__name__, [x, weight_ih])
         start = self._start(zeros((*x.shape[:-2], len(weight_hh)), dtype))
@@ -90,9 +91,9 @@ class _Recurrent(Module):
 
 
 def _to_steps(mask: Tracer, x: Tracer) -> Array:
-    if mask.dtype != BOOL or mask.shape != x.shape[:-1]:
+    if mask.dtype != BOOL or not may_match(mask.shape, x.shape[:-1]):
         raise ValueError(f"the mask must be bool {x.shape[:-1]}, not {describe(mask)}")
-    return moveaxis(mask, -1, 0)[..., None]
+    return moveaxis(fit(mask, x.shape[:-1]), -1, 0)[..., None]
 
 
 class Lstm(_Recurrent):

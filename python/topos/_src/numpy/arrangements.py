@@ -6,12 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from topos._src.core.axes import Axes, ShapeLike, to_axes, to_axis, to_shape
+from topos._src.core.axes import Axes, ShapeLike, to_axes, to_axis, to_shape, to_sizes
 from topos._src.core.eager import operation
-from topos._src.core.host import F64, Shape, is_float
+from topos._src.core.extents import is_dynamic, is_less, larger, same, smaller
+from topos._src.core.host import F64, I64, Shape, is_float
 from topos._src.core.names import export_array_functions
 from topos._src.core.tracer import Array, ArrayLike, Tracer
-from topos._src.core.tracing import lift, lift_fixed, record
+from topos._src.core.tracing import fit, lift, lift_fixed, record
 from topos._src.numpy.elementwise import floor, where
 from topos._src.numpy.indexing import take
 from topos._src.numpy.ops import broadcast_along, narrow, pad_along
@@ -28,8 +29,8 @@ from topos._src.numpy.shapes import arange, concatenate, moveaxis
 
 
 def _counts(given: ShapeLike, what: str) -> Shape:
-    counts = to_shape(given, what)
-    if min(counts, default=0) < 0:
+    counts = to_sizes(given, what)
+    if any(is_less(count, 0) for count in counts):
         raise ValueError(f"{what} must not be negative, but is {given}")
     return counts
 
@@ -53,9 +54,11 @@ def roll(x: ArrayLike, shift: ArrayLike, axis: Axes = None) -> Array:
     for index, given in np.broadcast(range(len(shifts)), to_shape(axis)):
         amount, position = shifts[index], to_axis(given, x.ndim)
         extent = x.shape[position]
-        if isinstance(amount, Tracer) and extent:
+        if same(extent, 0):
+            continue
+        if isinstance(amount, Tracer) or is_dynamic(amount, extent):
             x = lift(take(x, (arange(extent) - to_indices(amount) % extent) % extent, position))
-        elif extent and (cut := -operator.index(amount) % extent):
+        elif cut := -operator.index(amount) % extent:
             parts = narrow(x, position, cut, extent - cut), narrow(x, position, 0, cut)
             x = lift(concatenate(parts, position))
     return x
@@ -83,7 +86,9 @@ def repeat(x: ArrayLike, repeats: ShapeLike, axis: int | None = None) -> Array:
     x, axis = (x.ravel(), 0) if axis is None else (x, to_axis(axis, x.ndim))
     if len(counts) == 1:
         return _repeat_axis(x, axis, counts[0], is_inner=True)
-    return take(x, lift_fixed(np.repeat(np.arange(x.shape[axis]), counts)), axis)
+    if is_dynamic(x.shape[axis]):
+        x = fit(x, (*x.shape[:axis], len(counts), *x.shape[axis + 1 :]))
+    return take(x, lift_fixed(np.repeat(np.arange(x.shape[axis]), to_shape(counts))), axis)
 
 
 @operation
@@ -131,9 +136,12 @@ def diagonal(x: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> A
     """The entries of a diagonal of two axes, along a new last axis."""
     x = lift(moveaxis(x, (axis1, axis2), (-2, -1)))
     *batch, rows, columns = x.shape
-    count = max(min(rows + min(offset, 0), columns - max(offset, 0)), 0)
+    count = larger(smaller(rows + min(offset, 0), columns - max(offset, 0)), 0)
     first = offset if offset >= 0 else -offset * columns
-    return reshaped(x, (*batch, rows * columns))[..., first :: columns + 1][..., :count]
+    flat = reshaped(x, (*batch, rows * columns))
+    if is_dynamic(rows, columns):
+        return take(flat, arange(count, dtype=I64) * (columns + 1) + first, -1)
+    return flat[..., first :: columns + 1][..., :count]
 
 
 @operation
@@ -144,7 +152,7 @@ def diag(x: ArrayLike, k: int = 0) -> Array:
         return diagonal(x, k)
     if x.ndim != 1:
         raise ValueError(f"diag takes a vector or a matrix, not an array of {x.shape}")
-    size = len(x) + abs(k)
+    size = x.shape[0] + abs(k)
     return _keep(_diagonal_numbers((size, size)) == k, lift(pad_along(x, 0, max(k, 0), size)))
 
 
@@ -171,7 +179,7 @@ def linspace(
     (num,) = _counts(num, "num")
     first, last = align("linspace", *(cast(end, F64) for end in ends))
     steps = lift(arange(num, dtype=F64)).reshape(num, *[1] * first.ndim)
-    intervals = max(num - endpoint, 1)
+    intervals = larger(num - endpoint, 1)
     values = lift(where(steps == intervals, last, steps * ((last - first) / intervals) + first))
     return cast(values if is_float(wanted) else lift(floor(values)), wanted)
 

@@ -7,12 +7,22 @@ from collections import Counter
 import numpy as np
 
 from topos._src.core.eager import operation
+from topos._src.core.extents import choose, estimate, is_dynamic, may_equal
 from topos._src.core.host import is_float
 from topos._src.core.names import export_array_functions
 from topos._src.core.tracer import Array, ArrayLike, Tracer
-from topos._src.core.tracing import lift, record
+from topos._src.core.tracing import fit, lift, record
+from topos._src.numpy.arrangements import diagonal
 from topos._src.numpy.elementwise import multiply
-from topos._src.numpy.promotion import cast, common_dtype, expand, permuted, reshaped
+from topos._src.numpy.promotion import (
+    broadcast_extents,
+    broadcast_shapes,
+    cast,
+    common_dtype,
+    expand,
+    permuted,
+    reshaped,
+)
 from topos._src.numpy.shapes import moveaxis
 
 
@@ -27,18 +37,20 @@ def matmul(a: ArrayLike, b: ArrayLike) -> Array:
     """`a @ b`, with NumPy's rules for vectors and batch axes."""
     a, b = lift(a), lift(b)
     mismatch = ValueError(f"matmul: cannot multiply {a.shape} by {b.shape}")
-    if not a.shape or not b.shape or a.shape[-1] != b.shape[max(b.ndim - 2, 0)]:
+    inner = max(b.ndim - 2, 0)
+    if not a.shape or not b.shape or (depth := choose([a.shape[-1], b.shape[inner]])) is None:
         raise mismatch
+    a, b = fit(a, (*a.shape[:-1], depth)), fit(b, (*b.shape[:inner], depth, *b.shape[inner + 1 :]))
     dtype = common_dtype("matmul", [a, b])
     a, b = cast(a, dtype), cast(b, dtype)
     if b.ndim <= 2:
         # One tall product, so that the gradient of `b` is one product too.
         rows, columns = math.prod(a.shape[:-1]), math.prod(b.shape[1:])
-        product = _product(a.reshape(rows, len(b)), b.reshape(len(b), columns))
+        product = _product(a.reshape(rows, depth), b.reshape(depth, columns))
         return reshaped(product, a.shape[:-1] + b.shape[1:])
 
     try:
-        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        batch = broadcast_shapes("matmul", a.shape[:-2], b.shape[:-2])
     except ValueError:
         raise mismatch from None
     left = a if a.ndim > 1 else a[None]
@@ -55,7 +67,7 @@ def dot(a: ArrayLike, b: ArrayLike) -> Array:
     if b.ndim <= 2:
         return matmul(a, b)
     b = lift(moveaxis(b, -2, 0))
-    return lift(matmul(a, b.reshape(len(b), math.prod(b.shape[1:])))).reshape(
+    return lift(matmul(a, b.reshape(b.shape[0], math.prod(b.shape[1:])))).reshape(
         a.shape[:-1] + b.shape[1:]
     )
 
@@ -106,11 +118,14 @@ def _take_diagonals(x: Tracer, term: str) -> tuple[Tracer, str]:
         while term.count(letter) > 1:
             first = term.index(letter)
             second = term.index(letter, first + 1)
-            if x.shape[first] != x.shape[second]:
+            if not may_equal(x.shape[first], x.shape[second]):
                 raise ValueError(f"einsum: {term!r} asks for a diagonal of {x.shape}")
             others = [axis for axis in range(x.ndim) if axis not in (first, second)]
             x = permuted(x, [*others, first, second])
-            x = x.reshape(*x.shape[:-2], x.shape[-1] ** 2)[..., :: x.shape[-1] + 1]
+            if is_dynamic(*x.shape[-2:]):
+                x = lift(diagonal(fit(x, (*x.shape[:-1], x.shape[-2])), 0, -2, -1))
+            else:
+                x = x.reshape(*x.shape[:-2], x.shape[-1] ** 2)[..., :: x.shape[-1] + 1]
             term = "".join(term[axis] for axis in others) + letter
     return x, term
 
@@ -152,13 +167,13 @@ def einsum(subscripts: str, *operands: ArrayLike) -> Array:
     extents: dict[str, int] = {}
     for x, term in pending:
         for letter, extent in zip(term, x.shape, strict=True):
-            if extents.setdefault(letter, extent) != extent and 1 not in (extents[letter], extent):
+            if (both := broadcast_extents([extents.get(letter, 1), extent])) is None:
                 shapes = " and ".join(str(value.shape) for value in values)
                 raise ValueError(f"einsum: {subscripts!r} gives one axis two extents in {shapes}")
-            extents[letter] = extents[letter] if extent == 1 else extent
+            extents[letter] = both
     pending = [(expand(x, tuple(extents[letter] for letter in term)), term) for x, term in pending]
 
-    stand_ins = [np.broadcast_to(0.0, x.shape) for x, _ in pending]
+    stand_ins = [np.broadcast_to(0.0, tuple(map(estimate, x.shape))) for x, _ in pending]
     formula = ",".join(term for _, term in pending) + "->" + output
     path, _ = np.einsum_path(formula, *stand_ins, optimize="greedy")
     for positions in path[1:]:

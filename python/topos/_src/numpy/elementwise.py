@@ -6,6 +6,7 @@ import numpy as np
 
 from topos._src.core import trees
 from topos._src.core.eager import operation
+from topos._src.core.extents import is_dynamic, is_size, larger, smaller, to_size
 from topos._src.core.host import BOOL, I32, DType, is_float
 from topos._src.core.names import export_array_functions
 from topos._src.core.tracer import Adaptation, Array, ArrayLike, Tracer
@@ -149,9 +150,16 @@ def remainder(a: ArrayLike, b: ArrayLike) -> Array:
     return _division("remainder", a, b)
 
 
+def _is_of_extents(a: ArrayLike, b: ArrayLike) -> bool:
+    """Whether the larger and the smaller may stand in a shape."""
+    return is_dynamic(a, b) and is_size(a) and is_size(b)
+
+
 @operation
 def maximum(a: ArrayLike, b: ArrayLike) -> Array:
     """The larger, or NaN if either is. At a tie, the gradient goes to `a`."""
+    if _is_of_extents(a, b):
+        return larger(to_size(a), to_size(b))  # type: ignore[no-any-return]
     a, b = align("maximum", a, b)
     return record("maximum", a, b) if is_float(a.dtype) else where(a >= b, a, b)
 
@@ -159,6 +167,8 @@ def maximum(a: ArrayLike, b: ArrayLike) -> Array:
 @operation
 def minimum(a: ArrayLike, b: ArrayLike) -> Array:
     """The smaller, or NaN if either is. At a tie, the gradient goes to `a`."""
+    if _is_of_extents(a, b):
+        return smaller(to_size(a), to_size(b))  # type: ignore[no-any-return]
     a, b = align("minimum", a, b)
     return -record("maximum", -a, -b) if is_float(a.dtype) else where(a <= b, a, b)
 

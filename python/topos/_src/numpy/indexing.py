@@ -5,21 +5,29 @@ error that names it. A negative one counts from the end.
 """
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from topos._src.core.axes import to_axis, to_shape
+from topos._src.core.axes import to_axis, to_sizes
 from topos._src.core.eager import operation
+from topos._src.core.extents import is_dynamic, is_less, is_size, may_equal, same
 from topos._src.core.host import I64, Shape
 from topos._src.core.names import array_functions, export_array_functions
 from topos._src.core.tracer import Array, ArrayLike, Tracer
-from topos._src.core.tracing import current, lift, lift_fixed, record
-from topos._src.numpy.ops import gather, narrow, narrow_at, unfold, update_at
-from topos._src.numpy.promotion import broadcast_shapes, from_end, permuted, reshaped
+from topos._src.core.tracing import current, lift, lift_fixed, record, require
+from topos._src.numpy.ops import gather, narrow, narrow_at, pad_along, unfold, update_at
+from topos._src.numpy.promotion import (
+    broadcast_extents,
+    broadcast_shapes,
+    from_end,
+    permuted,
+    reshaped,
+)
 from topos._src.numpy.shapes import arange, moveaxis
-from topos._src.numpy.subscripts import Masked, expand_subscript
+from topos._src.numpy.subscripts import Masked, expand_subscript, to_span
 
 
 @operation
@@ -46,6 +54,8 @@ def _gather_points(x: Tracer, coordinates: Sequence[Array]) -> Tracer:
         if isinstance(coordinate, Tracer):
             # Looking the offset up checks the index against its own axis.
             offset = gather(arange(extents[axis], dtype=I64) * stride, coordinate)
+        elif is_dynamic(stride):
+            offset = lift_fixed(coordinate.astype(I64)) * stride
         else:
             offset = lift_fixed(coordinate.astype(I64) * stride)
         flat = offset + flat if axis else offset
@@ -60,11 +70,16 @@ def take_along_axis(x: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> 
         x, axis = x.ravel(), 0
     axis = to_axis(axis, x.ndim)
     if indices.ndim != x.ndim or any(
-        position != axis and extent != count and 1 not in (extent, count)
+        position != axis and broadcast_extents([extent, count]) is None
         for position, (extent, count) in enumerate(zip(x.shape, indices.shape, strict=True))
     ):
         raise ValueError(f"indices of {indices.shape} do not fit {x.shape} along axis {axis}")
-    coordinates: list[Array] = list(np.indices(x.shape, sparse=True))
+    coordinates: list[Array] = [
+        (arange(n) if is_dynamic(n) else np.arange(n)).reshape(
+            [n if other == position else 1 for other in range(x.ndim)]
+        )
+        for position, n in enumerate(x.shape)
+    ]
     coordinates[axis] = from_end(indices, x.shape[axis])
     return _gather_points(x, coordinates)
 
@@ -78,14 +93,15 @@ def _starts(x: Tracer, start_indices: Sequence[ArrayLike] | Array, sizes: Shape)
     def resolve(start: Any, size: int, extent: int) -> Any:
         if not isinstance(start, int):
             return from_end(start, extent)
-        start += extent if -extent <= start < 0 else 0
-        return None if start == 0 and size == extent else start
+        if start < 0 and not is_less(extent, -start):
+            start += extent
+        return None if same(start, 0) and same(size, extent) else start
 
     return list(map(resolve, starts, sizes, x.shape))
 
 
 def _window(x: ArrayLike, axis: int, start: Any, size: int) -> Array:
-    return (narrow if isinstance(start, int) else narrow_at)(x, axis, start, size)
+    return (narrow if is_size(start) else narrow_at)(x, axis, start, size)
 
 
 @operation
@@ -94,7 +110,7 @@ def dynamic_slice(
 ) -> Array:
     """A window at indices that may be traced. One out of bounds is an error, never clamped."""
     window: Array = lift(x)
-    sizes = to_shape(slice_sizes)
+    sizes = to_sizes(slice_sizes)
     for axis, start in enumerate(_starts(lift(x), start_indices, sizes)):
         if start is not None:
             window = _window(window, axis, start, sizes[axis])
@@ -121,7 +137,28 @@ def dynamic_update_slice(
     return result
 
 
+def _slice_dynamically(x: Tracer, axis: int, cut: slice) -> Tracer:
+    bounds, step = [cut.start, cut.stop], 1 if cut.step is None else operator.index(cut.step)
+    if step == 0:
+        raise ValueError("slice step cannot be zero")
+    if step < 0:
+        x, step = record("reverse", x, axis=axis), -step
+        bounds = [None if bound is None else -1 - bound for bound in bounds]
+    start, length = to_span(bounds[0], bounds[1], x.shape[axis])
+    if not (same(start, 0) and same(length, x.shape[axis])):
+        x = lift(narrow(x, axis, start, length))
+    if step == 1:
+        return x
+    # There may be no window to unfold, so these are the first entries of whole rows.
+    count = (length + step - 1) // step
+    rows = (*x.shape[:axis], count, step, *x.shape[axis + 1 :])
+    padded = reshaped(lift(pad_along(x, axis, 0, count * step)), rows)
+    return lift(narrow(padded, axis + 1, 0, 1)).squeeze(axis + 1)
+
+
 def _slice(x: Tracer, axis: int, cut: slice) -> Tracer:
+    if is_dynamic(x.shape[axis], cut.start, cut.stop):
+        return _slice_dynamically(x, axis, cut)
     chosen = range(x.shape[axis])[cut]
     if not chosen:
         return lift(narrow(x, axis, 0, 0))
@@ -141,14 +178,24 @@ def _resolve_indices(entry: Array | Masked, extent: int, is_callers: bool) -> Ar
     if isinstance(entry, Tracer):
         return from_end(entry, extent)
     if isinstance(entry, Masked):
-        if entry.extent != extent:
-            raise IndexError(f"a mask of {entry.extent} entries does not fit an axis of {extent}")
+        mismatch = f"a mask of {entry.extent} entries does not fit an axis of {extent}"
+        if not may_equal(entry.extent, extent):
+            raise IndexError(mismatch)
+        require(entry.extent, extent, mismatch)
+        require(extent, entry.extent, mismatch)
         current().readings.has_host_values = True
         return entry.indices
+    if is_dynamic(extent):
+        return from_end(entry if is_callers else lift_fixed(entry), extent)
     outside = entry[(entry < -extent) | (entry >= extent)]
     if outside.size:
         raise IndexError(f"index {outside[0]} is outside an axis of {extent}")
     return from_end(entry, extent) if is_callers else np.asarray(entry.astype(I64) % extent)
+
+
+def _is_constant(entry: Any, given: tuple[Any, ...]) -> bool:
+    """Whether `entry` is one index that was given as a number."""
+    return isinstance(entry, np.ndarray) and not entry.ndim and all(entry is not e for e in given)
 
 
 @operation
@@ -167,6 +214,9 @@ def _subscript(x: ArrayLike, index: Any) -> Array:
             x = _slice(x, axis, entry)
         elif entry is not None:
             picked.append(axis)
+            if is_dynamic(extent := x.shape[axis]) and _is_constant(entry, given):
+                x = lift(narrow(x, axis, int(entry) + (extent if entry < 0 else 0), 1))
+                continue
             entry = _resolve_indices(entry, x.shape[axis], any(entry is e for e in given))
             if entry.ndim == 0:
                 x = lift(_window(x, axis, entry if isinstance(entry, Tracer) else int(entry), 1))

@@ -11,9 +11,10 @@ from topos import _core
 from topos._src.core import trees
 from topos._src.core.axes import Axes, to_axes
 from topos._src.core.eager import operation
+from topos._src.core.extents import choose, is_at_most, is_dynamic, is_empty, larger, may_equal
 from topos._src.core.names import array_functions, export_array_functions
 from topos._src.core.tracer import Array, ArrayLike, Tracer
-from topos._src.core.tracing import current, lift, lift_fixed, record
+from topos._src.core.tracing import current, fit, lift, lift_fixed, record, require
 from topos._src.numpy import elementwise
 from topos._src.numpy.arrangements import eye, flip, tril, triu
 from topos._src.numpy.ops import pad_along
@@ -52,15 +53,16 @@ class SlogdetResult(NamedTuple):
 
 def _matrices(name: str, a: ArrayLike, is_square: bool = True) -> Tracer:
     a = to_float(a)
-    if a.ndim < 2 or (is_square and a.shape[-1] != a.shape[-2]):
+    if a.ndim < 2 or (is_square and not may_equal(*a.shape[-2:])):
         kind = "square matrices" if is_square else "matrices"
         raise np.linalg.LinAlgError(f"{name} takes {kind} in the last two axes, not {a.shape}")
-    return a
+    side = min(a.shape[-2:], key=is_dynamic)
+    return fit(a, (*a.shape[:-2], side, side)) if is_square else a
 
 
 def _compute(name: str, a: Tracer, steps: Callable[[Tracer], Any], **options: Any) -> Any:
     """Runs `steps` in at least 32 bits. With no entries, the shape decides NumPy's answer."""
-    if a.size:
+    if not is_empty(a.shape):
         results = trees.leaves(steps(widen(a)))
     else:
         found = getattr(np.linalg, name)(np.zeros(a.shape), **options)
@@ -79,11 +81,13 @@ def _solve(
 ) -> Tracer:
     dtype = common_dtype(name, [a, b], floating=True)
     a, columns = _matrices(name, cast(a, dtype)), cast(b[..., None] if is_vector else b, dtype)
-    if columns.ndim < 2 or columns.shape[-2] != a.shape[-1]:
+    if columns.ndim < 2 or (side := choose([a.shape[-1], columns.shape[-2]])) is None:
         raise ValueError(f"{name}: a right side of {b.shape} does not fit matrices of {a.shape}")
+    a = fit(a, (*a.shape[:-2], side, side))
+    columns = fit(columns, (*columns.shape[:-2], side, columns.shape[-1]))
     batch = broadcast_shapes(name, a.shape[:-2], columns.shape[:-2])
     a, x = (expand(widen(m), batch + m.shape[-2:]) for m in (a, columns))
-    x = cast(lift(steps(a, x)) if x.size else x, dtype)
+    x = cast(x if is_empty(x.shape) else lift(steps(a, x)), dtype)
     return x[..., 0] if is_vector else x
 
 
@@ -198,10 +202,12 @@ def qr(a: ArrayLike, mode: Literal["reduced", "complete", "r"] = "reduced") -> A
     rows, columns = a.shape[-2:]
 
     def steps(a: Tracer) -> tuple[Array, Array]:
-        if rows < columns:
+        if is_at_most(rows, columns) and not is_at_most(columns, rows):
             q, r = _both("qr", a[..., :rows])
             return q, concatenate([r, q.mT @ a[..., rows:]], -1)
-        return _complete_qr(a) if mode == "complete" and rows > columns else _both("qr", a)
+        require(columns, rows, f"qr of a dynamic {a.shape} takes no more columns than rows")
+        is_complete = mode == "complete" and not is_at_most(rows, columns)
+        return _complete_qr(a) if is_complete else _both("qr", a)
 
     result = QRResult(*_compute("qr", a, steps, mode="reduced" if mode == "r" else mode))
     return result.R if mode == "r" else result
@@ -211,7 +217,7 @@ def _singular_values(x: Tracer) -> Array:
     """They are the largest eigenvalues of [[0, x], [x.T, 0]]. Those of `x.T @ x` lose digits."""
     rows, columns = x.shape[-2:]
     corner = pad_along(pad_along(x, -2, 0, rows + columns), -1, rows, rows + columns)
-    return elementwise.abs(eigvalsh(2 * corner)[..., max(rows, columns) :])
+    return elementwise.abs(eigvalsh(2 * corner)[..., larger(rows, columns) :])
 
 
 def _vector_norm(x: Tracer, order: Any, axes: list[int]) -> Array:

@@ -12,8 +12,9 @@ import numpy as np
 import optree
 from numpy.typing import DTypeLike
 
-from topos._src.core.axes import ShapeLike, to_axis, to_shape
+from topos._src.core.axes import ShapeLike, to_axis, to_sizes
 from topos._src.core.eager import operation
+from topos._src.core.extents import is_dynamic, may_match, to_size
 from topos._src.core.host import (
     F64,
     I64,
@@ -23,7 +24,7 @@ from topos._src.core.host import (
 )
 from topos._src.core.names import export_array_functions
 from topos._src.core.tracer import Array, ArrayLike, Tracer
-from topos._src.core.tracing import lift, record
+from topos._src.core.tracing import fit, lift, record
 from topos._src.core.trees import NAMESPACE
 from topos._src.numpy.promotion import (
     align,
@@ -60,6 +61,7 @@ def compare(predicate: _Predicate, a: ArrayLike, b: ArrayLike) -> Array:
     """Whether "eq", "ne", "lt", "le", "gt" or "ge" holds. Of NaN, only "ne" does."""
     if predicate not in get_args(_Predicate):
         raise ValueError(f"the predicate must be one of {get_args(_Predicate)}, not {predicate!r}")
+    a, b = (lift(x) if is_dynamic(x) else x for x in (a, b))
     # As in NumPy, narrow integers may be compared with a number that they cannot hold.
     if _may_wrap(a, b) or _may_wrap(b, a):
         a, b = convert(a, I64), convert(b, I64)
@@ -99,21 +101,19 @@ def erf_derivative(x: ArrayLike) -> Array:
 @operation
 def broadcast(x: ArrayLike, shape: ShapeLike) -> Array:
     """Fills `shape` with the one element of `x`."""
-    return record("broadcast", x, shape=to_shape(shape))
+    return record("broadcast", x, shape=to_sizes(shape))
 
 
 @operation
 def broadcast_along(x: ArrayLike, axis: int, extent: int) -> Array:
     """Repeats `x` along a new `axis`."""
     x = lift(x)
-    return record(
-        "broadcast_along", x, axis=to_axis(axis, x.ndim + 1), extent=operator.index(extent)
-    )
+    return record("broadcast_along", x, axis=to_axis(axis, x.ndim + 1), extent=to_size(extent))
 
 
 def _along(op: str, x: ArrayLike, axis: int, *operands: ArrayLike, **sizes: int) -> Tracer:
     x = lift(x)
-    attributes = {name: operator.index(size) for name, size in sizes.items()}
+    attributes = {name: to_size(size) for name, size in sizes.items()}
     return record(op, x, *operands, axis=to_axis(axis, x.ndim), **attributes)
 
 
@@ -141,10 +141,15 @@ def pad_along(x: ArrayLike, axis: int, start: int, full_extent: int) -> Array:
     return _along("pad", x, axis, start=start, full_extent=full_extent)
 
 
+def _to_window(*given: int) -> dict[str, int]:
+    """These are never dynamic."""
+    return dict(zip(("size", "step", "dilation"), map(operator.index, given), strict=True))
+
+
 @operation
 def unfold(x: ArrayLike, axis: int, size: int, step: int = 1, dilation: int = 1) -> Array:
     """Windows: `axis` becomes (count, size), with `y[w, j] = x[w * step + j * dilation]`."""
-    return _along("unfold", x, axis, size=size, step=step, dilation=dilation)
+    return _along("unfold", x, axis, **_to_window(size, step, dilation))
 
 
 @operation
@@ -152,7 +157,7 @@ def fold(x: ArrayLike, axis: int, size: int, step: int, dilation: int, extent: i
     """The transpose of `unfold`: adds the windows at `axis` onto one axis of `extent`."""
     # A negative axis counts in the result, so that it means what it did in `unfold`.
     axis = to_axis(axis, lift(x).ndim - 1)
-    return _along("fold", x, axis, size=size, step=step, dilation=dilation, extent=extent)
+    return _along("fold", x, axis, **_to_window(size, step, dilation), extent=extent)
 
 
 @dataclass(frozen=True)
@@ -173,7 +178,7 @@ optree.register_pytree_node(
 
 def selection(indices: ArrayLike, vocab: int) -> Selection:
     """Pairs `indices` with their bound, for `gather`, `scatter` and `one_hot`."""
-    return Selection(indices, operator.index(vocab))
+    return Selection(indices, to_size(vocab))
 
 
 def _select(indices: ArrayLike | Selection, vocab: int | None) -> tuple[Tracer, Shape]:
@@ -184,14 +189,16 @@ def _select(indices: ArrayLike | Selection, vocab: int | None) -> tuple[Tracer, 
         raise TypeError("plain indices need a `vocab`")
     values = to_indices(indices)
     flat = reshaped(values, [values.size])
-    return record("selection", flat, vocab=operator.index(vocab)), values.shape
+    return record("selection", flat, vocab=to_size(vocab)), values.shape
 
 
 @operation
 def gather(table: ArrayLike, indices: ArrayLike | Selection) -> Array:
     """The rows of `table` that `indices`, of any rank, name."""
     table = lift(table)
-    chosen, shape = _select(indices, len(table))
+    if not table.shape:
+        raise TypeError("a value of rank 0 has no rows")
+    chosen, shape = _select(indices, table.shape[0])
     return reshaped(record("gather", table, chosen), shape + table.shape[1:])
 
 
@@ -200,8 +207,9 @@ def scatter(rows: ArrayLike, indices: ArrayLike | Selection, vocab: int | None =
     """The transpose of `gather`: `vocab` rows of zeros, with each of `rows` added at its index."""
     rows = lift(rows)
     chosen, shape = _select(indices, vocab)
-    if rows.shape[: len(shape)] != shape:
+    if not may_match(rows.shape[: len(shape)], shape):
         raise ValueError(f"scatter: rows of {rows.shape} do not go with indices of {shape}")
+    rows = fit(rows, shape + rows.shape[len(shape) :])
     flat = reshaped(rows, (math.prod(shape), *rows.shape[len(shape) :]))
     return record("scatter", flat, chosen)
 

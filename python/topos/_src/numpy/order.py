@@ -1,16 +1,16 @@
 """Sorting and searching, and running sums and products."""
 
-import operator
 from collections.abc import Callable
 from typing import Literal
 
 from topos import _core
 from topos._src.core.axes import Axes, to_axes, to_axis
 from topos._src.core.eager import operation
+from topos._src.core.extents import is_empty, is_less, same, to_size
 from topos._src.core.host import I32, I64, is_float, is_integer
 from topos._src.core.names import export_array_functions
 from topos._src.core.tracer import Array, ArrayLike, Tracer
-from topos._src.core.tracing import current, lift, record
+from topos._src.core.tracing import current, lift, record, require
 from topos._src.numpy.ops import narrow
 from topos._src.numpy.promotion import (
     adopt,
@@ -34,7 +34,7 @@ def _lines(x: ArrayLike, axis: int | None) -> tuple[Tracer, int]:
 
 
 def _sorted(x: Tracer, axis: int, count: int, descending: bool) -> tuple[Tracer, Tracer]:
-    if not x.size or not count:
+    if is_empty(x.shape) or same(count, 0):
         kept = lift(narrow(x, axis, 0, count))
         return kept, current().full(I32, kept.shape, 0)
     values, order = _core.sort(to_signed(x), axis, count, descending)
@@ -56,7 +56,7 @@ def argsort(
 ) -> Array:
     """The int32 indices that sort `x`. Equal entries keep their order."""
     x, axis = _lines(x, axis)
-    if not x.size:
+    if is_empty(x.shape):
         return current().full(I32, x.shape, 0)
     return record(
         "argsort", to_signed(x), axis=axis, count=x.shape[axis], descending=bool(descending)
@@ -67,8 +67,13 @@ def argsort(
 def top_k(x: ArrayLike, k: int, *, axis: int = -1) -> tuple[Array, Array]:
     """The `k` largest entries along `axis`, from the largest down, and their indices."""
     x, axis = _lines(x, axis)
-    if not 0 <= operator.index(k) <= x.shape[axis]:
-        raise ValueError(f"top_k: cannot take {k} of the {x.shape[axis]} entries of axis {axis}")
+    k, mismatch = (
+        to_size(k),
+        f"top_k: cannot take {k} of the {x.shape[axis]} entries of axis {axis}",
+    )
+    if is_less(k, 0) or is_less(x.shape[axis], k):
+        raise ValueError(mismatch)
+    require(k, x.shape[axis], mismatch)
     return _sorted(x, axis, k, descending=True)
 
 
@@ -101,7 +106,9 @@ def cumsum(x: ArrayLike, axis: int | None = None) -> Array:
 def cumprod(x: ArrayLike, axis: int | None = None) -> Array:
     """The running product. Its gradient is right at zeros too."""
     x, position = _lines(x, axis)
-    return _accumulate(x, lambda wide: _core.cumprod(wide, position) if wide.size else wide)
+    return _accumulate(
+        x, lambda wide: wide if is_empty(wide.shape) else _core.cumprod(wide, position)
+    )
 
 
 @operation

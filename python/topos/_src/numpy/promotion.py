@@ -8,6 +8,15 @@ from typing import TypeAlias
 
 import numpy as np
 
+from topos._src.core.extents import (
+    choose,
+    is_at_most,
+    is_dynamic,
+    may_match,
+    same,
+    same_shape,
+    smaller,
+)
 from topos._src.core.host import (
     BOOL,
     F32,
@@ -24,7 +33,7 @@ from topos._src.core.host import (
     widened,
 )
 from topos._src.core.tracer import Adaptation, ArrayLike, Tracer, with_weakness
-from topos._src.core.tracing import checked, current, lift, record
+from topos._src.core.tracing import checked, current, fit, lift, record, require
 
 # A scalar stays in Python until its type is known, so that it is rounded only once.
 Operand: TypeAlias = Tracer | Scalar
@@ -126,7 +135,7 @@ def strengthen(value: Tracer) -> Tracer:
 
 
 def reshaped(value: Tracer, shape: Sequence[int]) -> Tracer:
-    return value if value.shape == tuple(shape) else record("reshape", value, shape=shape)
+    return value if same_shape(value.shape, shape) else record("reshape", value, shape=shape)
 
 
 def permuted(value: Tracer, order: Sequence[int]) -> Tracer:
@@ -151,23 +160,55 @@ def keep_axes(result: Tracer, x: Tracer, axes: list[int], keepdims: bool) -> Tra
     return reshaped(result, [1 if axis in axes else n for axis, n in enumerate(x.shape)])
 
 
+def _is_repeatable(extent: int) -> bool:
+    """Whether it is 1, or is that unless it is 0, as that of `x[:1]` is."""
+    return is_at_most(extent, 1) if is_dynamic(extent) else extent == 1
+
+
+def broadcast_extents(extents: Sequence[int]) -> int | None:
+    """None if they do not broadcast. Any other dynamic extent must turn out equal to the rest."""
+    others = [extent for extent in extents if not same(extent, 1)]
+    return choose([n for n in others if not _is_repeatable(n)] or others or [1])
+
+
 def broadcast_shapes(name: str, *shapes: Shape) -> Shape:
     axes = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
-    extents = [set(axis) - {1} or {1} for axis in axes]
-    if any(len(found) > 1 for found in extents):
+    extents = [extent for extent in map(broadcast_extents, axes) if extent is not None]
+    if len(extents) < max(map(len, shapes)):
         listed = " and ".join(str(shape) for shape in shapes)
         raise ValueError(f"{name}: the shapes {listed} do not broadcast")
-    return tuple(found.pop() for found in reversed(extents))
+    return tuple(reversed(extents))
+
+
+def may_broadcast(name: str, shape: Shape, to: Shape) -> bool:
+    """Whether `shape` may turn out to broadcast to the shape `to`."""
+    both = broadcast_shapes(name, to, shape)
+    return may_match(both, to) and all(
+        same(a, 1) for a, b in zip(both, to, strict=True) if same(b, 1)
+    )
+
+
+def _settle_extents(value: Tracer, shape: Shape) -> Tracer:
+    """Makes each extent of `value` 1, or that of its axis among the last ones of `shape`."""
+    wanted = shape[len(shape) - value.ndim :]
+    for axis, (own, extent) in enumerate(zip(value.shape, wanted, strict=True)):
+        if is_dynamic(own) and _is_repeatable(own) and not same(own, extent):
+            require(smaller(extent, 1), own, f"cannot broadcast {value.shape} to {shape}")
+            value = record("pad", value, axis=axis, start=0, full_extent=1)
+    pairs = zip(value.shape, wanted, strict=True)
+    return fit(value, [1 if same(own, 1) else extent for own, extent in pairs])
 
 
 def expand(value: Tracer, shape: Shape) -> Tracer:
-    """Broadcasts to a `shape` that is known to fit."""
-    if value.shape == shape:
+    """Broadcasts to a `shape` that `broadcast_shapes` allows."""
+    if is_dynamic(*value.shape, *shape):
+        value = _settle_extents(value, shape)
+    if same_shape(value.shape, shape):
         return value
-    if value.size == 1:
+    if same(value.size, 1):
         return record("broadcast", value, shape=shape)
     padded = (1,) * (len(shape) - value.ndim) + value.shape
-    repeated = [axis for axis, extent in enumerate(shape) if padded[axis] != extent]
+    repeated = [axis for axis, extent in enumerate(shape) if not same(padded[axis], extent)]
     value = reshaped(value, [extent for axis, extent in enumerate(shape) if axis not in repeated])
     for axis in repeated:
         value = record("broadcast_along", value, axis=axis, extent=shape[axis])
@@ -199,10 +240,10 @@ def conform(value: ArrayLike, model: Tracer, what: str) -> Tracer:
     found = lift(operand)
     if model.weak and _kind(found.dtype) == _kind(model.dtype):
         found = cast(found, model.dtype)
-    if found.shape != model.shape or found.dtype != model.dtype:
-        error = ValueError if found.shape != model.shape else TypeError
+    if not may_match(found.shape, model.shape) or found.dtype != model.dtype:
+        error = TypeError if may_match(found.shape, model.shape) else ValueError
         raise error(f"{what} must be {describe(model)}, not {describe(found)}")
-    return found
+    return fit(found, model.shape)
 
 
 def to_float(value: ArrayLike) -> Tracer:
@@ -222,7 +263,7 @@ def from_end(value: ArrayLike, extent: int) -> Tracer:
     indices = to_indices(given)
     if given.dtype.kind == "u":
         return indices
-    if extent > np.iinfo(indices.dtype).max:
+    if not is_at_most(extent, np.iinfo(indices.dtype).max):
         indices = cast(indices, I64)
     return record("where", (indices < 0) & (indices >= -extent), indices + extent, indices)
 

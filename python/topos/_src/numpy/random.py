@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from topos import _core
-from topos._src.core.axes import ShapeLike, to_axis, to_shape
+from topos._src.core.axes import ShapeLike, to_axis, to_sizes
 from topos._src.core.eager import operation
+from topos._src.core.extents import is_dynamic, same_shape
 from topos._src.core.host import F32, F64, describe, is_float, is_integer, widened
 from topos._src.core.tracer import Array, ArrayLike, Tracer
 from topos._src.core.tracing import lift, lift_fixed, record
@@ -24,6 +25,8 @@ _FINE_DRAW = 2**63 + 1
 
 def _words(number: ArrayLike) -> Array:
     """The low and the high 32 bits."""
+    if is_dynamic(number):
+        number = lift(number)
     if isinstance(number, Tracer):
         if number.ndim != 0 or not is_integer(number.dtype):
             raise TypeError(f"expected one integer, not {describe(number)}")
@@ -41,14 +44,14 @@ def key(seed: ArrayLike) -> Array:
 
 def lift_key(key: ArrayLike) -> Tracer:
     key = lift(key)
-    if key.shape != (2,) or not is_integer(key.dtype) or key.dtype.itemsize != 4:
+    if not same_shape(key.shape, (2,)) or not is_integer(key.dtype) or key.dtype.itemsize != 4:
         raise TypeError(f"a key is two uint32, as from topos.random.key(seed), not {describe(key)}")
     return key
 
 
 def draw(key: ArrayLike, shape: ShapeLike, dtype: DTypeLike) -> Tracer:
     """Random bits, or floats in [0, 1)."""
-    return record("random", lift_key(key), shape=to_shape(shape), element_type=np.dtype(dtype))
+    return record("random", lift_key(key), shape=to_sizes(shape), element_type=np.dtype(dtype))
 
 
 def check_float(dtype: DTypeLike) -> np.dtype[np.generic]:
@@ -67,7 +70,7 @@ def bits(key: ArrayLike, shape: ShapeLike = (), dtype: DTypeLike = np.uint32) ->
 
 def split(key: ArrayLike, num: ShapeLike = 2) -> Array:
     """`num` new keys, one per row, or an array of keys if `num` is a shape."""
-    return bits(key, (*to_shape(num, "num"), 2))
+    return bits(key, (*to_sizes(num, "num"), 2))
 
 
 @operation
@@ -88,13 +91,13 @@ def uniform(
     """Floats that are uniform in [`minval`, `maxval`)."""
     dtype = check_float(dtype)
     low, high = (cast(lift(bound), dtype) for bound in (minval, maxval))
-    return _core.uniform(lift_key(key), to_shape(shape), dtype, low, high)
+    return _core.uniform(lift_key(key), to_sizes(shape), dtype, low, high)
 
 
 @operation
 def normal(key: ArrayLike, shape: ShapeLike = (), dtype: DTypeLike = np.float32) -> Array:
     """Floats of mean 0 and variance 1."""
-    return _core.normal(lift_key(key), to_shape(shape), check_float(dtype))
+    return _core.normal(lift_key(key), to_sizes(shape), check_float(dtype))
 
 
 @operation
@@ -116,7 +119,7 @@ def categorical(
     dtype = widened(logits.dtype)
     scores = cast(lift(moveaxis(logits, to_axis(axis, logits.ndim), -1)), dtype)
     if shape is not None:
-        scores = lift(broadcast_to(scores, (*to_shape(shape), scores.shape[-1])))
+        scores = lift(broadcast_to(scores, (*to_sizes(shape), scores.shape[-1])))
     # The largest score, once Gumbel noise is added, has just that distribution.
     unit = maximum(draw(key, scores.shape, dtype), np.finfo(dtype).tiny)
     return (scores - log(-log(unit))).argmax(-1)

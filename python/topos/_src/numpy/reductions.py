@@ -1,16 +1,17 @@
 """Functions that combine along axes. `axis` is one axis, several, or None for all."""
 
-import builtins
 import math
+from typing import Any
 
 from topos import _core
 from topos._src.core.axes import Axes, to_axes, to_axis
 from topos._src.core.eager import operation
+from topos._src.core.extents import is_dynamic, is_less, larger, smaller
 from topos._src.core.host import BOOL, F64, I32, I64, DType, is_float
 from topos._src.core.names import export_array_functions
 from topos._src.core.tracer import Array, ArrayLike, Tracer
-from topos._src.core.tracing import lift, record
-from topos._src.numpy.elementwise import sqrt, stop_gradient
+from topos._src.core.tracing import lift, record, require
+from topos._src.numpy.elementwise import maximum, sqrt, stop_gradient
 from topos._src.numpy.ops import narrow
 from topos._src.numpy.promotion import (
     cast,
@@ -47,6 +48,16 @@ def _count(x: Tracer, axis: Axes) -> int:
     return math.prod(x.shape[position] for position in to_axes(axis, x.ndim))
 
 
+def _count_freedom(x: Tracer, axis: Axes, ddof: float) -> Any:
+    count = _count(x, axis) - ddof
+    return maximum(count, 0) if isinstance(count, Tracer) else larger(count, 0)
+
+
+def _check_entries(x: Tracer, axis: int) -> None:
+    if is_dynamic(extent := x.shape[axis]):
+        require(1, extent, f"an axis with no entries has no maximum or minimum, and {extent} is 0")
+
+
 def _for_statistics(x: ArrayLike) -> tuple[Tracer, DType]:
     """`x` in a type that holds it and its sums, and the type of its mean."""
     x = lift(x)
@@ -67,11 +78,13 @@ def var(x: ArrayLike, axis: Axes = None, *, ddof: int = 0, keepdims: bool = Fals
     # The mean of equal numbers need not round back to them, but that of their differences does.
     first = x
     for position in to_axes(axis, x.ndim):
-        first = lift(narrow(first, position, 0, builtins.min(x.shape[position], 1)))
+        first = lift(narrow(first, position, 0, smaller(x.shape[position], 1)))
+        if is_dynamic(x.shape[position]):
+            first = first.sum(position, keepdims=True)
     shifted = x - stop_gradient(first)
     centred = shifted - shifted.mean(axis, keepdims=True)
     total = (centred * centred).sum(axis, keepdims=keepdims)
-    return cast(total / builtins.max(_count(x, axis) - ddof, 0), dtype)
+    return cast(total / _count_freedom(x, axis, ddof), dtype)
 
 
 @operation
@@ -86,6 +99,7 @@ def max(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
     x = lift(x)
     axes = to_axes(axis, x.ndim)
     merged, position = merge_axes(to_signed(x), axes)
+    _check_entries(merged, position)
     largest = from_signed(record("max_along", merged, axis=position), x.dtype)
     return keep_axes(largest, x, axes, keepdims)
 
@@ -102,7 +116,8 @@ def argmax(x: ArrayLike, axis: int | None = None, *, keepdims: bool = False) -> 
     x = lift(x)
     axes = to_axes(None, x.ndim) if axis is None else [to_axis(axis, x.ndim)]
     merged, position = merge_axes(to_signed(x), axes)
-    dtype = I32 if merged.shape[position] < 2**31 else I64
+    _check_entries(merged, position)
+    dtype = I64 if is_less(2**31 - 1, merged.shape[position]) else I32
     indices = record("argmax_along", merged, axis=position, element_type=dtype)
     return keep_axes(indices, x, axes, keepdims)
 

@@ -5,14 +5,25 @@ from typing import Any
 
 import numpy as np
 
+from topos._src.core.extents import (
+    is_at_most,
+    is_dynamic,
+    is_less,
+    larger,
+    smaller,
+    to_size,
+)
 from topos._src.core.host import BOOL, I64, HostArray, Shape, to_host
 from topos._src.core.tracer import Tracer
+from topos._src.core.tracing import lift, require
 
 
 def _parse_entry(entry: Any) -> list[Any]:
     """Turns an entry of a subscript into None, `...`, a slice, or arrays of indices."""
     if entry is None or entry is ... or isinstance(entry, slice):
         return [entry]
+    if is_dynamic(entry):
+        return [lift(entry)]
     if isinstance(entry, Tracer):
         if entry.dtype == BOOL:
             raise TypeError(
@@ -52,3 +63,25 @@ def expand_subscript(given: tuple[Any, ...], shape: Shape) -> tuple[list[Any], b
         raise IndexError(f"{len(shape) - missing} indices are too many for {shape}")
     at = ellipses[0] if ellipses else len(entries)
     return [*entries[:at], *[slice(None)] * missing, *entries[at + 1 :]], adjacent
+
+
+def _to_position(bound: Any, extent: int) -> int:
+    """A constant bound stops at the ends of the axis. A dynamic one must lie within them."""
+    if not is_dynamic(bound):
+        bound = to_size(bound)
+        return smaller(bound, extent) if bound >= 0 else larger(extent + bound, 0)  # type: ignore[no-any-return]
+    least, most = (-extent, -1) if is_at_most(bound, 0) else (0, extent)
+    message = f"the dynamic bound {bound} of a slice must be from {least} to {most}"
+    if is_less(bound, least) or is_less(most, bound):
+        raise IndexError(message)
+    require(least, bound, message)
+    require(bound, most, message)
+    return to_size(extent + bound if is_at_most(bound, 0) else bound)
+
+
+def to_span(start: Any, stop: Any, extent: int) -> tuple[int, int]:
+    """Where `start:stop` begins on an axis of `extent`, and how many entries it has."""
+    first = 0 if start is None else _to_position(start, extent)
+    end = extent if stop is None else _to_position(stop, extent)
+    # No position is past either end.
+    return first, end - first if start is None or stop is None else larger(end - first, 0)

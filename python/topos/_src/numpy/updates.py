@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from topos._src.core.eager import operation
+from topos._src.core.extents import is_at_most, is_dynamic, is_empty, same
 from topos._src.core.host import BOOL, I32, I64, describe, is_float
 from topos._src.core.names import array_functions, export_array_functions
 from topos._src.core.tracer import Array, ArrayLike, Tracer
@@ -29,14 +30,14 @@ from topos._src.numpy.promotion import (
     to_signed,
 )
 from topos._src.numpy.shapes import arange, broadcast_to, concatenate
-from topos._src.numpy.subscripts import expand_subscript
+from topos._src.numpy.subscripts import expand_subscript, to_span
 
 # Takes a table, rows, and the place of each row in the table.
 _RowUpdate = Callable[[Tracer, Tracer, Tracer], Tracer]
 
 
 def _record_rows(op: str, table: Tracer, rows: Tracer, places: Tracer) -> Tracer:
-    return record(op, table, rows, record("selection", places, vocab=len(table)))
+    return record(op, table, rows, record("selection", places, vocab=table.shape[0]))
 
 
 def _put(table: Tracer, rows: Tracer, places: Tracer) -> Tracer:
@@ -44,7 +45,7 @@ def _put(table: Tracer, rows: Tracer, places: Tracer) -> Tracer:
 
 
 def _add(table: Tracer, rows: Tracer, places: Tracer) -> Tracer:
-    total = scatter(cast(rows, arithmetic_dtype(rows.dtype)), places, len(table))
+    total = scatter(cast(rows, arithmetic_dtype(rows.dtype)), places, table.shape[0])
     return table + cast(lift(total), table.dtype)
 
 
@@ -52,7 +53,8 @@ def _multiply(table: Tracer, rows: Tracer, places: Tracer) -> Tracer:
     order = argsort(places)
     rows, places = lift(gather(rows, order)), lift(gather(places, order))
     # The last of the rows for each place gathers their product, in steps that double.
-    for level in range((len(rows) - 1).bit_length()):
+    most = np.iinfo(I32).max if is_dynamic(rows.shape[0]) else len(rows)
+    for level in range((most - 1).bit_length()):
         step = 2**level
         is_same = (places[step:] == places[:-step]).reshape(-1, *[1] * (rows.ndim - 1))
         later = where(is_same, rows[step:] * rows[:-step], rows[step:])
@@ -82,8 +84,8 @@ def _find_window(entries: list[Any], x: Tracer) -> tuple[list[Any], list[int]] |
     starts, sizes = [], []
     start: Tracer | int
     for entry, extent in zip((e for e in entries if e is not None), x.shape, strict=True):
-        if isinstance(entry, slice) and (chosen := range(extent)[entry]).step == 1:
-            start, size = chosen.start, len(chosen)
+        if isinstance(entry, slice) and entry.step in (None, 1):
+            start, size = to_span(entry.start, entry.stop, extent)
         elif getattr(entry, "ndim", None) == 0:
             start, size = entry if isinstance(entry, Tracer) else int(entry), 1
         else:
@@ -91,6 +93,10 @@ def _find_window(entries: list[Any], x: Tracer) -> tuple[list[Any], list[int]] |
         starts.append(start)
         sizes.append(size)
     return starts, sizes
+
+
+def _is_whole(entry: Any) -> bool:
+    return isinstance(entry, slice) and entry.start is entry.stop is entry.step is None
 
 
 def _fit(values: ArrayLike, old: Tracer) -> Tracer:
@@ -101,7 +107,7 @@ def _fit(values: ArrayLike, old: Tracer) -> Tracer:
             f"cannot update {old.dtype} with {describe(lift(operand))}; convert one with .astype"
         )
     new = adopt(operand, old.dtype)
-    while new.ndim > old.ndim and len(new) == 1:
+    while new.ndim > old.ndim and same(new.shape[0], 1):
         new = new[0]
     return lift(broadcast_to(new, old.shape))
 
@@ -111,7 +117,7 @@ def _update(x: ArrayLike, index: Any, values: ArrayLike, update: _RowUpdate) -> 
     x = strengthen(lift(x))
     old = x[index]
     new = _fit(values, old)
-    if not new.size:
+    if is_empty(new.shape):
         return x
     entries, _ = expand_subscript(index if isinstance(index, tuple) else (index,), x.shape)
     if update in _ON_WINDOWS and (window := _find_window(entries, x)):
@@ -120,12 +126,12 @@ def _update(x: ArrayLike, index: Any, values: ArrayLike, update: _RowUpdate) -> 
         )
 
     # The last axes that are taken whole make a row. The subscript picks among the rows' numbers.
-    whole = itertools.takewhile(lambda e: isinstance(e, slice) and e == slice(None), entries[::-1])
+    whole = itertools.takewhile(_is_whole, entries[::-1])
     cut = x.ndim - len(list(whole))
     count, row = math.prod(x.shape[:cut]), x.shape[cut:]
-    numbers = lift(arange(count, dtype=I32 if count <= np.iinfo(I32).max else I64))
+    numbers = lift(arange(count, dtype=I32 if is_at_most(count, np.iinfo(I32).max) else I64))
     places = reshaped(numbers, x.shape[:cut] + (1,) * len(row))[index].ravel()
-    table = update(reshaped(x, (count, *row)), reshaped(new, (len(places), *row)), places)
+    table = update(reshaped(x, (count, *row)), reshaped(new, (places.size, *row)), places)
     return reshaped(table, x.shape)
 
 

@@ -1,12 +1,14 @@
 """Sorts the arguments of a call into traced, static and donated ones, and names them."""
 
 import inspect
+import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Generic, TypeVar
 
 from topos._src.core import trees
 from topos._src.core.axes import ShapeLike, to_shape
+from topos._src.core.extents import identify, is_dynamic, is_empty
 from topos._src.core.host import Scalar, is_data, to_host
 from topos._src.core.identity import distinguish
 from topos._src.core.tracer import Tracer
@@ -14,6 +16,7 @@ from topos._src.core.tracer import Tracer
 R = TypeVar("R")
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
 class Binding(Generic[R]):
@@ -52,10 +55,29 @@ class Binding(Generic[R]):
         names: list[str] = []
         donated: list[bool] = []
         for place, argument in zip(self._places(tree, constants), tree, strict=True):
-            own = trees.leaf_names({self._name(place): argument})
+            own = trees.leaf_names({self.name(place): argument})
             names += [name.encode(errors="backslashreplace").decode() for name in own]
             donated += [self._position(place) in self.donate] * len(own)
         return names, donated
+
+    def find_position(self, argument: int | str, option: str) -> int | None:
+        """Fails unless the function may take `argument`, which `option` names."""
+        if isinstance(argument, int):
+            _check_positions(self._signature, [argument], [])
+            return argument
+        parameters = self._signature.parameters if self._signature else {}
+        kinds = {name: parameter.kind for name, parameter in parameters.items()}
+        is_open = inspect.Parameter.VAR_KEYWORD in kinds.values()
+        is_extra = not kinds or inspect.Parameter.VAR_POSITIONAL in kinds.values()
+        if kinds.get(argument) in _VARIADIC:
+            raise ValueError(
+                f"{option} cannot name *{argument}; give those arguments by position or by keyword"
+            )
+        if not (argument in kinds or is_open or (is_extra and re.fullmatch(r"arg\d+", argument))):
+            raise ValueError(
+                f"{option} names {argument!r}, but the function takes ({', '.join(kinds)})"
+            )
+        return self._position(argument)
 
     def _position(self, place: int | str) -> int | None:
         if isinstance(place, int):
@@ -68,7 +90,7 @@ class Binding(Generic[R]):
         keywords = constants[0] if constants else ()
         return [*range(len(tree) - len(keywords)), *keywords]
 
-    def _name(self, place: int | str) -> str:
+    def name(self, place: int | str) -> str:
         if isinstance(place, str):
             return place
         parameters = list(self._signature.parameters.values()) if self._signature else []
@@ -100,6 +122,9 @@ def _hashable(place: int | str, value: Any) -> Hashable:
     try:
         hash(value)
     except TypeError:
+        # A call that is given a dynamic extent is inlined, and never looked up.
+        if is_dynamic(*trees.leaves(value)):
+            return value  # type: ignore[no-any-return]
         raise TypeError(
             f"the static argument {place!r} must be hashable, which {type(value).__name__} is not"
         ) from None
@@ -123,16 +148,20 @@ def to_host_leaves(leaves: list[Any], get_names: Callable[[], list[str]]) -> lis
     return [leaf if isinstance(leaf, Scalar) else to_host(leaf) for leaf in leaves]
 
 
+def _form(value: Tracer) -> Hashable:
+    return value.dtype, *map(identify, value.shape)
+
+
 def pair_donations(
     inputs: Sequence[Tracer], donated: Sequence[bool], results: Sequence[Tracer]
 ) -> dict[int, int]:
     """For each result that is written over an argument, the position of that argument."""
     free: defaultdict[Hashable, deque[int]] = defaultdict(deque)
     for position, value in enumerate(inputs):
-        if donated[position] and value.size and not value.weak:
-            free[value.dtype, value.shape].append(position)
+        if donated[position] and not is_empty(value.shape) and not value.weak:
+            free[_form(value)].append(position)
     return {
-        position: free[result.dtype, result.shape].popleft()
+        position: free[_form(result)].popleft()
         for position, result in enumerate(results)
-        if free[result.dtype, result.shape] and not result.weak
+        if free[_form(result)] and not result.weak
     }

@@ -9,6 +9,7 @@ import numpy as np
 from topos._core import Mode
 from topos._src.core import trees
 from topos._src.core.eager import operation
+from topos._src.core.extents import choose, estimate, is_dynamic, same, to_size
 from topos._src.core.host import I64, describe, is_float
 from topos._src.core.tracer import Array, Tracer
 from topos._src.core.tracing import (
@@ -17,6 +18,7 @@ from topos._src.core.tracing import (
     checked,
     close,
     current,
+    fit,
     floating,
     lift,
     nodes_of,
@@ -44,19 +46,21 @@ def _spread_axes(axes: Tree, tree: Tree, what: str) -> list[int | None]:
 
 
 def _batch_size(batches: Sequence[Tracer], axis_size: int | None) -> int:
-    sizes = {len(batch) for batch in batches} | ({axis_size} if axis_size is not None else set())
+    sizes = [batch.shape[0] for batch in batches]
+    sizes += [] if axis_size is None else [to_size(axis_size)]
     if not sizes:
         raise ValueError("vmap needs an array to map over, or an `axis_size`")
-    if len(sizes) > 1:
-        raise ValueError(f"vmap needs mapped axes of one size, but they have {sorted(sizes)}")
-    return sizes.pop()
+    if (size := choose(sizes)) is None:
+        listed = sizes if is_dynamic(*sizes) else sorted(set(sizes))
+        raise ValueError(f"vmap needs mapped axes of one size, but they have {listed}")
+    return size
 
 
 def _record_vmap(entry: Closure, batches: list[Tracer], size: int) -> list[Tracer]:
     trace = current()
-    if not size:
+    if same(size, 0):
         return [trace.full(y.dtype, (0, *y.shape), 0) for y in entry.results]
-    trace.work += size * entry.work
+    trace.work += estimate(size) * entry.work
     operands, over = batches + entry.captured, list(range(len(batches)))
     nodes = trace.graph.vmap(entry.function, nodes_of(operands), over, call_site())
     varied = any(x.varied for x in operands)
@@ -67,7 +71,7 @@ def _record_vmap(entry: Closure, batches: list[Tracer], size: int) -> list[Trace
 def _place(batch: Tracer, axis: int | None) -> Array:
     if axis is not None:
         return moveaxis(batch, 0, axis)
-    if not len(batch):
+    if same(batch.shape[0], 0):
         raise ValueError("an empty batch has no entry to give a result whose `out_axes` is None")
     is_shared = ((batch == batch[0]) | ((batch != batch) & (batch[0] != batch[0]))).all()
     return checked(
@@ -95,11 +99,13 @@ def vmap(
         pairs = list(zip(leaves, axes, strict=True))
         batches = [lift(moveaxis(x, axis, 0)) for x, axis in pairs if axis is not None]
         size = _batch_size(batches, axis_size)
+        batches = [fit(x, (size, *x.shape[1:])) for x in batches]
 
         # By its number, each entry draws masks of dropout of its own.
         batches.append(lift(arange(size, dtype=I64)))
         trace = current().nest(symbol_name(f))
         *entries, number = (trace.argument(x.dtype, x.shape[1:], varied=x.varied) for x in batches)
+        trace.restates_extents, entries = True, list(map(trace.restate, entries))
 
         def run_entry() -> Tree:
             rest = iter(entries)

@@ -6,12 +6,14 @@ from typing import Any
 
 from topos._src.core import trees
 from topos._src.core.eager import operation
+from topos._src.core.extents import may_match
 from topos._src.core.host import BOOL, describe, is_integer
 from topos._src.core.tracer import ArrayLike, Tracer, with_weakness
 from topos._src.core.tracing import (
     Closure,
     call_site,
     current,
+    fit,
     lift,
     nodes_of,
     symbol_name,
@@ -48,12 +50,12 @@ def _unify(name: str, closures: Sequence[Closure]) -> list[Callable[[], Tree]]:
     ]
     for first, *others in zip(*found, strict=True):
         for other in others:
-            if other.shape != first.shape:
+            if not may_match(other.shape, first.shape):
                 raise TypeError(
                     f"the branches of {name} return {describe(first)} and {describe(other)}"
                 )
     forms = [
-        (common_dtype(name, column), all(x.weak for x in column))
+        (common_dtype(name, column), all(x.weak for x in column), column[0].shape)
         for column in zip(*found, strict=True)
     ]
     places = sorted({place for update in updates for place in update})
@@ -61,7 +63,9 @@ def _unify(name: str, closures: Sequence[Closure]) -> list[Callable[[], Tree]]:
     def call(closure: Closure) -> Tree:
         outputs: Any = closure.structure.unflatten(closure.call([]))
         pairs = zip(trees.leaves(outputs[0]), forms, strict=True)
-        typed = [with_weakness(adopt(x, dtype), weak) for x, (dtype, weak) in pairs]
+        typed = [
+            with_weakness(fit(adopt(x, dtype), shape), weak) for x, (dtype, weak, shape) in pairs
+        ]
         buffers = read_buffers() | outputs[1]
         return structure.unflatten(typed), {place: buffers[place] for place in places}
 

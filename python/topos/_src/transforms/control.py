@@ -5,11 +5,19 @@ import operator
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-import numpy as np
-
 from topos import _core
 from topos._src.core import trees
 from topos._src.core.eager import operation
+from topos._src.core.extents import (
+    choose,
+    estimate,
+    is_dynamic,
+    is_less,
+    is_size,
+    larger,
+    same,
+    to_size,
+)
 from topos._src.core.host import is_float
 from topos._src.core.tracer import ArrayLike, Tracer
 from topos._src.core.tracing import (
@@ -17,8 +25,10 @@ from topos._src.core.tracing import (
     call_site,
     close,
     current,
+    fit,
     lift,
     nodes_of,
+    require,
     symbol_name,
     trace_closure,
 )
@@ -44,13 +54,17 @@ class _Restart(Exception):
 def _scan_length(sequences: list[Tracer], length: int | None) -> int:
     if any(sequence.ndim == 0 for sequence in sequences):
         raise ValueError("scan needs a leading axis in each of `xs`, but one has rank 0")
-    lengths = {len(sequence) for sequence in sequences}
-    if length is not None:
-        lengths.add(operator.index(length))
-    if len(lengths) != 1 or min(lengths) < 0:
+    lengths = [sequence.shape[0] for sequence in sequences]
+    lengths += [] if length is None else [to_size(length)]
+    count = choose(lengths) if lengths else None
+    if count is None or is_less(count, 0):
         shapes = ", ".join(str(sequence.shape) for sequence in sequences)
         raise ValueError(f"scan needs one length, but `length` is {length} and `xs` has [{shapes}]")
-    return lengths.pop()
+    for other in lengths[len(sequences) :]:
+        mismatch = f"the length {length} of a scan must be that of `xs`, and not negative"
+        for least, most in [(0, other), (other, count), (count, other)]:
+            require(least, most, mismatch)
+    return count
 
 
 def _retyped(carry: Tracer, new: Tracer) -> Tracer:
@@ -129,12 +143,15 @@ def _record_loop(
     checkpoint: bool,
 ) -> list[Tracer]:
     trace, rows = current(), body.results[len(carries) :]
-    if count == 0:
+    if same(count, 0):
         return carries + [trace.full(y.dtype, (0, *y.shape), 0) for y in rows]
-    trace.work += count * (body.work + 1000)
+    trace.work += estimate(count) * (body.work + 1000)
     own, inputs, invariants = map(nodes_of, (carries, sequences, body.captured))
+    shapes = [(count,), *(x.shape[1:] for x in sequences), *(y.shape for y in rows)]
+    sizes = trace.nodes_of_extents([extent for shape in shapes for extent in shape])
+    length = _core.dynamic if is_dynamic(count) else count
     nodes = trace.graph.scan(
-        body.function, own, inputs, invariants, count, reverse, checkpoint, call_site()
+        body.function, own, inputs, invariants, length, sizes, reverse, checkpoint, call_site()
     )
     varied = any(x.varied for x in (*carries, *sequences, *body.captured))
     forms = [(x.weak, x.shape) for x in carries] + [(False, (count, *y.shape)) for y in rows]
@@ -160,6 +177,7 @@ def scan(
     rows, row_structure = trees.flatten(xs)
     sequences = [lift(leaf) for leaf in rows]
     count = _scan_length(sequences, length)
+    sequences = [fit(x, (count, *x.shape[1:])) for x in sequences]
 
     def step(held: list[Tracer], row: list[Tracer]) -> tuple[list[Any], Tree]:
         result = f(carry_structure.unflatten(held), row_structure.unflatten(row))
@@ -224,9 +242,9 @@ def fori_loop(
     def step(held: tuple[Any, Tree]) -> tuple[Any, Tree]:
         return held[0] + 1, body_fun(*held)
 
-    if isinstance(lower, int | np.integer) and isinstance(upper, int | np.integer):
-        trips = max(int(upper) - int(lower), 0)
-        return scan(lambda held, _: (step(held), None), (int(lower), init_val), length=trips)[0][1]
+    if is_size(lower) and is_size(upper):
+        start, trips = to_size(lower), larger(to_size(upper) - to_size(lower), 0)
+        return scan(lambda held, _: (step(held), None), (start, init_val), length=trips)[0][1]
     first, end = align("fori_loop", lower, upper)
     return while_loop(lambda held: held[0] < end, step, (first, init_val))[1]
 

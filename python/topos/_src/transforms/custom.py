@@ -11,6 +11,7 @@ from topos._core import Mode
 from topos._src.core import trees
 from topos._src.core.axes import to_shape
 from topos._src.core.eager import operation
+from topos._src.core.extents import is_dynamic
 from topos._src.core.names import find_global_name
 from topos._src.core.tracer import Array, Tracer
 from topos._src.core.tracing import (
@@ -231,7 +232,9 @@ def _are_same(lhs: Sequence[object], rhs: Sequence[object]) -> bool:
 
 def _attach(name: str, inputs: list[Tracer], body: Closure, backward: Closure) -> Closure:
     """Wraps `body` and `backward` as a function and a rule that take the same outer values."""
-    outer = list({id(x): x for x in [*body.captured, *backward.captured]}.values())
+    # The rule makes zeros like those, and cannot take further arguments for their extents.
+    sizes = [current().index(n) for x in backward.captured for n in x.shape if is_dynamic(n)]
+    outer = list({id(x): x for x in [*body.captured, *backward.captured, *sizes]}.values())
 
     primal_trace = current().nest(name + "_custom")
     arguments = [primal_trace.argument_like(value) for value in inputs]

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from topos import _core
-from topos._src.core import empty, trees
+from topos._src.core import trees
+from topos._src.core.extents import Extent, estimate, is_dynamic
 from topos._src.core.host import F64, I64, DType, HostArray, Scalar, is_data, is_float, to_host
 from topos._src.core.tracer import Tracer
 from topos._src.core.tracing import active, call_site, current, lift, nodes_of
@@ -18,7 +19,8 @@ from topos._src.numpy.shapes import concatenate, zeros
 
 Runner = Callable[[list[Any]], list[HostArray]]
 
-# It passes a description in JSON, and the elements of all floats and of all other arrays.
+# It passes a description in JSON, and the elements of all floats and of all other arrays. The
+# dynamic extents of an array are integers that come before it.
 _PRINT = b"""
 func.func private @topos_print(tensor<?xi8>, tensor<?xf64>, tensor<?xi64>)
 func.func @print(%text: tensor<?xi8>, %floats: tensor<?xf64>, %integers: tensor<?xi64>) {
@@ -43,7 +45,8 @@ def _receive(description: bytes, floats: bytes, integers: bytes) -> None:
     text, names, forms = json.loads(description)
     rest = {F64: np.frombuffer(floats, F64), I64: np.frombuffer(integers, I64)}
 
-    def take(name: str, shape: list[int]) -> HostArray:
+    def take(name: str, extents: list[int | None]) -> HostArray:
+        shape = [int(take("int64", [])) if extent is None else extent for extent in extents]
         carrier = _carrier(np.dtype(name))
         own, rest[carrier] = np.split(rest[carrier], [math.prod(shape)])
         return own.astype(name).reshape(shape)
@@ -57,11 +60,17 @@ _core.set_printer(_receive)
 def _to_printed(value: object) -> Any:
     if isinstance(value, Tracer):
         return value if active.get() else value.value
+    if isinstance(value, Extent):
+        return value
     if is_data(value):
         return to_host(value)
-    if any(isinstance(leaf, Tracer) for leaf in trees.leaves(value)):
+    if any(isinstance(leaf, Tracer | Extent) for leaf in trees.leaves(value)):
         raise TypeError(f"debug_print takes arrays one by one, not in a {type(value).__name__}")
     return str(value)
+
+
+def _blank(x: Tracer) -> HostArray:
+    return np.zeros(tuple(map(estimate, x.shape)), x.dtype)
 
 
 def debug_print(text: str, /, *args: object, **kwargs: object) -> None:
@@ -75,11 +84,15 @@ def debug_print(text: str, /, *args: object, **kwargs: object) -> None:
         return
     values = [x if isinstance(x, str) else stop_gradient(lift(x)) for x in values]
     # A wrong format is an error now, at the caller's line.
-    _format(text, names, [x if isinstance(x, str) else np.zeros(x.shape, x.dtype) for x in values])
-    forms = [x if isinstance(x, str) else (x.dtype.name, x.shape) for x in values]
+    _format(text, names, [x if isinstance(x, str) else _blank(x) for x in values])
+    forms = [
+        x if isinstance(x, str) else (x.dtype.name, [None if is_dynamic(n) else n for n in x.shape])
+        for x in values
+    ]
     parts: dict[DType, list[Tracer]] = {F64: [], I64: []}
     for x in values:
         if not isinstance(x, str):
+            parts[I64] += [lift(extent).ravel() for extent in x.shape if is_dynamic(extent)]
             parts[_carrier(x.dtype)].append(cast(x, _carrier(x.dtype)).ravel())
     description = np.frombuffer(json.dumps([text, names, forms]).encode(), np.int8)
     # The last element is there because a tensor cannot be empty.
@@ -93,11 +106,11 @@ def _has_nan(array: HostArray) -> bool:
 
 
 def _copy(leaves: list[Any]) -> list[Any]:
-    return [x if isinstance(x, Scalar) else np.array(empty.stand_in(to_host(x))) for x in leaves]
+    return [x if isinstance(x, Scalar) else np.array(to_host(x)) for x in leaves]
 
 
 def check_for_nan(
-    run: Runner, program: _core.Program, names: list[str], donated: list[bool]
+    run: Runner, find_nan: Callable[[list[Any]], object], names: list[str], donated: list[bool]
 ) -> Runner:
     """Makes `run` fail if it returns a NaN. `names` and `donated` describe its first leaves."""
 
@@ -110,7 +123,7 @@ def check_for_nan(
             return results
         for array, earlier in saved:
             np.copyto(array, earlier)
-        match program.find_nan(_copy(leaves)):
+        match find_nan(_copy(leaves)):
             case int() as position if position < len(names):
                 cause = f"the argument {names[position]} holds a NaN"
             case int():

@@ -12,6 +12,7 @@ from topos._core import Graph, Mode
 from topos._src.core import trees
 from topos._src.core.axes import to_shape
 from topos._src.core.eager import find_tape, operation
+from topos._src.core.extents import same
 from topos._src.core.host import Scalar, describe, is_float, to_host
 from topos._src.core.readings import Readings
 from topos._src.core.tracer import Tracer
@@ -153,7 +154,7 @@ def _check_scalar(recorded: Differentiable) -> None:
             "to return more, pass has_aux=True"
         )
     (output,) = recorded.outputs
-    if output.size != 1 or not is_float(output.dtype):
+    if not same(output.size, 1) or not is_float(output.dtype):
         raise TypeError(
             f"grad needs a function that returns one float, not {describe(output)}; "
             "reduce it with .sum() or .mean(), or use vjp"

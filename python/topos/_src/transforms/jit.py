@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import operator
 import types
 import warnings
@@ -16,7 +17,8 @@ from topos._src.core import empty, trees
 from topos._src.core.axes import ShapeLike
 from topos._src.core.cache import Cache
 from topos._src.core.eager import operation
-from topos._src.core.host import HostArray
+from topos._src.core.extents import Extent, is_empty
+from topos._src.core.host import HostArray, Shape
 from topos._src.core.names import find_global_name
 from topos._src.core.readings import Readings
 from topos._src.core.tracer import Tracer
@@ -24,6 +26,7 @@ from topos._src.core.tracing import Closure, Trace, active, close, current, lift
 from topos._src.core.trees import Structure
 from topos._src.transforms.arguments import Binding, pair_donations, to_host_leaves
 from topos._src.transforms.debugging import Runner, check_for_nan
+from topos._src.transforms.dynamic import Dynamic, DynamicAxes, ShapeHistory
 from topos._src.transforms.lowered import Lowered
 from topos._src.transforms.module import module_constants
 from topos._src.transforms.training import training
@@ -65,8 +68,12 @@ class _Recording(NamedTuple):
     closure: Closure
     program: _core.Program
     weights: Weights
-    # Whether an argument or a result has no element.
-    has_empty: bool
+    # Those of the arguments.
+    shapes: list[Shape]
+
+    def has_empty(self) -> bool:
+        """Whether an argument or a result has no element, whatever the dynamic extents."""
+        return any(map(is_empty, [*self.shapes, *(y.shape for y in self.closure.results)]))
 
 
 class _Specialization(NamedTuple):
@@ -98,6 +105,7 @@ class Jitted(Generic[P, R]):
         static: ShapeLike,
         engine: Engine | None,
         check_nan: bool = False,
+        dynamic: Dynamic | None = None,
     ) -> None:
         if not callable(f):
             raise TypeError(f"expected a function, not {type(f).__name__}")
@@ -105,6 +113,8 @@ class Jitted(Generic[P, R]):
         self._function: Callable[..., R] = f
         self._binding = Binding(f, donate, static)
         self._static = self._binding.static
+        self._dynamic = None if dynamic is None else DynamicAxes(dynamic, self._binding)
+        self._history = ShapeHistory()
         self._engine, self._checks_nan = engine, check_nan
         self._cache: Cache[Hashable, _Slot] = Cache(CACHE_SIZE)
         self._only_structure: frozenset[Structure] = frozenset()
@@ -116,11 +126,13 @@ class Jitted(Generic[P, R]):
         name, own = find_global_name(self), find_global_name(self._function)
         if name is not None and own != getattr(self._function, "__qualname__", ""):
             return name
+        options: dict[str, Any] = {"static": self._static}
+        options["dynamic"] = self._dynamic.given if self._dynamic else None
         if self._engine is None:
-            return functools.partial(interpret, static=self._static), (self._function,)
-        options = self._engine.to_options() | {"donate": self._binding.donate}
-        options["check_nan"] = self._checks_nan
-        return functools.partial(jit, static=self._static, **options), (self._function,)
+            return functools.partial(interpret, **options), (self._function,)
+        options |= self._engine.to_options()
+        options |= {"donate": self._binding.donate, "check_nan": self._checks_nan}
+        return functools.partial(jit, **options), (self._function,)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         # This runs once per training step, so it is kept short and flat.
@@ -148,9 +160,12 @@ class Jitted(Generic[P, R]):
             if (held := frozenset([structure])) != self._only_structure:
                 self._only_structure = frozenset() if self._cache else held
 
+        if self._dynamic:
+            signature = self._dynamic.sign(leaves, (held, constants), tree, constants)
         key = (signature, held, constants)
         if (slot := self._cache.find(key)) is None:
             slot = self._cache.get(key, lambda: _Slot(self._specialize(tree, constants)))
+            self._note_shapes(leaves, (held, constants), tree, constants)
         elif slot.code.watch.reads and (changed := slot.code.watch.find_change()):
             self._renew(slot, f"`{changed}`", tree, constants)
         elif slot.code.keys and slot.code.keys != _core.list_keys(tree):
@@ -164,7 +179,7 @@ class Jitted(Generic[P, R]):
     def lower(self, *args: P.args, **kwargs: P.kwargs) -> Lowered:
         """Records the function for these arguments, without compiling or running it."""
         recorded = self._record(*self._binding.separate(args, kwargs), Readings())
-        if recorded.has_empty:
+        if recorded.has_empty():
             raise ValueError("a function with an empty argument or result cannot be lowered")
         trace, _, program, weights, _ = recorded
         program.mark_untrained(weights.buffers, weights.state)
@@ -185,7 +200,11 @@ class Jitted(Generic[P, R]):
         # A copy of a module that is training could not update the buffers of the original.
         originals = {id(module) for module in mode.modules} if (mode := training()) else set()
         leaves, structure = trees.flatten(tree, lambda node: id(node) in originals)
-        traced: Any = structure.unflatten(x if id(x) in originals else lift(x) for x in leaves)
+        traced: Any = structure.unflatten(
+            x if id(x) in originals or isinstance(x, Extent) else lift(x) for x in leaves
+        )
+        if self._dynamic:
+            self._dynamic.check_traced(traced, constants)
         with current().exactly() if self._is_exact() else contextlib.nullcontext():
             return self._binding.call(traced, constants)
 
@@ -194,19 +213,24 @@ class Jitted(Generic[P, R]):
         trace.is_exact = self._is_exact()
         names, donated = self._binding.describe(tree, constants)
         leaves = to_host_leaves(trees.leaves(tree), lambda: names)
-        inputs = [trace.argument_for(*pair) for pair in zip(leaves, names, strict=True)]
+        axes = self._dynamic.find(leaves, tree, constants) if self._dynamic else {}
+        inputs = [
+            trace.dynamic_argument(leaf, axes[i], name)
+            if i in axes
+            else trace.argument_for(leaf, name)
+            for i, (leaf, name) in enumerate(zip(leaves, names, strict=True))
+        ]
         traced: Any = trees.flatten(tree)[1].unflatten(inputs)
         closure = close(trace, lambda: self._binding.call(traced, constants))
 
         weights = find_weights(tree, leaves, names)
         in_place = pair_donations(inputs, donated, closure.results)
-        return _Recording(
-            trace,
-            closure,
-            closure.function.program(weights.parameters, in_place),
-            weights,
-            any(not value.size for value in (*inputs, *closure.results)),
-        )
+        extents = {
+            i: [name or "" for name in own] + [""] * (inputs[i].ndim - len(own))
+            for i, own in axes.items()
+        }
+        program = closure.function.program(weights.parameters, in_place, extents)
+        return _Recording(trace, closure, program, weights, [x.shape for x in inputs])
 
     def _specialize(
         self, tree: Sequence[Any], constants: Any, earlier: Watch | None = None
@@ -214,21 +238,32 @@ class Jitted(Generic[P, R]):
         static = [value for _, _, value in (constants[1] if constants else ())]
         roots = [self._function, *static, *module_constants(tree)]
         watch = Watch(roots)
-        trace, closure, program, _, has_empty = self._record(
-            tree, constants, Readings(is_live=True)
-        )
+        recorded = self._record(tree, constants, Readings(is_live=True))
+        trace, closure, program, _, shapes = recorded
         captured = watch.settle(trace, program, earlier)
 
         run: Runner = program.interpret
         if self._engine:
             run = program.compile(trace.is_exact, self._engine.threads, self._engine.cpu, [])
-        if has_empty:
-            run = functools.partial(_run_with_stand_ins, run, closure.results)
+        if recorded.has_empty():
+            run = functools.partial(_run_with_stand_ins, run, shapes, closure.results)
         if self._checks_nan:
-            run = check_for_nan(run, program, *self._binding.describe(tree, constants))
+
+            def find_nan(leaves: list[Any]) -> Any:
+                return program.find_nan(_to_stand_ins(leaves, shapes))
+
+            run = check_for_nan(run, find_nan, *self._binding.describe(tree, constants))
         scalars = [position for position, result in enumerate(closure.results) if result.weak]
         keys = _core.list_keys(tuple(tree)) if watch.sees_keys else []
         return _Specialization(run, captured, closure.structure, scalars, watch, keys)
+
+    def _note_shapes(self, leaves: list[Any], form: Hashable, tree: Any, constants: Any) -> None:
+        if self._engine is None:
+            return
+        names = self._binding.describe(tree, constants)[0]
+        axes = self._dynamic.find(leaves, tree, constants) if self._dynamic else {}
+        if advice := self._history.add(form, leaves, axes, names):
+            warnings.warn(f"{symbol_name(self)} {advice}", stacklevel=3)
 
     def _renew(self, slot: _Slot, changed: str, tree: Sequence[Any], constants: Any) -> None:
         slot.code = self._specialize(tree, constants, slot.code.watch)
@@ -241,8 +276,15 @@ class Jitted(Generic[P, R]):
             )
 
 
-def _run_with_stand_ins(run: Runner, results: list[Tracer], leaves: list[Any]) -> list[HostArray]:
-    return list(map(empty.restore, run(list(map(empty.stand_in, leaves))), results))
+def _to_stand_ins(leaves: list[Any], shapes: list[Shape]) -> list[Any]:
+    """`shapes` are those of the arguments. The arrays that the function closes over come last."""
+    return list(itertools.starmap(empty.stand_in, itertools.zip_longest(leaves, shapes)))
+
+
+def _run_with_stand_ins(
+    run: Runner, shapes: list[Shape], results: list[Tracer], leaves: list[Any]
+) -> list[HostArray]:
+    return list(map(empty.restore, run(_to_stand_ins(leaves, shapes)), results))
 
 
 @overload
@@ -251,6 +293,7 @@ def jit(
     *,
     donate: ShapeLike = (),
     static: ShapeLike = (),
+    dynamic: Dynamic | None = None,
     numerics: Numerics = "fast",
     threads: int | None = None,
     cpu: str = "native",
@@ -263,6 +306,7 @@ def jit(
     *,
     donate: ShapeLike = (),
     static: ShapeLike = (),
+    dynamic: Dynamic | None = None,
     numerics: Numerics = "fast",
     threads: int | None = None,
     cpu: str = "native",
@@ -275,12 +319,16 @@ def jit(
     *,
     donate: ShapeLike = (),
     static: ShapeLike = (),
+    dynamic: Dynamic | None = None,
     numerics: Numerics = "fast",
     threads: int | None = None,
     cpu: str = "native",
     check_nan: bool = False,
 ) -> Any:
     """Compiles `f` once for each combination of shapes, types and static values.
+
+    `dynamic={"x": ("b", "t")}` names the leading axes of `x` whose sizes one compilation serves.
+    None is an axis that stays static, and axes with one name must be equal.
 
     `static` lists the positions of arguments that stay Python values. The arrays at the positions
     in `donate` are paired in order with results of the same shape and type, updated in place and
@@ -294,10 +342,13 @@ def jit(
         static=static,
         engine=Engine.of(numerics, threads, cpu),
         check_nan=check_nan,
+        dynamic=dynamic,
     )
     return decorate if f is None else decorate(f)
 
 
-def interpret(f: Callable[P, R], *, static: ShapeLike = ()) -> Jitted[P, R]:
+def interpret(
+    f: Callable[P, R], *, static: ShapeLike = (), dynamic: Dynamic | None = None
+) -> Jitted[P, R]:
     """Like `jit`, but runs `f` in the reference interpreter, which defines the right bits."""
-    return Jitted(f, (), static, None)
+    return Jitted(f, (), static, None, dynamic=dynamic)

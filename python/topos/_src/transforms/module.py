@@ -15,6 +15,7 @@ import optree
 from topos._src.core import tables, trees
 from topos._src.core.containers import is_container
 from topos._src.core.eager import operation
+from topos._src.core.extents import may_match
 from topos._src.core.host import Scalar, describe, is_float, to_host
 from topos._src.core.identity import distinguish
 from topos._src.core.tracer import Array, ArrayLike, Tracer
@@ -139,7 +140,7 @@ class Module:
         if is_parameter and name not in self.buffers and _is_array(value):
             shape, given = old.shape, tuple(getattr(value, "shape", old.shape))
             # A module's own methods know what shapes it can work with.
-            if given != shape and sys._getframe(1).f_locals.get("self") is not self:
+            if not may_match(given, shape) and sys._getframe(1).f_locals.get("self") is not self:
                 raise ValueError(
                     f"{type(self).__name__}.{name} has the shape {shape}, not {given}. To give it "
                     "another shape, `del` it first"
