@@ -10,6 +10,7 @@ topos_add_library(Codegen
     Buffers/AssignBuffers.cpp
     Buffers/Carries.cpp
     Buffers/Destinations.cpp
+    Buffers/DynamicResults.cpp
     Buffers/DynamicWorkspace.cpp
     Buffers/InPlace.cpp
     Buffers/LaunchBufferization.cpp
@@ -18,6 +19,7 @@ topos_add_library(Codegen
     Buffers/Rebase.cpp
     Buffers/ReleaseBuffers.cpp
     Buffers/SharedLoop.cpp
+    Buffers/SteadyShapes.cpp
     Checks/Arithmetic.cpp
     Checks/CheckBuilder.cpp
     Checks/Hoisting.cpp
@@ -104,6 +106,7 @@ topos_add_library(Codegen
     ToLLVM/LowerLoops.cpp
     ToLLVM/LowerMath.cpp
     ToLLVM/LowerVectors.cpp
+    ToLLVM/Measure.cpp
     ToLLVM/RuntimeBuilder.cpp
     ToLLVM/WeighLoops.cpp
   LINK

@@ -2,6 +2,7 @@
 
 #include "topos/Execution/Export.h"
 #include "Backend/Backend.h"
+#include "Codegen/ToLLVM/Measure.h"
 #include "Export/Functions.h"
 #include "Export/Interface.h"
 #include "Export/Library.h"
@@ -29,6 +30,7 @@ getArgumentSpecs(const ExportedFunction &source) {
   std::vector<TensorSpec> specs(function.getNumArguments());
   SmallVector<size_t> open;
   SmallVector<size_t> generic;
+  bool needsInputs = !inputs.empty();
   for (size_t position = 0; position < specs.size(); ++position) {
     if (!values.empty() && values[position]) {
       specs[position] = values[position].getSpec();
@@ -39,15 +41,19 @@ getArgumentSpecs(const ExportedFunction &source) {
     auto shaped = dyn_cast<mlir::TensorType>(type);
     if (shaped && !shaped.hasStaticShape())
       generic.push_back(position);
-    else if (std::optional<TensorSpec> declared = toTensorSpec(type))
+    needsInputs |= shaped && !shaped.hasRank();
+    if (std::optional<TensorSpec> declared = toTensorSpec(type))
       specs[position] = *declared;
   }
+  if (!needsInputs)
+    return specs;
 
   ArrayRef<size_t> fixed = inputs.size() == open.size() ? open : generic;
   if (inputs.size() != fixed.size())
     return createStringError(formatv(
         "@{0} has {1} arguments to feed, {2} of them generic, but got {3} "
-        "input types; give one per generic argument, as with --input=8x784xf32",
+        "input types; give one per generic argument, as with --input=8x784xf32 "
+        "or --input=?x784xf32",
         function.getName(), open.size(), generic.size(), inputs.size()));
   for (auto [position, input] : zip_equal(fixed, inputs))
     specs[position] = input;
@@ -58,11 +64,15 @@ getArgumentSpecs(const ExportedFunction &source) {
 /// library may well have the functions `f` and `f_load`.
 static Error settleNames(MutableArrayRef<CInterface> interfaces) {
   StringSet<> names;
-  for (const CInterface &interface : interfaces)
-    for (StringRef suffix : CInterface::kSuffixes)
+  for (const CInterface &interface : interfaces) {
+    auto suffixes = to_vector(CInterface::kSuffixes);
+    if (!interface.isStatic())
+      suffixes.push_back(CInterface::kShapeSuffix);
+    for (StringRef suffix : suffixes)
       if (!names.insert(interface.symbol + suffix.str()).second)
         return createStringError("two entries both need the C name '" +
                                  interface.symbol + suffix + "'");
+  }
   for (CInterface &interface : interfaces)
     if (names.contains(interface.symbol + CInterface::kLoadSuffix.str()))
       interface.canLoad = false;
@@ -97,10 +107,17 @@ static Expected<std::string> buildObject(ArrayRef<ExportedFunction> functions,
   for (auto [entry, interface] : zip_equal(entries, interfaces)) {
     CodegenOptions own = static_cast<const CodegenOptions &>(options);
     own.numerics = interface.numerics;
-    Expected<std::unique_ptr<Module>> code = lowerToLLVMIR(
-        *entry.module, entry.function.getName(), own, target, context);
+    StringRef name = entry.function.getName();
+    if (!interface.isStatic())
+      entry.function->setAttr(kernel::kMeasuredAttr,
+                              mlir::UnitAttr::get(entry.module->getContext()));
+    Expected<std::unique_ptr<Module>> code =
+        lowerToLLVMIR(*entry.module, name, own, target, context);
     if (!code)
       return code.takeError();
+    interface.formulas =
+        entry.module->lookupSymbol((name + ".program").str())
+            ->getAttrOfType<mlir::ArrayAttr>(kernel::kFormulasAttr);
     if (Error error = library.addFunction(std::move(*code), interface))
       return error;
   }

@@ -9,6 +9,7 @@
 #include "Tensor/Storage.h"
 #include "topos/Runtime/Context.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -41,15 +42,25 @@ static constexpr StringLiteral kPreamble =
 )";
 
 static constexpr StringLiteral kCompanions = R"(
-/* The size of a context's workspace at this thread count. */
-size_t {0}_workspace_size(int threads);
+/* The size of a context's workspace at this thread count{3}. */
+size_t {0}_workspace_size({2}int threads);
 
 /* The buffers of {0} in order, then an entry with a null name. */
 enum {{ {0}_buffer_count = {1} };
 extern const topos_buffer_info {0}_buffers[{0}_buffer_count + 1];
 
 /* Calls {0} with one pointer per entry of that table. */
-int {0}_call(void **buffers, const topos_context *context);
+int {0}_call({2}void **buffers, const topos_context *context);
+)";
+
+static constexpr StringLiteral kWorkspaceAtExtents = R"( and these extents,
+   or SIZE_MAX if no call can have them)";
+
+static constexpr StringLiteral kShapeFinder = R"(
+/* Gives the shape and the size of the entry `buffer` of that table at these
+   extents. `shape` has room for its rank. Any of the pointers may be null. */
+int {0}_shape({1}int buffer, int64_t *shape, size_t *bytes,
+    const topos_context *context);
 )";
 
 static constexpr StringLiteral kInitializer = R"(
@@ -79,17 +90,78 @@ static std::string getCType(ElementType type) {
   return formatv("{0}int{1}_t", hasSign ? "" : "u", 8 * getByteWidth(type));
 }
 
+/// Prints `formula` as C, in the identifiers of the extents.
+static std::string describeFormula(const CInterface &interface,
+                                   mlir::AffineMap formula) {
+  auto symbols = map_to_vector(interface.sources, [&](size_t source) {
+    return getAffineSymbolExpr(source, formula.getContext());
+  });
+  std::string printed, text;
+  raw_string_ostream(printed) << formula.getResult(0).replaceSymbols(symbols);
+  for (StringRef rest = printed; !rest.empty();) {
+    size_t extent = 0;
+    if (rest.consume_front("floordiv")) {
+      text += '/';
+    } else if (rest.consume_front("mod")) {
+      text += '%';
+    } else if (rest.consume_front("s") && !rest.consumeInteger(10, extent)) {
+      text += interface.extents[extent].identifier;
+    } else {
+      text += rest.front();
+      rest = rest.drop_front();
+    }
+  }
+  return text;
+}
+
+/// The extent of each open axis, or "?" if it has no short formula.
+static SmallVector<std::string> describeOpenAxes(const CInterface &interface) {
+  SmallVector<std::string> axes;
+  for (size_t source : interface.sources)
+    axes.push_back(interface.extents[source].identifier);
+  if (interface.formulas)
+    for (mlir::Attribute formula : interface.formulas) {
+      auto map = dyn_cast<mlir::AffineMapAttr>(formula);
+      axes.push_back(map ? describeFormula(interface, map.getValue()) : "?");
+    }
+  return axes;
+}
+
+/// Such as "8x3xf32" or "f32[batch, 3]". Takes its own from `openAxes`.
+static std::string describeType(const TensorSpec &spec,
+                                ArrayRef<std::string> &openAxes) {
+  if (spec.isStatic())
+    return spec.str();
+  SmallVector<std::string> axes;
+  for (int64_t extent : spec.shape)
+    axes.push_back(extent == TensorSpec::kDynamic ? openAxes.consume_front()
+                                                  : std::to_string(extent));
+  return formatv("{0}[{1}]", stringifyElementType(spec.elementType),
+                 join(axes, ", "));
+}
+
 static void printFunction(const CInterface &interface, raw_ostream &stream) {
   stream << "\nint " << interface.symbol << "(\n";
+  std::string extents;
+  for (const CInterface::Extent &extent : interface.extents) {
+    stream << "    int64_t " << extent.identifier << ",\n";
+    extents += "int64_t " + extent.identifier + ", ";
+  }
+  SmallVector<std::string> openAxes = describeOpenAxes(interface);
+  ArrayRef<std::string> unprinted = openAxes;
   for (const CInterface::Buffer &buffer : interface.buffers)
-    stream << formatv(
-        "    {0}{1} *{2}, /* {3}{4} */\n",
-        buffer.direction == TOPOS_IN ? "const " : "",
-        getCType(buffer.spec.elementType), buffer.identifier, buffer.spec.str(),
-        buffer.direction == TOPOS_IN_OUT ? ", updated in place" : "");
+    stream << formatv("    {0}{1} *{2}, /* {3}{4} */\n",
+                      buffer.direction == TOPOS_IN ? "const " : "",
+                      getCType(buffer.spec.elementType), buffer.identifier,
+                      describeType(buffer.spec, unprinted),
+                      buffer.direction == TOPOS_IN_OUT ? ", updated in place"
+                                                       : "");
   stream << "    const topos_context *context);\n"
          << formatv(kCompanions.data(), interface.symbol,
-                    interface.buffers.size());
+                    interface.buffers.size(), extents,
+                    interface.isStatic() ? "" : kWorkspaceAtExtents.data());
+  if (!interface.isStatic())
+    stream << formatv(kShapeFinder.data(), interface.symbol, extents);
   if (interface.hasInitialValues())
     stream << formatv(kInitializer.data(), interface.symbol);
   if (interface.canLoad)

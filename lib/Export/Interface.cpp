@@ -2,6 +2,7 @@
 
 #include "Export/Interface.h"
 #include "Source/Entry.h"
+#include "Source/NamedExtents.h"
 #include "Source/Parameters.h"
 #include "topos/Execution/Signature.h"
 #include "topos/Runtime/Context.h"
@@ -40,21 +41,46 @@ static Expected<std::string> getSymbol(StringRef function,
   return symbol;
 }
 
-static void chooseIdentifiers(MutableArrayRef<CInterface::Buffer> buffers) {
-  StringSet<> taken = {"context"};
-  for (CInterface::Buffer &buffer : buffers) {
-    std::string base = toIdentifier(buffer.name);
-    if (base.empty() || isDigit(base.front()) || isReserved(base))
-      base = "arg_" + base;
-    buffer.identifier = base;
-    for (int count = 2; !taken.insert(buffer.identifier).second; ++count)
-      buffer.identifier = base + std::to_string(count);
-  }
+static std::string chooseIdentifier(StringRef name, StringSet<> &taken) {
+  std::string base = toIdentifier(name);
+  if (base.empty() || isDigit(base.front()) || isReserved(base))
+    base = "arg_" + base;
+  std::string identifier = base;
+  for (int count = 2; !taken.insert(identifier).second; ++count)
+    identifier = base + std::to_string(count);
+  return identifier;
 }
 
-static Error notStatic(const Twine &subject, const TensorSpec &spec) {
-  return createStringError(subject + " is " + spec.str() +
-                           ", but an exported function's shapes are static");
+static void chooseIdentifiers(CInterface &interface) {
+  StringSet<> taken = {"context"};
+  for (CInterface::Buffer &buffer : interface.buffers)
+    buffer.identifier = chooseIdentifier(buffer.name, taken);
+  // The extents stand beside the parameters of the other functions too.
+  taken.insert_range(
+      ArrayRef<StringRef>{"buffers", "threads", "buffer", "shape", "bytes"});
+  for (CInterface::Extent &extent : interface.extents)
+    extent.identifier = chooseIdentifier(extent.name, taken);
+}
+
+/// Axes share an extent only by their name. If they did so wherever the
+/// compiler can prove them equal, a better compiler would change the signature.
+static void findExtents(mlir::func::FuncOp function, CInterface &interface) {
+  StringMap<size_t> named;
+  for (const CInterface::Buffer &buffer : interface.buffers) {
+    for (auto [axis, size] : enumerate(buffer.spec.shape)) {
+      if (size != TensorSpec::kDynamic || buffer.direction == TOPOS_OUT)
+        continue;
+      std::string name = getExtentName(function, buffer.slot, axis).str();
+      size_t source = interface.extents.size();
+      if (name.empty())
+        name = buffer.name + "_dim" + std::to_string(axis);
+      else
+        source = named.try_emplace(name, source).first->second;
+      if (source == interface.extents.size())
+        interface.extents.push_back({name, ""});
+      interface.sources.push_back(source);
+    }
+  }
 }
 
 static std::string getArgumentName(mlir::func::FuncOp function,
@@ -90,14 +116,15 @@ Expected<CInterface> CInterface::get(mlir::func::FuncOp function,
   };
   for (auto [position, argument] :
        enumerate(drop_end(signature->arguments, source.boundValues.size()))) {
-    if (!argument.spec.isStatic())
-      return notStatic(
-          describeArgument(signature->name, position, argument.parameter),
-          argument.spec);
     Buffer &buffer =
         addBuffer(getArgumentName(function, position), argument.spec, TOPOS_IN);
     buffer.isParameter = argument.parameter.has_value();
     buffer.isState = !!function.getArgAttr(position, attr::kState);
+    if (buffer.isWeight() && !argument.spec.isStatic())
+      return createStringError(
+          describeArgument(signature->name, position, buffer.name) + " is " +
+          argument.spec.str() +
+          ", but a checkpoint fills it, so its shape must be given");
     if (!source.initialValues.empty())
       buffer.initialValue = source.initialValues[position];
     interface.canLoad |= buffer.isWeight();
@@ -105,17 +132,22 @@ Expected<CInterface> CInterface::get(mlir::func::FuncOp function,
   }
   append_range(interface.slots, source.boundValues);
   for (auto [position, result] : enumerate(signature->results)) {
-    if (!result.spec.isStatic())
-      return notStatic("result " + Twine(position) + " of @" + signature->name,
-                       result.spec);
     if (result.inPlace)
       interface.buffers[*result.inPlace].direction = TOPOS_IN_OUT;
     else
       addBuffer("result" + std::to_string(position), result.spec, TOPOS_OUT);
     interface.slots.emplace_back();
   }
-  chooseIdentifiers(interface.buffers);
+  findExtents(function, interface);
+  chooseIdentifiers(interface);
   return interface;
+}
+
+size_t CInterface::countOpenAxes() const {
+  size_t axes = 0;
+  for (const Buffer &buffer : buffers)
+    axes += count(buffer.spec.shape, TensorSpec::kDynamic);
+  return axes;
 }
 
 bool CInterface::hasInitialValues() const {

@@ -24,6 +24,15 @@ struct CInterface {
       "", "_call", "_init", "_buffers", "_buffer_count", "_workspace_size"};
   /// Not among those, since it gives way to a function that has its name.
   static constexpr llvm::StringLiteral kLoadSuffix = "_load";
+  /// Needed only by a function that has open axes.
+  static constexpr llvm::StringLiteral kShapeSuffix = "_shape";
+
+  /// A number that the caller passes, for one or more axes of the arguments.
+  struct Extent {
+    /// The name as the user wrote it, and as a C identifier.
+    std::string name;
+    std::string identifier;
+  };
 
   struct Buffer {
     /// The name as the user wrote it, and as a C identifier.
@@ -42,19 +51,28 @@ struct CInterface {
     bool isWeight() const { return isParameter || isState; }
   };
 
-  /// `function` is the prepared copy of `source`. Fails unless its signature is
+  /// `function` is the prepared copy of `source`. Fails unless its weights are
   /// static and C can use its name.
   static llvm::Expected<CInterface> get(mlir::func::FuncOp function,
                                         const ExportedFunction &source,
                                         const ExportOptions &options);
 
   bool hasInitialValues() const;
+  /// The dynamic axes of all buffers.
+  size_t countOpenAxes() const;
+  bool isStatic() const { return countOpenAxes() == 0; }
 
   std::string symbol;
   Numerics numerics = Numerics::Fast;
   /// The arguments that are not bound, then the results that are not written in
   /// place.
   std::vector<Buffer> buffers;
+  std::vector<Extent> extents;
+  /// For each open axis of the arguments, its place in `extents`.
+  std::vector<size_t> sources;
+  /// What the code generator found for the open axes of the results, as
+  /// `kernel::Measure` describes.
+  mlir::ArrayAttr formulas;
   /// For each argument and result, what the library itself passes, or null.
   std::vector<Tensor> slots;
   /// Whether there is a `NAME_load`.

@@ -22,6 +22,11 @@
 using namespace llvm;
 using namespace topos;
 
+/// Zero for a buffer that each call measures.
+static size_t getFixedBytes(const TensorSpec &spec) {
+  return spec.isStatic() ? cantFail(spec.computeByteSize()) : 0;
+}
+
 LibraryBuilder::LibraryBuilder(const Target &target, LLVMContext &context)
     : target(target), machine(target.createMachine()), module("topos", context),
       builder(context) {
@@ -96,9 +101,11 @@ Constant *LibraryBuilder::addBufferTable(const CInterface &interface) {
         addString(stringifyElementType(spec.elementType)),
         addArray(map_to_vector(spec.shape,
                                [&](int64_t extent) -> Constant * {
-                                 return builder.getInt64(extent);
+                                 return builder.getInt64(
+                                     extent == TensorSpec::kDynamic ? -1
+                                                                    : extent);
                                })),
-        builder.getInt64(cantFail(spec.computeByteSize())),
+        builder.getInt64(getFixedBytes(spec)),
         builder.getInt32(spec.shape.size()), builder.getInt32(buffer.direction),
         builder.getInt32(buffer.isParameter)));
   }
@@ -111,7 +118,7 @@ Constant *LibraryBuilder::addBufferUses(const CInterface &interface) {
       map_to_vector(interface.buffers, [&](const CInterface::Buffer &buffer) {
         return ConstantStruct::getAnon(
             {addString("'" + buffer.name + "'"),
-             builder.getInt64(cantFail(buffer.spec.computeByteSize())),
+             builder.getInt64(getFixedBytes(buffer.spec)),
              builder.getInt32(getByteWidth(buffer.spec.elementType)),
              builder.getInt8(buffer.direction != TOPOS_IN)});
       }));
@@ -150,6 +157,29 @@ Constant *LibraryBuilder::addWeights(const CInterface &interface) {
   return addArray(weights);
 }
 
+Constant *LibraryBuilder::addExport(const CInterface &interface,
+                                    Constant *program, Constant *table) {
+  SmallVector<Constant *> initialValues, slots, boundValues, extents, sources;
+  for (const CInterface::Buffer &buffer : interface.buffers) {
+    initialValues.push_back(addTensor(buffer.initialValue));
+    slots.push_back(builder.getInt64(buffer.slot));
+  }
+  for (const Tensor &value : interface.slots)
+    boundValues.push_back(addTensor(value));
+  for (const CInterface::Extent &extent : interface.extents)
+    extents.push_back(addString("'" + extent.name + "'"));
+  for (size_t source : interface.sources)
+    sources.push_back(builder.getInt64(source));
+  return addConstant(ConstantStruct::getAnon(
+      {program, features, addBufferUses(interface),
+       builder.getInt64(interface.buffers.size()), addArray(initialValues),
+       addArray(slots), builder.getInt64(boundValues.size()),
+       addArray(boundValues), table, addWeights(interface), addArray(extents),
+       builder.getInt64(extents.size()), addArray(sources),
+       builder.getInt64(sources.size()),
+       builder.getInt64(interface.countOpenAxes())}));
+}
+
 Function *LibraryBuilder::beginFunction(Type *result,
                                         ArrayRef<Type *> parameters) {
   Function *function = Function::Create(
@@ -163,6 +193,15 @@ Function *LibraryBuilder::beginFunction(Type *result,
   function->setUWTableKind(UWTableKind::Default);
   builder.SetInsertPoint(BasicBlock::Create(module.getContext(), "", function));
   return function;
+}
+
+Value *LibraryBuilder::gatherArguments(size_t first, size_t count, Type *type) {
+  Function *function = builder.GetInsertBlock()->getParent();
+  Value *array = builder.CreateAlloca(ArrayType::get(type, count));
+  for (size_t i = 0; i < count; ++i)
+    builder.CreateStore(function->getArg(first + i),
+                        builder.CreateConstGEP1_64(type, array, i));
+  return array;
 }
 
 void LibraryBuilder::returnCall(StringRef callee, ArrayRef<Value *> arguments) {
@@ -179,37 +218,51 @@ void LibraryBuilder::addEntryPoints(const CInterface &interface,
                                            : GlobalValue::ExternalLinkage});
     return value;
   };
-  SmallVector<Constant *> initialValues, slots, boundValues;
-  for (const CInterface::Buffer &buffer : interface.buffers) {
-    initialValues.push_back(addTensor(buffer.initialValue));
-    slots.push_back(builder.getInt64(buffer.slot));
-  }
-  for (const Tensor &value : interface.slots)
-    boundValues.push_back(addTensor(value));
-  size_t count = interface.buffers.size();
   Constant *table = define("_buffers", addBufferTable(interface));
-  Constant *entry = addConstant(ConstantStruct::getAnon(
-      {program, features, addBufferUses(interface), builder.getInt64(count),
-       addArray(initialValues), addArray(slots),
-       builder.getInt64(boundValues.size()), addArray(boundValues), table,
-       addWeights(interface)}));
+  Constant *entry = addExport(interface, program, table);
 
   Type *pointer = builder.getPtrTy();
   Type *integer = builder.getInt32Ty();
-  Function *plain = define(
-      "", beginFunction(integer, SmallVector<Type *>(count + 1, pointer)));
-  Value *buffers = builder.CreateAlloca(ArrayType::get(pointer, count));
-  for (size_t i = 0; i < count; ++i)
-    builder.CreateStore(plain->getArg(i),
-                        builder.CreateConstGEP1_64(pointer, buffers, i));
-  returnCall("toposCallExport", {entry, buffers, plain->getArg(count)});
+  Type *size = builder.getInt64Ty();
+  size_t numExtents = interface.extents.size();
+  // Starts a function, and returns the arguments that follow the extents.
+  auto begin = [&](StringRef suffix, Type *result, ArrayRef<Type *> rest) {
+    SmallVector<Type *> parameters(numExtents, size);
+    append_range(parameters, rest);
+    Function *function = define(suffix, beginFunction(result, parameters));
+    return to_vector_of<Value *>(
+        make_pointer_range(drop_begin(function->args(), numExtents)));
+  };
+  auto returnWithExtents = [&](StringRef callee, ArrayRef<Value *> rest) {
+    SmallVector<Value *> arguments = {entry,
+                                      gatherArguments(0, numExtents, size)};
+    append_range(arguments, rest);
+    returnCall(callee, arguments);
+  };
+  auto returnRun = [&](Value *buffers, Value *context) {
+    if (interface.isStatic())
+      returnCall("toposCallExport", {entry, buffers, context});
+    else
+      returnWithExtents("toposCallWithExtents", {buffers, context});
+  };
 
-  Function *call = define("_call", beginFunction(integer, {pointer, pointer}));
-  returnCall("toposCallExport", {entry, call->getArg(0), call->getArg(1)});
+  size_t count = interface.buffers.size();
+  SmallVector<Value *> rest =
+      begin("", integer, SmallVector<Type *>(count + 1, pointer));
+  returnRun(gatherArguments(numExtents, count, pointer), rest.back());
 
-  Function *size =
-      define("_workspace_size", beginFunction(builder.getInt64Ty(), integer));
-  returnCall("topos_workspace_size", {program, size->getArg(0)});
+  rest = begin("_call", integer, {pointer, pointer});
+  returnRun(rest[0], rest[1]);
+
+  rest = begin("_workspace_size", size, integer);
+  if (interface.isStatic()) {
+    returnCall("topos_workspace_size", {program, rest[0]});
+  } else {
+    returnWithExtents("toposMeasureWorkspace", rest);
+    rest = begin(CInterface::kShapeSuffix, integer,
+                 {integer, pointer, pointer, pointer});
+    returnWithExtents("toposMeasureBuffer", rest);
+  }
 
   if (interface.hasInitialValues()) {
     Function *init = define("_init", beginFunction(integer, pointer));

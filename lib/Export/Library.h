@@ -53,10 +53,15 @@ private:
   /// Returns the address of the elements, or null for a null tensor.
   llvm::Constant *addTensor(const Tensor &tensor);
   llvm::Constant *addWeights(const CInterface &interface);
+  /// Returns the `ToposExport`.
+  llvm::Constant *addExport(const CInterface &interface,
+                            llvm::Constant *program, llvm::Constant *table);
   void addEntryPoints(const CInterface &interface, llvm::Constant *program);
   /// Starts a function, and leaves the builder at its body.
   llvm::Function *beginFunction(llvm::Type *result,
                                 llvm::ArrayRef<llvm::Type *> parameters);
+  /// Returns an array on the stack with `count` arguments of the function.
+  llvm::Value *gatherArguments(size_t first, size_t count, llvm::Type *type);
   void returnCall(llvm::StringRef callee,
                   llvm::ArrayRef<llvm::Value *> arguments);
 

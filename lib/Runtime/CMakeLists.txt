@@ -4,6 +4,7 @@ topos_add_library(Runtime NO_UPSTREAM
     Buffers.c
     Call.c
     Export.c
+    Extents.c
     Float16.c
     Json.c
     Load.c

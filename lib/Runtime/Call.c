@@ -232,6 +232,9 @@ void topos_rt_release(topos_call *call, void *storage) {
 }
 
 void *topos_rt_reserve(topos_call *call, int64_t bytes) {
+  // Nothing reads or writes an empty tensor, so any address will do.
+  if (bytes == 0)
+    return call;
   bool fits = bytes > 0 && (size_t)bytes <= call->spareBytes;
   void *storage = fits ? call->spare : topos_rt_allocate(call, bytes);
   if (storage && call->reserved)

@@ -33,8 +33,8 @@ bool toposHasCpuFeature(const ToposCpuFeature *feature) {
 
 #endif
 
-static bool checkCpu(const ToposCpuFeature *features,
-                     const topos_context *context) {
+bool toposCheckCpu(const ToposExport *entry, const topos_context *context) {
+  const ToposCpuFeature *features = entry->features;
   // Asking the CPU takes microseconds in a virtual machine, so ask once.
   static _Atomic(const ToposCpuFeature *) present;
   if (atomic_load_explicit(&present, memory_order_relaxed) == features)
@@ -52,19 +52,23 @@ static bool checkCpu(const ToposCpuFeature *features,
   return true;
 }
 
-int toposCallExport(const ToposExport *entry, void *const *buffers,
-                    const topos_context *context) {
-  if (!checkCpu(entry->features, context))
-    return TOPOS_ERROR_UNSUPPORTED_CPU;
-  if (!toposCheckBuffers(entry->buffers, entry->bufferCount, buffers, context))
-    return TOPOS_ERROR_INVALID_CALL;
-
+int toposInvokeExport(const ToposExport *entry, void *const *buffers,
+                      const topos_context *context) {
   void *slots[entry->slotCount + 1];
   for (int64_t i = 0; i < entry->slotCount; ++i)
     slots[i] = entry->boundValues[i];
   for (int64_t i = 0; buffers && i < entry->bufferCount; ++i)
     slots[entry->slots[i]] = buffers[i];
   return topos_invoke(entry->program, slots, context, NULL);
+}
+
+int toposCallExport(const ToposExport *entry, void *const *buffers,
+                    const topos_context *context) {
+  if (!toposCheckCpu(entry, context))
+    return TOPOS_ERROR_UNSUPPORTED_CPU;
+  if (!toposCheckBuffers(entry->buffers, entry->bufferCount, buffers, context))
+    return TOPOS_ERROR_INVALID_CALL;
+  return toposInvokeExport(entry, buffers, context);
 }
 
 static bool needsInitializing(const ToposExport *entry, int64_t buffer) {

@@ -91,11 +91,40 @@ typedef struct ToposExport {
   /// `NAME_buffers`, and the weights among them, up to one with a null name.
   const topos_buffer_info *table;
   const ToposWeight *weights;
+  /// The extents that the host passes, as a message names them.
+  const char *const *extentNames;
+  int64_t extentCount;
+  /// The -1s in the shapes of `table` are its `axisCount` open axes. The first
+  /// `sourceCount` are those of arguments, and each is one of the extents.
+  const int64_t *sources;
+  int64_t sourceCount;
+  int64_t axisCount;
 } ToposExport;
+
+/// Whether this CPU can run the code. If not, the reason is the context's
+/// message.
+bool toposCheckCpu(const ToposExport *entry, const topos_context *context);
+
+/// Invokes the program on the host's `buffers`, and on the bound values.
+int toposInvokeExport(const ToposExport *entry, void *const *buffers,
+                      const topos_context *context);
 
 /// Checks the CPU and the buffers, then invokes the program.
 int toposCallExport(const ToposExport *entry, void *const *buffers,
                     const topos_context *context);
+
+/// The same for a function with open axes, which measures its buffers first.
+int toposCallWithExtents(const ToposExport *entry, const int64_t *extents,
+                         void *const *buffers, const topos_context *context);
+
+/// SIZE_MAX if no call can have these extents.
+size_t toposMeasureWorkspace(const ToposExport *entry, const int64_t *extents,
+                             int threads);
+
+/// Gives the shape and the size of one buffer. Either pointer may be null.
+int toposMeasureBuffer(const ToposExport *entry, const int64_t *extents,
+                       int buffer, int64_t *shape, size_t *bytes,
+                       const topos_context *context);
 
 int toposInitializeExport(const ToposExport *entry, void *const *buffers);
 

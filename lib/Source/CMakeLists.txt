@@ -4,6 +4,7 @@ topos_add_library(Source
     Bytecode.cpp
     Entry.cpp
     Halves.cpp
+    NamedExtents.cpp
     Parameters.cpp
     Signature.cpp
     Source.cpp

@@ -4,6 +4,7 @@
 #include "Autodiff/Core/Rewrites.h"
 #include "Pipelines/Pipelines.h"
 #include "Source/BufferEntry.h"
+#include "Source/NamedExtents.h"
 #include "Support/Diagnostics.h"
 #include "Tensor/BuiltinTypes.h"
 #include "topos/Dialect/Dialect.h"
@@ -74,7 +75,9 @@ static Expected<SmallVector<Type>> fitArguments(func::FuncOp function,
   if (specs.size() != types.size())
     return wrongArgumentCount(function.getName(), types.size(), specs.size());
   for (auto [position, type, given] : llvm::enumerate(types, specs)) {
-    if (Error error = given.computeByteSize().takeError())
+    TensorSpec smallest = given;
+    llvm::replace(smallest.shape, TensorSpec::kDynamic, int64_t{1});
+    if (Error error = smallest.computeByteSize().takeError())
       return error;
     if (auto unranked = dyn_cast<UnrankedTensorType>(type))
       type = unranked.clone(given.shape);
@@ -150,5 +153,6 @@ topos::prepareEntry(func::FuncOp entry, ArrayRef<TensorSpec> argumentSpecs) {
       }))
     return error;
   func::FuncOp function = getCopy();
+  checkNamedExtents(function);
   return PreparedEntry{std::move(module), function};
 }

@@ -32,8 +32,9 @@ struct PreparedEntry {
 };
 
 /// Copies `entry` and what it uses, specializes it on `argumentSpecs` unless
-/// there are none, refines shapes and expands derivative requests. The copy has
-/// tensors for memrefs, as `passBuffersAsTensors` describes.
+/// there are none, refines shapes and expands derivative requests. The specs
+/// may leave extents dynamic. The copy has tensors for memrefs, as
+/// `passBuffersAsTensors` describes.
 llvm::Expected<PreparedEntry>
 prepareEntry(mlir::func::FuncOp entry,
              llvm::ArrayRef<TensorSpec> argumentSpecs = {});

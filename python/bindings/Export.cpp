@@ -180,13 +180,18 @@ static void markUntrained(Program &program,
     // All at once, since to set one copies the attributes of every argument.
     llvm::SmallVector<mlir::DictionaryAttr> marks;
     entry.getAllArgAttrs(marks);
+    auto mark = [&](unsigned position,
+                    llvm::ArrayRef<mlir::NamedAttribute> names) {
+      mlir::NamedAttrList own(names);
+      if (mlir::Attribute extents = marks[position].get(attr::kExtents))
+        own.set(attr::kExtents, extents);
+      marks[position] = own.getDictionary(builder.getContext());
+    };
     for (const auto &[position, name] : buffers)
-      marks[position] = builder.getDictionaryAttr(
-          {{attr::kFrozen, builder.getUnitAttr()},
-           {attr::kParameter, builder.getStringAttr(name)}});
+      mark(position, {{attr::kFrozen, builder.getUnitAttr()},
+                      {attr::kParameter, builder.getStringAttr(name)}});
     for (const auto &[position, name] : state)
-      marks[position] = builder.getDictionaryAttr(
-          {{attr::kState, builder.getStringAttr(name)}});
+      mark(position, {{attr::kState, builder.getStringAttr(name)}});
     entry.setAllArgAttrs(marks);
   });
 }

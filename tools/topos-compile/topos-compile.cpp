@@ -8,6 +8,9 @@
 #include "topos/Execution/Source.h"
 #include "topos/Tensor/IO.h"
 
+#include "llvm/ADT/StringExtras.h"
+
+#include <algorithm>
 #include <optional>
 
 using namespace llvm;
@@ -29,7 +32,8 @@ struct Flags : CodegenFlags {
   cl::list<std::string> inputs{
       "input", cl::value_desc("type"), cl::cat(category),
       cl::desc("Fixes the next generic argument of the entry named before it, "
-               "as in 8x784xf32")};
+               "as in 8x784xf32; each call gives the extent of a ?, as in "
+               "?x784xf32")};
   cl::opt<std::string> parameters{
       "parameters", cl::value_desc("path"), cl::cat(category),
       cl::desc("A safetensors file, an index of shards or their folder, with "
@@ -43,6 +47,20 @@ struct Flags : CodegenFlags {
 };
 } // namespace
 
+/// Like `parseTensorSpec`, for a type in which an extent may be "?".
+static Expected<TensorSpec> parseOpenSpec(StringRef text) {
+  SmallVector<StringRef> parts;
+  text.trim().split(parts, 'x');
+  SmallVector<StringRef> closed = parts;
+  std::replace(closed.begin(), closed.end() - 1, "?", "1");
+  Expected<TensorSpec> spec = parseTensorSpec(join(closed, "x"));
+  if (spec)
+    for (auto [extent, part] : zip(spec->shape, parts))
+      if (part == "?")
+        extent = TensorSpec::kDynamic;
+  return spec;
+}
+
 static Expected<std::vector<ExportEntry>> getEntries(const Flags &flags) {
   std::vector<ExportEntry> entries;
   for (const std::string &name : flags.entries)
@@ -55,7 +73,7 @@ static Expected<std::vector<ExportEntry>> getEntries(const Flags &flags) {
     while (owner + 1 < entries.size() && flags.entries.getPosition(owner + 1) <
                                              flags.inputs.getPosition(index))
       ++owner;
-    Expected<TensorSpec> spec = parseTensorSpec(input);
+    Expected<TensorSpec> spec = parseOpenSpec(input);
     if (!spec)
       return createStringError("in --input=" + input + ": " +
                                toString(spec.takeError()));

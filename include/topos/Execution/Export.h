@@ -19,7 +19,9 @@ struct ExportEntry {
   /// Empty is `main`, or the only public function.
   std::string function;
   /// The types that fix a generic function: one per argument, or one per
-  /// generic argument. Those that `getParameter` gives are not counted.
+  /// generic argument. Those that `getParameter` gives are not counted. An
+  /// extent that stays dynamic is passed by each call. A function whose ranks
+  /// are known needs none.
   std::vector<TensorSpec> inputSpecs;
 };
 

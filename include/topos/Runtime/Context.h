@@ -17,7 +17,8 @@ enum {
   TOPOS_ERROR_CHECK = 1,
   TOPOS_ERROR_OUT_OF_MEMORY = 2,
   /* A buffer is null or misaligned, one that is written overlaps another or the
-     workspace, or the context is wrong. Nothing ran. */
+     workspace, an extent is out of range, or the context is wrong. Nothing
+     ran. */
   TOPOS_ERROR_INVALID_CALL = 3,
   /* The code needs instructions that this CPU lacks. Nothing ran. */
   TOPOS_ERROR_UNSUPPORTED_CPU = 4,
@@ -57,6 +58,7 @@ typedef struct topos_buffer_info {
   const char *name;
   /* The element type, such as "f32", "bf16", "i32" or "ui8". */
   const char *type;
+  /* An extent that each call sets is -1 here, and `bytes` is then 0. */
   const int64_t *shape;
   size_t bytes;
   int rank;

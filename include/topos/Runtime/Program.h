@@ -56,6 +56,16 @@ typedef struct topos_program {
   /// Zero unless the program was compiled for profiling.
   int64_t kernel_count;
   const topos_kernel_info *kernels;
+  /// Null, unless the program is that of an exported function with dynamic
+  /// extents. The caller then passes each result as a plain pointer, to as much
+  /// room as this program says.
+  ///
+  /// Its arguments are the dynamic extents of the function's arguments. Its one
+  /// result is an array of indices: the bytes for `topos_rt_reserve`, or -1 if
+  /// a size overflows, then the dynamic extents of the results that are not
+  /// written in place. It needs no workspace, and fails if a check of the
+  /// extents does.
+  const struct topos_program *measure;
 } topos_program;
 
 /// One task of a kernel. `scratch` belongs to the thread that runs it.

@@ -4,6 +4,7 @@
 
 #include "Codegen/Buffers/Carries.h"
 #include "Codegen/Buffers/Destinations.h"
+#include "Codegen/Buffers/DynamicResults.h"
 #include "Codegen/Buffers/InPlace.h"
 #include "Codegen/Buffers/NativeCalls.h"
 #include "Codegen/CostModel.h"
@@ -210,6 +211,7 @@ public:
       return failure();
     carries.pin();
     deliverResults();
+    traceExtents(function);
     return success();
   }
 
@@ -331,6 +333,13 @@ private:
   void deliverResults() {
     Block &body = function.front();
     Operation *terminator = body.getTerminator();
+    SmallVector<OpOperand *> dynamic;
+    for (auto [operand, target] :
+         llvm::zip_equal(terminator->getOpOperands(), targets))
+      if (!target)
+        dynamic.push_back(&operand);
+    ownResults(dynamic);
+
     builder.setInsertionPoint(terminator);
     SmallVector<DictionaryAttr> argumentAttrs;
     function.getAllArgAttrs(argumentAttrs);
@@ -340,11 +349,7 @@ private:
     for (auto [index, value, target] :
          llvm::enumerate(terminator->getOperands(), targets)) {
       if (!target) {
-        // The caller takes each buffer for its own.
-        bool isOwn = value.getDefiningOp<memref::AllocOp>() &&
-                     !llvm::is_contained(returned, value);
-        returned.push_back(
-            isOwn ? value : cloneBuffer(builder, builder.getLoc(), value));
+        returned.push_back(value);
         returnedIndices.push_back(index);
         continue;
       }

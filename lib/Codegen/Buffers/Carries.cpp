@@ -3,8 +3,8 @@
 #include "Codegen/Buffers/Carries.h"
 
 #include "Codegen/Buffers/Destinations.h"
+#include "Codegen/Buffers/SteadyShapes.h"
 #include "Codegen/IR/KernelOps.h"
-#include "Codegen/IR/Shapes.h"
 #include "Support/ParallelLoops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -39,14 +39,7 @@ static void separateInits(LoopLikeOpInterface loop) {
   }
 }
 
-/// Whether one buffer would fit `carry` on every trip.
-static bool hasOneShape(Value carry) {
-  auto loop = dyn_cast<scf::ForOp>(carry.getParentBlock()->getParentOp());
-  return hasStaticShape(carry) ||
-         (loop && keepsShape(loop, cast<BlockArgument>(carry)));
-}
-
-/// Computes each such tensor of `next` in the carry at its position.
+/// Computes each tensor of `next` in the carry at its position, if it fits.
 static void computeInCarries(ValueRange next, ValueRange carries) {
   for (auto [value, carry] : llvm::zip(next, carries))
     if (isa<RankedTensorType>(carry.getType()) && hasOneShape(carry))
@@ -263,8 +256,8 @@ static void sortTensors(scf::WhileOp loop, const OneShotAnalysisState &analysis,
   }
 }
 
-/// A buffer stays where it is if it only goes round. With `mayCopy`, one of a
-/// static size is copied to one place.
+/// A buffer stays where it is if it only goes round. With `mayCopy`, one that
+/// keeps its shape is copied to one place.
 static void pinCarries(scf::WhileOp loop, bool mayCopy) {
   OpBuilder builder(loop);
   SmallVector<unsigned> taken, passed;
@@ -276,8 +269,8 @@ static void pinCarries(scf::WhileOp loop, bool mayCopy) {
                                 : nullptr;
     };
     auto isPlain = [](TypedValue<MemRefType> buffer) {
-      return !buffer || (buffer.getType().hasStaticShape() &&
-                         buffer.getType().getLayout().isIdentity());
+      return !buffer ||
+             (hasOneShape(buffer) && buffer.getType().getLayout().isIdentity());
     };
     TypedValue<MemRefType> first = getBuffer(loop.getBeforeArguments()),
                            second = getBuffer(loop.getAfterArguments());

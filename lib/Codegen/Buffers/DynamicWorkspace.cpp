@@ -5,6 +5,7 @@
 #include "Codegen/Checks/Ranges.h"
 #include "Codegen/IR/KernelOps.h"
 #include "Codegen/IR/Slice.h"
+#include "Support/Extents.h"
 
 #include "mlir/Analysis/TopologicalSortUtils.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -38,14 +39,37 @@ static bool isKnownOnEntry(Value symbol, SetVector<Operation *> &slice) {
   return isKnown;
 }
 
+/// Whether `index` is not negative, unless it is so large that it overflows.
+static bool isCount(Value index, int depth = 6) {
+  if (Ranges().get(index).min >= 0)
+    return true;
+  Operation *op = index.getDefiningOp();
+  return depth != 0 &&
+         isa_and_present<arith::AddIOp, arith::MulIOp, arith::DivUIOp>(op) &&
+         isCount(op->getOperand(0), depth - 1) &&
+         isCount(op->getOperand(1), depth - 1);
+}
+
 /// Whether `symbol` is a valid extent on entry too. The condition of a branch
 /// may be what bounds it, and a loop checks it only if it has a trip.
 static bool isValidOnEntry(Value symbol, memref::AllocOp alloc) {
   Operation *parent = alloc->getParentOp();
-  if (isa<scf::ForOp>(parent) && Ranges().get(symbol).min >= 0)
-    while (isa<scf::ForOp>(parent))
+  if (!isa<func::FuncOp>(parent) && isCount(symbol))
+    while (isa<scf::ForOp, scf::WhileOp>(parent))
       parent = parent->getParentOp();
   return isa<func::FuncOp>(parent);
+}
+
+/// Whether `symbols` are different axes of one argument. No condition is needed
+/// to bound what grows only as fast as that.
+static bool growsLikeArgument(ArrayRef<Value> symbols) {
+  auto argument =
+      dyn_cast_if_present<BlockArgument>(Extent::of(symbols.front()).shaped);
+  llvm::SmallDenseSet<int64_t> axes;
+  return argument && llvm::all_of(symbols, [&](Value symbol) {
+           Extent extent = Extent::of(symbol);
+           return extent.shaped == argument && axes.insert(extent.axis).second;
+         });
 }
 
 bool DynamicWorkspace::add(memref::AllocOp alloc, int64_t first, int64_t last) {
@@ -64,8 +88,10 @@ bool DynamicWorkspace::add(memref::AllocOp alloc, int64_t first, int64_t last) {
 
   if (factor > kMaxFactor ||
       !llvm::all_of(unit.getSymbolicTerms(), [&](const Size::Term &term) {
+        bool isBounded = growsLikeArgument(term.symbols);
         return llvm::all_of(term.symbols, [&](Value symbol) {
-          return isValidOnEntry(symbol, alloc) && isKnownOnEntry(symbol, slice);
+          return (isBounded || isValidOnEntry(symbol, alloc)) &&
+                 isKnownOnEntry(symbol, slice);
         });
       }))
     return false;

@@ -4,7 +4,9 @@
 
 #include "Codegen/CostModel.h"
 #include "Codegen/IR/Slice.h"
+#include "Codegen/ToLLVM/Measure.h"
 #include "Codegen/ToLLVM/RuntimeBuilder.h"
+#include "Support/Extents.h"
 
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -130,10 +132,13 @@ namespace {
 /// Turns one public function into the entry of a `topos_program`.
 class EntryBinder {
 public:
-  EntryBinder(RuntimeBuilder &builder, func::FuncOp function, bool profile)
-      : builder(builder), function(function), profile(profile) {}
+  /// `measure` is that of the program, or null.
+  EntryBinder(RuntimeBuilder &builder, func::FuncOp function, bool profile,
+              LLVM::GlobalOp measure = {})
+      : builder(builder), function(function), profile(profile),
+        measure(measure) {}
 
-  void run(bool usesMatrices) {
+  LLVM::GlobalOp run(bool usesMatrices) {
     std::string name = function.getSymName().str();
     SmallVector<Operation *> ops;
     function.walk([&](Operation *op) {
@@ -144,6 +149,8 @@ public:
     });
 
     unpackBuffers();
+    if (measure)
+      findResultSlots();
     closure = Closure(builder, function);
     if (llvm::any_of(ops, isSpend)) {
       fuel =
@@ -172,8 +179,8 @@ public:
     builder.getSymbols().remove(function);
     function.setSymName(name + ".entry");
     builder.getSymbols().insert(function);
-    builder.defineProgram(name + ".program", function, workspaceBytes,
-                          scratchBytes, kernels);
+    return builder.defineProgram(name + ".program", function, workspaceBytes,
+                                 scratchBytes, kernels, measure);
   }
 
 private:
@@ -216,6 +223,16 @@ private:
     };
     changeArguments(builder, function,
                     SmallVector<Type>(4, builder.getPointerType()), unpack);
+  }
+
+  /// The caller has measured the results, so none needs to be returned.
+  void findResultSlots() {
+    auto indices = function->getAttrOfType<DenseI64ArrayAttr>(kReturnedAttr);
+    for (auto exit : function.getOps<func::ReturnOp>()) {
+      for (auto [position, buffer] : llvm::enumerate(exit.getOperands()))
+        resultSlots[buffer] = numArguments + indices[position];
+      exit.getOperandsMutable().clear();
+    }
   }
 
   /// Continues if `condition` holds, and else runs `report` and returns.
@@ -317,7 +334,7 @@ private:
       auto comparison = check.getArg().getDefiningOp<arith::CmpIOp>();
       Value shown = comparison ? comparison.getLhs() : builder.getInteger(0);
       StringRef message = check.getMsg();
-      bool showsBoth = comparison && message.consume_back(kRightSide);
+      bool showsBoth = comparison && message.consume_back(topos::kRightSide);
       SmallVector<Value> arguments = {getCall(), builder.getString(message),
                                       toInteger(shown)};
       if (showsBoth)
@@ -327,6 +344,11 @@ private:
   }
 
   void lower(memref::AllocOp alloc) {
+    if (auto slot = resultSlots.find(alloc); slot != resultSlots.end())
+      return alloc.replaceAllUsesWith(builder.createBuffer(
+          alloc.getType(), loadPointer(getBuffers(), slot->second),
+          alloc.getDynamicSizes()));
+
     // A size that overflows becomes -1, which the runtime refuses.
     Value bytes =
         builder.getInteger(getStorageBytes(alloc.getType().getElementType()));
@@ -395,6 +417,9 @@ private:
   RuntimeBuilder &builder;
   func::FuncOp function;
   bool profile;
+  LLVM::GlobalOp measure;
+  /// The allocations that the caller's buffers stand in for, with their slots.
+  DenseMap<Value, int64_t> resultSlots;
   /// The slots in which every kernel gets its operands.
   Closure closure;
   /// Holds the cycles that are left until the next poll.
@@ -452,8 +477,23 @@ struct BindRuntimePass : topos::impl::BindRuntimePassBase<BindRuntimePass> {
       bindKernel(builder, kernel);
     }
     bool usesMatrices = llvm::any_of(kernels, holds<amx::TileMulFOp>);
-    for (func::FuncOp entry : entries)
-      EntryBinder(builder, entry, profile).run(usesMatrices);
+    for (func::FuncOp entry : entries) {
+      if (!entry->removeAttr(kMeasuredAttr)) {
+        EntryBinder(builder, entry, profile).run(usesMatrices);
+        continue;
+      }
+      FailureOr<Measure> measure = Measure::build(entry);
+      if (failed(measure))
+        return signalPassFailure();
+      builder.getSymbols().insert(measure->function);
+      callers.push_back(measure->function);
+      LLVM::GlobalOp program =
+          EntryBinder(builder, measure->function, /*profile=*/false)
+              .run(/*usesMatrices=*/false);
+      EntryBinder(builder, entry, profile, program)
+          .run(usesMatrices)
+          ->setAttr(kFormulasAttr, measure->formulas);
+    }
     // Most descriptors of buffers are unused by now.
     IRRewriter rewriter(&getContext());
     for (func::FuncOp caller : callers)

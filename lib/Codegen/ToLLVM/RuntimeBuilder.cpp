@@ -186,9 +186,11 @@ LLVM::GlobalOp RuntimeBuilder::defineConstant(StringRef name,
   return global;
 }
 
-void RuntimeBuilder::defineProgram(StringRef name, Operation *entry,
-                                   int64_t workspaceBytes, int64_t scratchBytes,
-                                   ArrayRef<KernelInfo> kernels) {
+LLVM::GlobalOp RuntimeBuilder::defineProgram(StringRef name, Operation *entry,
+                                             int64_t workspaceBytes,
+                                             int64_t scratchBytes,
+                                             ArrayRef<KernelInfo> kernels,
+                                             LLVM::GlobalOp measure) {
   // An array of equal structs lies in memory like one struct of all their
   // fields.
   LLVM::GlobalOp table;
@@ -202,12 +204,15 @@ void RuntimeBuilder::defineProgram(StringRef name, Operation *entry,
                            getInteger(kernel.flops)});
           return createStruct(fields);
         });
-  defineConstant(name, LLVM::Linkage::External, [&] {
+  auto pointTo = [&](LLVM::GlobalOp global) -> Value {
+    if (global)
+      return LLVM::AddressOfOp::create(*this, global);
+    return LLVM::ZeroOp::create(*this, getPointerType());
+  };
+  return defineConstant(name, LLVM::Linkage::External, [&] {
     return createStruct({getAddress(entry), getInteger(workspaceBytes),
                          getInteger(scratchBytes),
                          getInteger(static_cast<int64_t>(kernels.size())),
-                         table
-                             ? Value(LLVM::AddressOfOp::create(*this, table))
-                             : LLVM::ZeroOp::create(*this, getPointerType())});
+                         pointTo(table), pointTo(measure)});
   });
 }

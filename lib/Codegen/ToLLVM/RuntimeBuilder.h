@@ -54,10 +54,13 @@ public:
   /// The address of the function `name`, once that is in the LLVM dialect.
   mlir::Value getAddress(mlir::Operation *function);
 
-  /// Defines the `topos_program` called `name`.
-  void defineProgram(llvm::StringRef name, mlir::Operation *entry,
-                     int64_t workspaceBytes, int64_t scratchBytes,
-                     llvm::ArrayRef<KernelInfo> kernels);
+  /// Defines the `topos_program` called `name`. `measure` may be null.
+  mlir::LLVM::GlobalOp defineProgram(llvm::StringRef name,
+                                     mlir::Operation *entry,
+                                     int64_t workspaceBytes,
+                                     int64_t scratchBytes,
+                                     llvm::ArrayRef<KernelInfo> kernels,
+                                     mlir::LLVM::GlobalOp measure);
 
   mlir::SymbolTable &getSymbols() { return symbols; }
 

@@ -185,7 +185,7 @@ def named(*names):
 WRONG_EXPORTS = {
     "must end in .o, .a or .so": (MODEL, [*CUBE, "-o", "m.dll"]),
     "cannot write 'missing/m.h'": (MODEL, [*CUBE, "--header=missing/m.h"]),
-    "1 of them generic, but got 0 input": (MODEL, ["--entry=cube"]),
+    "1 of them generic, but got 2 input": (MODEL, [*CUBE, "--input=2x2xf32"]),
     "in --input=2,2xf32: .* not a type": (MODEL, ["--entry=cube", "--input=2,2xf32"]),
     r"must be \?x\?xf32, but got 2xf32": (MODEL, ["--entry=cube", "--input=2xf32"]),
     "'topos.matmul' op": (MODEL, ["--entry=cube", "--input=2x3xf32"]),

@@ -47,6 +47,21 @@ func.func private @f(tensor<f32> {topos.parameter})
 
 // -----
 
+// expected-error @+1 {{topos.extents of argument 0 must be a list with a string for each axis of 'tensor<?x3xf32>'}}
+func.func private @f(tensor<?x3xf32> {topos.extents = ["b"]})
+
+// -----
+
+// expected-error @+1 {{topos.extents of argument 1 must be a list with a string for each axis}}
+func.func private @f(tensor<*xf32> {topos.extents = ["b", ""]}, tensor<?xf32> {topos.extents = [1]})
+
+// -----
+
+// expected-error @+1 {{"topos.extents" belongs on a function argument}}
+func.func private @f() -> (tensor<?xf32> {topos.extents = ["b"]})
+
+// -----
+
 // expected-error @+1 {{"topos.frozen" belongs on a parameter}}
 func.func private @f(tensor<f32> {topos.frozen})
 

@@ -36,7 +36,11 @@ const topos_program kProgram = {
     [](void **buffers, void *workspace, void *, topos_call *call) {
       (*static_cast<Body *>(buffers[0]))(call, workspace);
     },
-    kWorkspaceBytes, kScratchBytes, 0, nullptr};
+    kWorkspaceBytes,
+    kScratchBytes,
+    0,
+    nullptr,
+    nullptr};
 
 int invoke(const topos_context &context, Body body,
            const topos_observer *observer = nullptr) {
