@@ -23,9 +23,9 @@ inline llvm::Error checkIndices(mlir::ValueRange values, size_t count) {
   if (values.size() == count &&
       llvm::all_of(values.getTypes(), llvm::IsaPred<mlir::IndexType>))
     return llvm::Error::success();
-  return llvm::createStringError(
-      llvm::formatv("expected {0} values of type index, not ({1})", count,
-                    llvm::interleaved(values.getTypes())));
+  return llvm::createStringError(llvm::formatv(
+      "the number of indices must be {0}, but the values are ({1})", count,
+      llvm::interleaved(values.getTypes())));
 }
 
 /// Fails unless `values`, which are the `role` of `callee`, have `types`.

@@ -1,6 +1,7 @@
 """Functions of each element. Their operands broadcast as NumPy's do."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -150,16 +151,20 @@ def remainder(a: ArrayLike, b: ArrayLike) -> Array:
     return _division("remainder", a, b)
 
 
-def _is_of_extents(a: ArrayLike, b: ArrayLike) -> bool:
-    """Whether the larger and the smaller may stand in a shape."""
-    return is_dynamic(a, b) and is_size(a) and is_size(b)
+def _are_sizes(a: ArrayLike, b: ArrayLike) -> bool:
+    """Whether the larger and the smaller should be fit for a shape, be its axes dynamic or not."""
+    return type(a) is type(b) is int or (is_dynamic(a, b) and is_size(a) and is_size(b))
+
+
+def _as_result(size: Any) -> Any:
+    return size if is_dynamic(size) else np.int64(size)
 
 
 @operation
 def maximum(a: ArrayLike, b: ArrayLike) -> Array:
     """The larger, or NaN if either is. At a tie, the gradient goes to `a`."""
-    if _is_of_extents(a, b):
-        return larger(to_size(a), to_size(b))  # type: ignore[no-any-return]
+    if _are_sizes(a, b):
+        return _as_result(larger(to_size(a), to_size(b)))  # type: ignore[no-any-return]
     a, b = align("maximum", a, b)
     return record("maximum", a, b) if is_float(a.dtype) else where(a >= b, a, b)
 
@@ -167,8 +172,8 @@ def maximum(a: ArrayLike, b: ArrayLike) -> Array:
 @operation
 def minimum(a: ArrayLike, b: ArrayLike) -> Array:
     """The smaller, or NaN if either is. At a tie, the gradient goes to `a`."""
-    if _is_of_extents(a, b):
-        return smaller(to_size(a), to_size(b))  # type: ignore[no-any-return]
+    if _are_sizes(a, b):
+        return _as_result(smaller(to_size(a), to_size(b)))  # type: ignore[no-any-return]
     a, b = align("minimum", a, b)
     return -record("maximum", -a, -b) if is_float(a.dtype) else where(a <= b, a, b)
 

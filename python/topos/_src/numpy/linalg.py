@@ -64,6 +64,8 @@ def _compute(name: str, a: Tracer, steps: Callable[[Tracer], Any], **options: An
     """Runs `steps` in at least 32 bits. With no entries, the shape decides NumPy's answer."""
     if not is_empty(a.shape):
         results = trees.leaves(steps(widen(a)))
+    elif is_dynamic(*a.shape):
+        raise ValueError(f"{name} cannot take {a.shape}; make its empty axes dynamic too")
     else:
         found = getattr(np.linalg, name)(np.zeros(a.shape), **options)
         results = [lift_fixed(np.asarray(x)) for x in trees.leaves(found)]

@@ -91,7 +91,7 @@ class DynamicAxes:
     def _pair_up(
         self, leaves: list[Any], names: list[str], axes: dict[int, Names]
     ) -> list[tuple[int, int, str]]:
-        """Each extent whose name an earlier one has, that one, and the error if they differ."""
+        """For each named axis: the first extent of that name, its own, and the error to raise."""
         first: dict[str, _Use] = {}
         pairs = []
         for leaf, own in axes.items():
@@ -152,6 +152,10 @@ class ShapeHistory:
     def __init__(self) -> None:
         self._calls: Cache[Hashable, list[_Call]] | None = Cache(_MOST_FORMS)
 
+    def clear(self) -> None:
+        if self._calls is not None:
+            self._calls.clear()
+
     def add(
         self, form: Hashable, leaves: list[Any], axes: dict[int, Names], names: list[str]
     ) -> str | None:
@@ -185,13 +189,13 @@ def _suggest(histories: Sequence[Sequence[tuple[int | str, ...]]], names: list[s
     spare = (name for name in (f"n{i or ''}" for i in itertools.count()) if name not in taken)
     chosen: defaultdict[Hashable, str] = defaultdict(lambda: next(spare))
 
+    def spell_axis(extents: tuple[int | str, ...]) -> str:
+        if len(set(extents)) > 1:
+            return f'"{chosen[extents]}"'
+        return f'"{extents[0]}"' if isinstance(extents[0], str) else "None"
+
     def spell(history: Sequence[tuple[int | str, ...]]) -> str:
-        axes = [
-            f'"{chosen[own] if len(set(own)) > 1 else own[0]}"'
-            if len(set(own)) > 1 or isinstance(own[0], str)
-            else "None"
-            for own in zip(*history, strict=True)
-        ]
+        axes = list(map(spell_axis, zip(*history, strict=True)))
         while axes and axes[-1] == "None":
             axes.pop()
         return f"({', '.join(axes)}{',' * (len(axes) == 1)})"

@@ -192,6 +192,7 @@ class Jitted(Generic[P, R]):
     def clear_cache(self) -> None:
         """Drops the compiled code."""
         self._cache.clear()
+        self._history.clear()
 
     def _is_exact(self) -> bool:
         return self._engine is None or self._engine.exact

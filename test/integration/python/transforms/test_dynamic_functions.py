@@ -96,6 +96,11 @@ ANY_SIZE = {
         nn.dropout(x, 0.5, KEY),
     ),
     "shifted": lambda x: (x[:, 1:] * x[:, :-1], topos.diff(x, 2, 1), x - x[:, :1] * x[-1:]),
+    "limited": lambda x: (
+        x[:, : topos.minimum(x.shape[1], 3)],
+        topos.zeros(topos.maximum(x.shape[0], x.shape[1])),
+        x[:, : x.shape[1] // 2 * 2].reshape(x.shape[0], x.shape[1] // 2, 8),
+    ),
     "steps": lambda x: (x[:, ::2], x[::-1, 1::3], x[:, -2:0:-2]),
     "table": lambda x: x + topos.asarray(TABLE)[: x.shape[1]],
     "sums": lambda x: (x.sum(), x.sum(1), x.sum((0, 2)), labels(x).sum(0), (x > 0).any(1)),
@@ -215,6 +220,7 @@ NOT_EMPTY = {
         nn.cross_entropy(x.mT, labels(x.mT, x.shape[1]), label_smoothing=0.2),
         nn.mse(x, 1.0),
     ),
+    "adaptable": lambda x: topos.concatenate([topos.where(x > 0, 0.1, 0.2)] * 2, 1) * W[0],
     "flatten": lambda x: x.reshape(x.shape[0], -1),
     "factors": lambda x: (
         linalg.eigh(squares(x) + topos.diag(topos.arange(x.shape[1]))),
