@@ -10,8 +10,10 @@ topos_add_library(Codegen
     Buffers/AssignBuffers.cpp
     Buffers/Carries.cpp
     Buffers/Destinations.cpp
-    Buffers/DynamicResults.cpp
-    Buffers/DynamicWorkspace.cpp
+    Buffers/Dynamic/DynamicResults.cpp
+    Buffers/Dynamic/DynamicWorkspace.cpp
+    Buffers/Dynamic/Factors.cpp
+    Buffers/Dynamic/SteadyShapes.cpp
     Buffers/InPlace.cpp
     Buffers/LaunchBufferization.cpp
     Buffers/NativeCalls.cpp
@@ -19,7 +21,6 @@ topos_add_library(Codegen
     Buffers/Rebase.cpp
     Buffers/ReleaseBuffers.cpp
     Buffers/SharedLoop.cpp
-    Buffers/SteadyShapes.cpp
     Checks/Arithmetic.cpp
     Checks/CheckBuilder.cpp
     Checks/Hoisting.cpp

@@ -4,7 +4,8 @@
 
 #include "Codegen/Buffers/Carries.h"
 #include "Codegen/Buffers/Destinations.h"
-#include "Codegen/Buffers/DynamicResults.h"
+#include "Codegen/Buffers/Dynamic/DynamicResults.h"
+#include "Codegen/Buffers/Dynamic/Factors.h"
 #include "Codegen/Buffers/InPlace.h"
 #include "Codegen/Buffers/NativeCalls.h"
 #include "Codegen/CostModel.h"

@@ -3,7 +3,7 @@
 #include "Codegen/Buffers/Carries.h"
 
 #include "Codegen/Buffers/Destinations.h"
-#include "Codegen/Buffers/SteadyShapes.h"
+#include "Codegen/Buffers/Dynamic/SteadyShapes.h"
 #include "Codegen/IR/KernelOps.h"
 #include "Support/ParallelLoops.h"
 

@@ -3,7 +3,7 @@
 #include "Codegen/PassDetail.h"
 
 #include "Codegen/Buffers/Arena.h"
-#include "Codegen/Buffers/DynamicWorkspace.h"
+#include "Codegen/Buffers/Dynamic/DynamicWorkspace.h"
 #include "Codegen/Buffers/SharedLoop.h"
 #include "Codegen/IR/KernelOps.h"
 

@@ -7,6 +7,7 @@
 
 #include "Codegen/ToLLVM/Measure.h"
 
+#include "Codegen/Buffers/Dynamic/Factors.h"
 #include "Codegen/IR/KernelOps.h"
 #include "Codegen/IR/Slice.h"
 
@@ -76,31 +77,24 @@ static bool isArithmeticOrCheck(Operation &op) {
           llvm::all_of(op.getResultTypes(), isNumber));
 }
 
-/// Returns whether a product that goes into `sizes` wraps around. The tensor
-/// whose size would show that may have been fused away.
-static Value findOverflow(ImplicitLocOpBuilder &b, ArrayRef<Value> sizes) {
+/// Builds the test that no product that goes into `sizes` wraps around. The
+/// tensor whose size would show that may have been fused away.
+static Value areExact(ImplicitLocOpBuilder &b, ArrayRef<Value> sizes) {
   SmallVector<Operation *> roots;
   for (Value size : sizes)
     if (Operation *op = size.getDefiningOp())
       roots.push_back(op);
-  Value overflows = arith::ConstantOp::create(b, b.getBoolAttr(false));
+  Value fits = arith::ConstantOp::create(b, b.getBoolAttr(true));
   for (Operation *op : getSlice(
            roots, [](OpOperand &use) { return use.get().getDefiningOp(); })) {
     auto product = dyn_cast<arith::MulIOp>(op);
     if (!product || !product.getType().isIndex())
       continue;
     product.setOverflowFlags(arith::IntegerOverflowFlags::none);
-    auto widen = [&](Value index) -> Value {
-      return arith::IndexCastOp::create(b, b.getIntegerType(128), index);
-    };
-    Value exact = arith::MulIOp::create(b, widen(product.getLhs()),
-                                        widen(product.getRhs()));
-    overflows =
-        arith::OrIOp::create(b, overflows,
-                             arith::CmpIOp::create(b, arith::CmpIPredicate::ne,
-                                                   exact, widen(product)));
+    fits = arith::AndIOp::create(
+        b, fits, isExactProduct(b, product.getLhs(), product.getRhs()));
   }
-  return overflows;
+  return fits;
 }
 
 FailureOr<Measure> Measure::build(func::FuncOp entry) {
@@ -151,9 +145,9 @@ FailureOr<Measure> Measure::build(func::FuncOp entry) {
       sizes.push_back(known.lookup(extent));
   }
 
-  Value overflows = findOverflow(b, sizes);
+  Value fits = areExact(b, sizes);
   sizes.front() = arith::SelectOp::create(
-      b, overflows, arith::ConstantIndexOp::create(b, -1), sizes.front());
+      b, fits, sizes.front(), arith::ConstantIndexOp::create(b, -1));
   Value out = body->addArgument(
       MemRefType::get(static_cast<int64_t>(sizes.size()), b.getIndexType()),
       b.getLoc());

@@ -132,6 +132,24 @@ def test_a_loop_works_in_the_buffer_of_its_reshaped_result():
         assert multiples.workspace_size(shape, 1) == multiples.allocations == 0
 
 
+def test_the_jit_refuses_a_reshaped_result_whose_extent_overflows():
+    module = """func.func @main(%m: index, %n: index) -> tensor<?xf32> {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %one = arith.constant 1.0 : f32
+      %ones = tensor.splat %one[%m, %n] : tensor<?x?xf32>
+      %sum = scf.for %i = %c0 to %m step %c1 iter_args(%y = %ones) -> tensor<?x?xf32> {
+        %next = arith.addf %y, %y : tensor<?x?xf32>
+        scf.yield %next : tensor<?x?xf32>
+      }
+      %row = tensor.collapse_shape %sum [[0, 1]] : tensor<?x?xf32> into tensor<?xf32>
+      return %row : tensor<?xf32>
+    }"""
+    assert tool("topos-run", "-", *["--input=index=2"] * 2, stdin=module) == "4xf32=4,4,4,4\n"
+    with pytest.raises(ToolError, match="overflows"):
+        tool("topos-run", "-", *[f"--input=index={2**32}"] * 2, stdin=module)
+
+
 def test_loops_keep_a_shape_that_a_check_gives_another_name():
     powers = load("powers")
     x, y = np.float32([1, 2, 3]), np.float32([5, 7, 11])

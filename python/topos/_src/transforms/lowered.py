@@ -174,6 +174,9 @@ def export(
     reads them from a file that `save` wrote. Without `embed_weights`, they are left out, and so is
     `NAME_init`. Arrays that a function closes over are always embedded. Equal arrays are stored
     once. `target` is the triple of another machine, such as "aarch64-linux-gnu".
+
+    A function of `jit(f, dynamic=...)` serves all sizes. In C it takes the named extents first, and
+    `NAME_shape` gives the shapes of its results.
     """
     if not isinstance(functions, Mapping):
         raise TypeError(

@@ -1,7 +1,7 @@
 //===- DynamicResults.h - Results of run-time sizes -------------*- C++ -*-===//
 
-#ifndef TOPOS_LIB_CODEGEN_BUFFERS_DYNAMICRESULTS_H
-#define TOPOS_LIB_CODEGEN_BUFFERS_DYNAMICRESULTS_H
+#ifndef TOPOS_LIB_CODEGEN_BUFFERS_DYNAMIC_DYNAMICRESULTS_H
+#define TOPOS_LIB_CODEGEN_BUFFERS_DYNAMIC_DYNAMICRESULTS_H
 
 #include "mlir/IR/Operation.h"
 
@@ -12,10 +12,6 @@ namespace topos::kernel {
 /// place, and any other is copied.
 void ownResults(llvm::ArrayRef<mlir::OpOperand *> results);
 
-/// Replaces each `memref.dim` under `root` of a reshape or a branch by
-/// the extents that went into it. Those may be known before anything runs.
-void traceExtents(mlir::Operation *root);
-
 } // namespace topos::kernel
 
-#endif // TOPOS_LIB_CODEGEN_BUFFERS_DYNAMICRESULTS_H
+#endif // TOPOS_LIB_CODEGEN_BUFFERS_DYNAMIC_DYNAMICRESULTS_H

@@ -1,7 +1,7 @@
 //===- DynamicWorkspace.h - Temporaries of run-time sizes -------*- C++ -*-===//
 
-#ifndef TOPOS_LIB_CODEGEN_BUFFERS_DYNAMICWORKSPACE_H
-#define TOPOS_LIB_CODEGEN_BUFFERS_DYNAMICWORKSPACE_H
+#ifndef TOPOS_LIB_CODEGEN_BUFFERS_DYNAMIC_DYNAMICWORKSPACE_H
+#define TOPOS_LIB_CODEGEN_BUFFERS_DYNAMIC_DYNAMICWORKSPACE_H
 
 #include "Codegen/Buffers/Arena.h"
 #include "Codegen/Sizes/Size.h"
@@ -45,4 +45,4 @@ private:
 
 } // namespace topos::kernel
 
-#endif // TOPOS_LIB_CODEGEN_BUFFERS_DYNAMICWORKSPACE_H
+#endif // TOPOS_LIB_CODEGEN_BUFFERS_DYNAMIC_DYNAMICWORKSPACE_H

@@ -1,11 +1,11 @@
 //===- DynamicWorkspace.cpp - Temporaries of run-time sizes ---------------===//
 
-#include "Codegen/Buffers/DynamicWorkspace.h"
+#include "Codegen/Buffers/Dynamic/DynamicWorkspace.h"
 
+#include "Codegen/Buffers/Dynamic/Factors.h"
 #include "Codegen/Checks/Ranges.h"
 #include "Codegen/IR/KernelOps.h"
 #include "Codegen/IR/Slice.h"
-#include "Support/Extents.h"
 
 #include "mlir/Analysis/TopologicalSortUtils.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -60,16 +60,20 @@ static bool isValidOnEntry(Value symbol, memref::AllocOp alloc) {
   return isa<func::FuncOp>(parent);
 }
 
-/// Whether `symbols` are different axes of one argument. No condition is needed
-/// to bound what grows only as fast as that.
+/// Whether the product of `symbols` is one of constants and of different axes
+/// of one argument. No condition is needed to bound what grows only as fast.
 static bool growsLikeArgument(ArrayRef<Value> symbols) {
-  auto argument =
-      dyn_cast_if_present<BlockArgument>(Extent::of(symbols.front()).shaped);
+  Value argument;
   llvm::SmallDenseSet<int64_t> axes;
-  return argument && llvm::all_of(symbols, [&](Value symbol) {
-           Extent extent = Extent::of(symbol);
-           return extent.shaped == argument && axes.insert(extent.axis).second;
-         });
+  auto isBounded = [&](const Extent &factor) {
+    if (factor.size)
+      return getConstantIntValue(factor.size).value_or(-1) >= 0;
+    argument = argument ? argument : factor.shaped;
+    return factor.shaped == argument && axes.insert(factor.axis).second;
+  };
+  return llvm::all_of(symbols, [&](Value symbol) {
+    return llvm::all_of(findFactors(Extent::of(symbol)), isBounded);
+  });
 }
 
 bool DynamicWorkspace::add(memref::AllocOp alloc, int64_t first, int64_t last) {

@@ -1,7 +1,7 @@
 //===- SteadyShapes.h - Carries that no trip resizes ------------*- C++ -*-===//
 
-#ifndef TOPOS_LIB_CODEGEN_BUFFERS_STEADYSHAPES_H
-#define TOPOS_LIB_CODEGEN_BUFFERS_STEADYSHAPES_H
+#ifndef TOPOS_LIB_CODEGEN_BUFFERS_DYNAMIC_STEADYSHAPES_H
+#define TOPOS_LIB_CODEGEN_BUFFERS_DYNAMIC_STEADYSHAPES_H
 
 #include "mlir/IR/Value.h"
 
@@ -13,4 +13,4 @@ bool hasOneShape(mlir::Value carry);
 
 } // namespace topos::kernel
 
-#endif // TOPOS_LIB_CODEGEN_BUFFERS_STEADYSHAPES_H
+#endif // TOPOS_LIB_CODEGEN_BUFFERS_DYNAMIC_STEADYSHAPES_H

@@ -6,10 +6,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Codegen/Buffers/SteadyShapes.h"
+#include "Codegen/Buffers/Dynamic/SteadyShapes.h"
 
+#include "Codegen/Buffers/Dynamic/Factors.h"
 #include "Codegen/IR/Shapes.h"
-#include "Support/Extents.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -19,10 +19,6 @@
 using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
-
-static bool areSame(const Extent &a, const Extent &b) {
-  return a == b || (a.size && b.size && Size::of(a.size) == Size::of(b.size));
-}
 
 namespace {
 /// The extents that checks have found equal by some point of a function.
