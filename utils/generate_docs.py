@@ -25,7 +25,7 @@ example is also a test, and shows only the pieces of the output that it checks. 
 [glossary](../design/architecture.md#glossary).
 """
 # The classes that users get or derive from, but do not call.
-RESULTS = (topos.Jitted, topos.Loaded, topos.Lowered, topos.Tracer, topos.nn.Module)
+RESULTS = (topos.Extent, topos.Jitted, topos.Loaded, topos.Lowered, topos.Tracer, topos.nn.Module)
 
 
 def tablegen(llvm: Path, action: str, source: Path) -> str:

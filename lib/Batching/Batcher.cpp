@@ -3,6 +3,7 @@
 #include "topos/Batching/Batcher.h"
 
 #include "Batching/Rules.h"
+#include "Dialect/IR/ShapeFormulas.h"
 #include "Dialect/Transforms/Slices.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -29,7 +30,7 @@ SetVector<Value> batching::getUsedValues(Operation *op) {
 }
 
 RankedTensorType Batcher::getBatchType(Type type) const {
-  if (!isStaticType(type))
+  if (isa<UnrankedTensorType>(type))
     return {};
   if (auto selection = dyn_cast<SelectionType>(type))
     type = getIndicesType(selection);
@@ -44,17 +45,67 @@ RankedTensorType Batcher::getBatchType(Type type) const {
        llvm::is_contained({1U, 8U, 16U, 32U, 64U},
                           element.getIntOrFloatBitWidth()));
   if (auto tensor = dyn_cast<RankedTensorType>(type))
-    isTaken &= !tensor.getEncoding() && tensor.getNumElements() != 0;
+    isTaken &=
+        !tensor.getEncoding() && !llvm::is_contained(tensor.getShape(), 0);
   return isTaken ? cast_if_present<RankedTensorType>(
                        VmapOp::getBatchType(type, size))
                  : nullptr;
 }
 
+/// Stands in for an extent, in code that is thrown away.
+static Length refuseExtent(const Batcher &batcher) {
+  ImplicitLocOpBuilder &b = batcher.getBuilder();
+  batcher.spoil();
+  return {b, arith::ConstantIndexOp::create(b, 0).getResult()};
+}
+
+Length batching::translate(const Batcher &batcher, const Extent &original) {
+  ImplicitLocOpBuilder &b = batcher.getBuilder();
+  Extent origin = original.trace();
+  Value known = origin.shaped ? origin.shaped : dyn_cast<Value>(origin.size);
+  if (!known)
+    return {b, origin, b.getLoc()};
+  if (!batcher.contains(known) || (origin.size && batcher.varies(known)))
+    return refuseExtent(batcher);
+  auto [value, varies] = batcher.lookup(known);
+  return origin.size ? Length(b, value)
+                     : Length(b, value, origin.axis + varies);
+}
+
+Length batching::getExtent(const Batcher &batcher, Value original,
+                           int64_t axis) {
+  auto selection = dyn_cast<SelectionType>(original.getType());
+  int64_t entry = !selection  ? getTensorType(original).getDimSize(axis)
+                  : axis == 0 ? selection.getCount()
+                              : selection.getVocab();
+  if (ShapedType::isStatic(entry))
+    return entry;
+  if (!selection)
+    return translate(batcher, {nullptr, original, axis});
+  std::optional<Extent> extent = findSelectionExtent(original, axis);
+  return extent ? translate(batcher, *extent) : refuseExtent(batcher);
+}
+
+Lengths batching::getBatchShape(const Batcher &batcher, Value original) {
+  Lengths shape = {getSize(batcher)};
+  for (int64_t axis :
+       llvm::seq(batcher.getBatchType(original.getType()).getRank() - 1))
+    shape.push_back(getExtent(batcher, original, axis));
+  return shape;
+}
+
 /// A tensor that can be an entry of a batch of the type of `value`.
-static Value toEntry(ImplicitLocOpBuilder &b, Value value) {
+static Value toEntry(const Batcher &batcher, Value value) {
+  ImplicitLocOpBuilder &b = batcher.getBuilder();
   if (auto selection = dyn_cast<SelectionType>(value.getType())) {
-    Value all = IotaOp::create(b, selection.getVocab(),
-                               getIndicesType(selection).getElementType());
+    Length vocab = selection.getVocab();
+    if (ShapedType::isDynamic(selection.getVocab())) {
+      std::optional<Extent> extent = findSelectionExtent(value, /*axis=*/1);
+      vocab = extent ? Length(b, *extent, b.getLoc()) : refuseExtent(batcher);
+    }
+    Value all =
+        wrap(batcher, value)
+            .create<IotaOp>(vocab, getIndicesType(selection).getElementType());
     return GatherOp::create(b, all, value);
   }
   if (value.getType().isIndex())
@@ -66,9 +117,12 @@ static Value toEntry(ImplicitLocOpBuilder &b, Value value) {
 }
 
 /// The inverse of that.
-static Value fromEntry(ImplicitLocOpBuilder &b, Value entry, Type type) {
-  if (auto selection = dyn_cast<SelectionType>(type))
-    return SelectionOp::create(b, entry, selection.getVocab());
+static Value fromEntry(const Batcher &batcher, Value entry, Value original) {
+  ImplicitLocOpBuilder &b = batcher.getBuilder();
+  Type type = original.getType();
+  if (isa<SelectionType>(type))
+    return wrap(batcher, entry)
+        .apply<SelectionOp>(getExtent(batcher, original, /*axis=*/1));
   if (isa<TensorType>(type))
     return entry;
   Value scalar = tensor::ExtractOp::create(b, entry, ValueRange());
@@ -79,20 +133,35 @@ SmallVector<Batched> Batcher::lookupAll(ValueRange originals) const {
   return llvm::map_to_vector(originals, [&](Value x) { return lookup(x); });
 }
 
+void Batcher::set(Value original, Batched value) {
+  if (value.varies) {
+    // The rules may find more static extents than the original says, or fewer.
+    RankedTensorType type = getBatchType(original.getType());
+    if (value.value.getType() != type)
+      value.value = tensor::CastOp::create(builder, type, value.value);
+    noteBatch(value.value);
+  }
+  values[original] = value;
+}
+
 void Batcher::setAll(ValueRange originals, ArrayRef<Batched> given) {
   for (auto [original, value] : llvm::zip_equal(originals, given))
     set(original, value);
 }
 
 Value Batcher::toBatch(Batched value) const {
-  return value.varies
-             ? value.value
-             : wrap(*this, toEntry(builder, value.value)).spread(0, size);
+  return value.varies ? value.value
+                      : wrap(*this, toEntry(*this, value.value))
+                            .spread(0, batching::getSize(*this));
 }
 
 Operation *Batcher::cloneOnBatches(Operation *op) {
-  auto operands = llvm::map_to_vector(op->getOperands(),
+  OperandRange sizes = getSizeOperands(op);
+  auto operands = llvm::map_to_vector(op->getOperands().drop_back(sizes.size()),
                                       [&](Value x) { return getBatch(x); });
+  for (Value size : sizes)
+    operands.push_back(
+        translate(*this, {size}).materialize(builder, op->getLoc()));
   Operation *copy = builder.insert(op->clone());
   copy->setOperands(operands);
   for (auto [result, batch] :
@@ -103,39 +172,83 @@ Operation *Batcher::cloneOnBatches(Operation *op) {
   return copy;
 }
 
-void Batcher::runInLoop(Operation *op) {
+/// The results of `op` for the entry at `position`.
+static SmallVector<Value> runEntry(const Batcher &batcher, Operation *op,
+                                   Value position) {
+  IRMapping mapping;
+  for (Value used : getUsedValues(op)) {
+    auto [value, varies] = batcher.lookup(used);
+    if (varies)
+      value = fromEntry(batcher, wrap(batcher, value).at(0, position), used);
+    mapping.map(used, value);
+  }
+  return llvm::map_to_vector(
+      batcher.getBuilder().clone(*op, mapping)->getResults(),
+      [&](Value result) { return toEntry(batcher, result); });
+}
+
+/// A batch to fill for each result of `op`, shaped like those of the first
+/// entry. If there is none, their dynamic extents are 0.
+static SmallVector<Value> measureFirstEntry(const Batcher &batcher,
+                                            Operation *op) {
+  ImplicitLocOpBuilder &b = batcher.getBuilder();
+  Value zero = arith::ConstantIndexOp::create(b, 0);
+  auto yieldSizes = [&](bool isEmpty) {
+    return [&, isEmpty](OpBuilder &, Location) {
+      SmallVector<Value> sizes;
+      if (!isEmpty)
+        for (Value entry : runEntry(batcher, op, zero))
+          llvm::append_range(sizes, getDynamicSizes(getLengths(b, entry)));
+      else
+        for (Type type : op->getResultTypes())
+          sizes.append(
+              llvm::count(batcher.getBatchType(type).getShape().slice(1),
+                          ShapedType::kDynamic),
+              zero);
+      scf::YieldOp::create(b, sizes);
+    };
+  };
+  Value hasNone =
+      arith::CmpIOp::create(b, arith::CmpIPredicate::eq,
+                            getSize(batcher).materialize(b, b.getLoc()), zero);
+  ValueRange rest =
+      scf::IfOp::create(b, hasNone, yieldSizes(true), yieldSizes(false))
+          .getResults();
+  return llvm::map_to_vector(op->getResultTypes(), [&](Type entry) -> Value {
+    RankedTensorType type = batcher.getBatchType(entry);
+    SmallVector<Value> sizes = getDynamicSizes(getSize(batcher));
+    size_t count = type.getNumDynamicDims() - sizes.size();
+    llvm::append_range(sizes, rest.take_front(count));
+    rest = rest.drop_front(count);
+    return tensor::EmptyOp::create(b, type, sizes);
+  });
+}
+
+void Batcher::runInLoop(Operation *op, bool measures) {
   LDBG() << op->getLoc() << ": '" << op->getName()
          << "' runs once for each entry";
   ++numLooped;
-  auto empties =
-      llvm::map_to_vector(op->getResultTypes(), [&](Type type) -> Value {
-        return tensor::EmptyOp::create(builder, getBatchType(type),
-                                       ValueRange());
-      });
-  auto runEntry = [&](OpBuilder &, Location, Value position,
-                      ValueRange batches) {
-    IRMapping mapping;
-    for (Value used : getUsedValues(op)) {
-      auto [value, varies] = lookup(used);
-      mapping.map(used, varies ? fromEntry(builder,
-                                           wrap(*this, value).at(0, position),
-                                           used.getType())
-                               : value);
-    }
-    SmallVector<Value> next;
-    for (auto [result, batch] :
-         llvm::zip_equal(builder.clone(*op, mapping)->getResults(), batches))
-      next.push_back(
-          wrap(*this, batch)
-              .withAt(0, position, wrap(*this, toEntry(builder, result))));
+  SmallVector<Value> empties =
+      measures
+          ? measureFirstEntry(*this, op)
+          : llvm::map_to_vector(op->getResults(), [&](Value result) -> Value {
+              return tensor::EmptyOp::create(
+                  builder, getBatchType(result.getType()),
+                  getDynamicSizes(getBatchShape(*this, result)));
+            });
+  auto buildBody = [&](OpBuilder &, Location, Value position,
+                       ValueRange batches) {
+    SmallVector<Value> next = runEntry(*this, op, position);
+    for (auto [entry, batch] : llvm::zip_equal(next, batches))
+      entry = wrap(*this, batch).withAt(0, position, wrap(*this, entry));
     scf::YieldOp::create(builder, next);
   };
   auto bounds = llvm::map_to_vector(
-      ArrayRef<int64_t>{0, size, 1}, [&](int64_t bound) -> Value {
-        return arith::ConstantIndexOp::create(builder, bound);
+      Lengths{0, batching::getSize(*this), 1}, [&](const Length &bound) {
+        return bound.materialize(builder, op->getLoc());
       });
   auto loop = scf::ForOp::create(builder, bounds[0], bounds[1], bounds[2],
-                                 empties, runEntry);
+                                 empties, buildBody);
   for (auto [result, batch] :
        llvm::zip_equal(op->getResults(), loop.getResults()))
     setBatch(result, batch);

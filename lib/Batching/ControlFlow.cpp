@@ -9,6 +9,7 @@
 
 #include "Batching/Functions.h"
 #include "Batching/Rules.h"
+#include "Dialect/Transforms/Slices.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -79,8 +80,12 @@ static void rebuild(Batcher &batcher, Operation *op, ValueRange operands,
 static Value holdsForAny(Expr mask) {
   Expr any = mask.convert(IntegerType::get(mask.getType().getContext(), 32))
                  .max(0)
-                 .compare(Predicate::Ne, 0);
+                 .compare(Predicate::Gt, 0);
   return mask.create<tensor::ExtractOp>(any, ValueRange());
+}
+
+static bool hasStaticEntries(RankedTensorType batch) {
+  return ShapedType::isStaticShape(batch.getShape().drop_front());
 }
 
 static Batched choose(Batcher &batcher, Expr mask, Batched onTrue,
@@ -132,6 +137,19 @@ private:
 };
 } // namespace
 
+/// A batch of `type`. Its entries are empty if their extents are dynamic.
+static Value createZeros(Batcher &batcher, RankedTensorType type) {
+  ImplicitLocOpBuilder &b = batcher.getBuilder();
+  SmallVector<Value> sizes = getDynamicSizes(getSize(batcher));
+  if (!hasStaticEntries(type))
+    sizes.resize(type.getNumDynamicDims(),
+                 arith::ConstantIndexOp::create(b, 0));
+  auto empty = tensor::EmptyOp::create(b, type, sizes);
+  Value zeros = wrap(batcher, empty).constant(0);
+  empty.erase();
+  return zeros;
+}
+
 /// What `region` yields for the entries in `mask`.
 static Values runIfAny(Batcher &batcher, Expr mask, Region &region) {
   ImplicitLocOpBuilder &b = batcher.getBuilder();
@@ -143,8 +161,8 @@ static Values runIfAny(Batcher &batcher, Expr mask, Region &region) {
     scf::YieldOp::create(b, yielded = getValues(results));
   };
   auto skip = [&](OpBuilder &, Location) {
-    scf::YieldOp::create(b, llvm::map_to_vector(yielded, [&](Value x) -> Value {
-                           return mask.with(x).constant(0);
+    scf::YieldOp::create(b, llvm::map_to_vector(yielded, [&](Value x) {
+                           return createZeros(batcher, getTensorType(x));
                          }));
   };
   return scf::IfOp::create(b, holdsForAny(mask), run, skip).getResults();
@@ -214,6 +232,29 @@ static LogicalResult batchBranches(Operation *op, Batcher &batcher) {
   return success();
 }
 
+/// Chooses between what the two sides of a branch have given. One that has not
+/// run does not know the dynamic extents of its entries.
+static Value join(Batcher &batcher, Expr mask, Value onTrue, Value onFalse) {
+  auto chooseEach = [&] {
+    return choose(batcher, mask, {onTrue, true}, {onFalse, true}).value;
+  };
+  if (hasStaticEntries(getTensorType(onTrue)))
+    return chooseEach();
+  ImplicitLocOpBuilder &b = batcher.getBuilder();
+  auto branch = [&](Value condition, function_ref<Value()> then, Value other) {
+    return scf::IfOp::create(
+               b, condition,
+               [&](OpBuilder &, Location) { scf::YieldOp::create(b, then()); },
+               [&](OpBuilder &, Location) { scf::YieldOp::create(b, other); })
+        .getResult(0);
+  };
+  auto withTrue = [&] {
+    return branch(holdsForAny(mask.compare(Predicate::Eq, 0)), chooseEach,
+                  onTrue);
+  };
+  return branch(holdsForAny(mask), withTrue, onFalse);
+}
+
 static LogicalResult batchIf(scf::IfOp op, Batcher &batcher) {
   if (!batcher.varies(op.getCondition()))
     return batchBranches(op, batcher);
@@ -224,7 +265,7 @@ static LogicalResult batchIf(scf::IfOp op, Batcher &batcher) {
         runIfAny(batcher, mask.compare(Predicate::Eq, 0), op.getElseRegion());
   for (auto [result, first, second] :
        llvm::zip_equal(op.getResults(), onTrue, onFalse))
-    batcher.set(result, choose(batcher, mask, {first, true}, {second, true}));
+    batcher.setBatch(result, join(batcher, mask, first, second));
   return success();
 }
 

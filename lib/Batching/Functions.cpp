@@ -59,14 +59,31 @@ static bool canBatchOps(const Batcher &batcher, func::FuncOp function) {
                                          llvm::IsaPred<memref::GetGlobalOp>);
 }
 
+/// Calls `function` once for each entry.
+static SmallVector<Batched> callInLoop(Batcher &batcher, func::FuncOp function,
+                                       ArrayRef<Batched> arguments,
+                                       bool measures) {
+  Location loc = batcher.getBuilder().getLoc();
+  Block stub;
+  stub.addArguments(function.getArgumentTypes(),
+                    SmallVector<Location>(arguments.size(), loc));
+  OpBuilder within(loc.getContext());
+  within.setInsertionPointToStart(&stub);
+  auto call = func::CallOp::create(within, loc, function, stub.getArguments());
+  batcher.setAll(stub.getArguments(), arguments);
+  batcher.runInLoop(call, measures);
+  return batcher.lookupAll(call.getResults());
+}
+
 BatchedFunctions::Version BatchedFunctions::build(func::FuncOp original,
                                                   int64_t size,
                                                   const Pattern &arguments,
-                                                  bool isWhole) {
+                                                  bool isWhole, bool loops) {
   ImplicitLocOpBuilder b(original.getLoc(), original.getContext());
   Batcher batcher(b, size, *this);
   if (!hasBatches(batcher, original.getArgumentTypes()) ||
-      !hasBatches(batcher, original.getResultTypes()))
+      !hasBatches(batcher, original.getResultTypes()) ||
+      (!loops && !canBatchOps(batcher, original)))
     return {};
 
   SmallVector<Type> types(original.getArgumentTypes());
@@ -77,33 +94,24 @@ BatchedFunctions::Version BatchedFunctions::build(func::FuncOp original,
                                        b.getFunctionType(types, {})),
                   {}};
   version.function.setPrivate();
-  symbols.getSymbolTable(original->getParentOp())
-      .insert(version.function, original->getIterator());
+  SymbolTable &table = symbols.getSymbolTable(original->getParentOp());
+  table.insert(version.function, original->getIterator());
   b.setInsertionPointToStart(version.function.addEntryBlock());
   SmallVector<Batched> given;
   for (auto [argument, varies] :
        llvm::zip_equal(version.function.getArguments(), arguments))
     given.push_back({argument, varies});
 
-  SmallVector<Batched> results;
-  if (canBatchOps(batcher, original)) {
-    results = batcher.run(original.front(), given);
-  } else {
-    Block stub;
-    stub.addArguments(original.getArgumentTypes(),
-                      SmallVector<Location>(types.size(), b.getLoc()));
-    OpBuilder within(b.getContext());
-    within.setInsertionPointToStart(&stub);
-    auto call =
-        func::CallOp::create(within, b.getLoc(), original, stub.getArguments());
-    batcher.setAll(stub.getArguments(), given);
-    batcher.runInLoop(call);
-    results = batcher.lookupAll(call.getResults());
-  }
   SmallVector<Value> returned;
-  for (Batched result : results) {
+  for (Batched result :
+       loops ? callInLoop(batcher, original, given, /*measures=*/false)
+             : batcher.run(original.front(), given)) {
     version.results.push_back(isWhole || result.varies);
     returned.push_back(isWhole ? batcher.toBatch(result) : result.value);
+  }
+  if (batcher.isSpoiled()) {
+    table.erase(version.function);
+    return {};
   }
   func::ReturnOp::create(b, returned);
   version.function.setFunctionType(
@@ -121,7 +129,9 @@ BatchedFunctions::Version BatchedFunctions::get(func::FuncOp original,
   Version &version = entry->second;
   if (!isNew)
     return version;
-  version = build(original, size, arguments, isWhole);
+  version = build(original, size, arguments, isWhole, /*loops=*/false);
+  if (!version.function)
+    version = build(original, size, arguments, isWhole, /*loops=*/true);
 
   auto name = original->getAttrOfType<FlatSymbolRefAttr>(attr::kCustomVjp);
   if (!name || !version.function)
@@ -199,26 +209,34 @@ LogicalResult BatchedFunctions::expand(VmapOp request) {
     return request.emitOpError("can batch only a func.func");
   ImplicitLocOpBuilder b(request.getLoc(), request);
   Batcher batcher(b, request.getBatchSize(), *this);
-  if (ShapedType::isDynamic(batcher.getSize()) ||
-      !hasBatches(batcher, callee.getArgumentTypes()) ||
+  if (!hasBatches(batcher, callee.getArgumentTypes()) ||
       !hasBatches(batcher, callee.getResultTypes()))
     return request.emitOpError(
-        "needs a batch of a static size, and a function of scalars and tensors "
-        "of static shapes; fix the arguments' shapes and run "
-        "--topos-infer-shapes first");
+        "needs a function of scalars and tensors of known ranks; fix the "
+        "arguments' ranks and run --topos-infer-shapes first");
 
   SmallVector<Batched> arguments;
   for (auto [position, operand, type] :
        llvm::enumerate(request.getOperands(), callee.getArgumentTypes())) {
     bool varies = llvm::is_contained(request.getOver(), position);
-    arguments.push_back(
-        {adapt(b, operand, varies ? batcher.getBatchType(type) : type),
-         varies});
+    Value argument =
+        adapt(b, operand, varies ? batcher.getBatchType(type) : type);
+    if (varies && batcher.getFirstBatch() && !getSize(batcher).isStatic()) {
+      Lengths shape = getLengths(b, argument);
+      shape.front() = getSize(batcher);
+      argument = wrap(batcher, argument).apply<ExpectOp>(shape);
+    }
+    if (varies)
+      batcher.noteBatch(argument);
+    arguments.push_back({argument, varies});
   }
   auto results = callBatched(batcher, request, callee, arguments);
+  // The entries must agree in the end, whatever they do on the way.
   if (failed(results))
+    results = callInLoop(batcher, callee, arguments, /*measures=*/true);
+  if (batcher.isSpoiled())
     return request.emitOpError(
-        "cannot batch a function that needs its own batch");
+        "cannot pass a selection whose vocab is dynamic");
   for (auto [result, value] : llvm::zip_equal(request.getResults(), *results))
     result.replaceAllUsesWith(
         adapt(b, batcher.toBatch(value), result.getType()));

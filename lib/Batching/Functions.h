@@ -35,8 +35,8 @@ public:
     Pattern results;
   };
 
-  /// It is null if `original` cannot be batched op by op. With `isWhole`, all
-  /// its results are batches.
+  /// It is null if the results of `original` may differ in shape among the
+  /// entries. With `isWhole`, all of them are batches.
   Version get(mlir::func::FuncOp original, int64_t size,
               const Pattern &arguments, bool isWhole);
 
@@ -53,7 +53,7 @@ public:
 
 private:
   Version build(mlir::func::FuncOp original, int64_t size,
-                const Pattern &arguments, bool isWhole);
+                const Pattern &arguments, bool isWhole, bool loops);
 
   mlir::SymbolTableCollection &symbols;
   Linearity hasLinearRule;

@@ -25,6 +25,20 @@ inline Expr wrap(const Batcher &batcher, mlir::Value value) {
   return {batcher.getBuilder(), batcher.getBuilder().getLoc(), value};
 }
 
+/// The number of entries.
+inline Length getSize(const Batcher &batcher) {
+  if (mlir::ShapedType::isStatic(batcher.getSize()))
+    return batcher.getSize();
+  return {batcher.getBuilder(), batcher.getFirstBatch(), 0};
+}
+
+/// An extent of the original code, which the entries must share.
+Length translate(const Batcher &batcher, const Extent &original);
+/// That of an axis of an original tensor or selection.
+Length getExtent(const Batcher &batcher, mlir::Value original, int64_t axis);
+/// The shape of a batch of `original`, which need not have been set.
+Lengths getBatchShape(const Batcher &batcher, mlir::Value original);
+
 /// The operands of `op`, and what its regions use from outside.
 llvm::SetVector<mlir::Value> getUsedValues(mlir::Operation *op);
 

@@ -16,9 +16,7 @@ static Expr getAsItIs(Batcher &batcher, Value original) {
 /// Sets the one result of `op` to `entries`, which are in the right order.
 static LogicalResult give(Batcher &batcher, Operation *op, Expr entries) {
   Value result = op->getResult(0);
-  batcher.setBatch(
-      result,
-      entries.reshape(batcher.getBatchType(result.getType()).getShape()));
+  batcher.setBatch(result, entries.reshape(getBatchShape(batcher, result)));
   return success();
 }
 
@@ -28,6 +26,9 @@ static LogicalResult give(Batcher &batcher, Operation *op, Expr entries) {
 
 /// For an op that treats leading axes alike.
 static LogicalResult takeBatches(Operation *op, Batcher &batcher) {
+  if (llvm::any_of(getSizeOperands(op),
+                   [&](Value size) { return batcher.varies(size); }))
+    return failure();
   Operation *copy = batcher.cloneOnBatches(op);
   if (auto axis = copy->getAttrOfType<IntegerAttr>("axis"))
     copy->setAttr("axis", IntegerAttr::get(axis.getType(), axis.getInt() + 1));
@@ -38,8 +39,14 @@ static LogicalResult batchReshape(ReshapeOp op, Batcher &batcher) {
   return give(batcher, op, getBatch(batcher, op.getInput()));
 }
 
+static LogicalResult batchExpect(ExpectOp op, Batcher &batcher) {
+  batcher.setBatch(op, getBatch(batcher, op.getInput())
+                           .apply<ExpectOp>(getBatchShape(batcher, op)));
+  return success();
+}
+
 static LogicalResult batchPermute(PermuteOp op, Batcher &batcher) {
-  Expr::Extents order = {0};
+  SmallVector<int64_t> order = {0};
   for (int64_t axis : op.getOrder())
     order.push_back(axis + 1);
   return give(
@@ -48,18 +55,17 @@ static LogicalResult batchPermute(PermuteOp op, Batcher &batcher) {
 }
 
 static LogicalResult batchBroadcast(BroadcastOp op, Batcher &batcher) {
-  Expr batch = getBatch(batcher, op.getInput()).reshape(batcher.getSize());
-  for (int64_t extent : op.getShape())
-    batch = batch.spread(-1, extent);
+  Expr batch = getBatch(batcher, op.getInput()).reshape({getSize(batcher)});
+  for (int64_t axis : llvm::seq(op.getType().getRank()))
+    batch = batch.spread(-1, getExtent(batcher, op, axis));
   return give(batcher, op, batch);
 }
 
 static LogicalResult batchSum(SumOp op, Batcher &batcher) {
   Expr batch = getBatch(batcher, op.getInput());
+  Lengths shape = batch.getShape();
   return give(batcher, op,
-              batch
-                  .reshape({batcher.getSize(),
-                            op.getInput().getType().getNumElements()})
+              batch.reshape({shape[0], getVolume(ArrayRef(shape).drop_front())})
                   .sum(1));
 }
 
@@ -72,10 +78,11 @@ static LogicalResult batchSum(SumOp op, Batcher &batcher) {
 static Expr computeSideBySide(Expr batch, int64_t axis,
                               function_ref<Expr(Expr)> compute) {
   Expr apart = batch.moveAxis(0, axis - 1);
-  Expr::Extents shape(batch.getShape().drop_front());
-  shape.end()[axis] *= batch.getExtent(0);
+  Lengths shape = batch.getShape();
+  shape.erase(shape.begin());
+  shape.end()[axis] = batch.getExtent(0) * shape.end()[axis];
   Expr result = compute(apart.reshape(shape));
-  shape.assign(result.getShape());
+  shape = result.getShape();
   shape.end()[axis] = batch.getExtent(axis);
   shape.insert(shape.end() + axis, batch.getExtent(0));
   return result.reshape(shape).moveAxis(axis - 1, 0);
@@ -117,13 +124,13 @@ static LogicalResult batchSolver(Operation *op, Batcher &batcher) {
 //===----------------------------------------------------------------------===//
 
 /// All `indices` as one selection, which checks them.
-static Value select(Expr indices, int64_t vocab) {
+static Value select(Expr indices, const Length &vocab) {
   return indices.mergeFirst(indices.getRank()).apply<SelectionOp>(vocab);
 }
 
 static LogicalResult batchSelection(SelectionOp op, Batcher &batcher) {
   Expr indices = getBatch(batcher, op.getIndices());
-  select(indices, op.getVocab());
+  select(indices, getExtent(batcher, op, /*axis=*/1));
   return give(
       batcher, op,
       indices.convert(batcher.getBatchType(op.getType()).getElementType()));
@@ -131,7 +138,8 @@ static LogicalResult batchSelection(SelectionOp op, Batcher &batcher) {
 
 static LogicalResult batchOneHot(OneHotOp op, Batcher &batcher) {
   Expr indices = getBatch(batcher, op.getSelection());
-  Value all = select(indices, op.getSelection().getType().getVocab());
+  Value all =
+      select(indices, getExtent(batcher, op.getSelection(), /*axis=*/1));
   return give(batcher, op,
               indices.with(all).apply<OneHotOp>(op.getElementType()));
 }
@@ -143,8 +151,8 @@ static Expr takeRows(Batcher &batcher, Value table, int64_t axis,
   if (batcher.varies(table))
     return getBatch(batcher, table).moveAxis(axis + 1, 1).takeRows(indices);
   Expr rows = getAsItIs(batcher, table).moveAxis(axis, 0);
-  Expr::Extents shape(indices.getShape());
-  llvm::append_range(shape, rows.getShape().drop_front());
+  Lengths shape = indices.getShape(), row = rows.getShape();
+  llvm::append_range(shape, llvm::drop_begin(row));
   return rows.apply<GatherOp>(select(indices, rows.getExtent(0)))
       .reshape(shape);
 }
@@ -159,7 +167,7 @@ static LogicalResult batchScatter(ScatterOp op, Batcher &batcher) {
   Expr indices = getBatch(batcher, op.getSelection());
   return give(batcher, op,
               getBatch(batcher, op.getRows())
-                  .scatterRows(indices, op.getType().getDimSize(0)));
+                  .scatterRows(indices, getExtent(batcher, op, /*axis=*/0)));
 }
 
 template <typename Op>
@@ -184,24 +192,25 @@ static LogicalResult batchRowUpdate(Op op, Batcher &batcher) {
 
 /// The checked positions of each entry's window of `length`.
 template <typename Op>
-static Expr listWindow(Op op, Batcher &batcher, int64_t length) {
+static Expr listWindow(Op op, Batcher &batcher, const Length &length) {
   Expr starts = getBatch(batcher, op.getStart());
-  select(starts, op.getInput().getType().getDimSize(op.getAxis()) - length + 1);
+  select(starts, getExtent(batcher, op.getInput(), op.getAxis()) - length + 1);
   starts = starts.convert(batcher.getBuilder().getI64Type()).spread(1, length);
   return starts + starts.positions(1, starts.getType().getElementType());
 }
 
 static LogicalResult batchNarrowAt(NarrowAtOp op, Batcher &batcher) {
   int64_t axis = op.getAxis();
+  Length length = getExtent(batcher, op, axis);
   if (batcher.varies(op.getStart()))
-    return give(batcher, op,
-                takeRows(batcher, op.getInput(), axis,
-                         listWindow(op, batcher, op.getLen()))
-                    .moveAxis(1, axis + 1));
+    return give(
+        batcher, op,
+        takeRows(batcher, op.getInput(), axis, listWindow(op, batcher, length))
+            .moveAxis(1, axis + 1));
   return give(batcher, op,
               getBatch(batcher, op.getInput())
                   .apply<NarrowAtOp>(batcher.lookup(op.getStart()).value,
-                                     axis + 1, op.getLen()));
+                                     axis + 1, length));
 }
 
 static LogicalResult batchUpdateAt(UpdateAtOp op, Batcher &batcher) {
@@ -226,6 +235,7 @@ void batching::attachToposRules(MLIRContext &context) {
          ReverseOp, ConcatOp, NarrowOp, PadOp, UnfoldOp, FoldOp, ArgsortOp,
          CumsumOp, RecurrenceOp, CholeskyOp, LuOp, QrOp, EighOp>(context);
   attach<batchReshape, ReshapeOp>(context);
+  attach<batchExpect, ExpectOp>(context);
   attach<batchPermute, PermuteOp>(context);
   attach<batchBroadcast, BroadcastOp>(context);
   attach<batchSum, SumOp>(context);

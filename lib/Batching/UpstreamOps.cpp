@@ -82,16 +82,41 @@ LogicalResult batching::batchByTraits(Operation *op, Batcher &batcher) {
   return success();
 }
 
+static Lengths getCollapsedShape(Operation *op, Expr batch) {
+  Lengths source = batch.getShape(), shape = {source.front()};
+  for (ArrayRef<int64_t> group :
+       cast<tensor::CollapseShapeOp>(op).getReassociationIndices())
+    shape.push_back(
+        getVolume(ArrayRef(source).slice(group.front() + 1, group.size())));
+  return shape;
+}
+
 /// For an op that keeps its first operand's elements, in their order.
 static LogicalResult batchReshape(Operation *op, Batcher &batcher) {
   Value source = op->getOperand(0), result = op->getResult(0);
-  RankedTensorType type = batcher.getBatchType(result.getType());
-  if (batcher.getBatchType(source.getType()).getNumElements() !=
-          type.getNumElements() ||
-      getElementTypeOrSelf(result).isIndex())
+  if (isa<tensor::FromElementsOp>(op) && op->getNumOperands() != 1)
     return failure();
-  batcher.setBatch(
-      result, wrap(batcher, batcher.getBatch(source)).reshape(type.getShape()));
+  if (getElementTypeOrSelf(result).isIndex())
+    return failure();
+  Expr batch = wrap(batcher, batcher.getBatch(source));
+  Lengths shape = isa<tensor::CollapseShapeOp>(op)
+                      ? getCollapsedShape(op, batch)
+                      : getBatchShape(batcher, result);
+  batcher.setBatch(result, isa<tensor::CastOp>(op) && batch.getShape() != shape
+                               ? batch.apply<ExpectOp>(shape)
+                               : batch.reshape(shape));
+  return success();
+}
+
+static LogicalResult batchDim(tensor::DimOp op, Batcher &batcher) {
+  auto type = cast<ShapedType>(op.getSource().getType());
+  int64_t axis = op.getConstantIndex().value_or(-1);
+  if (axis < 0 || axis >= type.getRank())
+    return failure();
+  ImplicitLocOpBuilder &b = batcher.getBuilder();
+  batcher.set(
+      op,
+      {getExtent(batcher, op.getSource(), axis).materialize(b, b.getLoc())});
   return success();
 }
 
@@ -104,12 +129,12 @@ static FailureOr<SmallVector<Range>> getPlace(OffsetSizeAndStrideOpInterface op,
                                               Batcher &batcher) {
   Builder b(op);
   SmallVector<Range> place = {{b.getIndexAttr(0),
-                               b.getIndexAttr(batcher.getSize()),
+                               getSize(batcher).getMixed(b.getContext()),
                                b.getIndexAttr(1)}};
   for (auto [offset, size, stride] : llvm::zip_equal(
            op.getMixedOffsets(), op.getMixedSizes(), op.getMixedStrides())) {
     Range &range = place.emplace_back(Range{offset, size, stride});
-    for (OpFoldResult *part : {&range.offset, &range.stride}) {
+    for (OpFoldResult *part : {&range.offset, &range.size, &range.stride}) {
       auto value = dyn_cast<Value>(*part);
       if (value && batcher.varies(value))
         return failure();
@@ -128,8 +153,7 @@ static LogicalResult batchExtractSlice(tensor::ExtractSliceOp op,
   Value slice = tensor::ExtractSliceOp::create(
       batcher.getBuilder(), batcher.getBatch(op.getSource()), *place);
   batcher.setBatch(op,
-                   wrap(batcher, slice)
-                       .reshape(batcher.getBatchType(op.getType()).getShape()));
+                   wrap(batcher, slice).reshape(getBatchShape(batcher, op)));
   return success();
 }
 
@@ -138,7 +162,7 @@ static LogicalResult batchInsertSlice(tensor::InsertSliceOp op,
   FailureOr<SmallVector<Range>> place = getPlace(op, batcher);
   if (failed(place) || !op.getSizes().empty())
     return failure();
-  Expr::Extents shape = {batcher.getSize()};
+  Lengths shape = {getSize(batcher)};
   llvm::append_range(shape, op.getStaticSizes());
   Value slice = wrap(batcher, batcher.getBatch(op.getSource())).reshape(shape);
   batcher.setBatch(op, tensor::InsertSliceOp::create(
@@ -150,6 +174,7 @@ static LogicalResult batchInsertSlice(tensor::InsertSliceOp op,
 void batching::attachTensorRules(MLIRContext &context) {
   attach<batchReshape, tensor::CastOp, tensor::CollapseShapeOp,
          tensor::ExpandShapeOp, tensor::FromElementsOp>(context);
+  attach<batchDim, tensor::DimOp>(context);
   attach<batchExtract, tensor::ExtractOp>(context);
   attach<batchExtractSlice, tensor::ExtractSliceOp>(context);
   attach<batchInsertSlice, tensor::InsertSliceOp>(context);

@@ -7,6 +7,7 @@ topos_add_library(Conversion
     ToposToLinalg/Matrices.cpp
     ToposToLinalg/Order.cpp
     ToposToLinalg/Reductions.cpp
+    ToposToLinalg/Reshapes.cpp
     ToposToLinalg/Rows.cpp
     ToposToLinalg/Sources.cpp
     ToposToLinalg/ToposToLinalg.cpp

@@ -2,10 +2,14 @@
 
 #include "Conversion/Expansions.h"
 
+#include "Dialect/IR/ShapeFormulas.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"
+
+#include <cmath>
 
 using namespace mlir;
 using namespace topos;
@@ -18,24 +22,26 @@ static Exprs wrap(Expr like, ValueRange values) {
 
 /// A loop whose counter takes each value in [begin, end), or else those from
 /// the last down.
-static Exprs repeat(int64_t begin, int64_t end, bool isDownward,
+static Exprs repeat(const Length &begin, const Length &end, bool isDownward,
                     const Exprs &carried,
                     function_ref<Exprs(Value, Exprs)> body) {
   Expr any = carried.front();
-  auto index = [&](int64_t value) -> Value {
-    return any.create<arith::ConstantIndexOp>(value);
-  };
   auto buildBody = [&](OpBuilder &, Location, Value counter, ValueRange held) {
     if (isDownward)
-      counter = any.create<arith::SubIOp>(index(begin + end - 1), counter);
+      counter = any.create<arith::SubIOp>(any.index(begin + end - 1), counter);
     any.create<scf::YieldOp>(
         llvm::to_vector_of<Value>(body(counter, wrap(any, held))));
   };
-  Value lower = index(begin), upper = index(end);
-  return wrap(any, any.create<scf::ForOp>(lower, upper, index(1),
+  Value lower = any.index(begin), upper = any.index(end);
+  return wrap(any, any.create<scf::ForOp>(lower, upper, any.index(1),
                                           llvm::to_vector_of<Value>(carried),
                                           buildBody)
                        .getResults());
+}
+
+/// `x`, known to have `shape`.
+static Expr expect(Expr x, const Lengths &shape) {
+  return x.getShape() == shape ? x : x.apply<ExpectOp>(shape);
 }
 
 static Expr getIdentity(Expr like) {
@@ -67,9 +73,10 @@ static Expr scan(Op op, Exprs x) {
   for (Expr &operand : x)
     operand = operand.convert(
         element.isFloat(16) ? Float32Type::get(op.getContext()) : element);
-  int64_t axis = op.getAxis(), n = x.back().getExtent(axis);
+  int64_t axis = op.getAxis();
+  Length n = x.back().getExtent(axis);
   bool isReverse = op.getReverse();
-  Expr first = x.back().narrow(axis, isReverse ? n - 1 : 0, 1);
+  Expr first = x.back().narrow(axis, isReverse ? n - 1 : Length(0), 1);
   auto step = [&](Value i, Exprs held) -> Exprs {
     auto read = [&](Expr operand) {
       return operand.apply<NarrowAtOp>(i, axis, int64_t{1});
@@ -98,10 +105,47 @@ static Expr put(Expr table, Expr rows, Expr selection) {
 // Elimination
 //===----------------------------------------------------------------------===//
 
+/// Each row, once it is done, is taken from all later ones.
+static Expr solveLower(Expr lower, Expr rhs, bool hasUnitDiagonal) {
+  Expr rows = rhs.positions(-2);
+  auto finishRow = [&](Value j, Exprs held) -> Exprs {
+    Expr factors = lower.at(-1, j), row = held[0].at(-2, j);
+    if (!hasUnitDiagonal)
+      row = row / factors.at(-1, j).spreadBehind(row);
+    Expr x = held[0].withAt(-2, j, row);
+    Expr here = rows.at(-2, j).spread(-2, rows.getExtent(-2));
+    return {rows.compare(Predicate::Gt, here)
+                .where(x - multiplyOuter(factors, row), x)};
+  };
+  return repeat(0, rhs.getExtent(-2), /*isDownward=*/false, {rhs},
+                finishRow)[0];
+}
+
+/// Likewise with each column.
+static Expr cholesky(Expr a) {
+  Expr columns = a.positions(-1);
+  Length n = a.getExtent(-1);
+  auto finishColumn = [&](Value j, Exprs held) -> Exprs {
+    Expr column = held[0].at(-1, j), root = column.at(-1, j).sqrt();
+    column = (column / root.spreadBehind(column)).withAt(-1, j, root);
+    Expr x = held[0].withAt(-1, j, column);
+    Expr here = columns.at(-1, j).spread(-1, n);
+    return {columns.compare(Predicate::Gt, here)
+                .where(x - multiplyOuter(column, column), x)};
+  };
+  Expr l = repeat(0, n, /*isDownward=*/false, {a}, finishColumn)[0];
+  Expr isBad = l.compare(Predicate::Gt, 0)
+                   .where(0, l.constant(1))
+                   .keep(Predicate::Eq)
+                   .max(-1)
+                   .max(-1);
+  return isBad.spreadBehind(l).where(std::nan(""), l).keep(Predicate::Ge);
+}
+
 static Exprs lu(Expr a) {
   Expr rows = a.positions(-2), columns = a.positions(-1);
   Expr numbers = rows.max(-1);
-  int64_t n = a.getExtent(-1);
+  Length n = a.getExtent(-1);
   return repeat(
       0, n, /*isDownward=*/false, {a, numbers},
       [&](Value j, Exprs held) -> Exprs {
@@ -146,7 +190,7 @@ static Expr reflect(Expr a, Expr v, Expr tau) {
 }
 
 static Exprs qr(Expr a) {
-  int64_t n = a.getExtent(-1);
+  Length n = a.getExtent(-1);
   Expr below = a.isWhere(Predicate::Gt), identity = getIdentity(a);
   auto clearColumn = [&](Value j, Exprs held) -> Exprs {
     Expr column = held[0].at(-1, j), isBelow = below.at(-1, j),
@@ -184,25 +228,25 @@ static Expr getDiagonal(Expr x) { return x.keep(Predicate::Eq).sum(-1); }
 
 /// As at a tournament, the first stays and the others move round the table.
 static Expr changeSeats(Expr x, int64_t axis) {
-  int64_t half = x.getExtent(axis) / 2;
+  Length half = x.getExtent(axis) / 2;
   if (half == 1)
     return x;
   Exprs parts;
-  for (auto [start, length] : {std::pair<int64_t, int64_t>{0, 1},
+  for (auto [start, length] : {std::pair<Length, Length>{0, 1},
                                {half, 1},
-                               {1, half - 2},
+                               {1, (half - 2).atLeast(0)},
                                {half + 1, half - 1},
-                               {half - 1, 1}})
+                               {half - 1, (half - 1).atMost(1)}})
     if (length != 0)
       parts.push_back(x.narrow(axis, start, length));
-  return Expr::concat(parts, axis);
+  return expect(Expr::concat(parts, axis), x.getShape());
 }
 
 /// Rotates row and column i with i + half, for all i at once, and moves on to
 /// the next pairs. Also returns which of those entries were more than `least`.
 static Exprs rotatePairs(Expr a, Expr basis, Expr least) {
-  int64_t half = a.getExtent(-1) / 2;
-  auto getEntries = [&](int64_t row, int64_t column) {
+  Length whole = a.getExtent(-1), half = whole / 2;
+  auto getEntries = [&](const Length &row, const Length &column) {
     return getDiagonal(a.narrow(-2, row, half).narrow(-1, column, half));
   };
   Expr between = getEntries(0, half), first = getEntries(0, 0);
@@ -215,15 +259,15 @@ static Exprs rotatePairs(Expr a, Expr basis, Expr least) {
   Expr cosine = 1 / (tangent * tangent + 1).sqrt(), sine = tangent * cosine;
 
   auto rotate = [&](Expr x, int64_t axis) {
-    Expr c = cosine.spread(-3 - axis, 2 * half),
-         s = sine.spread(-3 - axis, 2 * half);
+    Expr c = cosine.spread(-3 - axis, whole), s = sine.spread(-3 - axis, whole);
     Expr p = x.narrow(axis, 0, half), q = x.narrow(axis, half, half);
-    return Expr::concat({c * p - s * q, s * p + c * q}, axis);
+    return expect(Expr::concat({c * p - s * q, s * p + c * q}, axis),
+                  x.getShape());
   };
   Expr gap = a.positions(-2) - a.positions(-1);
   Expr isCleared = gap.compare(Predicate::Lt, 0)
                        .where(-gap, gap)
-                       .compare(Predicate::Eq, static_cast<double>(half));
+                       .compare(Predicate::Eq, gap.filled(half));
   a = isCleared.where(0, rotate(rotate(a, -2), -1));
   return {changeSeats(changeSeats(a, -2), -1),
           changeSeats(rotate(basis, -1), -1), isLarge};
@@ -258,7 +302,7 @@ static Exprs diagonalize(Expr a, Expr least) {
 }
 
 static Exprs eigh(Expr given) {
-  int64_t n = given.getExtent(-1), even = n + n % 2;
+  Length n = given.getExtent(-1), even = (n + 1) / 2 * 2;
   Expr half = given / 2,
        a = (half + half.transpose()).pad(-2, 0, even).pad(-1, 0, even);
   Expr scale = a.abs().max(-1).max(-1);
@@ -281,11 +325,34 @@ static Exprs eigh(Expr given) {
           vectors + poison.spreadBehind(vectors)};
 }
 
+/// Gives the operands of a matrix op the same types wherever their extents are
+/// the same, as the carries of a loop need.
+static void shareExtents(Operation *op, Exprs &x) {
+  Lengths shape = x[0].getShape();
+  auto share = [](Length &extent, const Length &other) {
+    extent = other.isStatic() ? other : extent;
+  };
+  if (x.size() == 2)
+    for (int64_t axis : llvm::seq(x[0].getRank() - 1))
+      share(shape[axis], x[1].getExtent(axis));
+  if (!isa<QrOp>(op)) {
+    share(shape.end()[-2], shape.back());
+    shape.back() = shape.end()[-2];
+  }
+  x[0] = expect(x[0], shape);
+  if (x.size() == 2) {
+    shape.back() = x[1].getExtent(-1);
+    x[1] = expect(x[1], shape);
+  }
+}
+
 SmallVector<Value> topos::expand(OpBuilder &builder, Operation *op,
                                  ValueRange operands) {
-  if (operands.empty() || !hasStaticTypes(op))
+  if (operands.empty() || failed(ShapeFormulas::of(op)))
     return {};
   Exprs x = wrap({builder, op->getLoc(), operands.front()}, operands);
+  if (isa<CholeskyOp, EighOp, LuOp, QrOp, SolveLowerOp, SolveOp>(op))
+    shareExtents(op, x);
   return llvm::to_vector_of<Value>(
       TypeSwitch<Operation *, Exprs>(op)
           .Case<CumsumOp, RecurrenceOp>(
@@ -295,26 +362,42 @@ SmallVector<Value> topos::expand(OpBuilder &builder, Operation *op,
             return Exprs{
                 solve(op, LuOp::create(builder, op.getLoc(), x[0]), x[1])};
           })
+          .Case([&](SolveLowerOp op) {
+            return Exprs{solveLower(x[0], x[1], op.getUnitDiagonal())};
+          })
+          .Case([&](CholeskyOp) { return Exprs{cholesky(x[0])}; })
           .Case([&](LuOp) { return lu(x[0]); })
           .Case([&](QrOp) { return qr(x[0]); })
           .Case([&](EighOp) { return eigh(x[0]); })
           .Default(Exprs()));
 }
 
+/// `x` with a `type` that may say more about its extents, or less.
+static Value castTo(Expr x, RankedTensorType type) {
+  Lengths shape = x.getShape();
+  for (auto [extent, entry] : llvm::zip_equal(shape, type.getShape()))
+    extent = ShapedType::isStatic(entry) ? entry : extent;
+  x = expect(x, shape);
+  return x.getType() == type ? x : x.with(x.create<tensor::CastOp>(type, x));
+}
+
 void topos::expandSolves(Operation *root) {
   DenseMap<std::pair<Block *, Value>, LuOp> known;
   root->walk([&](Operation *op) {
-    if (!isa<LuOp, SolveOp>(op) || !hasStaticTypes(op))
+    if (!isa<LuOp, SolveOp>(op) || failed(ShapeFormulas::of(op)))
       return;
     LuOp &factors = known[{op->getBlock(), op->getOperand(0)}];
     IRRewriter rewriter(op);
+    Exprs x = wrap({rewriter, op->getLoc(), nullptr}, op->getOperands());
     if (!factors)
-      factors = LuOp::create(rewriter, op->getLoc(), op->getOperand(0));
-    if (auto system = dyn_cast<SolveOp>(op))
-      rewriter.replaceOp(
-          op, Value(solve(system, factors,
-                          {rewriter, op->getLoc(), system.getRhs()})));
-    else
-      rewriter.replaceOp(op, factors);
+      factors = x[0].create<LuOp>(x[0]);
+    SmallVector<Value> results(factors->getResults());
+    if (auto system = dyn_cast<SolveOp>(op)) {
+      shareExtents(op, x);
+      results = {solve(system, factors, x[1])};
+    }
+    for (auto [result, type] : llvm::zip_equal(results, op->getResultTypes()))
+      result = castTo(x[0].with(result), cast<RankedTensorType>(type));
+    rewriter.replaceOp(op, results);
   });
 }

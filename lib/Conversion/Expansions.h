@@ -8,8 +8,8 @@
 namespace topos {
 
 /// Builds what `op` gives for `operands` from other topos ops and scf's loops,
-/// with the interpreter's bits. Builds nothing unless `op` has static shapes
-/// and is a solve, lu, qr, eigh, put, cumsum or recurrence.
+/// with the interpreter's bits. Builds nothing unless `op` has known ranks
+/// and is a matrix op, a put, a cumsum or a recurrence.
 llvm::SmallVector<mlir::Value> expand(mlir::OpBuilder &builder,
                                       mlir::Operation *op,
                                       mlir::ValueRange operands);

@@ -9,6 +9,7 @@ topos_add_library(Dialect
     IR/ReductionOps.cpp
     IR/RequestOps.cpp
     IR/RowOps.cpp
+    IR/ShapeFormulas.cpp
     IR/ShapeRule.cpp
     IR/SourceOps.cpp
     IR/ViewOps.cpp

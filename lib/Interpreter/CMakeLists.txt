@@ -19,6 +19,7 @@ topos_add_library(Interpreter
     Topos/Arithmetic.cpp
     Topos/Matrices.cpp
     Topos/Random.cpp
+    Topos/Shapes.cpp
     Topos/ToposOps.cpp
     Values/Datum.cpp
     Values/Elements.cpp

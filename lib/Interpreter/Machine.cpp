@@ -4,6 +4,7 @@
 
 #include "Dialect/Transforms/Slices.h"
 #include "Interpreter/NaNs.h"
+#include "Support/Extents.h"
 #include "topos/Support/Interrupts.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -37,6 +38,9 @@ static Results runAssert(Machine &machine, cf::AssertOp op, Bits holds) {
     return Data();
   std::string message = op.getMsg().str();
   auto comparison = op.getArg().getDefiningOp<arith::CmpIOp>();
+  if (StringRef head = op.getMsg(); comparison && head.consume_back(kRightSide))
+    message =
+        head.str() + llvm::itostr(machine[comparison.getRhs()].getInteger());
   size_t text = message.rfind("' op ");
   size_t blank = message.find("{}", text == std::string::npos ? 0 : text);
   if (blank != std::string::npos)

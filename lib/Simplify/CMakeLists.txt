@@ -3,10 +3,11 @@ topos_add_library(Simplify
     Casts.cpp
     Checks.cpp
     ControlFlow.cpp
-    Extents.cpp
     Folding.cpp
     Shaped.cpp
     Simplify.cpp
+  LINK
+    ToposSupport
   DEPENDS
     ToposSimplifyPassesIncGen
 )

@@ -2,6 +2,7 @@
 
 #include "Simplify/Patterns.h"
 #include "Simplify/Simplify.h"
+#include "Support/Extents.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -60,21 +61,27 @@ static size_t findBlank(StringRef message) {
   return message.find("{}", text == StringRef::npos ? 0 : text);
 }
 
-/// The "{}" of a check's message stands for the left side of the comparison
-/// that it tests. That is filled in before the comparison folds.
+/// A check's message may show the sides of the comparison that it tests. They
+/// are filled in before the comparison folds.
 static LogicalResult showComparedConstant(arith::CmpIOp op,
                                           PatternRewriter &rewriter) {
-  APInt shown;
+  APInt left, right;
   TypedAttr holds = evaluateConstant(op);
-  if (!holds || !matchPattern(op.getLhs(), m_ConstantInt(&shown)))
+  if (!holds || !matchPattern(op.getLhs(), m_ConstantInt(&left)) ||
+      !matchPattern(op.getRhs(), m_ConstantInt(&right)))
     return rewriter.notifyMatchFailure(op, "an operand is not constant");
+  auto format = [](const APInt &number) {
+    return llvm::toString(number, /*Radix=*/10, /*Signed=*/true);
+  };
   for (Operation *user : op->getUsers()) {
     auto check = dyn_cast<cf::AssertOp>(user);
-    size_t blank = check ? findBlank(check.getMsg()) : StringRef::npos;
-    if (blank == StringRef::npos)
+    if (!check)
       continue;
-    std::string message = check.getMsg().str().replace(
-        blank, 2, llvm::toString(shown, /*Radix=*/10, /*Signed=*/true));
+    StringRef text = check.getMsg();
+    bool showsRight = text.consume_back(kRightSide);
+    std::string message = text.str() + (showsRight ? format(right) : "");
+    if (size_t blank = findBlank(text); blank != StringRef::npos)
+      message.replace(blank, 2, format(left));
     rewriter.modifyOpInPlace(check, [&] { check.setMsg(message); });
   }
   rewriter.replaceOpWithNewOp<arith::ConstantOp>(op, holds);

@@ -5,9 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Simplify/Extents.h"
 #include "Simplify/Patterns.h"
 #include "Simplify/Simplify.h"
+#include "Support/Extents.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"

@@ -6,6 +6,7 @@
 #include "topos/Simplify/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -193,6 +194,23 @@ struct MergeEqualOpsPass
                                   getOperation());
     getOperation()->walk([&](linalg::IndexOp index) {
       index->removeDiscardableAttr(kDepthAttr);
+    });
+    eraseRepeatedChecks();
+  }
+
+  /// Upstream merges no op that has an effect.
+  void eraseRepeatedChecks() {
+    const auto &dominance = getAnalysis<DominanceInfo>();
+    DenseMap<Value, SmallVector<Operation *, 1>> kept;
+    getOperation()->walk([&](cf::AssertOp check) {
+      SmallVector<Operation *, 1> &earlier = kept[check.getArg()];
+      auto comesFirst = [&](Operation *other) {
+        return dominance.properlyDominates(other, check);
+      };
+      if (llvm::none_of(earlier, comesFirst))
+        return earlier.push_back(check);
+      check.erase();
+      ++numMerged;
     });
   }
 };

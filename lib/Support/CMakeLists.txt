@@ -2,6 +2,8 @@ topos_add_library(Support
   SOURCES
     ChildProcess.cpp
     Diagnostics.cpp
+    Extents.cpp
+    Length.cpp
     OutputFiles.cpp
     ParallelLoops.cpp
     Printable.cpp

@@ -2,7 +2,7 @@
 //
 // A batch of tensors is a tensor with a further first axis. One of scalars is a
 // tensor of rank 1, with i64 for index, and one of selections is their indices.
-// All shapes are static.
+// All entries have one shape.
 //
 //===----------------------------------------------------------------------===//
 
@@ -26,16 +26,30 @@ struct Batched {
 /// Builds the batched form of some code, and knows what stands for its values.
 class Batcher {
 public:
+  /// `size` may be dynamic. The first batch that it learns of then tells it.
   Batcher(mlir::ImplicitLocOpBuilder &builder, int64_t size,
           BatchedFunctions &functions)
       : builder(builder), size(size), functions(functions) {}
 
   mlir::ImplicitLocOpBuilder &getBuilder() const { return builder; }
+  /// The number of entries as a type has it, which may be dynamic.
   int64_t getSize() const { return size; }
+  /// A batch whose first axis has that extent.
+  mlir::Value getFirstBatch() const { return firstBatch; }
+  void noteBatch(mlir::Value batch) {
+    firstBatch = firstBatch ? firstBatch : batch;
+  }
   BatchedFunctions &getFunctions() const { return functions; }
+  /// Says that the code built so far must be thrown away: an extent in it may
+  /// differ among the entries.
+  void spoil() const { spoiled = true; }
+  bool isSpoiled() const { return spoiled; }
   /// Null if there are no batches of `type`.
   mlir::RankedTensorType getBatchType(mlir::Type type) const;
 
+  bool contains(mlir::Value original) const {
+    return values.contains(original);
+  }
   Batched lookup(mlir::Value original) const { return values.at(original); }
   llvm::SmallVector<Batched> lookupAll(mlir::ValueRange originals) const;
   bool varies(mlir::Value original) const { return lookup(original).varies; }
@@ -45,16 +59,17 @@ public:
   }
   mlir::Value toBatch(Batched value) const;
 
-  void set(mlir::Value original, Batched value) { values[original] = value; }
+  void set(mlir::Value original, Batched value);
   void setAll(mlir::ValueRange originals, llvm::ArrayRef<Batched> given);
   void setBatch(mlir::Value original, mlir::Value batch) {
     set(original, {batch, true});
   }
 
-  /// Copies `op`, with a batch for each operand and result.
+  /// Copies `op`, with a batch for each result and each operand but its sizes.
   mlir::Operation *cloneOnBatches(mlir::Operation *op);
-  /// Runs `op` once for each entry.
-  void runInLoop(mlir::Operation *op);
+  /// Runs `op` once for each entry. With `measures`, a further run on the first
+  /// one finds the dynamic extents of the results.
+  void runInLoop(mlir::Operation *op, bool measures = false);
   /// Batches the ops of `block`, and returns what its terminator is given.
   llvm::SmallVector<Batched> run(mlir::Block &block,
                                  llvm::ArrayRef<Batched> arguments);
@@ -64,6 +79,8 @@ private:
 
   mlir::ImplicitLocOpBuilder &builder;
   int64_t size;
+  mlir::Value firstBatch;
+  mutable bool spoiled = false;
   BatchedFunctions &functions;
   llvm::DenseMap<mlir::Value, Batched> values;
 };

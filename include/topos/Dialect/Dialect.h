@@ -26,7 +26,8 @@ mlir::Type meetTypes(mlir::Type lhs, mlir::Type rhs);
 
 /// Whether `type` leaves no rank or extent open.
 bool isStaticType(mlir::Type type);
-/// Whether that holds for all operands and results of `op`.
+/// Whether that holds for all operands and results of `op`, and it is given no
+/// size at run time.
 bool hasStaticTypes(mlir::Operation *op);
 
 } // namespace topos

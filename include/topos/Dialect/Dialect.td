@@ -12,9 +12,14 @@ def Topos_Dialect : Dialect {
   let summary = "A small set of tensor ops that is closed under differentiation";
   let description = [{
     Values are builtin tensors of rank 0 to 16, without an encoding. Nothing
-    broadcasts or converts implicitly, and an extent of 0 is refused. Source may
-    hold `?` extents and unranked tensors; `--topos-infer-shapes` refines them,
-    and ops are differentiated and lowered with static shapes.
+    broadcasts or converts implicitly. Source may hold `?` extents and unranked
+    tensors, which `--topos-infer-shapes` refines. Ranks must then be known.
+
+    An extent that stays `?` is known only at run time. It may be 0, unlike a
+    static one, and a sum of no terms is +0. Where an op is given an extent, a
+    length or a start, that may be an `index` value, as in `shape [%n, 3]`. The
+    size, step and dilation of windows are always numbers. What an op asks of
+    extents that its types do not show is checked when it runs.
 
     The floating types are f16, bf16, f32 and f64. A 16-bit float widens to f32,
     is computed in f32, and is rounded to nearest even once per op. Integer
@@ -30,6 +35,7 @@ def Topos_Dialect : Dialect {
     | `topos.parameter = "name"` | a function argument | a value of the model, bound by its name |
     | `topos.frozen` | a parameter | it is not trained, so it is not differentiated by default |
     | `topos.state = "name"` | a function argument | an optimizer's value, which an exported library loads by its name |
+    | `topos.extents = ["b", ""]` | a function argument | a name for each axis, or none; those of an entry that have one name must be equal |
     | `topos.in_place = N` | a function result | it is written over argument N |
     | `topos.unreached` | a function result | a gradient of zeros, which nothing reached |
     | `topos.trip_cycles = N` | an `scf.forall` | its trips write disjoint parts and take about N cycles each, so threads may share them |

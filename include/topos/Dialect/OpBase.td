@@ -55,6 +55,7 @@ def Topos_Checked
 let cppNamespace = "::topos::trait" in {
   def Topos_Elementwise : NativeOpTrait<"Elementwise">;
   def Topos_Request : NativeOpTrait<"Request">;
+  def Topos_Sized : NativeOpTrait<"Sized">;
   def Topos_View : NativeOpTrait<"View">;
 }
 
@@ -132,13 +133,29 @@ class Topos_Op<string mnemonic, list<Trait> traits = [Pure]>
   }]);
 }
 
-class Topos_ViewOp<string mnemonic> : Topos_Op<mnemonic, [Pure, Topos_View]> {
+class Topos_ViewOp<string mnemonic, list<Trait> traits = []>
+    : Topos_Op<mnemonic, traits # [Pure, Topos_View]> {
   let results = (outs Topos_AnyTensor:$result);
 }
 
+// The last argument of an op with the trait `Topos_Sized`.
+defvar Topos_Sizes = (ins Variadic<Index>:$sizes);
+
+// Builders of such an op that leave its sizes out, for static extents.
+class Topos_StaticBuilders<dag parameters> {
+  defvar names = !interleave(
+      !foreach(i, !range(!size(parameters)), !getdagname(parameters, i)), ", ");
+  defvar rest = names # ", ::mlir::ValueRange());";
+  list<OpBuilder> all = [
+    OpBuilder<parameters, "build($_builder, $_state, " # rest>,
+    OpBuilder<!con((ins "::mlir::Type":$type), parameters),
+              "build($_builder, $_state, type, " # rest>
+  ];
+}
+
 // Assembly formats: `head`, and then the types.
-class Topos_Format<string head> {
-  string text = head # " attr-dict `:` type(operands) `->` type($result)";
+class Topos_Format<string head, string types = "type(operands)"> {
+  string text = head # " attr-dict `:` " # types # " `->` type($result)";
 }
 
 // Prints a type that the operands and the result share only once.
@@ -148,8 +165,8 @@ class Topos_SharedTypeFormat<string head, list<string> names = ["input"]> {
 }
 
 // Reads the attribute `element_type` off the result type.
-class Topos_TypedResultFormat<string head> {
-  string text = head # " attr-dict `:` type(operands) `->` " #
+class Topos_TypedResultFormat<string head, string types = "type(operands)"> {
+  string text = head # " attr-dict `:` " # types # " `->` " #
       "custom<TypedResult>(type($result), $element_type)";
 }
 

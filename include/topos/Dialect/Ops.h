@@ -60,6 +60,11 @@ struct View : mlir::OpTrait::TraitBase<Op, View> {
   }
 };
 
+/// The op's last operands are sizes. Each entry of `ShapedType::kDynamic` in
+/// the attributes that give extents or a start stands for the next of them.
+template <typename Op>
+struct Sized : mlir::OpTrait::TraitBase<Op, Sized> {};
+
 /// The op stands for a transformed function, until a pass expands it.
 template <typename Op>
 struct Request : mlir::OpTrait::TraitBase<Op, Request> {};
@@ -70,6 +75,9 @@ struct Request : mlir::OpTrait::TraitBase<Op, Request> {};
 #include "topos/Dialect/Ops.h.inc"
 
 namespace topos {
+
+/// The sizes of an op that has the trait `Sized`, and none for any other.
+mlir::OperandRange getSizeOperands(mlir::Operation *op);
 
 /// Creates the op that `state` describes, inferring the types of its results.
 /// An invalid op is not inserted, and gives the verifier's message.

@@ -5,7 +5,7 @@
 
 include "topos/Dialect/OpBase.td"
 
-def Topos_ArgsortOp : Topos_Op<"argsort"> {
+def Topos_ArgsortOp : Topos_Op<"argsort", [Pure, Topos_Sized]> {
   let summary = "Positions of the least entries along an axis, in order";
   let description = [{
     The first `count` of the indices that sort each line along `axis`. Equal
@@ -18,10 +18,16 @@ def Topos_ArgsortOp : Topos_Op<"argsort"> {
         : tensor<2x3xf32> -> tensor<2x2xi32>
     ```
   }];
-  let arguments = (ins Topos_NumberTensor:$input, Topos_IntAttr:$axis,
-                       Topos_IntAttr:$count, Topos_Flag:$descending);
+  let arguments = !con((ins Topos_NumberTensor:$input, Topos_IntAttr:$axis,
+                            Topos_IntAttr:$count, Topos_Flag:$descending),
+                       Topos_Sizes);
+  let builders = Topos_StaticBuilders<(ins
+      "::mlir::Value":$input, "int64_t":$axis, "int64_t":$count,
+      CArg<"bool", "false">:$descending)>.all;
   let results = (outs TensorOf<[I32]>:$result);
-  let assemblyFormat = Topos_Format<"$input `axis` $axis `count` $count">.text;
+  let assemblyFormat = Topos_Format<
+      "$input `axis` $axis `count` custom<Size>($sizes, $count)",
+      "type($input)">.text;
 }
 
 def Topos_CumsumOp : Topos_Op<"cumsum"> {

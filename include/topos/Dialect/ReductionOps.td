@@ -60,7 +60,8 @@ def Topos_MaxAlongOp : Topos_AlongOp<"max_along", Topos_NumberTensor> {
   let summary = "Maximum along an axis";
   let description = [{
     The `topos.maximum` of the elements along `axis`, which is removed. NaN
-    propagates. Ties share the gradient equally. Integers are signed.
+    propagates. Ties share the gradient equally. Integers are signed. An empty
+    axis gives the least value of the type.
 
     ```mlir
     %y = topos.max_along %x axis 1 : tensor<2x3xf32> -> tensor<2xf32>
@@ -73,7 +74,8 @@ def Topos_ArgmaxAlongOp : Topos_Op<"argmax_along"> {
   let description = [{
     The index of the earliest maximum along `axis`, which is removed. As in
     NumPy, a NaN is greater than any number, and -0 equals +0. Integers are
-    signed. The result's element type must be able to hold every index.
+    signed. The result's element type must be able to hold every index. An empty
+    axis gives -1.
 
     ```mlir
     %y = topos.argmax_along %x axis 1 : tensor<2x3xf32> -> tensor<2xi32>

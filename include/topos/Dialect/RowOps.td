@@ -5,21 +5,25 @@
 
 include "topos/Dialect/OpBase.td"
 
-def Topos_SelectionOp : Topos_Op<"selection", [Topos_Checked]> {
+def Topos_SelectionOp : Topos_Op<"selection", [Topos_Checked, Topos_Sized]> {
   let summary = "Checks indices";
   let description = [{
     Turns indices of rank 1 into a selection. An index outside [0, `vocab`) is a
-    run-time error that names it, even if the result is unused.
+    run-time error that names it, even if the result is unused. If `vocab` is
+    dynamic, the selection must be used in the function that makes it.
 
     ```mlir
     %s = topos.selection %indices vocab 5 : tensor<4xi32> -> !topos.selection<4x5>
     ```
   }];
-  let arguments = (ins Topos_IndexTensor:$indices, Topos_IntAttr:$vocab);
+  let arguments = !con((ins Topos_IndexTensor:$indices, Topos_IntAttr:$vocab),
+                       Topos_Sizes);
+  let builders = Topos_StaticBuilders<(ins
+      "::mlir::Value":$indices, "int64_t":$vocab)>.all;
   let results = (outs Topos_SelectionType:$result);
   let assemblyFormat = [{
-    $indices `vocab` $vocab attr-dict `:` type($indices) `->`
-    qualified(type($result))
+    $indices `vocab` custom<Size>($sizes, $vocab) attr-dict `:` type($indices)
+    `->` qualified(type($result))
   }];
 }
 

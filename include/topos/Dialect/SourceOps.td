@@ -23,7 +23,7 @@ def Topos_LeafOp : Topos_Op<"leaf", [Pure, ConstantLike,
   let assemblyFormat = "attr-dict $value";
 }
 
-def Topos_IotaOp : Topos_Op<"iota"> {
+def Topos_IotaOp : Topos_Op<"iota", [Pure, Topos_Sized]> {
   let summary = "Counts from 0";
   let description = [{
     The integers from 0 to `extent` - 1, all of which the element type must be
@@ -33,14 +33,18 @@ def Topos_IotaOp : Topos_Op<"iota"> {
     %y = topos.iota extent 5 : tensor<5xi32>
     ```
   }];
-  let arguments = (ins Topos_IntAttr:$extent, TypeAttr:$element_type);
+  let arguments = !con((ins Topos_IntAttr:$extent, TypeAttr:$element_type),
+                       Topos_Sizes);
+  let builders = Topos_StaticBuilders<(ins
+      "int64_t":$extent, "::mlir::Type":$element)>.all;
   let results = (outs Topos_IndexTensor:$result);
   let assemblyFormat = [{
-    `extent` $extent attr-dict `:` custom<TypedResult>(type($result), $element_type)
+    `extent` custom<Size>($sizes, $extent) attr-dict `:`
+    custom<TypedResult>(type($result), $element_type)
   }];
 }
 
-def Topos_RandomOp : Topos_Op<"random"> {
+def Topos_RandomOp : Topos_Op<"random", [Pure, Topos_Sized]> {
   let summary = "Uniform random numbers from a key";
   let description = [{
     Floats uniform in [0, 1), or integers of 32 or 64 random bits. The key is
@@ -56,10 +60,14 @@ def Topos_RandomOp : Topos_Op<"random"> {
     %y = topos.random %key shape [2, 3] : tensor<2xi32> -> tensor<2x3xf32>
     ```
   }];
-  let arguments = (ins Topos_AnyTensor:$key, DenseI64ArrayAttr:$shape,
-                       TypeAttr:$element_type);
+  let arguments = !con((ins Topos_AnyTensor:$key, DenseI64ArrayAttr:$shape,
+                            TypeAttr:$element_type), Topos_Sizes);
+  let builders = Topos_StaticBuilders<(ins
+      "::mlir::Value":$key, "::llvm::ArrayRef<int64_t>":$shape, "::mlir::Type":$element)>.all;
   let results = (outs Topos_AnyTensor:$result);
-  let assemblyFormat = Topos_TypedResultFormat<"$key `shape` $shape">.text;
+  let assemblyFormat = Topos_TypedResultFormat<
+      "$key `shape` custom<Shape>($sizes, $shape)",
+      "type($key)">.text;
 }
 
 #endif // TOPOS_DIALECT_SOURCEOPS_TD

@@ -5,7 +5,21 @@
 
 include "topos/Dialect/OpBase.td"
 
-def Topos_BroadcastOp : Topos_ViewOp<"broadcast"> {
+// An op that gives its input a shape.
+class Topos_ShapedOp<string mnemonic, list<Trait> effects = [Pure]>
+    : Topos_Op<mnemonic, effects # [Topos_Sized, Topos_View]> {
+  let arguments = !con((ins Topos_AnyTensor:$input, DenseI64ArrayAttr:$shape),
+                       Topos_Sizes);
+  let results = (outs Topos_AnyTensor:$result);
+  let builders = Topos_StaticBuilders<(ins
+      "::mlir::Value":$input, "::llvm::ArrayRef<int64_t>":$shape)>.all;
+  let assemblyFormat = Topos_Format<
+      "$input `shape` custom<Shape>($sizes, $shape)",
+      "type($input)">.text;
+  let hasFolder = 1;
+}
+
+def Topos_BroadcastOp : Topos_ShapedOp<"broadcast"> {
   let summary = "Repeats one element";
   let description = [{
     Fills `shape` with the one element of `input`, which may have any rank.
@@ -14,12 +28,9 @@ def Topos_BroadcastOp : Topos_ViewOp<"broadcast"> {
     %y = topos.broadcast %x shape [2, 3] : tensor<f32> -> tensor<2x3xf32>
     ```
   }];
-  let arguments = (ins Topos_AnyTensor:$input, DenseI64ArrayAttr:$shape);
-  let assemblyFormat = Topos_Format<"$input `shape` $shape">.text;
-  let hasFolder = 1;
 }
 
-def Topos_BroadcastAlongOp : Topos_ViewOp<"broadcast_along"> {
+def Topos_BroadcastAlongOp : Topos_ViewOp<"broadcast_along", [Topos_Sized]> {
   let summary = "Repeats along a new axis";
   let description = [{
     Inserts an axis of `extent` at position `axis`, from 0 to the rank, and
@@ -29,13 +40,16 @@ def Topos_BroadcastAlongOp : Topos_ViewOp<"broadcast_along"> {
     %y = topos.broadcast_along %x axis 0 extent 2 : tensor<3xf32> -> tensor<2x3xf32>
     ```
   }];
-  let arguments = (ins Topos_AnyTensor:$input, Topos_IntAttr:$axis,
-                       Topos_IntAttr:$extent);
+  let arguments = !con((ins Topos_AnyTensor:$input, Topos_IntAttr:$axis,
+                            Topos_IntAttr:$extent), Topos_Sizes);
+  let builders = Topos_StaticBuilders<(ins
+      "::mlir::Value":$input, "int64_t":$axis, "int64_t":$extent)>.all;
   let assemblyFormat = Topos_Format<
-      "$input `axis` $axis `extent` $extent">.text;
+      "$input `axis` $axis `extent` custom<Size>($sizes, $extent)",
+      "type($input)">.text;
 }
 
-def Topos_ReshapeOp : Topos_ViewOp<"reshape"> {
+def Topos_ReshapeOp : Topos_ShapedOp<"reshape"> {
   let summary = "Changes the shape";
   let description = [{
     The same elements in row-major order under `shape`, which has the same
@@ -45,9 +59,19 @@ def Topos_ReshapeOp : Topos_ViewOp<"reshape"> {
     %y = topos.reshape %x shape [3, 2] : tensor<2x3xf32> -> tensor<3x2xf32>
     ```
   }];
-  let arguments = (ins Topos_AnyTensor:$input, DenseI64ArrayAttr:$shape);
-  let assemblyFormat = Topos_Format<"$input `shape` $shape">.text;
-  let hasFolder = 1;
+}
+
+def Topos_ExpectOp : Topos_ShapedOp<"expect", [Topos_Checked]> {
+  let summary = "Checks the extents";
+  let description = [{
+    `input`, unchanged. Any other extents than those of `shape` are a run-time
+    error, even if the result is unused. From here on the compiler knows them to
+    be equal, which spares later checks and lets loops keep their buffers.
+
+    ```mlir
+    %z = topos.expect %y shape [%n, 3] : tensor<?x3xf32> -> tensor<?x3xf32>
+    ```
+  }];
 }
 
 def Topos_PermuteOp : Topos_ViewOp<"permute"> {

@@ -8,7 +8,7 @@ include "topos/Dialect/OpBase.td"
 def Topos_Start : AnyTypeOf<[Topos_IndexTensor, Index],
                             "index, or rank-0 tensor of i32 or i64">;
 
-def Topos_NarrowOp : Topos_ViewOp<"narrow"> {
+def Topos_NarrowOp : Topos_ViewOp<"narrow", [Topos_Sized]> {
   let summary = "A window of an axis";
   let description = [{
     `len` entries of `axis`, from `start`. The window must lie within the axis.
@@ -17,14 +17,20 @@ def Topos_NarrowOp : Topos_ViewOp<"narrow"> {
     %y = topos.narrow %x axis 0 start 1 len 3 : tensor<5xf32> -> tensor<3xf32>
     ```
   }];
-  let arguments = (ins Topos_AnyTensor:$input, Topos_IntAttr:$axis,
-                       Topos_IntAttr:$start, Topos_IntAttr:$len);
+  let arguments = !con((ins Topos_AnyTensor:$input, Topos_IntAttr:$axis,
+                            Topos_IntAttr:$start, Topos_IntAttr:$len),
+                       Topos_Sizes);
+  let builders = Topos_StaticBuilders<(ins
+      "::mlir::Value":$input, "int64_t":$axis, "int64_t":$start,
+      "int64_t":$len)>.all;
   let assemblyFormat = Topos_Format<
-      "$input `axis` $axis `start` $start `len` $len">.text;
+      "$input `axis` $axis `start` "
+      "custom<Window>($sizes, $start, \"\\\"len\\\"\", $len)",
+      "type($input)">.text;
   let hasFolder = 1;
 }
 
-def Topos_PadOp : Topos_Op<"pad"> {
+def Topos_PadOp : Topos_Op<"pad", [Pure, Topos_Sized]> {
   let summary = "Surrounds with zeros along an axis";
   let description = [{
     Zeros whose `axis` has `full_extent` entries, with `input` placed at
@@ -34,15 +40,21 @@ def Topos_PadOp : Topos_Op<"pad"> {
     %y = topos.pad %x axis 0 start 1 full_extent 5 : tensor<3xf32> -> tensor<5xf32>
     ```
   }];
-  let arguments = (ins Topos_AnyTensor:$input, Topos_IntAttr:$axis,
-                       Topos_IntAttr:$start, Topos_IntAttr:$full_extent);
+  let arguments = !con((ins Topos_AnyTensor:$input, Topos_IntAttr:$axis,
+                            Topos_IntAttr:$start, Topos_IntAttr:$full_extent),
+                       Topos_Sizes);
   let results = (outs Topos_AnyTensor:$result);
+  let builders = Topos_StaticBuilders<(ins
+      "::mlir::Value":$input, "int64_t":$axis, "int64_t":$start,
+      "int64_t":$fullExtent)>.all;
   let assemblyFormat = Topos_Format<
-      "$input `axis` $axis `start` $start `full_extent` $full_extent">.text;
+      "$input `axis` $axis `start` "
+      "custom<Window>($sizes, $start, \"\\\"full_extent\\\"\", $full_extent)",
+      "type($input)">.text;
   let hasFolder = 1;
 }
 
-def Topos_NarrowAtOp : Topos_Op<"narrow_at", [Topos_Checked]> {
+def Topos_NarrowAtOp : Topos_Op<"narrow_at", [Topos_Checked, Topos_Sized]> {
   let summary = "A window at a run-time position";
   let description = [{
     `len` entries of `axis`, from `start`. A start outside [0, extent - `len`]
@@ -53,10 +65,16 @@ def Topos_NarrowAtOp : Topos_Op<"narrow_at", [Topos_Checked]> {
         : tensor<5xf32>, tensor<i32> -> tensor<3xf32>
     ```
   }];
-  let arguments = (ins Topos_AnyTensor:$input, Topos_Start:$start,
-                       Topos_IntAttr:$axis, Topos_IntAttr:$len);
+  let arguments = !con((ins Topos_AnyTensor:$input, Topos_Start:$start,
+                            Topos_IntAttr:$axis, Topos_IntAttr:$len),
+                       Topos_Sizes);
   let results = (outs Topos_AnyTensor:$result);
-  let assemblyFormat = Topos_Format<"operands `axis` $axis `len` $len">.text;
+  let builders = Topos_StaticBuilders<(ins
+      "::mlir::Value":$input, "::mlir::Value":$start, "int64_t":$axis,
+      "int64_t":$len)>.all;
+  let assemblyFormat = Topos_Format<
+      "$input `,` $start `axis` $axis `len` custom<Size>($sizes, $len)",
+      "type($input) `,` type($start)">.text;
 }
 
 def Topos_UpdateAtOp : Topos_Op<"update_at", [Topos_Checked]> {
@@ -97,7 +115,7 @@ def Topos_UnfoldOp : Topos_ViewOp<"unfold"> {
       "$input `axis` $axis `size` $size `step` $step `dilation` $dilation">.text;
 }
 
-def Topos_FoldOp : Topos_Op<"fold"> {
+def Topos_FoldOp : Topos_Op<"fold", [Pure, Topos_Sized]> {
   let summary = "Sums sliding windows";
   let description = [{
     The transpose of `topos.unfold`: the axes (count, `size`) at `axis` become
@@ -110,13 +128,18 @@ def Topos_FoldOp : Topos_Op<"fold"> {
         : tensor<3x3xf32> -> tensor<8xf32>
     ```
   }];
-  let arguments = (ins Topos_NumberTensor:$input, Topos_IntAttr:$axis,
-                       Topos_IntAttr:$size, Topos_IntAttr:$step,
-                       Topos_IntAttr:$dilation, Topos_IntAttr:$extent);
+  let arguments = !con((ins Topos_NumberTensor:$input, Topos_IntAttr:$axis,
+                            Topos_IntAttr:$size, Topos_IntAttr:$step,
+                            Topos_IntAttr:$dilation, Topos_IntAttr:$extent),
+                       Topos_Sizes);
+  let builders = Topos_StaticBuilders<(ins
+      "::mlir::Value":$input, "int64_t":$axis, "int64_t":$size,
+      "int64_t":$step, "int64_t":$dilation, "int64_t":$extent)>.all;
   let results = (outs Topos_NumberTensor:$result);
   let assemblyFormat = Topos_Format<
       "$input `axis` $axis `size` $size `step` $step "
-      "`dilation` $dilation `extent` $extent">.text;
+      "`dilation` $dilation `extent` custom<Size>($sizes, $extent)",
+      "type($input)">.text;
 }
 
 #endif // TOPOS_DIALECT_WINDOWOPS_TD

@@ -5,6 +5,7 @@
 #include "Autodiff/Loops/Carries.h"
 #include "Autodiff/Loops/Indices.h"
 #include "Autodiff/Loops/Iteration.h"
+#include "Support/Extents.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -29,10 +30,10 @@ constexpr int64_t kFirstScalarRows = 32, kFirstTensorRows = 4;
 //===----------------------------------------------------------------------===//
 
 /// An axis of a tensor, or else an index.
-using Extent = std::pair<Value, int64_t>;
+using Origin = std::pair<Value, int64_t>;
 
 /// Appends extents of which `extent` is always one. Returns false if unknown.
-static bool traceExtent(Extent extent, SmallVectorImpl<Extent> &origins) {
+static bool traceExtent(Origin extent, SmallVectorImpl<Origin> &origins) {
   auto [value, axis] = extent;
   auto follow = [&, axis = axis](ValueRange values) {
     for (Value origin : values)
@@ -58,6 +59,17 @@ static bool traceExtent(Extent extent, SmallVectorImpl<Extent> &origins) {
   }
   if (!isa<TensorType>(value.getType()))
     return isa<arith::MaxSIOp, arith::MinSIOp>(op) && follow(op->getOperands());
+  if (auto *known =
+          dyn_cast_if_present<ExtentDialectInterface>(op->getDialect())) {
+    std::optional<Extent> origin = known->findOrigin(result, axis);
+    if (origin && origin->shaped)
+      origins.emplace_back(origin->shaped, origin->axis);
+    else if (!origin || !isa<Value>(origin->size))
+      return false;
+    else
+      follow(cast<Value>(origin->size));
+    return true;
+  }
   if (auto empty = dyn_cast<tensor::EmptyOp>(op))
     return follow(empty.getDynamicSize(axis));
   if (auto splat = dyn_cast<tensor::SplatOp>(op))
@@ -92,8 +104,8 @@ static void hoistIntegers(LoopLikeOpInterface loop) {
 
 Stacks::Axis Stacks::findBound(LoopLikeOpInterface loop, Value tensor,
                                int64_t axis) {
-  SmallVector<Extent> worklist = {{tensor, axis}}, outer;
-  DenseSet<Extent> seen;
+  SmallVector<Origin> worklist = {{tensor, axis}}, outer;
+  DenseSet<Origin> seen;
   SmallVector<int64_t> constants;
   while (!worklist.empty()) {
     auto [value, position] = worklist.pop_back_val();

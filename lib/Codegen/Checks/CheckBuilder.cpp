@@ -4,12 +4,11 @@
 
 #include "Codegen/IR/KernelOps.h"
 #include "Codegen/PassDetail.h"
-#include "Simplify/Extents.h"
+#include "Support/Extents.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/IR/Iterators.h"
 #include "llvm/Support/CheckedArithmetic.h"
-#include "llvm/Support/FormatVariadic.h"
 
 #define DEBUG_TYPE "topos-insert-checks"
 
@@ -140,23 +139,10 @@ void CheckBuilder::requireSize(Number size) {
   require(Predicate::sge, size, number(0), "size {} is negative");
 }
 
-/// Such as "axis 1 of argument 0". Empty unless `number` is an extent of one.
-static std::string describeOrigin(Number number) {
-  Extent extent = Extent::of(number);
-  auto argument = dyn_cast_if_present<BlockArgument>(extent.shaped);
-  if (!argument || !isa<func::FuncOp>(argument.getOwner()->getParentOp()))
-    return "";
-  return llvm::formatv("axis {0} of argument {1}", extent.axis,
-                       argument.getArgNumber());
-}
-
 void CheckBuilder::requireExtent(Number actual, Number expected, int64_t axis) {
-  std::string message = "extent {} does not fit axis " + std::to_string(axis);
-  std::string first = describeOrigin(actual), second = describeOrigin(expected);
-  if (!first.empty() && !second.empty())
-    message += ": it is that of " + first + ", and " + second + " has " +
-               kRightSide.str();
-  require(Predicate::eq, actual, expected, message);
+  require(Predicate::eq, actual, expected,
+          "extent {} does not fit axis " + Twine(axis) +
+              describeMisfit(Extent::of(actual), Extent::of(expected)));
 }
 
 void CheckBuilder::requireSameShape(Value actual, Value expected) {

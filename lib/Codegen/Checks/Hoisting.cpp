@@ -6,7 +6,7 @@
 
 #include "Codegen/Checks/CheckBuilder.h"
 #include "Codegen/IR/Slice.h"
-#include "Simplify/Extents.h"
+#include "Support/Extents.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"

@@ -1,7 +1,7 @@
 //===- Linalg.cpp - The checks of linalg's operands -----------------------===//
 
 #include "Codegen/Checks/CheckBuilder.h"
-#include "Simplify/Extents.h"
+#include "Support/Extents.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

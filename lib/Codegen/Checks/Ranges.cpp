@@ -2,7 +2,7 @@
 
 #include "Codegen/Checks/Ranges.h"
 
-#include "Simplify/Extents.h"
+#include "Support/Extents.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

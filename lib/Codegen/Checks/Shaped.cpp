@@ -6,7 +6,7 @@
 
 #include "Codegen/Checks/CheckBuilder.h"
 #include "Codegen/IR/KernelOps.h"
-#include "Simplify/Extents.h"
+#include "Support/Extents.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"

@@ -47,9 +47,6 @@ inline constexpr llvm::StringLiteral kInterruptibleAttr =
 /// spent, and whenever they add up to `kCyclesPerPoll`, the call may end there.
 inline constexpr llvm::StringLiteral kSpendFunction = "kernel.spend";
 
-/// At the end of a check's message: the right side of its comparison.
-inline constexpr llvm::StringLiteral kRightSide = "{right}";
-
 /// Buffers start at multiples of a cache line, which is also the widest vector.
 inline constexpr int64_t kBufferAlignment = 64;
 

@@ -4,7 +4,7 @@
 
 #include "Codegen/CostModel.h"
 #include "Codegen/IR/Nest.h"
-#include "Simplify/Extents.h"
+#include "Support/Extents.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 

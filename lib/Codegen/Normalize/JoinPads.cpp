@@ -2,7 +2,7 @@
 
 #include "Codegen/Normalize/Rewrites.h"
 
-#include "Simplify/Extents.h"
+#include "Support/Extents.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -3,7 +3,7 @@
 #include "Codegen/Normalize/Rewrites.h"
 
 #include "Codegen/IR/KernelOps.h"
-#include "Simplify/Extents.h"
+#include "Support/Extents.h"
 
 #include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"

@@ -147,8 +147,7 @@ void lowering::addElementwise(const Lowerings &lowerings) {
     using Op =
         typename llvm::function_traits<decltype(scalar)>::template arg_t<1>;
     lowerings.add([=](LinalgBuilder &b, Op op, ValueRange tensors) {
-      return b.map(b.getResultType(),
-                   llvm::to_vector_of<LinalgBuilder::Access, 3>(tensors),
+      return b.map(llvm::to_vector_of<LinalgBuilder::Access, 3>(tensors),
                    [&](ValueRange x) { return scalar(b, op, x); });
     });
   };
@@ -182,7 +181,7 @@ void lowering::addElementwise(const Lowerings &lowerings) {
     return arith::SelectOp::create(b, isNonZero(b, x[0]), x[1], x[2]);
   });
   lowerings.add([](LinalgBuilder &b, DetachOp, ValueRange x) {
-    return b.mark(attr::kDetached, b.map(b.getResultType(), {x[0]},
-                                         [](ValueRange x) { return x[0]; }));
+    return b.mark(attr::kDetached,
+                  b.map({x[0]}, [](ValueRange x) { return x[0]; }));
   });
 }

@@ -6,14 +6,111 @@
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
+using namespace topos;
 using namespace topos::lowering;
 
 Type topos::lowering::getComputeType(Type element) {
   return element.isFloat(16) ? Float32Type::get(element.getContext()) : element;
 }
+
+//===----------------------------------------------------------------------===//
+// Extents
+//===----------------------------------------------------------------------===//
+
+LinalgBuilder::LinalgBuilder(Operation *op, ValueRange operands,
+                             ConversionPatternRewriter &rewriter)
+    : ImplicitLocOpBuilder(op->getLoc(), rewriter), op(op), operands(operands),
+      rewriter(rewriter) {
+  if (hasStaticTypes(op)) {
+    for (Type type : op->getResultTypes())
+      resultShapes.emplace_back(
+          mlir::cast<ShapedType>(lowerType(type)).getShape());
+    return;
+  }
+  ShapeFormulas formulas = *ShapeFormulas::of(op);
+  for (const ShapeFormulas::Requirement &requirement : formulas.requirements)
+    checkRequirement(requirement);
+  for (ArrayRef<AffineExpr> extents : formulas.results)
+    resultShapes.push_back(llvm::map_to_vector<4>(
+        extents, [&](AffineExpr extent) { return evaluate(extent); }));
+  // Only its indices are left of a selection.
+  if (isa<SelectionOp>(op))
+    resultShapes.front().pop_back();
+}
+
+Length LinalgBuilder::adopt(const Extent &extent) {
+  Extent origin = extent.trace();
+  if (origin.shaped)
+    origin.shaped = rewriter.getRemappedValue(origin.shaped);
+  else if (auto size = dyn_cast<Value>(origin.size))
+    origin.size = rewriter.getRemappedValue(size);
+  return {*this, origin, getLoc()};
+}
+
+Length LinalgBuilder::evaluate(AffineExpr formula) {
+  if (auto constant = dyn_cast<AffineConstantExpr>(formula))
+    return constant.getValue();
+  if (auto symbol = dyn_cast<AffineSymbolExpr>(formula)) {
+    if (std::optional<Extent> extent = ShapeFormulas::findExtent(op, symbol))
+      return adopt(*extent);
+    // It is the count of a selection that is made elsewhere.
+    return {*this, operands[ShapeFormulas::getOperandAndAxis(symbol).first], 0};
+  }
+  auto binary = mlir::cast<AffineBinaryOpExpr>(formula);
+  Length lhs = evaluate(binary.getLHS()), rhs = evaluate(binary.getRHS());
+  if (formula.getKind() == AffineExprKind::FloorDiv)
+    return lhs / rhs.getEntry();
+  return formula.getKind() == AffineExprKind::Add ? lhs + rhs : lhs * rhs;
+}
+
+void LinalgBuilder::checkRequirement(
+    const ShapeFormulas::Requirement &requirement) {
+  Length lhs = evaluate(requirement.lhs), rhs = evaluate(requirement.rhs);
+  bool isEquality = requirement.isEquality;
+  if (lhs == rhs || (!isEquality && lhs == 0 && rhs.getExtent().shaped))
+    return;
+  Value left = index(lhs), right = index(rhs);
+  check(isEquality ? arith::CmpIPredicate::eq : arith::CmpIPredicate::sle, left,
+        right, requirement.getMessage(lhs.getExtent(), rhs.getExtent()));
+}
+
+Lengths LinalgBuilder::getShape(Value tensor) {
+  Lengths shape(getTensorType(tensor).getShape());
+  size_t position = llvm::find(operands, tensor) - operands.begin();
+  for (auto [axis, extent] : llvm::enumerate(shape)) {
+    if (ShapedType::isStatic(extent.getEntry()))
+      continue;
+    extent = position == operands.size()
+                 ? Length(*this, tensor, static_cast<int64_t>(axis))
+                 : evaluate(getAffineSymbolExpr(
+                       ShapeFormulas::getSymbol(position, axis)));
+  }
+  return shape;
+}
+
+Length LinalgBuilder::getFirstSize(int64_t entry) {
+  if (ShapedType::isStatic(entry))
+    return entry;
+  return adopt({getSizeOperands(op).front()});
+}
+
+void LinalgBuilder::check(Value holds, const Twine &message) {
+  cf::AssertOp::create(*this, holds,
+                       getStringAttr(describeLocation(op->getLoc()) + "'" +
+                                     op->getName().stripDialect() + "' op " +
+                                     message));
+}
+
+void LinalgBuilder::check(arith::CmpIPredicate predicate, Value lhs, Value rhs,
+                          const Twine &message) {
+  check(arith::CmpIOp::create(*this, predicate, lhs, rhs), message);
+}
+
+//===----------------------------------------------------------------------===//
+// Scalars and tensors
+//===----------------------------------------------------------------------===//
 
 LinalgBuilder::Access::Access(Value tensor)
     : tensor(tensor),
@@ -51,16 +148,19 @@ Value LinalgBuilder::add(Value lhs, Value rhs) {
   return arith::AddIOp::create(*this, lhs, rhs);
 }
 
-Value LinalgBuilder::fill(ArrayRef<int64_t> shape, Value scalar) {
-  Value empty = tensor::EmptyOp::create(*this, shape, scalar.getType());
-  return linalg::FillOp::create(*this, scalar, empty).getResult(0);
+Value LinalgBuilder::empty(ArrayRef<Length> shape, Type element) {
+  return tensor::EmptyOp::create(*this, getEntries(shape), element,
+                                 getDynamicSizes(shape));
 }
 
-Value LinalgBuilder::map(RankedTensorType type, ArrayRef<Access> inputs,
-                         Body body) {
-  Value empty =
-      tensor::EmptyOp::create(*this, type.getShape(), type.getElementType());
-  return update(inputs, empty, {},
+Value LinalgBuilder::fill(ArrayRef<Length> shape, Value scalar) {
+  return linalg::FillOp::create(*this, scalar, empty(shape, scalar.getType()))
+      .getResult(0);
+}
+
+Value LinalgBuilder::map(ArrayRef<Length> shape, Type element,
+                         ArrayRef<Access> inputs, Body body) {
+  return update(inputs, empty(shape, element), {},
                 [&](ValueRange scalars) { return body(scalars.drop_back()); });
 }
 
@@ -87,69 +187,29 @@ Value LinalgBuilder::update(ArrayRef<Access> inputs, Access output,
 }
 
 Value LinalgBuilder::round(Value tensor, Type element) {
-  RankedTensorType type = getTensorType(tensor);
-  if (type.getElementType() == element)
+  if (getElementTypeOrSelf(tensor) == element)
     return tensor;
-  return map(type.clone(element), {tensor},
+  return map(getShape(tensor), element, {tensor},
              [&](ValueRange x) { return cast(x[0], element); });
 }
 
-Value LinalgBuilder::reshape(Value tensor, ArrayRef<int64_t> shape) {
-  // Cut both shapes into the shortest runs of equal volume. Each run collapses
-  // to one axis and expands again, so that other axes stay as they are.
+Value LinalgBuilder::recast(Value tensor, ArrayRef<int64_t> entries) {
   RankedTensorType type = getTensorType(tensor);
-  ArrayRef<int64_t> source = type.getShape();
-  auto sourceRank = static_cast<int64_t>(source.size());
-  auto rank = static_cast<int64_t>(shape.size());
-  SmallVector<ReassociationIndices> collapsed, expanded;
-  int64_t from = 0, to = 0;
-  while (from < sourceRank && to < rank) {
-    int64_t volume = source[from], target = shape[to];
-    collapsed.push_back({from++});
-    expanded.push_back({to++});
-    while (volume != target) {
-      if (volume < target) {
-        volume *= source[from];
-        collapsed.back().push_back(from++);
-      } else {
-        target *= shape[to];
-        expanded.back().push_back(to++);
-      }
-    }
-  }
-  if (!collapsed.empty()) {
-    llvm::append_range(collapsed.back(), llvm::seq(from, sourceRank));
-    llvm::append_range(expanded.back(), llvm::seq(to, rank));
-  }
-
-  if (collapsed.size() != source.size())
-    tensor = tensor::CollapseShapeOp::create(*this, tensor, collapsed);
-  if (expanded.size() != shape.size())
-    tensor = tensor::ExpandShapeOp::create(*this, type.clone(shape), tensor,
-                                           expanded);
-  return tensor;
+  if (type.getShape() == entries)
+    return tensor;
+  return tensor::CastOp::create(*this, type.clone(entries), tensor);
 }
 
 Value LinalgBuilder::extractWindow(Value tensor, int64_t axis,
-                                   OpFoldResult start, int64_t length) {
-  return tensor::ExtractSliceOp::create(*this, tensor,
-                                        getWindow(tensor, axis, start, length));
+                                   OpFoldResult start, const Length &length) {
+  return tensor::ExtractSliceOp::create(
+      *this, tensor, getWindow(*this, getShape(tensor), axis, start, length));
 }
 
 Value LinalgBuilder::insertWindow(Value window, Value tensor, int64_t axis,
                                   OpFoldResult start) {
-  int64_t length = getTensorType(window).getDimSize(axis);
-  return tensor::InsertSliceOp::create(*this, window, tensor,
-                                       getWindow(tensor, axis, start, length));
-}
-
-void LinalgBuilder::checkBelow(Value value, int64_t end, const Twine &message) {
-  // As an unsigned number, a negative value is past any end.
-  value = toIndex(value);
-  Value holds = arith::CmpIOp::create(*this, arith::CmpIPredicate::ult, value,
-                                      index(end));
-  cf::AssertOp::create(*this, holds,
-                       getStringAttr(describeLocation(op->getLoc()) + "'" +
-                                     op->getName().stripDialect() + "' op " +
-                                     message));
+  // The sizes have to be those of the window's type.
+  Lengths shape = getShape(window);
+  return tensor::InsertSliceOp::create(
+      *this, window, tensor, getWindow(*this, shape, axis, start, shape[axis]));
 }

@@ -19,16 +19,18 @@ Values lowering::repeat(LinalgBuilder &b, Value begin, Value end,
       .getResults();
 }
 
-Values lowering::repeat(LinalgBuilder &b, int64_t count, ValueRange carried,
+Values lowering::repeat(LinalgBuilder &b, const Length &count,
+                        ValueRange carried,
                         function_ref<Values(Value, ValueRange)> body) {
   Value zero = b.index(0);
   return repeat(b, zero, b.index(count), carried, body);
 }
 
-Value lowering::allocate(LinalgBuilder &b, ArrayRef<int64_t> shape,
+Value lowering::allocate(LinalgBuilder &b, ArrayRef<Length> shape,
                          Type element) {
   return bufferization::AllocTensorOp::create(
-      b, RankedTensorType::get(shape, element), ValueRange());
+      b, RankedTensorType::get(getEntries(shape), element),
+      getDynamicSizes(shape));
 }
 
 Value lowering::readRow(LinalgBuilder &b, Value tensor, ValueRange position,
@@ -52,33 +54,29 @@ Value lowering::splat(LinalgBuilder &b, Value scalar, Value row) {
 }
 
 Values
-lowering::buildInParts(LinalgBuilder &b, ArrayRef<RankedTensorType> types,
-                       int64_t strips, int64_t cycles,
+lowering::buildInParts(LinalgBuilder &b, ValueRange outputs,
+                       std::optional<int64_t> width, int64_t cycles,
                        function_ref<Values(Value, Value, ValueRange)> body) {
-  Values outputs =
-      llvm::map_to_vector(types, [&](RankedTensorType type) -> Value {
-        return tensor::EmptyOp::create(b, type.getShape(),
-                                       type.getElementType());
-      });
+  Lengths shape = b.getShape(outputs.front());
+  Length strips = width ? shape.back() / *width : 1;
   auto loop = scf::ForallOp::create(
       b,
-      getAsIndexOpFoldResult(b.getContext(),
-                             {types.front().getDimSize(0), strips}),
-      outputs,
-      /*mapping=*/std::nullopt);
+      {shape.front().getMixed(b.getContext()), strips.getMixed(b.getContext())},
+      outputs, /*mapping=*/std::nullopt);
   loop->setDiscardableAttr(attr::kTripCycles, b.getI64IntegerAttr(cycles));
 
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToStart(loop.getBody());
   Value entry = loop.getInductionVar(0), strip = loop.getInductionVar(1);
   Values parts;
-  for (Value whole : loop.getRegionIterArgs()) {
-    SmallVector<Range> place = getWindow(whole, /*axis=*/0, entry);
-    int64_t width = getTensorType(whole).getShape().back() / strips;
-    if (strips > 1)
+  for (auto [whole, output] :
+       llvm::zip_equal(loop.getRegionIterArgs(), outputs)) {
+    SmallVector<Range> place =
+        getWindow(b, b.getShape(output), /*axis=*/0, entry);
+    if (width && strips != 1)
       place.back() = {
-          arith::MulIOp::create(b, strip, b.index(width)).getResult(),
-          b.getIndexAttr(width), b.getIndexAttr(1)};
+          arith::MulIOp::create(b, strip, b.index(*width)).getResult(),
+          b.getIndexAttr(*width), b.getIndexAttr(1)};
     parts.push_back(tensor::ExtractSliceOp::create(b, whole, place));
   }
   Values results = body(entry, strip, parts);
@@ -95,17 +93,17 @@ lowering::buildInParts(LinalgBuilder &b, ArrayRef<RankedTensorType> types,
 Value lowering::buildInStrips(
     LinalgBuilder &b, ValueRange operands, int64_t cycles,
     function_ref<Value(Value, StripReader, Value)> body) {
-  RankedTensorType type = getTensorType(operands.front());
-  Type element = type.getElementType();
-  int64_t columns = type.getDimSize(2);
-  int64_t width = std::min(columns, getStripWidth(element));
-  int64_t strips = llvm::divideCeilSigned(columns, width);
-  type = type.clone({type.getDimSize(0), type.getDimSize(1), strips * width});
+  Lengths shape = b.getShape(operands.front());
+  Type element = getElementTypeOrSelf(operands.front());
+  Length columns = shape[2];
+  int64_t most = getStripWidth(element);
+  int64_t width = std::min(columns.getStaticOr(most), most);
+  shape[2] = (columns + (width - 1)) / width * width;
+  bool isWhole = shape[2] == columns;
   Values padded = operands;
-  if (columns % width != 0)
+  if (!isWhole)
     for (Value &operand : padded)
-      operand = b.insertWindow(operand,
-                               b.fill(type.getShape(), b.constant(element, 0)),
+      operand = b.insertWindow(operand, b.fill(shape, b.constant(element, 0)),
                                /*axis=*/2, b.getIndexAttr(0));
 
   auto buildPart = [&](Value entry, Value strip, ValueRange part) -> Values {
@@ -115,8 +113,9 @@ Value lowering::buildInStrips(
     };
     return {body(entry, read, part[0])};
   };
-  Value result = buildInParts(b, type, strips, cycles, buildPart)[0];
-  return columns % width == 0
+  Value result =
+      buildInParts(b, b.empty(shape, element), width, cycles, buildPart)[0];
+  return isWhole
              ? result
              : b.extractWindow(result, /*axis=*/2, b.getIndexAttr(0), columns);
 }

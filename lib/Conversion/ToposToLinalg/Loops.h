@@ -23,12 +23,12 @@ inline int64_t getStripWidth(mlir::Type element) {
 Values repeat(LinalgBuilder &b, mlir::Value begin, mlir::Value end,
               mlir::ValueRange carried,
               llvm::function_ref<Values(mlir::Value, mlir::ValueRange)> body);
-Values repeat(LinalgBuilder &b, int64_t count, mlir::ValueRange carried,
+Values repeat(LinalgBuilder &b, const Length &count, mlir::ValueRange carried,
               llvm::function_ref<Values(mlir::Value, mlir::ValueRange)> body);
 
 /// A tensor of unset elements that is its trip's own. Equal `tensor.empty`s
 /// might be merged.
-mlir::Value allocate(LinalgBuilder &b, llvm::ArrayRef<int64_t> shape,
+mlir::Value allocate(LinalgBuilder &b, llvm::ArrayRef<Length> shape,
                      mlir::Type element);
 
 /// A vector along the last axis, from `position` on.
@@ -39,12 +39,16 @@ mlir::Value writeRow(LinalgBuilder &b, mlir::Value row, mlir::Value tensor,
 /// `scalar` in each lane of a vector that is as long as `row`.
 mlir::Value splat(LinalgBuilder &b, mlir::Value scalar, mlir::Value row);
 
-/// Builds tensors of `types` from independent parts, of which each takes about
-/// `cycles`. A part has one entry of the first axis, and one of `strips` equal
-/// pieces of the last. The body gets those two numbers, and the unset parts.
+/// What the extent of a line is taken to be, for its cost, if it is dynamic.
+inline constexpr int64_t kUsualLine = 256;
+
+/// Fills the empty `outputs` from independent parts, of which each takes about
+/// `cycles`. A part has one entry of the first axis, and all of the last or a
+/// strip of `width`, which divides it. The body gets the numbers of the entry
+/// and of the strip, and the unset parts.
 Values buildInParts(
-    LinalgBuilder &b, llvm::ArrayRef<mlir::RankedTensorType> types,
-    int64_t strips, int64_t cycles,
+    LinalgBuilder &b, mlir::ValueRange outputs, std::optional<int64_t> width,
+    int64_t cycles,
     llvm::function_ref<Values(mlir::Value, mlir::Value, mlir::ValueRange)>
         body);
 

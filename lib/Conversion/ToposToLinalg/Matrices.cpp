@@ -2,7 +2,8 @@
 //
 // A large matrix is halved until its blocks fit a strip of registers, so nearly
 // all the work is in products. Those subtract their terms one by one, as the
-// interpreter does. Every matrix here is [batch, rows, columns].
+// interpreter does. Every matrix here is [batch, rows, columns], and its rows
+// are static. A matrix of a dynamic order is expanded instead.
 //
 //===----------------------------------------------------------------------===//
 
@@ -25,8 +26,9 @@ using arith::CmpIPredicate;
 // Blocks
 //===----------------------------------------------------------------------===//
 
-/// Where to cut `extent` into whole leaves and the rest, or 0 if it is a leaf.
-static int64_t findCut(Expr matrix, int64_t extent) {
+/// Where to cut `axis` into whole leaves and the rest, or 0 if it is a leaf.
+static int64_t findCut(Expr matrix, int64_t axis) {
+  int64_t extent = matrix.getType().getDimSize(axis);
   int64_t leaf = getStripWidth(matrix.getType().getElementType());
   return llvm::divideCeilSigned(extent, leaf) / 2 * leaf;
 }
@@ -52,7 +54,8 @@ static Expr subtractProduct(LinalgBuilder &b, Expr from, Expr left,
 static Expr permuteRows(LinalgBuilder &b, Expr x, Expr order) {
   int64_t rank = x.getRank();
   return x.with(b.map(
-      x.getType(), {{order, b.getMultiDimIdentityMap(rank).getMajorSubMap(2)}},
+      x.getShape(), x.getType().getElementType(),
+      {{order, b.getMultiDimIdentityMap(rank).getMajorSubMap(2)}},
       [&](ValueRange row) {
         Values position = {linalg::IndexOp::create(b, 0), b.toIndex(row[0])};
         if (rank == 3)
@@ -103,7 +106,7 @@ static Value solveLeaf(LinalgBuilder &b, Value lower, Value rhs,
         // cache.
         RankedTensorType type = getTensorType(strip);
         Value zero = b.index(0),
-              copy = allocate(b, type.getShape(), type.getElementType());
+              copy = allocate(b, b.getShape(strip), type.getElementType());
         return repeat(
             b, n, {strip, copy}, [&](Value i, ValueRange held) -> Values {
               auto getFactor = [&](Value j) -> Value {
@@ -125,8 +128,8 @@ static Value choleskyLeaf(LinalgBuilder &b, Value a) {
   RankedTensorType type = getTensorType(a);
   int64_t n = type.getDimSize(1);
   return buildInParts(
-      b, type, /*strips=*/1, /*cycles=*/2 * n * n,
-      [&](Value entry, Value, ValueRange part) {
+      b, b.empty(b.getShape(a), type.getElementType()), /*width=*/std::nullopt,
+      /*cycles=*/2 * n * n, [&](Value entry, Value, ValueRange part) {
         Value zero = b.index(0);
         return repeat(b, n, part, [&](Value i, ValueRange upper) -> Values {
           auto getFactor = [&](Value j) -> Value {
@@ -196,9 +199,11 @@ static Values luLeaf(LinalgBuilder &b, Value a) {
     })[0];
     return {x, setOrder(order, j, source)};
   };
+  Lengths shape = b.getShape(a);
+  Values outputs = {b.empty(shape, type.getElementType()),
+                    b.empty(ArrayRef(shape).drop_back(), b.getI32Type())};
   return buildInParts(
-      b, {type, type.clone(type.getShape().drop_back(), b.getI32Type())},
-      /*strips=*/1,
+      b, outputs, /*width=*/std::nullopt,
       /*cycles=*/8 * m * n, [&](Value entry, Value, ValueRange parts) {
         Values start =
             repeat(b, m, parts, [&](Value i, ValueRange held) -> Values {
@@ -217,7 +222,7 @@ static Values luLeaf(LinalgBuilder &b, Value a) {
 
 static Expr solveLower(LinalgBuilder &b, Expr lower, Expr rhs,
                        bool hasUnitDiagonal) {
-  int64_t cut = findCut(lower, lower.getExtent(1));
+  int64_t cut = findCut(lower, 1);
   if (cut == 0)
     return rhs.with(solveLeaf(b, lower, rhs, hasUnitDiagonal));
   auto [above, below] = split(lower, 1, cut);
@@ -231,7 +236,7 @@ static Expr solveLower(LinalgBuilder &b, Expr lower, Expr rhs,
 
 /// Lᵀ, from the upper triangle of `a`. That way a leaf works along rows.
 static Expr cholesky(LinalgBuilder &b, Expr a) {
-  int64_t n = a.getExtent(1), cut = findCut(a, n);
+  int64_t n = a.getType().getDimSize(1), cut = findCut(a, 1);
   if (cut == 0)
     return a.with(choleskyLeaf(b, a));
   auto [above, below] = split(a, 1, cut);
@@ -245,7 +250,7 @@ static Expr cholesky(LinalgBuilder &b, Expr a) {
 }
 
 static std::pair<Expr, Expr> lu(LinalgBuilder &b, Expr a) {
-  int64_t cut = findCut(a, a.getExtent(2));
+  int64_t cut = findCut(a, 2);
   if (cut == 0) {
     Values results = luLeaf(b, a);
     return {a.with(results[0]), a.with(results[1])};
@@ -265,32 +270,54 @@ static std::pair<Expr, Expr> lu(LinalgBuilder &b, Expr a) {
 }
 
 static Expr getMatrices(LinalgBuilder &b, Value value) {
-  Expr x(b, b.getLoc(), value);
-  return x.reshape({llvm::product_of(x.getShape().drop_back(2)),
-                    x.getExtent(-2), x.getExtent(-1)});
+  Lengths shape = b.getShape(value);
+  return Expr(b, b.getLoc(), value)
+      .reshape({getVolume(ArrayRef(shape).drop_back(2)), shape.end()[-2],
+                shape.back()});
+}
+
+/// Whether the types say the order of the matrix, wherever that counts.
+static bool hasStaticOrder(ValueRange operands) {
+  return ShapedType::isStatic(getTensorType(operands[0]).getShape().back()) &&
+         llvm::all_of(operands, [](Value x) {
+           return ShapedType::isStatic(getTensorType(x).getShape().end()[-2]);
+         });
+}
+
+static Values lowerSolve(LinalgBuilder &b, SolveLowerOp op, ValueRange x) {
+  Expr lower = getMatrices(b, x[0]);
+  return {solveLower(b, lower, getMatrices(b, x[1]), op.getUnitDiagonal())
+              .reshape(b.getResultShape())};
+}
+
+static Values lowerCholesky(LinalgBuilder &b, CholeskyOp, ValueRange x) {
+  Expr upper = cholesky(b, getMatrices(b, x[0]).transpose());
+  // After a pivot that is not positive, no later one is.
+  Length n = upper.getExtent(1);
+  Expr last = upper.narrow(1, n - 1, 1).narrow(2, n - 1, 1).mergeFirst(3);
+  Expr lower = last.compare(Predicate::Gt, 0)
+                   .spreadBehind(upper)
+                   .where(upper.transpose(), std::nan(""));
+  return {lower.keep(Predicate::Ge).reshape(b.getResultShape())};
+}
+
+static Values lowerLu(LinalgBuilder &b, LuOp, ValueRange x) {
+  auto [factors, order] = lu(b, getMatrices(b, x[0]));
+  return {factors.reshape(b.getResultShape(0)),
+          order.reshape(b.getResultShape(1))};
 }
 
 void lowering::addMatrices(const Lowerings &lowerings) {
-  lowerings.add([](LinalgBuilder &b, SolveLowerOp op, ValueRange x) -> Value {
-    Expr lower = getMatrices(b, x[0]);
-    return solveLower(b, lower, getMatrices(b, x[1]), op.getUnitDiagonal())
-        .reshape(op.getType().getShape());
-  });
-  lowerings.add([](LinalgBuilder &b, CholeskyOp op, ValueRange x) -> Value {
-    Expr upper = cholesky(b, getMatrices(b, x[0]).transpose());
-    // After a pivot that is not positive, no later one is.
-    int64_t n = upper.getExtent(1);
-    Expr last = upper.narrow(1, n - 1, 1).narrow(2, n - 1, 1).mergeFirst(3);
-    Expr lower = last.compare(Predicate::Gt, 0)
-                     .spreadBehind(upper)
-                     .where(upper.transpose(), std::nan(""));
-    return lower.keep(Predicate::Ge).reshape(op.getType().getShape());
-  });
-  lowerings.add([](LinalgBuilder &b, LuOp, ValueRange x) {
-    auto [factors, order] = lu(b, getMatrices(b, x[0]));
-    return Values{factors.reshape(b.getResultType(0).getShape()),
-                  order.reshape(b.getResultType(1).getShape())};
-  });
+  auto addHalving = [&](auto lower) {
+    using Op =
+        typename llvm::function_traits<decltype(lower)>::template arg_t<1>;
+    lowerings.add([=](LinalgBuilder &b, Op op, ValueRange x) {
+      return hasStaticOrder(x) ? lower(b, op, x) : expand(b, op, x);
+    });
+  };
+  addHalving(lowerSolve);
+  addHalving(lowerCholesky);
+  addHalving(lowerLu);
   for (StringRef name : {SolveOp::getOperationName(), QrOp::getOperationName(),
                          EighOp::getOperationName()})
     lowerings.add(name, [](LinalgBuilder &b, ValueRange x) {

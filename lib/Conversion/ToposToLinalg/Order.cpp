@@ -10,11 +10,11 @@ using arith::CmpIPredicate;
 
 /// `x` as [outer, extent, inner] around `axis`, in the compute type.
 static Value viewAround(LinalgBuilder &b, Value x, int64_t axis) {
-  RankedTensorType type = getTensorType(x);
-  ArrayRef<int64_t> shape = type.getShape();
-  return b.reshape(b.round(x, getComputeType(type.getElementType())),
-                   {llvm::product_of(shape.take_front(axis)), shape[axis],
-                    llvm::product_of(shape.drop_front(axis + 1))});
+  Lengths lengths = b.getShape(x);
+  ArrayRef<Length> shape = lengths;
+  return b.reshape(b.round(x, getComputeType(getElementTypeOrSelf(x))),
+                   {getVolume(shape.take_front(axis)), shape[axis],
+                    getVolume(shape.drop_front(axis + 1))});
 }
 
 //===----------------------------------------------------------------------===//
@@ -26,15 +26,25 @@ template <typename Op>
 static Value scan(LinalgBuilder &b, Op op, ValueRange x) {
   Values operands = llvm::map_to_vector(
       x, [&](Value operand) { return viewAround(b, operand, op.getAxis()); });
-  RankedTensorType type = b.getResultType();
-  int64_t extent = type.getDimSize(op.getAxis());
+  Length extent = b.getResultShape()[op.getAxis()];
   unsigned terms = x.size() - 1;
-  bool isFloat = type.getElementType().isFloat();
+  bool isFloat = b.getResultElement().isFloat();
+
+  Value zero = b.index(0), one = b.index(1), end = b.index(extent);
+  Value last = b.index(extent - 1), firstEnd = b.index(extent.atMost(1));
 
   auto scanStrip = [&](Value, StripReader read, Value strip) {
-    Value zero = b.index(0), last = b.index(extent - 1);
-    Value start = op.getReverse() ? last : zero, first = read(terms, start);
-    strip = writeRow(b, first, strip, {zero, start, zero});
+    auto begin = [&](Value, ValueRange held) -> Values {
+      Value start = op.getReverse() ? last : zero, first = read(terms, start);
+      return {writeRow(b, first, held[0], {zero, start, zero}), first};
+    };
+    RankedTensorType type = getTensorType(strip);
+    Value unset = arith::ConstantOp::create(
+        b, b.getZeroAttr(
+               VectorType::get(type.getDimSize(2), type.getElementType())));
+    Values begun = extent.isStatic()
+                       ? begin(zero, strip)
+                       : repeat(b, zero, firstEnd, {strip, unset}, begin);
     auto step = [&](Value i, ValueRange held) -> Values {
       Value row = op.getReverse() ? arith::SubIOp::create(b, last, i) : i;
       Value y = held[1];
@@ -44,11 +54,11 @@ static Value scan(LinalgBuilder &b, Op op, ValueRange x) {
       y = b.add(y, read(terms, row));
       return {writeRow(b, y, held[0], {zero, row, zero}), y};
     };
-    Value one = b.index(1);
-    return repeat(b, one, b.index(extent), {strip, first}, step)[0];
+    return repeat(b, one, end, begun, step)[0];
   };
-  Value sums = buildInStrips(b, operands, /*cycles=*/4 * extent, scanStrip);
-  return b.round(b.reshape(sums, type.getShape()), type.getElementType());
+  Value sums = buildInStrips(
+      b, operands, /*cycles=*/4 * extent.getStaticOr(kUsualLine), scanStrip);
+  return b.round(b.reshape(sums, b.getResultShape()), b.getResultElement());
 }
 
 //===----------------------------------------------------------------------===//
@@ -98,12 +108,12 @@ struct LineSorter {
   Value toI32(Value position) const {
     return arith::IndexCastOp::create(b, b.getI32Type(), position);
   }
-  Values allocateEntries(int64_t count) const {
+  Values allocateEntries(const Length &count) const {
     return {allocate(b, count, keyType), allocate(b, count, b.getI32Type())};
   }
 
   LinalgBuilder &b;
-  int64_t extent;
+  Length extent;
   Type keyType;
   function_ref<Value(Value)> readKey;
 };
@@ -168,7 +178,7 @@ Value LineSorter::insert(int64_t count) const {
 
 Value LineSorter::distribute() const {
   // A pass visits each bucket too, so there should be fewer of those than keys.
-  int64_t digitBits = extent >= 4096 ? 11 : 8,
+  int64_t digitBits = extent.getStaticOr(kUsualLine) >= 4096 ? 11 : 8,
           buckets = int64_t{1} << digitBits;
   Value zero = b.integer(b.getI32Type(), 0), one = b.integer(b.getI32Type(), 1);
   Values from =
@@ -177,7 +187,7 @@ Value LineSorter::distribute() const {
                return {set(held[0], i, readKey(i)), set(held[1], i, toI32(i))};
              });
   Values to = allocateEntries(extent);
-  Value places = allocate(b, buckets, b.getI32Type());
+  Value places = allocate(b, Length(buckets), b.getI32Type());
 
   for (int64_t bit = 0; bit < keyType.getIntOrFloatBitWidth();
        bit += digitBits) {
@@ -220,9 +230,10 @@ constexpr int64_t kMostInserted = 64;
 
 static Value argsort(LinalgBuilder &b, ArgsortOp op, ValueRange x) {
   Value lines = viewAround(b, x[0], op.getAxis());
-  RankedTensorType type = getTensorType(lines);
-  int64_t extent = type.getDimSize(1), count = op.getCount();
-  bool inserts = count <= kMostInserted;
+  Lengths shape = b.getShape(lines);
+  Length count = b.getResultShape()[op.getAxis()];
+  Length extent = std::exchange(shape[1], count);
+  bool inserts = count.isStatic() && count.getEntry() <= kMostInserted;
 
   auto sortLine = [&](Value outer, Value inner, ValueRange part) {
     auto readKey = [&](Value i) {
@@ -230,23 +241,24 @@ static Value argsort(LinalgBuilder &b, ArgsortOp op, ValueRange x) {
           b, op,
           tensor::ExtractOp::create(b, lines, ValueRange{outer, i, inner}));
     };
-    LineSorter sorter{b, extent,
-                      b.getIntegerType(type.getElementTypeBitWidth()), readKey};
-    Value order = inserts ? sorter.insert(count) : sorter.distribute(),
+    LineSorter sorter{
+        b, extent,
+        b.getIntegerType(getTensorType(lines).getElementTypeBitWidth()),
+        readKey};
+    Value order =
+              inserts ? sorter.insert(count.getEntry()) : sorter.distribute(),
           zero = b.index(0);
     return repeat(b, count, part, [&](Value i, ValueRange held) -> Values {
       return {tensor::InsertOp::create(b, sorter.get(order, i), held[0],
                                        ValueRange{zero, i, zero})};
     });
   };
-  Value order = buildInParts(
-      b,
-      type.clone({type.getDimSize(0), count, type.getDimSize(2)},
-                 b.getI32Type()),
-      /*strips=*/type.getDimSize(2),
-      /*cycles=*/inserts ? 3 * extent + count * count : 24 * extent,
-      sortLine)[0];
-  return b.reshape(order, op.getType().getShape());
+  int64_t line = extent.getStaticOr(kUsualLine);
+  int64_t cycles =
+      inserts ? 3 * line + count.getEntry() * count.getEntry() : 24 * line;
+  Value order = buildInParts(b, b.empty(shape, b.getI32Type()), /*width=*/1,
+                             cycles, sortLine)[0];
+  return b.reshape(order, b.getResultShape());
 }
 
 void lowering::addOrder(const Lowerings &lowerings) {

@@ -19,21 +19,37 @@ static constexpr double kInfinity = std::numeric_limits<double>::infinity();
 /// `initial` in the shape that is left of `input` without `axes`.
 static Access startReduction(LinalgBuilder &b, Value input,
                              ArrayRef<int64_t> axes, Value initial) {
-  RankedTensorType type = getTensorType(input);
-  AffineMap kept = b.getMultiDimIdentityMap(type.getRank()).dropResults(axes);
-  return {b.fill(applyPermutationMap(kept, type.getShape()), initial), kept};
+  Lengths shape = b.getShape(input);
+  AffineMap kept = b.getMultiDimIdentityMap(shape.size()).dropResults(axes);
+  for (int64_t axis : llvm::reverse(axes))
+    shape.erase(shape.begin() + axis);
+  return {b.fill(shape, initial), kept};
 }
 
-/// Starting from -0 is starting from the first term, since -0 + x is x.
-static Value getEmptySum(LinalgBuilder &b, Value input) {
-  return b.constant(getComputeType(getTensorType(input).getElementType()),
-                    -0.0);
+/// What a sum along `axes` of `input` starts from. With -0 that is its first
+/// term, since -0 + x is x. A sum of no terms is +0.
+static Value getEmptySum(LinalgBuilder &b, Value input,
+                         ArrayRef<int64_t> axes) {
+  Type element = getComputeType(getElementTypeOrSelf(input));
+  Value start = b.constant(element, -0.0);
+  if (!element.isFloat())
+    return start;
+  Lengths shape = b.getShape(input);
+  for (int64_t axis : axes) {
+    if (shape[axis].isStatic())
+      continue;
+    Value extent = b.index(shape[axis]);
+    Value isEmpty =
+        arith::CmpIOp::create(b, arith::CmpIPredicate::eq, extent, b.index(0));
+    start = arith::SelectOp::create(b, isEmpty, b.constant(element, 0), start);
+  }
+  return start;
 }
 
 /// The sum stays in the compute type.
 static Value sum(LinalgBuilder &b, Value input, ArrayRef<int64_t> axes) {
-  return b.update({input},
-                  startReduction(b, input, axes, getEmptySum(b, input)), axes,
+  Value start = getEmptySum(b, input, axes);
+  return b.update({input}, startReduction(b, input, axes, start), axes,
                   [&](ValueRange x) { return b.add(x[1], b.widen(x[0])); });
 }
 
@@ -65,28 +81,30 @@ static Value isMaximum(LinalgBuilder &b, Value x, Value greatest) {
 /// and vectorized in any order, which one over pairs may not.
 static Value argmax(LinalgBuilder &b, Value input, int64_t axis, Type type) {
   Access greatest = along(b, maximum(b, input, axis), axis);
-  int64_t last = getTensorType(input).getDimSize(axis) - 1;
-  Access output = startReduction(b, input, axis, b.integer(type, last));
+  Length end = b.getExtent(input, axis) - 1;
+  Value last = end.isStatic() ? b.integer(type, end.getEntry())
+                              : b.cast(b.index(end), type);
+  Access output = startReduction(b, input, axis, last);
   return b.update({input, greatest}, output, axis, [&](ValueRange x) {
     Value wins = isMaximum(b, x[0], x[1]);
     Value index =
         arith::IndexCastOp::create(b, type, linalg::IndexOp::create(b, axis));
-    index = arith::SelectOp::create(b, wins, index, b.integer(type, last));
+    index = arith::SelectOp::create(b, wins, index, last);
     return arith::MinSIOp::create(b, x[2], index);
   });
 }
 
 static Value matmul(LinalgBuilder &b, Value lhs, Value rhs) {
-  RankedTensorType type = b.getResultType();
   // The loops are the batch axes, then m, n and k.
-  int64_t k = type.getRank(), n = k - 1, m = k - 2;
+  int64_t k = getTensorType(lhs).getRank(), n = k - 1, m = k - 2;
   auto getMap = [&](int64_t rows, int64_t columns) {
     auto loops = llvm::to_vector(llvm::seq<unsigned>(m));
     loops.push_back(rows);
     loops.push_back(columns);
     return AffineMap::getMultiDimMapWithTargets(k + 1, loops, b.getContext());
   };
-  Access output(b.fill(type.getShape(), getEmptySum(b, lhs)), getMap(m, n));
+  Value start = getEmptySum(b, lhs, /*axes=*/k - 1);
+  Access output(b.fill(b.getResultShape(), start), getMap(m, n));
   return b.update({{lhs, getMap(m, k)}, {rhs, getMap(k, n)}}, output, k,
                   [&](ValueRange x) {
                     Value left = b.widen(x[0]);
@@ -103,22 +121,21 @@ static Value subtractWide(LinalgBuilder &b, Value lhs, Value rhs) {
 /// ln(sum(exp(input - shift))) along `axis`, in the compute type.
 static Value logSumOfShifted(LinalgBuilder &b, Value input, Value shift,
                              int64_t axis) {
-  RankedTensorType type = getTensorType(input);
+  Type element = getComputeType(getElementTypeOrSelf(input));
   Value terms =
-      b.map(type.clone(getComputeType(type.getElementType())),
-            {input, along(b, shift, axis)}, [&](ValueRange x) {
+      b.map(b.getShape(input), element, {input, along(b, shift, axis)},
+            [&](ValueRange x) {
               return math::ExpOp::create(b, subtractWide(b, x[0], x[1]));
             });
   Value total = sum(b, terms, axis);
-  return b.map(getTensorType(total), {total},
+  return b.map(b.getShape(total), element, {total},
                [&](ValueRange x) { return math::LogOp::create(b, x[0]); });
 }
 
 static Value logSoftmax(LinalgBuilder &b, Value input, int64_t axis) {
   Value shift = maximum(b, input, axis);
   Value logSum = logSumOfShifted(b, input, shift, axis);
-  return b.map(getTensorType(input),
-               {input, along(b, shift, axis), along(b, logSum, axis)},
+  return b.map({input, along(b, shift, axis), along(b, logSum, axis)},
                [&](ValueRange x) {
                  Value y = subtractWide(b, subtractWide(b, x[0], x[1]), x[2]);
                  return b.cast(y, x[0].getType());
@@ -127,16 +144,15 @@ static Value logSoftmax(LinalgBuilder &b, Value input, int64_t axis) {
 
 static Value logsumexp(LinalgBuilder &b, Value input, int64_t axis) {
   Value greatest = maximum(b, input, axis);
-  RankedTensorType type = getTensorType(greatest);
-  Type element = type.getElementType();
-  Value shift = b.map(type, {greatest}, [&](ValueRange x) {
+  Type element = b.getResultElement();
+  Value shift = b.map({greatest}, [&](ValueRange x) {
     Value magnitude = math::AbsFOp::create(b, x[0]);
     Value isFinite =
         arith::CmpFOp::create(b, arith::CmpFPredicate::OLT, magnitude,
                               b.constant(element, kInfinity));
     return arith::SelectOp::create(b, isFinite, x[0], b.constant(element, 0));
   });
-  return b.map(type, {shift, logSumOfShifted(b, input, shift, axis)},
+  return b.map({shift, logSumOfShifted(b, input, shift, axis)},
                [&](ValueRange x) {
                  return b.cast(b.add(b.widen(x[0]), x[1]), element);
                });

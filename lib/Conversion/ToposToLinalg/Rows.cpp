@@ -10,30 +10,30 @@ using namespace topos;
 using namespace topos::lowering;
 
 static Value checkIndices(LinalgBuilder &b, SelectionOp op, ValueRange x) {
-  int64_t vocab = op.getVocab();
+  Length vocab = b.getFirstSize(op.getVocab());
+  std::string range = vocab.isStatic()
+                          ? "[0, " + std::to_string(vocab.getEntry()) + ")"
+                          : "a vocab of " + kRightSide.str();
+  Value end = b.index(vocab);
   forEachRow(b, x[0], {}, [&](Value, Value index, ValueRange) {
-    b.checkBelow(index, vocab, "index {} is outside [0, " + Twine(vocab) + ")");
+    // As an unsigned number, a negative index is past any end.
+    b.check(arith::CmpIPredicate::ult, index, end,
+            "index {} is outside " + range);
     return ValueRange();
   });
-  RankedTensorType type = b.getResultType();
-  if (x[0].getType() == type)
-    return x[0];
-  return b.map(type, {x[0]}, [&](ValueRange index) {
-    return b.cast(index[0], type.getElementType());
-  });
+  return b.round(x[0], b.getResultElement());
 }
 
 /// Builds the result with a generic whose body gets the index of its row.
 static Value mapRows(LinalgBuilder &b, Value indices,
                      LinalgBuilder::Body body) {
-  RankedTensorType type = b.getResultType();
-  auto row =
-      AffineMap::get(type.getRank(), /*symbolCount=*/0, b.getAffineDimExpr(0));
-  return b.map(type, {{indices, row}}, body);
+  auto row = AffineMap::get(b.getResultShape().size(), /*symbolCount=*/0,
+                            b.getAffineDimExpr(0));
+  return b.map({{indices, row}}, body);
 }
 
 static Value oneHot(LinalgBuilder &b, OneHotOp, ValueRange x) {
-  Type element = b.getResultType().getElementType();
+  Type element = b.getResultElement();
   return mapRows(b, x[0], [&](ValueRange index) {
     Value column = arith::IndexCastOp::create(b, index[0].getType(),
                                               linalg::IndexOp::create(b, 1));
@@ -66,17 +66,34 @@ static Value combineRows(LinalgBuilder &b, Value table, Value rows,
   return forEachRow(b, indices, table, updateRow)[0];
 }
 
-static Value scatter(LinalgBuilder &b, Value rows, Value indices, bool widens) {
-  RankedTensorType type = b.getResultType();
-  Type element = type.getElementType();
-  bool isLong = widens && element.isFloat() &&
-                getTensorType(indices).getDimSize(0) > kMostPlainTerms;
-  Type sumType = isLong ? b.getF64Type() : getComputeType(element);
-  Value zeros = b.fill(type.getShape(), b.constant(sumType, 0));
+static Value scatterIn(LinalgBuilder &b, Type sumType, Value rows,
+                       Value indices) {
+  Type element = b.getResultElement();
+  Value zeros = b.fill(b.getResultShape(), b.constant(sumType, 0));
   Value sums = combineRows(b, zeros, rows, indices, [&](ValueRange x) {
     return b.add(x[1], b.cast(x[0], sumType));
   });
   return b.round(b.round(sums, getComputeType(element)), element);
+}
+
+static Value scatter(LinalgBuilder &b, Value rows, Value indices, bool widens) {
+  Type plain = getComputeType(b.getResultElement()), wide = b.getF64Type();
+  Length count = b.getExtent(indices, 0);
+  if (!widens || !plain.isF32())
+    return scatterIn(b, plain, rows, indices);
+  if (count.isStatic())
+    return scatterIn(b, count.getEntry() > kMostPlainTerms ? wide : plain, rows,
+                     indices);
+
+  auto sumIn = [&](Type type) {
+    return [&, type](OpBuilder &, Location) {
+      scf::YieldOp::create(b, scatterIn(b, type, rows, indices));
+    };
+  };
+  Value terms = b.index(count);
+  Value isLong = arith::CmpIOp::create(b, arith::CmpIPredicate::sgt, terms,
+                                       b.index(kMostPlainTerms));
+  return scf::IfOp::create(b, isLong, sumIn(wide), sumIn(plain)).getResult(0);
 }
 
 static Value put(LinalgBuilder &b, PutOp, ValueRange x) {

@@ -89,28 +89,31 @@ private:
 } // namespace
 
 /// The row-major position, as an i64, of the element that a generic is at.
-static Value getPosition(LinalgBuilder &b, ArrayRef<int64_t> shape) {
+static Value getPosition(LinalgBuilder &b, ValueRange shape) {
   Value position = b.index(0);
   for (auto [axis, extent] : llvm::enumerate(shape)) {
-    position = arith::MulIOp::create(b, position, b.index(extent));
+    position = arith::MulIOp::create(b, position, extent);
     position = b.add(position, linalg::IndexOp::create(b, axis));
   }
   return arith::IndexCastOp::create(b, b.getI64Type(), position);
 }
 
 static Value generateRandom(LinalgBuilder &b, RandomOp, ValueRange key) {
-  RankedTensorType type = b.getResultType();
+  auto shape =
+      llvm::map_to_vector(b.getResultShape(), [&](const Length &extent) {
+        return b.index(extent);
+      });
   auto getKeyWord = [&](int64_t word) -> LinalgBuilder::Access {
     Value slice = b.extractWindow(key[0], /*axis=*/0, b.getIndexAttr(word));
     return {b.reshape(slice, {}),
-            AffineMap::get(type.getRank(), /*symbolCount=*/0, b.getContext())};
+            AffineMap::get(shape.size(), /*symbolCount=*/0, b.getContext())};
   };
-  Type element = type.getElementType();
+  Type element = b.getResultElement();
   Type wide = getComputeType(element);
   unsigned width = wide.getIntOrFloatBitWidth();
-  return b.map(type, {getKeyWord(0), getKeyWord(1)}, [&](ValueRange words) {
+  return b.map({getKeyWord(0), getKeyWord(1)}, [&](ValueRange words) {
     Philox philox(b, words[0], words[1]);
-    Value bits = philox.getBits(getPosition(b, type.getShape()), width);
+    Value bits = philox.getBits(getPosition(b, shape), width);
     if (!element.isFloat())
       return bits;
     // Every step is exact, since the type has room for this many bits.
@@ -128,7 +131,7 @@ void lowering::addSources(const Lowerings &lowerings) {
     return arith::ConstantOp::create(b, lowerElements(op.getValue()));
   });
   lowerings.add([](LinalgBuilder &b, IotaOp op, ValueRange) {
-    return b.map(b.getResultType(), {}, [&](ValueRange) {
+    return b.map({}, [&](ValueRange) {
       return arith::IndexCastOp::create(b, op.getElementType(),
                                         linalg::IndexOp::create(b, 0));
     });

@@ -38,6 +38,20 @@ static Type findTypeUnless(Operation *op, function_ref<bool(Type)> fine) {
   return {};
 }
 
+/// Why the extents of `op` cannot be had at run time, or nothing.
+static StringRef findObstacle(Operation *op) {
+  if (hasStaticTypes(op))
+    return {};
+  if (failed(ShapeFormulas::of(op)))
+    return "needs known ranks to be lowered; run --topos-infer-shapes first";
+  for (Value operand : op->getOperands())
+    if (isa<SelectionType>(operand.getType()) &&
+        !findSelectionExtent(operand, /*axis=*/1))
+      return "takes a selection whose vocab is dynamic, and that is made "
+             "elsewhere; pass its indices, and make it where it is used";
+  return {};
+}
+
 namespace {
 struct Lowering : ConversionPattern {
   Lowering(const TypeConverter &converter, MLIRContext *context,
@@ -50,15 +64,19 @@ struct Lowering : ConversionPattern {
   LogicalResult
   matchAndRewrite(Operation *op, ArrayRef<Value> operands,
                   ConversionPatternRewriter &rewriter) const override {
-    if (!hasStaticTypes(op))
-      return rewriter.notifyMatchFailure(op, "its shapes are not static");
+    if (StringRef obstacle = findObstacle(op); !obstacle.empty())
+      return rewriter.notifyMatchFailure(op, obstacle);
     if (findTypeUnless(op, [&](Type type) {
           return typeConverter->convertType(type) == lowerType(type);
         }))
       return rewriter.notifyMatchFailure(
           op, "a type is not converted as ToposTypeConverter would");
-    LinalgBuilder b(op, rewriter);
-    rewriter.replaceOp(op, build(b, operands));
+    LinalgBuilder b(op, operands, rewriter);
+    Lowerings::Results results = build(b, operands);
+    // The op's type may say less than its operands do, or more.
+    for (auto [result, type] : llvm::zip_equal(results, op->getResultTypes()))
+      result = b.recast(result, cast<ShapedType>(lowerType(type)).getShape());
+    rewriter.replaceOp(op, results);
     ++numLowered;
     return success();
   }
@@ -84,9 +102,8 @@ void topos::populateToposToLinalgPatterns(const TypeConverter &converter,
 static WalkResult checkLowerable(Operation *op) {
   if (op->hasTrait<trait::Request>())
     return op->emitOpError("must be expanded by --topos-autodiff first");
-  if (Type type = findTypeUnless(op, isStaticType))
-    return op->emitOpError("needs static shapes to be lowered, but has ")
-           << type;
+  if (StringRef obstacle = findObstacle(op); !obstacle.empty())
+    return op->emitOpError(obstacle);
   return WalkResult::advance();
 }
 

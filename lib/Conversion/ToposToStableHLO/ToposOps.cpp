@@ -254,7 +254,8 @@ static Value translate(HloBuilder &b, Operation *op, RankedTensorType type,
       .Case<NegOp>(mapTo("negate"))
       .Case<PowfOp>(mapTo("power"))
       .Case([&](MaximumOp) { return b.extremum("maximum", x[0], x[1]); })
-      .Case<ConvertOp, DetachOp, SelectionOp>([&](auto) { return x[0]; })
+      .Case<ConvertOp, DetachOp, ExpectOp, SelectionOp>(
+          [&](auto) { return x[0]; })
       .Case(
           [&](MapOp map) { return applyKind(b, map.getKind(), b.widen(x[0])); })
       .Case([&](StepOp) { return b.compare("GE", x[0], x[1]); })

@@ -237,6 +237,8 @@ struct EmitStableHLOPass
     ModuleOp module = getOperation();
     expandSolves(module);
     module.walk([](Operation *op) {
+      if (!hasStaticTypes(op) || isa<CholeskyOp, SolveLowerOp>(op))
+        return;
       IRRewriter rewriter(op);
       if (Values results = expand(rewriter, op, op->getOperands());
           !results.empty())

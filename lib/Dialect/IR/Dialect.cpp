@@ -2,6 +2,7 @@
 
 #include "topos/Dialect/Dialect.h"
 
+#include "Dialect/IR/ShapeFormulas.h"
 #include "topos/Dialect/Ops.h"
 
 #include "mlir/Bytecode/BytecodeImplementation.h"
@@ -28,6 +29,19 @@ struct Inliner : DialectInlinerInterface {
 
   bool isLegalToInline(Operation *, Region *, bool, IRMapping &) const final {
     return true;
+  }
+};
+
+struct ExtentOrigins : ExtentDialectInterface {
+  using ExtentDialectInterface::ExtentDialectInterface;
+
+  std::optional<Extent> findOrigin(OpResult shaped, int64_t axis) const final {
+    Operation *op = shaped.getOwner();
+    FailureOr<ShapeFormulas> formulas = ShapeFormulas::of(op);
+    if (failed(formulas))
+      return std::nullopt;
+    return ShapeFormulas::findExtent(
+        op, formulas->results[shaped.getResultNumber()][axis]);
   }
 };
 
@@ -64,7 +78,7 @@ struct BytecodeVersioning : BytecodeDialectInterface {
 void ToposDialect::initialize() {
   registerOps();
   addTypes<SelectionType>();
-  addInterfaces<Inliner, BytecodeVersioning>();
+  addInterfaces<Inliner, ExtentOrigins, BytecodeVersioning>();
 }
 
 Operation *ToposDialect::materializeConstant(OpBuilder &builder,
@@ -161,6 +175,7 @@ bool topos::isStaticType(Type type) {
 }
 
 bool topos::hasStaticTypes(Operation *op) {
-  return llvm::all_of(op->getOperandTypes(), isStaticType) &&
+  return getSizeOperands(op).empty() &&
+         llvm::all_of(op->getOperandTypes(), isStaticType) &&
          llvm::all_of(op->getResultTypes(), isStaticType);
 }

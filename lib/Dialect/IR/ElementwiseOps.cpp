@@ -17,7 +17,7 @@ FailureOr<Shape> CompareOp::inferShape(Adaptor, const ShapeRule &rule) {
 
 FailureOr<Shape> WhereOp::inferShape(Adaptor, const ShapeRule &rule) {
   FailureOr<Shape> shape = rule.getSharedShape(1, 2);
-  if (succeeded(shape) && failed(shape->meet(rule.getShape(0))))
+  if (succeeded(shape) && failed(rule.meet(*shape, rule.getShape(0))))
     return rule.fail("the mask's shape differs: ", rule.getType(0), " and ",
                      rule.getType(1));
   return shape;

@@ -4,7 +4,7 @@
 
 using namespace mlir;
 using namespace topos;
-using topos::detail::Extent;
+using topos::detail::Formula;
 using topos::detail::Shape;
 using topos::detail::ShapeRule;
 
@@ -19,8 +19,8 @@ static FailureOr<Shape> getSquares(const ShapeRule &rule) {
   FailureOr<Shape> shape = getMatrices(rule, 0);
   if (failed(shape) || !shape->hasRank)
     return shape;
-  Extent &rows = shape->extents.end()[-2];
-  if (failed(rows.meet(shape->extents.back())))
+  Formula &rows = shape->extents.end()[-2];
+  if (failed(rule.meet(rows, shape->extents.back())))
     return rule.fail("takes square matrices, but has ", rule.getType(0));
   shape->extents.back() = rows;
   return shape;
@@ -52,8 +52,9 @@ FailureOr<Shape> QrOp::inferShape(Adaptor, const ShapeRule &rule) {
     return failure();
   Shape r = *q;
   if (r.hasRank) {
-    Extent &rows = r.extents.end()[-2], columns = r.extents.back();
-    if (rows.isStatic() && columns.isStatic() && rows.size < columns.size)
+    Formula &rows = r.extents.end()[-2], columns = r.extents.back();
+    if (failed(rule.isAtMost(columns, rows,
+                             "has {} columns, but its rows are only {right}")))
       return rule.fail("takes no more columns than rows, but has ",
                        rule.getType(0));
     rows = columns;
@@ -79,7 +80,7 @@ static FailureOr<Shape> getSolution(const ShapeRule &rule) {
   if (!matrix->hasRank || !rhs->hasRank)
     return rhs;
   matrix->extents.back() = rhs->extents.back();
-  if (failed(rhs->meet(*matrix)))
+  if (failed(rule.meet(*rhs, *matrix)))
     return rule.fail("the batch axes and the rows of ", rule.getType(0),
                      " and ", rule.getType(1), " differ");
   return rhs;

@@ -4,24 +4,29 @@
 
 using namespace mlir;
 using namespace topos;
-using topos::detail::Extent;
+using topos::detail::Formula;
 using topos::detail::Shape;
 using topos::detail::ShapeRule;
 
 FailureOr<Shape> ArgsortOp::inferShape(Adaptor op, const ShapeRule &rule) {
   FailureOr<Shape> shape = rule.keepAxis(op.getAxis());
-  if (failed(shape) || failed(rule.checkPositive("count", op.getCount())))
+  if (failed(shape))
+    return failure();
+  auto count = rule.resolveExtents("count", op.getCount(), op.getSizes());
+  if (failed(count))
     return failure();
   shape->elementType = IntegerType::get(rule.getType(0).getContext(), 32);
   if (!shape->hasRank)
     return shape;
-  Extent &extent = shape->extents[op.getAxis()];
-  if (extent.isStatic() && !llvm::isInt<32>(extent.size))
+  Formula &extent = shape->extents[op.getAxis()];
+  if (failed(rule.isAtMost(extent, INT32_MAX,
+                           "cannot sort {} entries, but at most {right}")))
     return rule.fail("cannot sort more than ", INT32_MAX, " entries");
-  if (extent.isStatic() && op.getCount() > extent.size)
+  if (failed(rule.isAtMost(count->front(), extent,
+                           "count {} is more than the extent, {right}")))
     return rule.fail("count ", op.getCount(), " is more than the ", extent.size,
                      " entries of the axis");
-  extent = op.getCount();
+  extent = count->front();
   return shape;
 }
 

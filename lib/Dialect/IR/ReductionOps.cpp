@@ -23,9 +23,9 @@ FailureOr<Shape> MatmulOp::inferShape(Adaptor, const ShapeRule &rule) {
 
   int64_t numBatchAxes = lhs.getRank() - 2;
   for (int64_t axis = 0; axis < numBatchAxes; ++axis)
-    if (failed(lhs.extents[axis].meet(rhs.extents[axis])))
+    if (failed(rule.meet(lhs.extents[axis], rhs.extents[axis])))
       return fail("batch axes differ");
-  if (failed(lhs.extents.back().meet(rhs.extents[numBatchAxes])))
+  if (failed(rule.meet(lhs.extents.back(), rhs.extents[numBatchAxes])))
     return fail("inner extents differ");
   lhs.extents.back() = rhs.extents.back();
   return lhs;

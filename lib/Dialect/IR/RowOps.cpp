@@ -10,13 +10,14 @@ FailureOr<Shape> SelectionOp::inferShape(Adaptor op, const ShapeRule &rule) {
   Shape indices = rule.getShape(0);
   if (indices.hasRank && indices.getRank() != 1)
     return rule.fail("indices must have rank 1, but are ", rule.getType(0));
-  if (failed(rule.checkPositive("vocab", op.getVocab())))
+  auto vocab = rule.resolveExtents("vocab", op.getVocab(), op.getSizes());
+  if (failed(vocab))
     return failure();
-  Extent count =
+  Formula count =
       indices.hasRank ? indices.extents[0] : rule.getDynamicExtent(0, 0);
   return Shape{IntegerType::get(rule.getType(0).getContext(), 1),
                /*hasRank=*/true,
-               {count, op.getVocab()},
+               {count, vocab->front()},
                /*isSelection=*/true};
 }
 
@@ -44,7 +45,7 @@ static FailureOr<Shape> exchangeRows(const ShapeRule &rule, int64_t from) {
   if (!shape.hasRank)
     return shape;
   if (shape.getRank() == 0 ||
-      failed(shape.extents[0].meet(selection->extents[from])))
+      failed(rule.meet(shape.extents[0], selection->extents[from])))
     return rule.fail("the first extent of ", rule.getType(0), " must be the ",
                      from == 0 ? "count" : "vocab", " of ", rule.getType(1));
   shape.extents[0] = selection->extents[1 - from];
@@ -65,14 +66,14 @@ static FailureOr<Shape> getUpdatedTable(const ShapeRule &rule) {
   if (failed(selection) || failed(rule.checkSameElementType(0, 1)))
     return failure();
   Shape table = rule.getShape(0), rows = rule.getShape(1);
-  auto fits = [](Shape &shape, Extent first) {
-    return !shape.hasRank ||
-           (shape.getRank() != 0 && succeeded(shape.extents[0].meet(first)));
+  auto fits = [&](Shape &shape, Formula first) {
+    return !shape.hasRank || (shape.getRank() != 0 &&
+                              succeeded(rule.meet(shape.extents[0], first)));
   };
   if (fits(table, selection->extents[1]) && fits(rows, selection->extents[0])) {
     if (rows.hasRank)
       rows.extents[0] = selection->extents[1];
-    if (succeeded(table.meet(rows)))
+    if (succeeded(rule.meet(table, rows)))
       return table;
   }
   return rule.fail("rows of ", rule.getType(1), " and ", rule.getType(2),

@@ -11,22 +11,16 @@
 
 using namespace mlir;
 using namespace topos;
-using topos::detail::Extent;
+using topos::detail::Formula;
 using topos::detail::Shape;
 using topos::detail::ShapeRule;
-
-LogicalResult Extent::meet(Extent other) {
-  if (!isStatic() && other.isStatic())
-    *this = other;
-  return success(!other.isStatic() || size == other.size);
-}
 
 Shape Shape::get(Type elementType, ArrayRef<int64_t> sizes) {
   return {elementType, /*hasRank=*/true, {sizes.begin(), sizes.end()}};
 }
 
 SmallVector<int64_t> Shape::getSizes() const {
-  return llvm::map_to_vector(extents, [](Extent e) { return e.size; });
+  return llvm::map_to_vector(extents, [](Formula e) { return e.size; });
 }
 
 Type Shape::getType(MLIRContext *context) const {
@@ -35,21 +29,6 @@ Type Shape::getType(MLIRContext *context) const {
   if (!hasRank)
     return UnrankedTensorType::get(elementType);
   return RankedTensorType::get(getSizes(), elementType);
-}
-
-LogicalResult Shape::meet(const Shape &other) {
-  if (!other.hasRank)
-    return success();
-  if (!hasRank) {
-    hasRank = true;
-    extents = other.extents;
-  }
-  if (getRank() != other.getRank())
-    return failure();
-  for (auto [mine, theirs] : llvm::zip_equal(extents, other.extents))
-    if (failed(mine.meet(theirs)))
-      return failure();
-  return success();
 }
 
 std::optional<int64_t> topos::detail::getByteSize(ShapedType type) {
@@ -67,11 +46,11 @@ std::optional<int64_t> topos::detail::getByteSize(ShapedType type) {
 // What a rule is written with
 //===----------------------------------------------------------------------===//
 
-Shape ShapeRule::getShape(unsigned operand) const {
+/// Its dynamic extents have no formulas yet.
+static Shape getShapeOf(Type type) {
   Shape shape;
-  Type type = types[operand];
   if (auto selection = dyn_cast<SelectionType>(type)) {
-    shape = Shape::get(IntegerType::get(context, 1),
+    shape = Shape::get(IntegerType::get(type.getContext(), 1),
                        {selection.getCount(), selection.getVocab()});
   } else if (auto ranked = dyn_cast<RankedTensorType>(type)) {
     shape = Shape::get(ranked.getElementType(), ranked.getShape());
@@ -79,19 +58,89 @@ Shape ShapeRule::getShape(unsigned operand) const {
     shape.elementType = getElementTypeOrSelf(type);
     shape.hasRank = !isa<UnrankedTensorType>(type);
   }
+  return shape;
+}
+
+Shape ShapeRule::getShape(unsigned operand) const {
+  Shape shape = getShapeOf(types[operand]);
   for (auto [axis, extent] : llvm::enumerate(shape.extents))
     if (ShapedType::isDynamic(extent.size))
       extent = getDynamicExtent(operand, axis);
   return shape;
 }
 
-Extent ShapeRule::getDynamicExtent(unsigned operand, unsigned axis) const {
-  return getAffineSymbolExpr(operand * kMaxRank + axis, context);
+Formula ShapeRule::getDynamicExtent(unsigned operand, unsigned axis) const {
+  return getAffineSymbolExpr(ShapeFormulas::getSymbol(operand, axis), context);
 }
 
-AffineExpr ShapeRule::getFormula(Extent extent) const {
+AffineExpr ShapeRule::getFormula(Formula extent) const {
   return extent.isStatic() ? getAffineConstantExpr(extent.size, context)
                            : extent.formula;
+}
+
+LogicalResult ShapeRule::meet(Formula &extent, Formula other) const {
+  if (extent.isStatic() && other.isStatic())
+    return success(extent.size == other.size);
+  if (other.isStatic())
+    std::swap(extent, other);
+  if (requirements && extent.formula != other.formula)
+    requirements->push_back(
+        {other.formula, getFormula(extent), /*isEquality=*/true});
+  return success();
+}
+
+LogicalResult ShapeRule::meet(Shape &shape, const Shape &other) const {
+  if (!other.hasRank)
+    return success();
+  if (!shape.hasRank) {
+    shape.hasRank = true;
+    shape.extents = other.extents;
+  }
+  if (shape.getRank() != other.getRank())
+    return failure();
+  for (auto [mine, theirs] : llvm::zip_equal(shape.extents, other.extents))
+    if (failed(meet(mine, theirs)))
+      return failure();
+  return success();
+}
+
+LogicalResult ShapeRule::isAtMost(Formula lhs, Formula rhs,
+                                  StringLiteral message) const {
+  if (lhs.isStatic() && rhs.isStatic())
+    return success(lhs.size <= rhs.size);
+  if (requirements && lhs.formula != rhs.formula)
+    requirements->push_back(
+        {getFormula(lhs), getFormula(rhs), /*isEquality=*/false, message});
+  return success();
+}
+
+FailureOr<SmallVector<Formula, 4>> ShapeRule::resolve(ArrayRef<int64_t> entries,
+                                                      ValueRange sizes) const {
+  size_t count = llvm::count_if(entries, ShapedType::isDynamic);
+  if (sizes.size() != count ||
+      !llvm::all_of(sizes.getTypes(), llvm::IsaPred<IndexType>))
+    return fail("needs an index for each of its ", count,
+                " dynamic sizes, but has ", sizes.size(), " further operands");
+  unsigned next = operands.size() - count;
+  SmallVector<Formula, 4> extents(entries);
+  for (Formula &extent : extents) {
+    if (ShapedType::isStatic(extent.size))
+      continue;
+    extent = getDynamicExtent(next++, 0);
+    (void)isAtMost(0, extent, "has a negative size: {right}");
+  }
+  return extents;
+}
+
+FailureOr<SmallVector<Formula, 4>>
+ShapeRule::resolveExtents(StringRef what, ArrayRef<int64_t> entries,
+                          ValueRange sizes) const {
+  FailureOr<SmallVector<Formula, 4>> extents = resolve(entries, sizes);
+  if (succeeded(extents))
+    for (Formula extent : *extents)
+      if (failed(checkPositive(what, extent)))
+        return failure();
+  return extents;
 }
 
 LogicalResult ShapeRule::checkAxis(int64_t axis, unsigned operand) const {
@@ -101,11 +150,9 @@ LogicalResult ShapeRule::checkAxis(int64_t axis, unsigned operand) const {
   return success();
 }
 
-LogicalResult ShapeRule::checkPositive(StringRef what,
-                                       ArrayRef<int64_t> values) const {
-  for (int64_t value : values)
-    if (value < 1)
-      return fail(what, " must be positive, but is ", value);
+LogicalResult ShapeRule::checkPositive(StringRef what, Formula value) const {
+  if (value.isStatic() && value.size < 1)
+    return fail(what, " must be positive, but is ", value.size);
   return success();
 }
 
@@ -116,9 +163,10 @@ LogicalResult ShapeRule::checkSameElementType(unsigned lhs,
   return success();
 }
 
-LogicalResult ShapeRule::checkIndexType(Type element, Extent extent) const {
-  if (element.isInteger(32) && extent.isStatic() &&
-      !llvm::isInt<32>(extent.size - 1))
+LogicalResult ShapeRule::checkIndexType(Type element, Formula extent) const {
+  if (element.isInteger(32) &&
+      failed(isAtMost(extent, int64_t{1} << 31,
+                      "an axis of extent {} needs i64 indices")))
     return fail("an axis of extent ", extent.size, " needs i64 indices");
   return success();
 }
@@ -127,7 +175,7 @@ FailureOr<Shape> ShapeRule::getSharedShape(unsigned lhs, unsigned rhs) const {
   if (failed(checkSameElementType(lhs, rhs)))
     return failure();
   Shape shape = getShape(lhs);
-  if (failed(shape.meet(getShape(rhs))))
+  if (failed(meet(shape, getShape(rhs))))
     return fail("shapes differ: ", types[lhs], " and ", types[rhs]);
   return shape;
 }
@@ -236,17 +284,26 @@ ShapeRule::inferComponents(const ValueShapeRange &operandShapes,
   return success();
 }
 
-/// The run-time extent of a tensor, or of a selection that is made in sight.
-static OpFoldResult reifyExtent(OpBuilder &builder, Location location,
-                                Value value, int64_t axis) {
-  if (auto selection = value.getDefiningOp<SelectionOp>()) {
-    if (axis == 1)
-      return builder.getIndexAttr(selection.getVocab());
-    value = selection.getIndices();
+FailureOr<ShapeFormulas> ShapeRule::getFormulas(TypeRange declared) {
+  ShapeFormulas formulas;
+  requirements = &formulas.requirements;
+  location.reset();
+  FailureOr<SmallVector<Shape, 1>> shapes = run();
+  if (failed(shapes) || llvm::any_of(types, llvm::IsaPred<UnrankedTensorType>))
+    return failure();
+  for (auto [type, shape] : llvm::zip_equal(declared, *shapes)) {
+    // The type may say more than the operands do.
+    Shape given = getShapeOf(type);
+    if (!given.hasRank || given.getRank() != shape.getRank())
+      return failure();
+    SmallVector<AffineExpr, 4> &extents = formulas.results.emplace_back();
+    for (auto [extent, said] : llvm::zip_equal(shape.extents, given.extents)) {
+      if (ShapedType::isStatic(said.size) && failed(meet(extent, said)))
+        return failure();
+      extents.push_back(getFormula(extent));
+    }
   }
-  if (!isa<RankedTensorType>(value.getType()))
-    return {};
-  return tensor::getMixedSize(builder, location, value, axis);
+  return formulas;
 }
 
 LogicalResult ShapeRule::reify(OpBuilder &builder, Operation *op,
@@ -279,9 +336,9 @@ LogicalResult ShapeRule::reify(OpBuilder &builder, Value result,
       if (!symbol)
         return;
       renumbering[symbol] = builder.getAffineSymbolExpr(symbols.size());
-      symbols.push_back(reifyExtent(builder, result.getLoc(),
-                                    operands[symbol.getPosition() / kMaxRank],
-                                    symbol.getPosition() % kMaxRank));
+      auto known = ShapeFormulas::findExtent(result.getDefiningOp(), symbol);
+      symbols.push_back(known ? known->materialize(builder, result.getLoc())
+                              : OpFoldResult());
     });
     if (llvm::is_contained(symbols, OpFoldResult()))
       return failure();
@@ -300,6 +357,10 @@ static LogicalResult verifyArity(Operation *op) {
     for (StringAttr attribute : op->getName().getAttributeNames())
       if (!op->getAttr(attribute))
         return op->emitOpError("requires a valid attribute ") << attribute;
+  if (op->hasTrait<OpTrait::AtLeastNOperands<1>::Impl>())
+    return OpTrait::impl::verifyAtLeastNOperands(op, 1);
+  if (op->hasTrait<OpTrait::AtLeastNOperands<2>::Impl>())
+    return OpTrait::impl::verifyAtLeastNOperands(op, 2);
   if (op->hasTrait<OpTrait::OneOperand>())
     return OpTrait::impl::verifyOneOperand(op);
   if (op->hasTrait<OpTrait::NOperands<2>::Impl>())

@@ -2,13 +2,15 @@
 //
 // Each op defines `inferShape`, which checks its operands and attributes and
 // gives the result's shape. An extent that is not static is a formula in the
-// operands' extents, so the same rule can also build the IR that computes it.
+// operands' extents, so the same rule can also build the IR that computes it,
+// and list what is left to check at run time.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef TOPOS_LIB_DIALECT_IR_SHAPERULE_H
 #define TOPOS_LIB_DIALECT_IR_SHAPERULE_H
 
+#include "Dialect/IR/ShapeFormulas.h"
 #include "topos/Dialect/Ops.h"
 
 #include "mlir/IR/AffineExpr.h"
@@ -22,14 +24,11 @@
 namespace topos::detail {
 
 /// A number, or a formula whose symbols stand for extents of the operands.
-struct Extent {
-  Extent(int64_t size) : size(size) {}
-  Extent(mlir::AffineExpr formula) : formula(formula) {}
+struct Formula {
+  Formula(int64_t size) : size(size) {}
+  Formula(mlir::AffineExpr formula) : formula(formula) {}
 
   bool isStatic() const { return !formula; }
-
-  /// Takes `other` if it says more. Fails if the two are different numbers.
-  mlir::LogicalResult meet(Extent other);
 
   int64_t size = mlir::ShapedType::kDynamic;
   mlir::AffineExpr formula;
@@ -43,12 +42,9 @@ struct Shape {
   llvm::SmallVector<int64_t> getSizes() const;
   mlir::Type getType(mlir::MLIRContext *context) const;
 
-  /// Takes the extents of `other` that say more. Fails on a contradiction.
-  mlir::LogicalResult meet(const Shape &other);
-
   mlir::Type elementType;
   bool hasRank = true;
-  llvm::SmallVector<Extent, 4> extents;
+  llvm::SmallVector<Formula, 4> extents;
   bool isSelection = false;
   /// Of what a rule gives: the shapes of the op's results after its first.
   std::vector<Shape> further = {};
@@ -91,12 +87,29 @@ public:
                   llvm::SmallVectorImpl<mlir::ShapedTypeComponents> &shapes);
   mlir::LogicalResult reify(mlir::OpBuilder &builder, mlir::Operation *op,
                             mlir::ReifiedRankedShapedTypeDims &shapes) const;
+  mlir::FailureOr<ShapeFormulas> getFormulas(mlir::TypeRange declared);
 
   // What a rule is written with.
   mlir::Type getType(unsigned operand) const { return types[operand]; }
   Shape getShape(unsigned operand) const;
-  Extent getDynamicExtent(unsigned operand, unsigned axis) const;
-  mlir::AffineExpr getFormula(Extent extent) const;
+  Formula getDynamicExtent(unsigned operand, unsigned axis) const;
+  mlir::AffineExpr getFormula(Formula extent) const;
+
+  /// Takes `other` where it says more. Fails on a contradiction, and leaves to
+  /// the run what cannot be told yet.
+  mlir::LogicalResult meet(Formula &extent, Formula other) const;
+  mlir::LogicalResult meet(Shape &shape, const Shape &other) const;
+  /// Likewise for `lhs <= rhs`. The run would fail with `message`.
+  mlir::LogicalResult isAtMost(Formula lhs, Formula rhs,
+                               llvm::StringLiteral message) const;
+  /// The `entries` of attributes, with the op's `sizes` for the dynamic ones.
+  /// Static ones are not checked.
+  mlir::FailureOr<llvm::SmallVector<Formula, 4>>
+  resolve(llvm::ArrayRef<int64_t> entries, mlir::ValueRange sizes) const;
+  /// The same for extents, of which static ones must be positive.
+  mlir::FailureOr<llvm::SmallVector<Formula, 4>>
+  resolveExtents(llvm::StringRef what, llvm::ArrayRef<int64_t> entries,
+                 mlir::ValueRange sizes) const;
 
   template <typename... Parts>
   mlir::LogicalResult fail(Parts &&...parts) const {
@@ -105,11 +118,10 @@ public:
   }
   mlir::LogicalResult checkLimits(mlir::Type type) const;
   mlir::LogicalResult checkAxis(int64_t axis, unsigned operand = 0) const;
-  mlir::LogicalResult checkPositive(llvm::StringRef what,
-                                    llvm::ArrayRef<int64_t> values) const;
+  mlir::LogicalResult checkPositive(llvm::StringRef what, Formula value) const;
   mlir::LogicalResult checkSameElementType(unsigned lhs, unsigned rhs) const;
   /// Checks that `element` can hold each index of an axis of `extent`.
-  mlir::LogicalResult checkIndexType(mlir::Type element, Extent extent) const;
+  mlir::LogicalResult checkIndexType(mlir::Type element, Formula extent) const;
 
   // The rules that many ops share.
   /// The shape that two operands share, along with their element type.
@@ -143,6 +155,8 @@ private:
   mlir::DictionaryAttr attributes;
   mlir::OpaqueProperties properties;
   Infer infer;
+  /// Where the rule lists them, if anyone has asked.
+  llvm::SmallVectorImpl<ShapeFormulas::Requirement> *requirements = nullptr;
 };
 
 } // namespace topos::detail

@@ -28,22 +28,25 @@ FailureOr<Shape> LeafOp::inferShape(Adaptor op, const ShapeRule &rule) {
 OpFoldResult LeafOp::fold(FoldAdaptor) { return getValue(); }
 
 FailureOr<Shape> IotaOp::inferShape(Adaptor op, const ShapeRule &rule) {
-  if (failed(rule.checkPositive("extent", op.getExtent())) ||
-      failed(rule.checkIndexType(op.getElementType(), op.getExtent())))
+  auto extents = rule.resolveExtents("extent", op.getExtent(), op.getSizes());
+  if (failed(extents) ||
+      failed(rule.checkIndexType(op.getElementType(), extents->front())))
     return failure();
-  return Shape::get(op.getElementType(), op.getExtent());
+  return Shape{op.getElementType(), /*hasRank=*/true, *extents};
 }
 
 FailureOr<Shape> RandomOp::inferShape(Adaptor op, const ShapeRule &rule) {
   Shape key = rule.getShape(0);
-  if (!key.elementType.isInteger(32) || failed(key.meet(Shape::get({}, {2}))))
+  if (!key.elementType.isInteger(32) ||
+      failed(rule.meet(key, Shape::get({}, {2}))))
     return rule.fail("key must hold two 32-bit integers, but is ",
                      rule.getType(0));
   Type element = op.getElementType();
   if (!element.isFloat() && !element.isInteger(32) && !element.isInteger(64))
     return rule.fail("gives floats, or integers of 32 or 64 bits, not ",
                      element);
-  if (failed(rule.checkPositive("extent", op.getShape())))
+  auto extents = rule.resolveExtents("extent", op.getShape(), op.getSizes());
+  if (failed(extents))
     return failure();
-  return Shape::get(element, op.getShape());
+  return Shape{element, /*hasRank=*/true, *extents};
 }

@@ -3,21 +3,36 @@
 #include "Dialect/IR/ShapeRule.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/MathExtras.h"
 
 using namespace mlir;
 using namespace topos;
 using namespace topos::detail;
 
+static std::string formatShape(ArrayRef<int64_t> shape) {
+  auto format = [](int64_t entry) {
+    return ShapedType::isDynamic(entry) ? "?" : std::to_string(entry);
+  };
+  return llvm::join(llvm::map_range(shape, format), ", ");
+}
+
+/// The shape that `op` names, with the elements of its input.
+template <typename Adaptor>
+static FailureOr<Shape> getNamedShape(Adaptor op, const ShapeRule &rule) {
+  auto extents = rule.resolveExtents("extent", op.getShape(), op.getSizes());
+  if (failed(extents))
+    return failure();
+  return Shape{rule.getShape(0).elementType, /*hasRank=*/true, *extents};
+}
+
 FailureOr<Shape> BroadcastOp::inferShape(Adaptor op, const ShapeRule &rule) {
   Shape input = rule.getShape(0);
-  for (Extent extent : input.extents)
-    if (failed(extent.meet(1)))
+  for (Formula extent : input.extents)
+    if (failed(rule.meet(extent, 1)))
       return rule.fail("operand must hold one element, but is ",
                        rule.getType(0));
-  if (failed(rule.checkPositive("extent", op.getShape())))
-    return failure();
-  return Shape::get(input.elementType, op.getShape());
+  return getNamedShape(op, rule);
 }
 
 FailureOr<Shape> BroadcastAlongOp::inferShape(Adaptor op,
@@ -26,30 +41,41 @@ FailureOr<Shape> BroadcastAlongOp::inferShape(Adaptor op,
   int64_t axis = op.getAxis();
   if (axis < 0 || axis > (shape.hasRank ? shape.getRank() : kMaxRank))
     return rule.fail("cannot insert axis ", axis, " into ", rule.getType(0));
-  if (failed(rule.checkPositive("extent", op.getExtent())))
+  auto extent = rule.resolveExtents("extent", op.getExtent(), op.getSizes());
+  if (failed(extent))
     return failure();
   if (shape.hasRank)
-    shape.extents.insert(shape.extents.begin() + axis, op.getExtent());
+    shape.extents.insert(shape.extents.begin() + axis, extent->front());
   return shape;
 }
 
 FailureOr<Shape> ReshapeOp::inferShape(Adaptor op, const ShapeRule &rule) {
-  if (failed(rule.checkPositive("extent", op.getShape())))
+  FailureOr<Shape> shape = getNamedShape(op, rule);
+  if (failed(shape))
     return failure();
   int64_t volume = 1;
-  for (int64_t size : op.getShape())
-    if (llvm::MulOverflow(volume, size, volume))
-      return rule.fail("the volume of [", op.getShape(), "] overflows 64 bits");
+  for (Formula extent : shape->extents)
+    if (extent.isStatic() && llvm::MulOverflow(volume, extent.size, volume))
+      return rule.fail("the volume of [", formatShape(op.getShape()),
+                       "] overflows 64 bits");
 
-  Shape input = rule.getShape(0);
   int64_t knownVolume = 1;
-  for (Extent extent : input.extents)
+  for (Formula extent : rule.getShape(0).extents)
     knownVolume *= extent.isStatic() ? extent.size : 1;
-  if (isStaticType(rule.getType(0)) ? volume != knownVolume
-                                    : volume % knownVolume != 0)
-    return rule.fail("cannot reshape ", rule.getType(0), " to [", op.getShape(),
-                     "]: the volumes differ");
-  return Shape::get(input.elementType, op.getShape());
+  // What is known of an open volume has to divide a closed one.
+  if ((isStaticType(rule.getType(0)) && knownVolume % volume != 0) ||
+      (op.getSizes().empty() && volume % knownVolume != 0))
+    return rule.fail("cannot reshape ", rule.getType(0), " to [",
+                     formatShape(op.getShape()), "]: the volumes differ");
+  return shape;
+}
+
+FailureOr<Shape> ExpectOp::inferShape(Adaptor op, const ShapeRule &rule) {
+  FailureOr<Shape> shape = getNamedShape(op, rule);
+  if (succeeded(shape) && failed(rule.meet(*shape, rule.getShape(0))))
+    return rule.fail("expected the shape [", formatShape(op.getShape()),
+                     "], but got ", rule.getType(0));
+  return shape;
 }
 
 FailureOr<Shape> PermuteOp::inferShape(Adaptor op, const ShapeRule &rule) {
@@ -85,15 +111,18 @@ FailureOr<Shape> ConcatOp::inferShape(Adaptor op, const ShapeRule &rule) {
       shape = shape.hasRank ? next : shape;
       continue;
     }
-    Extent held = shape.extents[axis];
-    Extent added = std::exchange(next.extents[axis], held);
-    if (failed(shape.meet(next)))
+    Formula held = shape.extents[axis];
+    Formula added = std::exchange(next.extents[axis], held);
+    if (failed(rule.meet(shape, next)))
       return rule.fail("operands differ outside axis ", axis, ": ",
                        rule.getType(0), " and ", rule.getType(operand));
-    if (!held.isStatic() || !added.isStatic())
-      shape.extents[axis] = rule.getFormula(held) + rule.getFormula(added);
-    else if (llvm::AddOverflow(held.size, added.size, shape.extents[axis].size))
+    Formula &sum = shape.extents[axis];
+    if (!held.isStatic() || !added.isStatic()) {
+      sum = rule.getFormula(held) + rule.getFormula(added);
+      (void)rule.isAtMost(0, sum, "the joined extent overflows 64 bits");
+    } else if (llvm::AddOverflow(held.size, added.size, sum.size)) {
       return rule.fail("the joined extent overflows 64 bits");
+    }
   }
   return shape;
 }
@@ -101,7 +130,7 @@ FailureOr<Shape> ConcatOp::inferShape(Adaptor op, const ShapeRule &rule) {
 OpFoldResult topos::detail::resizeSplat(Operation *view, Attribute input) {
   auto splat = dyn_cast_if_present<SplatElementsAttr>(input);
   auto type = cast<TensorType>(view->getResult(0).getType());
-  if (splat && type.hasStaticShape())
+  if (splat && hasStaticTypes(view))
     return splat.resizeSplat(type);
   return {};
 }
@@ -114,7 +143,7 @@ OpFoldResult ReshapeOp::fold(FoldAdaptor constants) {
   if (OpFoldResult input = forward(*this, getInput()))
     return input;
   auto dense = dyn_cast_if_present<DenseElementsAttr>(constants.getInput());
-  if (dense && getType().hasStaticShape())
+  if (dense && hasStaticTypes(*this))
     return dense.reshape(getType());
   auto inner = getInput().getDefiningOp<ReshapeOp>();
   if (!inner || !isStaticType(getInput().getType()))
@@ -122,6 +151,8 @@ OpFoldResult ReshapeOp::fold(FoldAdaptor constants) {
   getInputMutable().assign(inner.getInput());
   return getResult();
 }
+
+OpFoldResult ExpectOp::fold(FoldAdaptor) { return forward(*this, getInput()); }
 
 OpFoldResult PermuteOp::fold(FoldAdaptor) {
   if (isIdentityPermutation(getOrder()))

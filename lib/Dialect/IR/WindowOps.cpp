@@ -9,13 +9,18 @@ using namespace topos;
 using namespace topos::detail;
 
 /// Checks a window as far as its length and the axis's extent are known.
-static LogicalResult checkWindow(const ShapeRule &rule, int64_t start,
-                                 Extent length, Extent extent) {
-  if (start < 0)
-    return rule.fail("start must not be negative, but is ", start);
-  if (length.isStatic() && extent.isStatic() &&
-      length.size > extent.size - start)
-    return rule.fail("a window of ", length.size, " from ", start,
+static LogicalResult checkWindow(const ShapeRule &rule, Formula start,
+                                 Formula length, Formula extent) {
+  if (start.isStatic() && start.size < 0)
+    return rule.fail("start must not be negative, but is ", start.size);
+  Formula room =
+      start.isStatic() && extent.isStatic()
+          ? Formula(extent.size - start.size)
+          : Formula(rule.getFormula(extent) - rule.getFormula(start));
+  if (failed(rule.isAtMost(length, room,
+                           "a window of {} does not fit: from its start, the "
+                           "entries left are {right}")))
+    return rule.fail("a window of ", length.size, " from ", start.size,
                      " does not fit in an extent of ", extent.size);
   return success();
 }
@@ -27,35 +32,41 @@ static LogicalResult checkStart(const ShapeRule &rule, unsigned operand) {
 }
 
 static FailureOr<Shape> narrowShape(const ShapeRule &rule, int64_t axis,
-                                    int64_t start, int64_t length) {
-  if (failed(rule.checkAxis(axis)) || failed(rule.checkPositive("len", length)))
+                                    int64_t start, int64_t length,
+                                    ValueRange sizes) {
+  auto window = rule.resolve({start, length}, sizes);
+  if (failed(window) || failed(rule.checkAxis(axis)) ||
+      failed(rule.checkPositive("len", window->back())))
     return failure();
   Shape shape = rule.getShape(0);
   if (shape.hasRank &&
-      failed(checkWindow(rule, start, length,
-                         std::exchange(shape.extents[axis], length))))
+      failed(checkWindow(rule, window->front(), window->back(),
+                         std::exchange(shape.extents[axis], window->back()))))
     return failure();
   return shape;
 }
 
 FailureOr<Shape> NarrowOp::inferShape(Adaptor op, const ShapeRule &rule) {
-  return narrowShape(rule, op.getAxis(), op.getStart(), op.getLen());
+  return narrowShape(rule, op.getAxis(), op.getStart(), op.getLen(),
+                     op.getSizes());
 }
 
 FailureOr<Shape> NarrowAtOp::inferShape(Adaptor op, const ShapeRule &rule) {
   if (failed(checkStart(rule, 1)))
     return failure();
-  return narrowShape(rule, op.getAxis(), /*start=*/0, op.getLen());
+  return narrowShape(rule, op.getAxis(), /*start=*/0, op.getLen(),
+                     op.getSizes());
 }
 
 FailureOr<Shape> PadOp::inferShape(Adaptor op, const ShapeRule &rule) {
-  int64_t full = op.getFullExtent();
-  if (failed(rule.checkAxis(op.getAxis())) ||
-      failed(rule.checkPositive("full_extent", full)))
+  auto place = rule.resolve({op.getStart(), op.getFullExtent()}, op.getSizes());
+  if (failed(place) || failed(rule.checkAxis(op.getAxis())) ||
+      failed(rule.checkPositive("full_extent", place->back())))
     return failure();
+  Formula full = place->back();
   Shape shape = rule.getShape(0);
   if (shape.hasRank &&
-      failed(checkWindow(rule, op.getStart(),
+      failed(checkWindow(rule, place->front(),
                          std::exchange(shape.extents[op.getAxis()], full),
                          full)))
     return failure();
@@ -72,8 +83,8 @@ FailureOr<Shape> UpdateAtOp::inferShape(Adaptor op, const ShapeRule &rule) {
   Shape update = rule.getShape(1);
   if (!shape.hasRank || !update.hasRank)
     return shape;
-  Extent length = std::exchange(update.extents[axis], shape.extents[axis]);
-  if (failed(shape.meet(update)))
+  Formula length = std::exchange(update.extents[axis], shape.extents[axis]);
+  if (failed(rule.meet(shape, update)))
     return rule.fail("operands differ outside axis ", axis, ": ",
                      rule.getType(0), " and ", rule.getType(1));
   if (failed(checkWindow(rule, /*start=*/0, length, shape.extents[axis])))
@@ -96,14 +107,16 @@ static FailureOr<int64_t> getSpan(Adaptor op, const ShapeRule &rule) {
   return span;
 }
 
-static FailureOr<Extent> countWindows(const ShapeRule &rule, Extent extent,
-                                      int64_t span, int64_t step) {
-  if (!extent.isStatic())
-    return Extent((extent.formula - span).floorDiv(step) + 1);
-  if (span > extent.size)
+static FailureOr<Formula> countWindows(const ShapeRule &rule, Formula extent,
+                                       int64_t span, int64_t step) {
+  if (failed(rule.isAtMost(
+          span, extent,
+          "a window that spans {} does not fit in an extent of {right}")))
     return rule.fail("a window that spans ", span,
                      " does not fit in an extent of ", extent.size);
-  return Extent((extent.size - span) / step + 1);
+  if (!extent.isStatic())
+    return Formula((extent.formula - span).floorDiv(step) + 1);
+  return Formula((extent.size - span) / step + 1);
 }
 
 FailureOr<Shape> UnfoldOp::inferShape(Adaptor op, const ShapeRule &rule) {
@@ -113,8 +126,8 @@ FailureOr<Shape> UnfoldOp::inferShape(Adaptor op, const ShapeRule &rule) {
   Shape shape = rule.getShape(0);
   if (!shape.hasRank)
     return shape;
-  Extent *axis = &shape.extents[op.getAxis()];
-  FailureOr<Extent> count = countWindows(rule, *axis, *span, op.getStep());
+  Formula *axis = &shape.extents[op.getAxis()];
+  FailureOr<Formula> count = countWindows(rule, *axis, *span, op.getStep());
   if (failed(count))
     return failure();
   *axis = op.getSize();
@@ -124,21 +137,27 @@ FailureOr<Shape> UnfoldOp::inferShape(Adaptor op, const ShapeRule &rule) {
 
 FailureOr<Shape> FoldOp::inferShape(Adaptor op, const ShapeRule &rule) {
   FailureOr<int64_t> span = getSpan(op, rule);
-  if (failed(span) || failed(rule.checkPositive("extent", op.getExtent())))
+  if (failed(span))
     return failure();
-  FailureOr<Extent> count =
-      countWindows(rule, op.getExtent(), *span, op.getStep());
+  auto extent = rule.resolveExtents("extent", op.getExtent(), op.getSizes());
+  if (failed(extent))
+    return failure();
+  FailureOr<Formula> count =
+      countWindows(rule, extent->front(), *span, op.getStep());
   if (failed(count))
     return failure();
   Shape shape = rule.getShape(0);
   if (!shape.hasRank)
     return shape;
-  Extent *axis = &shape.extents[op.getAxis()];
-  if (op.getAxis() + 1 == shape.getRank() || failed(axis[0].meet(*count)) ||
-      failed(axis[1].meet(op.getSize())))
-    return rule.fail("expected ", count->size, " windows of ", op.getSize(),
-                     " at axis ", op.getAxis(), " of ", rule.getType(0));
-  *shape.extents.erase(axis) = op.getExtent();
+  Formula *axis = &shape.extents[op.getAxis()];
+  if (op.getAxis() + 1 == shape.getRank() ||
+      failed(rule.meet(axis[0], *count)) ||
+      failed(rule.meet(axis[1], op.getSize())))
+    return rule.fail("expected ",
+                     count->isStatic() ? std::to_string(count->size) + " " : "",
+                     "windows of ", op.getSize(), " at axis ", op.getAxis(),
+                     " of ", rule.getType(0));
+  *shape.extents.erase(axis) = extent->front();
   return shape;
 }
 
@@ -146,12 +165,12 @@ OpFoldResult NarrowOp::fold(FoldAdaptor) {
   if (OpFoldResult input = forward(*this, getInput()))
     return input;
   auto pad = getInput().getDefiningOp<PadOp>();
-  if (pad && pad.getAxis() == getAxis() && pad.getStart() == getStart())
+  if (pad && hasStaticTypes(pad) && pad.getAxis() == getAxis() &&
+      pad.getStart() == getStart())
     return forward(*this, pad.getInput());
   auto inner = getInput().getDefiningOp<NarrowOp>();
-  if (!inner || inner.getAxis() != getAxis() ||
-      !isStaticType(inner.getInput().getType()) ||
-      !isStaticType(getInput().getType()))
+  if (!inner || inner.getAxis() != getAxis() || !hasStaticTypes(inner) ||
+      !hasStaticTypes(*this))
     return {};
   setStart(inner.getStart() + getStart());
   getInputMutable().assign(inner.getInput());

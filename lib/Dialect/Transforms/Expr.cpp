@@ -2,6 +2,9 @@
 
 #include "Dialect/Transforms/Expr.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
 using namespace mlir;
 using namespace topos;
 
@@ -11,8 +14,22 @@ Expr Expr::constant(double number) const {
       isa<FloatType>(element)
           ? Attribute(FloatAttr::get(element, number))
           : IntegerAttr::get(element, static_cast<int64_t>(number));
-  return with(
-      create<LeafOp>(ElementsAttr(DenseElementsAttr::get(getType(), entry))));
+  bool isStatic = getType().hasStaticShape();
+  RankedTensorType type = isStatic ? getType() : getType().clone({}, element);
+  Expr leaf =
+      with(create<LeafOp>(ElementsAttr(DenseElementsAttr::get(type, entry))));
+  return isStatic ? leaf : leaf.apply<BroadcastOp>(getShape());
+}
+
+Expr Expr::filled(const Length &number) const {
+  if (number.isStatic())
+    return constant(static_cast<double>(number.getEntry()));
+  Type wide = builder->getI64Type();
+  Value scalar = create<arith::IndexCastOp>(wide, index(number));
+  return with(create<tensor::FromElementsOp>(RankedTensorType::get({}, wide),
+                                             scalar))
+      .convert(getType().getElementType())
+      .apply<BroadcastOp>(getShape());
 }
 
 Expr Expr::convert(Type element) const {
@@ -20,7 +37,7 @@ Expr Expr::convert(Type element) const {
                                                : apply<ConvertOp>(element);
 }
 
-Expr Expr::reshape(ArrayRef<int64_t> shape) const {
+Expr Expr::reshape(const Lengths &shape) const {
   return getShape() == shape ? *this : apply<ReshapeOp>(shape);
 }
 
@@ -31,14 +48,14 @@ Expr Expr::moveAxis(int64_t from, int64_t to) const {
   return llvm::is_sorted(order) ? *this : apply<PermuteOp>(ArrayRef(order));
 }
 
-Expr Expr::spread(int64_t axis, int64_t extent) const {
+Expr Expr::spread(int64_t axis, const Length &extent) const {
   return apply<BroadcastAlongOp>(fromFirst(axis) + (axis < 0), extent);
 }
 
 Expr Expr::spreadBehind(Expr like) const {
   Expr result = *this;
-  for (int64_t extent : like.getShape().drop_front(getRank()))
-    result = result.spread(-1, extent);
+  for (int64_t axis : llvm::seq(getRank(), like.getRank()))
+    result = result.spread(-1, like.getExtent(axis));
   return result;
 }
 
@@ -50,7 +67,7 @@ Expr Expr::concat(ArrayRef<Expr> parts, int64_t axis) {
 }
 
 Expr Expr::at(int64_t axis, Value index) const {
-  Extents shape(getShape());
+  Lengths shape = getShape();
   shape.erase(shape.begin() + fromFirst(axis));
   return apply<NarrowAtOp>(index, fromFirst(axis), int64_t{1}).reshape(shape);
 }
@@ -70,26 +87,29 @@ Expr Expr::solveUpper(Expr rhs, bool hasUnitDiagonal) const {
 }
 
 Expr Expr::mergeFirst(int64_t count) const {
-  Extents shape = {llvm::product_of(getShape().take_front(count))};
-  llvm::append_range(shape, getShape().drop_front(count));
+  Lengths own = getShape(),
+          shape = {getVolume(ArrayRef(own).take_front(count))};
+  llvm::append_range(shape, llvm::drop_begin(own, count));
   return reshape(shape);
 }
 
-Value Expr::selectRows(int64_t rows) const {
+Value Expr::selectRows(const Length &rows) const {
   Expr lines = mergeFirst(getRank() - 1);
-  int64_t total = lines.getExtent(0) * rows;
-  if (lines.getExtent(0) > 1) {
-    Type type = builder->getIntegerType(llvm::isInt<32>(total) ? 32 : 64);
-    lines = lines.convert(type) + lines.positions(0, type) * rows;
+  Length total = lines.getExtent(0) * rows;
+  if (lines.getExtent(0) != 1) {
+    Type type =
+        builder->getIntegerType(llvm::isInt<32>(total.getEntry()) ? 32 : 64);
+    Expr wide = lines.convert(type), numbers = lines.positions(0, type);
+    lines = wide + numbers * numbers.filled(rows);
   }
   return create<SelectionOp>(lines.mergeFirst(2), total);
 }
 
 /// `leading`, and then the axes of `rows` after its first.
-static Expr splitFirst(Expr rows, ArrayRef<int64_t> leading) {
-  Expr::Extents shape(leading);
-  llvm::append_range(shape, rows.getShape().drop_front());
-  return rows.reshape(shape);
+static Expr splitFirst(Expr rows, Lengths leading) {
+  for (int64_t axis : llvm::seq<int64_t>(1, rows.getRank()))
+    leading.push_back(rows.getExtent(axis));
+  return rows.reshape(leading);
 }
 
 Expr Expr::takeRows(Expr indices) const {
@@ -98,8 +118,8 @@ Expr Expr::takeRows(Expr indices) const {
                     indices.getShape());
 }
 
-Expr Expr::scatterRows(Expr indices, int64_t rows) const {
-  Extents leading(indices.getShape());
+Expr Expr::scatterRows(Expr indices, const Length &rows) const {
+  Lengths leading = indices.getShape();
   leading.back() = rows;
   Value selection = indices.selectRows(rows);
   return splitFirst(mergeFirst(indices.getRank()).apply<ScatterOp>(selection),

@@ -1,13 +1,14 @@
 //===- Expr.h - Formulas in topos ops ---------------------------*- C++ -*-===//
 //
 // For code that stands in for an op: the rules of the matrix ops, batching
-// rules, and the expansions of ops into simpler ones. Shapes must be static.
+// rules, and the expansions of ops into simpler ones.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef TOPOS_LIB_DIALECT_TRANSFORMS_EXPR_H
 #define TOPOS_LIB_DIALECT_TRANSFORMS_EXPR_H
 
+#include "Support/Length.h"
 #include "topos/Dialect/Ops.h"
 
 namespace topos {
@@ -15,8 +16,6 @@ namespace topos {
 /// A tensor whose methods build ops. A negative axis counts from the end.
 class Expr {
 public:
-  using Extents = llvm::SmallVector<int64_t>;
-
   Expr(mlir::OpBuilder &builder, mlir::Location loc, mlir::Value value)
       : builder(&builder), loc(loc), value(value) {}
 
@@ -27,13 +26,24 @@ public:
   mlir::RankedTensorType getType() const {
     return mlir::cast<mlir::RankedTensorType>(value.getType());
   }
-  llvm::ArrayRef<int64_t> getShape() const { return getType().getShape(); }
+  Lengths getShape() const { return getLengths(*builder, value); }
   int64_t getRank() const { return getType().getRank(); }
-  int64_t getExtent(int64_t axis) const { return getShape()[fromFirst(axis)]; }
+  Length getExtent(int64_t axis) const {
+    return {*builder, value, fromFirst(axis)};
+  }
 
+  /// Lengths among `arguments` give the entries and the sizes of an op that has
+  /// those.
   template <typename Op, typename... Arguments>
   Op create(const Arguments &...arguments) const {
-    return Op::create(*builder, loc, unwrap(arguments)...);
+    if constexpr (Op::template hasTrait<trait::Sized>()) {
+      Lengths lengths;
+      (collect(lengths, arguments), ...);
+      return Op::create(*builder, loc, unwrap(arguments)...,
+                        mlir::ValueRange(getDynamicSizes(lengths)));
+    } else {
+      return Op::create(*builder, loc, unwrap(arguments)...);
+    }
   }
   /// Builds `Op`, which has one result, on this value and then `arguments`.
   template <typename Op, typename... Arguments>
@@ -44,6 +54,7 @@ public:
   // Elements.
   /// A tensor of this type whose entries are all `number`.
   Expr constant(double number) const;
+  Expr filled(const Length &number) const;
   Expr convert(mlir::Type element) const;
   Expr compare(Predicate predicate, Expr other) const {
     return with(create<CompareOp>(predicate, value, other));
@@ -78,16 +89,16 @@ public:
 #undef TOPOS_EXPR_OPERATOR
 
   // Axes.
-  Expr reshape(llvm::ArrayRef<int64_t> shape) const;
+  Expr reshape(const Lengths &shape) const;
   Expr moveAxis(int64_t from, int64_t to) const;
   /// Adds `axis`, which counts in the result.
-  Expr spread(int64_t axis, int64_t extent) const;
+  Expr spread(int64_t axis, const Length &extent) const;
   /// Repeats this along further axes, so that it has the shape of `like`.
   Expr spreadBehind(Expr like) const;
-  Expr narrow(int64_t axis, int64_t start, int64_t length) const {
+  Expr narrow(int64_t axis, const Length &start, const Length &length) const {
     return apply<NarrowOp>(fromFirst(axis), start, length);
   }
-  Expr pad(int64_t axis, int64_t start, int64_t extent) const {
+  Expr pad(int64_t axis, const Length &start, const Length &extent) const {
     return apply<PadOp>(fromFirst(axis), start, extent);
   }
   Expr reverse(int64_t axis) const { return apply<ReverseOp>(fromFirst(axis)); }
@@ -100,6 +111,10 @@ public:
   Expr withAt(int64_t axis, mlir::Value index, Expr entries) const {
     return apply<UpdateAtOp>(entries.spread(fromFirst(axis), 1), index,
                              fromFirst(axis));
+  }
+  /// An index, for a loop or a window.
+  mlir::Value index(const Length &number) const {
+    return number.materialize(*builder, loc);
   }
   /// Each entry's position along `axis`, as an i32 or else of `type`.
   Expr positions(int64_t axis, mlir::Type type = {}) const;
@@ -125,10 +140,10 @@ public:
   /// those, which must be in range, picks a row of its own batch entry.
   Expr takeRows(Expr indices) const;
   /// The transpose of that, for `rows` rows.
-  Expr scatterRows(Expr indices, int64_t rows) const;
+  Expr scatterRows(Expr indices, const Length &rows) const;
   /// With this value as those indices: a selection among the `rows` rows of all
   /// batch entries together.
-  mlir::Value selectRows(int64_t rows) const;
+  mlir::Value selectRows(const Length &rows) const;
   /// Merges the first `count` axes into one.
   Expr mergeFirst(int64_t count) const;
 
@@ -138,9 +153,21 @@ private:
   }
 
   static mlir::Value unwrap(const Expr &expr) { return expr.value; }
+  static int64_t unwrap(const Length &length) { return length.getEntry(); }
+  static llvm::SmallVector<int64_t> unwrap(const Lengths &shape) {
+    return getEntries(shape);
+  }
   template <typename T>
   static const T &unwrap(const T &argument) {
     return argument;
+  }
+
+  template <typename T>
+  static void collect(Lengths &lengths, const T &argument) {
+    if constexpr (std::is_same_v<T, Length>)
+      lengths.push_back(argument);
+    else if constexpr (std::is_same_v<T, Lengths>)
+      llvm::append_range(lengths, argument);
   }
 
   mlir::OpBuilder *builder;

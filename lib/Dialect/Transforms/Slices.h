@@ -3,6 +3,7 @@
 #ifndef TOPOS_LIB_DIALECT_TRANSFORMS_SLICES_H
 #define TOPOS_LIB_DIALECT_TRANSFORMS_SLICES_H
 
+#include "Support/Length.h"
 #include "topos/Dialect/Dialect.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -22,17 +23,24 @@ inline mlir::RankedTensorType getIndicesType(SelectionType type) {
       type.getCount(), mlir::IntegerType::get(type.getContext(), width));
 }
 
-/// The place of a slice of `tensor` that has `length` entries of one axis.
-inline llvm::SmallVector<mlir::Range> getWindow(mlir::Value tensor,
-                                                int64_t axis,
-                                                mlir::OpFoldResult start,
-                                                int64_t length = 1) {
-  mlir::Builder b(tensor.getContext());
+/// The place, in `shape`, of a slice that has `length` entries of one axis.
+inline llvm::SmallVector<mlir::Range>
+getWindow(mlir::OpBuilder &b, llvm::ArrayRef<Length> shape, int64_t axis,
+          mlir::OpFoldResult start, const Length &length = 1) {
   llvm::SmallVector<mlir::Range> place;
-  for (int64_t n : getTensorType(tensor).getShape())
-    place.push_back({b.getIndexAttr(0), b.getIndexAttr(n), b.getIndexAttr(1)});
-  place[axis] = {start, b.getIndexAttr(length), b.getIndexAttr(1)};
+  for (auto [position, extent] : llvm::enumerate(shape)) {
+    bool isCut = static_cast<int64_t>(position) == axis;
+    place.push_back({isCut ? start : b.getIndexAttr(0),
+                     (isCut ? length : extent).getMixed(b.getContext()),
+                     b.getIndexAttr(1)});
+  }
   return place;
+}
+
+/// The place of one row of `tensor`.
+inline llvm::SmallVector<mlir::Range>
+getRow(mlir::OpBuilder &b, mlir::Value tensor, mlir::Value row) {
+  return getWindow(b, getLengths(b, tensor), /*axis=*/0, row);
 }
 
 /// Builds a loop whose body gets each row's number, its index, and the carries.
@@ -41,8 +49,7 @@ mlir::ValueRange forEachRow(mlir::ImplicitLocOpBuilder &b, mlir::Value indices,
                             mlir::ValueRange carries, Body body) {
   using namespace mlir;
   Value zero = arith::ConstantIndexOp::create(b, 0);
-  Value count =
-      arith::ConstantIndexOp::create(b, getTensorType(indices).getDimSize(0));
+  Value count = Length(b, indices, 0).materialize(b, b.getLoc());
   Value one = arith::ConstantIndexOp::create(b, 1);
   auto buildBody = [&](OpBuilder &, Location, Value row, ValueRange held) {
     Value index = arith::IndexCastOp::create(

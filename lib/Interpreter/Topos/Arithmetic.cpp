@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 #include <type_traits>
 #include <vector>
@@ -140,7 +141,10 @@ private:
 
   /// Combines a line's entries in ascending order, starting from the first.
   template <typename Term, typename Combine>
-  T reduce(const Axis &axis, int64_t line, Term term, Combine combine) const {
+  T reduce(const Axis &axis, int64_t line, Term term, Combine combine,
+           T ofNone = 0) const {
+    if (axis.extent == 0)
+      return ofNone;
     int64_t first = axis.at(line, 0);
     T held = term(x[first]);
     for (int64_t i = 1; i < axis.extent; ++i)
@@ -159,7 +163,9 @@ private:
   static T getGreater(T a, T b) { return maximum(toSigned(a), toSigned(b)); }
 
   T getMaximum(const Axis &axis, int64_t line) const {
-    return reduce(axis, line, llvm::identity(), getGreater);
+    using Limits = std::numeric_limits<decltype(toSigned(T()))>;
+    return reduce(axis, line, llvm::identity(), getGreater,
+                  Limits::has_infinity ? -Limits::infinity() : Limits::min());
   }
 
   T getLogSumOfShifted(const Axis &axis, int64_t line, T shift) const {
@@ -179,7 +185,7 @@ private:
 
   void argmaxAlong(const Axis &axis) {
     for (int64_t line = 0; line < axis.getNumLines(); ++line) {
-      int64_t best = 0;
+      int64_t best = axis.extent == 0 ? -1 : 0;
       for (int64_t i = 1; i < axis.extent; ++i) {
         auto held = toSigned(x[axis.at(line, best)]);
         auto entry = toSigned(x[axis.at(line, i)]);
@@ -247,6 +253,8 @@ private:
     ArrayRef<int64_t> shape = operands[0].getShape();
     int64_t m = shape[shape.size() - 2], k = shape.back();
     int64_t n = result.getShape().back();
+    if (k == 0)
+      return llvm::fill(result.getValues<T>(), T{0});
     for (int64_t row = 0; row < result.getNumElements() / n && !isInterrupted();
          ++row) {
       const T *a = &x[row * k];

@@ -1,12 +1,15 @@
 //===- ToposOps.cpp - The topos ops that move or compare ------------------===//
 
+#include "Dialect/IR/ShapeFormulas.h"
 #include "Interpreter/Machine.h"
 #include "Interpreter/Topos/Kernels.h"
+#include "Interpreter/Topos/Shapes.h"
 #include "Interpreter/Values/Elements.h"
 #include "topos/Dialect/Ops.h"
 #include "topos/Support/Interrupts.h"
 
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/FormatVariadic.h"
 
 #include <cstring>
 #include <utility>
@@ -14,6 +17,7 @@
 using namespace mlir;
 using namespace topos;
 using namespace topos::interpreter;
+using llvm::formatv;
 
 template <typename T>
 static bool holds(Predicate predicate, T a, T b) {
@@ -53,36 +57,51 @@ static int64_t readIndex(const Datum &indices, int64_t position = 0) {
 // Run-time checks
 //===----------------------------------------------------------------------===//
 
-static Error checkIndices(Operation *op, const Datum &indices, int64_t vocab) {
-  for (int64_t row : llvm::seq(indices.getShape()[0]))
-    if (int64_t index = readIndex(indices, row); index < 0 || index >= vocab)
-      return failCheck(op, "index " + Twine(index) + " is outside [0, " +
-                               Twine(vocab) + ")");
+static Error checkIndices(Operation *op, const Datum &indices, int64_t vocab,
+                          bool isStatic) {
+  for (int64_t row : llvm::seq(indices.getShape()[0])) {
+    int64_t index = readIndex(indices, row);
+    if (index < 0 || index >= vocab)
+      return failCheck(op,
+                       formatv(isStatic ? "index {0} is outside [0, {1})"
+                                        : "index {0} is outside a vocab of {1}",
+                               index, vocab));
+  }
   return Error::success();
 }
 
-static Error checkStart(Operation *op, int64_t start, int64_t last) {
-  if (start < 0 || start > last)
-    return failCheck(op, "start " + Twine(start) + " is outside [0, " +
-                             Twine(last) + "]");
-  return Error::success();
+/// For an op that reads or writes `window`, which has `length` entries.
+template <typename Op>
+static Error checkStart(Op op, ArrayRef<Datum> x, Value window,
+                        int64_t length) {
+  int64_t axis = op.getAxis(), last = x[0].getShape()[axis] - length;
+  int64_t start = readIndex(x[op.getStartMutable().getOperandNumber()]);
+  if (start >= 0 && start <= last)
+    return Error::success();
+  bool isStatic = !op.getInput().getType().isDynamicDim(axis) &&
+                  !cast<ShapedType>(window.getType()).isDynamicDim(axis);
+  return failCheck(op, formatv(isStatic ? "start {0} is outside [0, {1}]"
+                                        : "start {0} is outside the range from "
+                                          "0 to {1}",
+                               start, last));
 }
 
-static Error checkOperands(Operation *op, ArrayRef<Datum> x) {
+/// `shape` is that of the result.
+static Error checkOperands(Operation *op, ArrayRef<Datum> x,
+                           ArrayRef<int64_t> shape) {
   // A selection may come from the caller, rather than from a checked op.
-  for (auto [type, operand] : llvm::zip_equal(op->getOperandTypes(), x))
-    if (auto selection = dyn_cast<SelectionType>(type))
-      if (Error error = checkIndices(op, operand, selection.getVocab()))
+  for (auto [value, operand] : llvm::zip_equal(op->getOperands(), x))
+    if (isa<SelectionType>(value.getType()))
+      if (Error error = checkIndices(op, operand, getVocab(value, operand),
+                                     /*isStatic=*/true))
         return error;
   if (auto selection = dyn_cast<SelectionOp>(op))
-    return checkIndices(op, x[0], selection.getVocab());
+    return checkIndices(op, x[0], shape[1], selection.getSizes().empty());
   if (auto narrow = dyn_cast<NarrowAtOp>(op))
-    return checkStart(op, readIndex(x[1]),
-                      x[0].getShape()[narrow.getAxis()] - narrow.getLen());
+    return checkStart(narrow, x, narrow, shape[narrow.getAxis()]);
   if (auto update = dyn_cast<UpdateAtOp>(op))
-    return checkStart(op, readIndex(x[2]),
-                      x[0].getShape()[update.getAxis()] -
-                          x[1].getShape()[update.getAxis()]);
+    return checkStart(update, x, update.getUpdate(),
+                      x[1].getShape()[update.getAxis()]);
   return Error::success();
 }
 
@@ -97,16 +116,26 @@ static Array insertAxis(Array view, int64_t axis, int64_t size,
   return view;
 }
 
-/// The view of `x` whose elements are the result's, if `op` is known as one.
-static std::optional<Array> getView(Operation *op, Array x) {
+/// Where the window of a `narrow` or a `pad` starts.
+template <typename Op>
+static int64_t getStart(Op op, ArrayRef<Datum> x) {
+  return ShapedType::isStatic(op.getStart()) ? op.getStart()
+                                             : x[1].getInteger();
+}
+
+/// The view of its input that is the result, of `shape`, if `op` is known as
+/// one.
+static std::optional<Array> getView(Operation *op, ArrayRef<Datum> operands,
+                                    ArrayRef<int64_t> shape) {
+  Array x = operands[0].getArray();
   return TypeSwitch<Operation *, std::optional<Array>>(op)
-      .Case([&](BroadcastOp op) {
-        x.shape = Index(op.getShape());
+      .Case([&](BroadcastOp) {
+        x.shape = Index(shape);
         x.strides = Index(x.shape.size());
         return x;
       })
       .Case([&](BroadcastAlongOp op) {
-        return insertAxis(x, op.getAxis(), op.getExtent(), /*stride=*/0);
+        return insertAxis(x, op.getAxis(), shape[op.getAxis()], /*stride=*/0);
       })
       .Case([&](PermuteOp op) { return x.permute(op.getOrder()); })
       .Case([&](ReverseOp op) {
@@ -114,10 +143,11 @@ static std::optional<Array> getView(Operation *op, Array x) {
         return x.slice(op.getAxis(), extent - 1, extent, /*step=*/-1);
       })
       .Case([&](NarrowOp op) {
-        return x.slice(op.getAxis(), op.getStart(), op.getLen());
+        return x.slice(op.getAxis(), getStart(op, operands),
+                       shape[op.getAxis()]);
       })
       .Case([&](UnfoldOp op) {
-        int64_t axis = op.getAxis(), count = op.getType().getShape()[axis];
+        int64_t axis = op.getAxis(), count = shape[axis];
         return insertAxis(x.slice(axis, 0, count, op.getStep()), axis + 1,
                           op.getSize(),
                           advance(0, x.strides[axis], op.getDilation()));
@@ -127,21 +157,23 @@ static std::optional<Array> getView(Operation *op, Array x) {
 
 static void putWindow(const Array &window, const Array &y, int64_t axis,
                       int64_t start) {
-  y.slice(axis, start, window.shape[axis]).copyFrom(window);
+  if (window.getNumElements() != 0)
+    y.slice(axis, start, window.shape[axis]).copyFrom(window);
 }
 
 /// Writes the result of an op that only moves elements, or else returns false.
 static bool rearrange(Operation *op, ArrayRef<Datum> x, const Array &y) {
-  if (x.empty())
+  if (isa<IotaOp>(op))
     return false;
   const Array &input = x[0].getArray();
-  if (std::optional<Array> view = getView(op, input)) {
+  if (std::optional<Array> view = getView(op, x, y.shape)) {
     y.copyFrom(*view);
   } else if (auto narrow = dyn_cast<NarrowAtOp>(op)) {
-    y.copyFrom(input.slice(narrow.getAxis(), readIndex(x[1]), narrow.getLen()));
+    y.copyFrom(input.slice(narrow.getAxis(), readIndex(x[1]),
+                           y.shape[narrow.getAxis()]));
   } else if (auto pad = dyn_cast<PadOp>(op)) {
     std::memset(y.base, 0, y.storage.getByteSize());
-    putWindow(input, y, pad.getAxis(), pad.getStart());
+    putWindow(input, y, pad.getAxis(), getStart(pad, x));
   } else if (auto concat = dyn_cast<ConcatOp>(op)) {
     int64_t start = 0;
     for (const Datum &part : x) {
@@ -211,7 +243,8 @@ bool topos::needsPreparing(func::FuncOp function) {
   reached.insert(function);
   auto visit = [&](Operation *op) {
     if (isa_and_present<ToposDialect>(op->getDialect()) &&
-        (op->hasTrait<trait::Request>() || !hasStaticTypes(op)))
+        (op->hasTrait<trait::Request>() ||
+         (!hasStaticTypes(op) && failed(ShapeFormulas::of(op)))))
       return WalkResult::interrupt();
     if (isa<func::CallOp, func::ConstantOp>(op))
       op->getAttrDictionary().walk([&](SymbolRefAttr name) {
@@ -232,40 +265,47 @@ static SmallVector<Tensor> toTensors(ArrayRef<Datum> operands) {
   });
 }
 
-static Results runMatrixOp(Operation *op, ArrayRef<Datum> x) {
+/// How the host holds `result`, which has `shape`.
+static TensorSpec getSpec(Value result, ArrayRef<int64_t> shape) {
+  if (isa<SelectionType>(result.getType()))
+    return {ElementType::I64, shape.front()};
+  return {getHostSpec(result.getType())->elementType, shape};
+}
+
+static Results runMatrixOp(Operation *op, ArrayRef<Datum> x,
+                           ArrayRef<Index> shapes) {
   SmallVector<Tensor> y;
   Data results;
-  for (Type type : op->getResultTypes()) {
+  for (auto [result, shape] : llvm::zip_equal(op->getResults(), shapes)) {
     if (Error error =
-            Tensor::allocate(*getHostSpec(type)).moveInto(y.emplace_back()))
+            Tensor::allocate(getSpec(result, shape)).moveInto(y.emplace_back()))
       return error;
-    results.push_back(Datum::fromTensor(y.back(), type));
+    results.push_back(Datum::fromTensor(y.back(), result.getType()));
   }
-  computeMatrixOp(op, toTensors(x), y);
+  if (y.front().getNumElements() != 0)
+    computeMatrixOp(op, toTensors(x), y);
   return results;
 }
 
 Results interpreter::runToposOp(Machine &, Operation *op, Operands x) {
   if (op->hasTrait<trait::Request>())
     return refuse(op, "must be expanded by --topos-autodiff first");
-  if (isa<CholeskyOp, EighOp, LuOp, QrOp, SolveLowerOp, SolveOp>(op) &&
-      hasStaticTypes(op))
-    return runMatrixOp(op, x);
-  std::optional<TensorSpec> spec;
-  if (op->getNumResults() == 1)
-    spec = getHostSpec(op->getResult(0).getType());
-  if (!spec || !hasStaticTypes(op))
-    return refuse(op, "needs static shapes to be run");
   Type type = op->getResult(0).getType();
   if (auto leaf = dyn_cast<LeafOp>(op))
     return readConstant(op, leaf.getValue(), type);
-  if (Error error = checkOperands(op, x))
+  Expected<SmallVector<Index, 1>> shapes = findResultShapes(op, x);
+  if (!shapes)
+    return shapes.takeError();
+  if (isa<CholeskyOp, EighOp, LuOp, QrOp, SolveLowerOp, SolveOp>(op))
+    return runMatrixOp(op, x, *shapes);
+  ArrayRef<int64_t> shape = shapes->front();
+  if (Error error = checkOperands(op, x, shape))
     return error;
 
   // These give the storage of their input.
-  if (isa<DetachOp, ReshapeOp>(op))
+  if (isa<DetachOp, ExpectOp, ReshapeOp>(op))
     return give(
-        Datum::fromTensor(x[0].getArray().storage.reshape(spec->shape), type));
+        Datum::fromTensor(x[0].getArray().storage.reshape(shape), type));
   if (auto update = dyn_cast<UpdateAtOp>(op)) {
     if (Error error = x[0].makeWritable(op))
       return error;
@@ -274,13 +314,16 @@ Results interpreter::runToposOp(Machine &, Operation *op, Operands x) {
     return give(std::move(x[0]));
   }
 
-  Expected<Tensor> y = Tensor::allocate(*spec);
+  Expected<Tensor> y = Tensor::allocate(getSpec(op->getResult(0), shape));
   if (!y)
     return y.takeError();
   Datum result = Datum::fromTensor(*y, type);
-  if (rearrange(op, x, result.getArray()))
+  if (isa<SelectionOp>(op))
+    result.bits = makeIndex(shape.back());
+  if (y->getNumElements() == 0 || rearrange(op, x, result.getArray()))
     return give(std::move(result));
-  if (Error error = compute(op, toTensors(x), *y))
+  if (Error error =
+          compute(op, toTensors(x.drop_back(getSizeOperands(op).size())), *y))
     return error;
   return give(std::move(result));
 }

@@ -1,8 +1,8 @@
 // RUN: topos-opt %s --convert-topos-to-linalg --split-input-file --verify-diagnostics
 
-func.func @dynamic(%x: tensor<?xf32>) {
-  // expected-error @+1 {{needs static shapes to be lowered, but has 'tensor<?xf32>'}}
-  %0 = topos.neg %x : tensor<?xf32>
+func.func @unranked(%x: tensor<*xf32>) {
+  // expected-error @+1 {{needs known ranks to be lowered; run --topos-infer-shapes first}}
+  %0 = topos.neg %x : tensor<*xf32>
   return
 }
 

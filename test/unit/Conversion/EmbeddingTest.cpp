@@ -112,13 +112,14 @@ TEST_P(EmbeddingTest, LeavesWhatTheTargetKeeps) {
   EXPECT_HAS(text, "topos.convert");
 }
 
-TEST_P(EmbeddingTest, RefusesDynamicShapes) {
-  std::string error = convert(R"(
-    func.func @f(%x: tensor<?xf32>) {
+TEST_P(EmbeddingTest, LowersDynamicExtents) {
+  std::string text = convert(R"(
+    func.func @f(%x: tensor<?xf32>) -> tensor<?xf32> {
       %y = topos.neg %x : tensor<?xf32>
-      return
+      return %y : tensor<?xf32>
     })");
-  EXPECT_HAS(error, "failed to legalize operation 'topos.neg'");
+  EXPECT_HAS(text, "tensor.dim");
+  EXPECT_HAS(text, "arith.negf");
 }
 
 TEST_P(EmbeddingTest, RefusesAConverterThatKeepsSelections) {
@@ -132,9 +133,8 @@ TEST_P(EmbeddingTest, ALoweringMayGiveSeveralResults) {
   target.addIllegalOp<math::SincosOp>();
   lowering::Lowerings{converter, patterns}.add(
       [](LinalgBuilder &b, math::SincosOp, ValueRange x) {
-        return SmallVector<Value>{
-            MapOp::create(b, b.getResultType(0), MapKind::Sin, x[0]),
-            MapOp::create(b, b.getResultType(1), MapKind::Cos, x[0])};
+        return SmallVector<Value>{MapOp::create(b, MapKind::Sin, x[0]),
+                                  MapOp::create(b, MapKind::Cos, x[0])};
       });
   std::string text = convert(R"(
     func.func @f(%x: tensor<2xf32>) -> (tensor<2xf32>, tensor<2xf32>) {

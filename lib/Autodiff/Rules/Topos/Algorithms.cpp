@@ -53,7 +53,10 @@ static Exprs pushForward(CumsumOp op, const Terms &t) {
 
 /// Gives each entry the value of the one before it, or else behind it.
 static Expr shift(Expr x, int64_t axis, bool isFromBehind) {
-  int64_t extent = x.getExtent(axis);
+  Length extent = x.getExtent(axis);
+  if (!extent.isStatic())
+    return x.pad(axis, !isFromBehind, extent + 1)
+        .narrow(axis, isFromBehind, extent);
   if (extent == 1)
     return x.constant(0);
   return x.narrow(axis, isFromBehind, extent - 1)
@@ -212,8 +215,9 @@ struct Lu {
         upper(factors.keep(Predicate::Le)), divisor(upper) {
     // The last pivot meets only zeros in both formulas. With 1 in its place,
     // they hold where it is 0, as it is in a matrix whose rank is one short.
+    Expr rows = factors.positions(-2);
     Expr isLast =
-        factors.positions(-2).compare(Predicate::Eq, factors.getExtent(-1) - 1);
+        rows.compare(Predicate::Eq, rows.filled(factors.getExtent(-1) - 1));
     divisor = isLast.where(1, upper);
   }
 
@@ -266,7 +270,7 @@ static Expr symmetrize(Expr x) { return (x + x.transpose()) * 0.5; }
 
 /// 1 / (values[column] - values[row]), and 0 on the diagonal.
 static Expr invertGaps(Expr values) {
-  int64_t n = values.getExtent(-1);
+  Length n = values.getExtent(-1);
   Expr columns = values.spread(-2, n), gaps = columns - values.spread(-1, n);
   Expr isDiagonal = gaps.isWhere(Predicate::Eq);
   return isDiagonal.where(0, 1 / isDiagonal.where(1, gaps));
@@ -296,7 +300,7 @@ static Exprs pushForward(EighOp, const Terms &t) {
 
 namespace {
 template <typename Op>
-struct AlgorithmRule : Static<Rule<AlgorithmRule<Op>, Op>> {
+struct AlgorithmRule : Ranked<Rule<AlgorithmRule<Op>, Op>> {
   /// The forward values that `pullBack` uses.
   static bool isRead(Value value, Operation *op) {
     bool isResult = value.getDefiningOp() == op;

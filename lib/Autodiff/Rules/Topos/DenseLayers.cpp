@@ -22,8 +22,8 @@ constexpr unsigned kMaxVisited = 256;
 constexpr double kModest = 16;
 
 static bool isView(Operation *op) {
-  return isa_and_present<BroadcastAlongOp, BroadcastOp, DetachOp, NarrowOp,
-                         PadOp, PermuteOp, ReshapeOp>(op);
+  return isa_and_present<BroadcastAlongOp, BroadcastOp, DetachOp, ExpectOp,
+                         NarrowOp, PadOp, PermuteOp, ReshapeOp>(op);
 }
 
 static bool isBoundedMap(Operation *op) {

@@ -1,6 +1,7 @@
 //===- Topos.cpp - Rules of the topos dialect -----------------------------===//
 
 #include "Autodiff/Rules/Topos/ToposTerm.h"
+#include "Dialect/Transforms/Expr.h"
 #include "topos/Autodiff/Elementwise.h"
 #include "topos/Derivatives/Rules.h"
 
@@ -13,14 +14,35 @@ using namespace topos;
 
 using Term = ToposTerm;
 
-static ArrayRef<int64_t> getShape(Value value) {
-  return cast<ShapedType>(value.getType()).getShape();
+/// To ask for the extents of a forward value does not read it.
+static Lengths getShape(Term anchor, Value value) {
+  return getLengths(anchor.getSweep().getBuilder(), value);
+}
+
+static Length getExtent(Term anchor, Value value, int64_t axis) {
+  return {anchor.getSweep().getBuilder(), value, axis};
 }
 
 /// The extent of the axis of its input that `op` works along.
 template <typename Op>
-static int64_t getAxisExtent(Op op) {
-  return getShape(op.getInput())[op.getAxis()];
+static Length getAxisExtent(Op op, Term anchor) {
+  return getExtent(anchor, op.getInput(), op.getAxis());
+}
+
+/// `Term::apply` for an op that is given lengths.
+template <typename Op, typename... Arguments>
+static Term applySized(Term x, const Arguments &...arguments) {
+  Sweep &sweep = x.getSweep();
+  return {sweep,
+          Expr(sweep.getBuilder(), sweep.getLoc(), x).apply<Op>(arguments...)};
+}
+
+/// Where the window of a `narrow` or a `pad` starts.
+template <typename Op>
+static Length getStart(Op op, Term anchor) {
+  if (ShapedType::isStatic(op.getStart()))
+    return op.getStart();
+  return {anchor.getSweep().getBuilder(), op.getSizes().front()};
 }
 
 template <typename Op>
@@ -30,7 +52,7 @@ static Term sumAlong(Op op, Term x) {
 
 template <typename Op>
 static Term spreadAlong(Op op, Term x) {
-  return x.apply<BroadcastAlongOp>(op.getAxis(), getAxisExtent(op));
+  return applySized<BroadcastAlongOp>(x, op.getAxis(), getAxisExtent(op, x));
 }
 
 //===----------------------------------------------------------------------===//
@@ -38,13 +60,13 @@ static Term spreadAlong(Op op, Term x) {
 //===----------------------------------------------------------------------===//
 
 static Term transpose(SumOp op, Term g) {
-  return g.apply<BroadcastOp>(getShape(op.getInput()));
+  return applySized<BroadcastOp>(g, getShape(g, op.getInput()));
 }
 
 static Term transpose(BroadcastOp op, Term g) {
   Term total = g.apply<SumOp>();
-  ArrayRef<int64_t> shape = getShape(op.getInput());
-  return shape.empty() ? total : total.apply<ReshapeOp>(shape);
+  Lengths shape = getShape(g, op.getInput());
+  return shape.empty() ? total : applySized<ReshapeOp>(total, shape);
 }
 
 static Term transpose(SumAlongOp op, Term g) { return spreadAlong(op, g); }
@@ -52,8 +74,10 @@ static Term transpose(SumAlongOp op, Term g) { return spreadAlong(op, g); }
 static Term transpose(BroadcastAlongOp op, Term g) { return sumAlong(op, g); }
 
 static Term transpose(ReshapeOp op, Term g) {
-  return g.apply<ReshapeOp>(getShape(op.getInput()));
+  return applySized<ReshapeOp>(g, getShape(g, op.getInput()));
 }
+
+static Term transpose(ExpectOp, Term g) { return g; }
 
 static Term transpose(PermuteOp op, Term g) {
   return g.apply<PermuteOp>(invertPermutationVector(op.getOrder()));
@@ -64,16 +88,18 @@ static Term transpose(ReverseOp op, Term g) {
 }
 
 static Term transpose(NarrowOp op, Term g) {
-  return g.apply<PadOp>(op.getAxis(), op.getStart(), getAxisExtent(op));
+  return applySized<PadOp>(g, op.getAxis(), getStart(op, g),
+                           getAxisExtent(op, g));
 }
 
 static Term transpose(PadOp op, Term g) {
-  return g.apply<NarrowOp>(op.getAxis(), op.getStart(), getAxisExtent(op));
+  return applySized<NarrowOp>(g, op.getAxis(), getStart(op, g),
+                              getAxisExtent(op, g));
 }
 
 static Term transpose(UnfoldOp op, Term g) {
-  return g.apply<FoldOp>(op.getAxis(), op.getSize(), op.getStep(),
-                         op.getDilation(), getAxisExtent(op));
+  return applySized<FoldOp>(g, op.getAxis(), op.getSize(), op.getStep(),
+                            op.getDilation(), getAxisExtent(op, g));
 }
 
 static Term transpose(FoldOp op, Term g) {
@@ -111,7 +137,8 @@ static Term getSoftmax(LogsumexpOp op, Term x) {
 static Term matmul(Term a, Term b) { return a.apply<MatmulOp>(b); }
 
 static Term swapLastAxes(Term x) {
-  auto order = llvm::to_vector(llvm::seq<int64_t>(getShape(x).size()));
+  auto order =
+      llvm::to_vector(llvm::seq(cast<ShapedType>(x.getType()).getRank()));
   std::swap(order.end()[-2], order.end()[-1]);
   return x.apply<PermuteOp>(order);
 }
@@ -206,7 +233,7 @@ struct ToposFormulas : ElementwiseFormulas<ToposFamily> {
 //===----------------------------------------------------------------------===//
 
 template <typename Op>
-struct PartialsRule : Static<FormulaRule<PartialsRule<Op>, Op, ToposFormulas>> {
+struct PartialsRule : Ranked<FormulaRule<PartialsRule<Op>, Op, ToposFormulas>> {
   bool ignoresMagnitude(Operation *op, OpOperand &use) const {
     if (auto test = dyn_cast<CompareOp>(op))
       return test.getPredicate() == Predicate::Eq ||
@@ -217,7 +244,7 @@ struct PartialsRule : Static<FormulaRule<PartialsRule<Op>, Op, ToposFormulas>> {
 };
 
 template <typename Op>
-struct TransposeRule : Static<LinearRule<TransposeRule<Op>, Op>> {
+struct TransposeRule : Ranked<LinearRule<TransposeRule<Op>, Op>> {
   bool isView(Operation *) const {
     return !llvm::is_one_of<Op, SumOp, SumAlongOp, FoldOp>::value;
   }
@@ -234,7 +261,7 @@ struct TransposeRule : Static<LinearRule<TransposeRule<Op>, Op>> {
 
 /// For `gather` and `scatter`, each of which is the other's transpose.
 template <typename Op, typename Transpose>
-struct RowRule : Static<LinearRule<RowRule<Op, Transpose>, Op>> {
+struct RowRule : Ranked<LinearRule<RowRule<Op, Transpose>, Op>> {
   LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
     Term g(sweep, getSeed(op, sweep));
     Value selection = sweep.read(cast<Op>(op).getSelection());
@@ -243,30 +270,31 @@ struct RowRule : Static<LinearRule<RowRule<Op, Transpose>, Op>> {
   }
 };
 
-struct ConcatRule : Static<LinearRule<ConcatRule, ConcatOp>> {
+struct ConcatRule : Ranked<LinearRule<ConcatRule, ConcatOp>> {
   LogicalResult reverse(Operation *op, ReverseSweep &sweep) const {
     Term g(sweep, getSeed(op, sweep));
-    int64_t axis = cast<ConcatOp>(op).getAxis(), start = 0;
+    int64_t axis = cast<ConcatOp>(op).getAxis();
+    Length start = 0;
     for (Value part : op->getOperands()) {
-      int64_t length = getShape(part)[axis];
+      Length length = getExtent(g, part, axis);
       if (sweep.isActive(part))
-        sweep.contribute(part, g.apply<NarrowOp>(axis, start, length));
-      start += length;
+        sweep.contribute(part, applySized<NarrowOp>(g, axis, start, length));
+      start = start + length;
     }
     return success();
   }
 };
 
-struct NarrowAtRule : Static<LinearRule<NarrowAtRule, NarrowAtOp>> {
+struct NarrowAtRule : Ranked<LinearRule<NarrowAtRule, NarrowAtOp>> {
   bool isView(Operation *) const { return true; }
 
   LogicalResult reverse(Self op, ReverseSweep &sweep) const {
     Value start = sweep.read(op.getStart());
     Term window(sweep, getSeed(op, sweep));
     if (Value held = sweep.getCotangent(op.getInput()))
-      window =
-          window.create<NarrowAtOp>(held, start, op.getAxis(), op.getLen()) +
-          window;
+      window = applySized<NarrowAtOp>({sweep, held}, start, op.getAxis(),
+                                      getExtent(window, op, op.getAxis())) +
+               window;
     Term total(sweep, sweep.getCotangentOrZero(op.getInput()));
     sweep.setCotangent(op.getInput(),
                        total.apply<UpdateAtOp>(window, start, op.getAxis()));
@@ -274,14 +302,14 @@ struct NarrowAtRule : Static<LinearRule<NarrowAtRule, NarrowAtOp>> {
   }
 };
 
-struct UpdateAtRule : Static<LinearRule<UpdateAtRule, UpdateAtOp>> {
+struct UpdateAtRule : Ranked<LinearRule<UpdateAtRule, UpdateAtOp>> {
   LogicalResult reverse(Self op, ReverseSweep &sweep) const {
     Value start = sweep.read(op.getStart()), update = op.getUpdate(), window;
     Term g(sweep, getSeed(op, sweep));
     // Take the window out first, so that it can be cleared in place.
     if (sweep.isActive(update))
-      window = g.apply<NarrowAtOp>(start, op.getAxis(),
-                                   getShape(update)[op.getAxis()]);
+      window = applySized<NarrowAtOp>(g, start, op.getAxis(),
+                                      getExtent(g, update, op.getAxis()));
     if (sweep.isActive(op.getInput()))
       sweep.contribute(
           op.getInput(),
@@ -298,8 +326,8 @@ void topos::registerToposDerivatives(DialectRegistry &registry) {
                  MaximumOp, WhereOp, CompareOp, MapOp, MatmulOp, LogSoftmaxOp,
                  LogsumexpOp, MaxAlongOp>(*context);
     attachToEach<TransposeRule, SumOp, BroadcastOp, SumAlongOp,
-                 BroadcastAlongOp, ReshapeOp, PermuteOp, ReverseOp, NarrowOp,
-                 PadOp, UnfoldOp, FoldOp, ConvertOp>(*context);
+                 BroadcastAlongOp, ReshapeOp, ExpectOp, PermuteOp, ReverseOp,
+                 NarrowOp, PadOp, UnfoldOp, FoldOp, ConvertOp>(*context);
     attachToEach<ZeroRule, LeafOp, IotaOp, StepOp, ArgmaxAlongOp, DetachOp,
                  SelectionOp, OneHotOp, RandomOp, ArgsortOp>(*context);
     attachAlgorithmRules(*context);

@@ -34,7 +34,7 @@ ToposTerm topos::guardTangent(ToposTerm product, ToposTerm t,
 static bool fitsTopos(Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
   return tensor && tensor.getRank() <= kMaxRank &&
-         llvm::all_of(tensor.getShape(), [](int64_t n) { return n > 0; }) &&
+         !llvm::is_contained(tensor.getShape(), 0) &&
          isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(
              tensor.getElementType());
 }
@@ -44,8 +44,13 @@ Value ToposFamily::createSplat(OpBuilder &builder, Location loc, Type type,
   if (!fitsTopos(type))
     return Arithmetic::createSplat(builder, loc, type, extents, value);
   FloatAttr entry = builder.getFloatAttr(getElementTypeOrSelf(type), value);
-  return LeafOp::create(builder, loc,
-                        DenseElementsAttr::get(cast<ShapedType>(type), entry));
+  auto tensor = cast<RankedTensorType>(type);
+  auto constant = extents.empty() ? tensor : tensor.clone({}, entry.getType());
+  Value leaf =
+      LeafOp::create(builder, loc, DenseElementsAttr::get(constant, entry));
+  if (extents.empty())
+    return leaf;
+  return BroadcastOp::create(builder, loc, leaf, tensor.getShape(), extents);
 }
 
 Value ToposFamily::createAdd(OpBuilder &builder, Location loc, Value lhs,

@@ -52,13 +52,15 @@ using ToposTerm = ToposFamily::Term;
 ToposTerm guardCotangent(ToposTerm product, ToposTerm g);
 ToposTerm guardTangent(ToposTerm product, ToposTerm t, ToposTerm partial);
 
-/// A rule that needs static shapes.
+/// A rule that needs known ranks.
 template <typename Base>
-struct Static : Base {
+struct Ranked : Base {
   llvm::StringRef getObstacle(mlir::Operation *op) const {
-    if (hasStaticTypes(op))
+    auto isUnranked = llvm::IsaPred<mlir::UnrankedTensorType>;
+    if (llvm::none_of(op->getOperandTypes(), isUnranked) &&
+        llvm::none_of(op->getResultTypes(), isUnranked))
       return {};
-    return "its shapes are not static; fix the arguments' shapes and run "
+    return "its ranks are not known; fix the arguments' ranks and run "
            "--topos-infer-shapes first";
   }
 };

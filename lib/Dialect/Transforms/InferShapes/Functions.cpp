@@ -38,8 +38,9 @@ static bool hasStaticSignature(func::FuncOp function) {
 
 static bool hasNothingToRefine(func::FuncOp function) {
   auto check = [](Operation *op) {
-    bool isDone =
-        areStatic(op->getResultTypes()) && !op->hasTrait<trait::Request>();
+    bool isDone = areStatic(op->getResultTypes()) &&
+                  getSizeOperands(op).empty() &&
+                  !op->hasTrait<trait::Request>();
     return isDone ? WalkResult::advance() : WalkResult::interrupt();
   };
   return function.isExternal() || (hasStaticSignature(function) &&
@@ -67,6 +68,13 @@ LogicalResult Refiner::visitFunction(func::FuncOp function) {
   auto exit = dyn_cast<func::ReturnOp>(function.front().getTerminator());
   if (exit && function.getBody().hasOneBlock() && !frozen.contains(function)) {
     absorbCasts(exit->getOpOperands());
+    for (OpOperand &result : exit->getOpOperands()) {
+      auto target = function.getResultAttrOfType<IntegerAttr>(
+          result.getOperandNumber(), attr::kInPlace);
+      if (target && failed(castOperand(
+                        result, function.getArgumentTypes()[target.getInt()])))
+        return failure();
+    }
     function.setFunctionType(function.getFunctionType().clone(
         function.getArgumentTypes(), exit.getOperandTypes()));
   }

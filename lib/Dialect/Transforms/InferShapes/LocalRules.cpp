@@ -1,7 +1,7 @@
 //===- LocalRules.cpp - Refines one op by its operands --------------------===//
 
 #include "Dialect/Transforms/InferShapes/Refinement.h"
-#include "topos/Dialect/Dialect.h"
+#include "topos/Dialect/Ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -22,8 +22,41 @@ static LogicalResult reverify(Operation *op) {
                  succeeded(op->getName().verifyRegionInvariants(op)));
 }
 
+/// Moves the constant sizes of a topos op into its attributes. An extent of 0
+/// stays dynamic, since no static one may be 0.
+static void absorbToposSizes(Operation *op) {
+  OperandRange sizes = getSizeOperands(op);
+  if (sizes.empty())
+    return;
+  unsigned next = sizes.getBeginOperandIndex();
+  auto absorb = [&](int64_t entry, int64_t least) {
+    if (ShapedType::isStatic(entry))
+      return entry;
+    int64_t size = getConstantIntValue(op->getOperand(next)).value_or(-1);
+    if (size < least) {
+      ++next;
+      return entry;
+    }
+    op->eraseOperand(next);
+    return size;
+  };
+  Builder b(op);
+  for (StringRef name :
+       {"start", "count", "extent", "full_extent", "len", "shape", "vocab"}) {
+    Attribute given = op->getInherentAttr(name).value_or(nullptr);
+    if (auto entry = dyn_cast_if_present<IntegerAttr>(given))
+      op->setAttr(name,
+                  b.getI64IntegerAttr(absorb(entry.getInt(), name != "start")));
+    else if (auto shape = dyn_cast_if_present<DenseI64ArrayAttr>(given))
+      op->setAttr(name, b.getDenseI64ArrayAttr(llvm::map_to_vector(
+                            shape.asArrayRef(),
+                            [&](int64_t entry) { return absorb(entry, 1); })));
+  }
+}
+
 static LogicalResult refineToposOp(InferTypeOpInterface op) {
   absorbCasts(op->getOpOperands());
+  absorbToposSizes(op);
   SmallVector<Type, 1> types(op->getResultTypes());
   if (failed(op.refineReturnTypes(
           op->getContext(), op->getLoc(), op->getOperands(),

@@ -203,7 +203,7 @@ Value CompactTable::writeRow(Operation *source) {
   Value offset = arith::ConstantIndexOp::create(b, offsets.at(source));
   Value leader = arith::IndexCastOp::create(
       b, b.getIndexType(), tensor::ExtractOp::create(b, leaders, offset));
-  SmallVector<Range> place = getWindow(table, /*axis=*/0, leader);
+  SmallVector<Range> place = getRow(b, table, leader);
   Value row = write ? write.getUpdate() : source->getOperand(0);
   if (std::optional<RowAddition> addition = RowAddition::match(source))
     row = AddOp::create(b, tensor::ExtractSliceOp::create(b, table, place),

@@ -212,10 +212,10 @@ void Sparsifier::rewriteStep(const Sink &step, CompactTable &compact) {
   }
 
   auto store = [&](Value row, Value index, ValueRange held) -> Value {
-    Value values = tensor::ExtractSliceOp::create(
-        b, stepped, getWindow(stepped, /*axis=*/0, row));
+    Value values =
+        tensor::ExtractSliceOp::create(b, stepped, getRow(b, stepped, row));
     return tensor::InsertSliceOp::create(b, values, held[0],
-                                         getWindow(table, /*axis=*/0, index));
+                                         getRow(b, table, index));
   };
   (rounding ? rounding : step.op)
       ->replaceAllUsesWith(forEachRow(b, indices, table, store));

@@ -240,7 +240,8 @@ Rows TotalJoiner::takeFromLoop(Term &term) {
     SmallVector<Value> next;
     for (auto [part, stack] : llvm::zip_equal(pushed, carried))
       next.push_back(tensor::InsertSliceOp::create(
-          b, part, stack, getWindow(stack, /*axis=*/0, start, count)));
+          b, part, stack,
+          getWindow(b, getLengths(b, stack), /*axis=*/0, start, count)));
     return next;
   };
   loop = cast<scf::ForOp>(*loop.replaceWithAdditionalYields(

@@ -100,15 +100,6 @@ func.func @f(%x: f32) -> f32 {
 // -----
 
 // expected-note @below {{from argument 0}}
-func.func @f(%x: tensor<?xf32>) -> tensor<?xf32> {
-  // expected-error @below {{cannot differentiate 'topos.neg': its shapes are not static}}
-  %y = topos.neg %x : tensor<?xf32>
-  return %y : tensor<?xf32>
-}
-
-// -----
-
-// expected-note @below {{from argument 0}}
 func.func @f(%x: tensor<2xf32>) -> tensor<2xf32> {
   // expected-note @below {{the path runs through 'linalg.map'}}
   %y = linalg.map ins(%x : tensor<2xf32>) outs(%x : tensor<2xf32>) (%u: f32, %unused: f32) {
