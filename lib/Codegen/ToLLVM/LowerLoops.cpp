@@ -147,6 +147,36 @@ static void dropHugeStrides(memref::SubViewOp view) {
   }
 }
 
+/// Upstream finds an extent of an expansion by division, so it crashes on two
+/// dynamic ones that share an axis. The op says what they are.
+static void spellOutStrides(memref::ExpandShapeOp view) {
+  if (view.getOutputShape().size() < 2)
+    return;
+  ImplicitLocOpBuilder b(view.getLoc(), view);
+  auto source = memref::ExtractStridedMetadataOp::create(b, view.getSrc());
+  SmallVector<OpFoldResult> sizes = view.getMixedOutputShape(),
+                            strides(sizes.size());
+  auto [knownStrides, knownOffset] = view.getType().getStridesAndOffset();
+  auto asInType = [&](OpFoldResult number, int64_t known) -> OpFoldResult {
+    if (ShapedType::isStatic(known))
+      return b.getIndexAttr(known);
+    return getValueOrCreateConstantIndexOp(b, b.getLoc(), number);
+  };
+  for (auto [axes, innermost] :
+       llvm::zip_equal(view.getReassociationIndices(), source.getStrides())) {
+    Value stride = innermost;
+    for (int64_t axis : llvm::reverse(axes)) {
+      strides[axis] = asInType(stride, knownStrides[axis]);
+      stride = arith::MulIOp::create(
+          b, stride,
+          getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes[axis]));
+    }
+  }
+  IRRewriter(b).replaceOpWithNewOp<memref::ReinterpretCastOp>(
+      view, view.getType(), source.getBaseBuffer(),
+      asInType(source.getOffset(), knownOffset), sizes, strides);
+}
+
 /// Converts the ops that `mustGo`, and leaves all others.
 static LogicalResult convert(Operation *root,
                              const FrozenRewritePatternSet &patterns,
@@ -182,6 +212,7 @@ struct LowerAddressesPass
 
   void runOnOperation() override {
     getOperation().walk(dropHugeStrides);
+    getOperation().walk(spellOutStrides);
     applyOnly(getOperation(), views, getArgumentName().data());
     RewritePatternSet patterns(&getContext());
     populateAffineToStdConversionPatterns(patterns);
