@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import topos
-from support import SOURCE, ToolError, tool
+from support import SOURCE, tool
 
 MATMUL = (SOURCE / "benchmarks" / "matmul_linalg.mlir").read_text()
 MLP = (SOURCE / "benchmarks" / "mlp_linalg.mlir").read_text()
@@ -100,10 +100,10 @@ def test_an_empty_result_may_have_a_huge_extent():
     assert tool("topos-run", "-", *flags, stdin=text).startswith(f"{2**62}x0xf32")
 
 
-def test_a_topos_op_says_that_it_needs_shapes():
+def test_a_topos_op_takes_its_extents_from_the_run():
     text = """func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {
       %y = topos.mul %x, %x : tensor<?xf32>
       return %y : tensor<?xf32>
     }"""
-    with pytest.raises(ToolError, match="op needs static shapes"):
-        tool("topos-run", "-", "--dynamic", "--input=3xf32=1", stdin=text)
+    output = tool("topos-run", "-", "--dynamic", "--input=3xf32=2", stdin=text)
+    assert output == "3xf32=4,4,4\n"

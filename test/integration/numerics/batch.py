@@ -25,13 +25,13 @@ class Case:
     head: str
     operands: Sequence[Array]
     result: str
-    vocab: int = 0
+    vocab: int | None = None
 
     def statements(self, prefix: str = "%x") -> list[Statement]:
         names = [f"{prefix}_{position}" for position in range(len(self.operands))]
         types = [tensor_type(operand) for operand in self.operands]
         lines = []
-        if self.vocab:
+        if self.vocab is not None:
             selection = f"!topos.selection<{self.operands[-1].size}x{self.vocab}>"
             head = f"topos.selection {names[-1]} vocab {self.vocab}"
             lines.append(f"{prefix}_s = {head} : {types[-1]} -> {selection}")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from dynamic.hiding import EMPTY, Hiding
 from numerics.bounds import enclose
 from numerics.generator import Program, generate
 from numerics.ir import NAME, Array, Function, Output, Statement, dtype_of, is_float, shape_of
@@ -78,7 +79,7 @@ def write(program: Program, folder: Path) -> None:
 def list_files(program: Program, folder: Path) -> list[str]:
     """The arguments with which topos-run reads what `write` wrote."""
     inputs = (f"--input={folder}/{position}.npy" for position in range(len(program.inputs)))
-    return [f"{folder}/program.mlir", *inputs]
+    return [f"{folder}/program.mlir", *inputs, *program.flags]
 
 
 def run_saved(folder: Path, program: Program, *flags: str) -> list[Array]:
@@ -96,6 +97,13 @@ class Check:
     numerics: str
     cpu: str
     threads: tuple[int, ...]
+    hiding: Hiding | None = None
+
+    def prepare(self, program: Program) -> Program:
+        """What topos-run is given."""
+        if self.hiding is None:
+            return program
+        return Program(self.hiding.apply(program.text), [*program.inputs, EMPTY], ("--dynamic",))
 
     def run(self, program: Program, folder: Path) -> list[list[Array]]:
         """The results on each thread count. The last of several has a plan for many cores too.
@@ -110,7 +118,7 @@ class Check:
 
     def find_problem(self, program: Program) -> str | None:
         with tempfile.TemporaryDirectory() as name:
-            write(program, Path(name))
+            write(self.prepare(program), Path(name))
             try:
                 return self.compare(program, Path(name))
             except subprocess.TimeoutExpired:
@@ -119,14 +127,17 @@ class Check:
                 return f"fails: {error}"
 
     def compare(self, program: Program, folder: Path) -> str | None:
-        first, *others = self.run(program, folder)
+        given = self.prepare(program)
+        first, *others = self.run(given, folder)
         for threads, results in zip(self.threads[1:], others, strict=True):
             if problem := compare_bits(results, first):
                 return f"depends on threads ({threads}): {problem}"
+        # The bounds come from the static program, so they also hold the interpreter to it.
+        if (self.numerics == "fast" or self.hiding) and (problem := compare_bounds(program, first)):
+            return f"is out of bounds: {problem}"
         if self.numerics == "fast":
-            problem = compare_bounds(program, first)
-            return problem and f"is out of bounds: {problem}"
-        problem = compare_bits(first, run_saved(folder, program, "--engine=interpreter"))
+            return None
+        problem = compare_bits(first, run_saved(folder, given, "--engine=interpreter"))
         return problem and f"differs from the interpreter: {problem}"
 
 
@@ -245,10 +256,12 @@ def shrink(program: Program, check: Check) -> Program:
             return program
 
 
-def find_failure(seeds: Sequence[int]) -> tuple[Program, Check, str] | None:
+def find_failure(
+    seeds: Sequence[int], hiding: Hiding | None = None
+) -> tuple[Program, Check, str] | None:
     """Checks the programs of `seeds` at once. If that fails, one of them alone likely will."""
     batch = generate(*seeds)
-    for check in list_checks(seeds):
+    for check in (replace(check, hiding=hiding) for check in list_checks(seeds)):
         problem = check.find_problem(batch)
         if problem == "hangs":
             return batch, check, problem
@@ -262,6 +275,6 @@ def find_failure(seeds: Sequence[int]) -> tuple[Program, Check, str] | None:
 def save(program: Program, check: Check, folder: Path) -> str:
     """Writes the program and its inputs, and returns the command that runs them."""
     folder.mkdir(parents=True, exist_ok=True)
-    write(program, folder)
+    write(program := check.prepare(program), folder)
     flags = f"--check --numerics={check.numerics} --cpu={check.cpu} --threads={check.threads[-1]}"
     return f"topos-run {' '.join(list_files(program, folder))} {flags}"

@@ -33,6 +33,7 @@ MAX_PRODUCTS = 50_000_000
 class Program:
     text: str
     inputs: list[Array]
+    flags: tuple[str, ...] = ()
 
 
 class Generator(Builder):
@@ -160,7 +161,9 @@ class Generator(Builder):
         axis, count = self.axis(len(x.shape) + 1), self.random.randint(0, 3)
         volume = math.prod(x.shape[axis : axis + count])
         parts = self.random.choice([[volume], self.factor(volume)])
-        return self.reshape(x, replace(x.shape, axis, *parts, count=count))
+        shape = replace(x.shape, axis, *parts, count=count)
+        name = "expect" if shape == x.shape else "reshape"
+        return self.op(f"{name} {{}} shape {list(shape)}", [x], shape)
 
     def draw_permute(self, x: Value) -> Value:
         return self.permute(x, self.order(len(x.shape)))

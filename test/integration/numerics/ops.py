@@ -44,7 +44,12 @@ class Samples:
         self.minus_zeros = np.full((2, 2), -0.0, self.x.dtype)
 
     def case(
-        self, head: str, operands: Sequence[Array], shape: Shape, element: str = "", vocab: int = 0
+        self,
+        head: str,
+        operands: Sequence[Array],
+        shape: Shape,
+        element: str = "",
+        vocab: int | None = None,
     ) -> Case:
         """`head` is the op's text after its name, with `{}` for its operands."""
         return Case(f"{self.name} {head}", operands, tensor(shape, element or self.element), vocab)
@@ -323,6 +328,12 @@ OPS = {
         ELEMENTS,
         lambda op, x: x.reshape(op.shape),
         lambda s: [s.case("{} shape [5, 1, 57]", [s.x], (5, 1, 57))],
+    ),
+    "expect": Op(
+        Kind.MOVES,
+        ELEMENTS,
+        lambda op, x: x,
+        lambda s: [s.each(s.x, head="{} shape [3, 19, 5]")],
     ),
     "permute": Op(
         Kind.MOVES,
