@@ -132,6 +132,22 @@ def test_a_loop_works_in_the_buffer_of_its_reshaped_result():
         assert multiples.workspace_size(shape, 1) == multiples.allocations == 0
 
 
+def test_a_loop_that_is_sure_to_run_gives_its_result_a_shape():
+    module = """func.func @f(%x: tensor<?xf32>, %y: tensor<?xf32>, %n: index) -> tensor<?xf32> {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %last = scf.for %i = %c0 to END step %c1 iter_args(%z = %x) -> tensor<?xf32> {
+        %next = arith.negf %y : tensor<?xf32>
+        scf.yield %next : tensor<?xf32>
+      }
+      return %last : tensor<?xf32>
+    }"""
+    x, y = np.float32([1, 2]), np.float32([3, 4, 5])
+    assert_equal(load("f", module=module.replace("END", "%c1"))([2, 3], x, y, 0), [-y])
+    with pytest.raises(ToolError, match="depends on data"):
+        export("f", module=module.replace("END", "%n"))
+
+
 def test_the_jit_refuses_a_reshaped_result_whose_extent_overflows():
     module = """func.func @main(%m: index, %n: index) -> tensor<?xf32> {
       %c0 = arith.constant 0 : index
@@ -173,6 +189,9 @@ def test_a_step_allocates_only_without_a_workspace():
         assert results[0] == pytest.approx(-np.log(chances[range(batch), labels]).mean(), 1e-5)
         np.testing.assert_allclose(results[6], (chances - np.eye(10)[labels]).mean(0), atol=1e-6)
         assert_equal(step([batch, batch], *parameters, x, labels, threads=3), results)
+    # By now the pool has its workers.
+    step([batch, batch], *parameters, x, labels, threads=3)
+    assert step.allocations == 0
 
     again = [np.empty_like(result) for result in results]
     arrays = pointers([*parameters, x, labels, *again])
@@ -235,7 +254,7 @@ def test_any_name_of_an_extent_is_plain_text_in_the_header():
     quoted = ", ".join(f'"{name}"' for name in names)
     module = f"func.func @f(%x: tensor<{'?x' * 8}f32> {{topos.extents = [{quoted}]}}) {{ return }}"
     export("f", module=module)
-    expected = "arg_int error threads2 shape2 context2 arg02 arg_".split()
+    expected = ["arg_int", "error", "threads2", "shape2", "context2", "arg02", "arg_"]
     assert declaration("f")[:-1] == [f"int64_t {name}," for name in expected]
     for language, standard in (("c", "c99"), ("c++", "c++11")):
         flags = ["-x", language, f"-std={standard}", "-Wall", "-Werror", "-pedantic"]

@@ -22,7 +22,7 @@ static memref::AllocOp findReshaped(Value buffer) {
 
 /// `op` and the definition of `extent` must lie in one block.
 static bool isKnownBefore(const Extent &extent, Operation *op) {
-  Value value = extent.size ? dyn_cast<Value>(extent.size) : extent.shaped;
+  Value value = getSource(extent);
   Operation *definition = value ? value.getDefiningOp() : nullptr;
   return !definition || definition->isBeforeInBlock(op);
 }

@@ -16,13 +16,22 @@ using namespace topos::kernel;
 /// Each product or branch doubles the work of tracing.
 constexpr int kMaxDepth = 8;
 
+Value kernel::getSource(const Extent &extent) {
+  return extent.size ? dyn_cast<Value>(extent.size) : extent.shaped;
+}
+
 static bool isPermutation(const Factors &a, const Factors &b) {
   return std::is_permutation(a.begin(), a.end(), b.begin(), b.end());
 }
 
+static bool isSureToRun(scf::ForOp loop) {
+  std::optional<int64_t> first = getConstantIntValue(loop.getLowerBound());
+  std::optional<int64_t> end = getConstantIntValue(loop.getUpperBound());
+  return first && end && 0 <= *first && *first < *end;
+}
+
 static Factors trace(const Extent &extent, int depth) {
-  auto result = dyn_cast_if_present<OpResult>(
-      extent.size ? dyn_cast<Value>(extent.size) : extent.shaped);
+  auto result = dyn_cast_if_present<OpResult>(getSource(extent));
   if (!result || depth-- == 0)
     return {extent};
   auto of = [&](auto... source) { return trace(Extent::of(source...), depth); };
@@ -55,6 +64,16 @@ static Factors trace(const Extent &extent, int depth) {
         return isPermutation(first,
                              of(op.elseYield().getOperand(position), axis))
                    ? first
+                   : Factors{extent};
+      })
+      .Case([&](scf::ForOp op) {
+        Factors last = of(op.getYieldedValues()[position], axis);
+        auto isInvariant = [&](const Extent &factor) {
+          return !getSource(factor) ||
+                 op.isDefinedOutsideOfLoop(getSource(factor));
+        };
+        return isSureToRun(op) && llvm::all_of(last, isInvariant)
+                   ? last
                    : Factors{extent};
       })
       .Default(Factors{extent});

@@ -11,8 +11,12 @@ namespace topos::kernel {
 
 using Factors = llvm::SmallVector<Extent, 2>;
 
-/// Traces `extent` on through products, reshapes of buffers, and branches that
-/// agree on it. There is at least one factor.
+/// The index or the tensor that has `extent`, or null for a constant.
+mlir::Value getSource(const Extent &extent);
+
+/// Traces `extent` on through products, reshapes of buffers, branches that
+/// agree on it, and loops that are sure to set it. There is at least one
+/// factor.
 Factors findFactors(const Extent &extent);
 
 /// Whether the two have the same factors.
@@ -26,7 +30,7 @@ mlir::Value isExactProduct(mlir::ImplicitLocOpBuilder &b, mlir::Value lhs,
 mlir::Value multiply(mlir::ImplicitLocOpBuilder &b,
                      llvm::ArrayRef<Extent> factors, bool isChecked);
 
-/// Replaces each `memref.dim` under `root` of a reshape or a branch by
+/// Replaces each `memref.dim` under `root` of a reshape, a branch or a loop by
 /// the extents that went into it. Those may be known before anything runs.
 void traceExtents(mlir::Operation *root);
 

@@ -49,8 +49,14 @@ public:
   }
 
   bool areEqual(const Extent &a, const Extent &b) const {
-    return llvm::any_of(getClass(a),
-                        [&](const Extent &each) { return areSame(each, b); });
+    auto haveOneClass = [&](const Extent &x, const Extent &y) {
+      return llvm::any_of(getClass(x),
+                          [&](const Extent &each) { return areSame(each, y); });
+    };
+    Factors left = findFactors(a), right = findFactors(b);
+    return haveOneClass(a, b) ||
+           std::is_permutation(left.begin(), left.end(), right.begin(),
+                               right.end(), haveOneClass);
   }
 
 private:
