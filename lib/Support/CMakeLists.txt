@@ -7,4 +7,5 @@ topos_add_library(Support
     OutputFiles.cpp
     ParallelLoops.cpp
     Printable.cpp
+    Volume.cpp
 )

@@ -48,11 +48,17 @@ def HoistSlicesPass : Pass<"topos-hoist-slices", "::mlir::ModuleOp"> {
     | Reductions, `log_softmax`, `concat`, `pad`, `reverse`, `unfold` and `fold` | The axes that the op leaves alone |
     | The result of a call | Any axis, into a private function that has no other use and no custom rule |
 
-    It stops at any other op, at shapes that are not static, and at the
-    arguments of a function or a region. Values keep their bits. So do
+    It stops at any other op, and at the arguments of a function or a region. The
+    start and the length of a slice must be static. One of a dynamic axis stays
+    in its block, and the extents that the ops no longer see are still checked.
+    Values keep their bits. So do
     [gradients](../guide/differentiation.md#parts-that-are-never-read), but for
     the sign of a zero, and for a NaN that came from the part left out.
   }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
+    "::mlir::tensor::TensorDialect"
+  ];
 }
 
 def SparseUpdatesPass : Pass<"topos-sparse-updates"> {

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/ToposToLinalg/LinalgBuilder.h"
+#include "Support/Volume.h"
 
 using namespace mlir;
 using namespace topos;
@@ -13,40 +14,6 @@ using namespace topos::lowering;
 using arith::CmpIPredicate;
 
 namespace {
-/// A product of extents, taken apart as far as its arithmetic is in sight.
-struct Volume {
-  explicit Volume(ArrayRef<Length> lengths) {
-    for (const Length &length : lengths)
-      if (length.isStatic())
-        constant *= length.getEntry();
-      else
-        multiplyBy(length.getExtent());
-  }
-
-  void multiplyBy(const Extent &extent) {
-    auto index = dyn_cast_if_present<Value>(extent.size);
-    auto product = index ? index.getDefiningOp<arith::MulIOp>() : nullptr;
-    if (product && ++numProducts <= 2 * kMaxRank) {
-      for (Value factor : product->getOperands())
-        multiplyBy(Extent::of(factor));
-    } else if (extent.size && !index) {
-      constant *= getConstantIntValue(extent.size).value_or(0);
-    } else {
-      factors.push_back(extent);
-    }
-  }
-
-  bool operator==(const Volume &other) const {
-    return constant == other.constant &&
-           std::is_permutation(factors.begin(), factors.end(),
-                               other.factors.begin(), other.factors.end());
-  }
-
-  uint64_t constant = 1;
-  SmallVector<Extent, 4> factors;
-  unsigned numProducts = 0;
-};
-
 /// The axes of each run, in the source and in the result.
 struct Runs {
   void add(int64_t from, int64_t sourceEnd, int64_t to, int64_t end) {

@@ -26,6 +26,8 @@ class Hiding:
     seed: int = 0
     share: float = 1
     mixes: bool = False
+    # The op whose attributes all stay numbers.
+    spared: str = ""
 
     def hides(self, number: str, type_: str) -> bool:
         return random.Random(f"{self.seed} {number} {type_ * self.mixes}").random() < self.share
@@ -53,6 +55,8 @@ class Hiding:
             types = TYPE.findall(call[4])
             types.insert(call[2].count("%"), NOTHING_TYPE)
             return f"{call[1]}{call[2]}, {NOTHING}{call[3]}{', '.join(types)}{call[5]}"
+        if f"= {self.spared} " in line:
+            return self.in_types(line)
         return self.in_types(SIZES.sub(lambda sizes: re.sub(r"\d+", hide, sizes[0]), line))
 
     def in_function(self, text: str) -> str:

@@ -4,9 +4,12 @@ where no slice moves.
     pytest test/integration/numerics/test_slices.py --first-seed=1000 --programs=500
 """
 
+from functools import partial
+
 import numpy as np
 import pytest
 
+from dynamic.hiding import EMPTY, Hiding
 from numerics.builder import FLOATS, Value, names, types
 from numerics.differential import compare_bits, describe, list_batches
 from numerics.generator import Generator, Program
@@ -81,12 +84,19 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.mark.soak
-def test_values_and_gradients_keep_their_bits(seeds):
+@pytest.mark.parametrize("hides", [False, True])
+def test_values_and_gradients_keep_their_bits(seeds, hides):
     program, count = generate(seeds)
-    assert count_hoisted_slices(program.text) > len(seeds) / 2
-    whole = opt(program.text, "--topos-autodiff", "--convert-topos-to-linalg")
-    expected = run(whole, *map(to_signless, program.inputs), engine="interpreter")
-    actual = list(map(to_signless, run(program.text, *program.inputs, engine="interpreter")))
+    if hides:
+        hiding = Hiding(seeds[0], 0.5, mixes=seeds[0] % 3 == 0, spared="topos.narrow")
+        program = Program(hiding.apply(program.text), [*program.inputs, EMPTY])
+    assert count_hoisted_slices(program.text) > len(seeds) / (4 if hides else 2)
+    interpret = partial(run, engine="interpreter", dynamic=True)
+    whole = opt(
+        program.text, "--topos-infer-shapes", "--topos-autodiff", "--convert-topos-to-linalg"
+    )
+    expected = interpret(whole, *map(to_signless, program.inputs))
+    actual = list(map(to_signless, interpret(program.text, *program.inputs)))
     assert compare_bits(actual[:count], expected[:count]) is None
     for a, b in zip(actual[count:], expected[count:], strict=True):
         assert describe(np.asarray((a == b) | np.isnan(b)), a, b) is None

@@ -211,11 +211,45 @@ func.func @may_fail(%x: tensor<8xi32>) -> tensor<1xi32> {
 
 // CHECK-LABEL: @other_types
 // CHECK-NEXT: arith.extsi %arg0 : tensor<8xi4> to tensor<8xi32>
-// CHECK-NEXT: topos.neg %arg1 : tensor<?xi32>
-func.func @other_types(%x: tensor<8xi4>, %y: tensor<?xi32>) -> (tensor<1xi32>, tensor<1xi32>) {
+// CHECK-NEXT: topos.neg %arg1 : tensor<*xi32>
+func.func @other_types(%x: tensor<8xi4>, %y: tensor<*xi32>) -> (tensor<1xi32>, tensor<1xi32>) {
   %wide = arith.extsi %x : tensor<8xi4> to tensor<8xi32>
-  %n = topos.neg %y : tensor<?xi32>
+  %n = topos.neg %y : tensor<*xi32>
   %a = topos.narrow %wide axis 0 start 0 len 1 : tensor<8xi32> -> tensor<1xi32>
-  %b = topos.narrow %n axis 0 start 0 len 1 : tensor<?xi32> -> tensor<1xi32>
+  %b = topos.narrow %n axis 0 start 0 len 1 : tensor<*xi32> -> tensor<1xi32>
   return %a, %b : tensor<1xi32>, tensor<1xi32>
+}
+
+// The first token of each sequence. Nothing shows that %rows is %b * %t, so
+// that is checked.
+// CHECK-LABEL: @dynamic_rows
+// CHECK-SAME: %[[B:arg2]]: index, %[[T:arg3]]: index, %[[ROWS:arg4]]: index
+// CHECK: %[[USED:.*]] = arith.muli %[[B]], %[[T]]
+// CHECK: %[[FITS:.*]] = arith.cmpi eq, %[[ROWS]], %[[USED]]
+// CHECK: cf.assert %[[FITS]]
+// CHECK: %[[FIRST:.*]] = topos.reshape %{{.*}} shape [%[[B]], 8] : tensor<?x1x8xf32>
+// CHECK: topos.matmul %[[FIRST]]
+// CHECK: cf.assert {{.*}} but its window ends at
+func.func @dynamic_rows(%x: tensor<?x?x8xf32>, %w: tensor<8x4xf32>, %b: index, %t: index, %rows: index) -> tensor<?x1x4xf32> {
+  %known = topos.expect %x shape [%b, %t, 8] : tensor<?x?x8xf32> -> tensor<?x?x8xf32>
+  %n = topos.neg %known : tensor<?x?x8xf32>
+  %flat = topos.reshape %n shape [%rows, 8] : tensor<?x?x8xf32> -> tensor<?x8xf32>
+  %y = topos.matmul %flat, %w : tensor<?x8xf32>, tensor<8x4xf32> -> tensor<?x4xf32>
+  %all = topos.reshape %y shape [%b, %t, 4] : tensor<?x4xf32> -> tensor<?x?x4xf32>
+  %first = topos.narrow %all axis 1 start 0 len 1 : tensor<?x?x4xf32> -> tensor<?x1x4xf32>
+  return %first : tensor<?x1x4xf32>
+}
+
+// The branch may be all that keeps the slice from an empty tensor.
+// CHECK-LABEL: @guarded
+// CHECK-NEXT: topos.neg %arg0 : tensor<?xf32>
+func.func @guarded(%x: tensor<?xf32>, %other: tensor<1xf32>, %any: i1) -> tensor<1xf32> {
+  %n = topos.neg %x : tensor<?xf32>
+  %y = scf.if %any -> tensor<1xf32> {
+    %first = topos.narrow %n axis 0 start 0 len 1 : tensor<?xf32> -> tensor<1xf32>
+    scf.yield %first : tensor<1xf32>
+  } else {
+    scf.yield %other : tensor<1xf32>
+  }
+  return %y : tensor<1xf32>
 }

@@ -15,6 +15,9 @@
 #include "topos/Dialect/Ops.h"
 #include "topos/Dialect/Passes.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/Iterators.h"
 #include "llvm/ADT/SetVector.h"
@@ -40,6 +43,13 @@ ALWAYS_ENABLED_STATISTIC(numShrunk, "Results limited to the part that is read");
 /// extents, and the pads in the gradient.
 static constexpr int64_t kLeastSaving = 4;
 
+/// A dynamic period is taken to be long.
+static bool savesEnough(const Stripe &stripe) {
+  int64_t period = stripe.period.getEntry();
+  return !stripe.period.isStatic() ||
+         period - stripe.length >= llvm::divideCeilSigned(period, kLeastSaving);
+}
+
 /// The gradient of a broadcast is a sum, but other views cost nothing.
 static bool isFree(Operation *op) {
   return op->hasTrait<trait::View>() && !isa<BroadcastOp, BroadcastAlongOp>(op);
@@ -63,17 +73,19 @@ private:
   struct Step {
     OpResult result;
     Part part;
+    SmallVector<Part> sources = {};
   };
 
   bool isUnused(Operation *op) const;
   OpOperand *findReturn(OpResult result) const;
   std::optional<Part> findDemand(OpResult result) const;
   void plan(OpResult result);
-  void shrinkOp(Operation *op, const Part &part);
+  void shrinkOp(const Step &step);
   void shrinkCall(OpResult result, const Part &part);
 
   const SoleCallees &callees;
   SetVector<func::FuncOp> &worklist;
+  DominanceInfo dominance;
   /// Users come before their producers in both.
   SmallVector<Step> steps;
   SetVector<Operation *> unused;
@@ -115,10 +127,9 @@ std::optional<Part> SliceHoister::findDemand(OpResult result) const {
       demand = found->second;
   }
   if (demand)
-    for (Stripe &stripe : *demand)
-      if (isReadWhole ||
-          stripe.period - stripe.length <
-              llvm::divideCeilSigned(stripe.period, kLeastSaving))
+    for (auto [axis, stripe] : llvm::enumerate(*demand))
+      if (isReadWhole || !savesEnough(stripe) ||
+          !fits(result, static_cast<int64_t>(axis), stripe, dominance))
         stripe = Stripe();
   return demand;
 }
@@ -135,12 +146,13 @@ void SliceHoister::plan(OpResult result) {
     SmallVector<Part> sources = findSources(op, part);
     for (auto [use, source] : llvm::zip_equal(op->getOpOperands(), sources))
       if (!isWhole(source))
-        demands[&use] = std::move(source);
+        demands[&use] = source;
     if (!isWhole(part) || isa<NarrowOp>(op))
-      steps.push_back({result, std::move(part)});
+      steps.push_back({result, std::move(part), std::move(sources)});
     else if (obstacle.empty())
       obstacle = "it cannot compute less along that axis";
-  } else if (obstacle.empty() && findReturn(result)) {
+  } else if (obstacle.empty() && findReturn(result) &&
+             llvm::all_of(part, std::mem_fn(&Stripe::isStatic))) {
     steps.push_back({result, std::move(part)});
   } else if (obstacle.empty()) {
     obstacle = "no slice passes through such an op";
@@ -150,7 +162,8 @@ void SliceHoister::plan(OpResult result) {
            << "' stays whole: " << obstacle;
 }
 
-void SliceHoister::shrinkOp(Operation *op, const Part &part) {
+void SliceHoister::shrinkOp(const Step &step) {
+  Operation *op = step.result.getOwner();
   // The reverse sweep then meets the cuts in the order of the operands.
   OpBuilder b(op);
   for (OpOperand &use : llvm::reverse(op->getOpOperands())) {
@@ -160,7 +173,7 @@ void SliceHoister::shrinkOp(Operation *op, const Part &part) {
     Part present = held.lookup_or(use.get(), getWhole(use.get()));
     use.set(cut(b, op->getLoc(), use.get(), present, demand->second));
   }
-  shrink(op, part);
+  shrink(op, step.part, step.sources);
 }
 
 void SliceHoister::shrinkCall(OpResult result, const Part &part) {
@@ -186,23 +199,28 @@ bool SliceHoister::run(func::FuncOp function) {
         plan(result);
   });
 
-  for (auto &[result, part] : llvm::reverse(steps)) {
-    Operation *op = result.getOwner();
-    auto isShrunk = [&](Value operand) { return held.contains(operand); };
+  SmallVector<Step> taken;
+  auto isShrunk = [&](Value operand) { return held.contains(operand); };
+  for (Step &step : llvm::reverse(steps)) {
+    Operation *op = step.result.getOwner();
     // Cutting ahead of a view is no better than cutting after it.
     if (isFree(op) && llvm::none_of(op->getOperands(), isShrunk))
       continue;
-    if (!isWhole(part)) {
+    if (!isWhole(step.part)) {
       LDBG() << describeLocation(op->getLoc()) << "'" << op->getName()
-             << "' gives " << getPartType(result.getType(), part) << " of "
-             << result.getType();
-      held[result] = part;
+             << "' gives " << getPartType(step.result.getType(), step.part)
+             << " of " << step.result.getType();
+      held[step.result] = step.part;
       ++numShrunk;
     }
-    if (isa<func::CallOp>(op))
-      shrinkCall(result, part);
+    keepChecks(step.result, step.part);
+    taken.push_back(std::move(step));
+  }
+  for (const Step &step : taken) {
+    if (isa<func::CallOp>(step.result.getOwner()))
+      shrinkCall(step.result, step.part);
     else
-      shrinkOp(op, part);
+      shrinkOp(step);
   }
   if (held.empty())
     return false;

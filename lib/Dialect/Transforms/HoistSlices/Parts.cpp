@@ -1,11 +1,15 @@
 //===- Parts.cpp - Parts of tensors, and where they come from -------------===//
 
 #include "Dialect/Transforms/HoistSlices/Parts.h"
-#include "topos/Dialect/Ops.h"
+
+#include "Dialect/Transforms/Expr.h"
+#include "Dialect/Transforms/Slices.h"
+#include "Simplify/Simplify.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <algorithm>
@@ -13,8 +17,12 @@
 using namespace mlir;
 using namespace topos;
 
-static ArrayRef<int64_t> getShape(Value tensor) {
-  return cast<RankedTensorType>(tensor.getType()).getShape();
+/// The product of the extents of `tensor` in [begin, end).
+static Volume getVolume(Value tensor, int64_t begin, int64_t end) {
+  Volume volume;
+  for (int64_t axis : llvm::seq(begin, end))
+    volume = volume * Volume(tensor, axis);
+  return volume;
 }
 
 Part topos::getWhole(Value value) {
@@ -30,7 +38,9 @@ void topos::cover(Part &part, const Part &other) {
   for (auto [a, b] : llvm::zip_equal(part, other)) {
     int64_t start = std::min(a.start, b.start);
     int64_t end = std::max(a.start + a.length, b.start + b.length);
-    a = a.period == b.period ? Stripe{a.period, start, end - start} : Stripe();
+    a = a.period == b.period && a.repeats == b.repeats
+            ? Stripe{a.repeats, a.period, start, end - start}
+            : Stripe();
   }
 }
 
@@ -38,39 +48,39 @@ RankedTensorType topos::getPartType(Type whole, const Part &part) {
   auto type = cast<RankedTensorType>(whole);
   SmallVector<int64_t> shape(type.getShape());
   for (auto [extent, stripe] : llvm::zip_equal(shape, part))
-    extent = extent / stripe.period * stripe.length;
+    if (!stripe.isWhole())
+      extent = (stripe.repeats * stripe.length).getEntry();
   return type.clone(shape);
 }
 
 Value topos::cut(OpBuilder &b, Location loc, Value value, const Part &held,
                  const Part &wanted) {
-  for (auto [axis, outer, inner] : llvm::enumerate(held, wanted)) {
-    int64_t period = outer.isWhole() ? inner.period : outer.length;
-    int64_t start = inner.start - outer.start;
+  Expr x(b, loc, value);
+  for (auto [position, outer, inner] : llvm::enumerate(held, wanted)) {
+    Volume period = outer.isWhole() ? inner.period : outer.length;
     if (period == inner.length)
       continue;
-    SmallVector<int64_t> shape(getShape(value));
-    int64_t repeats = shape[axis] / period;
-    if (repeats == 1) {
-      value = NarrowOp::create(b, loc, value, axis, start, inner.length);
+    auto axis = static_cast<int64_t>(position);
+    int64_t start = inner.start - outer.start;
+    if (inner.repeats == 1 && Volume(x, axis) == period) {
+      x = x.narrow(axis, start, inner.length);
       continue;
     }
-    SmallVector<int64_t> split = shape;
-    split[axis] = period;
-    split.insert(split.begin() + axis, repeats);
-    shape[axis] = repeats * inner.length;
-    value = ReshapeOp::create(b, loc, value, split);
-    value = NarrowOp::create(b, loc, value, axis + 1, start, inner.length);
-    value = ReshapeOp::create(b, loc, value, shape);
+    // The first reshape also checks an extent that is not plainly right.
+    Lengths shape = x.getShape(), split = shape;
+    split[axis] = period.build(b, loc);
+    split.insert(split.begin() + axis, inner.repeats.build(b, loc));
+    shape[axis] = split[axis] * inner.length;
+    x = x.reshape(split).narrow(axis + 1, start, inner.length).reshape(shape);
   }
-  return value;
+  return x;
 }
 
 //===----------------------------------------------------------------------===//
 // Ops
 //===----------------------------------------------------------------------===//
 
-/// Whether topos ops take a static tensor of this type, with one more axis too.
+/// Whether topos ops take a tensor of this type, with one more axis too.
 static bool canCut(RankedTensorType type) {
   Type element = type.getElementType();
   bool isKnown =
@@ -99,10 +109,10 @@ bool topos::isPlain(Operation *op) {
       (isa_and_present<arith::ArithDialect, math::MathDialect>(dialect) &&
        isElementwise(op) && !mayDivideByZero(op));
   return isKnown && op->getNumResults() == 1 && isMemoryEffectFree(op) &&
-         isa<TensorType>(op->getResult(0).getType()) && hasStaticTypes(op) &&
+         isa<RankedTensorType>(op->getResult(0).getType()) &&
          llvm::all_of(op->getOperandTypes(), [](Type type) {
            auto tensor = dyn_cast<RankedTensorType>(type);
-           return !tensor || canCut(tensor);
+           return tensor ? canCut(tensor) : !isa<TensorType>(type);
          });
 }
 
@@ -146,31 +156,61 @@ bool StripePasser::through(MatmulOp op) {
   return true;
 }
 
+/// Whether `volume` stays what it is while tensors shrink.
+static bool isLasting(const Volume &volume) {
+  return llvm::all_of(volume.getFactors(), [](const Extent &extent) {
+    Operation *maker = extent.shaped ? extent.shaped.getDefiningOp() : nullptr;
+    return !maker || !(isPlain(maker) || isa<func::CallOp>(maker));
+  });
+}
+
+/// The entries that `op` takes, unless only a run can tell them.
+static std::optional<Stripe> findWindow(NarrowOp op) {
+  Volume extent(op.getInput(), op.getAxis());
+  if (!op.getSizes().empty() || !isLasting(extent) ||
+      (extent.isStatic() && extent.getEntry() < op.getStart() + op.getLen()))
+    return std::nullopt;
+  return Stripe{1, extent, op.getStart(), op.getLen()};
+}
+
 bool StripePasser::through(NarrowOp op) {
-  int64_t extent = getShape(op.getInput())[op.getAxis()];
-  if (axis != op.getAxis() || op.getLen() == extent)
+  std::optional<Stripe> window = findWindow(op);
+  if (axis != op.getAxis() || (window && window->isWhole()))
     return toAll(axis);
-  if (stripe.period != op.getLen())
+  if (!window || stripe.period != window->length)
     return false;
-  sources[0][axis] = {extent, op.getStart() + stripe.start, stripe.length};
+  sources[0][axis] = {1, window->period, window->start + stripe.start,
+                      stripe.length};
   return true;
 }
 
 bool StripePasser::through(ReshapeOp op) {
-  // The same stripe, on row-major positions.
-  int64_t scale = computeProduct(getShape(op).drop_front(axis + 1));
-  int64_t period = stripe.period * scale, start = stripe.start * scale,
-          length = stripe.length * scale;
+  Value input = op.getInput();
+  // How often the stripe repeats in all, and the distance of its entries.
+  Volume repeats = getVolume(op, 0, axis) * stripe.repeats;
+  Volume scale = getVolume(op, axis + 1, op.getType().getRank());
 
-  ArrayRef<int64_t> shape = getShape(op.getInput());
-  SmallVector<int64_t> strides = computeStrides(shape);
-  for (auto [source, extent, stride] :
-       llvm::zip_equal(sources[0], shape, strides))
-    if (source.isWhole() && period % stride == 0 && start % stride == 0 &&
-        length % stride == 0 && extent % (period / stride) == 0) {
-      source = {period / stride, start / stride, length / stride};
+  auto rank = static_cast<int64_t>(sources[0].size());
+  for (int64_t from : llvm::seq(rank)) {
+    Volume stride = getVolume(input, from + 1, rank);
+    auto inStrides = [&](const Volume &x) {
+      return (x * scale).divide(stride);
+    };
+    auto period = inStrides(stripe.period), start = inStrides(stripe.start),
+         length = inStrides(stripe.length);
+    if (!sources[0][from].isWhole() || !period || !start || !length ||
+        !start->isStatic() || !length->isStatic())
+      continue;
+    // An extent need not show its factors, but the volumes are equal.
+    std::optional<Volume> count = Volume(input, from).divide(*period);
+    if (!count)
+      count = repeats.divide(getVolume(input, 0, from));
+    if (count && isLasting(*count * *period)) {
+      sources[0][from] = {*count, *period, start->getEntry(),
+                          length->getEntry()};
       return true;
     }
+  }
   return false;
 }
 
@@ -196,9 +236,7 @@ SmallVector<Part> topos::findSources(Operation *op, Part &part) {
   SmallVector<Part> sources =
       llvm::map_to_vector<1>(op->getOperands(), getWhole);
   if (auto narrow = dyn_cast<NarrowOp>(op))
-    sources[0][narrow.getAxis()] = {
-        getShape(narrow.getInput())[narrow.getAxis()], narrow.getStart(),
-        narrow.getLen()};
+    sources[0][narrow.getAxis()] = findWindow(narrow).value_or(Stripe());
   for (auto [axis, stripe] : llvm::enumerate(part))
     if (!stripe.isWhole() &&
         !StripePasser{static_cast<int64_t>(axis), stripe, sources}.pass(op))
@@ -206,16 +244,86 @@ SmallVector<Part> topos::findSources(Operation *op, Part &part) {
   return sources;
 }
 
-void topos::shrink(Operation *op, const Part &part) {
-  Value result = op->getResult(0);
-  result.setType(getPartType(result.getType(), part));
-  ArrayRef<int64_t> shape = getShape(result);
+bool topos::fits(OpResult result, int64_t axis, const Stripe &stripe,
+                 const DominanceInfo &dominance) {
+  Volume extent(result, axis);
+  if (extent.isStatic() && stripe.isStatic())
+    return extent == stripe.repeats * stripe.period;
+  // A user in another block may be guarded by a test of the extents.
+  Operation *op = result.getOwner();
+  auto isNear = [&](Operation *user) {
+    return user->getBlock() == op->getBlock();
+  };
+  auto isKnown = [&](const Extent &factor) {
+    return dominance.properlyDominates(
+        factor.shaped ? factor.shaped : cast<Value>(factor.size), op);
+  };
+  Volume all = extent * stripe.repeats * stripe.period;
+  return llvm::all_of(result.getUsers(), isNear) && isLasting(extent) &&
+         llvm::all_of(all.getFactors(), isKnown);
+}
+
+void topos::keepChecks(OpResult result, const Part &part) {
+  Operation *op = result.getOwner();
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  auto check = [&](arith::CmpIPredicate predicate, const Volume &lhs,
+                   const Volume &rhs, const Twine &message) {
+    Value left = lhs.build(b, b.getLoc()).materialize(b, b.getLoc());
+    Value right = rhs.build(b, b.getLoc()).materialize(b, b.getLoc());
+    cf::AssertOp::create(b, arith::CmpIOp::create(b, predicate, left, right),
+                         b.getStringAttr(describeLocation(op->getLoc()) + "'" +
+                                         op->getName().stripDialect() +
+                                         "' op " + message + kRightSide));
+  };
+  for (auto [axis, stripe] : llvm::enumerate(part)) {
+    Volume extent(result, static_cast<int64_t>(axis));
+    if (Volume used = stripe.repeats * stripe.period;
+        !stripe.isWhole() && extent != used)
+      check(arith::CmpIPredicate::eq, extent, used,
+            "gives an extent of {} where its user needs ");
+  }
+  auto narrow = dyn_cast<NarrowOp>(op);
+  if (auto window = narrow ? findWindow(narrow) : std::nullopt;
+      window && !window->isStatic())
+    check(arith::CmpIPredicate::sge, window->period,
+          window->start + window->length,
+          "has {} entries along its axis, but its window ends at ");
+}
+
+/// Gives `op` the sizes for `part`, and returns what is to replace `entries`.
+template <typename Op>
+static SmallVector<int64_t> resize(Op op, ArrayRef<int64_t> entries,
+                                   ArrayRef<Stripe> part) {
+  OpBuilder b(op);
+  ValueRange sizes = op.getSizes();
+  Lengths shape;
+  for (auto [entry, stripe] : llvm::zip_equal(entries, part)) {
+    Length &extent = shape.emplace_back(entry);
+    if (ShapedType::isDynamic(entry)) {
+      extent = {b, sizes.front()};
+      sizes = sizes.drop_front();
+    }
+    if (!stripe.isWhole())
+      extent = (stripe.repeats * stripe.length).build(b, op.getLoc());
+  }
+  op.getSizesMutable().assign(getDynamicSizes(shape));
+  return getEntries(shape);
+}
+
+void topos::shrink(Operation *op, const Part &part, ArrayRef<Part> sources) {
   TypeSwitch<Operation *>(op)
-      .Case<BroadcastOp, ReshapeOp>([&](auto op) { op.setShape(shape); })
-      .Case([&](BroadcastAlongOp op) { op.setExtent(shape[op.getAxis()]); })
+      .Case<BroadcastOp, ReshapeOp>(
+          [&](auto op) { op.setShape(resize(op, op.getShape(), part)); })
+      .Case([&](BroadcastAlongOp op) {
+        op.setExtent(resize(op, op.getExtent(), part[op.getAxis()]).front());
+      })
       // It takes all now, but stays: the cotangents of its users add up here.
       .Case([&](NarrowOp op) {
-        op.setStart(0);
-        op.setLen(shape[op.getAxis()]);
+        if (const Stripe &taken = sources[0][op.getAxis()]; !taken.isWhole()) {
+          op.setStart(0);
+          op.setLen(resize(op, op.getLen(), taken).front());
+        }
       });
+  Value result = op->getResult(0);
+  result.setType(getPartType(result.getType(), part));
 }
