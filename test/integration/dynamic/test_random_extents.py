@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 from dynamic.generator import DRAWS, generate
+from numerics.differential import list_batches
 from support import cpu_features, tool
 from support.seeds import parametrize_seeds
 
 QUICK_COUNT, SOAK_COUNT = 120, 2000
-BATCH = 10
 CPUS = ["native", *(["haswell", "x86-64-v2"] if "avx2" in cpu_features() else [])]
 # The interpreter takes a microsecond for each.
 MOST_INTERPRETED_POINTS = 20_000
@@ -28,10 +28,6 @@ FEATURES = {
     "rows that are collapsed together": r"reduction \S*\?\n  tile: \d+ along",
     "a scatter with owners": r"update \S*\?.*\n.*\n.*rows of its own",
 }
-
-
-def list_batches(first, count):
-    return [range(at, min(at + BATCH, first + count)) for at in range(first, first + count, BATCH)]
 
 
 def pytest_generate_tests(metafunc):

@@ -9,6 +9,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from dynamic.hiding import Hiding
 from numerics.batch import ENGINES
 from numerics.bounds import enclose
 from numerics.differential import (
@@ -84,12 +85,25 @@ def pytest_generate_tests(metafunc):
     parametrize_seeds(metafunc, QUICK_COUNT, list_batches)
 
 
+def assert_engines_agree(seeds, name, hiding=None):
+    if failure := find_failure(seeds, hiding):
+        program, check, problem = failure
+        command = save(program, check, BUILD / "failures" / name)
+        text = check.prepare(program).text
+        pytest.fail(f"{check.numerics} {problem}\n{text}{command}", pytrace=False)
+
+
 @pytest.mark.soak
 def test_engines_agree(seeds):
-    if failure := find_failure(seeds):
-        program, check, problem = failure
-        command = save(program, check, BUILD / "failures" / str(seeds[0]))
-        pytest.fail(f"{check.numerics} {problem}\n{program.text}{command}", pytrace=False)
+    assert_engines_agree(seeds, str(seeds[0]))
+
+
+@pytest.mark.soak
+def test_engines_agree_on_dynamic_extents(seeds):
+    """These take longer to compile, so a quarter of the programs has them."""
+    turn = seeds[0] // len(seeds)
+    hiding = Hiding(turn, share=[0.25, 0.5, 1][turn % 3], mixes=turn % 2 == 1)
+    assert_engines_agree(seeds[::4], f"{seeds[0]}-dynamic", hiding)
 
 
 def test_the_quick_run_reaches_every_transformation():
