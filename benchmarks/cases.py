@@ -12,6 +12,7 @@ from typing import Any
 
 import algorithms
 import flops
+import lengths
 import ml_dtypes
 import models
 import numpy as np
@@ -40,6 +41,8 @@ class Case:
     environment: dict[str, str] = field(default_factory=dict)
     # Whether all engines run in the Python that has transformers.
     needs_libraries: bool = False
+    # Whether the first call alone is timed, with all that it compiles.
+    is_cold: bool = False
 
 
 def engine_module(engine: str) -> Any:
@@ -150,6 +153,35 @@ def dynamic_mlp_case(batch: int) -> Case:
         return (*workload.parameters.values(), *workload.batch)
 
     return linalg_case("mlp_linalg.mlir", draw)
+
+
+def name_axes(model: str) -> dict[int, Any]:
+    """The batch comes after the parameters and the optimizer's state."""
+    return dict(enumerate(lengths.AXES[model], 2))
+
+
+def dynamic_step_case(model: str, workload: Callable[[], workloads.Workload]) -> Case:
+    def make(engine: str) -> Timed:
+        dynamic = name_axes(model) if engine == "topos" else None
+        step: Timed = engine_module(engine).make_step(workload(), dynamic=dynamic)
+        return step
+
+    return Case(make, ("topos/static",))
+
+
+def epoch_case(model: str) -> Case:
+    def make(engine: str) -> Timed:
+        settings: dict[str, dict[str, Any]] = {
+            "topos": {"dynamic": name_axes(model)},
+            "torch.compile": {"compiled": True, "dynamic": True},
+        }
+        workload = lengths.make_epoch(model, is_padded=engine == "jax/padded")
+        step = engine_module(engine).make_step(workload, **settings.get(engine, {}))
+        # Rounding decides the later losses.
+        return lambda: [step() for _ in workload.batches][2]
+
+    peers = ("jax", "jax/padded", "torch", "torch.compile")
+    return Case(make, peers, unlike_loss=("jax/padded",), is_cold=True)
 
 
 def tape_gradient(engine: str) -> Timed:
@@ -275,9 +307,12 @@ GROUPS: dict[str, dict[str, Case]] = {
         "1024x1024x1024 bf16": matmul_case(1024, 1024, 1024, dtype="bf16"),
     },
     "dynamic": {
+        **{f"{k} dynamic": dynamic_step_case(k, v) for k, v in lengths.USUAL.items()},
+        **{f"{k} dynamic, awkward": dynamic_step_case(k, v) for k, v in lengths.AWKWARD.items()},
         **{f"{m}x{k}x{n} dynamic": dynamic_matmul_case(m, k, n) for m, k, n in MATMUL_SIZES},
         **{f"mlp gradient of {batch}": dynamic_mlp_case(batch) for batch in (37, 128, 1000)},
     },
+    "epochs": {f"{k} epoch": epoch_case(k) for k in lengths.SEQUENCES},
     "arrays": {
         **{
             f"{model.__name__} per example": Case(

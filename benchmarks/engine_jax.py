@@ -1,6 +1,7 @@
 """The workloads in JAX, with `jit` and donation."""
 
 import importlib
+import itertools
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -117,14 +118,15 @@ def make_step(workload: Workload, through_topos: bool = False) -> Callable[[], f
 
     jit = importlib.import_module("topos.jax").jit if through_topos else jax.jit
     compiled = jit(update, donate_argnums=(0, 1))
-    p, batch = jax.device_put((workload.parameters, workload.batch))
+    p, placed = jax.device_put((workload.parameters, workload.batches))
+    batches = itertools.cycle(placed)
     state: Any = ()
     if is_adam:
         state = (jnp.float32(0), *(jax.tree.map(jnp.zeros_like, p) for _ in range(2)))
 
     def step() -> float:
         nonlocal p, state
-        p, state, loss = compiled(p, state, *batch)
+        p, state, loss = compiled(p, state, *next(batches))
         return float(loss)
 
     return step

@@ -1,10 +1,10 @@
 """The workloads in Topos."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from algorithms import TOP
 from ops import Array, Parameters, padding_of, scanned_lstm
 from workloads import ADAM_RATE, Workload
@@ -59,7 +59,7 @@ class ToposOps:
         return nn.attention(grouped, k[:, :, None], v[:, :, None], mask, causal).reshape(q.shape)
 
     def lstm(self, xs: Array, wx: Array, wh: Array, b: Array) -> Array:
-        zeros = np.zeros((xs.shape[1], wh.shape[0]), xs.dtype)
+        zeros = topos.zeros((xs.shape[1], wh.shape[0]), xs.dtype)
         return scanned_lstm(topos.scan, nn.sigmoid, topos.tanh, zeros, xs, wx, wh, b)
 
     def gradient_of_sum(self, f: Callable[[Array], Array], x: Array) -> Array:
@@ -83,11 +83,12 @@ def compile_update(workload: Workload, bf16: bool = False, **options: Any) -> tu
 
 def make_step(workload: Workload, **options: Any) -> Callable[[], float]:
     compiled, state = compile_update(workload, **options)
-    p, batch = topos.tree.map(topos.asarray, (workload.parameters, workload.batch))
+    p, placed = topos.tree.map(topos.asarray, (workload.parameters, workload.batches))
+    batches = itertools.cycle(placed)
 
     def step() -> float:
         nonlocal p, state
-        p, state, loss = compiled(p, state, *batch)
+        p, state, loss = compiled(p, state, *next(batches))
         return float(loss)
 
     return step

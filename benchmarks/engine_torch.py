@@ -1,6 +1,7 @@
 """The workloads in PyTorch, with its native layers, channels-last and fused optimizers."""
 
 import contextlib
+import itertools
 from collections.abc import Callable
 
 import torch
@@ -83,21 +84,21 @@ def to_tensor(array: Array) -> Array:
 
 
 def make_step(
-    workload: Workload, compiled: bool = False, bf16: bool = False
+    workload: Workload, compiled: bool = False, bf16: bool = False, dynamic: bool | None = None
 ) -> Callable[[], float]:
     p = {name: to_tensor(value).requires_grad_() for name, value in workload.parameters.items()}
-    batch = [to_tensor(array) for array in workload.batch]
+    batches = itertools.cycle([list(map(to_tensor, batch)) for batch in workload.batches])
     if workload.optimizer == "adam":
         optimizer = torch.optim.Adam(p.values(), ADAM_RATE, fused=True)
     else:
         optimizer = torch.optim.SGD(p.values(), workload.rate, fused=True)
     ops = TorchOps(compiled)
-    forward = torch.compile(workload.loss) if compiled else workload.loss
+    forward = torch.compile(workload.loss, dynamic=dynamic) if compiled else workload.loss
 
     def step() -> float:
         optimizer.zero_grad()
         with torch.autocast("cpu") if bf16 else contextlib.nullcontext():
-            loss = forward(ops, p, *batch)
+            loss = forward(ops, p, *next(batches))
         loss.backward()
         optimizer.step()
         return float(loss.item())

@@ -32,8 +32,8 @@ def feed_forward(ops: Ops, p: Parameters, name: str, x: Array) -> Array:
     return dense(ops, p, f"{name}.down", ops.gelu(dense(ops, p, f"{name}.up", x)))
 
 
-def minilm() -> Workload:
-    batch, length, width, blocks, vocabulary = 16, 128, 384, 6, 30522
+def minilm(batch: int = 16, length: int = 128) -> Workload:
+    width, blocks, vocabulary = 384, 6, 30522
     v = Values()
     v.add("tokens", vocabulary, width, scale=0.02)
     v.add("positions", length, width, scale=0.02)
@@ -43,7 +43,8 @@ def minilm() -> Workload:
     v.add_dense("head", width, 2)
 
     def loss(ops: Ops, p: Parameters, tokens: Array, mask: Array, labels: Array) -> Array:
-        x = layer_norm(ops, p, "norm", ops.embed(p["tokens"], tokens) + p["positions"])
+        x = ops.embed(p["tokens"], tokens) + p["positions"][: tokens.shape[1]]
+        x = layer_norm(ops, p, "norm", x)
         for b in map(str, range(blocks)):
             x = layer_norm(ops, p, f"{b}.norm1", x + self_attention(ops, p, b, x, 32, mask))
             x = layer_norm(ops, p, f"{b}.norm2", x + feed_forward(ops, p, b, x))

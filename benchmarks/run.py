@@ -33,7 +33,7 @@ def describe(group: str, name: str, case: Case, comparison: Comparison) -> tuple
         row["Share of peak"] = f"{flops / ours.median / comparison.peak:.0%}"
     if group not in ("matmul", "other"):
         rival, label = ("torch.compile", "Inductor") if group == "PyTorch" else ("jax", "JAX")
-        if rival in results:
+        if rival in results and not case.is_cold:
             row[f"First call s ({label})"] = (
                 f"{ours.first_call:.2f} ({results[rival].first_call:.2f})"
             )

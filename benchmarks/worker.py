@@ -21,19 +21,20 @@ def read_peak_bytes() -> int:
 
 
 def main(group: str, name: str, engine: str) -> None:
-    run = GROUPS[group][name].make(engine)
+    case = GROUPS[group][name]
+    run = case.make(engine)
     start = time.perf_counter()
     value = run()
     first_call = time.perf_counter() - start
-    for _ in range(WARM_UP_STEPS - 1):
+    for _ in range(0 if case.is_cold else WARM_UP_STEPS - 1):
         value = run()
     loss = value if isinstance(value, float) else None
     print(json.dumps({"first_call": first_call, "loss": loss}), flush=True)
 
     for line in sys.stdin:
-        times: list[float] = []
+        times = [first_call] * case.is_cold
         end = time.perf_counter() + float(line)
-        while (start := time.perf_counter()) < end or len(times) < 3:
+        while not case.is_cold and ((start := time.perf_counter()) < end or len(times) < 3):
             run()
             times.append(time.perf_counter() - start)
         print(json.dumps({"times": times, "peak_bytes": read_peak_bytes()}), flush=True)

@@ -20,6 +20,12 @@ class Workload:
     optimizer: Literal["sgd", "adam"]
     # Of SGD. A deep network needs a small one, or rounding would decide its loss within five steps.
     rate: float = 0.05
+    # The steps take `batch` and these in turn.
+    later_batches: Sequence[tuple[NDArray[Any], ...]] = ()
+
+    @property
+    def batches(self) -> list[tuple[NDArray[Any], ...]]:
+        return [self.batch, *self.later_batches]
 
 
 class Values:
@@ -104,7 +110,7 @@ def cnn(batch: int = 64, channels: tuple[int, int] = (32, 64), strided: bool = F
         for name in ("conv0", "conv1"):
             x = ops.relu(ops.conv2d(x, p[f"{name}.w"], p[f"{name}.b"], 2 if strided else 1))
             x = x if strided else ops.max_pool(x)
-        return ops.cross_entropy(layers(ops, p, 2, ops.relu, x.reshape(len(x), -1)), labels)
+        return ops.cross_entropy(layers(ops, p, 2, ops.relu, x.reshape(x.shape[0], -1)), labels)
 
     return Workload(v.parameters, (v.normal(batch, 1, 28, 28), v.labels(10, batch)), loss, "adam")
 
@@ -157,7 +163,7 @@ def gpt(
             q, k, v = (qkv[..., k * width : (k + 1) * width] for k in range(3))
             return attend_by_head(ops, q, k, v, width // heads, causal=True)
 
-        x = ops.embed(p["tokens"], tokens) + p["positions"]
+        x = ops.embed(p["tokens"], tokens) + p["positions"][: tokens.shape[1]]
         for b in range(blocks):
             x = x + dense(
                 ops, p, f"{b}.out", attend(dense(ops, p, f"{b}.qkv", norm(f"{b}.norm1", x)))
@@ -172,7 +178,7 @@ def gpt(
     return Workload(v.parameters, batch_of, loss, "adam")
 
 
-def lstm(batch: int = 32, hidden: int = 128) -> Workload:
+def lstm(batch: int = 32, hidden: int = 128, length: int = 32) -> Workload:
     v = Values()
     v.add("table", 96, 64)
     v.add("wx", 64, 4 * hidden, scale=64**-0.5)
@@ -184,7 +190,7 @@ def lstm(batch: int = 32, hidden: int = 128) -> Workload:
         h = ops.lstm(ops.embed(p["table"], tokens), p["wx"], p["wh"], p["b"])
         return ops.cross_entropy(dense(ops, p, "head", h), labels)
 
-    return Workload(v.parameters, (v.labels(96, 32, batch), v.labels(96, batch)), loss, "adam")
+    return Workload(v.parameters, (v.labels(96, length, batch), v.labels(96, batch)), loss, "adam")
 
 
 def pinn(batch: int = 1024, width: int = 64) -> Workload:
