@@ -13,6 +13,7 @@ topos_add_library(Codegen
     Buffers/Dynamic/DynamicResults.cpp
     Buffers/Dynamic/DynamicWorkspace.cpp
     Buffers/Dynamic/Factors.cpp
+    Buffers/Dynamic/GrowingArena.cpp
     Buffers/Dynamic/SteadyShapes.cpp
     Buffers/InPlace.cpp
     Buffers/LaunchBufferization.cpp

@@ -105,7 +105,7 @@ LoopSet cost::findBatchOfMatrices(NestOp nest) {
 }
 
 std::optional<cost::Product> cost::Product::match(NestOp nest) {
-  if (nest.getOrdered() == 0 || nest.getNumResults() != 1 || !isStatic(nest))
+  if (nest.getOrdered() == 0 || nest.getNumResults() != 1)
     return std::nullopt;
   Variance variance(nest);
   std::optional<Contraction> contraction = Contraction::match(nest, variance);
@@ -117,26 +117,28 @@ std::optional<cost::Product> cost::Product::match(NestOp nest) {
   SmallVector<unsigned> loops = store.getAccess().getLoopsByStride();
   if (a & loopBit(loops.front()))
     std::swap(a, b);
-  int64_t columns = 1;
+  Size columns = 1;
   for (unsigned loop : loops) {
     if (a & loopBit(loop))
       break;
-    columns *= nest.getExtents()[loop].getStatic();
+    columns *= nest.getExtents()[loop];
   }
-  return Product{countPoints(nest.getExtents(), a & ~b), columns,
-                 countPoints(nest.getExtents(), contraction->depth),
+  return Product{multiply(nest.getExtents(), a & ~b), columns,
+                 multiply(nest.getExtents(), contraction->depth),
                  countBytes(store)};
 }
 
 bool cost::Product::isWide() const {
-  int64_t side = std::min(rows, columns);
-  return side >= kMinWideSide && side / kMinSidePerDepth >= depth;
+  int64_t side = rows.isStatic() || columns.isStatic()
+                     ? std::min(rows.estimate(), columns.estimate())
+                     : kLongExtent;
+  return side >= kMinWideSide && isAtMost(depth, side / kMinSidePerDepth);
 }
 
 bool cost::Product::isHuge(const Target &target) const {
-  return isWide() ||
-         (columns / kMinSidePerDepth >= depth && columns >= kMinWideSide &&
-          bytes >= kMinHugeCaches * target.l2CacheBytes);
+  return isWide() || (isAtMost(depth * kMinSidePerDepth, columns) &&
+                      isAtMost(kMinWideSide, columns) &&
+                      bytes >= kMinHugeCaches * target.l2CacheBytes);
 }
 
 bool cost::scattersIntoSmallTables(NestOp nest) {
@@ -212,7 +214,7 @@ bool cost::hasTooFewBlocks(const Target &target, LaunchOp launch) {
   auto forks = blocks * static_cast<double>(collectNests(launch).size());
   double inTurn =
       (cycles / static_cast<double>(target.cores)) + (forks * kTaskCycles);
-  return blocks > 1 && 2 * inTurn < cycles / blocks;
+  return !launch.getScaled() && blocks > 1 && 2 * inTurn < cycles / blocks;
 }
 
 static uint64_t countUpTo(ArrayRef<int64_t> shape) {
@@ -230,7 +232,7 @@ static uint64_t countTrips(Operation *op) {
                ? countUpTo(getStatic(nest.getExtents()))
                : UINT64_MAX;
   if (auto launch = dyn_cast<LaunchOp>(op))
-    return launch.getBlocks();
+    return launch.getScaled() ? UINT64_MAX : launch.getBlocks();
   if (auto structured = dyn_cast<linalg::LinalgOp>(op))
     return countUpTo(structured.getStaticLoopRanges());
   auto loop = dyn_cast<LoopLikeOpInterface>(op);
@@ -246,6 +248,21 @@ static uint64_t countTrips(Operation *op) {
       static_cast<uint64_t>(bounds.max) - static_cast<uint64_t>(bounds.min), 1);
 }
 
+/// The cycles that `op` takes if it runs its regions `trips` times.
+static uint64_t countCycles(Operation *op, uint64_t trips) {
+  using namespace cost;
+  uint64_t body = 1;
+  for (Region &region : op->getRegions())
+    for (Operation &nested : region.getOps())
+      body = llvm::SaturatingAdd(body, boundCycles(&nested));
+  uint64_t total = llvm::SaturatingMultiply(body, trips);
+  auto nest = dyn_cast<NestOp>(op);
+  if (!nest || total == UINT64_MAX)
+    return total;
+  return body +
+         total / (isContraction(nest) ? kContractionSpeedup : kMapSpeedup);
+}
+
 uint64_t cost::boundCycles(Operation *op) {
   if (isa_and_present<math::MathDialect>(op->getDialect()))
     return kCallCycles;
@@ -258,16 +275,11 @@ uint64_t cost::boundCycles(Operation *op) {
       return llvm::SaturatingMultiply(countUpTo(loop.getStaticUpperBound()),
                                       cycles.getValue().getLimitedValue());
 
-  uint64_t body = 1;
-  for (Region &region : op->getRegions())
-    for (Operation &nested : region.getOps())
-      body = llvm::SaturatingAdd(body, boundCycles(&nested));
-  uint64_t total = llvm::SaturatingMultiply(body, countTrips(op));
-  auto nest = dyn_cast<NestOp>(op);
-  if (!nest || total == UINT64_MAX)
-    return total;
-  return body +
-         total / (isContraction(nest) ? kContractionSpeedup : kMapSpeedup);
+  return countCycles(op, countTrips(op));
+}
+
+uint64_t cost::estimateCycles(NestOp nest) {
+  return countCycles(nest, countPoints(nest.getExtents()));
 }
 
 bool cost::isWorthInterrupting(Operation *op) {

@@ -42,6 +42,8 @@ static Error defineRuntime(LLJIT &jit) {
   define("topos_rt_allocate", topos_rt_allocate);
   define("topos_rt_release", topos_rt_release);
   define("topos_rt_reserve", topos_rt_reserve);
+  define("topos_rt_run_blocks", topos_rt_run_blocks);
+  define("topos_rt_run_step", topos_rt_run_step);
   define("topos_rt_kernel_begin", topos_rt_kernel_begin);
   define("topos_rt_kernel_end", topos_rt_kernel_end);
   for (const Libcall &libcall : getLibcalls())

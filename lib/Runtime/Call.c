@@ -11,6 +11,8 @@ typedef struct Allocation {
   struct Allocation *next;
 } Allocation;
 
+typedef int (*Fork)(topos_call *, topos_task, void *closure, int64_t count);
+
 struct topos_call {
   Team team;
   Lane ownLane;
@@ -26,7 +28,13 @@ struct topos_call {
   /// What the context's workspace has beyond the static part and the scratch.
   char *spare;
   size_t spareBytes;
-  size_t *reserved;
+  /// What `topos_rt_reserve` has asked for, and the most that blocks have.
+  size_t reservedBytes;
+  size_t blockBytes;
+  /// Storage of `blockBytes`, if the workspace had no room for them.
+  char *blockStorage;
+  /// How a step forks. It is null unless blocks run in turn.
+  Fork forkStep;
 };
 
 /// The "{}" of `message`, or null. One in a location is part of a file's name.
@@ -237,9 +245,79 @@ void *topos_rt_reserve(topos_call *call, int64_t bytes) {
     return call;
   bool fits = bytes > 0 && (size_t)bytes <= call->spareBytes;
   void *storage = fits ? call->spare : topos_rt_allocate(call, bytes);
-  if (storage && call->reserved)
-    *call->reserved = (size_t)bytes;
+  if (storage)
+    call->reservedBytes = (size_t)bytes;
   return storage;
+}
+
+//===----------------------------------------------------------------------===//
+// Blocks whose number or size is known only at run time
+//===----------------------------------------------------------------------===//
+
+/// Gives each thread `bytes` of scratch, or fails the call.
+static bool growScratch(topos_call *call, int64_t bytes) {
+  int64_t total = 0;
+  if (bytes < 0 || __builtin_mul_overflow(bytes, call->threads, &total))
+    return topos_rt_allocate(call, -1);
+  bool isMost = (size_t)total > call->blockBytes;
+  if (call->reservedBytes + total <= call->spareBytes) {
+    call->team.scratch = call->spare + call->reservedBytes;
+  } else {
+    if (isMost || !call->blockStorage) {
+      topos_rt_release(call, call->blockStorage);
+      call->blockStorage =
+          topos_rt_allocate(call, isMost ? total : (int64_t)call->blockBytes);
+      if (!call->blockStorage)
+        return false;
+    }
+    call->team.scratch = call->blockStorage;
+  }
+  call->team.scratchBytes = bytes;
+  if (isMost)
+    call->blockBytes = total;
+  return true;
+}
+
+static int forkWithoutPolls(topos_call *call, topos_task task, void *closure,
+                            int64_t count) {
+  topos_rt_parallel_for(call, task, closure, count);
+  return TOPOS_OK;
+}
+
+int topos_rt_run_blocks(topos_call *call, topos_task task, void *closure,
+                        int64_t count, int64_t scratch_bytes, int64_t width,
+                        int64_t polls) {
+  Team *team = &call->team;
+  char *usualScratch = team->scratch;
+  int64_t usualBytes = team->scratchBytes;
+  if (count == 0 || ((scratch_bytes < 0 || scratch_bytes > usualBytes) &&
+                     !growScratch(call, scratch_bytes)))
+    return call->status;
+
+  // Forks cost time and the caches' contents, so they must double the threads.
+  int64_t left = count % call->threads;
+  int64_t sideBySide =
+      2 * left <= width && 2 * left <= call->threads ? count - left : count;
+  Fork forkTasks = polls ? topos_rt_parallel_for_polling : forkWithoutPolls;
+  forkTasks(call, task, closure, sideBySide);
+  call->forkStep = forkTasks;
+  for (int64_t index = sideBySide; index < count && !call->status; ++index)
+    task(closure, index, team->scratch);
+  call->forkStep = NULL;
+
+  team->scratch = usualScratch;
+  team->scratchBytes = usualBytes;
+  return call->status;
+}
+
+void topos_rt_run_step(topos_call *call, topos_task task, void *closure,
+                       int64_t count, void *scratch) {
+  if (call->forkStep) {
+    call->forkStep(call, task, closure, count);
+    return;
+  }
+  for (int64_t index = 0; index < count; ++index)
+    task(closure, index, scratch);
 }
 
 //===----------------------------------------------------------------------===//
@@ -330,12 +408,16 @@ int topos_invoke(const topos_program *program, void *const *buffers,
   call.costs = observer ? observer->costs : NULL;
   call.wholeMessage = observer ? observer->whole_message : NULL;
   call.isInterrupted = observer ? observer->is_interrupted : NULL;
-  call.reserved = observer ? observer->reserved : NULL;
+  call.reservedBytes = call.blockBytes = 0;
+  call.blockStorage = NULL;
+  call.forkStep = NULL;
 
   if (context->workspace)
     run(&call, program, buffers, context->workspace, context->workspace_size);
   else
     run(&call, program, buffers, ownWorkspace, size);
+  if (observer && observer->reserved)
+    *observer->reserved = call.reservedBytes + call.blockBytes;
   if (call.status == TOPOS_OK && observer && observer->read_results)
     observer->read_results(observer->data);
   while (call.allocations.next != &call.allocations)

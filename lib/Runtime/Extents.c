@@ -13,6 +13,8 @@ typedef struct Sizes {
   ToposBufferUse *uses;
   /// The bytes of the temporaries with open axes.
   int64_t reserved;
+  /// The bytes that each thread needs for blocks with open axes.
+  int64_t scratch;
 } Sizes;
 
 __attribute__((format(printf, 2, 3))) static int
@@ -72,7 +74,7 @@ static int sizeBuffers(const ToposExport *entry, bool areResults, Sizes *sizes,
 
 static int runMeasure(const ToposExport *entry, Sizes *sizes,
                       const topos_context *context) {
-  int64_t found[1 + entry->axisCount - entry->sourceCount];
+  int64_t found[2 + entry->axisCount - entry->sourceCount];
   void *slots[entry->sourceCount + 1];
   for (int64_t i = 0; i < entry->sourceCount; ++i)
     slots[i] = &sizes->axes[i];
@@ -83,11 +85,12 @@ static int runMeasure(const ToposExport *entry, Sizes *sizes,
   int status = topos_invoke(entry->program->measure, slots, &alone, NULL);
   if (status != TOPOS_OK)
     return status;
-  if (found[0] < 0)
+  if (found[0] < 0 || found[1] < 0)
     return refuseCall(context, "a size overflows at these extents");
   sizes->reserved = found[0];
+  sizes->scratch = found[1];
   for (int64_t i = entry->sourceCount; i < entry->axisCount; ++i)
-    sizes->axes[i] = found[1 + i - entry->sourceCount];
+    sizes->axes[i] = found[2 + i - entry->sourceCount];
   return TOPOS_OK;
 }
 
@@ -114,17 +117,20 @@ static size_t countWorkspace(const ToposExport *entry, const Sizes *sizes,
                              int threads) {
   size_t fixed = topos_workspace_size(entry->program, threads), total = 0;
   // A size that is not 0 has a line to spare for aligning the workspace.
-  if (fixed == 0 && sizes->reserved != 0)
+  if (fixed == 0 && (sizes->reserved != 0 || sizes->scratch != 0))
     fixed = kCacheLine;
-  return __builtin_add_overflow(fixed, sizes->reserved, &total) ? SIZE_MAX
-                                                                : total;
+  bool overflows = __builtin_mul_overflow(
+                       sizes->scratch, topos_thread_count(threads), &total) ||
+                   __builtin_add_overflow(total, sizes->reserved, &total) ||
+                   __builtin_add_overflow(total, fixed, &total);
+  return overflows ? SIZE_MAX : total;
 }
 
 size_t toposMeasureWorkspace(const ToposExport *entry, const int64_t *extents,
                              int threads) {
   int64_t axes[entry->axisCount];
   ToposBufferUse uses[entry->bufferCount];
-  Sizes sizes = {axes, uses, 0};
+  Sizes sizes = {axes, uses, 0, 0};
   if (measureCall(entry, extents, &sizes, NULL) != TOPOS_OK)
     return SIZE_MAX;
   return countWorkspace(entry, &sizes, threads);
@@ -137,7 +143,7 @@ int toposMeasureBuffer(const ToposExport *entry, const int64_t *extents,
     return refuseCall(context, "there is no buffer %d", buffer);
   int64_t axes[entry->axisCount];
   ToposBufferUse uses[entry->bufferCount];
-  Sizes sizes = {axes, uses, 0};
+  Sizes sizes = {axes, uses, 0, 0};
   int status = measureCall(entry, extents, &sizes, context);
   if (status != TOPOS_OK)
     return status;
@@ -157,7 +163,7 @@ int toposCallWithExtents(const ToposExport *entry, const int64_t *extents,
                          void *const *buffers, const topos_context *context) {
   int64_t axes[entry->axisCount];
   ToposBufferUse uses[entry->bufferCount];
-  Sizes sizes = {axes, uses, 0};
+  Sizes sizes = {axes, uses, 0, 0};
   int status = measureCall(entry, extents, &sizes, context);
   if (status != TOPOS_OK)
     return status;

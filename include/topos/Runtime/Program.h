@@ -61,9 +61,10 @@ typedef struct topos_program {
   /// room as this program says.
   ///
   /// Its arguments are the dynamic extents of the function's arguments. Its one
-  /// result is an array of indices: the bytes for `topos_rt_reserve`, or -1 if
-  /// a size overflows, then the dynamic extents of the results that are not
-  /// written in place. It needs no workspace, and fails if a check of the
+  /// result is an array of indices: the bytes for `topos_rt_reserve` and the
+  /// most scratch for `topos_rt_run_blocks`, either of them -1 if a size
+  /// overflows, then the dynamic extents of the results that are not written
+  /// in place. It needs no workspace, and fails if a check of the
   /// extents does.
   const struct topos_program *measure;
 } topos_program;
@@ -83,6 +84,18 @@ int topos_rt_poll(topos_call *call);
 /// the call has failed, and may then have left tasks out.
 int topos_rt_parallel_for_polling(topos_call *call, topos_task task,
                                   void *closure, int64_t count);
+
+/// Runs tasks with at least `scratch_bytes` each, whose steps could keep
+/// `width` threads busy. Those that would leave threads idle may run in turn.
+/// It returns nonzero if the call has failed, and polls if `polls` is nonzero.
+int topos_rt_run_blocks(topos_call *call, topos_task task, void *closure,
+                        int64_t count, int64_t scratch_bytes, int64_t width,
+                        int64_t polls);
+
+/// Runs one step of such a task: on all threads if the task runs in turn, and
+/// else on this one, whose `scratch` it passes on.
+void topos_rt_run_step(topos_call *call, topos_task task, void *closure,
+                       int64_t count, void *scratch);
 
 /// Fails the call because a run-time check did not hold. "{}" in `message`
 /// stands for `value`.

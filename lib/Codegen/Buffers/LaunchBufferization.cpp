@@ -47,8 +47,9 @@ struct LaunchModel
       }
       (launch.isDpsInit(&operand) ? outputs : inputs).push_back(value);
     }
-    auto bufferized = LaunchOp::create(rewriter, loc, TypeRange(), inputs,
-                                       outputs, launch.getBlocks());
+    auto bufferized =
+        LaunchOp::create(rewriter, loc, TypeRange(), inputs, outputs,
+                         launch.getBlocks(), launch.getScaled());
     bufferized.getRegion().takeBody(launch.getRegion());
     for (auto [output, result] : llvm::zip_equal(outputs, results))
       if (output != result)

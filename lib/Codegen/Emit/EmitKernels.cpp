@@ -3,6 +3,7 @@
 #include "Codegen/PassDetail.h"
 
 #include "Codegen/Buffers/Arena.h"
+#include "Codegen/Buffers/Dynamic/GrowingArena.h"
 #include "Codegen/Buffers/Rebase.h"
 #include "Codegen/Buffers/SharedLoop.h"
 #include "Codegen/CostModel.h"
@@ -50,6 +51,37 @@ static Value getLastVersion(OpOperand &output) {
 }
 
 namespace {
+/// Computes anew the indices that the first block of a launch does.
+class FirstBlock {
+public:
+  FirstBlock(ImplicitLocOpBuilder &builder, LaunchOp launch,
+             ValueRange operands)
+      : builder(builder), number(launch.getBody()->getArgument(0)) {
+    copies.map(launch.getBody()->getArguments().drop_front(), operands);
+  }
+
+  Value operator()(Value index) {
+    if (index == number && !copies.contains(index))
+      copies.map(index, Value(arith::ConstantIndexOp::create(builder, 0)));
+    if (Value known = copies.lookupOrNull(index))
+      return known;
+    // Only a width depends on what the block loads, and that is an estimate.
+    Operation *op = index.getDefiningOp();
+    if (isa<tensor::ExtractOp>(op))
+      return arith::ConstantOp::create(
+          builder, builder.getIntegerAttr(index.getType(), cost::kUsualExtent));
+    for (Value operand : op->getOperands())
+      copies.map(operand, (*this)(operand));
+    return builder.clone(*op, copies)
+        ->getResult(cast<OpResult>(index).getResultNumber());
+  }
+
+private:
+  ImplicitLocOpBuilder &builder;
+  Value number;
+  IRMapping copies;
+};
+
 /// Emits kernels into a module, and equal ones only once.
 class KernelEmitter {
 public:
@@ -57,11 +89,24 @@ public:
 
   void emitCall(OpBuilder &builder, LaunchOp launch, ValueRange operands) {
     Kernel kernel = findOrEmit(launch);
-    Tasks tasks = countTasks(builder, launch, operands);
+    ImplicitLocOpBuilder b(launch.getLoc(), builder);
+    Tasks tasks = countTasks(b, launch, [&](BlockArgument symbol) {
+      return operands[symbol.getArgNumber() - 1];
+    });
+    FirstBlock first(b, kernel.launch, operands);
+    Value scratch = kernel.growing.empty()
+                        ? nullptr
+                        : kernel.growing.lay(b, kernel.scratchBytes, first).end;
+    Value width =
+        launch.getScaled() ? countWidth(b, kernel.launch, first) : nullptr;
+    bool isCounted = !launch.getScaled() &&
+                     llvm::all_of(collectNests(launch), [](NestOp nest) {
+                       return areStatic(nest.getExtents());
+                     });
     auto call =
-        CallOp::create(builder, launch.getLoc(), kernel.function.getSymName(),
-                       tasks.count, tasks.factor, operands, describe(launch),
-                       tasks.isEstimate ? 0 : cost::countFlops(launch));
+        CallOp::create(b, kernel.function.getSymName(), tasks.count,
+                       tasks.factor, scratch, width, operands, describe(launch),
+                       isCounted ? cost::countFlops(launch) : 0);
     if (launch->hasAttr(kInterruptibleAttr))
       call->setAttr(kInterruptibleAttr, builder.getUnitAttr());
   }
@@ -86,6 +131,7 @@ public:
       symbols.erase(std::exchange(function, *equal));
     auto call = CallOp::create(builder, loop.getLoc(), function.getSymName(),
                                shared.tasks, /*factor=*/nullptr,
+                               /*scratch=*/nullptr, /*width=*/nullptr,
                                shared.operands.getArrayRef(), shared.describe(),
                                /*flops=*/0);
     if (loop->hasAttr(kInterruptibleAttr))
@@ -96,33 +142,36 @@ private:
   struct Kernel {
     LaunchOp launch;
     func::FuncOp function;
-    int64_t scratchBytes;
+    int64_t scratchBytes = 0;
+    /// What lies behind that, in the symbols of `launch`.
+    GrowingArena growing = {};
   };
 
   struct Tasks {
     int64_t count = 1;
     /// What multiplies that at run time, if anything.
     Value factor = nullptr;
-    bool isEstimate = false;
   };
 
   /// Whether the tasks of a nest are those of `launch`. They are not in a
-  /// block, which runs on one thread, nor where another nest has to wait for
+  /// block that runs on one thread, nor where another nest has to wait for
   /// them.
   static bool forksNest(LaunchOp launch) {
-    return !isa<LaunchOp>(launch->getParentOp()) && launch.getBlocks() == 1 &&
+    auto parent = dyn_cast<LaunchOp>(launch->getParentOp());
+    return (!parent || parent.getScaled()) && !launch.hasBlocks() &&
            collectNests(launch).size() == 1;
   }
 
   /// A nest with nothing to do has no task, so that it reads nothing ahead.
-  static Tasks countTasks(OpBuilder &at, LaunchOp launch, ValueRange operands) {
+  static Tasks countTasks(ImplicitLocOpBuilder &b, LaunchOp launch,
+                          function_ref<Value(BlockArgument)> getOperand) {
     if (!forksNest(launch))
-      return {static_cast<int64_t>(launch.getBlocks())};
+      return {static_cast<int64_t>(launch.getBlocks()),
+              launch.getScaled() ? getOperand(launch.getBody()->getArgument(1))
+                                 : nullptr};
     NestOp nest = collectNests(launch).front();
     Grid grid(nest.getExtents(), nest.getTasksAttr());
     Tasks tasks{static_cast<int64_t>(nest.getOwners().value_or(1))};
-    tasks.isEstimate = !areStatic(nest.getExtents());
-    ImplicitLocOpBuilder b(launch.getLoc(), at);
     for (auto [loop, extent] : llvm::enumerate(nest.getExtents())) {
       if (extent.isStatic()) {
         tasks.count *= grid.getNumPieces(loop);
@@ -131,8 +180,7 @@ private:
       if (loop >= nest.getNumParallel() && !isUpdate(nest))
         continue;
       Size steps = extent.substitute([&](Value symbol) {
-        return Size(
-            {1, {operands[cast<BlockArgument>(symbol).getArgNumber() - 1]}});
+        return Size({1, {getOperand(cast<BlockArgument>(symbol))}});
       });
       auto emit = [&](const Size &size) {
         return size.materialize(b, b.getLoc());
@@ -149,6 +197,20 @@ private:
     return tasks;
   }
 
+  /// The tasks of the longest step in the first block of `launch`.
+  static Value countWidth(ImplicitLocOpBuilder &b, LaunchOp launch,
+                          FirstBlock &first) {
+    auto steps = llvm::to_vector(launch.getOps<LaunchOp>());
+    LaunchOp longest = *llvm::max_element(steps, [](LaunchOp x, LaunchOp y) {
+      return cost::countFlops(x) < cost::countFlops(y);
+    });
+    auto [count, factor] = countTasks(b, longest, [&](BlockArgument symbol) {
+      return first(longest.getOperand(symbol.getArgNumber() - 1));
+    });
+    return (factor ? Size({count, {factor}}) : count)
+        .materialize(b, b.getLoc());
+  }
+
   Kernel findOrEmit(LaunchOp launch) {
     llvm::hash_code hash = llvm::hash_value(launch.getBlocks());
     launch.getRegion().walk([&](Operation *op) {
@@ -160,6 +222,7 @@ private:
     });
     for (Kernel &kernel : kernels[hash])
       if (kernel.launch.getBlocks() == launch.getBlocks() &&
+          kernel.launch.getScaled() == launch.getScaled() &&
           forksNest(kernel.launch) == forksNest(launch) &&
           OperationEquivalence::isRegionEquivalentTo(
               &kernel.launch.getRegion(), &launch.getRegion(),
@@ -205,13 +268,14 @@ private:
     frame.values.map(launch.getBody()->getArgument(0), task);
     frame.values.map(operands, function.getArguments().drop_front(2));
 
+    GrowingArena growing =
+        placeBlockTensors(frame, launch, function.getArguments().drop_front(2));
     emitBody(frame, launch);
     finishKernel(frame, function);
-    return {launch, function, frame.scratchBytes};
+    return {launch, function, frame.scratchBytes, std::move(growing)};
   }
 
   void emitBody(KernelFrame &frame, LaunchOp launch) {
-    placeBlockTensors(frame, launch);
     for (Operation &op : launch.getBody()->without_terminator()) {
       if (auto nest = dyn_cast<NestOp>(op)) {
         frame.builder.setLoc(nest.getLoc());
@@ -247,7 +311,8 @@ private:
 
   /// Gives scratch to the tensors that the steps of a block pass on. It lies
   /// behind what the steps need for themselves.
-  void placeBlockTensors(KernelFrame &frame, LaunchOp launch) {
+  GrowingArena placeBlockTensors(KernelFrame &frame, LaunchOp launch,
+                                 ValueRange operands) {
     DenseMap<Operation *, int64_t> times;
     int64_t base = 0;
     for (auto [time, step] : llvm::enumerate(launch.getOps<LaunchOp>())) {
@@ -255,6 +320,8 @@ private:
       base = std::max(base, findOrEmit(step).scratchBytes);
     }
     Arena arena;
+    GrowingArena growing;
+    SmallVector<tensor::EmptyOp> grown;
     for (LaunchOp step : launch.getOps<LaunchOp>()) {
       for (OpOperand &output : step.getOutputsMutable()) {
         auto empty = output.get().getDefiningOp<tensor::EmptyOp>();
@@ -265,6 +332,14 @@ private:
         for (Operation *user : final.getUsers())
           last = std::max(last, times[user]);
         RankedTensorType type = empty.getType();
+        if (!type.hasStaticShape()) {
+          std::optional<Growth> size =
+              Growth::of(type.getElementType(), empty.getMixedSizes());
+          assert(size && "no pass gives a block such a tensor");
+          growing.add(*size, times[step], last);
+          grown.push_back(empty);
+          continue;
+        }
         frame.values.map(
             empty,
             frame.viewScratch(
@@ -273,6 +348,20 @@ private:
       }
     }
     frame.scratchBytes = base + arena.getSize();
+    if (grown.empty())
+      return growing;
+
+    ImplicitLocOpBuilder &b = frame.builder;
+    FirstBlock first(b, launch, operands);
+    Values offsets = growing.lay(b, frame.scratchBytes, first).offsets;
+    // A kernel never asks for the length of a flat buffer.
+    Value length = arith::ConstantIndexOp::create(b, 0);
+    for (auto [empty, offset] : llvm::zip_equal(grown, offsets))
+      frame.values.map(
+          empty.getResult(),
+          Value(memref::ViewOp::create(b, getParameterType(empty.getType()),
+                                       frame.scratch, offset, length)));
+    return growing;
   }
 
   SymbolTable symbols;

@@ -144,12 +144,24 @@ LogicalResult ReduceOp::verify() {
 LogicalResult LaunchOp::verifyRegions() {
   if (getBody()->getNumArguments() != getNumOperands() + 1)
     return emitOpError("needs an argument for the block and for each operand");
+  if (getScaled() &&
+      (getInputs().empty() || !getOperand(0).getType().isIndex()))
+    return emitOpError("is scaled, so its first input must be an index");
   if (getBody()->back().getNumOperands() != getOutputs().size())
     return emitOpError("must yield one value per output");
   for (tensor::ExtractOp extract : getOps<tensor::ExtractOp>())
     if (extract.getIndices().size() != 1)
       return extract.emitOpError("in a launch must read a tensor of one axis");
   return success();
+}
+
+Value LaunchOp::capture(Value value) {
+  unsigned position = llvm::find(getInputs(), value) - getInputs().begin();
+  if (position == getInputs().size()) {
+    getInputsMutable().append(value);
+    getBody()->insertArgument(position + 1, value.getType(), value.getLoc());
+  }
+  return getBody()->getArgument(position + 1);
 }
 
 void LaunchOp::getEffects(

@@ -278,16 +278,21 @@ def Kernel_LaunchOp : Kernel_Op<"launch", [
   let description = [{
     The body runs once per block, in any order, and each block writes its own
     part of `outputs`. Its arguments are the block's number, then the operands.
-    A `tensor.empty` in it is per-thread scratch.
+    A `tensor.empty` in it is per-thread scratch. Its sizes may depend on the
+    arguments, but no block may need more than the first.
+
+    A `scaled` launch has `blocks` for each unit of its first input, an index.
+    There may be too few for the threads, so its steps have tasks of their own.
 
     Bufferization turns the operands into memrefs, and leaves the body alone.
   }];
   let arguments = (ins Variadic<AnyType>:$inputs, Variadic<AnyShaped>:$outputs,
-                       DefaultValuedAttr<I64Attr, "1">:$blocks);
+                       DefaultValuedAttr<I64Attr, "1">:$blocks,
+                       UnitAttr:$scaled);
   let results = (outs Variadic<AnyRankedTensor>:$results);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    (`blocks` $blocks^)? (`ins` `(` $inputs^ `:` type($inputs) `)`)?
+    (`scaled` $scaled^)? (`blocks` $blocks^)? (`ins` `(` $inputs^ `:` type($inputs) `)`)?
     `outs` `(` $outputs `:` type($outputs) `)` $region attr-dict
     (`->` type($results)^)?
   }];
@@ -299,6 +304,9 @@ def Kernel_LaunchOp : Kernel_Op<"launch", [
     ::mlir::BlockArgument getArgument(::mlir::OpOperand &operand) {
       return getBody()->getArgument(operand.getOperandNumber() + 1);
     }
+    bool hasBlocks() { return getScaled() || getBlocks() > 1; }
+    /// The argument that stands for `value`, which becomes an input if need be.
+    ::mlir::Value capture(::mlir::Value value);
     /// Whether `output` may be the same buffer as `input`, because no element
     /// is read after it was written.
     bool mayOverwrite(::mlir::OpOperand &input, ::mlir::OpOperand &output);
@@ -311,15 +319,18 @@ def Kernel_CallOp : Kernel_Op<"call", [
   let description = [{
     The callee takes the task's number, its thread's scratch, and then the
     operands, with each buffer flattened. A `factor` multiplies the number of
-    `tasks`, and may be 0.
+    `tasks`, and may be 0. `scratch` is the bytes that each task needs, if the
+    callee's own number is not all, or -1 if they overflow. `width` is how many
+    threads the steps of one task could keep busy.
   }];
   let arguments = (ins FlatSymbolRefAttr:$callee, I64Attr:$tasks,
-                       Optional<Index>:$factor,
+                       Optional<Index>:$factor, Optional<Index>:$scratch,
+                       Optional<Index>:$width,
                        Arg<Variadic<AnyType>, "", [MemRead, MemWrite]>:$inputs,
                        StrAttr:$description, I64Attr:$flops);
   let assemblyFormat = [{
-    $callee `tasks` $tasks (`*` $factor^)? `(` $inputs `)` attr-dict
-    `:` type($inputs)
+    $callee `tasks` $tasks (`*` $factor^)? (`scratch` $scratch^)?
+    (`width` $width^)? `(` $inputs `)` attr-dict `:` type($inputs)
   }];
 }
 

@@ -36,7 +36,9 @@ std::string kernel::describe(LaunchOp launch) {
       describeNest(*llvm::max_element(nests, [](NestOp a, NestOp b) {
         return countPoints(a.getExtents()) < countPoints(b.getExtents());
       }));
-  if (launch.getBlocks() > 1)
+  if (launch.getScaled())
+    text = "? blocks of " + text;
+  else if (launch.hasBlocks())
     text = formatv("{0} blocks of {1}", launch.getBlocks(), text);
   if (nests.size() > 1)
     text += formatv(" and {0} more", nests.size() - 1);
@@ -140,8 +142,11 @@ static StringRef explainSlowness(NestOp nest) {
 
 static void explainLaunch(LaunchOp launch, raw_ostream &os) {
   os << describeLocation(launch.getLoc()) << describe(launch) << '\n';
-  bool isBlocked = launch.getBlocks() > 1;
-  if (isBlocked)
+  bool isBlocked = launch.hasBlocks();
+  if (launch.getScaled())
+    os << "  tasks: one for each block, or those of its steps if blocks are "
+          "few\n";
+  else if (isBlocked)
     os << "  tasks: " << launch.getBlocks() << ", one for each block\n";
   for (NestOp nest : collectNests(launch)) {
     if (isBlocked)

@@ -73,11 +73,8 @@ static void hoistPacking(NestOp nest, ContractionSchedule plan,
 
   OpBuilder builder(repeater);
   Value panels = readFromCopy(builder, load, source, order);
-  if (auto launch = dyn_cast<LaunchOp>(nest->getParentOp())) {
-    launch.getInputsMutable().append(panels);
-    load.getTensorMutable().assign(launch.getBody()->insertArgument(
-        launch.getInputs().size(), panels.getType(), nest.getLoc()));
-  }
+  if (auto launch = dyn_cast<LaunchOp>(nest->getParentOp()))
+    load.getTensorMutable().assign(launch.capture(panels));
 }
 
 namespace {

@@ -101,7 +101,7 @@ struct SchedulePass : topos::impl::SchedulePassBase<SchedulePass> {
       Operation *kernel = nest;
       bool mayFork = true;
       while (auto launch = dyn_cast<LaunchOp>(kernel->getParentOp())) {
-        mayFork &= launch.getBlocks() == 1;
+        mayFork &= launch.getScaled() || launch.getBlocks() == 1;
         kernel = launch;
       }
       if (!nest.isScheduled())

@@ -54,7 +54,8 @@ public:
   Closure(RuntimeBuilder &builder, func::FuncOp function) {
     int64_t count = 0;
     function.walk([&](CallOp call) {
-      count = std::max<int64_t>(count, llvm::range_size(call.getInputs()));
+      count = std::max<int64_t>(count, llvm::range_size(call.getInputs()) +
+                                           (call.getWidth() != nullptr));
     });
     if (count == 0)
       return;
@@ -65,6 +66,10 @@ public:
       slots.push_back(builder.getSlot(slots.front(), slot));
   }
 
+  /// Where a kernel whose steps may fork finds the `topos_call`.
+  Value getSlotBehind(CallOp call) const {
+    return slots[call.getInputs().size()];
+  }
   Value getAddress() const { return slots.empty() ? nullptr : slots.front(); }
 
   /// Stores the operands of `call`, and returns its kernel.
@@ -82,9 +87,31 @@ private:
 };
 } // namespace
 
+static Value toInteger(RuntimeBuilder &builder, Value value) {
+  if (value.getType().isIndex())
+    return arith::IndexCastOp::create(builder, builder.getI64Type(), value);
+  if (value.getType().getIntOrFloatBitWidth() < 64)
+    return arith::ExtSIOp::create(builder, builder.getI64Type(), value);
+  if (value.getType().getIntOrFloatBitWidth() > 64)
+    return arith::TruncIOp::create(builder, builder.getI64Type(), value);
+  return value;
+}
+
+static bool hasOneTask(CallOp call) {
+  return call.getTasks() == 1 && !call.getFactor();
+}
+
+static Value countTasks(RuntimeBuilder &builder, CallOp call) {
+  Value count = builder.getInteger(static_cast<int64_t>(call.getTasks()));
+  if (Value factor = call.getFactor())
+    return arith::MulIOp::create(builder, count, toInteger(builder, factor));
+  return count;
+}
+
 /// Makes `kernel` a `topos_task`, whose closure has a slot for each operand.
 static void bindKernel(RuntimeBuilder &builder, func::FuncOp kernel) {
   Type pointer = builder.getPointerType();
+  int64_t numOperands = kernel.getNumArguments() - 2;
   auto unpack = [&](BlockArgument old, ValueRange arguments) -> Value {
     if (old.getArgNumber() == 0)
       return arith::IndexCastOp::create(builder, old.getType(), arguments[1]);
@@ -110,15 +137,22 @@ static void bindKernel(RuntimeBuilder &builder, func::FuncOp kernel) {
   kernel->setAttr("passthrough",
                   builder.getStrArrayAttr({"noinline", "nounwind"}));
 
-  // The steps of a block have one task each.
   Closure closure(builder, kernel);
   kernel.walk([&](CallOp step) {
     builder.setInsertionPoint(step);
     func::FuncOp callee = closure.fill(builder, step);
-    func::CallOp::create(builder, step.getLoc(), callee.getSymName(),
-                         TypeRange(),
-                         ValueRange{closure.getAddress(), builder.getInteger(0),
-                                    kernel.getArgument(2)});
+    Value scratch = kernel.getArgument(2);
+    if (hasOneTask(step)) {
+      func::CallOp::create(
+          builder, step.getLoc(), callee.getSymName(), TypeRange(),
+          ValueRange{closure.getAddress(), builder.getInteger(0), scratch});
+    } else {
+      Value call = builder.loadScalar(
+          pointer, builder.getSlot(kernel.getArgument(0), numOperands));
+      builder.callRuntime("run_step", {call, builder.getAddress(callee),
+                                       closure.getAddress(),
+                                       countTasks(builder, step), scratch});
+    }
     step.erase();
   });
 }
@@ -291,18 +325,16 @@ private:
         builder.callRuntime(event, {getCall(), builder.getInteger(number)});
     };
     auto describeTasks = [&]() -> SmallVector<Value> {
-      Value count = builder.getInteger(static_cast<int64_t>(call.getTasks()));
-      if (Value factor = call.getFactor())
-        count = arith::MulIOp::create(builder, count, toInteger(factor));
       return {getCall(), builder.getAddress(kernel), closure.getAddress(),
-              count};
+              countTasks(builder, call)};
     };
     LOG_AT(call) << "@" << call.getCallee() << " has " << call.getTasks()
                  << " tasks";
-    bool forks = call.getTasks() != 1 || call.getFactor();
-    numForks += forks;
+    numForks += !hasOneTask(call);
     mark("kernel_begin");
-    if (!forks)
+    if (call.getScratch() || call.getWidth())
+      runBlocks(call, describeTasks());
+    else if (hasOneTask(call))
       func::CallOp::create(builder, kernel,
                            ValueRange{closure.getAddress(),
                                       builder.getInteger(0), getScratch()});
@@ -318,15 +350,16 @@ private:
            static_cast<int64_t>(call.getFlops())});
   }
 
-  Value toInteger(Value value) {
-    if (value.getType().isIndex())
-      return arith::IndexCastOp::create(builder, builder.getI64Type(), value);
-    if (value.getType().getIntOrFloatBitWidth() < 64)
-      return arith::ExtSIOp::create(builder, builder.getI64Type(), value);
-    if (value.getType().getIntOrFloatBitWidth() > 64)
-      return arith::TruncIOp::create(builder, builder.getI64Type(), value);
-    return value;
+  void runBlocks(CallOp call, SmallVector<Value> arguments) {
+    if (call.getWidth())
+      builder.storeScalar(getCall(), closure.getSlotBehind(call));
+    for (Value number : {Value(call.getScratch()), Value(call.getWidth())})
+      arguments.push_back(number ? toInteger(number) : builder.getInteger(0));
+    arguments.push_back(builder.getInteger(call->hasAttr(kInterruptibleAttr)));
+    callOrReturn("run_blocks", arguments);
   }
+
+  Value toInteger(Value value) { return ::toInteger(builder, value); }
 
   void lower(cf::AssertOp check) {
     returnUnless(check.getArg(), [&] {
@@ -471,11 +504,13 @@ struct BindRuntimePass : topos::impl::BindRuntimePassBase<BindRuntimePass> {
 
     RuntimeBuilder builder(getOperation());
     SmallVector<func::FuncOp> callers = entries;
-    for (func::FuncOp kernel : kernels) {
-      if (holds<CallOp>(kernel))
-        callers.push_back(kernel);
+    // A step's address has the type that it has once it is bound.
+    auto *blocks = std::stable_partition(
+        kernels.begin(), kernels.end(),
+        [](func::FuncOp kernel) { return !holds<CallOp>(kernel); });
+    callers.append(blocks, kernels.end());
+    for (func::FuncOp kernel : kernels)
       bindKernel(builder, kernel);
-    }
     bool usesMatrices = llvm::any_of(kernels, holds<amx::TileMulFOp>);
     for (func::FuncOp entry : entries) {
       if (!entry->removeAttr(kMeasuredAttr)) {

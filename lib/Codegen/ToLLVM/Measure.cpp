@@ -97,6 +97,31 @@ static Value areExact(ImplicitLocOpBuilder &b, ArrayRef<Value> sizes) {
   return fits;
 }
 
+/// A copy of `index`, if arithmetic that cannot fail makes it from `known`.
+static Value copyIfKnown(OpBuilder &b, Value index, IRMapping &known) {
+  if (Value copy = known.lookupOrNull(index))
+    return copy;
+  Operation *op = index.getDefiningOp();
+  auto isCopied = [&](Value operand) { return copyIfKnown(b, operand, known); };
+  if (!op || !isArithmeticOrCheck(*op) || !isSpeculatable(op) ||
+      !llvm::all_of(op->getOperands(), isCopied))
+    return nullptr;
+  b.clone(*op, known);
+  return known.lookup(index);
+}
+
+/// The most scratch that a kernel of `entry` asks for, as an unsigned number.
+static Value measureScratch(ImplicitLocOpBuilder &b, func::FuncOp entry,
+                            IRMapping &known) {
+  Value most = arith::ConstantIndexOp::create(b, 0);
+  entry.walk([&](CallOp call) {
+    if (Value bytes = call.getScratch())
+      if (Value copy = copyIfKnown(b, bytes, known))
+        most = arith::MaxUIOp::create(b, most, copy);
+  });
+  return most;
+}
+
 FailureOr<Measure> Measure::build(func::FuncOp entry) {
   ImplicitLocOpBuilder b(entry.getLoc(), entry.getContext());
   OwningOpRef<func::FuncOp> measure = func::FuncOp::create(
@@ -132,6 +157,9 @@ FailureOr<Measure> Measure::build(func::FuncOp entry) {
     }
   }
 
+  sizes.push_back(measureScratch(b, entry, known));
+  size_t numByteCounts = sizes.size();
+
   auto positions = entry->getAttrOfType<DenseI64ArrayAttr>(kReturnedAttr);
   for (auto [index, result] : llvm::enumerate(exit.getOperands())) {
     auto alloc = result.getDefiningOp<memref::AllocOp>();
@@ -158,6 +186,7 @@ FailureOr<Measure> Measure::build(func::FuncOp entry) {
   func::ReturnOp::create(b);
   measure->setFunctionType(b.getFunctionType(body->getArgumentTypes(), {}));
   measure->setArgAttr(given.size(), kResultAttr, b.getI64IntegerAttr(0));
-  return Measure{measure.release(),
-                 findFormulas(b, ArrayRef(sizes).drop_front(), given.size())};
+  return Measure{
+      measure.release(),
+      findFormulas(b, ArrayRef(sizes).drop_front(numByteCounts), given.size())};
 }

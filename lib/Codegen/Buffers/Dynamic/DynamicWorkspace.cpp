@@ -16,14 +16,6 @@ using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
 
-/// Sums of such sizes do not overflow, and no machine has this much.
-constexpr int64_t kMaxFactor = int64_t{1} << 32;
-constexpr double kMaxBytes = 0x1p56;
-
-/// Offsets must be whole cache lines. From this factor on, it is rounded up for
-/// that, and below it the number of units is.
-constexpr int64_t kMinRoundedFactor = 16 * kBufferAlignment;
-
 /// Adds the ops that give `symbol` to `slice`, if they could run on entry.
 static bool isKnownOnEntry(Value symbol, SetVector<Operation *> &slice) {
   bool isKnown = true;
@@ -77,95 +69,41 @@ static bool growsLikeArgument(ArrayRef<Value> symbols) {
 }
 
 bool DynamicWorkspace::add(memref::AllocOp alloc, int64_t first, int64_t last) {
-  Size unit = 1;
-  uint64_t factor = getStorageBytes(alloc.getType().getElementType());
-  for (OpFoldResult size : alloc.getMixedSizes()) {
-    Size extent = Size::of(size);
-    int64_t constant = extent.isStatic() ? extent.getStatic()
-                                         : extent.getSymbolicTerms()[0].factor;
-    if (constant < 1)
-      return false;
-    factor = llvm::SaturatingMultiply<uint64_t>(factor, constant);
-    unit *= extent.getQuotient(constant);
-  }
+  std::optional<Growth> size =
+      Growth::of(alloc.getType().getElementType(), alloc.getMixedSizes());
   SetVector<Operation *> slice;
-
-  if (factor > kMaxFactor ||
-      !llvm::all_of(unit.getSymbolicTerms(), [&](const Size::Term &term) {
-        bool isBounded = growsLikeArgument(term.symbols);
-        return llvm::all_of(term.symbols, [&](Value symbol) {
-          return (isBounded || isValidOnEntry(symbol, alloc)) &&
-                 isKnownOnEntry(symbol, slice);
-        });
-      }))
+  if (!size || !llvm::all_of(
+                   size->units.getSymbolicTerms(), [&](const Size::Term &term) {
+                     bool isBounded = growsLikeArgument(term.symbols);
+                     return llvm::all_of(term.symbols, [&](Value symbol) {
+                       return (isBounded || isValidOnEntry(symbol, alloc)) &&
+                              isKnownOnEntry(symbol, slice);
+                     });
+                   }))
     return false;
   definitions.insert_range(slice);
   Operation *user = function.front().findAncestorOpInBlock(*alloc);
   if (!firstUser || user->isBeforeInBlock(firstUser))
     firstUser = user;
-
-  bool isFine = factor % kBufferAlignment != 0 && factor < kMinRoundedFactor;
-  int64_t granule = isFine ? kBufferAlignment : 1;
-  Group *group = llvm::find_if(groups, [&](const Group &known) {
-    return known.unit == unit && known.granule == granule;
-  });
-  if (group == groups.end())
-    group = &groups.emplace_back(Group{unit, granule});
-  auto bytes =
-      static_cast<int64_t>(llvm::alignTo(factor * granule, kBufferAlignment));
-  group->allocs.push_back(alloc);
-  group->places.push_back(
-      {bytes, first, last, group->arena.allocate(bytes, first, last)});
+  allocs.push_back(alloc);
+  arena.add(*size, first, last);
   return true;
 }
 
 void DynamicWorkspace::place() {
-  if (groups.empty())
+  if (arena.empty())
     return;
   ImplicitLocOpBuilder b(firstUser->getLoc(), firstUser);
   IRMapping copies;
   for (Operation *op : topologicalSort(definitions))
     b.clone(*op, copies);
-  auto index = [&](int64_t value) -> Value {
-    return arith::ConstantIndexOp::create(b, value);
-  };
-  auto real = [&](double value) -> Value {
-    return arith::ConstantOp::create(b, b.getF64FloatAttr(value));
-  };
+  auto [offsets, bytes] = arena.lay(b, /*start=*/0, [&](Value symbol) {
+    return copies.lookupOrDefault(symbol);
+  });
+  Value memory = ReserveOp::create(
+      b, MemRefType::get(ShapedType::kDynamic, b.getI8Type()), bytes);
 
-  // The same sum in floats tells whether that in integers has wrapped around.
-  Value total = index(0), roughly = real(0);
-  SmallVector<std::pair<memref::AllocOp, Value>> offsets;
-  for (Group &group : groups) {
-    int64_t bytes = tighten(group.places, group.arena.getSize());
-    Value units = index(1), product = real(static_cast<double>(bytes));
-    for (const Size::Term &term : group.unit.getSymbolicTerms()) {
-      for (Value symbol : term.symbols) {
-        symbol = copies.lookupOrDefault(symbol);
-        units = arith::MulIOp::create(b, units, symbol);
-        Value integer = arith::IndexCastOp::create(b, b.getI64Type(), symbol);
-        product = arith::MulFOp::create(
-            b, product, arith::UIToFPOp::create(b, b.getF64Type(), integer));
-      }
-    }
-    units = arith::AddIOp::create(b, units, index(group.granule - 1));
-    Value scale = arith::DivUIOp::create(b, units, index(group.granule));
-    auto advance = [&](int64_t distance) -> Value {
-      return arith::AddIOp::create(
-          b, total, arith::MulIOp::create(b, scale, index(distance)));
-    };
-    for (auto [alloc, place] : llvm::zip_equal(group.allocs, group.places))
-      offsets.emplace_back(alloc, advance(place.offset));
-    total = advance(bytes);
-    roughly = arith::AddFOp::create(b, roughly, product);
-  }
-  Value fits = arith::CmpFOp::create(b, arith::CmpFPredicate::OLT, roughly,
-                                     real(kMaxBytes));
-  Value memory =
-      ReserveOp::create(b, MemRefType::get(ShapedType::kDynamic, b.getI8Type()),
-                        arith::SelectOp::create(b, fits, total, index(-1)));
-
-  for (auto [alloc, offset] : offsets) {
+  for (auto [alloc, offset] : llvm::zip_equal(allocs, offsets)) {
     b.setInsertionPoint(alloc);
     alloc->replaceAllUsesWith(
         memref::ViewOp::create(b, alloc.getLoc(), alloc.getType(), memory,

@@ -3,17 +3,14 @@
 #ifndef TOPOS_LIB_CODEGEN_BUFFERS_DYNAMIC_DYNAMICWORKSPACE_H
 #define TOPOS_LIB_CODEGEN_BUFFERS_DYNAMIC_DYNAMICWORKSPACE_H
 
-#include "Codegen/Buffers/Arena.h"
-#include "Codegen/Sizes/Size.h"
+#include "Codegen/Buffers/Dynamic/GrowingArena.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 namespace topos::kernel {
 
-/// Places the temporaries whose sizes are known on entry to a function. Those
-/// that grow with the same product of symbols share an arena, whose offsets are
-/// multiples of that product. So the plan suits all extents.
+/// Places the temporaries whose sizes are known on entry to a function.
 class DynamicWorkspace {
 public:
   explicit DynamicWorkspace(mlir::func::FuncOp function) : function(function) {}
@@ -26,17 +23,9 @@ public:
   void place();
 
 private:
-  struct Group {
-    Size unit;
-    /// The units that the arena holds.
-    int64_t granule;
-    Arena arena = {};
-    llvm::SmallVector<mlir::memref::AllocOp> allocs = {};
-    llvm::SmallVector<Placement, 0> places = {};
-  };
-
   mlir::func::FuncOp function;
-  llvm::SmallVector<Group, 0> groups;
+  GrowingArena arena;
+  llvm::SmallVector<mlir::memref::AllocOp> allocs;
   /// What the symbols are computed by.
   llvm::SetVector<mlir::Operation *> definitions;
   /// The first op of the function that allocates one of them, or holds such.
