@@ -211,6 +211,8 @@ struct Product {
 
 /// Blocks are a launch's tasks. Fewer than the least would leave cores idle.
 inline constexpr int64_t kMinBlocks = 4, kUsualBlocks = 16;
+/// A dynamic extent that a chain is cut along is taken for such a batch.
+inline constexpr int64_t kUsualBatch = 32;
 /// Blocks that are this many times smaller than wanted are all overhead.
 inline constexpr int64_t kMaxBlockExcess = 4;
 /// Several tensors of a block are live at once, so each should take about this

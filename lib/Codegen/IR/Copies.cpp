@@ -101,7 +101,10 @@ std::optional<Repetition> Repetition::find(Value value) {
   Operation *repeater = nullptr, *parent = getNest(load)->getParentOp();
   if (auto launch = dyn_cast<LaunchOp>(parent)) {
     auto argument = dyn_cast<BlockArgument>(tensor);
-    if (!argument)
+    // A copy outside could not name the symbols of the launch's body.
+    Access access = load.getAccess();
+    if (!argument || !areStatic(access.strides) || !access.start.isStatic() ||
+        (getDynamicLoops(getNest(load).getExtents()) & access.getLoops()))
       return std::nullopt;
     tensor = launch->getOperand(argument.getArgNumber() - 1);
     repeater = launch;

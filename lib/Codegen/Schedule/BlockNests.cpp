@@ -20,12 +20,53 @@ using namespace topos;
 using namespace topos::kernel;
 
 namespace {
+/// How the items of a chain are dealt out. Each of these is a symbol.
+struct Share {
+  Size blocks;
+  /// The items of each block but the last, and those of the one that runs.
+  Size most, own;
+};
+} // namespace
+
+/// Builds the choice that `findChain` makes for a static chain. It depends on
+/// the extents alone, as the order of sums must.
+static Share chooseShare(ImplicitLocOpBuilder &b, const Chain &chain,
+                         const Target &target) {
+  auto emit = [&](const Size &size) { return size.materialize(b, b.getLoc()); };
+  auto divideUp = [&](Value dividend, Value divisor) -> Value {
+    divisor = arith::MaxUIOp::create(b, divisor, emit(1));
+    Value spare = arith::SubIOp::create(b, divisor, emit(1));
+    return arith::DivUIOp::create(b, arith::AddIOp::create(b, dividend, spare),
+                                  divisor);
+  };
+  auto countBlocks = [&](const Size &total, int64_t each) -> Value {
+    return arith::DivUIOp::create(b, emit(total), emit(each));
+  };
+  Value wanted = arith::MaxUIOp::create(
+      b, emit(cost::kUsualBlocks),
+      countBlocks(chain.largest, target.l2CacheBytes / cost::kBlocksPerCache));
+  for (const auto &[least, total] : chain.needs)
+    wanted = arith::MinUIOp::create(b, wanted, countBlocks(total, least));
+  Value isSmall =
+      arith::CmpIOp::create(b, arith::CmpIPredicate::ule, emit(chain.largest),
+                            emit(cost::getCacheRoom(target)));
+  wanted = arith::SelectOp::create(b, isSmall, emit(1), wanted);
+
+  Value items = emit(chain.items), most = divideUp(items, wanted);
+  return {Size::of(divideUp(items, most)), Size::of(most),
+          Size::of(Value(arith::MinUIOp::create(b, most, items)))};
+}
+
+namespace {
 /// Rewrites a chain as one launch, in which each nest does one block's work.
 class ChainRewriter {
 public:
   explicit ChainRewriter(Chain chain) : chain(std::move(chain)) {}
 
   void run(const Target &target) {
+    ImplicitLocOpBuilder b(chain.nests.front().getLoc(), chain.nests.back());
+    if (!chain.isStatic)
+      share = chooseShare(b, chain, target);
     splitReductions();
     parts = findParts(chain, target);
     LOG_AT(chain.nests.front()) << "each block has " << parts.count << " parts";
@@ -34,12 +75,20 @@ public:
     auto blockNumber =
         arith::ConstantIndexOp::create(builder, builder.getUnknownLoc(), 0);
     for (auto [nest, blockLoop, partLoop] :
-         llvm::zip_equal(chain.nests, chain.loops, parts.loops))
-      narrow(nest, blockLoop, partLoop, blockNumber);
+         llvm::zip_equal(chain.nests, chain.loops, parts.loops)) {
+      if (share)
+        narrowToShare(nest, blockLoop, blockNumber);
+      else
+        narrow(nest, blockLoop, partLoop, blockNumber);
+    }
     shrinkScratch();
 
-    Operation *last =
-        createLaunch(chain.nests, outputs, countTasks(), blockNumber);
+    LaunchOp launch =
+        createLaunch(chain.nests, outputs, share ? share->blocks : countTasks(),
+                     blockNumber);
+    if (share)
+      countOwnItems(launch);
+    Operation *last = launch;
     blockNumber.erase();
     for (Operation *op : llvm::concat<Operation *>(totals, chain.deferred)) {
       op->moveAfter(last);
@@ -47,6 +96,12 @@ public:
     }
     for (NestOp nest : chain.nests)
       simplify(nest);
+    // What was made for the nests' old places comes before the share that it
+    // uses.
+    for (Operation &op :
+         llvm::make_early_inc_range(llvm::reverse(*launch->getBlock())))
+      if (share && op.getNumRegions() == 0 && isOpTriviallyDead(&op))
+        op.erase();
   }
 
 private:
@@ -61,8 +116,14 @@ private:
   void splitReductions() {
     for (auto [nest, loop] : llvm::zip_equal(chain.nests, chain.loops)) {
       if (loop >= nest.getNumParallel()) {
-        SplitReduction split = splitReduction(
-            nest, loop, nest.getExtents()[loop].getStatic() / chain.blocks);
+        Size extent = nest.getExtents()[loop];
+        SplitReduction split =
+            share
+                ? splitReduction(nest, loop, share->blocks,
+                                 perItem(extent) * share->most,
+                                 perItem(extent) * share->own)
+                : splitReduction(nest, loop, extent.getStatic() / chain.blocks);
+        segmented.insert(split.segments);
         nest = split.segments;
         totals.push_back(split.total);
         // The partial results come first, and their outermost axis is the
@@ -125,19 +186,64 @@ private:
     }
   }
 
+  Size perItem(const Size &total) const {
+    return total.divide(chain.items).value();
+  }
+
+  void narrowToShare(NestOp nest, unsigned loop, Value block) {
+    Sizes extents = nest.getExtents();
+    bool isSegment = segmented.contains(nest);
+    Size distance = isSegment ? 1 : perItem(extents[loop]) * share->most;
+    extents[loop] = isSegment ? 1 : perItem(extents[loop]) * share->own;
+    nest.setExtents(extents);
+    for (auto op : llvm::to_vector(nest.getOps<AccessOpInterface>())) {
+      Size stride = op.getStrides()[loop] * distance;
+      if (stride == 0 || isInScratch(op))
+        continue;
+      ImplicitLocOpBuilder b(op.getLoc(), op);
+      addOffset(op, arith::MulIOp::create(b, block,
+                                          stride.materialize(b, b.getLoc())));
+    }
+  }
+
+  /// Puts the number of the running block's items in the place of the first's.
+  void countOwnItems(LaunchOp launch) {
+    OpBuilder outside(launch);
+    auto capture = [&](const Size &size) {
+      return launch.capture(size.materialize(outside, launch.getLoc()));
+    };
+    Value most = capture(share->most), items = capture(chain.items);
+    auto first = cast<BlockArgument>(capture(share->own));
+    auto b =
+        ImplicitLocOpBuilder::atBlockBegin(launch.getLoc(), launch.getBody());
+    Value done =
+        arith::MulIOp::create(b, launch.getBody()->getArgument(0), most);
+    first.replaceAllUsesWith(
+        arith::MinUIOp::create(b, most, arith::SubIOp::create(b, items, done)));
+    launch.getInputsMutable().erase(first.getArgNumber() - 1);
+    launch.getBody()->eraseArgument(first.getArgNumber());
+  }
+
   void shrinkScratch() {
+    // The types of later versions change on the way.
+    DenseMap<Operation *, Size> sizes;
+    for (Operation *store : scratch) {
+      Size whole = countElements(store->getResult(0)).value();
+      sizes[store] = share ? perItem(whole) * share->most
+                           : whole.getStatic() / countTasks();
+    }
     for (NestOp nest : chain.nests) {
       for (auto [result, store] :
            llvm::zip_equal(nest.getResults(), nest.getStores())) {
         if (!scratch.contains(store))
           continue;
-        RankedTensorType whole = store.getType();
-        RankedTensorType type =
-            whole.clone(whole.getNumElements() / countTasks());
+        Size size = sizes.at(store);
+        auto type = cast<RankedTensorType>(
+            getTensorType(size, store.getType().getElementType()));
         OpBuilder builder(nest);
         if (!isInside(store.getTensor()))
-          store.getTensorMutable().assign(tensor::EmptyOp::create(
-              builder, nest.getLoc(), type, ValueRange()));
+          store.getTensorMutable().assign(
+              createEmpty(builder, nest.getLoc(), type, size));
         store.getResult().setType(type);
         result.setType(type);
       }
@@ -145,8 +251,10 @@ private:
   }
 
   Chain chain;
+  /// Only a chain that is not static has one.
+  std::optional<Share> share;
   Parts parts;
-  DenseSet<Operation *> members;
+  DenseSet<Operation *> members, segmented;
   /// The nests that combine the blocks' partial results.
   SmallVector<Operation *> totals;
   SmallVector<Value> outputs;

@@ -17,9 +17,22 @@ struct Chain {
   llvm::SmallVector<unsigned> loops;
   /// The ops among them that need their results, and so must move behind them.
   llvm::SmallVector<mlir::Operation *> deferred;
+  /// An estimate, unless all nests are static.
   int64_t blocks = 1;
-  /// The largest tensor that one nest passes to another.
+  /// The largest tensor that one nest passes to another, and its estimate.
+  Size largest = 0;
   int64_t largestBytes = 0;
+
+  /// Only a run can settle the blocks of a chain that is not static. Each takes
+  /// some of these items, such as sequences. Their number divides every loop.
+  bool isStatic = true;
+  Size items = 0;
+  /// That a block should have `least` of what all blocks have `total` of.
+  struct Need {
+    int64_t least;
+    Size total;
+  };
+  llvm::SmallVector<Need, 0> needs;
 };
 
 /// Gathers the later nests that gain from running block by block with `seed`.
@@ -49,12 +62,17 @@ struct SplitReduction {
 SplitReduction splitReduction(NestOp nest, unsigned cutLoop,
                               int64_t segmentSize);
 
+/// The same for `count` segments of `size` terms each, which lie `distance`
+/// apart. These must cover the loop once the caller is done with them.
+SplitReduction splitReduction(NestOp nest, unsigned cutLoop, const Size &count,
+                              const Size &distance, const Size &size);
+
 /// Moves `nests` into a launch at the place of the last. Its results are the
 /// `outputs`, which are results of the nests; all their other results start
 /// from a `tensor.empty`, which becomes scratch. The launch's block number
 /// replaces `blockNumber`, if that is given.
 LaunchOp createLaunch(llvm::ArrayRef<NestOp> nests, mlir::ValueRange outputs,
-                      int64_t blocks = 1, mlir::Value blockNumber = {});
+                      const Size &blocks = 1, mlir::Value blockNumber = {});
 
 } // namespace topos::kernel
 

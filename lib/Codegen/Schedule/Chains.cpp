@@ -7,6 +7,7 @@
 #include "Codegen/IR/Reduction.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/TypeUtilities.h"
 
 #include "llvm/ADT/SetOperations.h"
 
@@ -28,10 +29,24 @@ static bool isOutermost(Access access, ArrayRef<Size> extents, unsigned loop,
 
 /// The same for all of the tensor.
 static bool isOutermost(MemoryOpInterface op, unsigned loop) {
-  auto type = cast<ShapedType>(op.getTensor().getType());
-  return !op.getOffset() && type.hasStaticShape() &&
-         isOutermost(op.getAccess(), getNest(op).getExtents(), loop,
-                     type.getNumElements());
+  std::optional<Size> size = countElements(op.getTensor());
+  return !op.getOffset() && size &&
+         isOutermost(op.getAccess(), getNest(op).getExtents(), loop, *size);
+}
+
+/// Scales an estimate that holds the extent along which a chain is cut.
+static int64_t forUsualBatch(int64_t estimate, bool isStatic) {
+  return isStatic ? estimate : estimate / (kUsualExtent / kUsualBatch);
+}
+
+static int64_t estimateBytes(Value tensor) {
+  return forUsualBatch(countBytes(tensor), hasStaticShape(tensor));
+}
+
+/// The bytes of a tensor that has an outermost loop.
+static Size measure(Value tensor) {
+  return countElements(tensor).value() *
+         getStorageBytes(getElementTypeOrSelf(tensor));
 }
 
 /// The loop of `nest` that walks the outermost axis of what it writes and of
@@ -60,13 +75,20 @@ findBlockLoop(NestOp nest, function_ref<bool(Value)> isShared) {
 namespace {
 /// The block counts that suit a set of nests.
 struct BlockRange {
-  /// Every count divides this.
-  int64_t multiple = 0;
+  /// Every count divides this, if all nests are static.
+  Size items = 0;
+  bool isStatic = true;
+  SmallVector<Chain::Need, 0> needs;
   int64_t least = kMinBlocks;
   int64_t most = std::numeric_limits<int64_t>::max();
 
   /// The smallest such count that is at least `wanted`, or else the largest.
   std::optional<int64_t> choose(int64_t wanted) const {
+    int64_t multiple = forUsualBatch(items.estimate(), items.isStatic());
+    if (!isStatic)
+      return least <= std::min(most, multiple)
+                 ? std::optional(std::clamp(wanted, least, most))
+                 : std::nullopt;
     std::optional<int64_t> chosen;
     int64_t limit =
         std::min({most, multiple, kMaxBlockExcess * std::max(least, wanted)});
@@ -127,7 +149,7 @@ public:
       // What waits for the chain keeps its operands in memory until then.
       for (Value operand : operands)
         if (shared.contains(operand) && kept.insert(operand).second)
-          keptBytes += countBytes(operand);
+          keptBytes += estimateBytes(operand);
       if (keptBytes > kMaxKeptCaches * cacheBytes)
         break;
       waiting.push_back(op);
@@ -141,6 +163,9 @@ public:
             .choose(std::max(kUsualBlocks,
                              kBlocksPerCache * chain.largestBytes / cacheBytes))
             .value_or(1);
+    chain.isStatic = range.isStatic;
+    chain.items = range.items;
+    chain.needs = range.needs;
     return std::move(chain);
   }
 
@@ -148,43 +173,49 @@ private:
   /// Narrows `range` to the counts that suit cutting `nest` along `loop`.
   void constrain(BlockRange &range, NestOp nest, unsigned loop) {
     Sizes extents = nest.getExtents();
-    range.multiple = std::gcd(range.multiple, extents[loop].getStatic());
+    range.items = gcd(range.items, extents[loop]);
+    range.isStatic &= isStatic(nest);
     for (LoadOp load : nest.getOps<LoadOp>()) {
-      int64_t bytes = countBytes(load.getTensor());
+      int64_t bytes = estimateBytes(load.getTensor());
       if (shared.contains(load.getTensor())) {
         range.least = std::max(range.least, bytes / (kMaxSpill * cacheBytes));
       } else if (load.getStrides()[loop] == 0 &&
                  kSmallOperandsPerCache * bytes > cacheBytes &&
                  nest.getOrdered() != 0 &&
                  (load.getAccess().getLoops() & getOrderedLoops(nest))) {
-        int64_t rows = countPoints(extents, ~load.getAccess().getLoops());
-        range.most = std::min(range.most, rows / kMinBlockRows);
+        Size rows = multiply(extents, ~load.getAccess().getLoops());
+        range.most = std::min(range.most,
+                              forUsualBatch(rows.estimate(), rows.isStatic()) /
+                                  kMinBlockRows);
+        range.needs.push_back({kMinBlockRows, rows});
       }
     }
   }
 
   /// Whether each block would fetch an operand that outweighs what blocks save.
   bool rereadsTooMuch(NestOp nest, unsigned loop) const {
-    int64_t reread = 0, cut = countBytes(nest.getResult(0));
+    int64_t reread = 0, cut = estimateBytes(nest.getResult(0));
     for (LoadOp load : nest.getOps<LoadOp>()) {
       int64_t &bytes = load.getStrides()[loop] == 0 ? reread : cut;
-      bytes = std::max(bytes, countBytes(load.getTensor()));
+      bytes = std::max(bytes, estimateBytes(load.getTensor()));
     }
     return streams(target, reread) && kSavedPerStreamed * reread > cut;
   }
 
-  /// The most blocks whose partial results are small beside the shared tensors
-  /// that `nest` would otherwise read again.
-  int64_t countAffordablePartials(NestOp nest) {
-    int64_t sharedBytes = 0, resultBytes = 0;
+  /// A block's partial results should be small beside the shared tensors that
+  /// `nest` would otherwise read again.
+  Chain::Need weighPartials(NestOp nest) const {
+    Size sharedBytes = 0;
+    int64_t resultBytes = 0;
     for (LoadOp load : nest.getOps<LoadOp>())
       if (shared.contains(load.getTensor()) ||
           wanted.contains(load.getTensor()))
-        sharedBytes += countBytes(load.getTensor());
+        sharedBytes += measure(load.getTensor());
     for (ReduceOp reduce : nest.getOps<ReduceOp>())
       resultBytes += getStorageBytes(reduce.getType());
-    return sharedBytes / kSavedPerPartial / resultBytes /
-           countPoints(nest.getExtents(), getParallelLoops(nest));
+    return {kSavedPerPartial * resultBytes *
+                countPoints(nest.getExtents(), getParallelLoops(nest)),
+            sharedBytes};
   }
 
   /// Whether the earlier version of what `store` writes can be made block by
@@ -214,7 +245,10 @@ private:
   }
 
   void notePassed(Value tensor) {
-    chain.largestBytes = std::max(chain.largestBytes, countBytes(tensor));
+    if (estimateBytes(tensor) <= chain.largestBytes)
+      return;
+    chain.largestBytes = estimateBytes(tensor);
+    chain.largest = measure(tensor);
   }
 
   bool tryAddSibling(NestOp nest) {
@@ -236,7 +270,7 @@ private:
   bool tryAdd(NestOp nest, std::optional<unsigned> loop) {
     bool reduces = loop >= nest.getNumParallel();
     // Blocks would keep a nest from overwriting what it reads.
-    if (!loop || !isStatic(nest) || findRange(nest) ||
+    if (!loop || findRange(nest) ||
         !(reduces ? mayReorderReductions(nest, numerics)
                   : getReplacedTensors(nest).empty()))
       return false;
@@ -246,7 +280,11 @@ private:
     constrain(narrowed, nest, *loop);
     if (reduces) {
       // Blocks that are too large to suit later nests are no bargain.
-      int64_t affordable = countAffordablePartials(nest);
+      Chain::Need need = weighPartials(nest);
+      int64_t affordable =
+          forUsualBatch(need.total.estimate(), need.total.isStatic()) /
+          need.least;
+      narrowed.needs.push_back(need);
       if (affordable < std::min(kUsualBlocks, range.most))
         return false;
       narrowed.most = std::min(narrowed.most, affordable);
@@ -340,6 +378,8 @@ static bool cutsBlock(const Chain &chain, NestOp nest, unsigned blockLoop,
 
 Parts kernel::findParts(const Chain &chain, const Target &target) {
   Parts whole{chain.loops}, parts;
+  if (!chain.isStatic)
+    return whole;
   int64_t multiple = 0;
   for (auto [member, blockLoop] : llvm::zip_equal(chain.nests, chain.loops)) {
     NestOp nest = member;

@@ -21,7 +21,7 @@ using namespace mlir;
 using namespace topos::kernel;
 
 LaunchOp topos::kernel::createLaunch(ArrayRef<NestOp> nests, ValueRange outputs,
-                                     int64_t blocks, Value blockNumber) {
+                                     const Size &blocks, Value blockNumber) {
   OpBuilder builder(nests.back());
   Location loc = NestOp(nests.front()).getLoc();
   SmallPtrSet<Operation *, 8> members(nests.begin(), nests.end());
@@ -45,6 +45,9 @@ LaunchOp topos::kernel::createLaunch(ArrayRef<NestOp> nests, ValueRange outputs,
   }
 
   SetVector<Value> inputs;
+  bool isScaled = !blocks.isStatic();
+  if (isScaled)
+    inputs.insert(blocks.materialize(builder, loc));
   SmallVector<OpOperand *> reads, scratchStores;
   for (NestOp nest : nests) {
     for (OpOperand &symbol : nest.getSymbolsMutable()) {
@@ -64,7 +67,8 @@ LaunchOp topos::kernel::createLaunch(ArrayRef<NestOp> nests, ValueRange outputs,
   }
 
   auto launch = LaunchOp::create(builder, loc, outputs.getTypes(),
-                                 inputs.getArrayRef(), destinations, blocks);
+                                 inputs.getArrayRef(), destinations,
+                                 isScaled ? 1 : blocks.getStatic(), isScaled);
   Block *body = builder.createBlock(&launch.getRegion());
   body->addArgument(builder.getIndexType(), loc);
   if (blockNumber)
@@ -76,8 +80,14 @@ LaunchOp topos::kernel::createLaunch(ArrayRef<NestOp> nests, ValueRange outputs,
     use->set(arguments.lookup(use->get()));
   for (OpOperand *use : firstStores)
     use->set(body->addArgument(use->get().getType(), loc));
-  for (OpOperand *use : scratchStores)
-    use->set(builder.clone(*use->get().getDefiningOp())->getResult(0));
+  for (OpOperand *use : scratchStores) {
+    Sizes shape = findShape(use->get()).value();
+    for (Size &extent : shape)
+      extent = extent.substitute(
+          [&](Value symbol) { return Size({1, {launch.capture(symbol)}}); });
+    use->set(
+        createEmpty(builder, use->get().getLoc(), use->get().getType(), shape));
+  }
 
   for (NestOp nest : nests)
     nest->moveBefore(body, body->end());

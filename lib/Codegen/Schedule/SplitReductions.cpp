@@ -29,13 +29,19 @@ namespace {
 /// Splits one nest into partial reductions, and a nest that combines them.
 class Splitter {
 public:
-  Splitter(NestOp nest, unsigned cutLoop, int64_t segmentSize)
+  Splitter(NestOp nest, unsigned cutLoop, Size segmentSize)
       : nest(nest), variance(nest), builder(nest),
         numParallel(nest.getNumParallel()), cutLoop(cutLoop),
-        segmentSize(segmentSize), extents(nest.getExtents()) {}
+        segmentSize(std::move(segmentSize)), extents(nest.getExtents()) {}
 
   SplitReduction run() {
     auto [whole, rest, all] = countSegments();
+    return run(whole, segmentSize, rest, all);
+  }
+
+  /// The `whole` segments have `size` terms, and the last has the `rest`.
+  SplitReduction run(const Size &whole, const Size &size, const Size &rest,
+                     const Size &all) {
     Sizes shape(ArrayRef(extents).slice(numParallel, cutLoop - numParallel));
     shape.push_back(all);
     Size numSegments = multiply(shape);
@@ -50,7 +56,7 @@ public:
       if (variance.isInner(store))
         destinations.push_back(store.getTensor());
 
-    NestOp segments = reduceSegments(0, whole, segmentSize);
+    NestOp segments = reduceSegments(0, whole, size);
     if (rest != 0)
       reduceSegments(whole, 1, rest);
     return {segments, combineSegments(numSegments)};
@@ -64,12 +70,13 @@ private:
     if (std::optional<Size> whole = extent.divide(segmentSize))
       return {*whole, 0, *whole};
     if (extent.isStatic()) {
-      auto [whole, rest] = std::div(extent.getStatic(), segmentSize);
+      auto [whole, rest] =
+          std::div(extent.getStatic(), segmentSize.getStatic());
       return {whole, rest, whole + 1};
     }
     ImplicitLocOpBuilder b(nest.getLoc(), builder);
     Value terms = extent.materialize(b, b.getLoc());
-    Value size = arith::ConstantIndexOp::create(b, segmentSize);
+    Value size = segmentSize.materialize(b, b.getLoc());
     Value whole = arith::DivUIOp::create(b, terms, size);
     Value rest = arith::RemUIOp::create(b, terms, size);
     Value all =
@@ -189,7 +196,7 @@ private:
   OpBuilder builder;
   unsigned numParallel;
   unsigned cutLoop;
-  int64_t segmentSize;
+  Size segmentSize;
   Sizes extents;
   Access partialLayout;
   /// The partial results, then the results that are stored at every point.
@@ -200,6 +207,13 @@ private:
 SplitReduction topos::kernel::splitReduction(NestOp nest, unsigned cutLoop,
                                              int64_t segmentSize) {
   return Splitter(nest, cutLoop, segmentSize).run();
+}
+
+SplitReduction topos::kernel::splitReduction(NestOp nest, unsigned cutLoop,
+                                             const Size &count,
+                                             const Size &distance,
+                                             const Size &size) {
+  return Splitter(nest, cutLoop, distance).run(count, size, /*rest=*/0, count);
 }
 
 /// The most terms that a segment of `nest` should have.

@@ -7,6 +7,8 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
@@ -174,6 +176,29 @@ bool kernel::isLess(const Size &a, const Size &b) {
   Size gap = (b - a - 1).substitute(
       [](Value symbol) { return Size({1, {symbol}}) + 1; });
   return gap == gap.getPositivePart();
+}
+
+Size kernel::gcd(const Size &a, const Size &b) {
+  std::optional<Size::Term> common;
+  auto meet = [&](Size::Term term) {
+    if (term.factor == 0)
+      return;
+    if (!common)
+      common = term;
+    common->factor = std::gcd(common->factor, term.factor);
+    llvm::erase_if(common->symbols, [&](Value symbol) {
+      auto *found = llvm::find(term.symbols, symbol);
+      bool isMissing = found == term.symbols.end();
+      if (!isMissing)
+        term.symbols.erase(found);
+      return isMissing;
+    });
+  };
+  for (const Size *size : {&a, &b}) {
+    meet({size->getConstantTerm(), {}});
+    llvm::for_each(size->getSymbolicTerms(), meet);
+  }
+  return common ? Size(*common) : 0;
 }
 
 bool kernel::areStatic(ArrayRef<Size> sizes) {

@@ -90,6 +90,9 @@ inline bool isAtMost(const Size &a, const Size &b) {
   return a == b || isLess(a, b + 1);
 }
 
+/// The greatest single term that divides all terms of both.
+Size gcd(const Size &a, const Size &b);
+
 bool areStatic(llvm::ArrayRef<Size> sizes);
 llvm::SmallVector<int64_t> getStatic(llvm::ArrayRef<Size> sizes);
 llvm::SmallVector<int64_t> estimate(llvm::ArrayRef<Size> sizes);
