@@ -22,8 +22,9 @@ static Value findUniformSource(Value value) {
   return isUniform ? value : Value();
 }
 
-static int64_t countWrittenRows(Operation *source) {
-  return isa<ScatterOp>(source) ? countRows(source->getOperand(0)) : 1;
+static int64_t estimateWrittenRows(Operation *source) {
+  auto scatter = dyn_cast<ScatterOp>(source);
+  return scatter ? estimateCount(scatter.getSelection().getType()) : 1;
 }
 
 //===----------------------------------------------------------------------===//
@@ -100,7 +101,7 @@ std::optional<Sparsity> RowSparsity::infer(Operation *op) const {
 
 bool RowSparsity::visit(Operation *op) {
   if (!isa_and_present<ToposDialect>(op->getDialect()) ||
-      op->getNumResults() != 1 || !hasStaticTypes(op))
+      op->getNumResults() != 1 || !hasStaticTable(op))
     return false;
   Value result = op->getResult(0);
   auto type = dyn_cast<RankedTensorType>(result.getType());
@@ -108,7 +109,7 @@ bool RowSparsity::visit(Operation *op) {
     return false;
   std::optional<Sparsity> sparsity = infer(op);
   if (!sparsity || !areFew(llvm::sum_of(llvm::map_range(sparsity->sources,
-                                                        countWrittenRows)),
+                                                        estimateWrittenRows)),
                            result))
     return false;
   known[result] = std::move(*sparsity);
@@ -143,15 +144,39 @@ std::optional<Sparsity> RowSparsity::lookup(Value value,
 CompactTable::CompactTable(ImplicitLocOpBuilder &b,
                            ArrayRef<Operation *> sources)
     : b(b) {
-  SmallVector<Value> parts;
-  int64_t count = 0;
+  SmallVector<Value> pieces;
+  Length count = 0;
   for (Operation *source : sources) {
-    parts.push_back(createIndices(b, source));
-    offsets[source] = count;
-    count += countWrittenRows(source);
+    pieces.push_back(createIndices(b, source));
+    Length length(b, pieces.back(), 0);
+    parts[source] = {count, length};
+    count = count + length;
   }
-  indices = createJoin(b, parts);
-  leaders = createLeaders(b, indices, countRows(sources.front()->getResult(0)));
+  Expr written(b, b.getLoc(), createJoin(b, pieces));
+  int64_t vocab = countRows(sources.front()->getResult(0));
+  indices = written;
+  if (!count.isStatic()) {
+    // A branch would need the whole step twice, and keep it from fusing.
+    Value isShort =
+        arith::CmpIOp::create(b, arith::CmpIPredicate::slt,
+                              written.index(count), written.index(vocab));
+    omitsRows = tensor::FromElementsOp::create(
+        b, RankedTensorType::get({}, isShort.getType()), isShort);
+    Expr first = written.narrow(0, 0, count.atMost(vocab));
+    indices = chooseByOmitted(
+        first, first.positions(0, getElementTypeOrSelf(indices)));
+  }
+  Value positions = createLastPositions(b, indices, vocab);
+  leaders = createLookup(b, positions, indices);
+  targets = omitsRows ? createLookup(b, positions, written) : leaders;
+}
+
+Value CompactTable::chooseByOmitted(Value some, Value none) {
+  if (!omitsRows)
+    return some;
+  Expr mask(b, b.getLoc(), omitsRows);
+  return WhereOp::create(b, mask.apply<BroadcastOp>(getLengths(b, some)), some,
+                         none);
 }
 
 /// The elementwise `op` on what `translate` makes of its operands.
@@ -191,8 +216,9 @@ Value CompactTable::getBackground(Value dense) {
 
 /// A compact form that holds only the background of `dense`.
 Value CompactTable::createUniform(Value dense) {
-  RankedTensorType type = getTypeWithRows(dense, countRows(indices));
-  return BroadcastOp::create(b, getBackground(dense), type.getShape());
+  Lengths shape = getLengths(b, dense);
+  shape.front() = Length(b, indices, 0);
+  return Expr(b, b.getLoc(), getBackground(dense)).apply<BroadcastOp>(shape);
 }
 
 /// The compact form of a `pad` or an `update_at`.
@@ -200,9 +226,9 @@ Value CompactTable::writeRow(Operation *source) {
   auto write = dyn_cast<UpdateAtOp>(source);
   Value table = write ? getCompact(write.getInput())
                       : createUniform(source->getResult(0));
-  Value offset = arith::ConstantIndexOp::create(b, offsets.at(source));
+  Value offset = parts.at(source).front().materialize(b, b.getLoc());
   Value leader = arith::IndexCastOp::create(
-      b, b.getIndexType(), tensor::ExtractOp::create(b, leaders, offset));
+      b, b.getIndexType(), tensor::ExtractOp::create(b, targets, offset));
   SmallVector<Range> place = getRow(b, table, leader);
   Value row = write ? write.getUpdate() : source->getOperand(0);
   if (std::optional<RowAddition> addition = RowAddition::match(source))
@@ -221,12 +247,11 @@ Value CompactTable::createCompact(Value dense) {
   if (!scatter)
     return cloneOn(b, op, [&](Value operand) { return getCompact(operand); });
 
-  Value own = leaders;
-  if (offsets.size() > 1)
-    own = NarrowOp::create(b, leaders, /*axis=*/0, offsets.at(op),
-                           countWrittenRows(op));
+  Expr own(b, b.getLoc(), targets);
+  if (parts.size() > 1)
+    own = own.narrow(0, parts.at(op).front(), parts.at(op).back());
   return ScatterOp::create(b, scatter.getRows(),
-                           createSelection(b, own, countRows(indices)));
+                           createSelection(b, own, Length(b, indices, 0)));
 }
 
 Value CompactTable::getCompact(Value dense) {
@@ -237,7 +262,5 @@ Value CompactTable::getCompact(Value dense) {
 }
 
 Value CompactTable::getRows(Value dense) {
-  Value compact = getCompact(dense);
-  return GatherOp::create(b, compact,
-                          createSelection(b, leaders, countRows(indices)));
+  return createLookup(b, getCompact(dense), leaders);
 }

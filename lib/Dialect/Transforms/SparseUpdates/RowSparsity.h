@@ -42,7 +42,8 @@ private:
 
 /// Computes row-sparse tensors in a compact form, which has a row for each that
 /// their sources write. Of those that share an index, the last stands for all,
-/// and the others hold the background.
+/// and the others hold the background. If their number is dynamic and turns out
+/// to reach that of the table, the compact form is the table itself.
 ///
 /// What it builds is used again, so `b` must only move down the sources' block.
 class CompactTable {
@@ -50,7 +51,7 @@ public:
   CompactTable(mlir::ImplicitLocOpBuilder &b,
                llvm::ArrayRef<mlir::Operation *> sources);
 
-  /// The index of each row that the sources write.
+  /// The index in the table of each row of the compact form.
   mlir::Value getIndices() const { return indices; }
   /// The compact form of `dense`.
   mlir::Value getCompact(mlir::Value dense);
@@ -58,6 +59,8 @@ public:
   mlir::Value getRows(mlir::Value dense);
   /// The background of `dense`, as a tensor of rank 0.
   mlir::Value getBackground(mlir::Value dense);
+  /// `some` if the compact form leaves out rows of the table, and else `none`.
+  mlir::Value chooseByOmitted(mlir::Value some, mlir::Value none);
 
 private:
   mlir::Value createCompact(mlir::Value dense);
@@ -66,9 +69,14 @@ private:
   mlir::Value writeRow(mlir::Operation *source);
 
   mlir::ImplicitLocOpBuilder &b;
-  mlir::Value indices, leaders;
-  /// Where the indices of each source begin.
-  llvm::DenseMap<mlir::Operation *, int64_t> offsets;
+  mlir::Value indices;
+  /// The row of the compact form that stands for each of its own, and for each
+  /// that the sources write.
+  mlir::Value leaders, targets;
+  /// Of rank 0, or null if rows are sure to be left out.
+  mlir::Value omitsRows;
+  /// The start and the length of each source's part of `targets`.
+  llvm::DenseMap<mlir::Operation *, Lengths> parts;
   llvm::DenseMap<mlir::Value, mlir::Value> compacts, backgrounds;
 };
 

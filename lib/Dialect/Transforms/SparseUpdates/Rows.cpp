@@ -9,6 +9,20 @@ using namespace mlir;
 using namespace topos;
 using namespace topos::sparse;
 
+bool sparse::hasStaticTable(Operation *op) {
+  if (!isa<GatherOp, ScatterOp>(op))
+    return hasStaticTypes(op);
+  Value table = op->getOperand(0), rows = op->getResult(0);
+  if (isa<ScatterOp>(op))
+    std::swap(table, rows);
+  auto type = dyn_cast<RankedTensorType>(rows.getType());
+  return type && isStaticType(table.getType()) &&
+         type.getShape().drop_front() ==
+             getTensorType(table).getShape().drop_front() &&
+         cast<SelectionType>(op->getOperand(1).getType()).getVocab() ==
+             countRows(table);
+}
+
 bool sparse::updatesOneRow(UpdateAtOp op) {
   return hasStaticTypes(op) && op.getAxis() == 0 &&
          countRows(op.getUpdate()) == 1;
@@ -105,22 +119,29 @@ Value sparse::createIndices(ImplicitLocOpBuilder &b, Operation *op) {
 }
 
 Value sparse::createSelection(ImplicitLocOpBuilder &b, Value indices,
-                              int64_t vocab) {
-  auto type = SelectionType::get(b.getContext(), countRows(indices), vocab);
+                              const Length &vocab) {
+  if (!vocab.isStatic())
+    return Expr(b, b.getLoc(), indices).apply<SelectionOp>(vocab);
+  auto type =
+      SelectionType::get(b.getContext(), countRows(indices), vocab.getEntry());
   return createCast(b, type, convertIndices(b, indices, getIndicesType(type)));
 }
 
-Value sparse::createLeaders(ImplicitLocOpBuilder &b, Value indices,
-                            int64_t vocab) {
-  // Only the entries that are written are read, so they need no initial value.
+Value sparse::createLastPositions(ImplicitLocOpBuilder &b, Value indices,
+                                  int64_t vocab) {
   Type integer = getElementTypeOrSelf(indices);
   Value lastRows = tensor::EmptyOp::create(b, ArrayRef(vocab), integer);
   auto record = [&](Value row, Value index, ValueRange held) -> Value {
     Value number = arith::IndexCastOp::create(b, integer, row);
     return tensor::InsertOp::create(b, number, held[0], index);
   };
-  lastRows = forEachRow(b, indices, lastRows, record)[0];
-  return GatherOp::create(b, lastRows, createSelection(b, indices, vocab));
+  return forEachRow(b, indices, lastRows, record)[0];
+}
+
+Value sparse::createLookup(ImplicitLocOpBuilder &b, Value table,
+                           Value indices) {
+  return GatherOp::create(b, table,
+                          createSelection(b, indices, Length(b, table, 0)));
 }
 
 Value sparse::createJoin(ImplicitLocOpBuilder &b, ValueRange parts) {

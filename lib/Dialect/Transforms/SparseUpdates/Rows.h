@@ -3,13 +3,15 @@
 #ifndef TOPOS_LIB_DIALECT_TRANSFORMS_SPARSEUPDATES_ROWS_H
 #define TOPOS_LIB_DIALECT_TRANSFORMS_SPARSEUPDATES_ROWS_H
 
+#include "Dialect/Transforms/Expr.h"
 #include "Dialect/Transforms/Slices.h"
-#include "topos/Dialect/Ops.h"
 
 namespace topos::sparse {
 
 /// With fewer table rows per selected row, one dense pass is as cheap.
 inline constexpr int64_t kMinSparsity = 4;
+/// What a dynamic number of selected rows is taken to be.
+inline constexpr int64_t kUsualLookups = 256;
 
 inline int64_t countRows(mlir::Value tensor) {
   return getTensorType(tensor).getDimSize(0);
@@ -21,6 +23,15 @@ inline mlir::RankedTensorType getTypeWithRows(mlir::Value tensor,
   shape.front() = count;
   return getTensorType(tensor).clone(shape);
 }
+
+/// The number of indices, which only decides what is worth a try.
+inline int64_t estimateCount(SelectionType type) {
+  return mlir::ShapedType::isStatic(type.getCount()) ? type.getCount()
+                                                     : kUsualLookups;
+}
+
+/// Whether all types of `op` are static, but for how many rows it selects.
+bool hasStaticTable(mlir::Operation *op);
 
 /// Whether it pays to visit `count` rows of `table` one by one.
 inline bool areFew(int64_t count, mlir::Value table) {
@@ -48,13 +59,18 @@ bool hasNoNegativeZero(mlir::Value total);
 /// The indices of the rows that a `scatter`, a `pad` or an `update_at` writes.
 mlir::Value createIndices(mlir::ImplicitLocOpBuilder &b, mlir::Operation *op);
 
-/// Unlike `topos.selection`, this brings no check.
+/// Unlike `topos.selection`, this brings no check if `vocab` is static.
 mlir::Value createSelection(mlir::ImplicitLocOpBuilder &b, mlir::Value indices,
-                            int64_t vocab);
+                            const Length &vocab);
 
-/// For each of `indices`, the position of the last that is equal to it.
-mlir::Value createLeaders(mlir::ImplicitLocOpBuilder &b, mlir::Value indices,
-                          int64_t vocab);
+/// A table of `vocab` entries that has, at each of `indices`, the position of
+/// the last that is equal to it. Its other entries must not be read.
+mlir::Value createLastPositions(mlir::ImplicitLocOpBuilder &b,
+                                mlir::Value indices, int64_t vocab);
+
+/// The rows of `table` at `indices`, which are in range.
+mlir::Value createLookup(mlir::ImplicitLocOpBuilder &b, mlir::Value table,
+                         mlir::Value indices);
 
 /// `parts`, one after another.
 mlir::Value createJoin(mlir::ImplicitLocOpBuilder &b, mlir::ValueRange parts);

@@ -191,8 +191,7 @@ void Sparsifier::rewriteStep(const Sink &step, CompactTable &compact) {
   Operation *rounding = findRounding(step);
   Value table = rounding ? getUnwidened(getTable(step)) : getTable(step);
   Value indices = compact.getIndices(), terms = compact.getRows(step.term);
-  Value selection = createSelection(b, indices, countRows(table));
-  Value stepped = applyStep(GatherOp::create(b, table, selection), terms);
+  Value stepped = applyStep(createLookup(b, table, indices), terms);
 
   if (!step.sparsity.background) {
     // A rate such as -1 or inf does change the other rows. Unlike a branch, a
@@ -224,25 +223,24 @@ void Sparsifier::rewriteStep(const Sink &step, CompactTable &compact) {
 
 void Sparsifier::rewriteReduction(const Sink &reduction,
                                   CompactTable &compact) {
-  Value rows = compact.getCompact(reduction.term);
+  Expr rows(b, b.getLoc(), compact.getCompact(reduction.term));
   Value background = compact.getBackground(reduction.term), result;
-  int64_t size = getTensorType(rows).getNumElements();
+  Length size = getVolume(rows.getShape());
   if (isa<MaxAlongOp>(reduction.op)) {
-    Value flat = ReshapeOp::create(b, rows, ArrayRef(size));
-    result = MaximumOp::create(
-        b, MaxAlongOp::create(b, flat, /*axis=*/int64_t{0}), background);
+    Value most = rows.reshape({size}).max(0);
+    result =
+        compact.chooseByOmitted(MaximumOp::create(b, most, background), most);
   } else {
     // The number of the other elements may not fit a narrow type.
-    int64_t others = getTensorType(reduction.term).getNumElements() - size;
-    TypedAttr number = b.getI64IntegerAttr(others);
-    if (getElementTypeOrSelf(rows).isFloat())
-      number = b.getF64FloatAttr(static_cast<double>(others));
-    Value count = LeafOp::create(
-        b, DenseElementsAttr::get(RankedTensorType::get({}, number.getType()),
-                                  Attribute(number)));
-    Value rest = MulOp::create(b, convertLike(b, background, count), count);
-    Value sum = SumOp::create(b, convertLike(b, rows, count));
-    result = convertLike(b, AddOp::create(b, sum, rest), rows);
+    Type wide = getElementTypeOrSelf(background).isFloat()
+                    ? Type(b.getF64Type())
+                    : b.getI64Type();
+    Expr each = rows.with(background).convert(wide);
+    Expr rest =
+        each *
+        each.filled(getTensorType(reduction.term).getNumElements() - size);
+    Expr sum = rows.convert(wide).apply<SumOp>();
+    result = convertLike(b, compact.chooseByOmitted(sum + rest, sum), rows);
   }
   reduction.op->getResult(0).replaceAllUsesWith(result);
   ++numReductions;
@@ -285,8 +283,8 @@ void Sparsifier::run(Operation *root) {
 /// Makes a lookup in a converted table convert only the rows that it picks.
 static void convertAfterLookup(GatherOp gather) {
   auto convert = gather.getTable().getDefiningOp<ConvertOp>();
-  if (!convert || !hasStaticTypes(gather) || !hasStaticTypes(convert) ||
-      !areFew(countRows(gather), convert))
+  if (!convert || !hasStaticTable(gather) || !hasStaticTypes(convert) ||
+      !areFew(estimateCount(gather.getSelection().getType()), convert))
     return;
   ImplicitLocOpBuilder b(gather.getLoc(), gather);
   auto rows = GatherOp::create(b, convert.getInput(), gather.getSelection());
