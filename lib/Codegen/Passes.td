@@ -104,7 +104,8 @@ def FusePass : Pass<"topos-fuse", "::mlir::func::FuncOp"> {
     Inlines an elementwise nest into all of its readers if no element is then
     computed twice. A nest of a few instructions on one large operand may be
     recomputed up to four times, and a short formula of small tables twice. A
-    body grows to at most 192 ops.
+    body grows to at most 192 ops. A reader with dynamic extents may be in a case
+    of an `scf.if`, of which only the costlier one counts.
 
     Scatters into tables of less than 8 KiB become one nest if they read the same
     rows, so that what gives those rows can move into it too.

@@ -24,8 +24,9 @@ using namespace topos::kernel;
 /// and on much smaller tensors, as a causal one does.
 static bool isImplicitMask(NestOp nest) {
   StoreOp store = nest.getStore(0);
-  return store.getValue().getType().isInteger(1) &&
-         countBytes(store) >= cost::kMinImplicitMaskBytes &&
+  bool isLarge = countBytes(store) >= cost::kMinImplicitMaskBytes ||
+                 llvm::popcount(getDynamicLoops(nest.getExtents())) > 1;
+  return store.getValue().getType().isInteger(1) && isLarge &&
          cost::countInstructions(nest) <= cost::kMaxImplicitMaskInstructions &&
          isGenerator(nest);
 }
@@ -52,6 +53,16 @@ static double countEvaluations(LoadOp load) {
       reader.getExtents(), inner ? ~LoopSet{} : getParallelLoops(reader)));
 }
 
+/// The `scf.if` that `reader` is directly in, if that stands beside `producer`.
+/// An op of dynamic extents may be lowered to one, with a nest for each case.
+static Operation *findBranch(NestOp reader, NestOp producer) {
+  auto branch = dyn_cast<scf::IfOp>(reader->getParentOp());
+  return branch && branch->getBlock() == producer->getBlock() &&
+                 !isStatic(reader)
+             ? branch
+             : nullptr;
+}
+
 /// Moves `producer` into all of its readers, if it need then not be stored and
 /// little or nothing is computed twice.
 static void inlineIntoReaders(NestOp producer) {
@@ -60,17 +71,24 @@ static void inlineIntoReaders(NestOp producer) {
   Value result = producer.getResult(0);
   if (!llvm::all_of(result.getUsers(), [&](Operation *user) {
         return isa<LoadOp>(user) &&
-               getNest(user)->getBlock() == producer->getBlock();
+               (getNest(user)->getBlock() == producer->getBlock() ||
+                findBranch(getNest(user), producer));
       }))
     return DECLINE(producer, "something other than a nest beside it needs it");
 
   SmallVector<LoadOp> loads = getDistinctLoads(result);
-  double evaluations = 0;
+  llvm::SmallMapVector<Operation *, std::array<double, 2>, 2> cases;
   for (LoadOp load : loads) {
     if (getBodySize(getNest(load)) + getBodySize(producer) > cost::kMaxBodySize)
       return DECLINE(producer, "a reader would grow too large");
-    evaluations += countEvaluations(load);
+    NestOp reader = getNest(load);
+    Operation *branch = findBranch(reader, producer);
+    cases[branch][branch ? reader->getParentRegion()->getRegionNumber() : 0] +=
+        countEvaluations(load);
   }
+  double evaluations = 0;
+  for (auto [branch, counts] : cases)
+    evaluations += std::max(counts[0], counts[1]);
   double allowed = static_cast<double>(countPoints(producer.getExtents())) *
                    getAllowedEvaluations(producer);
   auto isInlinable = [&](LoadOp load) { return canInline(producer, load); };

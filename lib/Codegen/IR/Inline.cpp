@@ -50,8 +50,8 @@ static bool isUpdatedBefore(LoadOp load, Operation *reader,
                             ArrayRef<Operation *> deferred = {}) {
   Value tensor = load.getTensor();
   NestOp source = getNest(load);
-  bool mayBeReplaced =
-      source->getBlock() == reader->getBlock() && repaysKeepingAhead(load);
+  Operation *place = source->getBlock()->findAncestorOpInBlock(*reader);
+  bool mayBeReplaced = place && repaysKeepingAhead(load);
   // Every reader asks, so a full search would take quadratic time. Missing an
   // update costs one copy, which is little beside this many reads.
   constexpr size_t kMaxUses = 128;
@@ -62,8 +62,7 @@ static bool isUpdatedBefore(LoadOp load, Operation *reader,
       if (NestOp nest = getNest(use.getOwner());
           nest != source &&
           llvm::is_contained(getReplacedTensors(nest), tensor) &&
-          isBetween(nest, source, reader) &&
-          !llvm::is_contained(deferred, nest))
+          isBetween(nest, source, place) && !llvm::is_contained(deferred, nest))
         return true;
     Operation *updater = getUpdater(use);
     if (!updater || updater == reader)

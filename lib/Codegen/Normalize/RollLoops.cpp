@@ -81,8 +81,12 @@ static LoopSet findParallelLoops(NestOp trip) {
   if (step == 0)
     return 0;
   Sizes extents = trip.getExtents();
+  // Offsets that are further apart than one trip reaches cannot meet.
+  auto [first, last] = access.getBounds(extents);
+  int64_t reach = hasStaticShape(store) ? store.getType().getNumElements()
+                                        : (last - first).getStatic() + step;
   access.strides.push_back(step);
-  extents.push_back((store.getType().getNumElements() / step) + 1);
+  extents.push_back((reach / step) + 1);
   LoopSet parallel = 0;
   for (unsigned loop : llvm::seq(trip.getNumLoops()))
     if (access.separates(loop, extents))
@@ -171,7 +175,8 @@ StringRef kernel::rollIntoNest(scf::ForOp loop) {
   auto trip = loop.getYieldedValues().front().getDefiningOp<NestOp>();
   Value carried = loop.getRegionIterArg(0);
   if (loop.getNumResults() != 1 || !trip ||
-      !isa<TensorType>(carried.getType()) || !hasStaticShape(carried) ||
+      !isa<RankedTensorType>(carried.getType()) ||
+      !hasStaticStrides(cast<RankedTensorType>(carried.getType())) ||
       trip.getStore(0).getTensor() != carried ||
       !trip.getStore(0).getOffset() ||
       !llvm::all_of(loop.getBody()->without_terminator(),

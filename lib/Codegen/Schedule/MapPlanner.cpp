@@ -183,6 +183,9 @@ private:
                           static_cast<int64_t>(perRow / cost::kLookCycles)));
     // Owners take turns by pages.
     cheap = std::min(cheap, countBytes(nest.getResult(0)) / cost::kPageBytes);
+    // The number of owners is fixed, so it has to suit many rows too.
+    if (!space.back().isStatic() && !cost::scattersIntoSmallTables(nest))
+      wanted = std::max(wanted, context.target.cores);
     nest.setOwners(llvm::bit_floor(
         static_cast<uint64_t>(std::clamp<int64_t>(cheap, 1, wanted))));
     // The hardware cannot foresee rows that an index or an owner picks.
@@ -191,7 +194,8 @@ private:
           !(variance.of(op.getOffset()) & getParallelLoops(nest)) &&
           (variance.of(op->getResult(0)) & getOrderedLoops(nest)) &&
           op.getAccess().strides[*vectorLoop] == 1 &&
-          !cost::staysInCache(context.target, countBytes(op.getTensor())));
+          (!hasStaticShape(op.getTensor()) ||
+           !cost::staysInCache(context.target, countBytes(op.getTensor()))));
   }
 
   /// An update of rows that an index picks takes each step for a whole row. The

@@ -165,3 +165,38 @@ func.func @donated_in_between(%x: tensor<8xf32>)
   } : tensor<8xf32>
   return %updated, %sum : tensor<8xf32>, tensor<8xf32>
 }
+
+// Only one case runs, so nothing is computed twice.
+// CHECK-LABEL: @into_both_cases
+// CHECK-NOT: topos_kernel.nest
+// CHECK: scf.if
+// CHECK: math.exp
+// CHECK: else
+// CHECK: math.exp
+func.func @into_both_cases(%x: tensor<?xf32>, %n: index, %which: i1) -> tensor<?xf32> {
+  %empty = tensor.empty(%n) : tensor<?xf32>
+  %powers = topos_kernel.nest [s0](%n) {
+    %a = topos_kernel.load %x[1] : tensor<?xf32>
+    %b = math.exp %a : f32
+    %stored = topos_kernel.store %b, %empty[1] : tensor<?xf32>
+    topos_kernel.yield %stored : tensor<?xf32>
+  } : tensor<?xf32>
+  %result = scf.if %which -> tensor<?xf32> {
+    %negated = topos_kernel.nest [s0](%n) {
+      %a = topos_kernel.load %powers[1] : tensor<?xf32>
+      %b = arith.negf %a : f32
+      %stored = topos_kernel.store %b, %empty[1] : tensor<?xf32>
+      topos_kernel.yield %stored : tensor<?xf32>
+    } : tensor<?xf32>
+    scf.yield %negated : tensor<?xf32>
+  } else {
+    %squares = topos_kernel.nest [s0](%n) {
+      %a = topos_kernel.load %powers[1] : tensor<?xf32>
+      %b = arith.mulf %a, %a : f32
+      %stored = topos_kernel.store %b, %empty[1] : tensor<?xf32>
+      topos_kernel.yield %stored : tensor<?xf32>
+    } : tensor<?xf32>
+    scf.yield %squares : tensor<?xf32>
+  }
+  return %result : tensor<?xf32>
+}
