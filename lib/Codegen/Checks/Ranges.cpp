@@ -20,6 +20,11 @@ using namespace topos::kernel;
 /// Index arithmetic is short, and the recursion is on the stack.
 constexpr unsigned kMaxDepth = 24;
 
+bool kernel::mayRunEarly(Operation *op) {
+  return isPure(op) || (isa<arith::DivUIOp, arith::RemUIOp>(op) &&
+                        Ranges().get(op->getOperand(1)).min >= 1);
+}
+
 unsigned kernel::getIntegerWidth(Type type) {
   type = getElementTypeOrSelf(type);
   return type.isIndex() ? IndexType::kInternalStorageBitWidth

@@ -45,6 +45,9 @@ private:
   unsigned depth = 0;
 };
 
+/// Whether `op` is pure, or is a division whose divisor is never 0.
+bool mayRunEarly(mlir::Operation *op);
+
 /// The width of an integer or index type, or of its elements.
 unsigned getIntegerWidth(mlir::Type type);
 

@@ -34,7 +34,7 @@ static Share chooseShare(ImplicitLocOpBuilder &b, const Chain &chain,
                          const Target &target) {
   auto emit = [&](const Size &size) { return size.materialize(b, b.getLoc()); };
   auto divideUp = [&](Value dividend, Value divisor) -> Value {
-    divisor = arith::MaxUIOp::create(b, divisor, emit(1));
+    divisor = arith::MaxSIOp::create(b, divisor, emit(1));
     Value spare = arith::SubIOp::create(b, divisor, emit(1));
     return arith::DivUIOp::create(b, arith::AddIOp::create(b, dividend, spare),
                                   divisor);
@@ -52,8 +52,13 @@ static Share chooseShare(ImplicitLocOpBuilder &b, const Chain &chain,
                             emit(cost::getCacheRoom(target)));
   wanted = arith::SelectOp::create(b, isSmall, emit(1), wanted);
 
-  Value items = emit(chain.items), most = divideUp(items, wanted);
-  return {Size::of(divideUp(items, most)), Size::of(most),
+  // The blocks' partial sums then need no segments. The second bound only shows
+  // what the first has brought about.
+  auto bound = [&](Value blocks) -> Value {
+    return arith::MinUIOp::create(b, blocks, emit(cost::kMaxTerms));
+  };
+  Value items = emit(chain.items), most = divideUp(items, bound(wanted));
+  return {Size::of(bound(divideUp(items, most))), Size::of(most),
           Size::of(Value(arith::MinUIOp::create(b, most, items)))};
 }
 

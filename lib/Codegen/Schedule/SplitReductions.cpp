@@ -7,6 +7,7 @@
 
 #include "Codegen/PassDetail.h"
 
+#include "Codegen/Checks/Ranges.h"
 #include "Codegen/CostModel.h"
 #include "Codegen/IR/Reduction.h"
 #include "Codegen/Schedule/Blocking.h"
@@ -268,8 +269,19 @@ static bool isLonger(NestOp nest, int64_t limit, int level) {
   bool exceeds = countPoints(extents, getOrderedLoops(nest)) > limit;
   if (!(dynamic & getOrderedLoops(nest)))
     return exceeds;
-  bool needsSegments =
-      !(dynamic & getParallelLoops(nest)) || limit == kMaxTerms;
+  Value terms = multiply(extents, getOrderedLoops(nest)).getAsSymbol();
+  if (terms && Ranges().get(terms).max <= limit)
+    return false;
+  // The scratch of a block cannot depend on what the block reads.
+  auto launch = dyn_cast<LaunchOp>(nest->getParentOp());
+  if (launch && !launch.getOps<tensor::ExtractOp>().empty())
+    return false;
+  bool hasTasks = dynamic & getParallelLoops(nest);
+  if (hasTasks && llvm::all_of(nest.getOps<ReduceOp>(), [](ReduceOp reduce) {
+        return reduce.getType().isInteger();
+      }))
+    return false;
+  bool needsSegments = !hasTasks || limit == kMaxTerms;
   return level == 0 && (exceeds || (needsSegments && !isContraction(nest)));
 }
 

@@ -8,6 +8,7 @@
 #include "Codegen/ToLLVM/Measure.h"
 
 #include "Codegen/Buffers/Dynamic/Factors.h"
+#include "Codegen/Checks/Ranges.h"
 #include "Codegen/IR/KernelOps.h"
 #include "Codegen/IR/Slice.h"
 
@@ -103,7 +104,7 @@ static Value copyIfKnown(OpBuilder &b, Value index, IRMapping &known) {
     return copy;
   Operation *op = index.getDefiningOp();
   auto isCopied = [&](Value operand) { return copyIfKnown(b, operand, known); };
-  if (!op || !isArithmeticOrCheck(*op) || !isSpeculatable(op) ||
+  if (!op || !isArithmeticOrCheck(*op) || !mayRunEarly(op) ||
       !llvm::all_of(op->getOperands(), isCopied))
     return nullptr;
   b.clone(*op, known);

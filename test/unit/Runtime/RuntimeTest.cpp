@@ -48,13 +48,12 @@ int invoke(const topos_context &context, Body body,
   return topos_invoke(&kProgram, &buffer, &context, observer);
 }
 
+void runTask(void *closure, int64_t index, void *scratch) {
+  (*static_cast<Task *>(closure))(index, scratch);
+}
+
 void parallelFor(topos_call *call, int64_t count, Task task) {
-  topos_rt_parallel_for(
-      call,
-      [](void *closure, int64_t index, void *scratch) {
-        (*static_cast<Task *>(closure))(index, scratch);
-      },
-      &task, count);
+  topos_rt_parallel_for(call, runTask, &task, count);
 }
 
 topos_context withThreads(int threads) {
@@ -381,6 +380,59 @@ TEST(Workspace, HoldsWhatIsReservedIfItHasRoom) {
   EXPECT_EQ(invoke(context, [](topos_call *call,
                                void *) { topos_rt_reserve(call, -1); }),
             TOPOS_ERROR_OUT_OF_MEMORY);
+}
+
+/// Runs `count` blocks, each with one step of 8 tasks. Returns for each block
+/// whether its step had all threads.
+std::vector<char> runBlocks(topos_call *call, int64_t count, int64_t bytes,
+                            int64_t width) {
+  std::vector<char> forked(count);
+  Task block = [&](int64_t index, void *scratch) {
+    std::fill_n(static_cast<char *>(scratch), bytes, static_cast<char>(index));
+    // A step that runs on this thread alone is given what we pass.
+    char marker = 0;
+    std::atomic<int> runs = 0, marked = 0;
+    Task step = [&](int64_t, void *given) {
+      ++runs;
+      marked += given == &marker;
+    };
+    topos_rt_run_step(call, runTask, &step, 8, &marker);
+    EXPECT_EQ(runs, 8);
+    EXPECT_EQ(static_cast<char *>(scratch)[bytes - 1], index);
+    forked[index] = marked == 0;
+  };
+  EXPECT_EQ(topos_rt_run_blocks(call, runTask, &block, count, bytes, width, 0),
+            TOPOS_OK);
+  return forked;
+}
+
+TEST(Blocks, RunInTurnWhereThatDoublesTheThreads) {
+  using Forked = std::vector<char>;
+  int status = invoke(withThreads(4), [](topos_call *call, void *) {
+    EXPECT_EQ(runBlocks(call, 0, 64, 8), Forked());
+    EXPECT_EQ(runBlocks(call, 2, 64, 8), (Forked{1, 1}));
+    EXPECT_EQ(runBlocks(call, 2, 64, 3), (Forked{0, 0}));
+    EXPECT_EQ(runBlocks(call, 3, 64, 8), (Forked{0, 0, 0}));
+    EXPECT_EQ(runBlocks(call, 5, 64, 8), (Forked{0, 0, 0, 0, 1}));
+  });
+  EXPECT_EQ(status, TOPOS_OK);
+}
+
+TEST(Blocks, ReportTheScratchThatTheyNeed) {
+  size_t reserved = 0;
+  topos_observer observer = {};
+  observer.reserved = &reserved;
+  Body body = [](topos_call *call, void *) {
+    topos_rt_reserve(call, 128);
+    for (int64_t bytes : {640, 6400, 64})
+      runBlocks(call, 7, bytes, 1);
+  };
+  EXPECT_EQ(invoke(withThreads(3), body, &observer), TOPOS_OK);
+  EXPECT_EQ(reserved, 128U + (3 * 6400));
+  Body overflow = [](topos_call *call, void *) {
+    topos_rt_run_blocks(call, nullptr, nullptr, 1, -1, 0, 0);
+  };
+  EXPECT_EQ(invoke(withThreads(3), overflow), TOPOS_ERROR_OUT_OF_MEMORY);
 }
 
 TEST(Allocations, LiveUntilTheResultsAreRead) {

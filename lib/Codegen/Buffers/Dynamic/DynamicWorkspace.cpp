@@ -21,7 +21,7 @@ static bool isKnownOnEntry(Value symbol, SetVector<Operation *> &slice) {
   bool isKnown = true;
   auto follow = [&](Value value) -> Operation * {
     Operation *op = value.getDefiningOp();
-    isKnown &= op ? isPure(op) && op->getNumRegions() == 0
+    isKnown &= op ? mayRunEarly(op) && op->getNumRegions() == 0
                   : isa<func::FuncOp>(value.getParentBlock()->getParentOp());
     return isKnown ? op : nullptr;
   };
