@@ -101,6 +101,9 @@ private:
         checkTypes(function, function.getArgumentTypes()).wasInterrupted() ||
         function
             .walk([&](Operation *op) {
+              if (!getSizeOperands(op).empty())
+                return WalkResult(op->emitOpError(
+                    "has no StableHLO form: a size of it is not a number"));
               return checkTypes(op, op->getResultTypes());
             })
             .wasInterrupted());

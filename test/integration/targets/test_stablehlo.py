@@ -163,6 +163,13 @@ def test_the_benchmarks_steps(name, monkeypatch):
             ":2:6: error: 'math.cbrt' op has no StableHLO form",
         ),
         (
+            """func.func @f(%x: tensor<8xf32>, %i: index) -> tensor<2xf32> {
+              %y = topos.narrow %x axis 0 start %i len 2 : tensor<8xf32> -> tensor<2xf32>
+              return %y : tensor<2xf32>
+            }""",
+            "'topos.narrow' op has no StableHLO form: a size of it is not a number",
+        ),
+        (
             "func.func private @g()\nfunc.func @f() { call @g() : () -> ()\nreturn }",
             "it is only declared",
         ),
