@@ -151,6 +151,23 @@ func.func @generic(%any: tensor<*xf32>, %some: tensor<?x3xf32>, %all: tensor<2x3
   return
 }
 
+// CHECK-LABEL: @sizes
+func.func @sizes(%x: tensor<?x3xf32>, %n: index, %k: index) {
+  // CHECK-NEXT: topos.reshape %arg0 shape [%arg1, 1, %arg2] : tensor<?x3xf32> -> tensor<?x1x?xf32>
+  %0 = topos.reshape %x shape [%n, 1, %k] : tensor<?x3xf32> -> tensor<?x1x?xf32>
+  // CHECK-NEXT: topos.expect %arg0 shape [%arg1, 3] : tensor<?x3xf32> -> tensor<?x3xf32>
+  %1 = topos.expect %x shape [%n, 3] : tensor<?x3xf32> -> tensor<?x3xf32>
+  // CHECK-NEXT: topos.narrow %arg0 axis 0 start %arg2 len %arg1 :
+  %2 = topos.narrow %x axis 0 start %k len %n : tensor<?x3xf32> -> tensor<?x3xf32>
+  // CHECK-NEXT: topos.pad %arg0 axis 1 start 2 full_extent %arg1 :
+  %3 = topos.pad %x axis 1 start 2 full_extent %n : tensor<?x3xf32> -> tensor<?x?xf32>
+  // CHECK-NEXT: topos.iota extent %arg1 : tensor<?xi32>
+  %4 = topos.iota extent %n : tensor<?xi32>
+  // CHECK-NEXT: topos.selection %4 vocab %arg2 : tensor<?xi32> -> !topos.selection<?x?>
+  %5 = topos.selection %4 vocab %k : tensor<?xi32> -> !topos.selection<?x?>
+  return
+}
+
 // CHECK-LABEL: @requests
 func.func @requests(%x: tensor<f32>) {
   // CHECK-NEXT: topos.grad @identity(%arg0) wrt [0] : (tensor<f32>) -> (tensor<f32>, tensor<f32>)
