@@ -9,7 +9,7 @@ def ConvertToposToLinalgPass
     : Pass<"convert-topos-to-linalg", "::mlir::ModuleOp"> {
   let summary = "Lowers topos ops to linalg on tensors";
   let description = [{
-    Leaves only upstream dialects. Topos ops must have static shapes, and requests
+    Leaves only upstream dialects. Topos ops must have known ranks, and requests
     must have been expanded. No fast-math flag is set: run in the order of their
     loops, the ops give the interpreter's bits.
 
@@ -19,7 +19,7 @@ def ConvertToposToLinalgPass
 
     A run-time check becomes a `cf.assert` on one `arith.cmpi`. Its message names
     the op and its place, and the `{}` there stands for the comparison's left
-    operand.
+    operand. A `{right}` at its end stands for the right one.
 
     Differentiating the result gives the derivatives of the topos ops, at ties
     and kinks too. Those of erf and of the softmax ops may round otherwise, and

@@ -13,7 +13,7 @@ struct ToposTypeConverter : mlir::TypeConverter {
   ToposTypeConverter();
 };
 
-/// Adds a pattern for each topos op but the requests. They need static shapes,
+/// Adds a pattern for each topos op but the requests. They need known ranks,
 /// and create ops of the arith, cf, linalg, math, scf and tensor dialects.
 void populateToposToLinalgPatterns(const mlir::TypeConverter &converter,
                                    mlir::RewritePatternSet &patterns,

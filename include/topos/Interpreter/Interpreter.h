@@ -53,7 +53,7 @@ using NativeCaller = std::function<llvm::Expected<std::vector<Tensor>>(
 bool needsPreparing(mlir::func::FuncOp function);
 
 /// Runs a verified function whose requests have been expanded and whose topos
-/// ops have static shapes. Results are new tensors, but for one marked
+/// ops have known ranks. Results are new tensors, but for one marked
 /// `topos.in_place`: that is its argument, overwritten once all has succeeded.
 /// Without `native`, the only declarations that it can call are of <math.h>.
 llvm::Expected<std::vector<Tensor>>
