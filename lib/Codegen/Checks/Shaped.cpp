@@ -126,6 +126,18 @@ static void checkExpansion(CheckBuilder &b, Op op) {
         b.getExtent(op.getSrc(), axis), axis);
 }
 
+/// The source may never be stored, and so may have any extents.
+static void checkCollapse(CheckBuilder &b, tensor::CollapseShapeOp op) {
+  SmallVector<Number> extents = b.getExtents(op.getSrc());
+  for (auto [axis, group] : llvm::enumerate(op.getReassociationIndices()))
+    if (group.size() > 1)
+      b.require(
+          Predicate::slt,
+          b.multiply(ArrayRef(extents).slice(group.front(), group.size())),
+          b.number(INT64_MAX),
+          "the extent of axis " + Twine(axis) + " overflows");
+}
+
 /// `Read` is the op that reads an element of the shape.
 template <typename Read, typename Op>
 static void checkReshape(CheckBuilder &b, Op op) {
@@ -220,6 +232,7 @@ void kernel::checkShaped(CheckBuilder &b, Operation *op) {
           [&](auto op) { checkCast(b, op.getSource(), op); })
       .Case<tensor::ExpandShapeOp, memref::ExpandShapeOp>(
           [&](auto op) { checkExpansion(b, op); })
+      .Case([&](tensor::CollapseShapeOp op) { checkCollapse(b, op); })
       .Case(
           [&](tensor::ReshapeOp op) { checkReshape<tensor::ExtractOp>(b, op); })
       .Case([&](memref::ReshapeOp op) { checkReshape<memref::LoadOp>(b, op); })

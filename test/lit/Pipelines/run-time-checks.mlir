@@ -197,3 +197,15 @@ func.func @guarded(%x: tensor<?xi32>, %long: i1) -> tensor<?xi32> {
   %1 = topos.add %0, %0 : tensor<?xi32>
   return %1 : tensor<?xi32>
 }
+
+// The source is never stored, so no allocation finds that it is too large.
+// RUN: %{run} --entry=collapse --input=index=3 %{check}=COLLAPSE
+// RUN: %{fail} --entry=collapse --input=index=4294967296 %{check}=HUGE
+// COLLAPSE: 9xi32=1,1,1,1,1,1,1,1,1
+// HUGE: 'tensor.collapse_shape' op the extent of axis 0 overflows
+func.func @collapse(%x: tensor<6xi32>, %n: index) -> tensor<?xi32> {
+  %one = arith.constant 1 : i32
+  %square = tensor.splat %one[%n, %n] : tensor<?x?xi32>
+  %0 = tensor.collapse_shape %square [[0, 1]] : tensor<?x?xi32> into tensor<?xi32>
+  return %0 : tensor<?xi32>
+}
