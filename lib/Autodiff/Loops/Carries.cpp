@@ -54,7 +54,9 @@ SmallVector<Value> topos::getSources(OpResult result) {
     return {loop.getYieldedValues()[position], loop.getInitArgs()[position]};
   if (auto loop = dyn_cast<scf::WhileOp>(op))
     return {loop.getConditionOp().getArgs()[position]};
-  if (!isa<scf::IfOp, scf::IndexSwitchOp>(op))
+  bool isOneBlock =
+      isa<scf::ExecuteRegionOp>(op) && op->getRegion(0).hasOneBlock();
+  if (!isOneBlock && !isa<scf::IfOp, scf::IndexSwitchOp>(op))
     return {};
   return llvm::map_to_vector(op->getRegions(), [&](Region &branch) {
     return branch.front().getTerminator()->getOperand(position);

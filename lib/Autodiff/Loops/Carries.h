@@ -24,7 +24,7 @@ mlir::Value getInitialValue(mlir::BlockArgument carry);
 mlir::Value getInvariantValue(mlir::BlockArgument carry);
 
 /// Returns the values of which `result` is always one, if it is that of a
-/// branch or a loop.
+/// branch, a loop or a checkpoint.
 llvm::SmallVector<mlir::Value> getSources(mlir::OpResult result);
 
 /// Whether a loop around `tensor` carries it, and replaces only parts of it on

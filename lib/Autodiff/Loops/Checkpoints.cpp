@@ -96,6 +96,15 @@ void topos::splitIntoCheckpoints(scf::ForOp loop, RewriterBase &rewriter) {
   rewriter.replaceOp(loop, segments);
 }
 
+bool topos::isSegment(scf::ForOp loop) {
+  auto min = loop.getUpperBound().getDefiningOp<arith::MinSIOp>();
+  auto left = min ? min.getLhs().getDefiningOp<arith::SubIOp>() : nullptr;
+  auto first = left ? left.getRhs().getDefiningOp<arith::MulIOp>() : nullptr;
+  return first && first.getRhs() == min.getRhs() && min.getType().isIndex() &&
+         loop->getParentOp()->hasAttr(attr::kCheckpoint) &&
+         isOneInteger(loop.getStep());
+}
+
 //===----------------------------------------------------------------------===//
 // The logarithm
 //===----------------------------------------------------------------------===//

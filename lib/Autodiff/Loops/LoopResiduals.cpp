@@ -104,13 +104,17 @@ SmallVector<Value> topos::addArgumentsLike(Block &block, ValueRange values) {
 // scf.for
 //===----------------------------------------------------------------------===//
 
-/// The number of trips, or a constant above it where one is in plain sight.
+/// The number of trips, or a bound on it that is in plain sight: a constant, or
+/// the length that all but the last of a checkpointed loop's segments have.
 static OpFoldResult getCapacity(scf::ForOp loop, const Trips &trips) {
   std::optional<int64_t> most = getConstantIntValue(trips.getCount());
   if (auto min = loop.getUpperBound().getDefiningOp<arith::MinSIOp>();
       min && !most && !loop.getUnsignedCmp() &&
-      isZeroInteger(loop.getLowerBound()))
+      isZeroInteger(loop.getLowerBound())) {
     most = getConstantIntValue(min.getRhs());
+    if (!most && isSegment(loop))
+      return min.getRhs();
+  }
   if (!most)
     return trips.getCount();
   return Builder(loop).getIndexAttr(std::max<int64_t>(*most, 1));

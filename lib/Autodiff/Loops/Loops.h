@@ -85,6 +85,9 @@ recomputeTrips(mlir::scf::ForOp swept, mlir::scf::ForOp forward,
 /// Cuts `loop` into about sqrt(n) segments, each of them a checkpoint.
 void splitIntoCheckpoints(mlir::scf::ForOp loop, mlir::RewriterBase &rewriter);
 
+/// Whether `loop` is one that runs over a segment, as made by that function.
+bool isSegment(mlir::scf::ForOp loop);
+
 /// Whether the trip count of `loop` is settled before it starts: its condition
 /// depends on no float that it carries, and on no memory.
 bool isCounted(mlir::scf::WhileOp loop);

@@ -104,7 +104,16 @@ static void hoistIntegers(LoopLikeOpInterface loop) {
 
 Stacks::Axis Stacks::findBound(LoopLikeOpInterface loop, Value tensor,
                                int64_t axis) {
-  SmallVector<Origin> worklist = {{tensor, axis}}, outer;
+  SmallVector<Origin> worklist = {{tensor, axis}};
+  SmallVector<Extent> outer;
+  bool mayBeNegative = false;
+  auto addOuter = [&](Value value, int64_t position) {
+    bool isIndex = value.getType().isIndex();
+    Extent extent = isIndex ? Extent::of(value) : Extent::of(value, position);
+    mayBeNegative |= isIndex && !extent.shaped;
+    if (!llvm::is_contained(outer, extent))
+      outer.push_back(extent);
+  };
   DenseSet<Origin> seen;
   SmallVector<int64_t> constants;
   while (!worklist.empty()) {
@@ -117,7 +126,7 @@ Stacks::Axis Stacks::findBound(LoopLikeOpInterface loop, Value tensor,
     else if (std::optional<int64_t> known = getConstantIntValue(value))
       constants.push_back(*known);
     else if (loop.isDefinedOutsideOfLoop(value))
-      outer.emplace_back(value, position);
+      addOuter(value, position);
     else if (!traceExtent({value, position}, worklist))
       return {nullptr, /*isFixed=*/false};
   }
@@ -125,13 +134,16 @@ Stacks::Axis Stacks::findBound(LoopLikeOpInterface loop, Value tensor,
   bool isFixed = constants.size() + outer.size() == 1;
   OpBuilder builder(loop);
   Indices index(builder, loop.getLoc());
+  auto materialize = [&](const Extent &extent) {
+    return index.get(extent.materialize(builder, loop.getLoc()));
+  };
+  // Later passes can then tell that the rows have the value's own extent.
+  if (isFixed && constants.empty() && !mayBeNegative)
+    return {materialize(outer.front()), isFixed};
   constants.push_back(0);
   Value bound = index.constant(*llvm::max_element(constants));
-  for (auto [value, position] : outer) {
-    if (!value.getType().isIndex())
-      value = tensor::DimOp::create(builder, loop.getLoc(), value, position);
-    bound = index.max(bound, value, /*isUnsigned=*/false);
-  }
+  for (const Extent &extent : outer)
+    bound = index.max(bound, materialize(extent), /*isUnsigned=*/false);
   return {bound, isFixed};
 }
 

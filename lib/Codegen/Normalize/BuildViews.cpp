@@ -63,16 +63,19 @@ static void skipTrimming(tensor::ExtractSliceOp op) {
 
 /// Whether nests will be all that read `view`. Any other op would need a copy,
 /// where it now has a view of the buffer, and might ask for one on every trip.
-static bool feedsOnlyNests(Operation *view) {
-  return llvm::all_of(view->getUses(), [](OpOperand &use) {
+static bool feedsOnlyNests(Value view) {
+  return llvm::all_of(view.getUses(), [](OpOperand &use) {
     Operation *user = use.getOwner();
     if (auto generic = dyn_cast<linalg::GenericOp>(user))
       return findObstacle(generic).empty();
     if (isa<tensor::InsertSliceOp>(user))
       return use.getOperandNumber() == 0;
+    // Each trip then makes a new tensor, and a copy lets those share a buffer.
+    if (auto loop = dyn_cast<scf::ForOp>(user))
+      return feedsOnlyNests(loop.getTiedLoopRegionIterArg(&use));
     return isa<tensor::CastOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp,
                tensor::ExtractSliceOp>(user) &&
-           !isStatic(user->getResult(0)) && feedsOnlyNests(user);
+           !isStatic(user->getResult(0)) && feedsOnlyNests(user->getResult(0));
   });
 }
 
@@ -148,7 +151,7 @@ static void buildFromReshape(Operation *op, Symbols &symbols) {
   // The extents of a `tensor.reshape` are known only from its result.
   if ((!isStatic(source) || !isStatic(result)) &&
       (isa<tensor::ReshapeOp>(op) || mayBeDynamicView(source) ||
-       !(source.getDefiningOp<NestOp>() || feedsOnlyNests(op))))
+       !(source.getDefiningOp<NestOp>() || feedsOnlyNests(result))))
     return;
   Size size = multiply(symbols.getShape(result, op->getBlock()));
   if (!isLoopSpace(size))

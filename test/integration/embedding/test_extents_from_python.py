@@ -87,6 +87,23 @@ def test_results_have_numpys_shapes_and_allocate_nothing(name):
         assert function.allocations == 0
 
 
+@pytest.mark.parametrize("length", [None, "t"])
+def test_the_gradient_of_a_checkpointed_scan_allocates_nothing(length):
+    def total(x):
+        def step(state, row):
+            return state * row, None
+
+        return topos.scan(step, topos.ones_like(x[0]), x, checkpoint=True)[0].sum()
+
+    compiled = topos.jit(topos.grad(total), dynamic={"x": (length, "b")})
+    function = export(compiled, np.ones((11, 2), np.float32))
+    for t, b in [(11, 3), (11, 37), *([(1, 1), (30, 5)] if length else [])]:
+        x = np.random.default_rng(0).choice(np.float32([-1, 0.5, 2]), (t, b))
+        (found,) = function([t, b] if length else [b], x)
+        np.testing.assert_array_equal(found, x.prod(0) / x, strict=True)
+        assert function.allocations == 0
+
+
 def test_a_size_that_does_not_fit_is_known_before_the_call():
     compiled = topos.jit(lambda x: x.reshape(-1, 4), dynamic={"x": ("n",)})
     function = export(compiled, np.ones(8, np.float32))
