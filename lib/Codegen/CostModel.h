@@ -287,6 +287,8 @@ inline constexpr int64_t kMaxFewColumns = 15;
 inline constexpr double kRowRemainder = 1.01, kColumnRemainder = 1.02;
 /// Rows that repay copying a panel of B, and that make its cost small.
 inline constexpr int64_t kRowsToPack = 32, kRowsToAmortize = 256;
+/// This many rows read B sooner than it is packed and the copy is read.
+inline constexpr int64_t kMostUnpackedRows = 2;
 /// The same for A, in vectors of columns.
 inline constexpr int64_t kVectorsToPack = 8, kVectorsToAmortize = 32;
 /// Whether an A of `bytes` repays a transposed copy, for `vectors` of columns.

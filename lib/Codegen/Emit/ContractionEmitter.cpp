@@ -49,7 +49,7 @@ public:
       cursor.spans = piece;
       cursor.forEachPoint(plan.batchLoops, [&] {
         cursor.forEachPart(plan.columnLoop, plan.panels * plan.getColumns(),
-                           plan.getColumns(), [&] { emitPanels(); });
+                           plan.getColumns(), [&] { emitColumns(); });
       });
     });
   }
@@ -102,8 +102,9 @@ private:
   }
 
   Value loadB(Tile tile, int64_t vector) {
-    return packedB ? packedB->load(vector)
-                   : atAccumulator(tile, 0, vector).evaluateLanes(plan.b);
+    return packedB && !hasFewRows
+               ? packedB->load(vector)
+               : atAccumulator(tile, 0, vector).evaluateLanes(plan.b);
   }
 
   /// Takes the two steps from the cursor. Two rows of one vector are two
@@ -279,7 +280,39 @@ private:
     });
   }
 
-  /// Emits the current spans. A dynamic depth is seldom longer than one chunk,
+  /// Builds a branch on whether `number` is at most `limit`.
+  void branchOn(const Size &number, int64_t limit, function_ref<void()> ifSo,
+                function_ref<void()> ifNot) {
+    Value isSmall = arith::CmpIOp::create(builder, arith::CmpIPredicate::ule,
+                                          Index(number).materialize(builder),
+                                          Index(limit).materialize(builder));
+    auto branch = scf::IfOp::create(builder, isSmall, /*withElseRegion=*/true);
+    OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPointToStart(branch.thenBlock());
+    ifSo();
+    builder.setInsertionPointToStart(branch.elseBlock());
+    ifNot();
+  }
+
+  /// Emits the current spans. A dynamic number of rows may be too small to
+  /// repay packing, as when a model generates one token.
+  void emitColumns() {
+    Size rows = 1;
+    for (unsigned loop : plan.rowLoops)
+      rows *= cursor.spans[loop].extent;
+    if (rows.isStatic() || !packedB || plan.transposedLoop || packedA ||
+        plan.usesSquares || !plan.b.getDefiningOp<LoadOp>())
+      return emitPanels();
+    auto emitEachRow = [&] {
+      llvm::SaveAndRestore few(hasFewRows, true);
+      cursor.forEachRun(plan.columnLoop, plan.getColumns(), [&](Count columns) {
+        cursor.forEachPoint(plan.rowLoops, [&] { emitTile({1, columns}); });
+      });
+    };
+    branchOn(rows, cost::kMostUnpackedRows, emitEachRow, [&] { emitPanels(); });
+  }
+
+  /// Does so as planned. A dynamic depth is seldom longer than one chunk,
   /// and its sums then need not pass through scratch.
   void emitPanels() {
     auto emitWhole = [&] {
@@ -293,17 +326,12 @@ private:
     Size chunks = countPieces(builder, plan.chunks, cursor.spans);
     if (!chunks.getAsSymbol())
       return emitChunks(chunks);
-    Value isShort = arith::CmpIOp::create(builder, arith::CmpIPredicate::ule,
-                                          chunks.getAsSymbol(),
-                                          Index(1).materialize(builder));
-    auto branch = scf::IfOp::create(builder, isShort, /*withElseRegion=*/true);
-    OpBuilder::InsertionGuard guard(builder);
-    builder.setInsertionPointToStart(branch.thenBlock());
-    for (unsigned loop : plan.chunks.getCutLoops())
-      cursor.spans[loop].size = plan.chunks.getSize(loop);
-    emitWhole();
-    builder.setInsertionPointToStart(branch.elseBlock());
-    emitChunks(chunks);
+    auto emitOne = [&] {
+      for (unsigned loop : plan.chunks.getCutLoops())
+        cursor.spans[loop].size = plan.chunks.getSize(loop);
+      emitWhole();
+    };
+    branchOn(chunks, 1, emitOne, [&] { emitChunks(chunks); });
   }
 
   /// Emits the current spans one chunk of the depth after another.
@@ -360,6 +388,8 @@ private:
   std::optional<MatrixUnit> matrices;
   /// Accumulators that have left their registers.
   VectorArray sums;
+  /// Whether B is now read where it lies.
+  bool hasFewRows = false;
 };
 } // namespace
 
