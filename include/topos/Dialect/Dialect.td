@@ -38,7 +38,7 @@ def Topos_Dialect : Dialect {
     | `topos.extents = ["b", ""]` | a function argument | a name for each axis, or none; those of an entry that have one name must be equal |
     | `topos.in_place = N` | a function result | it is written over argument N |
     | `topos.unreached` | a function result | a gradient of zeros, which nothing reached |
-    | `topos.trip_cycles = N` | an `scf.forall` | its trips write disjoint parts and take about N cycles each, so threads may share them |
+    | `topos.trip_cycles = N` | an `scf.forall` | its trips write disjoint parts and take about N cycles each, so threads may share them. An inner loop of a dynamic length counts as 256 steps |
     | `topos.checkpoint` | a call or a loop | recompute it in the backward sweep; a loop may give the value `"log"` |
     | `topos.custom_vjp = @rule` | a function | `@rule(arguments, results, seeds)` returns a cotangent per floating argument |
     | `topos.detached` | any op | no gradient flows through it |

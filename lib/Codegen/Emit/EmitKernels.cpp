@@ -111,13 +111,15 @@ public:
       call->setAttr(kInterruptibleAttr, builder.getUnitAttr());
   }
 
-  void emitCall(OpBuilder &builder, const SharedLoop &shared) {
+  void emitCall(OpBuilder &builder, SharedLoop &shared) {
     scf::ForallOp loop = shared.loop;
+    SharedSizes sizes =
+        shared.isStatic() ? SharedSizes() : SharedSizes(builder, shared);
     ImplicitLocOpBuilder within(loop.getLoc(), loop.getContext());
     func::FuncOp function = startKernel(within, shared.operands.getArrayRef());
     KernelFrame frame{within, function.getArgument(0), function.getArgument(1)};
     frame.values.map(shared.operands, function.getArguments().drop_front(2));
-    emitSharedLoop(frame, shared);
+    emitSharedLoop(frame, shared, sizes);
     finishKernel(frame, function);
 
     auto *equal = llvm::find_if(loopKernels, [&](func::FuncOp other) {
@@ -130,8 +132,8 @@ public:
     else
       symbols.erase(std::exchange(function, *equal));
     auto call = CallOp::create(builder, loop.getLoc(), function.getSymName(),
-                               shared.tasks, /*factor=*/nullptr,
-                               /*scratch=*/nullptr, /*width=*/nullptr,
+                               sizes.tasks ? 1 : shared.tasks, sizes.tasks,
+                               sizes.scratch, /*width=*/nullptr,
                                shared.operands.getArrayRef(), shared.describe(),
                                /*flops=*/0);
     if (loop->hasAttr(kInterruptibleAttr))

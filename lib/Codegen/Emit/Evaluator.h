@@ -8,6 +8,7 @@
 
 namespace topos::kernel {
 struct SharedLoop;
+struct SharedSizes;
 
 /// The function that a kernel's nests are emitted into.
 struct KernelFrame {
@@ -123,7 +124,8 @@ void emitScatter(KernelFrame &frame, NestOp nest);
 void emitTransposingMap(KernelFrame &frame, NestOp nest);
 void emitMap(KernelFrame &frame, NestOp nest);
 /// The frame has the operands of `shared`, with each buffer flat.
-void emitSharedLoop(KernelFrame &frame, const SharedLoop &shared);
+void emitSharedLoop(KernelFrame &frame, const SharedLoop &shared,
+                    const SharedSizes &sizes);
 
 } // namespace topos::kernel
 

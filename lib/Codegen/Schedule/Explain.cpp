@@ -230,7 +230,10 @@ std::string kernel::explain(Operation *root) {
     }
     if (std::optional<SharedLoop> shared = SharedLoop::match(op)) {
       os << describeLocation(op->getLoc()) << shared->describe()
-         << "\n  tasks: " << shared->tasks << '\n';
+         << "\n  tasks: "
+         << (shared->isStatic() ? std::to_string(shared->tasks)
+                                : "as many as the extents need")
+         << '\n';
       return WalkResult::skip();
     }
     if (StringRef reason = explainPlainLoops(op); !reason.empty()) {

@@ -84,8 +84,10 @@ class InsertPollsPass
 
   /// Returns the cycles of `op` that no poll within it accounts for.
   uint64_t pollWithin(Operation *op) {
-    uint64_t cycles = cost::boundCycles(op);
-    bool isKernel = isa<LaunchOp>(op) || SharedLoop::match(op);
+    std::optional<SharedLoop> shared = SharedLoop::match(op);
+    uint64_t cycles =
+        shared && !shared->isStatic() ? UINT64_MAX : cost::boundCycles(op);
+    bool isKernel = isa<LaunchOp>(op) || shared;
     if (isKernel && cycles >= cost::kNoticedCycles)
       op->setAttr(kInterruptibleAttr, UnitAttr::get(&getContext()));
     if (cycles < cost::kCyclesPerPoll || isKernel || !op->getNumRegions())

@@ -26,6 +26,18 @@ func.func @checked(%x: memref<8xi32>) {
   return
 }
 
+// The caller finds the tasks, and the scratch for a line.
+// CHECK-LABEL: func @dynamic(
+// CHECK-NOT: scf.forall
+// CHECK: topos_kernel.call @{{.*}} tasks 1 * %{{.*}} scratch %
+// CHECK-SAME: "loops, for ? independent parts"
+func.func @dynamic(%x: tensor<?x?xf32>) -> tensor<?x?xi32> {
+  %c1 = arith.constant 1 : index
+  %n = tensor.dim %x, %c1 : tensor<?x?xf32>
+  %0 = topos.argsort %x axis 1 count %n : tensor<?x?xf32> -> tensor<?x?xi32>
+  return %0 : tensor<?x?xi32>
+}
+
 // The keys of a line are in its thread's scratch.
 // CHECK: func private @[[SORT]]({{.*}} {topos_kernel.scratch_bytes = 88320 : i64}
 // CHECK-NOT: memref.alloc
