@@ -254,28 +254,21 @@ void *topos_rt_reserve(topos_call *call, int64_t bytes) {
 // Blocks whose number or size is known only at run time
 //===----------------------------------------------------------------------===//
 
-/// Gives each thread `bytes` of scratch, or fails the call.
-static bool growScratch(topos_call *call, int64_t bytes) {
+/// Room for `count` times `bytes`, or null once the call has failed.
+static char *findBlockScratch(topos_call *call, int64_t count, int64_t bytes) {
   int64_t total = 0;
-  if (bytes < 0 || __builtin_mul_overflow(bytes, call->threads, &total))
+  if (bytes < 0 || __builtin_mul_overflow(bytes, count, &total))
     return topos_rt_allocate(call, -1);
-  bool isMost = (size_t)total > call->blockBytes;
-  if (call->reservedBytes + total <= call->spareBytes) {
-    call->team.scratch = call->spare + call->reservedBytes;
-  } else {
-    if (isMost || !call->blockStorage) {
-      topos_rt_release(call, call->blockStorage);
-      call->blockStorage =
-          topos_rt_allocate(call, isMost ? total : (int64_t)call->blockBytes);
-      if (!call->blockStorage)
-        return false;
-    }
-    call->team.scratch = call->blockStorage;
-  }
-  call->team.scratchBytes = bytes;
-  if (isMost)
+  if ((size_t)total > call->blockBytes) {
     call->blockBytes = total;
-  return true;
+    topos_rt_release(call, call->blockStorage);
+    call->blockStorage = NULL;
+  }
+  if (call->reservedBytes + total <= call->spareBytes)
+    return call->spare + call->reservedBytes;
+  if (!call->blockStorage)
+    call->blockStorage = topos_rt_allocate(call, (int64_t)call->blockBytes);
+  return call->blockStorage;
 }
 
 static int forkWithoutPolls(topos_call *call, topos_task task, void *closure,
@@ -290,9 +283,15 @@ int topos_rt_run_blocks(topos_call *call, topos_task task, void *closure,
   Team *team = &call->team;
   char *usualScratch = team->scratch;
   int64_t usualBytes = team->scratchBytes;
-  if (count == 0 || ((scratch_bytes < 0 || scratch_bytes > usualBytes) &&
-                     !growScratch(call, scratch_bytes)))
-    return call->status;
+  // Only as many threads take part as there are tasks.
+  int64_t lanes = count < call->threads ? count : call->threads;
+  if (count != 0 && (scratch_bytes < 0 || scratch_bytes > usualBytes)) {
+    char *grown = findBlockScratch(call, lanes, scratch_bytes);
+    if (!grown)
+      return call->status;
+    team->scratch = grown;
+    team->scratchBytes = scratch_bytes;
+  }
 
   // Forks cost time and the caches' contents, so they must double the threads.
   int64_t left = count % call->threads;
@@ -300,13 +299,15 @@ int topos_rt_run_blocks(topos_call *call, topos_task task, void *closure,
       2 * left <= width && 2 * left <= call->threads ? count - left : count;
   Fork forkTasks = polls ? topos_rt_parallel_for_polling : forkWithoutPolls;
   forkTasks(call, task, closure, sideBySide);
-  call->forkStep = forkTasks;
-  for (int64_t index = sideBySide; index < count && !call->status; ++index)
-    task(closure, index, team->scratch);
-  call->forkStep = NULL;
 
+  // A step needs no more scratch than the program has for each thread.
+  char *scratch = team->scratch;
   team->scratch = usualScratch;
   team->scratchBytes = usualBytes;
+  call->forkStep = forkTasks;
+  for (int64_t index = sideBySide; index < count && !call->status; ++index)
+    task(closure, index, scratch);
+  call->forkStep = NULL;
   return call->status;
 }
 

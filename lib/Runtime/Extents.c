@@ -13,8 +13,10 @@ typedef struct Sizes {
   ToposBufferUse *uses;
   /// The bytes of the temporaries with open axes.
   int64_t reserved;
-  /// The bytes that each thread needs for blocks with open axes.
+  /// The bytes that a thread needs for blocks with open axes, and the most that
+  /// any number of threads do.
   int64_t scratch;
+  size_t allScratch;
 } Sizes;
 
 __attribute__((format(printf, 2, 3))) static int
@@ -74,7 +76,7 @@ static int sizeBuffers(const ToposExport *entry, bool areResults, Sizes *sizes,
 
 static int runMeasure(const ToposExport *entry, Sizes *sizes,
                       const topos_context *context) {
-  int64_t found[2 + entry->axisCount - entry->sourceCount];
+  int64_t found[3 + entry->axisCount - entry->sourceCount];
   void *slots[entry->sourceCount + 1];
   for (int64_t i = 0; i < entry->sourceCount; ++i)
     slots[i] = &sizes->axes[i];
@@ -89,8 +91,9 @@ static int runMeasure(const ToposExport *entry, Sizes *sizes,
     return refuseCall(context, "a size overflows at these extents");
   sizes->reserved = found[0];
   sizes->scratch = found[1];
+  sizes->allScratch = found[2];
   for (int64_t i = entry->sourceCount; i < entry->axisCount; ++i)
-    sizes->axes[i] = found[2 + i - entry->sourceCount];
+    sizes->axes[i] = found[3 + i - entry->sourceCount];
   return TOPOS_OK;
 }
 
@@ -119,9 +122,11 @@ static size_t countWorkspace(const ToposExport *entry, const Sizes *sizes,
   // A size that is not 0 has a line to spare for aligning the workspace.
   if (fixed == 0 && (sizes->reserved != 0 || sizes->scratch != 0))
     fixed = kCacheLine;
-  bool overflows = __builtin_mul_overflow(
-                       sizes->scratch, topos_thread_count(threads), &total) ||
-                   __builtin_add_overflow(total, sizes->reserved, &total) ||
+  if (__builtin_mul_overflow(sizes->scratch, topos_thread_count(threads),
+                             &total) ||
+      total > sizes->allScratch)
+    total = sizes->allScratch;
+  bool overflows = __builtin_add_overflow(total, sizes->reserved, &total) ||
                    __builtin_add_overflow(total, fixed, &total);
   return overflows ? SIZE_MAX : total;
 }
@@ -130,7 +135,7 @@ size_t toposMeasureWorkspace(const ToposExport *entry, const int64_t *extents,
                              int threads) {
   int64_t axes[entry->axisCount];
   ToposBufferUse uses[entry->bufferCount];
-  Sizes sizes = {axes, uses, 0, 0};
+  Sizes sizes = {.axes = axes, .uses = uses};
   if (measureCall(entry, extents, &sizes, NULL) != TOPOS_OK)
     return SIZE_MAX;
   return countWorkspace(entry, &sizes, threads);
@@ -143,7 +148,7 @@ int toposMeasureBuffer(const ToposExport *entry, const int64_t *extents,
     return refuseCall(context, "there is no buffer %d", buffer);
   int64_t axes[entry->axisCount];
   ToposBufferUse uses[entry->bufferCount];
-  Sizes sizes = {axes, uses, 0, 0};
+  Sizes sizes = {.axes = axes, .uses = uses};
   int status = measureCall(entry, extents, &sizes, context);
   if (status != TOPOS_OK)
     return status;
@@ -163,7 +168,7 @@ int toposCallWithExtents(const ToposExport *entry, const int64_t *extents,
                          void *const *buffers, const topos_context *context) {
   int64_t axes[entry->axisCount];
   ToposBufferUse uses[entry->bufferCount];
-  Sizes sizes = {axes, uses, 0, 0};
+  Sizes sizes = {.axes = axes, .uses = uses};
   int status = measureCall(entry, extents, &sizes, context);
   if (status != TOPOS_OK)
     return status;

@@ -61,11 +61,11 @@ typedef struct topos_program {
   /// room as this program says.
   ///
   /// Its arguments are the dynamic extents of the function's arguments. Its one
-  /// result is an array of indices: the bytes for `topos_rt_reserve` and the
-  /// most scratch for `topos_rt_run_blocks`, either of them -1 if a size
-  /// overflows, then the dynamic extents of the results that are not written
-  /// in place. It needs no workspace, and fails if a check of the
-  /// extents does.
+  /// result is an array of indices: the bytes for `topos_rt_reserve`, the most
+  /// scratch for a task of `topos_rt_run_blocks` and for all tasks of one such
+  /// call, each of them -1 if it overflows, then the dynamic extents of the
+  /// results that are not written in place. It needs no workspace, and fails if
+  /// a check of the extents does.
   const struct topos_program *measure;
 } topos_program;
 

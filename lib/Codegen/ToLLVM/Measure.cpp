@@ -111,16 +111,33 @@ static Value copyIfKnown(OpBuilder &b, Value index, IRMapping &known) {
   return known.lookup(index);
 }
 
-/// The most scratch that a kernel of `entry` asks for, as an unsigned number.
-static Value measureScratch(ImplicitLocOpBuilder &b, func::FuncOp entry,
-                            IRMapping &known) {
-  Value most = arith::ConstantIndexOp::create(b, 0);
+/// The most scratch that one task of `entry` asks for, and that all tasks of a
+/// kernel do. Both are unsigned.
+static std::array<Value, 2>
+measureScratch(ImplicitLocOpBuilder &b, func::FuncOp entry, IRMapping &known) {
+  auto index = [&](int64_t value) -> Value {
+    return arith::ConstantIndexOp::create(b, value);
+  };
+  Value ofOne = index(0), ofAll = ofOne;
   entry.walk([&](CallOp call) {
-    if (Value bytes = call.getScratch())
-      if (Value copy = copyIfKnown(b, bytes, known))
-        most = arith::MaxUIOp::create(b, most, copy);
+    Value bytes =
+        call.getScratch() ? copyIfKnown(b, call.getScratch(), known) : nullptr;
+    if (!bytes)
+      return;
+    Value factor =
+        call.getFactor() ? copyIfKnown(b, call.getFactor(), known) : index(1);
+    Value all = index(-1);
+    if (factor) {
+      Value count = arith::MulIOp::create(
+          b, factor, index(static_cast<int64_t>(call.getTasks())));
+      all =
+          arith::SelectOp::create(b, isExactProduct(b, bytes, count),
+                                  arith::MulIOp::create(b, bytes, count), all);
+    }
+    ofOne = arith::MaxUIOp::create(b, ofOne, bytes);
+    ofAll = arith::MaxUIOp::create(b, ofAll, all);
   });
-  return most;
+  return {ofOne, ofAll};
 }
 
 FailureOr<Measure> Measure::build(func::FuncOp entry) {
@@ -158,9 +175,6 @@ FailureOr<Measure> Measure::build(func::FuncOp entry) {
     }
   }
 
-  sizes.push_back(measureScratch(b, entry, known));
-  size_t numByteCounts = sizes.size();
-
   auto positions = entry->getAttrOfType<DenseI64ArrayAttr>(kReturnedAttr);
   for (auto [index, result] : llvm::enumerate(exit.getOperands())) {
     auto alloc = result.getDefiningOp<memref::AllocOp>();
@@ -177,6 +191,10 @@ FailureOr<Measure> Measure::build(func::FuncOp entry) {
   Value fits = areExact(b, sizes);
   sizes.front() = arith::SelectOp::create(
       b, fits, sizes.front(), arith::ConstantIndexOp::create(b, -1));
+  ArrayAttr formulas =
+      findFormulas(b, ArrayRef(sizes).drop_front(), given.size());
+  std::array<Value, 2> scratch = measureScratch(b, entry, known);
+  sizes.insert(std::next(sizes.begin()), scratch.begin(), scratch.end());
   Value out = body->addArgument(
       MemRefType::get(static_cast<int64_t>(sizes.size()), b.getIndexType()),
       b.getLoc());
@@ -187,7 +205,5 @@ FailureOr<Measure> Measure::build(func::FuncOp entry) {
   func::ReturnOp::create(b);
   measure->setFunctionType(b.getFunctionType(body->getArgumentTypes(), {}));
   measure->setArgAttr(given.size(), kResultAttr, b.getI64IntegerAttr(0));
-  return Measure{
-      measure.release(),
-      findFormulas(b, ArrayRef(sizes).drop_front(numByteCounts), given.size())};
+  return Measure{measure.release(), formulas};
 }

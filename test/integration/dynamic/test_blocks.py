@@ -75,3 +75,6 @@ def test_an_exported_workspace_holds_the_blocks_of_all_threads(tmp_path):
             arguments = draw(*sizes)
             assert_right(exported(sizes, *arguments, threads=threads), arguments)
         assert exported.allocations == 0
+    # One sequence is one block, so further threads add only what a step needs.
+    alone, many = (exported.workspace_size((1, 10**6), threads) for threads in (1, 64))
+    assert many < 1.1 * alone
