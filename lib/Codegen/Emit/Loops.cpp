@@ -137,15 +137,10 @@ static Index roundDown(ImplicitLocOpBuilder &builder, const Index &position,
   return position.floorDiv(builder, step) * step;
 }
 
-/// Emits the whole tiles of `span`, which is of a dynamic loop, and then has
-/// `finish` emit what they leave from the given offset on.
-static Values
-emitDynamicLoop(ImplicitLocOpBuilder &builder, const Span &span, int64_t tile,
-                ValueRange carried, TileBuilder body,
-                function_ref<Values(const Index &, ValueRange)> finish) {
-  Index end = roundDown(builder, span.extent, tile) - span.begin;
-  return finish(end, emitLoop(builder, span, Index(), {span.size, end}, tile,
-                              carried, body));
+/// The offset into `span` at which the whole tiles of its dynamic loop end.
+static Index findEndOfTiles(ImplicitLocOpBuilder &builder, const Span &span,
+                            int64_t tile) {
+  return roundDown(builder, span.extent, tile) - span.begin;
 }
 
 Values kernel::forEachTile(ImplicitLocOpBuilder &builder, const Span &span,
@@ -160,19 +155,18 @@ Values kernel::forEachTile(ImplicitLocOpBuilder &builder, const Span &span,
   // Only the last span can have a remainder. A loop for that runs once there,
   // and never elsewhere.
   if (!span.extent.isStatic()) {
-    auto finish = [&](const Index &end, Values values) {
-      Index rest = Index(span.extent) - span.begin - end, from = end;
-      for (auto size =
-               static_cast<int64_t>(llvm::bit_floor<uint64_t>(tile - 1));
-           size != 0; size /= 2) {
-        Index to = end + roundDown(builder, rest, size);
-        values =
-            emitLoop(builder, span, from, {span.size, to}, size, values, body);
-        from = to;
-      }
-      return values;
-    };
-    return emitDynamicLoop(builder, span, tile, carried, body, finish);
+    Index end = findEndOfTiles(builder, span, tile);
+    Values values =
+        emitLoop(builder, span, Index(), {span.size, end}, tile, carried, body);
+    Index rest = Index(span.extent) - span.begin - end, from = end;
+    for (auto size = static_cast<int64_t>(llvm::bit_floor<uint64_t>(tile - 1));
+         size != 0; size /= 2) {
+      Index to = end + roundDown(builder, rest, size);
+      values =
+          emitLoop(builder, span, from, {span.size, to}, size, values, body);
+      from = to;
+    }
+    return values;
   }
 
   int64_t size = span.size.getStatic(), extent = span.extent.getStatic();
@@ -209,12 +203,12 @@ Values kernel::forEachRun(ImplicitLocOpBuilder &builder, const Span &span,
     Value rest = (Index(span.extent) - begin).materialize(builder);
     return body(begin, {width, rest}, values);
   };
-  auto finish = [&](const Index &end, ValueRange values) {
-    return emitLoop(builder, span, end,
-                    {span.size, Index(span.extent) - span.begin}, width, values,
-                    emitMasked);
-  };
-  return emitDynamicLoop(builder, span, tile, carried, body, finish);
+  Index end = findEndOfTiles(builder, span, tile);
+  Values values =
+      emitLoop(builder, span, Index(), {span.size, end}, tile, carried, body);
+  return emitLoop(builder, span, end,
+                  {span.size, Index(span.extent) - span.begin}, width, values,
+                  emitMasked);
 }
 
 void kernel::forEachRun(ImplicitLocOpBuilder &builder, const Span &span,
