@@ -129,8 +129,11 @@ std::optional<cost::Product> cost::Product::match(NestOp nest) {
 }
 
 bool cost::Product::isWide() const {
-  int64_t side = rows.isStatic() || columns.isStatic()
-                     ? std::min(rows.estimate(), columns.estimate())
+  // With one dynamic side it grows only as its factor does, and may be small.
+  if (rows.isStatic() != columns.isStatic())
+    return false;
+  int64_t side = rows.isStatic()
+                     ? std::min(rows.getStatic(), columns.getStatic())
                      : kLongExtent;
   return side >= kMinWideSide && isAtMost(depth, side / kMinSidePerDepth);
 }

@@ -182,6 +182,9 @@ inline constexpr int64_t kWorkPerRecomputed = 16;
 /// A product dwarfs its factors if it has this many rows and columns, and this
 /// many of each for every step of its depth.
 inline constexpr int64_t kMinWideSide = 512, kMinSidePerDepth = 8;
+/// One whose rows and columns are both dynamic grows with the square of a
+/// length, which is taken to be this.
+inline constexpr int64_t kLongExtent = 4096;
 /// A product with that many columns alone is huge at this many times L2.
 inline constexpr int64_t kMinHugeCaches = 64;
 /// A strip has as many rows as its products are deep, within these bounds, to
@@ -202,7 +205,8 @@ struct Product {
   /// Whether it should never be whole, as the logits of many classes.
   bool isHuge(const Target &target) const;
 
-  int64_t rows, columns, depth, bytes;
+  Size rows, columns, depth;
+  int64_t bytes;
 };
 
 //===----------------------------------------------------------------------===//
@@ -368,6 +372,8 @@ inline constexpr uint64_t kCallCycles = 32;
 /// The cycles that `op` and all within it take on one thread, to within a
 /// factor of ten. Where that depends on a value, the most that it can be.
 uint64_t boundCycles(mlir::Operation *op);
+/// The same, at the estimates of its extents.
+uint64_t estimateCycles(NestOp nest);
 
 /// Whether `op` holds a loop that a user would rather not wait for, and beside
 /// which a copy of its results costs little.

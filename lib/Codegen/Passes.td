@@ -228,6 +228,7 @@ def RecomputePass : Pass<"topos-recompute", "::mlir::func::FuncOp"> {
   let description = [{
     A product that dwarfs its factors, as the scores of attention do, is computed
     again for the reverse sweep, and so is what is made of it element by element.
+    One whose rows and columns are both dynamic is taken to be long.
 
     In a function that keeps much for long, so is the result of a map whose
     operands are kept in any case, if that takes little time beside its readers.
@@ -241,11 +242,13 @@ def StripMinePass : Pass<"topos-strip-mine", "::mlir::func::FuncOp"> {
     Puts the nests that write and read a huge product, such as the scores of
     attention or the logits of a large vocabulary, into a loop over strips of
     its rows, so that it is never whole in memory. A sum over the rows goes on
-    from one strip to the next.
+    from one strip to the next. Any extent may be dynamic, and the last strip
+    then takes fewer rows in the same nests.
 
     With `numerics=fast`, each strip leaves out the tiles of columns that a mask
     turns into nothing. It checks the values that this relies on, and runs
-    again in full if one is infinite, NaN or huge.
+    again in full if one is infinite, NaN or huge. Dynamic columns are left out
+    one by one, and only if there are several strips.
   }];
   let options = targetOptions;
   let dependentDialects = [arith, math, scf, tensor];

@@ -38,7 +38,7 @@ static void recompute(ArrayRef<NestOp> nests, ArrayRef<NestOp> readers) {
 static uint64_t sumCycles(ArrayRef<NestOp> nests) {
   uint64_t cycles = 0;
   for (NestOp nest : nests)
-    cycles = llvm::SaturatingAdd(cycles, cost::boundCycles(nest));
+    cycles = llvm::SaturatingAdd(cycles, cost::estimateCycles(nest));
   return cycles;
 }
 
@@ -197,6 +197,7 @@ private:
           return isKeptUntil(load.getTensor(), time);
         }))
       return DECLINE(nest, "its operands would have to be kept instead");
+    // A dynamic map has no bound. It may well be small, so it is kept.
     if (cost::boundCycles(nest) > sumCycles(readers) / cost::kWorkPerRecomputed)
       return DECLINE(nest, "its late readers do too little to hide it");
     recompute(nest, readers);

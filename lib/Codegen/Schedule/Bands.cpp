@@ -8,8 +8,6 @@
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
-#include <set>
-
 using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
@@ -17,20 +15,30 @@ using namespace topos::kernel;
 SmallVector<unsigned> Band::Member::getRowLoops() const {
   Access access = MemoryOpInterface(anchor).getAccess();
   return llvm::filter_to_vector(access.getLoopsByStride(), [&](unsigned loop) {
-    return access.strides[loop].getStatic() >= width;
+    return isAtMost(width, access.strides[loop]);
   });
 }
 
 SmallVector<unsigned> Band::Member::getColumnLoops() const {
   Access access = MemoryOpInterface(anchor).getAccess();
   return llvm::filter_to_vector(access.getLoopsByStride(), [&](unsigned loop) {
-    return touchesWide && access.strides[loop].getStatic() < width;
+    return touchesWide && !isAtMost(width, access.strides[loop]);
   });
 }
 
 bool Band::Member::accumulates() const {
   return llvm::any_of(getRowLoops(), [&](unsigned loop) {
     return getOrderedLoops(nest) & loopBit(loop);
+  });
+}
+
+Size Band::getWidth(Value tensor) const {
+  return countElements(tensor).value_or(0).divide(rows).value_or(0);
+}
+
+bool Band::isStatic() const {
+  return llvm::all_of(members, [](const Member &member) {
+    return kernel::isStatic(member.nest);
   });
 }
 
@@ -62,22 +70,22 @@ static std::optional<LoopMap> splitAlong(MemoryOpInterface op,
   return composition->writer;
 }
 
-LogicalResult Band::splitColumns(int64_t size) {
-  auto hasOneLoop = [](const Member &member) {
+bool Band::hasPlainColumns() const {
+  return llvm::all_of(members, [](const Member &member) {
     return member.getColumnLoops().size() == member.touchesWide;
-  };
-  if (!llvm::all_of(members, hasOneLoop))
-    return failure();
+  });
+}
+
+void Band::splitColumns(int64_t size) {
   for (Member &member : members)
     if (member.touchesWide)
-      splitAlong(member.anchor, {rows, columns / size, size});
-  return success();
+      splitAlong(member.anchor, {rows, columns.getQuotient(size), size});
 }
 
 namespace {
 class BandFinder {
 public:
-  BandFinder(int64_t rows, int64_t columns, Numerics numerics)
+  BandFinder(const Size &rows, const Size &columns, Numerics numerics)
       : band{rows, columns, numerics} {}
 
   std::optional<Band> find(NestOp seed) {
@@ -94,18 +102,12 @@ public:
   }
 
 private:
-  int64_t getWidth(Value tensor) const {
-    int64_t size = cast<ShapedType>(tensor.getType()).getNumElements();
-    return size % band.rows == 0 ? size / band.rows : 0;
-  }
-
   /// Whether `nest` makes a wide tensor out of smaller ones.
   bool isSource(NestOp nest) const {
     std::optional<cost::Product> product = cost::Product::match(nest);
-    return isStatic(nest) &&
-           (product ? product->columns == band.columns && product->isWide()
+    return (product ? product->columns == band.columns && product->isWide()
                     : isGenerator(nest)) &&
-           getWidth(nest.getResult(0)) == band.columns;
+           band.getWidth(nest.getResult(0)) == band.columns;
   }
 
   void gather(NestOp seed) {
@@ -149,7 +151,7 @@ private:
           });
       MemoryOpInterface anchor = band.findMember(nest)->anchor;
       if (isFirstReader && !load.getOffset() &&
-          getWidth(anchor.getTensor()) == band.columns &&
+          band.getWidth(anchor.getTensor()) == band.columns &&
           load.getAccess() == anchor.getAccess())
         tryAdd(source);
     }
@@ -177,7 +179,7 @@ private:
 
   /// The row that `op` touches, if its loops walk each row once.
   std::optional<Access> findRow(MemoryOpInterface op) const {
-    int64_t width = getWidth(op.getTensor());
+    Size width = band.getWidth(op.getTensor());
     std::optional<LoopMap> digits;
     if (width != 0)
       digits = splitAlong(op, {band.rows, width});
@@ -189,10 +191,11 @@ private:
 
   bool tryAdd(NestOp nest) {
     StoreOp store = nest.getStore(0);
-    if (nest.getNumResults() != 1 || !isStatic(nest) || !isComplete(store))
+    if (nest.getNumResults() != 1 || !isComplete(store))
       return false;
     // A band's outputs are fresh, so this one would have to be copied.
-    if (getWidth(store) == band.columns && !getReplacedTensors(nest).empty())
+    if (band.getWidth(store) == band.columns &&
+        !getReplacedTensors(nest).empty())
       return false;
     SmallVector<MemoryOpInterface> accesses;
     for (LoadOp load : nest.getOps<LoadOp>())
@@ -214,10 +217,10 @@ private:
     if (isRowByRow)
       accesses.push_back(store);
     auto wide = llvm::filter_to_vector(accesses, [&](MemoryOpInterface op) {
-      return getWidth(op.getTensor()) == band.columns;
+      return band.getWidth(op.getTensor()) == band.columns;
     });
     MemoryOpInterface anchor = wide.empty() ? accesses.front() : wide.front();
-    Band::Member member{nest, anchor, getWidth(anchor.getTensor()),
+    Band::Member member{nest, anchor, band.getWidth(anchor.getTensor()),
                         !wide.empty()};
     bool isAligned = llvm::all_of(wide, [&](MemoryOpInterface op) {
       return op.getAccess() == anchor.getAccess() &&
@@ -297,15 +300,20 @@ private:
 
   /// Gives every member one loop for each digit that any of them tells apart.
   bool splitRows() {
-    std::set<int64_t> places = {band.rows};
+    Sizes places = {band.rows};
     for (Band::Member &member : band.members)
       for (unsigned loop : member.getRowLoops())
-        places.insert(member.anchor.getAccess().strides[loop].getStatic() /
-                      member.width);
+        places.push_back(
+            member.anchor.getStrides()[loop].getQuotient(member.width));
+    llvm::stable_sort(places, [](const Size &a, const Size &b) {
+      return a.estimate() < b.estimate();
+    });
+    places.erase(llvm::unique(places), places.end());
     for (auto [low, high] : llvm::zip(places, llvm::drop_begin(places))) {
-      if (high % low != 0)
+      std::optional<Size> digit = high.divide(low);
+      if (!digit)
         return false;
-      band.digits.push_back(high / low);
+      band.digits.push_back(*digit);
     }
     return llvm::all_of(band.members, [&](Band::Member &member) {
       Sizes shape(llvm::reverse(band.digits));
@@ -320,10 +328,11 @@ private:
 };
 } // namespace
 
-std::optional<Band> kernel::findBand(NestOp seed, int64_t columns,
+std::optional<Band> kernel::findBand(NestOp seed, const Size &columns,
                                      Numerics numerics) {
-  int64_t size = seed.getStore(0).getType().getNumElements();
-  if (size == columns)
+  std::optional<Size> rows =
+      countElements(seed.getResult(0)).value_or(0).divide(columns);
+  if (!rows || rows == 1)
     return std::nullopt;
-  return BandFinder(size / columns, columns, numerics).find(seed);
+  return BandFinder(*rows, columns, numerics).find(seed);
 }

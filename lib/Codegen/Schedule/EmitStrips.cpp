@@ -18,17 +18,41 @@ using Values = SmallVector<Value>;
 /// Builds a trip or a block, and returns the next versions of the tensors.
 using Body = function_ref<Values(Value number, ValueRange tensors)>;
 
+/// Whether `init` is a zero that may be negative. That of a dynamic sum is
+/// positive if there is no term.
+static bool mayBeMinusZero(Value init) {
+  auto select = init.getDefiningOp<arith::SelectOp>();
+  return select ? matchPattern(select.getTrueValue(), m_AnyZeroFloat()) &&
+                      matchPattern(select.getFalseValue(), m_AnyZeroFloat())
+                : matchPattern(init, m_NegZeroFloat());
+}
+
 namespace {
-/// Strips of equal size along the cut digit: `count` of `size`, from `first`.
+/// Strips along the cut digit: `count` of `size`, from `first`. Only the last
+/// of a dynamic digit may be shorter.
 struct Piece {
-  int64_t first, count, size;
+  int64_t first;
+  Size count, size;
+};
+
+/// The part of the wide tensors that the members work on at a time.
+struct Strip {
+  Piece piece;
+  /// One for the cut digit, and one for each above it.
+  Values counters;
+  /// Its steps of the cut digit.
+  Size size;
+  /// Its first live tile, if there are masks, and the one past its last.
+  Value from = nullptr, to = nullptr;
+  /// How many there are, if the columns are dynamic.
+  Value numColumns = nullptr;
 };
 
 /// For one mask and each strip, the first live tile and the one past the last.
 struct LiveTiles {
   Value from, to;
   /// How the position in those tensors moves with each counter.
-  SmallVector<int64_t> strides;
+  Sizes strides;
 };
 
 class StripEmitter {
@@ -37,10 +61,6 @@ public:
       : band(band), cut(cut), skipping(skipping),
         b(NestOp(band.members.front().nest).getLoc(),
           band.members.back().nest) {
-    int64_t extent = band.digits[cut.digit];
-    pieces.push_back({0, extent / cut.size, cut.size});
-    if (int64_t rest = extent % cut.size)
-      pieces.push_back({extent - rest, 1, rest});
     for (Band::Member member : band.members) {
       Value result = member.nest.getResult(0);
       // The assumptions are checked afterwards, on what is not wide.
@@ -52,14 +72,12 @@ public:
 
   void run() {
     b.setInsertionPointAfter(band.members.back().nest);
+    cutPieces();
+    choosePitches();
     Values results =
-        emitAll(llvm::map_to_vector(outputs,
-                                    [&](Value output) {
-                                      return createEmpty(output.getType());
-                                    }),
-                /*skips=*/true);
-    if (!skipping.assumptions.empty())
-      results = emitAgainUnless(emitChecks(results), results);
+        emitAttempts(llvm::map_to_vector(outputs, [&](Value output) {
+          return createEmptyLike(b, b.getLoc(), output);
+        }));
     for (Operation *op : band.deferred)
       op->moveBefore(b.getInsertionBlock(), b.getInsertionPoint());
     for (auto [output, result] : llvm::zip_equal(outputs, results))
@@ -69,11 +87,60 @@ public:
   }
 
 private:
-  Value index(int64_t value) {
-    return arith::ConstantIndexOp::create(b, value);
+  Value index(const Size &size) { return size.materialize(b, b.getLoc()); }
+  Value int32(const Size &size) {
+    if (size.isStatic())
+      return arith::ConstantIntOp::create(b, size.getStatic(), /*width=*/32);
+    return arith::IndexCastOp::create(b, b.getI32Type(), index(size));
   }
-  Value createEmpty(Type type) {
-    return tensor::EmptyOp::create(b, type, ValueRange());
+  Value createEmpty(ArrayRef<Size> shape, Type element) {
+    return kernel::createEmpty(b, b.getLoc(), getTensorType(shape, element),
+                               shape);
+  }
+  Size divideUp(const Size &size, int64_t divisor) {
+    Value dividend = index(size + divisor - 1);
+    return Size::of(b.createOrFold<arith::DivUIOp>(dividend, index(divisor)));
+  }
+  Value emitMin(const Size &first, const Size &second) {
+    Value left = index(first);
+    return arith::MinSIOp::create(b, left, index(second));
+  }
+
+  const Size &getCutExtent() const { return band.digits[cut.digit]; }
+
+  /// A dynamic digit has no piece for its remainder, which would need kernels
+  /// of its own.
+  void cutPieces() {
+    if (!getCutExtent().isStatic())
+      return pieces.push_back({0, divideUp(getCutExtent(), cut.size),
+                               Size::of(emitMin(getCutExtent(), cut.size))});
+    int64_t extent = getCutExtent().getStatic();
+    pieces.push_back({0, extent / cut.size, cut.size});
+    if (int64_t rest = extent % cut.size)
+      pieces.push_back({extent - rest, 1, rest});
+  }
+
+  /// Wide rows lie an odd number of cache lines apart, so that a walk down the
+  /// columns uses all the sets of a cache.
+  void choosePitches() {
+    DenseMap<int64_t, Size> pairsOfLines;
+    for (Band::Member member : band.members) {
+      Value result = member.nest.getResult(0);
+      if (llvm::is_contained(outputs, result))
+        continue;
+      Size &pitch = pitches[result] = band.getWidth(result);
+      if (!band.isWide(result))
+        continue;
+      int64_t line =
+          kBufferAlignment / getStorageBytes(getElementTypeOrSelf(result));
+      if (pitch.isStatic()) {
+        pitch = (llvm::divideCeilSigned(pitch.getStatic(), line) | 1) * line;
+        continue;
+      }
+      if (!pairsOfLines.contains(line))
+        pairsOfLines[line] = divideUp(pitch, 2 * line);
+      pitch = (pairsOfLines[line] * 2 + 1) * line;
+    }
   }
 
   /// Builds a nest in the space of `map`, from a copy of the body of `nest`.
@@ -97,9 +164,8 @@ private:
   }
 
   template <typename Op>
-  Value emitReduce(int32_t init, Value term) {
-    Value carry =
-        CarryOp::create(b, arith::ConstantIntOp::create(b, init, /*width=*/32));
+  Value emitReduce(const Size &init, Value term) {
+    Value carry = CarryOp::create(b, int32(init));
     return ReduceOp::create(b, carry, Op::create(b, carry, term));
   }
 
@@ -118,7 +184,15 @@ private:
       auto loops = llvm::filter_to_vector(
           llvm::seq(nest.getNumLoops()),
           [&](unsigned loop) { return varying & loopBit(loop); });
-      Value empty = createEmpty(RankedTensorType::get({}, b.getI32Type()));
+      // In the order of memory they merge, and fewer kernels differ.
+      if (auto load = assumed.value.getDefiningOp<LoadOp>();
+          load && !isStatic(nest)) {
+        SmallVector<int64_t> strides = estimate(load.getStrides());
+        llvm::stable_sort(loops, [&](unsigned x, unsigned y) {
+          return strides[x] > strides[y];
+        });
+      }
+      Value empty = createEmpty({}, b.getI32Type());
       auto test = [&](IRMapping &mapping) -> Values {
         Value x = mapping.lookupOrDefault(assumed.value);
         if (assumed.isMagnitude)
@@ -153,16 +227,77 @@ private:
   }
 
   /// A loop of no trips or one, which unlike a branch works in place.
-  Values emitAgainUnless(Value isRight, ValueRange results) {
+  Values emitUnless(Value condition, ValueRange tensors,
+                    function_ref<Values(ValueRange)> emit) {
     Value zero = index(0);
-    return emitLoop(
-        arith::SelectOp::create(b, isRight, zero, index(1)), results,
-        [&](Value, ValueRange held) { return emitAll(held, /*skips=*/false); });
+    return emitLoop(arith::SelectOp::create(b, condition, zero, index(1)),
+                    tensors,
+                    [&](Value, ValueRange held) { return emit(held); });
+  }
+
+  /// Whether a dynamic band is to run in full at once. One strip would not
+  /// repay the checks, and in an empty band they might read what is not there.
+  Value emitIsUnfit() {
+    auto compare = [&](arith::CmpIPredicate predicate, const Size &size,
+                       int64_t bound) -> Value {
+      Value left = index(size);
+      return arith::CmpIOp::create(b, predicate, left, index(bound));
+    };
+    Value isUnfit =
+        compare(arith::CmpIPredicate::ule, getCutExtent(), cut.size);
+    isUnfit = arith::OrIOp::create(
+        b, isUnfit,
+        compare(arith::CmpIPredicate::ugt, band.columns, INT32_MAX));
+    SetVector<Value> symbols;
+    for (Band::Member member : band.members)
+      symbols.insert_range(member.nest.getSymbols());
+    for (Value symbol : symbols)
+      isUnfit = arith::OrIOp::create(
+          b, isUnfit, compare(arith::CmpIPredicate::eq, Size::of(symbol), 0));
+    return isUnfit;
+  }
+
+  /// Computes the outputs without the masked tiles, and if need be with them.
+  Values emitAttempts(Values tensors) {
+    if (skipping.masks.empty() ||
+        (band.isStatic() && skipping.assumptions.empty()))
+      return emitAll(tensors, /*skips=*/true);
+    // The last value says whether the others are right.
+    auto attempt = [&](ValueRange held) {
+      Values results = emitAll(held.take_front(outputs.size()), /*skips=*/true);
+      results.push_back(emitChecks(results));
+      return results;
+    };
+    if (band.isStatic()) {
+      tensors = attempt(tensors);
+    } else {
+      tensors.push_back(arith::ConstantOp::create(b, b.getBoolAttr(false)));
+      tensors = emitUnless(emitIsUnfit(), tensors, attempt);
+    }
+    Value isRight = tensors.pop_back_val();
+    return emitUnless(isRight, tensors, [&](ValueRange held) {
+      return emitAll(held, /*skips=*/false);
+    });
+  }
+
+  /// Has `loop` of the nest that `b` is in, which is a copy of `nest`, take the
+  /// steps of `step`, and repeat its last where those go beyond it.
+  void clampLoop(NestOp nest, unsigned loop, const Access &step,
+                 IRMapping &mapping) {
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(b.getBlock());
+    Value last = index(nest.getExtents()[loop] - 1);
+    Value clamped =
+        arith::MinSIOp::create(b, createIndex(b, b.getLoc(), step), last);
+    for (auto op : nest.getOps<AccessOpInterface>())
+      if (Value offset = dot(op.getStrides()[loop], clamped))
+        addOffset(cast<AccessOpInterface>(mapping.lookup(op.getOperation())),
+                  offset);
   }
 
   /// Unless it `skips`, every tile is live. The kernels then stay the same, and
   /// are compiled once.
-  LiveTiles findLiveTiles(Mask mask, Piece piece, bool skips) {
+  LiveTiles findLiveTiles(Mask mask, const Piece &piece, bool skips) {
     const Band::Member &member =
         *band.findMember(mask.value.getParentBlock()->getParentOp());
     NestOp nest = member.nest;
@@ -181,36 +316,38 @@ private:
                    varies));
     llvm::append_range(order, llvm::reverse(columnLoops));
     LoopMap map = LoopMap::select(nest.getExtents(), order);
-    if (unsigned loop = rowLoops[cut.digit]; varies(loop)) {
+    unsigned loop = rowLoops[cut.digit];
+    if (varies(loop)) {
       map.extents[numParallel - 1] = piece.count;
       map.extents[numParallel] = piece.size;
       map.oldLoops[loop].strides[numParallel - 1] = piece.size;
       map.oldLoops[loop].start = piece.first;
     }
+    // The last strip may go beyond a dynamic digit.
+    std::optional<Access> row;
+    if (varies(loop) && !getCutExtent().isStatic())
+      row = std::exchange(map.oldLoops[loop], Access::zero(order.size()));
     ArrayRef<Size> shape = ArrayRef(map.extents).take_front(numParallel);
     Access position = Access::rowMajor(shape);
 
     LiveTiles live;
     size_t next = numParallel;
-    for (unsigned loop : ArrayRef(rowLoops).drop_front(cut.digit))
-      live.strides.push_back(varies(loop) ? position.strides[--next].getStatic()
-                                          : 0);
-    auto type = RankedTensorType::get(countPoints(shape), b.getI32Type());
-    Values empties = {createEmpty(type), createEmpty(type)};
+    for (unsigned counter : ArrayRef(rowLoops).drop_front(cut.digit))
+      live.strides.push_back(varies(counter) ? position.strides[--next] : 0);
+    Values empties = {createEmpty(multiply(shape), b.getI32Type()),
+                      createEmpty(multiply(shape), b.getI32Type())};
     position.strides.resize(order.size());
-    auto numTiles =
-        static_cast<int32_t>(nest.getExtents()[columnLoops.back()].getStatic());
+    Size numTiles = nest.getExtents()[columnLoops.back()];
     auto bound = [&](IRMapping &mapping) -> Values {
-      auto constant = [&](int32_t value) -> Value {
-        return arith::ConstantIntOp::create(b, value, /*width=*/32);
-      };
-      Value from = constant(0), to = constant(numTiles);
+      Value from = int32(0), to = int32(numTiles);
       if (skips) {
         Value isLive = mask.buildIsLive(b, mapping.lookup(mask.value));
+        if (row)
+          clampLoop(nest, loop, *row, mapping);
         Value tile = arith::IndexCastOp::create(
             b, b.getI32Type(),
             createIndex(b, b.getLoc(), map.oldLoops[columnLoops.back()]));
-        Value end = arith::AddIOp::create(b, tile, constant(1));
+        Value end = arith::AddIOp::create(b, tile, int32(1));
         Value first = arith::SelectOp::create(b, isLive, tile, to);
         Value last = arith::SelectOp::create(b, isLive, end, from);
         from = emitReduce<arith::MinSIOp>(numTiles, first);
@@ -237,10 +374,11 @@ private:
       if (NestOp nest = output.getDefiningOp<NestOp>();
           band.findMember(nest)->accumulates())
         tensor = emitInit(nest, tensor);
-    for (Piece piece : pieces) {
+    for (const Piece &piece : pieces) {
       SmallVector<LiveTiles> live;
-      for (const Mask &mask : skipping.masks)
-        live.push_back(findLiveTiles(mask, piece, skips));
+      if (skips || band.columns.isStatic())
+        for (const Mask &mask : skipping.masks)
+          live.push_back(findLiveTiles(mask, piece, skips));
       tensors = emitPiece(piece, live, tensors);
     }
     return tensors;
@@ -262,40 +400,42 @@ private:
   }
 
   /// Appends the digits of `number` to `counters`.
-  void delinearize(Value number, ArrayRef<int64_t> extents, Values &counters) {
-    for (int64_t extent : extents) {
+  void delinearize(Value number, ArrayRef<Size> extents, Values &counters) {
+    for (const Size &extent : extents) {
       Value base = index(extent);
       counters.push_back(arith::RemUIOp::create(b, number, base));
       number = arith::DivUIOp::create(b, number, base);
     }
   }
 
-  /// A strip has a counter for the cut digit, and for each above it.
-  Values emitPiece(Piece piece, ArrayRef<LiveTiles> live, ValueRange tensors) {
-    SmallVector<int64_t> extents(ArrayRef(band.digits).drop_front(cut.digit));
+  Values emitPiece(const Piece &piece, ArrayRef<LiveTiles> live,
+                   ValueRange tensors) {
+    Sizes extents(ArrayRef(band.digits).drop_front(cut.digit));
     extents.front() = piece.count;
-    ArrayRef<int64_t> inTurn =
+    ArrayRef<Size> inTurn =
         ArrayRef(extents).take_front(cut.firstParallel - cut.digit);
-    ArrayRef<int64_t> sideBySide = ArrayRef(extents).drop_front(inTurn.size());
+    ArrayRef<Size> sideBySide = ArrayRef(extents).drop_front(inTurn.size());
     auto emitRound = [&](Value round, ValueRange held) {
-      return emitBlocks(llvm::product_of(sideBySide), held,
+      return emitBlocks(multiply(sideBySide), held,
                         [&](Value block, ValueRange outs) {
                           Values counters;
                           delinearize(round, inTurn, counters);
                           delinearize(block, sideBySide, counters);
-                          return emitStrip(piece, counters, live, outs);
+                          return emitStrip(locate(piece, counters, live), outs);
                         });
     };
-    if (llvm::product_of(inTurn) == 1)
+    if (multiply(inTurn) == 1)
       return emitRound(index(0), tensors);
-    return emitLoop(index(llvm::product_of(inTurn)), tensors, emitRound);
+    return emitLoop(index(multiply(inTurn)), tensors, emitRound);
   }
 
-  Values emitBlocks(int64_t blocks, ValueRange tensors, Body emit) {
+  Values emitBlocks(const Size &blocks, ValueRange tensors, Body emit) {
     if (blocks == 1)
       return emit(index(0), tensors);
-    auto launch =
-        LaunchOp::create(b, tensors.getTypes(), ValueRange(), tensors, blocks);
+    bool isScaled = !band.isStatic();
+    Value factor = isScaled ? index(blocks) : nullptr;
+    auto launch = LaunchOp::create(b, tensors.getTypes(), ValueRange(), tensors,
+                                   isScaled ? 1 : blocks.getStatic(), isScaled);
     OpBuilder::InsertionGuard guard(b);
     Block *body = b.createBlock(&launch.getRegion());
     Value block = body->addArgument(b.getIndexType(), b.getLoc());
@@ -305,17 +445,16 @@ private:
 
     SetVector<Value> captured;
     getUsedValuesDefinedAbove(launch.getRegion(), captured);
-    launch.getInputsMutable().append(captured.getArrayRef());
-    for (auto [position, value] : llvm::enumerate(captured))
-      replaceAllUsesInRegionWith(
-          value,
-          body->insertArgument(position + 1, value.getType(), value.getLoc()),
-          launch.getRegion());
+    if (isScaled)
+      launch.capture(factor);
+    for (Value value : captured)
+      replaceAllUsesInRegionWith(value, launch.capture(value),
+                                 launch.getRegion());
     return launch.getResults();
   }
 
   /// `Σ strides · counters`, or null if that is always 0.
-  Value dot(ArrayRef<int64_t> strides, ValueRange counters) {
+  Value dot(ArrayRef<Size> strides, ValueRange counters) {
     Value sum;
     for (auto [stride, counter] : llvm::zip_equal(strides, counters)) {
       if (stride == 0)
@@ -326,9 +465,13 @@ private:
     return sum;
   }
 
-  /// The tiles that every mask leaves live in this strip.
-  Values emitRange(ArrayRef<LiveTiles> live, ValueRange counters) {
-    Values range;
+  /// The strip at `counters`, with the tiles that every mask leaves live.
+  Strip locate(const Piece &piece, ValueRange counters,
+               ArrayRef<LiveTiles> live) {
+    Strip strip{piece, counters, piece.size};
+    if (!getCutExtent().isStatic())
+      strip.size = Size::of(
+          emitMin(getCutExtent() - Size::of(counters[0]) * cut.size, cut.size));
     for (const LiveTiles &tiles : live) {
       Value position = dot(tiles.strides, counters);
       auto read = [&](Value tensor) -> Value {
@@ -337,50 +480,41 @@ private:
         return arith::IndexCastOp::create(b, b.getIndexType(), bound);
       };
       Value from = read(tiles.from), to = read(tiles.to);
-      if (!range.empty()) {
-        from = arith::MaxSIOp::create(b, range[0], from);
-        to = arith::MinSIOp::create(b, range[1], to);
-      }
-      range = {from, to};
+      strip.from =
+          strip.from ? arith::MaxSIOp::create(b, strip.from, from) : from;
+      strip.to = strip.to ? arith::MinSIOp::create(b, strip.to, to) : to;
     }
-    return range;
+    if (skipping.masks.empty() || band.columns.isStatic())
+      return strip;
+    // The same kernels take all the columns, if none are left out.
+    if (live.empty()) {
+      strip.from = index(0);
+      strip.to = index(band.columns);
+    }
+    strip.numColumns = arith::SubIOp::create(
+        b, arith::MaxSIOp::create(b, strip.from, strip.to), strip.from);
+    return strip;
   }
 
-  Values emitStrip(Piece piece, ValueRange counters, ArrayRef<LiveTiles> live,
-                   ValueRange destinations) {
-    Values range = emitRange(live, counters);
+  Values emitStrip(const Strip &strip, ValueRange destinations) {
+    Size rows = strip.piece.size *
+                multiply(ArrayRef(band.digits).take_front(cut.digit));
     IRMapping tensors;
     tensors.map(outputs, destinations);
     for (Band::Member member : band.members) {
       Value result = member.nest.getResult(0);
       if (!tensors.contains(result))
-        tensors.map(
-            result,
-            createEmpty(
-                cast<ShapedType>(result.getType())
-                    .clone(getScratchWidth(result) * piece.size *
-                           llvm::product_of(
-                               ArrayRef(band.digits).take_front(cut.digit)))));
-      tensors.map(result, emitMember(member, piece, counters, range, tensors));
+        tensors.map(result, createEmpty(pitches.at(result) * rows,
+                                        getElementTypeOrSelf(result)));
+      tensors.map(result, emitMember(member, strip, tensors));
     }
     return llvm::map_to_vector(
         outputs, [&](Value output) { return tensors.lookup(output); });
   }
 
-  /// Wide rows lie an odd number of cache lines apart, so that a walk down the
-  /// columns uses all the sets of a cache.
-  int64_t getScratchWidth(Value tensor) const {
-    auto type = cast<ShapedType>(tensor.getType());
-    int64_t width = type.getNumElements() / band.rows;
-    int64_t line = kBufferAlignment / getStorageBytes(type.getElementType());
-    return band.isWide(tensor)
-               ? (llvm::divideCeilSigned(width, line) | 1) * line
-               : width;
-  }
-
-  /// Moves `op`, a copy of `original` for the first strip, to the current one.
+  /// Moves `op`, a copy of `original` for the first strip, to `strip`.
   void place(const Band::Member &member, AccessOpInterface original,
-             AccessOpInterface op, Piece piece, ValueRange counters) {
+             AccessOpInterface op, const Strip &strip) {
     SmallVector<unsigned> rowLoops = member.getRowLoops();
     Access access = original.getAccess();
     Value tensor;
@@ -388,31 +522,39 @@ private:
       tensor = load.getTensor();
     else if (isa<StoreOp>(original))
       tensor = member.nest->getResult(0);
-    if (band.shared.contains(tensor) && !llvm::is_contained(outputs, tensor)) {
-      int64_t stride = getScratchWidth(tensor);
+    if (pitches.contains(tensor)) {
+      Size stride = pitches.at(tensor);
       for (auto [loop, extent] : llvm::zip_equal(rowLoops, band.digits))
         access.strides[loop] = std::exchange(stride, stride * extent);
       return op.setAccess(access);
     }
-    SmallVector<int64_t> strides;
+    Sizes strides;
     for (unsigned loop : ArrayRef(rowLoops).drop_front(cut.digit))
-      strides.push_back(access.strides[loop].getStatic());
-    strides.front() *= piece.size;
+      strides.push_back(access.strides[loop]);
+    strides.front() *= strip.piece.size;
+    Values counters = strip.counters;
+    if (strip.numColumns && member.touchesWide) {
+      strides.push_back(access.strides[member.getColumnLoops().back()]);
+      counters.push_back(strip.from);
+    }
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPoint(op->getParentOp());
     if (Value offset = dot(strides, counters))
       addOffset(op, offset);
   }
 
-  Value emitMember(const Band::Member &member, Piece piece, ValueRange counters,
-                   ValueRange range, const IRMapping &tensors) {
+  Value emitMember(const Band::Member &member, const Strip &strip,
+                   const IRMapping &tensors) {
     NestOp nest = member.nest;
     SmallVector<unsigned> rowLoops = member.getRowLoops();
     LoopMap map = LoopMap::identity(nest.getExtents());
     for (unsigned loop : ArrayRef(rowLoops).drop_front(cut.digit))
       map.extents[loop] = 1;
-    map.extents[rowLoops[cut.digit]] = piece.size;
-    map.oldLoops[rowLoops[cut.digit]].start = piece.first;
+    map.extents[rowLoops[cut.digit]] = strip.size;
+    map.oldLoops[rowLoops[cut.digit]].start = strip.piece.first;
+    bool skips = strip.from && member.touchesWide;
+    if (skips && strip.numColumns)
+      map.extents[member.getColumnLoops().back()] = Size::of(strip.numColumns);
 
     auto narrow = [&](IRMapping &mapping) -> Values {
       auto store =
@@ -422,17 +564,16 @@ private:
       store.getResult().setType(cast<RankedTensorType>(destination.getType()));
       for (auto op : nest.getOps<AccessOpInterface>())
         place(member, op,
-              cast<AccessOpInterface>(mapping.lookup(op.getOperation())), piece,
-              counters);
-      if (!range.empty() && member.touchesWide)
-        RangeOp::create(b, range[0], range[1],
+              cast<AccessOpInterface>(mapping.lookup(op.getOperation())),
+              strip);
+      if (skips && !strip.numColumns)
+        RangeOp::create(b, strip.from, strip.to,
                         writeAccess(getNest(store),
                                     Access::loop(member.getColumnLoops().back(),
                                                  nest.getNumLoops())));
       if (member.accumulates())
         continueSum(store);
-      else if (!range.empty() && member.touchesWide &&
-               !band.isWide(nest.getResult(0)))
+      else if (skips && !band.isWide(nest.getResult(0)))
         startAtPlusZero(store);
       return {store.getResult()};
     };
@@ -442,7 +583,7 @@ private:
   /// A skipped term is a zero, which as a rule turns a sum of -0 into +0.
   void startAtPlusZero(StoreOp store) {
     auto reduce = store.getValue().getDefiningOp<ReduceOp>();
-    if (!reduce || !matchPattern(reduce.getInit(), m_NegZeroFloat()))
+    if (!reduce || !mayBeMinusZero(reduce.getInit()))
       return;
     auto carry = reduce.getCarry().getDefiningOp<CarryOp>();
     OpBuilder before(carry);
@@ -474,6 +615,8 @@ private:
   SmallVector<Piece, 2> pieces;
   /// The members' results that are whole in memory. The others hold one strip.
   Values outputs;
+  /// How far apart the rows of those others lie.
+  DenseMap<Value, Size> pitches;
 };
 } // namespace
 

@@ -148,6 +148,10 @@ static void explainLaunch(LaunchOp launch, raw_ostream &os) {
           "few\n";
   else if (isBlocked)
     os << "  tasks: " << launch.getBlocks() << ", one for each block\n";
+  // Strips read their live columns, which are a range only if they are static.
+  if (!launch.getOps<tensor::ExtractOp>().empty() &&
+      llvm::none_of(collectNests(launch), findRange))
+    os << "  skips: the masked columns of each block\n";
   for (NestOp nest : collectNests(launch)) {
     if (isBlocked)
       os << describeLocation(nest.getLoc()) << "in each block, "

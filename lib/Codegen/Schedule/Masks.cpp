@@ -220,7 +220,7 @@ private:
       auto load = dyn_cast<LoadOp>(user);
       if (load && band.contains(getNest(load)) &&
           load.getAccess().getDenseSize(getNest(load).getExtents()) ==
-              load.getTensor().getType().getNumElements()) {
+              countElements(tensor).value_or(0)) {
         assume(getNest(load), load, -limit);
         return true;
       }
@@ -294,7 +294,8 @@ private:
         })
         .Case([&](ReduceOp reduce) {
           std::optional<Combiner> sum = Combiner::match(reduce);
-          if (!sum || !isa<arith::AddFOp>(sum->op))
+          if (!sum || !isa<arith::AddFOp>(sum->op) ||
+              (getDynamicLoops(nest.getExtents()) & getOrderedLoops(nest)))
             return Interval::unknown();
           // Twice the terms allow for the rounding of the partial sums.
           auto terms = static_cast<double>(

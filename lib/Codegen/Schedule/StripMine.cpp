@@ -34,23 +34,28 @@ static std::optional<int64_t> findDivisor(int64_t extent, int64_t least,
 static int64_t countWantedRows(const Band &band) {
   int64_t steps = 1;
   for (Band::Member member : band.members)
-    steps = std::max(steps, countPoints(member.nest.getExtents()) /
-                                (band.rows * band.columns));
+    steps = std::max(steps, multiply(member.nest.getExtents())
+                                .getQuotient(band.rows * band.columns)
+                                .estimate());
   return std::clamp(steps, cost::kMinStripRows, cost::kMaxStripRows);
 }
 
 static std::optional<Cut> chooseCut(const Band &band, const Target &target) {
   int64_t wanted = countWantedRows(band), below = 1;
   unsigned digit = 0;
-  for (; digit + 1 < band.digits.size() && below * band.digits[digit] < wanted;
+  for (; digit + 1 < band.digits.size() &&
+         isLess(band.digits[digit] * below, wanted);
        ++digit)
-    below *= band.digits[digit];
-  int64_t extent = band.digits[digit];
-  int64_t size = std::min(extent, llvm::divideCeilSigned(wanted, below));
-  // A size that divides the digit saves the kernels for the remainder.
-  if (extent % size != 0)
-    size = findDivisor(extent, size - (size / 4), size + (size / 4))
-               .value_or(size);
+    below *= band.digits[digit].getStatic();
+  int64_t size = llvm::divideCeilSigned(wanted, below);
+  if (band.digits[digit].isStatic()) {
+    int64_t extent = band.digits[digit].getStatic();
+    size = std::min(extent, size);
+    // A size that divides the digit saves the kernels for the remainder.
+    if (extent % size != 0)
+      size = findDivisor(extent, size - (size / 4), size + (size / 4))
+                 .value_or(size);
+  }
   if (below * size == band.rows)
     return std::nullopt;
 
@@ -59,8 +64,10 @@ static std::optional<Cut> chooseCut(const Band &band, const Target &target) {
     for (auto [position, loop] : llvm::enumerate(member.getRowLoops()))
       if (getOrderedLoops(member.nest) & loopBit(loop))
         cut.firstParallel = std::max<unsigned>(cut.firstParallel, position + 1);
-  int64_t bytes = countBytes(band.members.front().nest->getResult(0));
-  if (bytes / band.rows * below * size >
+  Value first = band.members.front().nest->getResult(0);
+  int64_t rowBytes = band.getWidth(first).estimate() *
+                     getStorageBytes(getElementTypeOrSelf(first));
+  if (rowBytes * below * size >
       cost::kMaxPrivateStripCaches * target.l2CacheBytes)
     cut.firstParallel = band.digits.size();
   return cut;
@@ -69,6 +76,9 @@ static std::optional<Cut> chooseCut(const Band &band, const Target &target) {
 /// Copies each small factor that all the strips of a matrix read, so that it
 /// lies dense, along the vectors of its product.
 static void copyRereadFactors(const Band &band, const Cut &cut) {
+  // There may be only one strip, or only one row.
+  if (!band.digits[cut.digit].isStatic())
+    return;
   OpBuilder builder(band.members.back().nest);
   for (Band::Member member : band.members) {
     NestOp nest = member.nest;
@@ -80,14 +90,15 @@ static void copyRereadFactors(const Band &band, const Cut &cut) {
     for (LoadOp load : nest.getOps<LoadOp>()) {
       Access access = load.getAccess();
       if (!variance.isInner(load) || load.getOffset() ||
+          (!isStatic(nest) && !isCopyable(load)) ||
           access.strides[rowLoops[cut.digit]] != 0 ||
           access.strides[last] == 0 ||
           countPoints(nest.getExtents(), access.getLoops()) >
-              band.rows * band.columns / cost::kMinSidePerDepth)
+              (band.rows * band.columns).estimate() / cost::kMinSidePerDepth)
         continue;
       auto rank = [&](unsigned loop) {
         return std::tuple(loop == last, !llvm::is_contained(rowLoops, loop),
-                          -member.anchor.getStrides()[loop].getStatic());
+                          -member.anchor.getStrides()[loop].estimate());
       };
       SmallVector<unsigned> order = access.getLoopsByStride();
       llvm::stable_sort(
@@ -99,16 +110,20 @@ static void copyRereadFactors(const Band &band, const Cut &cut) {
 }
 
 static Skipping prepareSkipping(Band &band) {
-  if (band.numerics != Numerics::Fast || findSkipping(band).masks.empty())
+  if (band.numerics != Numerics::Fast || !band.hasPlainColumns())
     return {};
-  int64_t most = std::min(cost::kSkippedColumns, band.columns / 4);
+  Skipping skipping = findSkipping(band);
+  if (skipping.masks.empty() || !band.columns.isStatic())
+    return skipping;
+  int64_t columns = band.columns.getStatic();
+  int64_t most = std::min(cost::kSkippedColumns, columns / 4);
   std::optional<int64_t> size =
-      findDivisor(band.columns, cost::kMinSkippedColumns, most);
-  if (!size || !llvm::isInt<32>(band.columns) ||
-      failed(band.splitColumns(*size))) {
+      findDivisor(columns, cost::kMinSkippedColumns, most);
+  if (!size || !llvm::isInt<32>(columns)) {
     DECLINE(band.members.front().nest, "its columns make no whole tiles");
     return {};
   }
+  band.splitColumns(*size);
   return findSkipping(band);
 }
 
@@ -120,7 +135,7 @@ struct StripMinePass : topos::impl::StripMinePassBase<StripMinePass> {
     FailureOr<Target> target = getTarget(getOperation(), cpu, triple);
     if (failed(target))
       return signalPassFailure();
-    SmallVector<std::pair<NestOp, int64_t>> seeds;
+    SmallVector<std::pair<NestOp, Size>> seeds;
     for (NestOp nest : collectNests(getOperation()))
       if (std::optional<cost::Product> product = cost::Product::match(nest);
           product && product->isHuge(*target) &&

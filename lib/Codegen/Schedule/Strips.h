@@ -25,25 +25,27 @@ struct Band {
     /// An access to a tensor whose rows have `width` elements. That is a wide
     /// one, if the nest touches any.
     MemoryOpInterface anchor;
-    int64_t width;
+    Size width;
     bool touchesWide;
   };
 
   bool isWide(mlir::Value tensor) const {
-    return shared.contains(tensor) &&
-           mlir::cast<mlir::ShapedType>(tensor.getType()).getNumElements() ==
-               rows * columns;
+    return shared.contains(tensor) && getWidth(tensor) == columns;
   }
+  /// The elements of `tensor` for each row, or 0 if that is no whole number.
+  Size getWidth(mlir::Value tensor) const;
+  bool isStatic() const;
   bool contains(mlir::Operation *nest) const { return findMember(nest); }
   const Member *findMember(mlir::Operation *nest) const;
   /// Whether an op outside the band uses `tensor`.
   bool escapes(mlir::Value tensor) const;
 
-  /// Splits each member's loops along the columns, so that the inner has
-  /// `size`. Fails unless each has one such loop.
-  mlir::LogicalResult splitColumns(int64_t size);
+  /// Whether no member has several loops along the columns.
+  bool hasPlainColumns() const;
+  /// Splits those loops, so that the inner has `size`.
+  void splitColumns(int64_t size);
 
-  int64_t rows, columns;
+  Size rows, columns;
   Numerics numerics;
   /// In program order.
   llvm::SmallVector<Member> members = {};
@@ -52,12 +54,13 @@ struct Band {
   /// The results that are ready row by row.
   llvm::DenseSet<mlir::Value> shared = {};
   /// A row's number has these digits, least first, such as a query and a head.
-  llvm::SmallVector<int64_t> digits = {};
+  Sizes digits = {};
 };
 
 /// Gathers the nests around the result of `seed`, which has `columns`. It may
 /// split their loops even if it finds no band.
-std::optional<Band> findBand(NestOp seed, int64_t columns, Numerics numerics);
+std::optional<Band> findBand(NestOp seed, const Size &columns,
+                             Numerics numerics);
 
 /// A value in a member's body that turns a point of the wide tensors into
 /// nothing: a condition that selects a very low score, or a very low addend.
@@ -94,7 +97,7 @@ struct Skipping {
 Skipping findSkipping(const Band &band);
 
 /// How the rows of a band are cut: `digit` goes in steps of `size`, and the
-/// digits below it stay whole.
+/// digits below it, which are static, stay whole.
 struct Cut {
   unsigned digit;
   int64_t size;
@@ -102,8 +105,8 @@ struct Cut {
   unsigned firstParallel;
 };
 
-/// Replaces `band` with loops and launches over its strips. With masks, its
-/// columns must have been split into tiles.
+/// Replaces `band` with loops and launches over its strips. With masks, static
+/// columns must have been split into tiles. Of dynamic ones, each is a tile.
 void emitStrips(const Band &band, const Cut &cut, const Skipping &skipping);
 
 } // namespace topos::kernel

@@ -125,3 +125,24 @@ func.func @one_row(%q: tensor<1x2xf32>, %k: tensor<2x40000000xf32>) -> tensor<1x
   %1 = topos.max_along %0 axis 1 : tensor<1x40000000xf32> -> tensor<1xf32>
   return %1 : tensor<1xf32>
 }
+
+// The last strip has fewer rows, and no nests of its own.
+// CHECK-LABEL: @dynamic
+// CHECK: topos_kernel.launch scaled
+// CHECK:   %[[ROWS:.*]] = arith.minsi
+// CHECK:   topos_kernel.nest [s0, s1, 4](%[[ROWS]], %[[COLUMNS:[a-z0-9]+]]
+// CHECK:   topos_kernel.nest [s0, s1](%[[ROWS]], %[[COLUMNS]]
+// CHECK-NOT: topos_kernel.nest
+func.func @dynamic(%q: tensor<?x4xf32>, %k: tensor<4x?xf32>) -> tensor<?xf32> {
+  %0 = topos.matmul %q, %k : tensor<?x4xf32>, tensor<4x?xf32> -> tensor<?x?xf32>
+  %1 = topos.max_along %0 axis 1 : tensor<?x?xf32> -> tensor<?xf32>
+  return %1 : tensor<?xf32>
+}
+
+// CHECK-LABEL: @one_dynamic_side
+// CHECK-NOT: topos_kernel.launch
+func.func @one_dynamic_side(%q: tensor<?x4xf32>, %k: !columns) -> tensor<?xf32> {
+  %0 = topos.matmul %q, %k : tensor<?x4xf32>, !columns -> tensor<?x512xf32>
+  %1 = topos.max_along %0 axis 1 : tensor<?x512xf32> -> tensor<?xf32>
+  return %1 : tensor<?xf32>
+}
