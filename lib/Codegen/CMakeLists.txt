@@ -79,22 +79,24 @@ topos_add_library(Codegen
     Normalize/Softmax.cpp
     Normalize/Symbols.cpp
     Normalize/TensorLoops.cpp
-    Schedule/Bands.cpp
     Schedule/BlockNests.cpp
     Schedule/Chains.cpp
     Schedule/ContractionPlanner.cpp
     Schedule/CopyFactors.cpp
-    Schedule/EmitStrips.cpp
     Schedule/Explain.cpp
     Schedule/HoistPacking.cpp
     Schedule/InnerProductPlanner.cpp
     Schedule/InsertPolls.cpp
     Schedule/Launch.cpp
     Schedule/MapPlanner.cpp
-    Schedule/Masks.cpp
     Schedule/Schedule.cpp
     Schedule/SplitReductions.cpp
-    Schedule/StripMine.cpp
+    Schedule/Strips/Bands.cpp
+    Schedule/Strips/EmitMasks.cpp
+    Schedule/Strips/EmitStrips.cpp
+    Schedule/Strips/Masks.cpp
+    Schedule/Strips/StripBuilder.cpp
+    Schedule/Strips/StripMine.cpp
     Sizes/Access.cpp
     Sizes/Size.cpp
     Sizes/SizesAttr.cpp

@@ -1,6 +1,6 @@
 //===- Bands.cpp - Nests that can run a few rows at a time ----------------===//
 
-#include "Codegen/Schedule/Strips.h"
+#include "Codegen/Schedule/Strips/Strips.h"
 
 #include "Codegen/CostModel.h"
 #include "Codegen/IR/Inline.h"

@@ -1,7 +1,7 @@
 //===- Strips.h - The steps of running nests in strips ----------*- C++ -*-===//
 
-#ifndef TOPOS_LIB_CODEGEN_SCHEDULE_STRIPS_H
-#define TOPOS_LIB_CODEGEN_SCHEDULE_STRIPS_H
+#ifndef TOPOS_LIB_CODEGEN_SCHEDULE_STRIPS_STRIPS_H
+#define TOPOS_LIB_CODEGEN_SCHEDULE_STRIPS_STRIPS_H
 
 #include "Codegen/IR/Nest.h"
 #include "topos/Codegen/Options.h"
@@ -105,10 +105,17 @@ struct Cut {
   unsigned firstParallel;
 };
 
+/// Strips along the cut digit: `count` of `size`, from `first`. Only the last
+/// of a dynamic digit may be shorter.
+struct Piece {
+  int64_t first;
+  Size count, size;
+};
+
 /// Replaces `band` with loops and launches over its strips. With masks, static
 /// columns must have been split into tiles. Of dynamic ones, each is a tile.
 void emitStrips(const Band &band, const Cut &cut, const Skipping &skipping);
 
 } // namespace topos::kernel
 
-#endif // TOPOS_LIB_CODEGEN_SCHEDULE_STRIPS_H
+#endif // TOPOS_LIB_CODEGEN_SCHEDULE_STRIPS_STRIPS_H

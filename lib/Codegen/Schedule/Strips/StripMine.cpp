@@ -5,7 +5,7 @@
 #include "Codegen/CostModel.h"
 #include "Codegen/IR/Copies.h"
 #include "Codegen/IR/Reduction.h"
-#include "Codegen/Schedule/Strips.h"
+#include "Codegen/Schedule/Strips/Strips.h"
 
 #define DEBUG_TYPE "topos-strip-mine"
 

@@ -7,7 +7,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Codegen/Schedule/Strips.h"
+#include "Codegen/Schedule/Strips/Strips.h"
 
 #include "Codegen/IR/Reduction.h"
 

@@ -1,11 +1,11 @@
 //===- EmitStrips.cpp - Rewrites a band as loops over its strips ----------===//
 
-#include "Codegen/Schedule/Strips.h"
+#include "Codegen/Schedule/Strips/Strips.h"
 
 #include "Codegen/IR/Reduction.h"
+#include "Codegen/Schedule/Strips/EmitMasks.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
@@ -14,7 +14,7 @@ using namespace mlir;
 using namespace topos;
 using namespace topos::kernel;
 
-using Values = SmallVector<Value>;
+using Values = StripBuilder::Values;
 /// Builds a trip or a block, and returns the next versions of the tensors.
 using Body = function_ref<Values(Value number, ValueRange tensors)>;
 
@@ -28,13 +28,6 @@ static bool mayBeMinusZero(Value init) {
 }
 
 namespace {
-/// Strips along the cut digit: `count` of `size`, from `first`. Only the last
-/// of a dynamic digit may be shorter.
-struct Piece {
-  int64_t first;
-  Size count, size;
-};
-
 /// The part of the wide tensors that the members work on at a time.
 struct Strip {
   Piece piece;
@@ -46,13 +39,6 @@ struct Strip {
   Value from = nullptr, to = nullptr;
   /// How many there are, if the columns are dynamic.
   Value numColumns = nullptr;
-};
-
-/// For one mask and each strip, the first live tile and the one past the last.
-struct LiveTiles {
-  Value from, to;
-  /// How the position in those tensors moves with each counter.
-  Sizes strides;
 };
 
 class StripEmitter {
@@ -87,23 +73,13 @@ public:
   }
 
 private:
-  Value index(const Size &size) { return size.materialize(b, b.getLoc()); }
-  Value int32(const Size &size) {
-    if (size.isStatic())
-      return arith::ConstantIntOp::create(b, size.getStatic(), /*width=*/32);
-    return arith::IndexCastOp::create(b, b.getI32Type(), index(size));
-  }
-  Value createEmpty(ArrayRef<Size> shape, Type element) {
-    return kernel::createEmpty(b, b.getLoc(), getTensorType(shape, element),
-                               shape);
-  }
   Size divideUp(const Size &size, int64_t divisor) {
-    Value dividend = index(size + divisor - 1);
-    return Size::of(b.createOrFold<arith::DivUIOp>(dividend, index(divisor)));
+    Value dividend = b.index(size + divisor - 1);
+    return Size::of(b.createOrFold<arith::DivUIOp>(dividend, b.index(divisor)));
   }
   Value emitMin(const Size &first, const Size &second) {
-    Value left = index(first);
-    return arith::MinSIOp::create(b, left, index(second));
+    Value left = b.index(first);
+    return arith::MinSIOp::create(b, left, b.index(second));
   }
 
   const Size &getCutExtent() const { return band.digits[cut.digit]; }
@@ -143,19 +119,9 @@ private:
     }
   }
 
-  /// Builds a nest in the space of `map`, from a copy of the body of `nest`.
-  NestOp derive(NestOp nest, const LoopMap &map, unsigned numOrdered,
-                IRMapping mapping, function_ref<Values(IRMapping &)> store) {
-    OpBuilder::InsertionGuard guard(b);
-    b.setLoc(nest.getLoc());
-    NestOp derived = startNest(b, b.getLoc(), map.extents, numOrdered);
-    cloneBody(b, nest, map, mapping);
-    return finishNest(derived, store(mapping));
-  }
-
   Values emitLoop(Value trips, ValueRange tensors, Body emit) {
-    Value zero = index(0);
-    auto loop = scf::ForOp::create(b, zero, trips, index(1), tensors);
+    Value zero = b.index(0);
+    auto loop = scf::ForOp::create(b, zero, trips, b.index(1), tensors);
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointToStart(loop.getBody());
     scf::YieldOp::create(
@@ -163,98 +129,13 @@ private:
     return loop.getResults();
   }
 
-  template <typename Op>
-  Value emitReduce(const Size &init, Value term) {
-    Value carry = CarryOp::create(b, int32(init));
-    return ReduceOp::create(b, carry, Op::create(b, carry, term));
-  }
-
-  //===--------------------------------------------------------------------===//
-  // Masks
-  //===--------------------------------------------------------------------===//
-
-  /// Whether every assumption holds, for the band's `results`.
-  Value emitChecks(ValueRange results) {
-    IRMapping tensors;
-    tensors.map(outputs, results);
-    Value failures = arith::ConstantIntOp::create(b, 0, /*width=*/32);
-    for (Assumption assumed : skipping.assumptions) {
-      NestOp nest = assumed.nest;
-      LoopSet varying = Variance(nest).of(assumed.value);
-      auto loops = llvm::filter_to_vector(
-          llvm::seq(nest.getNumLoops()),
-          [&](unsigned loop) { return varying & loopBit(loop); });
-      // In the order of memory they merge, and fewer kernels differ.
-      if (auto load = assumed.value.getDefiningOp<LoadOp>();
-          load && !isStatic(nest)) {
-        SmallVector<int64_t> strides = estimate(load.getStrides());
-        llvm::stable_sort(loops, [&](unsigned x, unsigned y) {
-          return strides[x] > strides[y];
-        });
-      }
-      Value empty = createEmpty({}, b.getI32Type());
-      auto test = [&](IRMapping &mapping) -> Values {
-        Value x = mapping.lookupOrDefault(assumed.value);
-        if (assumed.isMagnitude)
-          x = math::AbsFOp::create(b, x);
-        auto compare = [&](arith::CmpFPredicate predicate, double bound) {
-          // A bound beyond a narrow type must not let an infinity pass.
-          APFloat rounded(bound);
-          bool isInexact = false;
-          rounded.convert(cast<FloatType>(x.getType()).getFloatSemantics(),
-                          APFloat::rmTowardZero, &isInexact);
-          return arith::CmpFOp::create(
-              b, predicate, x,
-              arith::ConstantOp::create(b,
-                                        b.getFloatAttr(x.getType(), rounded)));
-        };
-        Value isLow = compare(arith::CmpFPredicate::ULT, assumed.least);
-        Value isOutside = arith::OrIOp::create(
-            b, isLow, compare(arith::CmpFPredicate::UGT, assumed.most));
-        Value any = emitReduce<arith::OrIOp>(
-            0, arith::ExtUIOp::create(b, b.getI32Type(), isOutside));
-        return {
-            createStore(b, b.getLoc(), any, empty, Access::zero(loops.size()))};
-      };
-      NestOp check = derive(nest, LoopMap::select(nest.getExtents(), loops),
-                            loops.size(), tensors, test);
-      failures = arith::OrIOp::create(
-          b, failures,
-          tensor::ExtractOp::create(b, check.getResult(0), ValueRange()));
-    }
-    return arith::CmpIOp::create(b, arith::CmpIPredicate::eq, failures,
-                                 arith::ConstantIntOp::create(b, 0, 32));
-  }
-
   /// A loop of no trips or one, which unlike a branch works in place.
   Values emitUnless(Value condition, ValueRange tensors,
                     function_ref<Values(ValueRange)> emit) {
-    Value zero = index(0);
-    return emitLoop(arith::SelectOp::create(b, condition, zero, index(1)),
+    Value zero = b.index(0);
+    return emitLoop(arith::SelectOp::create(b, condition, zero, b.index(1)),
                     tensors,
                     [&](Value, ValueRange held) { return emit(held); });
-  }
-
-  /// Whether a dynamic band is to run in full at once. One strip would not
-  /// repay the checks, and in an empty band they might read what is not there.
-  Value emitIsUnfit() {
-    auto compare = [&](arith::CmpIPredicate predicate, const Size &size,
-                       int64_t bound) -> Value {
-      Value left = index(size);
-      return arith::CmpIOp::create(b, predicate, left, index(bound));
-    };
-    Value isUnfit =
-        compare(arith::CmpIPredicate::ule, getCutExtent(), cut.size);
-    isUnfit = arith::OrIOp::create(
-        b, isUnfit,
-        compare(arith::CmpIPredicate::ugt, band.columns, INT32_MAX));
-    SetVector<Value> symbols;
-    for (Band::Member member : band.members)
-      symbols.insert_range(member.nest.getSymbols());
-    for (Value symbol : symbols)
-      isUnfit = arith::OrIOp::create(
-          b, isUnfit, compare(arith::CmpIPredicate::eq, Size::of(symbol), 0));
-    return isUnfit;
   }
 
   /// Computes the outputs without the masked tiles, and if need be with them.
@@ -265,108 +146,22 @@ private:
     // The last value says whether the others are right.
     auto attempt = [&](ValueRange held) {
       Values results = emitAll(held.take_front(outputs.size()), /*skips=*/true);
-      results.push_back(emitChecks(results));
+      IRMapping computed;
+      computed.map(outputs, results);
+      results.push_back(emitChecks(b, skipping.assumptions, computed));
       return results;
     };
     if (band.isStatic()) {
       tensors = attempt(tensors);
     } else {
       tensors.push_back(arith::ConstantOp::create(b, b.getBoolAttr(false)));
-      tensors = emitUnless(emitIsUnfit(), tensors, attempt);
+      tensors = emitUnless(emitIsUnfit(b, band, cut), tensors, attempt);
     }
     Value isRight = tensors.pop_back_val();
     return emitUnless(isRight, tensors, [&](ValueRange held) {
       return emitAll(held, /*skips=*/false);
     });
   }
-
-  /// Has `loop` of the nest that `b` is in, which is a copy of `nest`, take the
-  /// steps of `step`, and repeat its last where those go beyond it.
-  void clampLoop(NestOp nest, unsigned loop, const Access &step,
-                 IRMapping &mapping) {
-    OpBuilder::InsertionGuard guard(b);
-    b.setInsertionPointToStart(b.getBlock());
-    Value last = index(nest.getExtents()[loop] - 1);
-    Value clamped =
-        arith::MinSIOp::create(b, createIndex(b, b.getLoc(), step), last);
-    for (auto op : nest.getOps<AccessOpInterface>())
-      if (Value offset = dot(op.getStrides()[loop], clamped))
-        addOffset(cast<AccessOpInterface>(mapping.lookup(op.getOperation())),
-                  offset);
-  }
-
-  /// Unless it `skips`, every tile is live. The kernels then stay the same, and
-  /// are compiled once.
-  LiveTiles findLiveTiles(Mask mask, const Piece &piece, bool skips) {
-    const Band::Member &member =
-        *band.findMember(mask.value.getParentBlock()->getParentOp());
-    NestOp nest = member.nest;
-    LoopSet varying = Variance(nest).of(mask.value);
-    SmallVector<unsigned> rowLoops = member.getRowLoops();
-    SmallVector<unsigned> columnLoops = member.getColumnLoops();
-    auto varies = [&](unsigned loop) { return varying & loopBit(loop); };
-
-    // The counters that the mask varies with, and then the points of a strip.
-    auto order = llvm::filter_to_vector(
-        llvm::reverse(ArrayRef(rowLoops).drop_front(cut.digit)), varies);
-    size_t numParallel = order.size();
-    llvm::append_range(
-        order, llvm::filter_to_vector(
-                   llvm::reverse(ArrayRef(rowLoops).take_front(cut.digit + 1)),
-                   varies));
-    llvm::append_range(order, llvm::reverse(columnLoops));
-    LoopMap map = LoopMap::select(nest.getExtents(), order);
-    unsigned loop = rowLoops[cut.digit];
-    if (varies(loop)) {
-      map.extents[numParallel - 1] = piece.count;
-      map.extents[numParallel] = piece.size;
-      map.oldLoops[loop].strides[numParallel - 1] = piece.size;
-      map.oldLoops[loop].start = piece.first;
-    }
-    // The last strip may go beyond a dynamic digit.
-    std::optional<Access> row;
-    if (varies(loop) && !getCutExtent().isStatic())
-      row = std::exchange(map.oldLoops[loop], Access::zero(order.size()));
-    ArrayRef<Size> shape = ArrayRef(map.extents).take_front(numParallel);
-    Access position = Access::rowMajor(shape);
-
-    LiveTiles live;
-    size_t next = numParallel;
-    for (unsigned counter : ArrayRef(rowLoops).drop_front(cut.digit))
-      live.strides.push_back(varies(counter) ? position.strides[--next] : 0);
-    Values empties = {createEmpty(multiply(shape), b.getI32Type()),
-                      createEmpty(multiply(shape), b.getI32Type())};
-    position.strides.resize(order.size());
-    Size numTiles = nest.getExtents()[columnLoops.back()];
-    auto bound = [&](IRMapping &mapping) -> Values {
-      Value from = int32(0), to = int32(numTiles);
-      if (skips) {
-        Value isLive = mask.buildIsLive(b, mapping.lookup(mask.value));
-        if (row)
-          clampLoop(nest, loop, *row, mapping);
-        Value tile = arith::IndexCastOp::create(
-            b, b.getI32Type(),
-            createIndex(b, b.getLoc(), map.oldLoops[columnLoops.back()]));
-        Value end = arith::AddIOp::create(b, tile, int32(1));
-        Value first = arith::SelectOp::create(b, isLive, tile, to);
-        Value last = arith::SelectOp::create(b, isLive, end, from);
-        from = emitReduce<arith::MinSIOp>(numTiles, first);
-        to = emitReduce<arith::MaxSIOp>(0, last);
-      }
-      return {createStore(b, b.getLoc(), from, empties[0], position),
-              createStore(b, b.getLoc(), to, empties[1], position)};
-    };
-    if (!skips)
-      std::fill(map.extents.begin() + numParallel, map.extents.end(), 1);
-    NestOp bounds = derive(nest, map, order.size() - numParallel, {}, bound);
-    live.from = bounds.getResult(0);
-    live.to = bounds.getResult(1);
-    return live;
-  }
-
-  //===--------------------------------------------------------------------===//
-  // Strips
-  //===--------------------------------------------------------------------===//
 
   /// Computes the outputs, into `tensors`.
   Values emitAll(Values tensors, bool skips) {
@@ -378,7 +173,7 @@ private:
       SmallVector<LiveTiles> live;
       if (skips || band.columns.isStatic())
         for (const Mask &mask : skipping.masks)
-          live.push_back(findLiveTiles(mask, piece, skips));
+          live.push_back(findLiveTiles(b, band, cut, mask, piece, skips));
       tensors = emitPiece(piece, live, tensors);
     }
     return tensors;
@@ -396,13 +191,13 @@ private:
       return {createStore(b, b.getLoc(), init, destination,
                           map.apply(store.getAccess()))};
     };
-    return derive(nest, map, 0, {}, fill).getResult(0);
+    return b.derive(nest, map, 0, {}, fill).getResult(0);
   }
 
   /// Appends the digits of `number` to `counters`.
   void delinearize(Value number, ArrayRef<Size> extents, Values &counters) {
     for (const Size &extent : extents) {
-      Value base = index(extent);
+      Value base = b.index(extent);
       counters.push_back(arith::RemUIOp::create(b, number, base));
       number = arith::DivUIOp::create(b, number, base);
     }
@@ -425,15 +220,15 @@ private:
                         });
     };
     if (multiply(inTurn) == 1)
-      return emitRound(index(0), tensors);
-    return emitLoop(index(multiply(inTurn)), tensors, emitRound);
+      return emitRound(b.index(0), tensors);
+    return emitLoop(b.index(multiply(inTurn)), tensors, emitRound);
   }
 
   Values emitBlocks(const Size &blocks, ValueRange tensors, Body emit) {
     if (blocks == 1)
-      return emit(index(0), tensors);
+      return emit(b.index(0), tensors);
     bool isScaled = !band.isStatic();
-    Value factor = isScaled ? index(blocks) : nullptr;
+    Value factor = isScaled ? b.index(blocks) : nullptr;
     auto launch = LaunchOp::create(b, tensors.getTypes(), ValueRange(), tensors,
                                    isScaled ? 1 : blocks.getStatic(), isScaled);
     OpBuilder::InsertionGuard guard(b);
@@ -453,18 +248,6 @@ private:
     return launch.getResults();
   }
 
-  /// `Σ strides · counters`, or null if that is always 0.
-  Value dot(ArrayRef<Size> strides, ValueRange counters) {
-    Value sum;
-    for (auto [stride, counter] : llvm::zip_equal(strides, counters)) {
-      if (stride == 0)
-        continue;
-      Value term = arith::MulIOp::create(b, counter, index(stride));
-      sum = sum ? arith::AddIOp::create(b, sum, term) : term;
-    }
-    return sum;
-  }
-
   /// The strip at `counters`, with the tiles that every mask leaves live.
   Strip locate(const Piece &piece, ValueRange counters,
                ArrayRef<LiveTiles> live) {
@@ -473,10 +256,10 @@ private:
       strip.size = Size::of(
           emitMin(getCutExtent() - Size::of(counters[0]) * cut.size, cut.size));
     for (const LiveTiles &tiles : live) {
-      Value position = dot(tiles.strides, counters);
+      Value position = b.dot(tiles.strides, counters);
       auto read = [&](Value tensor) -> Value {
-        Value bound = tensor::ExtractOp::create(b, tensor,
-                                                position ? position : index(0));
+        Value bound = tensor::ExtractOp::create(
+            b, tensor, position ? position : b.index(0));
         return arith::IndexCastOp::create(b, b.getIndexType(), bound);
       };
       Value from = read(tiles.from), to = read(tiles.to);
@@ -488,8 +271,8 @@ private:
       return strip;
     // The same kernels take all the columns, if none are left out.
     if (live.empty()) {
-      strip.from = index(0);
-      strip.to = index(band.columns);
+      strip.from = b.index(0);
+      strip.to = b.index(band.columns);
     }
     strip.numColumns = arith::SubIOp::create(
         b, arith::MaxSIOp::create(b, strip.from, strip.to), strip.from);
@@ -504,8 +287,8 @@ private:
     for (Band::Member member : band.members) {
       Value result = member.nest.getResult(0);
       if (!tensors.contains(result))
-        tensors.map(result, createEmpty(pitches.at(result) * rows,
-                                        getElementTypeOrSelf(result)));
+        tensors.map(result, b.createEmpty(pitches.at(result) * rows,
+                                          getElementTypeOrSelf(result)));
       tensors.map(result, emitMember(member, strip, tensors));
     }
     return llvm::map_to_vector(
@@ -539,7 +322,7 @@ private:
     }
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPoint(op->getParentOp());
-    if (Value offset = dot(strides, counters))
+    if (Value offset = b.dot(strides, counters))
       addOffset(op, offset);
   }
 
@@ -577,7 +360,7 @@ private:
         startAtPlusZero(store);
       return {store.getResult()};
     };
-    return derive(nest, map, nest.getOrdered(), tensors, narrow).getResult(0);
+    return b.derive(nest, map, nest.getOrdered(), tensors, narrow).getResult(0);
   }
 
   /// A skipped term is a zero, which as a rule turns a sum of -0 into +0.
@@ -611,7 +394,7 @@ private:
   const Band &band;
   const Cut &cut;
   const Skipping &skipping;
-  ImplicitLocOpBuilder b;
+  StripBuilder b;
   SmallVector<Piece, 2> pieces;
   /// The members' results that are whole in memory. The others hold one strip.
   Values outputs;
