@@ -36,9 +36,10 @@ Value lowering::allocate(LinalgBuilder &b, ArrayRef<Length> shape,
 Value lowering::readRow(LinalgBuilder &b, Value tensor, ValueRange position,
                         int64_t width) {
   Type element = getTensorType(tensor).getElementType();
+  bool fits = ShapedType::isStatic(getTensorType(tensor).getShape().back());
   return vector::TransferReadOp::create(
       b, VectorType::get(width, element), tensor, position,
-      b.constant(element, 0), /*inBounds=*/ArrayRef<bool>{true});
+      b.constant(element, 0), /*inBounds=*/ArrayRef(fits));
 }
 
 Value lowering::writeRow(LinalgBuilder &b, Value row, Value tensor,
@@ -101,7 +102,7 @@ Value lowering::buildInStrips(
   shape[2] = (columns + (width - 1)) / width * width;
   bool isWhole = shape[2] == columns;
   Values padded = operands;
-  if (!isWhole)
+  if (!isWhole && columns.isStatic())
     for (Value &operand : padded)
       operand = b.insertWindow(operand, b.fill(shape, b.constant(element, 0)),
                                /*axis=*/2, b.getIndexAttr(0));
@@ -115,7 +116,12 @@ Value lowering::buildInStrips(
   };
   Value result =
       buildInParts(b, b.empty(shape, element), width, cycles, buildPart)[0];
-  return isWhole
-             ? result
-             : b.extractWindow(result, /*axis=*/2, b.getIndexAttr(0), columns);
+  if (isWhole)
+    return result;
+  result = b.extractWindow(result, /*axis=*/2, b.getIndexAttr(0), columns);
+  if (getTensorType(result).hasStaticShape())
+    return result;
+  // A dynamic window would stay a view, which only plain loops can copy.
+  return b.map(b.getShape(result), element, {result},
+               [](ValueRange x) { return x[0]; });
 }

@@ -31,7 +31,8 @@ Values repeat(LinalgBuilder &b, const Length &count, mlir::ValueRange carried,
 mlir::Value allocate(LinalgBuilder &b, llvm::ArrayRef<Length> shape,
                      mlir::Type element);
 
-/// A vector along the last axis, from `position` on.
+/// A vector along the last axis, from `position` on. If that axis is dynamic,
+/// the lanes past its end are 0.
 mlir::Value readRow(LinalgBuilder &b, mlir::Value tensor,
                     mlir::ValueRange position, int64_t width);
 mlir::Value writeRow(LinalgBuilder &b, mlir::Value row, mlir::Value tensor,
