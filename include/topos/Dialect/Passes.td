@@ -81,8 +81,7 @@ def SparseUpdatesPass : Pass<"topos-sparse-updates"> {
     | The sum of all elements | `keep-derivatives` is off, and for floats `reorder-sums` is on |
 
     The table must have a static shape. A dynamic number of rows counts as 256,
-    and if a run selects as many as the table has, the same code works on the
-    table's own rows instead.
+    and a run that selects more than a quarter of the table takes a dense step.
 
     Without `reorder-sums`, the bits are the same. The pass leaves casts between
     selections and their indices, which `--convert-topos-to-linalg` removes.

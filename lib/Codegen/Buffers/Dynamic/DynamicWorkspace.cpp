@@ -68,13 +68,31 @@ static bool growsLikeArgument(ArrayRef<Value> symbols) {
   });
 }
 
+/// Whether `alloc` is sure to have no more elements than a static argument.
+static bool fitsArgument(memref::AllocOp alloc) {
+  uint64_t most = 1;
+  for (OpFoldResult size : alloc.getMixedSizes()) {
+    Bounds bounds = Ranges().get(size);
+    if (bounds.min < 0)
+      return false;
+    most = llvm::SaturatingMultiply<uint64_t>(most, bounds.max);
+  }
+  auto function = alloc->getParentOfType<func::FuncOp>();
+  return llvm::any_of(function.getArgumentTypes(), [&](Type type) {
+    auto buffer = dyn_cast<MemRefType>(type);
+    return buffer && buffer.hasStaticShape() &&
+           most <= static_cast<uint64_t>(buffer.getNumElements());
+  });
+}
+
 bool DynamicWorkspace::add(memref::AllocOp alloc, int64_t first, int64_t last) {
   std::optional<Growth> size =
       Growth::of(alloc.getType().getElementType(), alloc.getMixedSizes());
   SetVector<Operation *> slice;
   if (!size || !llvm::all_of(
                    size->units.getSymbolicTerms(), [&](const Size::Term &term) {
-                     bool isBounded = growsLikeArgument(term.symbols);
+                     bool isBounded =
+                         growsLikeArgument(term.symbols) || fitsArgument(alloc);
                      return llvm::all_of(term.symbols, [&](Value symbol) {
                        return (isBounded || isValidOnEntry(symbol, alloc)) &&
                               isKnownOnEntry(symbol, slice);

@@ -155,28 +155,34 @@ CompactTable::CompactTable(ImplicitLocOpBuilder &b,
   Expr written(b, b.getLoc(), createJoin(b, pieces));
   int64_t vocab = countRows(sources.front()->getResult(0));
   indices = written;
+  numRows = count;
+  // A branch would need each source twice, and keep it from fusing.
   if (!count.isStatic()) {
-    // A branch would need the whole step twice, and keep it from fusing.
-    Value isShort =
-        arith::CmpIOp::create(b, arith::CmpIPredicate::slt,
-                              written.index(count), written.index(vocab));
-    omitsRows = tensor::FromElementsOp::create(
-        b, RankedTensorType::get({}, isShort.getType()), isShort);
-    Expr first = written.narrow(0, 0, count.atMost(vocab));
-    indices = chooseByOmitted(
-        first, first.positions(0, getElementTypeOrSelf(indices)));
+    // The minimum shows later passes that the loops over these rows are short.
+    Value all = written.index(count.atMost(vocab / kMinSparsity));
+    isSparse = arith::CmpIOp::create(b, arith::CmpIPredicate::eq, all,
+                                     written.index(count));
+    auto allOr = [&](int64_t other) {
+      return Length(
+          b, arith::SelectOp::create(b, isSparse, all, written.index(other))
+                 .getResult());
+    };
+    indices = written.narrow(0, 0, allOr(0));
+    numRows = allOr(vocab);
   }
-  Value positions = createLastPositions(b, indices, vocab);
-  leaders = createLookup(b, positions, indices);
-  targets = omitsRows ? createLookup(b, positions, written) : leaders;
+  leaders = targets = createLeaders(b, indices, vocab);
+  if (isSparse)
+    targets = choose(written.with(leaders).pad(0, 0, count), written);
 }
 
-Value CompactTable::chooseByOmitted(Value some, Value none) {
-  if (!omitsRows)
-    return some;
-  Expr mask(b, b.getLoc(), omitsRows);
-  return WhereOp::create(b, mask.apply<BroadcastOp>(getLengths(b, some)), some,
-                         none);
+Value CompactTable::choose(Value sparse, Value dense) {
+  if (!isSparse)
+    return sparse;
+  Expr mask(b, b.getLoc(),
+            tensor::FromElementsOp::create(
+                b, RankedTensorType::get({}, isSparse.getType()), isSparse));
+  return mask.apply<BroadcastOp>(getLengths(b, dense))
+      .apply<WhereOp>(sparse, dense);
 }
 
 /// The elementwise `op` on what `translate` makes of its operands.
@@ -217,7 +223,7 @@ Value CompactTable::getBackground(Value dense) {
 /// A compact form that holds only the background of `dense`.
 Value CompactTable::createUniform(Value dense) {
   Lengths shape = getLengths(b, dense);
-  shape.front() = Length(b, indices, 0);
+  shape.front() = numRows;
   return Expr(b, b.getLoc(), getBackground(dense)).apply<BroadcastOp>(shape);
 }
 
@@ -251,7 +257,7 @@ Value CompactTable::createCompact(Value dense) {
   if (parts.size() > 1)
     own = own.narrow(0, parts.at(op).front(), parts.at(op).back());
   return ScatterOp::create(b, scatter.getRows(),
-                           createSelection(b, own, Length(b, indices, 0)));
+                           createSelection(b, own, numRows));
 }
 
 Value CompactTable::getCompact(Value dense) {
@@ -263,4 +269,20 @@ Value CompactTable::getCompact(Value dense) {
 
 Value CompactTable::getRows(Value dense) {
   return createLookup(b, getCompact(dense), leaders);
+}
+
+Value CompactTable::createDense(Value dense, IRMapping &built) {
+  if (Value found = built.lookupOrNull(dense))
+    return found;
+  Operation *op = dense.getDefiningOp();
+  Value result;
+  if (findUniformSource(dense))
+    result = BroadcastOp::create(b, backgrounds.at(dense),
+                                 getTensorType(dense).getShape());
+  else if (parts.contains(op))
+    result = tensor::CastOp::create(b, dense.getType(), compacts.at(dense));
+  else
+    result = cloneOn(b, op, [&](Value x) { return createDense(x, built); });
+  built.map(dense, result);
+  return result;
 }

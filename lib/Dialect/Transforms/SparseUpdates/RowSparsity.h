@@ -43,7 +43,7 @@ private:
 /// Computes row-sparse tensors in a compact form, which has a row for each that
 /// their sources write. Of those that share an index, the last stands for all,
 /// and the others hold the background. If their number is dynamic and turns out
-/// to reach that of the table, the compact form is the table itself.
+/// not to be few, the compact form is the table itself.
 ///
 /// What it builds is used again, so `b` must only move down the sources' block.
 class CompactTable {
@@ -51,7 +51,10 @@ public:
   CompactTable(mlir::ImplicitLocOpBuilder &b,
                llvm::ArrayRef<mlir::Operation *> sources);
 
-  /// The index in the table of each row of the compact form.
+  /// Whether the rows are few on this run, or null if they always are.
+  mlir::Value getIsSparse() const { return isSparse; }
+  /// The index of each row that the sources write. It is empty unless they are
+  /// few.
   mlir::Value getIndices() const { return indices; }
   /// The compact form of `dense`.
   mlir::Value getCompact(mlir::Value dense);
@@ -59,8 +62,11 @@ public:
   mlir::Value getRows(mlir::Value dense);
   /// The background of `dense`, as a tensor of rank 0.
   mlir::Value getBackground(mlir::Value dense);
-  /// `some` if the compact form leaves out rows of the table, and else `none`.
-  mlir::Value chooseByOmitted(mlir::Value some, mlir::Value none);
+  /// `sparse` if the rows are few, and else `dense`.
+  mlir::Value choose(mlir::Value sparse, mlir::Value dense);
+  /// Builds `dense` from the compact forms of its sources, for code that runs
+  /// only if the rows are not few. Its own must have been asked for.
+  mlir::Value createDense(mlir::Value dense, mlir::IRMapping &built);
 
 private:
   mlir::Value createCompact(mlir::Value dense);
@@ -69,12 +75,11 @@ private:
   mlir::Value writeRow(mlir::Operation *source);
 
   mlir::ImplicitLocOpBuilder &b;
-  mlir::Value indices;
-  /// The row of the compact form that stands for each of its own, and for each
-  /// that the sources write.
+  mlir::Value isSparse, indices;
+  Length numRows = 0;
+  /// The row of the compact form that stands for each of `indices`, and for
+  /// each row that the sources write.
   mlir::Value leaders, targets;
-  /// Of rank 0, or null if rows are sure to be left out.
-  mlir::Value omitsRows;
   /// The start and the length of each source's part of `targets`.
   llvm::DenseMap<mlir::Operation *, Lengths> parts;
   llvm::DenseMap<mlir::Value, mlir::Value> compacts, backgrounds;

@@ -127,15 +127,16 @@ Value sparse::createSelection(ImplicitLocOpBuilder &b, Value indices,
   return createCast(b, type, convertIndices(b, indices, getIndicesType(type)));
 }
 
-Value sparse::createLastPositions(ImplicitLocOpBuilder &b, Value indices,
-                                  int64_t vocab) {
+Value sparse::createLeaders(ImplicitLocOpBuilder &b, Value indices,
+                            int64_t vocab) {
+  // Only the entries that are written are read, so they need no initial value.
   Type integer = getElementTypeOrSelf(indices);
   Value lastRows = tensor::EmptyOp::create(b, ArrayRef(vocab), integer);
   auto record = [&](Value row, Value index, ValueRange held) -> Value {
     Value number = arith::IndexCastOp::create(b, integer, row);
     return tensor::InsertOp::create(b, number, held[0], index);
   };
-  return forEachRow(b, indices, lastRows, record)[0];
+  return createLookup(b, forEachRow(b, indices, lastRows, record)[0], indices);
 }
 
 Value sparse::createLookup(ImplicitLocOpBuilder &b, Value table,

@@ -63,10 +63,9 @@ mlir::Value createIndices(mlir::ImplicitLocOpBuilder &b, mlir::Operation *op);
 mlir::Value createSelection(mlir::ImplicitLocOpBuilder &b, mlir::Value indices,
                             const Length &vocab);
 
-/// A table of `vocab` entries that has, at each of `indices`, the position of
-/// the last that is equal to it. Its other entries must not be read.
-mlir::Value createLastPositions(mlir::ImplicitLocOpBuilder &b,
-                                mlir::Value indices, int64_t vocab);
+/// For each of `indices`, the position of the last that is equal to it.
+mlir::Value createLeaders(mlir::ImplicitLocOpBuilder &b, mlir::Value indices,
+                          int64_t vocab);
 
 /// The rows of `table` at `indices`, which are in range.
 mlir::Value createLookup(mlir::ImplicitLocOpBuilder &b, mlir::Value table,

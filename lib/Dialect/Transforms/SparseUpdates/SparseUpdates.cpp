@@ -193,21 +193,35 @@ void Sparsifier::rewriteStep(const Sink &step, CompactTable &compact) {
   Value indices = compact.getIndices(), terms = compact.getRows(step.term);
   Value stepped = applyStep(createLookup(b, table, indices), terms);
 
-  if (!step.sparsity.background) {
-    // A rate such as -1 or inf does change the other rows. Unlike a branch, a
-    // loop of at most one trip leaves the table in its buffer.
-    Value background = compact.getBackground(step.term);
+  // Unlike a branch, a loop of at most one trip leaves the table in its buffer.
+  auto stepAllUnless = [&](Value isSkipped, function_ref<Value()> createTerm) {
     Value zero = arith::ConstantIndexOp::create(b, 0);
     Value one = arith::ConstantIndexOp::create(b, 1);
-    Value trips = arith::SelectOp::create(b, createIsNeutral(step, background),
-                                          zero, one);
+    Value trips = arith::SelectOp::create(b, isSkipped, zero, one);
     auto stepAll = [&](OpBuilder &, Location, Value, ValueRange held) {
-      Value term =
-          BroadcastOp::create(b, background, getTensorType(held[0]).getShape());
-      scf::YieldOp::create(b, applyStep(held[0], term));
+      scf::YieldOp::create(b, applyStep(held[0], createTerm()));
     };
     table =
         scf::ForOp::create(b, zero, trips, one, table, stepAll).getResult(0);
+  };
+  Value isSparse = compact.getIsSparse();
+  if (isSparse)
+    stepAllUnless(isSparse, [&] {
+      IRMapping built;
+      return compact.createDense(step.term, built);
+    });
+  if (!step.sparsity.background) {
+    // A rate such as -1 or inf does change the other rows.
+    Value background = compact.getBackground(step.term);
+    Value isSkipped = createIsNeutral(step, background);
+    if (isSparse)
+      isSkipped = arith::SelectOp::create(
+          b, isSparse, isSkipped,
+          arith::ConstantOp::create(b, b.getBoolAttr(true)));
+    stepAllUnless(isSkipped, [&]() -> Value {
+      return BroadcastOp::create(b, background,
+                                 getTensorType(table).getShape());
+    });
   }
 
   auto store = [&](Value row, Value index, ValueRange held) -> Value {
@@ -228,8 +242,7 @@ void Sparsifier::rewriteReduction(const Sink &reduction,
   Length size = getVolume(rows.getShape());
   if (isa<MaxAlongOp>(reduction.op)) {
     Value most = rows.reshape({size}).max(0);
-    result =
-        compact.chooseByOmitted(MaximumOp::create(b, most, background), most);
+    result = compact.choose(MaximumOp::create(b, most, background), most);
   } else {
     // The number of the other elements may not fit a narrow type.
     Type wide = getElementTypeOrSelf(background).isFloat()
@@ -240,7 +253,7 @@ void Sparsifier::rewriteReduction(const Sink &reduction,
         each *
         each.filled(getTensorType(reduction.term).getNumElements() - size);
     Expr sum = rows.convert(wide).apply<SumOp>();
-    result = convertLike(b, compact.chooseByOmitted(sum + rest, sum), rows);
+    result = convertLike(b, compact.choose(sum + rest, sum), rows);
   }
   reduction.op->getResult(0).replaceAllUsesWith(result);
   ++numReductions;

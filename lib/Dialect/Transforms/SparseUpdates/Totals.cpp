@@ -279,9 +279,7 @@ Rows TotalJoiner::take(Term &term) {
   Rows rows = getRows(term.scatter, getElementTypeOrSelf(type));
   if (int64_t count = term.count; !mayReorder && count > 1) {
     // The rows that share an index were added up before they met the total.
-    Value leaders = createLookup(
-        b, createLastPositions(b, rows.indices, countRows(term.scatter)),
-        rows.indices);
+    Value leaders = createLeaders(b, rows.indices, countRows(term.scatter));
     rows.values =
         ScatterOp::create(b, rows.values, createSelection(b, leaders, count));
   }

@@ -9,8 +9,8 @@ import topos
 from support.package import assert_same
 
 ROWS, WIDTH = 4096, 8
-# From none, to more than the table has rows, to so many that they add up in f64.
-COUNTS = [0, 1, 50, ROWS - 1, ROWS, ROWS + 1, 9000]
+# From none, to too many for a sparse step, to so many that they add up in f64.
+COUNTS = [0, 1, 50, ROWS // 4, ROWS // 4 + 1, ROWS, 9000]
 each_mode = pytest.mark.parametrize("numerics", ["exact", "fast"])
 
 
@@ -32,7 +32,9 @@ def slope_of_squares(table, *lookups):
 
 
 def passes_over_the_table(compiled, *arguments):
+    """How many there are on every run, which leaves out those in a loop."""
     plan = compiled.lower(*arguments).explain()
+    plan = re.sub(r": loop, one trip.*?end of the loop", "", plan, flags=re.S)
     return len(re.findall(rf"\b({ROWS * WIDTH}|{ROWS}x{WIDTH})\b", plan))
 
 
@@ -47,7 +49,7 @@ def test_a_step_visits_only_the_rows_that_are_looked_up(numerics):
         every = np.concatenate([i, i[::3], [7, 8]])
         wanted = table - 0.5 * add_rows(table[every], every)
         assert_same(compiled(table.copy(), i, i[::3].copy()), wanted)
-    assert passes_over_the_table(compiled, table, i, i) <= 1
+    assert passes_over_the_table(compiled, table, i, i) == 0
 
 
 @each_mode
