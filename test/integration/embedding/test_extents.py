@@ -214,7 +214,7 @@ def test_wrong_extents_are_errors():
         ([2, -1], "3: the extent 'arg1_dim1' is -1, which is negative"),
         ([2**62, 1], "3: the size of 'arg0' overflows"),
         ([2**31, 2**31], "3: the size of 'result0' overflows"),
-        ([2**32, 2**32], "3: a size overflows"),
+        ([2**32, 2**32], "1: .* the extent of axis 0 overflows"),
     ]:
         assert outer.workspace_size(extents, 1) == SIZE_MAX
         with pytest.raises(CallError, match=message):

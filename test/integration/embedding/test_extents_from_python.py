@@ -87,6 +87,19 @@ def test_results_have_numpys_shapes_and_allocate_nothing(name):
         assert function.allocations == 0
 
 
+def test_a_step_along_a_few_rows_allocates_nothing():
+    def step(table, rows):
+        return table - topos.grad(lambda table: table[rows].sum())(table)
+
+    table = np.zeros((2000, 4), np.float32)
+    function = export(topos.jit(step, dynamic={"rows": ("n",)}), table, np.zeros(2, np.int32))
+    for n in (3, 600, 9000):
+        rows = np.arange(n, dtype=np.int32) % len(table)
+        (found,) = function([n], table, rows)
+        np.testing.assert_array_equal(found, table - np.bincount(rows, minlength=2000)[:, None])
+        assert function.allocations == 0
+
+
 @pytest.mark.parametrize("length", [None, "t"])
 def test_the_gradient_of_a_checkpointed_scan_allocates_nothing(length):
     def total(x):
@@ -110,6 +123,13 @@ def test_a_size_that_does_not_fit_is_known_before_the_call():
     assert function.shape([12], 1) == ((3, 4), 48)
     with pytest.raises(CallError, match=r"^1: "):
         function.shape([13], 1)
+
+
+def test_a_temporary_that_overflows_is_known_before_the_call():
+    compiled = topos.jit(lambda x: topos.cumsum(x[:, None] * x, 1)[:, -1], dynamic={"x": ("n",)})
+    function = export(compiled, np.ones(8, np.float32))
+    with pytest.raises(CallError, match=r"^3: a size overflows"):
+        function.shape([2**29], 1)
 
 
 class Attention(nn.Module):
