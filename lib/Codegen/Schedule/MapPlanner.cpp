@@ -183,8 +183,12 @@ private:
                           static_cast<int64_t>(perRow / cost::kLookCycles)));
     // Owners take turns by pages.
     cheap = std::min(cheap, countBytes(nest.getResult(0)) / cost::kPageBytes);
+    auto mayBeLarge = [&](Value tensor) {
+      return !hasStaticShape(tensor) ||
+             !cost::staysInCache(context.target, countBytes(tensor));
+    };
     // The number of owners is fixed, so it has to suit many rows too.
-    if (!space.back().isStatic() && !cost::scattersIntoSmallTables(nest))
+    if (!space.back().isStatic() && mayBeLarge(nest.getResult(0)))
       wanted = std::max(wanted, context.target.cores);
     nest.setOwners(llvm::bit_floor(
         static_cast<uint64_t>(std::clamp<int64_t>(cheap, 1, wanted))));
@@ -194,8 +198,7 @@ private:
           !(variance.of(op.getOffset()) & getParallelLoops(nest)) &&
           (variance.of(op->getResult(0)) & getOrderedLoops(nest)) &&
           op.getAccess().strides[*vectorLoop] == 1 &&
-          (!hasStaticShape(op.getTensor()) ||
-           !cost::staysInCache(context.target, countBytes(op.getTensor()))));
+          mayBeLarge(op.getTensor()));
   }
 
   /// An update of rows that an index picks takes each step for a whole row. The
