@@ -65,11 +65,11 @@ public:
       copies.map(index, Value(arith::ConstantIndexOp::create(builder, 0)));
     if (Value known = copies.lookupOrNull(index))
       return known;
-    // Only a width depends on what the block loads, and that is an estimate.
+    // Only a width depends on what a block loads: the columns it leaves out.
     Operation *op = index.getDefiningOp();
     if (isa<tensor::ExtractOp>(op))
-      return arith::ConstantOp::create(
-          builder, builder.getIntegerAttr(index.getType(), cost::kUsualExtent));
+      return arith::ConstantOp::create(builder,
+                                       builder.getZeroAttr(index.getType()));
     for (Value operand : op->getOperands())
       copies.map(operand, (*this)(operand));
     return builder.clone(*op, copies)

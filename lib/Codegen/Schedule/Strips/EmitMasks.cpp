@@ -159,6 +159,8 @@ LiveTiles kernel::findLiveTiles(StripBuilder &b, const Band &band,
       Value last = arith::SelectOp::create(b, isLive, end, from);
       from = emitReduce<arith::MinSIOp>(b, numTiles, first);
       to = emitReduce<arith::MaxSIOp>(b, 0, last);
+      if (!numTiles.isStatic())
+        to = arith::SubIOp::create(b, to, b.int32(numTiles));
     }
     return {createStore(b, b.getLoc(), from, empties[0], position),
             createStore(b, b.getLoc(), to, empties[1], position)};

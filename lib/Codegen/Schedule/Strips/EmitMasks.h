@@ -8,6 +8,8 @@
 namespace topos::kernel {
 
 /// For one mask and each strip, the first live tile and the one past the last.
+/// Among dynamic columns that counts from the end, so that a guess of 0 for
+/// both, as where the tasks of a block are estimated, leaves nothing out.
 struct LiveTiles {
   mlir::Value from, to;
   /// How the position in those tensors moves with each counter.

@@ -263,6 +263,8 @@ private:
         return arith::IndexCastOp::create(b, b.getIndexType(), bound);
       };
       Value from = read(tiles.from), to = read(tiles.to);
+      if (!band.columns.isStatic())
+        to = arith::AddIOp::create(b, to, b.index(band.columns));
       strip.from =
           strip.from ? arith::MaxSIOp::create(b, strip.from, from) : from;
       strip.to = strip.to ? arith::MinSIOp::create(b, strip.to, to) : to;
