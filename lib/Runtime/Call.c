@@ -278,19 +278,19 @@ static int forkWithoutPolls(topos_call *call, topos_task task, void *closure,
 }
 
 int topos_rt_run_blocks(topos_call *call, topos_task task, void *closure,
-                        int64_t count, int64_t scratch_bytes, int64_t width,
+                        int64_t count, int64_t bytes, int64_t width,
                         int64_t polls) {
   Team *team = &call->team;
   char *usualScratch = team->scratch;
   int64_t usualBytes = team->scratchBytes;
   // Only as many threads take part as there are tasks.
   int64_t lanes = count < call->threads ? count : call->threads;
-  if (count != 0 && (scratch_bytes < 0 || scratch_bytes > usualBytes)) {
-    char *grown = findBlockScratch(call, lanes, scratch_bytes);
+  if (count != 0 && (bytes < 0 || bytes > usualBytes)) {
+    char *grown = findBlockScratch(call, lanes, bytes);
     if (!grown)
       return call->status;
     team->scratch = grown;
-    team->scratchBytes = scratch_bytes;
+    team->scratchBytes = bytes;
   }
 
   // Forks cost time and the caches' contents, so they must double the threads.

@@ -85,11 +85,11 @@ int topos_rt_poll(topos_call *call);
 int topos_rt_parallel_for_polling(topos_call *call, topos_task task,
                                   void *closure, int64_t count);
 
-/// Runs tasks with at least `scratch_bytes` each, whose steps could keep
+/// Runs tasks with at least `bytes` of scratch each, whose steps could keep
 /// `width` threads busy. Those that would leave threads idle may run in turn.
 /// It returns nonzero if the call has failed, and polls if `polls` is nonzero.
 int topos_rt_run_blocks(topos_call *call, topos_task task, void *closure,
-                        int64_t count, int64_t scratch_bytes, int64_t width,
+                        int64_t count, int64_t bytes, int64_t width,
                         int64_t polls);
 
 /// Runs one step of such a task: on all threads if the task runs in turn, and
