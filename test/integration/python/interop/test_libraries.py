@@ -14,6 +14,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 import topos
+from embedding.host import BufferInfo
 from support import DTYPES, ToolError, command, tool
 from support.package import assert_close, assert_same, normal
 from topos import nn, optim
@@ -26,18 +27,6 @@ X = normal(5, 3, dtype="f")
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-class Info(ctypes.Structure):
-    _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("type", ctypes.c_char_p),
-        ("shape", ctypes.POINTER(ctypes.c_int64)),
-        ("bytes", ctypes.c_size_t),
-        ("rank", ctypes.c_int),
-        ("direction", ctypes.c_int),
-        ("is_parameter", ctypes.c_int),
-    )
 
 
 class Context(ctypes.Structure):
@@ -53,7 +42,7 @@ class Function:
 
     def __init__(self, path, name):
         self.library, self.name = ctypes.CDLL(Path(path).resolve()), name
-        table = ctypes.cast(self.library[f"{name}_buffers"], ctypes.POINTER(Info))
+        table = ctypes.cast(self.library[f"{name}_buffers"], ctypes.POINTER(BufferInfo))
         self.buffers, self.parameters = {}, []
         for info in itertools.takewhile(lambda info: info.name, table):
             junk = np.full(info.bytes, 0x55, np.uint8).view(DTYPES[info.type.decode()])
